@@ -29,6 +29,25 @@ const char *kn_env(const char *name)
 
 static char *overrides[KN_SETTING_COUNT];
 
+static char *held[KN_SETTING_COUNT];
+static bool environment_is_held;
+
+void kn_settings_hold_environment(void)
+{
+    if (environment_is_held)
+        return;
+    for (int i = 0; i < KN_SETTING_COUNT; i++) {
+        const char *text = kn_env(kn_settings[i].name);
+        held[i] = text ? kn_copy_string(text) : NULL;
+    }
+    environment_is_held = true;
+}
+
+static const char *text_in_environment(enum kn_setting setting)
+{
+    return environment_is_held ? held[setting] : kn_env(kn_settings[setting].name);
+}
+
 static const char *text_below_environment(enum kn_setting setting)
 {
     const struct kn_file_entry *entry = &kn_settings_file()->values[setting];
@@ -37,7 +56,7 @@ static const char *text_below_environment(enum kn_setting setting)
 
 const char *kn_setting_text(enum kn_setting setting)
 {
-    return overrides[setting] ?: kn_env(kn_settings[setting].name) ?: text_below_environment(setting);
+    return overrides[setting] ?: text_in_environment(setting) ?: text_below_environment(setting);
 }
 
 int kn_setting_line(enum kn_setting setting)

@@ -31,6 +31,10 @@ void kn_settings_locate_fault(void);
  * form. */
 bool kn_setting_override(enum kn_setting setting, const char *text);
 
+/* From now on the settings ignore changes to the environment. A thread of the library could not
+ * read that safely while the program calls setenv(). */
+void kn_settings_hold_environment(void);
+
 const char *kn_setting_text(enum kn_setting setting);
 /* The line of the file that gave the value, or 0. */
 int kn_setting_line(enum kn_setting setting);

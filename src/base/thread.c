@@ -3,8 +3,11 @@
 #include <signal.h>
 #include <sys/stat.h>
 
+#include "base/settings.h"
+
 bool kn_thread_start(pthread_t *thread, void *(*run)(void *))
 {
+    kn_settings_hold_environment();
     sigset_t all, old;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &old);
