@@ -4,6 +4,7 @@
 
 #include <string.h>
 
+#include "base/caches.h"
 #include "datatype/type.h"
 
 struct kn_data {
@@ -53,6 +54,16 @@ KN_INLINE void kn_data_write(const struct kn_data *data, size_t offset, const vo
         kn_data_scatter(data, offset, from, bytes);
     else
         memcpy(data->base + offset, from, bytes);
+}
+
+/* The same, with a choice that only data without a type can follow. */
+KN_INLINE void kn_data_store(const struct kn_data *data, size_t offset, const char *from,
+                             size_t bytes, bool past_caches)
+{
+    if (kn_unlikely(past_caches) && !data->type && offset < data->bytes)
+        kn_copy_past_caches(data->base + offset, from, KN_MIN(bytes, data->bytes - offset));
+    else
+        kn_data_write(data, offset, from, bytes);
 }
 
 /* Copies as much as the shorter of the two holds. They do not overlap. */

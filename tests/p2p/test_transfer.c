@@ -130,6 +130,33 @@ static void all_sizes(struct ring ring)
     try_size(ring, (4 << 20) + 4099);
 }
 
+/* One way only, so that the sender runs out of shuttles. */
+static void try_address(struct ring ring, int shift, int bytes)
+{
+    if (ring.rank == 0) {
+        MPI_Send(payload(shift, bytes), bytes, MPI_BYTE, ring.next, TAG, ring.comm);
+        return;
+    }
+    char *inbox = new_inbox(shift + bytes);
+    MPI_Recv(inbox + shift, bytes, MPI_BYTE, 0, TAG, ring.comm, MPI_STATUS_IGNORE);
+    CHECK(is_untouched(inbox, shift));
+    memmove(inbox, inbox + shift, bytes);
+    memset(inbox + bytes, UNTOUCHED, shift);
+    CHECK_INBOX(inbox, shift + bytes, shift, bytes);
+}
+
+/* Copies go by whole cache lines, and the longest past the caches. */
+static void odd_addresses(struct ring ring)
+{
+    static const int sizes[] = {63, 64, 129, 4096 + 65, 20000};
+    if (ring.size != 2)
+        return;
+    for (int shift = 0; shift < 64; shift++)
+        for (int i = 0; i < LENGTH(sizes); i++)
+            try_address(ring, shift, sizes[i]);
+    try_address(ring, 5, LONGEST - 3);
+}
+
 static void try_modes(struct ring ring, int bytes)
 {
     for (int i = 0; i < LENGTH(modes); i++) {
@@ -371,7 +398,8 @@ int main(int argc, char **argv)
     MPI_Buffer_attach(MPI_BUFFER_AUTOMATIC, 0);
     RUN_ON_ALL(all_modes_short, synchronous_send_waits_for_the_receive, absolute_addresses,
                send_and_receive, null_process, to_self, sleepers_are_woken);
-    RUN_ON_ENDS(all_sizes, all_modes_longer, scattered_data, replace, sleepers_are_woken);
+    RUN_ON_ENDS(all_sizes, odd_addresses, all_modes_longer, scattered_data, replace,
+                sleepers_are_woken);
     MPI_Finalize();
     return 0;
 }

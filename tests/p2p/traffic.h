@@ -8,7 +8,7 @@
 #define WORLD MPI_COMM_WORLD
 
 /* SHORT is sent before its receive is posted, by any MPI; LONG is not. */
-enum { SHORT = 24, LONG = 300007, LONGEST = 6 << 20, SEEDS = 65521, GUARD = 64, UNTOUCHED = 0xa5 };
+enum { SHORT = 24, LONG = 300007, LONGEST = 9 << 20, SEEDS = 65521, GUARD = 64, UNTOUCHED = 0xa5 };
 
 /* Each seed gives other bytes, at another alignment. Not for several threads until it has grown. */
 static inline const char *payload(int seed, size_t bytes)

@@ -2,10 +2,12 @@
 
 #include <sys/mman.h>
 
-/* An area of long rounds doubles once it has been filled this often, so that with much use its
- * lines have left the readers' caches by the time that they are rewritten. Fresh memory costs some
- * twenty copies, so fewer laps would not pay for it. */
-enum { SMALLEST_AREA = 16 << 10, LAPS = 64, LONG_ROUND = 1 << 10 };
+#include "base/caches.h"
+#include "transport/shm/marks.h"
+
+/* An area of long rounds without marks doubles as its traffic pays for that, so that with much use
+ * its lines have left the readers' caches by the time that they are rewritten. */
+enum { SMALLEST_AREA = 16 << 10, LONG_ROUND = 1 << 10 };
 
 void kn_board_wait(struct kn_board *board, int seat, const _Atomic uint64_t *word, uint64_t wanted)
 {
@@ -73,16 +75,24 @@ static KN_COLD void grow_area(struct kn_board *board, size_t wanted)
             MADV_POPULATE_WRITE);
 }
 
+/* A longer stream was measured to be quicker without. */
+static bool suits_marks(const struct kn_board *board, size_t bytes)
+{
+    return board->size == 2 && !board->crowded && kn_marks_pay() &&
+           bytes <= kn_caches()->per_core / 8;
+}
+
 /* A stride that divides the capacity keeps every round in one piece. */
 static KN_NOINLINE void open_area(struct kn_board *board, size_t round_bytes, size_t rounds)
 {
     const size_t stride = power_of_two_from(round_bytes);
     const size_t wanted = KN_MIN(2 * KN_BOARD_DEPTH * stride * rounds,
                                  (size_t)KN_BOARD_DEPTH * KN_BOARD_LARGEST_ROUND);
+    const bool wants_marks = suits_marks(board, stride * rounds);
     if (kn_unlikely(wanted > board->capacity))
         grow_area(board, wanted);
-    else if (stride >= LONG_ROUND && board->capacity < board->area_bytes &&
-             board->written > LAPS * board->capacity)
+    else if (!wants_marks && stride >= LONG_ROUND && board->capacity < board->area_bytes &&
+             board->written > KN_REGION_PRICE * board->capacity)
         grow_area(board, 2 * board->capacity);
     board->written = (board->written + stride - 1) & -stride;
     board->streams[board->stream_count++ % KN_BOARD_MOST_NOTICES] =
@@ -93,7 +103,8 @@ static KN_NOINLINE void open_area(struct kn_board *board, size_t round_bytes, si
         (struct kn_whereabouts){.base = (uint32_t)((size_t)board->me * board->area_bytes),
                                 .start = (uint32_t)board->written,
                                 .stride = (uint32_t)stride,
-                                .mask = (uint32_t)board->capacity - 1};
+                                .mask = (uint32_t)board->capacity - 1,
+                                .wants_marks = wants_marks};
 }
 
 void kn_board_find_room(struct kn_board *board, size_t round_bytes, size_t rounds)
@@ -133,7 +144,7 @@ void kn_board_clear_area(struct kn_board *board)
 void kn_board_look_ahead(const struct kn_board *board)
 {
     enum { MOST_BYTES = 8 << 10 };
-    if (!board->is_elsewhere || board->where.shuttle || board->crowded)
+    if (!board->is_elsewhere || board->where.shuttle || board->where.wants_marks || board->crowded)
         return;
     const struct kn_stream *latest =
         &board->streams[(board->stream_count - 1) % KN_BOARD_MOST_NOTICES];

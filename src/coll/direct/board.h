@@ -10,6 +10,7 @@
  * two members send each other equal amounts, the rounds pass through the trays of that pair
  * instead: each fills the tray that it emptied last. Likewise each member of a board for two begins
  * with a shuttle, which takes a whole stream in place of the area and then belongs to the reader.
+ * There the reader also marks the lines of a short stream in the area: see transport/shm/marks.h.
  *
  * A reader may leave a call at any point, so ranks that disagree on a length stay in step. */
 #pragma once
@@ -40,6 +41,7 @@ struct kn_whereabouts {
     uint32_t base, start, stride, mask;
     /* The shuttle's bit, or 0 for an area. */
     uint32_t shuttle;
+    bool wants_marks;
 };
 
 struct kn_notice {
@@ -303,4 +305,11 @@ KN_INLINE const char *kn_board_round(struct kn_board *board, int seat, size_t ro
     if (notice->stream.where.shuttle)
         board->shuttles |= board->warmest = notice->stream.where.shuttle;
     return kn_board_locate(board, &notice->stream.where, round);
+}
+
+/* Whether the reader of a stream that has begun should mark each round before it releases that. */
+KN_INLINE bool kn_board_wants_marks(const struct kn_board *board, int seat)
+{
+    const struct kn_notice *notice = kn_board_notice(board, &board->seats[seat]);
+    return notice->is_elsewhere && notice->stream.where.wants_marks;
 }

@@ -115,9 +115,9 @@ KN_INLINE bool read_round(const struct kn_team *team, int writer, struct hand *h
         struct kn_board *board = team->board;
         const int seat = team->first_seat + writer;
         kn_board_await_round(board, seat, kn_board_notice(board, &board->seats[seat]), round);
-        kn_direct_store(&hand->block, begin - hand->start,
-                        kn_board_round(board, seat, round) + (begin - first), end - begin,
-                        kn_direct_is_huge(team, hand->block.bytes * (size_t)team->ranks.size));
+        kn_direct_take(team, writer, round, (struct kn_span){begin - first, end - begin},
+                       &hand->block, begin - hand->start,
+                       kn_direct_is_huge(team, hand->block.bytes * (size_t)team->ranks.size));
     }
     return end < last;
 }

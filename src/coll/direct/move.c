@@ -30,9 +30,8 @@ KN_INLINE bool read_round(const struct kn_team *team, const struct move *move, i
         !kn_direct_succeeds(kn_direct_await(team, writer, block.bytes, round), error))
         return false;
     const struct kn_span piece = kn_piece_in(pieces, round);
-    kn_direct_store(&block, piece.first,
-                    kn_board_round(team->board, team->first_seat + writer, round), piece.length,
-                    move->huge);
+    kn_direct_take(team, writer, round, (struct kn_span){0, piece.length}, &block, piece.first,
+                   move->huge);
     return round + 1 < pieces.count;
 }
 

@@ -59,8 +59,8 @@ static void deliver(void *state, size_t round, struct kn_span run, size_t at)
     for (int turn = 1; turn < team->ranks.size; turn++) {
         const int writer = kn_direct_source(team, turn);
         const struct kn_data block = kn_row_block(delivery->incoming, writer);
-        kn_direct_store(&block, run.first, kn_direct_tray(team, writer, team->me, round) + at,
-                        run.length, delivery->huge);
+        kn_data_store(&block, run.first, kn_direct_tray(team, writer, team->me, round) + at,
+                      run.length, delivery->huge);
     }
 }
 

@@ -44,6 +44,14 @@ KN_INLINE int await_operands(struct kn_fold *fold, size_t bytes, size_t round, s
     return MPI_SUCCESS;
 }
 
+KN_INLINE void mark_operands(const struct kn_fold *fold, MPI_Count count)
+{
+    const struct kn_team *team = fold->team;
+    const int other = !team->me;
+    if (other < fold->members && kn_board_wants_marks(team->board, team->first_seat + other))
+        kn_mark_lines(fold->operands[other], (size_t)(count * fold->reduction->type->size));
+}
+
 KN_INLINE size_t bytes_of(const struct kn_reduction *reduction)
 {
     return (size_t)(reduction->count * reduction->type->size);
@@ -71,8 +79,10 @@ KN_INLINE int briefly(const struct kn_team *team, const struct kn_reduction *red
     struct kn_fold fold;
     kn_fold_begin(&fold, team, reduction, part.members, part.is_prefix);
     const int error = part.members ? await_operands(&fold, bytes, 0, offset) : MPI_SUCCESS;
-    if (part.members && !error)
+    if (part.members && !error) {
         combine_briefly(&fold, own, count);
+        mark_operands(&fold, count);
+    }
     kn_board_finish(board);
     if (part.writes && bytes > KN_NOTICE_BYTES)
         kn_board_look_ahead(board);
@@ -154,9 +164,11 @@ static void by_vectors(struct kn_plan *plan, const struct kn_team *team,
         }
         const int error = await_operands(&fold, bytes_of(reduction), pace.read, 0);
         kn_plan_note(plan, error);
-        if (!error)
+        if (!error) {
             kn_fold_run(&fold, first, count, kn_displace(reduction->output, first * type->extent),
                         false);
+            mark_operands(&fold, count);
+        }
         kn_pace_end_round(board, &pace, !error && pace.read + 1 < pieces.count);
     }
     if (part.writes)

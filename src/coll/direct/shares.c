@@ -42,7 +42,7 @@ static void take_result(const struct shares *shares, int member, MPI_Count numbe
     const struct run run = piece_in(shares, member, number);
     const struct kn_data output = kn_reduction_run(shares->reduction, shares->reduction->output,
                                                    run.first - skipped, run.count);
-    kn_direct_store(&output, 0, result, output.bytes, shares->huge);
+    kn_data_store(&output, 0, result, output.bytes, shares->huge);
 }
 
 /* Says whether there was memory for the fold. */
@@ -65,6 +65,21 @@ static void finish(struct kn_plan *plan, struct kn_board *board, const struct sh
     kn_plan_note(plan, error);
     board->tray_rounds += error ? 0 : (size_t)shares->pieces;
     kn_board_finish(board);
+}
+
+/* A fold straight into the area would wait for each line that the others have read there. */
+static void combine_piece(struct kn_fold *fold, struct run run, char *result, bool keeps_result)
+{
+    const struct kn_reduction *reduction = fold->reduction;
+    if (!keeps_result) {
+        kn_fold_run(fold, run.first, run.count, result, true);
+        return;
+    }
+    const struct kn_data output =
+        kn_reduction_run(reduction, reduction->output, run.first, run.count);
+    kn_fold_run(fold, run.first, run.count,
+                kn_displace(reduction->output, run.first * reduction->type->extent), false);
+    kn_board_fill(fold->team->board, &output, 0, result, output.bytes);
 }
 
 /* A member's round r has piece r of its input for each other member in the trays, and the result
@@ -95,13 +110,10 @@ void kn_direct_reduce_by_shares(struct kn_plan *plan, const struct kn_team *team
         if (error)
             break;
         if (number < shares.pieces) {
-            const struct run run = piece_in(&shares, me, number);
-            char *result = kn_board_claim(board, (size_t)number + 1);
             kn_fold_take_trays(&fold, (size_t)number, 0);
-            kn_fold_run(&fold, run.first, run.count, result, true);
+            combine_piece(&fold, piece_in(&shares, me, number),
+                          kn_board_claim(board, (size_t)number + 1), wants_all);
             kn_board_publish(board, (size_t)number + 1);
-            if (wants_all)
-                take_result(&shares, me, number, result, 0);
         }
         for (int member = 0; wants_all && number && member < size; member++)
             if (member != me)

@@ -4,6 +4,7 @@
 #include "base/caches.h"
 #include "coll/direct/direct.h"
 #include "object/errhandler.h"
+#include "transport/shm/marks.h"
 
 /* The member to wait for in the given turn, from 1 on. Ranks that arrive one by one mostly do so in
  * rising order, and a sleeper is then woken only twice. */
@@ -105,14 +106,17 @@ KN_INLINE int kn_direct_await(const struct kn_team *team, int member, size_t byt
     return MPI_SUCCESS;
 }
 
-/* As kn_data_write(). */
-KN_INLINE void kn_direct_store(const struct kn_data *data, size_t offset, const char *from,
-                               size_t bytes, bool huge)
+/* kn_data_store() of a part of a round that has come. */
+KN_INLINE void kn_direct_take(const struct kn_team *team, int writer, size_t round,
+                              struct kn_span part, const struct kn_data *data, size_t offset,
+                              bool huge)
 {
-    if (kn_unlikely(huge) && !data->type && offset < data->bytes)
-        kn_copy_past_caches(data->base + offset, from, KN_MIN(bytes, data->bytes - offset));
+    const int seat = team->first_seat + writer;
+    const char *from = kn_board_round(team->board, seat, round) + part.first;
+    if (kn_board_wants_marks(team->board, seat))
+        kn_store_and_mark(data, offset, from, part.length, huge);
     else
-        kn_data_write(data, offset, from, bytes);
+        kn_data_store(data, offset, from, part.length, huge);
 }
 
 /* Of what a member sends to itself. */
@@ -122,7 +126,7 @@ KN_INLINE void kn_direct_copy_piece(struct kn_data to, struct kn_data from, stru
     if (kn_data_is_same(to, from))
         return;
     if (!from.type)
-        kn_direct_store(&to, piece.first, from.base + piece.first, piece.length, huge);
+        kn_data_store(&to, piece.first, from.base + piece.first, piece.length, huge);
     else if (piece.first == 0)
         kn_data_copy(&to, &from);
 }

@@ -1,18 +1,18 @@
-/* Fresh memory costs some twenty times as much as a copy through it. So buffers start small, and
- * grow only as a link's traffic pays for them. */
+/* Buffers start small, and grow only as a link's traffic pays for them. */
 #include "transport/shm/buffers.h"
 
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include "base/caches.h"
+#include "transport/shm/marks.h"
 #include "wireup/wireup.h"
 
 enum {
     SMALLEST_AREA = 16 << 10,
     SMALLEST_SHUTTLE = 4 << 10,
-    /* A link may make this much at once, and then a byte for each PRICE bytes that it carries. */
+    /* A link may make this much at once, before its traffic has paid for any. */
     ADVANCE = 64 << 10,
-    PRICE = 64,
     /* Once a rank has made this much, its buffers stop growing, so many peers cost little each. */
     BUDGET = 12 << 20,
 };
@@ -21,7 +21,7 @@ static size_t bytes_made;
 
 static bool is_paid_for(const struct kn_shm_link *link, size_t bytes, size_t coming)
 {
-    return link->spent + bytes <= ADVANCE + (link->carried + coming) / PRICE;
+    return link->spent + bytes <= ADVANCE + (link->carried + coming) / KN_REGION_PRICE;
 }
 
 static bool is_in_budget(const struct kn_region *old, size_t bytes)
@@ -40,6 +40,14 @@ static void replace(struct kn_shm_link *link, struct kn_region *region, size_t b
     link->spent += bytes;
     kn_region_detach(region, free_old);
     kn_region_create_or_die(bytes, region);
+    /* One call is cheaper than a fault for each page. */
+    madvise(region->base, bytes, MADV_POPULATE_WRITE);
+}
+
+/* Marked lines are best rewritten while a cache still has them. */
+static size_t largest_area(void)
+{
+    return kn_marks_pay() ? kn_caches()->per_core / 4 : 2 * kn_caches()->per_core;
 }
 
 /* The receiver frees the old area, on seeing the first piece in the new one. */
@@ -54,7 +62,7 @@ void kn_ring_fit_area(struct kn_shm_link *link, size_t length)
     while (bytes < needed && is_in_budget(area, 2 * bytes))
         bytes *= 2;
     /* Long steps leave less memory behind that was made in vain. */
-    size_t largest = 2 * kn_caches()->per_core;
+    size_t largest = largest_area();
     for (size_t next = 2 * bytes;
          next <= largest && is_paid_for(link, next, length) && is_in_budget(area, next); next *= 2)
         if (area->bytes && (next >= 4 * area->bytes || 2 * next > largest))

@@ -2,11 +2,16 @@
 #include "base/caches.h"
 #include "base/log.h"
 #include "base/memory.h"
+#include "transport/shm/marks.h"
 #include "transport/shm/ring.h"
 #include "wireup/wireup.h"
 
 /* Polling so few rings costs less than telling their senders to call. */
 enum { ALWAYS_POLLED = 4, POLLS_PER_SWEEP = 1 << 18 };
+
+/* A link's turn ends after this many bytes, so that one busy sender does not starve the rest, or
+ * this rank's own sending. */
+enum { BYTES_PER_TURN = 128 << 10 };
 
 /* The links that have an incoming ring; the first `polled` are. */
 static struct kn_shm_link **links;
@@ -107,15 +112,21 @@ KN_INLINE void give_back_piece(struct kn_shm_link *link)
     kn_ring_consume(link);
 }
 
+/* A shuttle's next writer is this rank. */
+KN_INLINE bool wants_marks(const struct kn_ring_piece *piece)
+{
+    return piece->shuttle == KN_SHUTTLES && kn_marks_pay();
+}
+
 void kn_ring_consume_piece(struct kn_shm_link *link, const struct kn_data *data, size_t offset)
 {
     const struct kn_ring_piece *piece = &link->in.slot->piece;
     const char *bytes = piece_address(link, piece);
-    if (kn_unlikely(kn_outgrows_caches(kn_header_length(&link->in.slot->header))) && !data->type &&
-        offset + piece->bytes <= data->bytes)
-        kn_copy_past_caches(data->base + offset, bytes, piece->bytes);
+    const bool huge = kn_outgrows_caches(kn_header_length(&link->in.slot->header));
+    if (wants_marks(piece))
+        kn_store_and_mark(data, offset, bytes, piece->bytes, huge);
     else
-        kn_data_write(data, offset, bytes, piece->bytes);
+        kn_data_store(data, offset, bytes, piece->bytes, huge);
     give_back_piece(link);
 }
 
@@ -124,7 +135,10 @@ static void receive_piece(struct kn_shm_link *link)
     const struct kn_slot *slot = link->in.slot;
     size_t length = kn_header_length(&slot->header), bytes = slot->piece.bytes;
     if (bytes == length) {
-        kn_packet_arrived(link->peer, &slot->header, piece_address(link, &slot->piece));
+        const char *payload = piece_address(link, &slot->piece);
+        kn_packet_arrived(link->peer, &slot->header, payload);
+        if (wants_marks(&slot->piece))
+            kn_mark_lines(payload, bytes);
         give_back_piece(link);
         return;
     }
@@ -160,11 +174,10 @@ KN_INLINE void receive_small_packets(struct kn_shm_link *link)
 static KN_NOINLINE void drain(struct kn_shm_link *link)
 {
     kn_receiver_is_content = false;
-    /* The limit keeps one busy sender from starving the rest, and this rank's own sending. */
-    size_t budget = 128 << 10;
+    size_t budget = BYTES_PER_TURN;
     do {
         const struct kn_slot *slot = link->in.slot;
-        size_t cost = 1 << 10;
+        size_t cost = KN_PIECE_OVERHEAD;
         if (kn_header_length(&slot->header) <= KN_SMALL_PAYLOAD) {
             uint32_t first = link->in.turn;
             receive_small_packets(link);

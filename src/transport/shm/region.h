@@ -10,6 +10,10 @@ struct kn_region {
     uint64_t name;
 };
 
+/* Fresh memory costs some twenty times as much as a copy through it. So a buffer that grows gains a
+ * byte only for each so many that it has carried. */
+enum { KN_REGION_PRICE = 64 };
+
 /* Whether packets to that process travel through shared memory, or it is this one and they would.
  * Only then may the two share a region. */
 bool kn_shm_reaches(int proc);

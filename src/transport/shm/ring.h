@@ -3,9 +3,9 @@
  *
  * Writing a cache line that another core has just read costs as much as the copy itself. So a
  * larger payload goes in a shuttle, a buffer that passes to the receiver and carries its next
- * packet back. A sender that holds no shuttle uses its area, which it fills round and round, and
- * which grows with use until lines have left the receiver's cache by the time they are rewritten.
- */
+ * packet back. A sender that holds no shuttle uses its area, which it fills round and round. The
+ * receiver marks the lines there (marks.h). Where that does not pay, the area grows with use until
+ * lines have left the receiver's cache by the time they are rewritten. */
 #pragma once
 
 #include "transport/shm/filler.h"
@@ -36,6 +36,9 @@ struct kn_slot {
 enum { KN_RING_SLOTS = 124, KN_SLOTS_CLAIMED = 16 };
 
 enum { KN_SHM_EAGER_LIMIT = 128 << 10 };
+
+/* A piece takes about as long as copying this much more. */
+enum { KN_PIECE_OVERHEAD = 1 << 10 };
 
 /* Each rank of a pair may make half of them. */
 enum { KN_SHUTTLES = 8 };

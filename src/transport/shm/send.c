@@ -5,9 +5,6 @@
 /* The receiver copies one piece out while the sender copies the next in. */
 enum { SMALLEST_PIECE = 4 << 10, LARGEST_PIECE = 32 << 10 };
 
-/* A piece takes about as long as copying this much more. */
-enum { PIECE_OVERHEAD = 1 << 10 };
-
 void kn_ring_call_receiver(struct kn_shm_link *link)
 {
     struct kn_ring *ring = link->out.ring;
@@ -90,7 +87,7 @@ static void send_shuttle(struct kn_shm_link *link, const struct kn_header *heade
     uint32_t number = link->held[--link->held_count];
     const struct kn_region *shuttle = &link->shuttles[number];
     size_t most = piece_size(data->bytes);
-    link->carried += data->bytes + PIECE_OVERHEAD;
+    link->carried += data->bytes + KN_PIECE_OVERHEAD;
     for (size_t at = 0; at < data->bytes; at += most) {
         size_t bytes = KN_MIN(most, data->bytes - at);
         kn_data_read(data, at, (char *)shuttle->base + at, bytes);
@@ -116,7 +113,7 @@ static size_t send_pieces(struct kn_shm_link *link, const struct kn_header *head
         kn_filler_fill(&link->filler, data, offset, (char *)area->base + at, bytes);
         link->written += taken;
         link->written_here += taken;
-        link->carried += taken + PIECE_OVERHEAD;
+        link->carried += taken + KN_PIECE_OVERHEAD;
         link->out.slot->piece =
             (struct kn_ring_piece){area->name, area->bytes, KN_SHUTTLES, at, bytes, link->written};
         kn_ring_publish(link, header);

@@ -1,0 +1,75 @@
+#include "transport/shm/marks.h"
+
+#include "base/features.h"
+
+KN_INLINE void mark(const char *byte)
+{
+    *(volatile char *)byte = *byte;
+}
+
+#ifdef __x86_64__
+#include <immintrin.h>
+
+/* Only AMD's processors have SSE4A. */
+bool kn_marks_pay(void)
+{
+    static int known = -1;
+    if (kn_unlikely(known < 0))
+        known = CPU_FEATURE_PRESENT(SSE4A) && CPU_FEATURE_ACTIVE(AVX2);
+    return known;
+}
+
+/* Fills whole lines from an aligned address on, and says how many bytes that was. */
+static __attribute__((target("avx2"))) size_t copy_and_mark(char *to, const char *from,
+                                                            size_t bytes, bool past_caches)
+{
+    size_t at = 0;
+    for (; at + KN_CACHE_LINE <= bytes; at += KN_CACHE_LINE) {
+        const __m256i *source = (const __m256i *)(from + at);
+        const __m256i low = _mm256_loadu_si256(source), high = _mm256_loadu_si256(source + 1);
+        __m256i *line = (__m256i *)(to + at);
+        if (past_caches) {
+            _mm256_stream_si256(line, low);
+            _mm256_stream_si256(line + 1, high);
+        } else {
+            _mm256_store_si256(line, low);
+            _mm256_store_si256(line + 1, high);
+        }
+        mark(from + at);
+    }
+    /* See kn_copy_past_caches(). */
+    if (past_caches)
+        _mm_sfence();
+    return at;
+}
+#else
+bool kn_marks_pay(void)
+{
+    return false;
+}
+
+static size_t copy_and_mark(char *to, const char *from, size_t bytes, bool past_caches)
+{
+    return 0;
+}
+#endif
+
+void kn_mark_lines(const char *start, size_t bytes)
+{
+    for (size_t at = 0; at < bytes; at += KN_CACHE_LINE)
+        mark(start + at);
+}
+
+void kn_store_and_mark(const struct kn_data *data, size_t offset, const char *from, size_t bytes,
+                       bool past_caches)
+{
+    size_t done = 0;
+    if (!data->type && bytes >= KN_CACHE_LINE && offset + bytes <= data->bytes) {
+        char *to = data->base + offset;
+        done = -(uintptr_t)to % KN_CACHE_LINE;
+        memcpy(to, from, done);
+        done += copy_and_mark(to + done, from + done, bytes - done, past_caches);
+    }
+    kn_data_write(data, offset + done, from + done, bytes - done);
+    kn_mark_lines(from + done, bytes - done);
+}

@@ -1,0 +1,18 @@
+/* On AMD processors, a core that reads a line which another has just written gets the only copy.
+ * The writer then takes five times as long to rewrite that line as one that the reader has changed.
+ * So the only reader of a buffer marks its lines, by storing to each what it read there. That costs
+ * the reader little, since it owns them. Elsewhere a read may leave both cores a copy, and so
+ * nothing is marked. */
+#pragma once
+
+#include "datatype/data.h"
+
+/* The functions below are only for processors of which this holds. */
+bool kn_marks_pay(void);
+
+/* No other process may be writing these bytes. */
+void kn_mark_lines(const char *start, size_t bytes);
+
+/* kn_data_store(), and kn_mark_lines() of its source, in one pass where that is possible. */
+void kn_store_and_mark(const struct kn_data *data, size_t offset, const char *from, size_t bytes,
+                       bool past_caches);
