@@ -29,3 +29,8 @@ KN_INLINE unsigned kn_topic(enum kn_collective kind, unsigned detail)
 {
     return (detail << KN_KIND_BITS | kind) & ((1U << KN_TOPIC_BITS) - 1);
 }
+
+KN_INLINE enum kn_collective kn_topic_kind(unsigned topic)
+{
+    return (enum kn_collective)(topic & ((1U << KN_KIND_BITS) - 1));
+}

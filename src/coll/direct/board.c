@@ -5,8 +5,6 @@
 #include "base/caches.h"
 #include "transport/shm/marks.h"
 
-/* An area of long rounds without marks doubles as its traffic pays for that, so that with much use
- * its lines have left the readers' caches by the time that they are rewritten. */
 enum { SMALLEST_AREA = 16 << 10, LONG_ROUND = 1 << 10 };
 
 void kn_board_wait(struct kn_board *board, int seat, const _Atomic uint64_t *word, uint64_t wanted)
@@ -82,6 +80,17 @@ static bool suits_marks(const struct kn_board *board, size_t bytes)
            bytes <= kn_caches()->per_core / 8;
 }
 
+/* Whether a stream without marks would be quicker in a larger area. */
+static bool is_cramped(const struct kn_board *board, size_t stride, size_t rounds)
+{
+    /* Its lines would have left the readers' caches by the time that they are rewritten. */
+    if (!board->crowded)
+        return stride >= LONG_ROUND;
+    /* These share their caches. But readers of separate blocks would not wait for each other. */
+    const enum kn_collective kind = kn_topic_kind(board->topic);
+    return (kind == KN_SCATTER || kind == KN_ALLTOALLV) && stride * rounds > board->capacity;
+}
+
 /* A stride that divides the capacity keeps every round in one piece. */
 static KN_NOINLINE void open_area(struct kn_board *board, size_t round_bytes, size_t rounds)
 {
@@ -91,7 +100,8 @@ static KN_NOINLINE void open_area(struct kn_board *board, size_t round_bytes, si
     const bool wants_marks = suits_marks(board, stride * rounds);
     if (kn_unlikely(wanted > board->capacity))
         grow_area(board, wanted);
-    else if (!wants_marks && stride >= LONG_ROUND && board->capacity < board->area_bytes &&
+    else if (!wants_marks && is_cramped(board, stride, rounds) &&
+             board->capacity < board->area_bytes &&
              board->written > KN_REGION_PRICE * board->capacity)
         grow_area(board, 2 * board->capacity);
     board->written = (board->written + stride - 1) & -stride;

@@ -27,11 +27,10 @@ static size_t head_bytes(int size)
                        (size_t)getpagesize());
 }
 
-/* Members that take turns on a CPU share its cache too, and gain nothing from a larger one. */
-static size_t area_bytes(bool crowded)
+static size_t area_bytes(void)
 {
     size_t bytes = (size_t)KN_BOARD_DEPTH * KN_BOARD_LARGEST_ROUND;
-    while (!crowded && bytes <= kn_caches()->per_core && bytes < LARGEST_AREA)
+    while (bytes <= kn_caches()->per_core && bytes < LARGEST_AREA)
         bytes *= 2;
     return bytes;
 }
@@ -89,7 +88,7 @@ static struct offer share_region(struct kn_comm *comm, const struct kn_team *nod
     struct offer offer = {0};
     if (node->me == 0 && willing) {
         offer.crowded = kn_is_crowded();
-        offer.area_bytes = area_bytes(offer.crowded);
+        offer.area_bytes = area_bytes();
         kn_region_create_sparse(region_bytes(node->ranks.size, &offer), region);
         offer.name = region->name;
     }
