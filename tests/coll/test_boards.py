@@ -20,6 +20,12 @@ def test_ranks_that_disagree_stay_in_step(koine, ranks):
                                  env=koine.over("shm")))
 
 
+def test_messages_serve_where_a_board_would_pass_the_file_size_limit(koine):
+    result = koine.mpiexec("-n", 4, "prlimit", f"--fsize={2 << 20}",
+                           koine.program("coll/late_board"), env=koine.over("shm"))
+    assert_healthy(result)
+
+
 def test_only_a_bounded_number_of_busy_communicators_take_shared_memory(koine):
     result = koine.mpiexec("-n", 2, koine.program("coll/many_boards"), env=koine.over("shm"))
     assert_healthy(result)

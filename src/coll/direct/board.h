@@ -10,7 +10,8 @@
  * two members send each other equal amounts, the rounds pass through the trays of that pair
  * instead: each fills the tray that it emptied last. Likewise each member of a board for two begins
  * with a shuttle, which takes a whole stream in place of the area and then belongs to the reader.
- * There the reader also marks the lines of a short stream in the area: see transport/shm/marks.h.
+ * There the reader may also mark the lines of a short stream in the area: see
+ * transport/shm/marks.h.
  *
  * A reader may leave a call at any point, so ranks that disagree on a length stay in step. */
 #pragma once

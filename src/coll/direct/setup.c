@@ -63,10 +63,12 @@ struct offer {
     uint64_t name, area_bytes, crowded;
 };
 
-/* A larger one would not stay in a core's cache. */
+/* A larger one would not stay in a core's cache, which crowded members share with others. */
 static size_t shuttle_bytes(int size, const struct offer *offer)
 {
-    return size == 2 ? offer->area_bytes / 4 : 0;
+    if (size != 2)
+        return 0;
+    return offer->crowded ? KN_BOARD_LARGEST_ROUND : offer->area_bytes / 4;
 }
 
 static size_t bytes_before_trays(int size, const struct offer *offer)

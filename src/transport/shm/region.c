@@ -37,15 +37,18 @@ static int create(size_t bytes, bool sparse, struct kn_region *region)
     if (sysinfo(&machine) == 0 && bytes / machine.mem_unit > machine.totalram + machine.totalswap)
         return kn_fail(MPI_ERR_NO_MEM, "%zu bytes of shared memory are more than this node has",
                        bytes);
-    uint64_t name =
-        kn_node_bytes() +
-        atomic_fetch_add_explicit(&kn_node->allocated, whole_pages(bytes), memory_order_relaxed);
+    const uint64_t before = atomic_fetch_add(&kn_node->allocated, whole_pages(bytes));
+    const uint64_t name = kn_node_bytes() + before;
     /* The last page makes the file long enough. */
     int rc = sparse ? kn_node_reserve(name + whole_pages(bytes) - 1, 1) : MPI_SUCCESS;
     if (rc == MPI_SUCCESS)
         rc = map(name, bytes, !sparse, region);
-    if (rc != MPI_SUCCESS)
-        free_memory(name, bytes);
+    if (rc == MPI_SUCCESS)
+        return rc;
+    free_memory(name, bytes);
+    /* Under a limit on the file's size, a smaller region may still fit there. */
+    atomic_compare_exchange_strong(&kn_node->allocated, &(uint64_t){before + whole_pages(bytes)},
+                                   before);
     return rc;
 }
 
