@@ -17,7 +17,7 @@ class Group:
     cases: tuple[str, ...]
     # For a case, the one that does the same work with no MPI.
     floors: dict[str, str] = field(default_factory=dict)
-    rounds: int = 15
+    rounds: int = 25
     # The kind of all cases, if they differ only in size.
     swept: str = ""
 

@@ -43,7 +43,7 @@ def parse_arguments() -> argparse.Namespace:
                         help="of a sweep (default: 0 64M)")
     parser.add_argument("--steps", type=int, default=2,
                         help="sizes of a sweep in each doubling (default: %(default)s)")
-    parser.add_argument("--rounds", type=int, help="(default: 15; 5 for whole jobs and in a sweep)")
+    parser.add_argument("--rounds", type=int, help="(default: 25; 5 for whole jobs and in a sweep)")
     parser.add_argument("--seconds", type=float,
                         help="for one case in one round (default: 0.02; 0.003 in a sweep)")
     parser.add_argument("--json", type=Path, metavar="FILE", help="save every round's time")

@@ -2,15 +2,15 @@
  *
  * Starts, checks one allreduce, and finishes. With "hold", rank 0 prints a line and keeps the
  * others in MPI_Finalize until standard input ends. With "pair", ranks 0 and 1 hear from every
- * other rank, and then print the one-way microseconds of 8 bytes between them while the others
- * wait. */
+ * other rank. Then, for each line of standard input, they print the one-way microseconds of 8 bytes
+ * between them while the others wait. */
 #include <mpi.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-enum { BATCHES = 401, ROUND_TRIPS = 500, SETTLING_MICROSECONDS = 100000 };
+enum { BATCHES = 41, ROUND_TRIPS = 500, NAP_MICROSECONDS = 1000 };
 
 static int compare(const void *a, const void *b)
 {
@@ -33,6 +33,22 @@ static double median_latency(int rank)
     return times[BATCHES / 2];
 }
 
+/* Both ranks sleep meanwhile, since other jobs take turns on the same cores. */
+static int await_turn(int rank)
+{
+    int goes_on = rank == 0 && getchar() != EOF, has_come = 0;
+    if (rank == 0) {
+        MPI_Send(&goes_on, 1, MPI_INT, 1, 0, MPI_COMM_WORLD);
+        return goes_on;
+    }
+    while (!has_come) {
+        usleep(NAP_MICROSECONDS);
+        MPI_Iprobe(0, 0, MPI_COMM_WORLD, &has_come, MPI_STATUS_IGNORE);
+    }
+    MPI_Recv(&goes_on, 1, MPI_INT, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    return goes_on;
+}
+
 static void time_pair(int rank, int size)
 {
     if (rank > 1) {
@@ -42,10 +58,13 @@ static void time_pair(int rank, int size)
     }
     for (int other = 2; other < size; other++)
         MPI_Recv(NULL, 0, MPI_BYTE, other, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
-    usleep(SETTLING_MICROSECONDS);
-    const double latency = median_latency(rank);
-    if (rank == 0)
-        printf("%f\n", latency);
+    while (await_turn(rank)) {
+        const double latency = median_latency(rank);
+        if (rank == 0) {
+            printf("%f\n", latency);
+            fflush(stdout);
+        }
+    }
 }
 
 int main(int argc, char **argv)

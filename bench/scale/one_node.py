@@ -10,6 +10,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator
+from contextlib import ExitStack
 from pathlib import Path
 from statistics import median
 
@@ -19,6 +20,7 @@ FLAT = 1.25
 MIB = 1 << 20
 FLOOD_BYTES = 2 << 30
 SETTLING_SECONDS = 0.3
+TURNS_PER_ROUND = 10
 
 # A description, its figure, and the most that the figure may be.
 Check = tuple[str, float, float]
@@ -89,12 +91,27 @@ def memory(build: Path, rounds: int) -> Iterator[Check]:
     yield "memory a rank, 1,000 over 100", ours[1000] / ours[100], FLAT
 
 
+def take_turn(process: subprocess.Popen[str]) -> float:
+    assert process.stdout
+    print(file=process.stdin, flush=True)
+    line = process.stdout.readline()
+    if not line:
+        raise subprocess.CalledProcessError(process.wait(), process.args)
+    return float(line)
+
+
 def pair(build: Path, rounds: int) -> Iterator[Check]:
+    """The jobs take short turns, since a virtual machine's cores move within seconds, and that
+    changes every latency threefold."""
     sizes = 2, 100, 1000
-    turns = [[float(output_of(*job(build, size), "pair")) for size in sizes] for _ in range(rounds)]
+    with ExitStack() as stack:
+        jobs = [stack.enter_context(subprocess.Popen(
+            [*map(str, job(build, size)), "pair"], text=True, stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE)) for size in sizes]
+        # The first turn waits for them to start.
+        turns = [list(map(take_turn, jobs)) for _ in range(1 + rounds * TURNS_PER_ROUND)][1:]
     print("; ".join(f"{size} ranks: {median(times):.3f} us"
                     for size, times in zip(sizes, zip(*turns))))
-    # A virtual machine's cores can move between rounds, which changes every latency twofold.
     for name, base in ("alone", 0), ("among 100", 1):
         yield (f"a pair's latency, among 1,000 over {name}",
                median(turn[2] / turn[base] for turn in turns), FLAT)
