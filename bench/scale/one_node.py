@@ -20,7 +20,7 @@ FLAT = 1.25
 MIB = 1 << 20
 FLOOD_BYTES = 2 << 30
 SETTLING_SECONDS = 0.3
-TURNS_PER_ROUND = 10
+TURNS_PER_ROUND = 4
 
 # A description, its figure, and the most that the figure may be.
 Check = tuple[str, float, float]
@@ -48,14 +48,15 @@ def seconds_of(argv: list[object]) -> float:
 def start(build: Path, rounds: int) -> Iterator[Check]:
     turns = [{size: (seconds_of(job(build, size)), seconds_of(empty(build, size)))
               for size in SIZES} for _ in range(rounds)]
-    ours, floor = {}, {}
     for size in SIZES:
-        ours[size], floor[size] = (min(times) / size
-                                   for times in zip(*(turn[size] for turn in turns)))
-        print(f"{size} ranks: {ours[size] * size:.3f} s, {ours[size] * 1e3:.2f} ms a rank; "
-              f"empty processes: {floor[size] * size:.3f} s, {floor[size] * 1e3:.2f} ms each")
-    yield "1,024 ranks over as many empty processes, in time", ours[1024] / floor[1024], 3
-    yield "time a rank, 1,000 over 100", ours[1000] / ours[100], FLAT
+        ours, floor = map(median, zip(*(turn[size] for turn in turns)))
+        print(f"{size} ranks: {ours:.3f} s, {ours / size * 1e3:.2f} ms a rank; "
+              f"empty processes: {floor:.3f} s, {floor / size * 1e3:.2f} ms each")
+    # Turn by turn, since the host's speed changes less within one.
+    yield ("1,024 ranks over as many empty processes, in time",
+           median(turn[1024][0] / turn[1024][1] for turn in turns), 3)
+    yield ("time a rank, 1,000 over 100",
+           median((turn[1000][0] / 1000) / (turn[100][0] / 100) for turn in turns), FLAT)
 
 
 def spare_bytes() -> int:
@@ -134,7 +135,7 @@ def main() -> bool:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--build-dir", type=Path, default="build", help="Koine's build tree")
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
-    parser.add_argument("--rounds", type=int, default=5, help="of timings (default: %(default)s)")
+    parser.add_argument("--rounds", type=int, default=15, help="of timings (default: %(default)s)")
     options = parser.parse_args()
     if options.rounds < 1:
         parser.error("--rounds must be positive")

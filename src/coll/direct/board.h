@@ -79,8 +79,9 @@ struct kn_board {
      */
     uint64_t lead;
     int size, me;
-    /* Whether members take turns on CPUs. All hold the same opinion. */
+    /* Whether members take turns on CPUs, and how many the node has. All hold the same opinion. */
     bool crowded;
+    unsigned cpus;
 
     /* The stream that is being written. */
     uint64_t declared;

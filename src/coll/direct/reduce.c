@@ -216,6 +216,13 @@ static bool suits_shares(const struct kn_team *team, const struct kn_reduction *
     return bytes * (size - 2) >= (team->board->crowded ? 32 << 10 : 8 << 10);
 }
 
+/* Crowded members that only write need not wait for a turn, unless they take shares. That is worth
+ * more than the help of a few CPUs. */
+static bool root_works_alone(const struct kn_board *board, size_t bytes, int root)
+{
+    return board->crowded && root != KN_EVERYONE && bytes * board->cpus < 96 << 10;
+}
+
 bool kn_direct_can_reduce(const struct kn_team *team, const struct kn_reduction *reduction)
 {
     return team->board && (size_t)reduction->type->size <= team->board->tray_bytes &&
@@ -226,7 +233,7 @@ void kn_direct_reduce(struct kn_plan *plan, const struct kn_team *team,
                       const struct kn_reduction *reduction, int root)
 {
     const size_t bytes = bytes_of(reduction);
-    if (suits_shares(team, reduction))
+    if (suits_shares(team, reduction) && !root_works_alone(team->board, bytes, root))
         kn_direct_reduce_by_shares(plan, team, reduction, root);
     else if (team->ranks.size == 2 && root == KN_EVERYONE && bytes > KN_BRIEF_BYTES)
         by_exchange(plan, team, reduction);

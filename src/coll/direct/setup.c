@@ -60,7 +60,8 @@ static bool all_agree(struct kn_plan *plan, const struct kn_team *node, bool min
 
 /* What the first member decides. */
 struct offer {
-    uint64_t name, area_bytes, crowded;
+    uint64_t name, area_bytes;
+    uint32_t crowded, cpus;
 };
 
 /* A larger one would not stay in a core's cache, which crowded members share with others. */
@@ -90,6 +91,7 @@ static struct offer share_region(struct kn_comm *comm, const struct kn_team *nod
     struct offer offer = {0};
     if (node->me == 0 && willing) {
         offer.crowded = kn_is_crowded();
+        offer.cpus = (uint32_t)KN_MAX(kn_node_cpus(), 1);
         offer.area_bytes = area_bytes();
         kn_region_create_sparse(region_bytes(node->ranks.size, &offer), region);
         offer.name = region->name;
@@ -127,6 +129,7 @@ struct kn_board *kn_board_create(struct kn_comm *comm, const struct kn_team *nod
                                .size = size,
                                .me = node->me,
                                .crowded = offer.crowded,
+                               .cpus = offer.cpus,
                                .areas = (char *)head + head_bytes(size),
                                .area_bytes = offer.area_bytes,
                                .shuttles = size == 2 ? 1U << node->me : 0,
