@@ -29,6 +29,9 @@ static const char outer_launcher_variables[] =
 
 enum { RANK_VARIABLES = 5 };
 
+/* By the time that so many more have started, a small program has made its first request. */
+enum { RANKS_LOADING = 4 };
+
 /* What the ranks of one program have in common. */
 struct launch {
     const struct kn_program *program;
@@ -287,6 +290,9 @@ void kn_crew_start(struct kn_crew *crew)
                                kn_span_of_text(launch.problem));
             return;
         }
+        /* Starting ranks one by one leaves CPUs idle, on which earlier ones can begin MPI_Init. */
+        if (rank - crew->ranks >= RANKS_LOADING)
+            kn_reader_drain(&(rank - RANKS_LOADING)->requests);
     }
     kn_agent_report_on(crew->ranks, KN_REPORT_STARTED, 0, (struct kn_span){0});
 }
