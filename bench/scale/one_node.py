@@ -49,7 +49,7 @@ def start(build: Path, rounds: int) -> Iterator[Check]:
     turns = [{size: (seconds_of(job(build, size)), seconds_of(empty(build, size)))
               for size in SIZES} for _ in range(rounds)]
     for size in SIZES:
-        ours, floor = map(median, zip(*(turn[size] for turn in turns)))
+        ours, floor = (median(turn[size][side] for turn in turns) for side in (0, 1))
         print(f"{size} ranks: {ours:.3f} s, {ours / size * 1e3:.2f} ms a rank; "
               f"empty processes: {floor:.3f} s, {floor / size * 1e3:.2f} ms each")
     # Turn by turn, since the host's speed changes less within one.
