@@ -34,3 +34,11 @@ KN_INLINE void kn_relax(void)
     __asm__ volatile("isb");
 #endif
 }
+
+/* Keeps a spin's next look from running early, and taking a line that another core is writing. */
+KN_INLINE void kn_stop_speculating(void)
+{
+#if defined(__x86_64__)
+    __builtin_ia32_lfence();
+#endif
+}

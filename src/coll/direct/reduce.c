@@ -100,6 +100,8 @@ static KN_NOINLINE int by_slate(const struct kn_team *team, const struct kn_redu
         other = other ? other : kn_board_round(board, !team->me, 0);
         kn_op_combine(reduction->op, reduction->type, reduction->count, team->me ? other : own,
                       team->me ? own : other, reduction->output);
+    } else {
+        kn_slate_take_back(board);
     }
     kn_board_finish(board);
     return error;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "coll/direct/board.h"
+#include "transport/shm/marks.h"
 
 enum { KN_SLATE_BYTES = 8 };
 
@@ -20,8 +21,8 @@ struct kn_slate {
  * member's, if that comes soon and is as long; otherwise the caller awaits its notice. */
 KN_INLINE const char *kn_slate_swap(struct kn_board *board, const void *payload, size_t bytes)
 {
-    struct kn_slate_entry *mine = &board->slate->entries[board->me][board->slate_calls++ % 2];
-    const struct kn_slate_entry *theirs = board->slate->entries[!board->me];
+    struct kn_slate_entry *entries = board->slate->entries[board->slate_calls++ % 2];
+    struct kn_slate_entry *mine = &entries[board->me], *theirs = &entries[!board->me];
     const uint64_t label =
         (board->call << KN_KIND_BITS | board->topic) * 2 * KN_SLATE_BYTES + bytes;
     char word[KN_SLATE_BYTES] = {0};
@@ -39,12 +40,23 @@ KN_INLINE const char *kn_slate_swap(struct kn_board *board, const void *payload,
     memcpy(kn_board_claim(board, 0), word, sizeof word);
     kn_board_publish(board, 0);
     for (int spins = 0; spins < KN_BOARD_PATIENCE; spins++) {
-        for (int i = 0; i < 2; i++)
-            if (atomic_load_explicit(&theirs[i].label, memory_order_acquire) == label)
-                return theirs[i].payload;
+        if (atomic_load_explicit(&theirs->label, memory_order_acquire) == label)
+            return theirs->payload;
         if (!spins && !kn_may_spin())
             break;
         kn_relax();
+        /* Where a read takes the only copy anyway, a store fetches it ready for the next swap. */
+        if (kn_marks_pay()) {
+            kn_stop_speculating();
+            atomic_store_explicit(&mine->label, label, memory_order_release);
+        }
     }
     return NULL;
+}
+
+/* After a swap whose lengths differed. The other member may have made none, and both must go on to
+ * use the same entries. */
+KN_INLINE void kn_slate_take_back(struct kn_board *board)
+{
+    board->slate_calls--;
 }
