@@ -21,6 +21,7 @@ MIB = 1 << 20
 FLOOD_BYTES = 2 << 30
 SETTLING_SECONDS = 0.3
 TURNS_PER_ROUND = 4
+MEMORY_LOOKS = 5
 
 # A description, its figure, and the most that the figure may be.
 Check = tuple[str, float, float]
@@ -83,10 +84,11 @@ def bytes_of(argv: list[object]) -> int:
 
 
 def memory(build: Path, rounds: int) -> Iterator[Check]:
+    """One look can be out by more than a small job takes, since the rest of the machine counts."""
     ours, floor = {}, {}
     for size in SIZES:
-        ours[size] = bytes_of(job(build, size)) / size / MIB
-        floor[size] = bytes_of(empty(build, size)) / size / MIB
+        ours[size], floor[size] = (median(bytes_of(argv) for _ in range(MEMORY_LOOKS)) / size / MIB
+                                   for argv in (job(build, size), empty(build, size)))
         print(f"{size} ranks: {ours[size]:.3f} MiB a rank; empty processes: {floor[size]:.3f} each")
     yield "MiB a rank beyond an empty process, of 1,024", ours[1024] - floor[1024], 1
     yield "memory a rank, 1,000 over 100", ours[1000] / ours[100], FLAT
@@ -142,9 +144,11 @@ def main() -> bool:
     all_met = True
     for name in options.parts:
         for what, figure, most in PARTS[name](options.build_dir.resolve(), options.rounds):
-            print(f"{'ok' if figure <= most else 'MISSED':6} {what}: {figure:.3g} (at most {most})",
+            # A negative figure is a failed measurement.
+            met = 0 <= figure <= most
+            print(f"{'ok' if met else 'MISSED':6} {what}: {figure:.3g} (at most {most})",
                   flush=True)
-            all_met &= figure <= most
+            all_met &= met
     return all_met
 
 
