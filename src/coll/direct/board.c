@@ -86,9 +86,10 @@ static bool is_cramped(const struct kn_board *board, size_t stride, size_t round
     /* Its lines would have left the readers' caches by the time that they are rewritten. */
     if (!board->crowded)
         return stride >= LONG_ROUND;
-    /* These share their caches. But readers of separate blocks would not wait for each other. */
+    /* These share their caches. But the writer and its readers would wait less for turns. */
     const enum kn_collective kind = kn_topic_kind(board->topic);
-    return (kind == KN_SCATTER || kind == KN_ALLTOALLV) && stride * rounds > board->capacity;
+    return (kind == KN_BCAST || kind == KN_SCATTER || kind == KN_ALLTOALLV) &&
+           stride * rounds > board->capacity;
 }
 
 /* A stride that divides the capacity keeps every round in one piece. */

@@ -222,7 +222,7 @@ static bool suits_shares(const struct kn_team *team, const struct kn_reduction *
  * more than the help of a few CPUs. */
 static bool root_works_alone(const struct kn_board *board, size_t bytes, int root)
 {
-    return board->crowded && root != KN_EVERYONE && bytes * board->cpus < 96 << 10;
+    return board->crowded && root != KN_EVERYONE && bytes * board->cpus < 192 << 10;
 }
 
 bool kn_direct_can_reduce(const struct kn_team *team, const struct kn_reduction *reduction)
