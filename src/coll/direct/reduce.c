@@ -95,13 +95,15 @@ static KN_NOINLINE int by_slate(const struct kn_team *team, const struct kn_redu
     const size_t bytes = bytes_of(reduction);
     kn_direct_begin_reduce(board, KN_EVERYONE);
     const char *own = reduction->input, *other = kn_slate_swap(board, own, bytes);
-    const int error = kn_likely(other) ? MPI_SUCCESS : kn_direct_await(team, !team->me, bytes, 0);
+    int error = MPI_SUCCESS;
+    if (kn_unlikely(!other)) {
+        error = kn_direct_await(team, !team->me, bytes, 0);
+        kn_slate_take_back_if_unmatched(board);
+    }
     if (kn_likely(!error)) {
         other = other ? other : kn_board_round(board, !team->me, 0);
         kn_op_combine(reduction->op, reduction->type, reduction->count, team->me ? other : own,
                       team->me ? own : other, reduction->output);
-    } else {
-        kn_slate_take_back(board);
     }
     kn_board_finish(board);
     return error;

@@ -54,9 +54,12 @@ KN_INLINE const char *kn_slate_swap(struct kn_board *board, const void *payload,
     return NULL;
 }
 
-/* After a swap whose lengths differed. The other member may have made none, and both must go on to
- * use the same entries. */
-KN_INLINE void kn_slate_take_back(struct kn_board *board)
+/* Both members must go on to use the same entries, but the other makes no swap if its datatype has
+ * gaps or its stream is long. Only once its notice has come, which follows any label of its. */
+KN_INLINE void kn_slate_take_back_if_unmatched(struct kn_board *board)
 {
-    board->slate_calls--;
+    struct kn_slate_entry *entries = board->slate->entries[(board->slate_calls - 1) % 2];
+    if (atomic_load_explicit(&entries[0].label, memory_order_relaxed) !=
+        atomic_load_explicit(&entries[1].label, memory_order_relaxed))
+        board->slate_calls--;
 }
