@@ -55,7 +55,7 @@ KN_INLINE const char *kn_slate_swap(struct kn_board *board, const void *payload,
 }
 
 /* Both members must go on to use the same entries, but the other makes no swap if its datatype has
- * gaps or its stream is long. Only once its notice has come, which follows any label of its. */
+ * gaps or its stream is long. Call this after its notice has come: its label is written first. */
 KN_INLINE void kn_slate_take_back_if_unmatched(struct kn_board *board)
 {
     struct kn_slate_entry *entries = board->slate->entries[(board->slate_calls - 1) % 2];
