@@ -40,10 +40,12 @@ test-sanitized:
 
 # The programs that have threads, or lean on the library's own, under ThreadSanitizer.
 THREADED = coll/test_situations comm/test_threads dynamic/threads io/threads p2p/busy_sender \
-	p2p/crowded_threads p2p/test_threads rma/test_threads runtime/test_sessions
+	p2p/crowded_threads p2p/test_threads rma/test_threads runtime/second_thread \
+	runtime/test_sessions
 test-threads:
 	@tools/install-packages build test
-	$(CONFIGURE) -B $(BUILD)/threads -DKOINE_LTO=OFF -DKOINE_SANITIZE=thread
+	$(CONFIGURE) -B $(BUILD)/threads -DKOINE_LTO=OFF -DKOINE_SANITIZE=thread \
+		-DKOINE_FOREIGN_ABIS=OFF -DKOINE_FORTRAN=OFF
 	ninja -C $(BUILD)/threads mpiexec $(THREADED:%=tests/%)
 	$(PYTEST) --build-dir=$(BUILD)/threads tests/chosen.py --programs "$(THREADED)"
 

@@ -1,8 +1,10 @@
 /* The library's one lock. An entry point holds it throughout, except while it waits and while a
  * user's callback runs.
  *
- * Below MPI_THREAD_MULTIPLE, the thread that initialized MPI is favoured: it only notes that it is
- * inside. Whoever borrows the library from it pays for both, with a barrier on every core. */
+ * Below MPI_THREAD_MULTIPLE the lock is biased: the thread that initialized MPI is favoured, and
+ * only notes that it is inside. Any other thread may still call, as the standard allows for
+ * sessions, MPI_T and info objects. It first revokes the bias, with a barrier on every core, and
+ * waits until the favoured thread has left. */
 #pragma once
 
 #include <stdatomic.h>
@@ -56,7 +58,7 @@ KN_INLINE void kn_name_call(const char *call)
 KN_INLINE void kn_enter(const char *call)
 {
     kn_name_call(call);
-    /* kn_lock_borrow() supplies the processor's fence. The acquire pairs with its giving back. */
+    /* Whoever revokes the bias supplies the fence. The acquire pairs with grant_bias(). */
     atomic_signal_fence(memory_order_seq_cst);
     if (kn_unlikely(!atomic_load_explicit(&kn_thread.skips_lock, memory_order_acquire)))
         kn_lock_acquire(call);
@@ -64,7 +66,7 @@ KN_INLINE void kn_enter(const char *call)
 
 KN_INLINE void kn_leave(void)
 {
-    /* Pairs with the acquire in kn_lock_borrow(). */
+    /* Pairs with the acquire in try_revoke_bias(). */
     atomic_store_explicit(&kn_thread.call, NULL, memory_order_release);
     if (kn_unlikely(kn_thread.holds_lock))
         kn_lock_release();

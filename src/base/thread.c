@@ -1,19 +1,58 @@
 #include "base/thread.h"
 
+#include <dlfcn.h>
 #include <signal.h>
 #include <sys/stat.h>
 
 #include "base/settings.h"
 
+/* Koine's threads call into the network libraries, which keep large buffers on the stack. */
+enum { USABLE_STACK = 2 << 20 };
+
+/* glibc takes the program's thread-local data out of each stack, and only this call tells how much
+ * that is. */
+static size_t enough_stack(const pthread_attr_t *attributes)
+{
+    size_t (*minimum)(const pthread_attr_t *) = dlsym(RTLD_DEFAULT, "__pthread_get_minstack");
+    return USABLE_STACK + (minimum ? minimum(attributes) : 0);
+}
+
 bool kn_thread_start(pthread_t *thread, void *(*run)(void *))
 {
     kn_settings_hold_environment();
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, enough_stack(&attributes));
     sigset_t all, old;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &old);
-    bool started = pthread_create(thread, NULL, run, NULL) == 0;
+    bool started = pthread_create(thread, &attributes, run, NULL) == 0;
     pthread_sigmask(SIG_SETMASK, &old, NULL);
+    pthread_attr_destroy(&attributes);
     return started;
+}
+
+static void set_default_stack(pthread_attr_t *defaults, size_t bytes)
+{
+    pthread_attr_setstacksize(defaults, bytes);
+    pthread_setattr_default_np(defaults);
+}
+
+int kn_thread_with_enough_stack(int (*run)(void))
+{
+    pthread_attr_t defaults;
+    size_t usual;
+    if (pthread_getattr_default_np(&defaults) != 0)
+        return run();
+    pthread_attr_getstacksize(&defaults, &usual);
+    const size_t enough = enough_stack(&defaults);
+    if (usual < enough)
+        set_default_stack(&defaults, enough);
+    const int result = run();
+    if (usual < enough)
+        set_default_stack(&defaults, usual);
+    pthread_attr_destroy(&defaults);
+    return result;
 }
 
 int kn_thread_count(void)

@@ -8,5 +8,9 @@
 /* The thread takes none of the application's signals. */
 bool kn_thread_start(pthread_t *thread, void *(*run)(void *));
 
+/* Returns run(). The threads that other libraries start meanwhile get a stack that has room beside
+ * the program's thread-local data. */
+int kn_thread_with_enough_stack(int (*run)(void));
+
 /* How many threads the process has, or 0 if that cannot be known. */
 int kn_thread_count(void);

@@ -2,6 +2,7 @@
 #include <pthread.h>
 
 #include "base/error.h"
+#include "base/fork.h"
 #include "base/lock.h"
 #include "base/log.h"
 #include "comm/comm.h"
@@ -65,7 +66,8 @@ int kn_runtime_retain(void)
 
 void kn_runtime_release(void)
 {
-    kn_job_flush();
+    if (!kn_is_forked_child)
+        kn_job_flush();
     if (--open_sessions == 0 && world != RUNNING)
         kn_job_rest();
 }
@@ -96,6 +98,11 @@ int kn_finalize(void)
 {
     if (world != RUNNING)
         return fail_outside_world();
+    /* The child's exit handlers are the parent's, and so is the part in the job. */
+    if (kn_is_forked_child) {
+        world = FINISHED;
+        return MPI_SUCCESS;
+    }
     KN_TRY(kn_comms_delete_attributes());
     int rc = kn_job_leave(has_had_sessions);
     kn_comms_stop();

@@ -2,9 +2,9 @@
 
 #include <stdlib.h>
 #include <sys/single_threaded.h>
-#include <unistd.h>
 
 #include "base/clock.h"
+#include "base/fork.h"
 #include "base/lock.h"
 #include "base/log.h"
 #include "base/settings.h"
@@ -25,14 +25,15 @@
 
 static enum { OUTSIDE, JOINING, JOINED, LEFT } stage;
 static bool is_resting;
-/* A forked child inherits the exit handler, but is no rank. */
-static pid_t member;
+/* How far exit() has come. Which of the two is first depends on when the handler was registered. */
+static atomic_bool exits_with_success, is_past_destructors;
 
 static int join(void)
 {
     int64_t start = kn_now();
     bool was_alone = __libc_single_threaded || kn_thread_count() == 1;
     kn_occupy_standard_streams();
+    kn_watch_forks();
     KN_TRY(kn_wireup_start());
     kn_log_join_job((struct kn_log_hooks){kn_job.rank, kn_node_is_first_to_fail, kn_wireup_abort});
     KN_TRY(kn_node_open());
@@ -80,7 +81,7 @@ int kn_job_join(void)
         KN_TRY(check_late_return());
     if (stage == OUTSIDE) {
         stage = JOINING;
-        if (join() != MPI_SUCCESS) {
+        if (kn_thread_with_enough_stack(join) != MPI_SUCCESS) {
             kn_settings_locate_fault();
             kn_fatal("MPI cannot start: %s", kn_fault());
         }
@@ -158,24 +159,45 @@ int kn_job_leave(bool stays)
 }
 
 /* After a failure the others may be waiting for this process, so it must not wait for them. */
-static void leave_if_resting(int status, void *unused)
+static void leave_if_exiting(void)
 {
-    if (status || !is_resting || stage != JOINED || getpid() != member)
-        return;
+    if (exits_with_success && is_past_destructors && is_resting && stage == JOINED &&
+        !kn_is_forked_child)
+        kn_job_leave(false);
+}
+
+static void leave_from_outside(void)
+{
     kn_enter("exit");
-    kn_job_leave(false);
+    leave_if_exiting();
     kn_leave();
+}
+
+static void note_exit(int status, void *unused)
+{
+    exits_with_success = status == 0;
+    if (exits_with_success && is_past_destructors)
+        leave_from_outside();
+}
+
+/* Exit handlers, and the destructors of all that links this library, have run by now. Any of them
+ * may have begun or ended a session. The libraries that this one loaded come later. */
+__attribute__((destructor)) static void note_destructors(void)
+{
+    is_past_destructors = true;
+    if (exits_with_success)
+        leave_from_outside();
 }
 
 void kn_job_leave_at_exit(void)
 {
-    if (member)
-        return;
-    member = getpid();
-    on_exit(leave_if_resting, NULL);
+    static bool is_registered;
+    if (!is_registered)
+        is_registered = on_exit(note_exit, NULL) == 0;
 }
 
 void kn_job_rest(void)
 {
     is_resting = true;
+    leave_if_exiting();
 }

@@ -3,6 +3,7 @@
 
 #include <strings.h>
 
+#include "base/fork.h"
 #include "base/memory.h"
 #include "comm/memory_kinds.h"
 #include "comm/pending.h"
@@ -57,7 +58,8 @@ int kn_session_finalize(struct kn_session **session)
     if ((*session)->is_finalized)
         return kn_fail(MPI_ERR_SESSION, "session has been finalized already");
     (*session)->is_finalized = true;
-    kn_await_transfers(comes_from, *session);
+    if (!kn_is_forked_child)
+        kn_await_transfers(comes_from, *session);
     kn_send_buffer_abandon(&(*session)->send_buffer);
     kn_runtime_release();
     kn_release(*session);

@@ -21,6 +21,38 @@ def test_only_an_earlier_session_keeps_the_network_open(koine, way):
                                  env=koine.over("tcp")))
 
 
+@pytest.mark.parametrize("transport", ["shm", "tcp", "ucx", "ofi"])
+@pytest.mark.parametrize("steps", ["S/E", "S//E", "SE/SE/SE", "/SE", "//SE", "I/F", "I//F", "ISE/F",
+                                   "IS/F/E", "IS/E/F", "SE/I/F", "SE//IF"])
+def test_mpi_ends_in_exit_handlers_and_destructors(koine, steps, transport):
+    result = koine.mpiexec("-n", 3, koine.program("runtime/exit_order"), steps,
+                           env=koine.over(transport))
+    assert_healthy(result)
+    assert result.stdout == "done\n" * 3
+
+
+@pytest.mark.parametrize("transport", ["shm", "tcp"])
+@pytest.mark.parametrize("steps", ["IC/F", "SC/E", "ISC/F/E"])
+def test_a_forked_child_runs_the_exit_handlers_too(koine, steps, transport):
+    result = koine.mpiexec("-n", 3, koine.program("runtime/exit_order"), steps,
+                           env=koine.over(transport))
+    assert_healthy(result)
+    assert result.stdout == "done\n" * 3
+
+
+@pytest.mark.parametrize("way", ["session", "tool", "info"])
+def test_a_second_thread_calls_while_the_main_one_is_inside(koine, way):
+    assert_healthy(koine.mpiexec("-n", 2, "-bind-to", "none",
+                                 koine.program("runtime/second_thread"), way,
+                                 env=koine.over("shm"), timeout=60))
+
+
+@pytest.mark.parametrize("transport", ["shm", "tcp", "ucx"])
+def test_thread_local_data_leaves_other_threads_their_stacks(koine, tmp_path, transport):
+    assert_healthy(koine.mpiexec("-n", 2, koine.program("runtime/thread_local_data"),
+                                 env=koine.over(transport), cwd=tmp_path))
+
+
 def test_printing_to_a_closed_stream_harms_no_message(koine):
     assert_healthy(koine.mpiexec("-n", 2, koine.program("runtime/lifetime"), "closed-streams"))
 

@@ -1,0 +1,81 @@
+/* Usage: exit_order STEPS
+ *
+ * Each letter is a step: I and F for MPI_Init and MPI_Finalize, S and E to start and end a session,
+ * and C to fork a child that exits at once. Those after a "/" are taken by an exit handler that was
+ * registered first of all, and those after a second by a destructor. Each rank prints "done". */
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "check.h"
+
+static const char *steps = "";
+static MPI_Session session;
+static MPI_Comm comm;
+static bool is_child;
+
+static void use(MPI_Comm any)
+{
+    for (int call = 0; call < 20 && !is_child; call++) {
+        int sum = 1, size;
+        MPI_Comm_size(any, &size);
+        MPI_Allreduce(MPI_IN_PLACE, &sum, 1, MPI_INT, MPI_SUM, any);
+        CHECK_EQUAL(sum, size);
+    }
+}
+
+static void take_step(char step)
+{
+    MPI_Group group;
+    int status;
+    switch (step) {
+    case 'I':
+        MPI_Init(NULL, NULL);
+        use(MPI_COMM_WORLD);
+        break;
+    case 'F':
+        use(MPI_COMM_WORLD);
+        MPI_Finalize();
+        break;
+    case 'S':
+        MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &session);
+        MPI_Group_from_session_pset(session, "mpi://WORLD", &group);
+        MPI_Comm_create_from_group(group, "all", MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &comm);
+        MPI_Group_free(&group);
+        use(comm);
+        break;
+    case 'E':
+        use(comm);
+        MPI_Comm_free(&comm);
+        MPI_Session_finalize(&session);
+        break;
+    default:
+        is_child = fork() == 0;
+        if (is_child) {
+            alarm(20);
+            steps = strchr(steps, '/') + 1;
+            exit(0);
+        }
+        CHECK(wait(&status) > 0 && status == 0);
+    }
+}
+
+static void take_steps(void)
+{
+    while (*steps && *steps != '/')
+        take_step(*steps++);
+    steps += *steps == '/';
+}
+
+__attribute__((destructor)) static void last(void)
+{
+    take_steps();
+    if (!is_child)
+        puts("done");
+}
+
+int main(int argc, char **argv)
+{
+    steps = argv[1];
+    atexit(take_steps);
+    take_steps();
+}
