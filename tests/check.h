@@ -70,6 +70,19 @@ static inline int random_below(uint64_t *state, int limit)
     return (int)((*state >> 33) % (uint64_t)limit);
 }
 
+/* A number from /proc/self/status, such as "VmSize" in KiB. */
+static inline long process_status(const char *name)
+{
+    FILE *status = fopen("/proc/self/status", "r");
+    CHECK(status);
+    char line[256];
+    do
+        CHECK(fgets(line, sizeof line, status));
+    while (strncmp(line, name, strlen(name)) != 0);
+    fclose(status);
+    return strtol(line + strlen(name) + 1, NULL, 10);
+}
+
 /* The key's value, valid until the next call; "" if it has none. */
 static inline const char *info_value(MPI_Info info, const char *key)
 {

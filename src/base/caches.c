@@ -1,21 +1,18 @@
 #include "base/caches.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 #ifdef __SSE2__
 #include <emmintrin.h>
 #endif
 
-#include "base/files.h"
+#include "base/sysfs.h"
 
 /* sysconf() adds up every chiplet's cache on AMD processors, and knows none on Arm. */
 static size_t cache_size(int index, size_t usual)
 {
-    struct kn_first_line size =
-        kn_first_line("/sys/devices/system/cpu/cpu0/cache/index%d/size", index);
-    size_t kibibytes = strtoul(size.text, NULL, 10);
-    return kibibytes ? kibibytes << 10 : usual;
+    const size_t bytes = kn_sysfs_cache_bytes(index);
+    return bytes ? bytes : usual;
 }
 
 const struct kn_caches *kn_caches(void)

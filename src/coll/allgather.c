@@ -193,7 +193,7 @@ static KN_NOINLINE int by_plan(struct kn_data own, bool in_place, const struct k
                                struct kn_comm *comm, struct kn_form form)
 {
     if (!kn_comm_is_inter(comm))
-        KN_TRY(kn_coll_check_apart(kn_block(all, comm->channel.rank), own));
+        KN_TRY(kn_coll_check_apart(comm, form, kn_block(all, comm->channel.rank), own));
     struct kn_plan plan;
     kn_plan_begin(&plan, comm, form, KN_ALLGATHER, 0);
     if (kn_comm_is_inter(comm))
@@ -207,7 +207,7 @@ KN_INLINE int run(const void *sendbuf, MPI_Count count, struct kn_type *type, st
                   struct kn_comm *comm, struct kn_form form)
 {
     const struct kn_data own = kn_data_if_any(sendbuf, count, type);
-    const struct kn_team *direct = kn_team_direct(comm, form);
+    const struct kn_team *direct = kn_coll_begin(comm, form);
     if (direct && kn_coll_is_deliverable(kn_block(&all, direct->me), own))
         return kn_direct_allgather(direct, own, &all);
     if (direct && !own.bytes && kn_blocks_are_evenly_empty(&all))

@@ -123,7 +123,7 @@ static KN_NOINLINE int by_plan(const struct kn_blocks *outgoing, const struct kn
     const bool in_place = kn_comm_in_place(comm, outgoing->base);
     const int me = comm->channel.rank;
     if (!in_place && !kn_comm_is_inter(comm))
-        KN_TRY(kn_coll_check_apart(kn_block(incoming, me), kn_block(outgoing, me)));
+        KN_TRY(kn_coll_check_apart(comm, form, kn_block(incoming, me), kn_block(outgoing, me)));
     struct kn_plan plan;
     kn_plan_begin(&plan, comm, form, KN_ALLTOALL, 0);
     if (kn_comm_is_inter(comm))
@@ -136,8 +136,8 @@ static KN_NOINLINE int by_plan(const struct kn_blocks *outgoing, const struct kn
 KN_INLINE int run(struct kn_blocks outgoing, struct kn_blocks incoming, struct kn_comm *comm,
                   struct kn_form form)
 {
-    const struct kn_team *direct = kn_team_direct(comm, form);
-    if (direct && incoming.shape != KN_BLOCKS_EVEN && outgoing.base != MPI_IN_PLACE &&
+    const struct kn_team *direct = kn_coll_begin(comm, form);
+    if (direct && outgoing.base != MPI_IN_PLACE &&
         kn_coll_is_deliverable(kn_block(&incoming, direct->me), kn_block(&outgoing, direct->me)))
         return kn_direct_alltoallv(direct, &outgoing, &incoming);
     return by_plan(&outgoing, &incoming, comm, form);
@@ -147,7 +147,7 @@ int kn_alltoall(const void *sendbuf, MPI_Count sendcount, struct kn_type *sendty
                 MPI_Count recvcount, struct kn_type *recvtype, struct kn_comm *comm,
                 struct kn_form form)
 {
-    const struct kn_team *direct = kn_team_direct(comm, form);
+    const struct kn_team *direct = kn_coll_begin(comm, form);
     if (direct && sendbuf != recvbuf && sendtype && recvcount && recvtype->size) {
         const struct kn_row out = kn_row_of(sendbuf, sendcount, sendtype);
         const struct kn_row in = kn_row_of(recvbuf, recvcount, recvtype);
@@ -155,8 +155,9 @@ int kn_alltoall(const void *sendbuf, MPI_Count sendcount, struct kn_type *sendty
     }
     if (direct && !sendcount && !recvcount)
         return MPI_SUCCESS;
-    return run(kn_blocks_even(sendbuf, sendcount, sendtype),
-               kn_blocks_even(recvbuf, recvcount, recvtype), comm, form);
+    const struct kn_blocks outgoing = kn_blocks_even(sendbuf, sendcount, sendtype);
+    const struct kn_blocks incoming = kn_blocks_even(recvbuf, recvcount, recvtype);
+    return by_plan(&outgoing, &incoming, comm, form);
 }
 
 int kn_alltoallv(const void *sendbuf, struct kn_counts sendcounts, struct kn_counts sdispls,

@@ -83,7 +83,7 @@ static KN_NOINLINE int by_plan(struct kn_comm *comm, struct kn_form form)
 
 int kn_barrier(struct kn_comm *comm, struct kn_form form)
 {
-    const struct kn_team *direct = kn_team_direct(comm, form);
+    const struct kn_team *direct = kn_coll_begin(comm, form);
     if (!direct || !kn_direct_is_flat(direct))
         return by_plan(comm, form);
     kn_direct_barrier(direct);

@@ -92,7 +92,7 @@ int kn_bcast(void *buffer, MPI_Count count, struct kn_type *datatype, int root,
              struct kn_comm *comm, struct kn_form form)
 {
     const struct kn_data data = kn_data_if_any(buffer, count, datatype);
-    const struct kn_team *direct = kn_team_direct(comm, form);
+    const struct kn_team *direct = kn_coll_begin(comm, form);
     if (direct)
         return data.bytes ? kn_direct_bcast(direct, data, root) : MPI_SUCCESS;
     struct kn_plan plan;

@@ -191,7 +191,7 @@ static KN_NOINLINE int by_plan(enum flow flow, struct kn_data own, bool in_place
                                struct kn_form form)
 {
     if (!kn_comm_is_inter(comm) && root == comm->channel.rank)
-        KN_TRY(kn_coll_check_apart(kn_block(all, root), own));
+        KN_TRY(kn_coll_check_apart(comm, form, kn_block(all, root), own));
     struct kn_plan plan;
     kn_plan_begin(&plan, comm, form, flow == GATHER ? KN_GATHER : KN_SCATTER, root);
     if (!kn_comm_is_inter(comm))
@@ -205,7 +205,7 @@ KN_INLINE int run(enum flow flow, const void *buffer, MPI_Count count, struct kn
                   struct kn_blocks all, int root, struct kn_comm *comm, struct kn_form form)
 {
     const struct kn_data own = kn_data_if_any(buffer, count, type);
-    const struct kn_team *direct = kn_team_direct(comm, form);
+    const struct kn_team *direct = kn_coll_begin(comm, form);
     if (direct &&
         (root == direct->me ? kn_coll_is_deliverable(kn_block(&all, root), own) : own.bytes > 0))
         return move_directly(flow, direct, own, &all, root);

@@ -4,16 +4,23 @@
 #include "base/memory.h"
 #include "object/errhandler.h"
 
-/* A tag is a topic, the form, and a bit that keeps an intercommunicator's traffic on its local
- * communicator apart from that one's own. Blocking calls follow each other, so their messages match
- * in order. The others have a number in place of the root. */
-static int next_tag(struct kn_comm *comm, struct kn_form form, enum kn_collective kind, int root)
+/* A tag is a topic, a bit for the calls that are not blocking, and one that keeps an
+ * intercommunicator's traffic on its local communicator apart from that one's own. */
+static int tag_of(const struct kn_plan *plan, enum kn_collective kind, int root)
 {
-    const bool inter = kn_comm_is_inter(comm);
-    unsigned detail = inter ? 0 : (unsigned)root;
-    if (form.mode != KN_BLOCKING)
-        detail = kn_coll_state(comm)->calls[form.mode == KN_PERSISTENT]++;
-    return (int)(kn_topic(kind, detail) | (2U * form.mode + inter) << KN_TOPIC_BITS);
+    const bool inter = kn_comm_is_inter(plan->comm), scheduled = plan->form.mode != KN_BLOCKING;
+    const unsigned detail = scheduled
+                                ? kn_serial_tag(plan->serial)
+                                : kn_blocking_detail(plan->comm->blocking_calls, inter ? 0 : root);
+    return (int)(kn_topic(kind, detail) | (2U * scheduled + inter) << KN_TOPIC_BITS);
+}
+
+/* Or each call of a long run would make a context and free it. */
+static KN_NOINLINE void keep_extension(struct kn_comm *comm, uint64_t serial)
+{
+    struct kn_coll_state *state = kn_coll_state(comm);
+    kn_release(state->extension);
+    state->extension = kn_channel_extend(&comm->channel, serial);
 }
 
 void kn_plan_begin(struct kn_plan *plan, struct kn_comm *comm, struct kn_form form,
@@ -21,7 +28,10 @@ void kn_plan_begin(struct kn_plan *plan, struct kn_comm *comm, struct kn_form fo
 {
     plan->form = form;
     plan->comm = comm;
-    plan->tag = next_tag(comm, form, kind, root);
+    plan->serial = form.mode == KN_BLOCKING ? 0 : kn_coll_state(comm)->scheduled_calls++;
+    if (kn_unlikely(plan->serial) && kn_serial_tag(plan->serial) == 0)
+        keep_extension(comm, plan->serial);
+    plan->tag = tag_of(plan, kind, root);
     plan->error = MPI_SUCCESS;
     plan->halted = plan->holding = false;
     plan->schedule = form.mode == KN_BLOCKING ? NULL : kn_schedule_create();
@@ -74,14 +84,21 @@ static struct kn_envelope address(const struct kn_plan *plan, const struct kn_te
                                 plan->tag};
 }
 
+static void add_message(struct kn_plan *plan, enum kn_step_kind kind, struct kn_envelope envelope,
+                        struct kn_data data)
+{
+    envelope.channel = kn_channel_extend(envelope.channel, plan->serial);
+    kn_schedule_add(plan->schedule, (struct kn_step){kind, .message = {envelope, data}});
+    kn_release(envelope.channel);
+}
+
 void kn_plan_send(struct kn_plan *plan, const struct kn_team *team, int to, struct kn_data data)
 {
     if (!data.bytes || plan->halted)
         return;
     struct kn_envelope envelope = address(plan, team, to);
     if (plan->schedule)
-        kn_schedule_add(plan->schedule,
-                        (struct kn_step){KN_STEP_SEND, .message = {envelope, data}});
+        add_message(plan, KN_STEP_SEND, envelope, data);
     else if (!kn_try_transmit(&envelope, &data))
         add_pending(plan, kn_post_send(&envelope, &data, KN_SEND_STANDARD), 0);
 }
@@ -93,8 +110,7 @@ void kn_plan_receive(struct kn_plan *plan, const struct kn_team *team, int from,
         return;
     struct kn_envelope envelope = address(plan, team, from);
     if (plan->schedule) {
-        kn_schedule_add(plan->schedule,
-                        (struct kn_step){KN_STEP_RECEIVE, .message = {envelope, data}});
+        add_message(plan, KN_STEP_RECEIVE, envelope, data);
         return;
     }
     if (plan->holding)

@@ -21,6 +21,8 @@ struct kn_plan {
     struct kn_form form;
     struct kn_comm *comm;
     int tag, error;
+    /* Of a call that is not blocking; see kn_channel_extend(). */
+    uint64_t serial;
     /* Set when memory ran out; no step runs after that. */
     bool halted;
     /* NULL for a blocking call. */
@@ -69,12 +71,15 @@ void kn_plan_note(struct kn_plan *plan, int error);
 /* The error of a send buffer that is also the receive buffer. */
 KN_COLD int kn_coll_aliased(void);
 
-/* Of the block that a rank sends to itself. Like any check of arguments, it comes before the plan.
- */
-KN_INLINE int kn_coll_check_apart(struct kn_data to, struct kn_data from)
+/* Of the block that a rank sends to itself. It comes after kn_coll_begin() and before the plan, and
+ * a call that fails it has not taken place. */
+KN_INLINE int kn_coll_check_apart(struct kn_comm *comm, struct kn_form form, struct kn_data to,
+                                  struct kn_data from)
 {
-    return kn_unlikely(kn_data_is_same(to, from) && to.bytes && from.bytes) ? kn_coll_aliased()
-                                                                            : MPI_SUCCESS;
+    if (kn_likely(!kn_data_is_same(to, from) || !to.bytes || !from.bytes))
+        return MPI_SUCCESS;
+    comm->blocking_calls -= form.mode == KN_BLOCKING;
+    return kn_coll_aliased();
 }
 
 /* Whether such a block has data and passes every check, so that a call can do without a plan. */

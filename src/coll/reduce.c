@@ -31,7 +31,7 @@ static void swap_results(struct kn_plan *plan, const struct kn_reduction *reduct
 static bool suits_cells(struct kn_comm *comm, const struct kn_reduction *reduction)
 {
     return kn_tiers_of(comm)->cell > 1 &&
-           reduction->count * reduction->type->size <= CELLS_UP_TO_BYTES;
+           (kn_reduction_bytes(reduction) <= CELLS_UP_TO_BYTES || kn_op_is_users(reduction->op));
 }
 
 /* The root leads its cell, and the lowest rank any other. */
@@ -105,7 +105,7 @@ static bool suits_tree(struct kn_comm *comm, const struct kn_reduction *reductio
 {
     const int size = comm->channel.peers.size;
     return size > TREE_ABOVE_RANKS && kn_tiers_of(comm)->nodes == 1 && size > kn_node_cpus() &&
-           reduction->count * reduction->type->size <= CELLS_UP_TO_BYTES;
+           kn_reduction_bytes(reduction) <= CELLS_UP_TO_BYTES;
 }
 
 static void allreduce(struct kn_plan *plan, const struct kn_reduction *reduction)
@@ -137,17 +137,22 @@ static KN_NOINLINE int by_plan(const struct kn_reduction *reduction, int root, b
     kn_plan_begin(&plan, comm, form, to_all ? KN_ALLREDUCE : KN_REDUCE, root);
     if (kn_reduction_is_empty(reduction))
         return kn_plan_end(&plan);
+    const struct kn_reduction staged = kn_reduction_stage(&plan, reduction, root != MPI_ROOT);
+    if (plan.halted)
+        return kn_plan_end(&plan);
     if (to_all)
-        allreduce(&plan, reduction);
+        allreduce(&plan, &staged);
     else
-        reduce(&plan, reduction, root);
+        reduce(&plan, &staged, root);
+    if (to_all || kn_comm_is_root(comm, root))
+        kn_reduction_unstage(&plan, reduction, &staged, kn_reduction_bytes(reduction));
     return kn_plan_end(&plan);
 }
 
 KN_INLINE int run(struct kn_reduction reduction, int root, bool to_all, struct kn_comm *comm,
                   struct kn_form form)
 {
-    const struct kn_team *direct = kn_team_direct(comm, form);
+    const struct kn_team *direct = kn_coll_begin(comm, form);
     if (direct && kn_direct_is_brief(direct, &reduction))
         return kn_direct_reduce_briefly(direct, &reduction, to_all ? KN_EVERYONE : root);
     return direct && !reduction.count ? MPI_SUCCESS : by_plan(&reduction, root, to_all, comm, form);
@@ -169,20 +174,23 @@ int kn_allreduce(const void *sendbuf, void *recvbuf, MPI_Count count, struct kn_
 }
 
 static void reduce_scatter_between_groups(struct kn_plan *plan, struct kn_reduction reduction,
-                                          const struct kn_cuts *cuts, struct kn_blocks shares)
+                                          const struct kn_cuts *cuts, bool is_even)
 {
     const struct kn_team local = kn_team_of(plan->comm->local);
     const MPI_Count count = (MPI_Count)(kn_cut(cuts, local.me + 1) - kn_cut(cuts, local.me));
     const struct kn_data own = kn_data_of(reduction.output, count, reduction.type);
     if (local.me == 0)
-        shares.base = reduction.output = kn_plan_elements(plan, reduction.type, reduction.count);
+        reduction.output = kn_plan_elements(plan, reduction.type, reduction.count);
     swap_results(plan, &reduction);
+    const struct kn_blocks shares = is_even
+                                        ? kn_blocks_even(reduction.output, count, reduction.type)
+                                        : kn_blocks_cut(reduction.output, cuts, 0, reduction.type);
     kn_team_scatter(plan, &local, own, &shares, 0);
     if (local.me == 0)
         kn_plan_copy(plan, own, kn_block(&shares, 0));
 }
 
-/* `shares`, which has no base, says how many elements each rank gets; it needs no displacements. */
+/* `shares`, which has no base, says how much each rank gets; it needs no displacements. */
 static KN_NOINLINE int scatter_by_plan(const struct kn_reduction *reduction,
                                        struct kn_blocks shares, struct kn_comm *comm,
                                        struct kn_form form)
@@ -192,24 +200,33 @@ static KN_NOINLINE int scatter_by_plan(const struct kn_reduction *reduction,
     kn_plan_begin(&plan, comm, form, KN_REDUCE_SCATTER, 0);
     if (kn_reduction_is_empty(reduction))
         return kn_plan_end(&plan);
-    struct kn_cuts cuts = {.each = (size_t)shares.count};
-    if (shares.shape != KN_BLOCKS_EVEN) {
-        size_t *table = kn_plan_scratch(&plan, ((size_t)size + 1) * sizeof *table);
-        if (!table)
-            return kn_plan_end(&plan);
-        table[0] = 0;
-        for (int rank = 0; rank < size; rank++)
-            table[rank + 1] = table[rank] + (size_t)kn_count_at(shares.counts, rank);
-        cuts.table = table;
-        shares.displacements = KN_COUNTS(table);
-    }
+    const struct kn_reduction staged = kn_reduction_stage(&plan, reduction, true);
+    const bool is_even = shares.shape == KN_BLOCKS_EVEN;
+    size_t *table = is_even ? NULL : kn_plan_scratch(&plan, ((size_t)size + 1) * sizeof *table);
+    if (plan.halted)
+        return kn_plan_end(&plan);
+    const size_t unit = (size_t)(shares.type->size / staged.type->size);
+    const struct kn_cuts cuts = {.each = (size_t)shares.count * unit, .table = table};
+    for (int rank = 0; table && rank <= size; rank++)
+        table[rank] =
+            rank ? table[rank - 1] + (size_t)kn_count_at(shares.counts, rank - 1) * unit : 0;
     if (kn_comm_is_inter(comm)) {
-        reduce_scatter_between_groups(&plan, *reduction, &cuts, shares);
+        reduce_scatter_between_groups(&plan, staged, &cuts, is_even);
     } else {
         const struct kn_team team = kn_team_whole(comm, form);
-        kn_team_reduce_scatter(&plan, &team, reduction, &cuts);
+        kn_team_reduce_scatter(&plan, &team, &staged, &cuts);
     }
+    const size_t own = kn_cut(&cuts, comm->channel.rank + 1) - kn_cut(&cuts, comm->channel.rank);
+    kn_reduction_unstage(&plan, reduction, &staged, own * (size_t)staged.type->size);
     return kn_plan_end(&plan);
+}
+
+/* The short cut counts in the user's elements, and combines only a rank's share. */
+KN_INLINE bool scatters_briefly(const struct kn_team *direct, const struct kn_reduction *reduction,
+                                const struct kn_type *given)
+{
+    return direct && reduction->input != reduction->output && reduction->type == given &&
+           !kn_op_is_users(reduction->op) && kn_direct_is_brief(direct, reduction);
 }
 
 int kn_reduce_scatter(const void *sendbuf, void *recvbuf, struct kn_counts recvcounts,
@@ -224,8 +241,8 @@ int kn_reduce_scatter(const void *sendbuf, void *recvbuf, struct kn_counts recvc
         total += kn_count_at(recvcounts, rank);
     }
     const struct kn_reduction reduction = kn_reduction_of(sendbuf, recvbuf, total, datatype, op);
-    const struct kn_team *direct = kn_team_direct(comm, form);
-    if (direct && sendbuf != MPI_IN_PLACE && kn_direct_is_brief(direct, &reduction))
+    const struct kn_team *direct = kn_coll_begin(comm, form);
+    if (scatters_briefly(direct, &reduction, datatype))
         return kn_direct_reduce_scatter_briefly(direct, &reduction, before, own);
     if (direct && !total)
         return MPI_SUCCESS;
@@ -240,8 +257,8 @@ int kn_reduce_scatter_block(const void *sendbuf, void *recvbuf, MPI_Count recvco
     KN_TRY(kn_reduction_check_buffers(sendbuf, recvbuf, recvcount));
     const struct kn_reduction reduction =
         kn_reduction_of(sendbuf, recvbuf, recvcount * comm->group->procs.size, datatype, op);
-    const struct kn_team *direct = kn_team_direct(comm, form);
-    if (direct && sendbuf != MPI_IN_PLACE && kn_direct_is_brief(direct, &reduction))
+    const struct kn_team *direct = kn_coll_begin(comm, form);
+    if (scatters_briefly(direct, &reduction, datatype))
         return kn_direct_reduce_scatter_briefly(direct, &reduction, recvcount * direct->me,
                                                 recvcount);
     return scatter_by_plan(&reduction, kn_blocks_even(NULL, recvcount, datatype), comm, form);

@@ -1,6 +1,7 @@
 /* Reducing by messages, in the order of order.h. Short vectors travel whole. For long ones the
  * members halve the vector at each level of the tree, as in Rabenseifner's algorithm. The lowest
- * levels, which move the most data, join neighbouring ranks and so stay within a node. */
+ * levels, which move the most data, join neighbouring ranks and so stay within a node. The vector
+ * of a user's operation always travels whole. */
 #include "coll/reduction.h"
 
 #include "coll/direct/direct.h"
@@ -38,6 +39,32 @@ void *kn_plan_elements(struct kn_plan *plan, const struct kn_type *type, MPI_Cou
         high += KN_MIN(ub - type->true_lb - type->true_extent, KN_CACHE_LINE);
     low &= -(MPI_Count)KN_CACHE_LINE;
     return kn_displace(kn_plan_scratch(plan, (size_t)(high - low)), -low);
+}
+
+struct kn_reduction kn_reduction_stage(struct kn_plan *plan, const struct kn_reduction *given,
+                                       bool has_input)
+{
+    if (!kn_reduction_is_grouped(given))
+        return *given;
+    struct kn_type *basic = given->type->basic;
+    const MPI_Count count = (MPI_Count)kn_reduction_bytes(given) / basic->size;
+    void *elements = kn_plan_elements(plan, basic, count);
+    const struct kn_reduction staged = {given->op, basic, count, elements, elements};
+    if (has_input)
+        kn_plan_copy(plan, kn_reduction_data(&staged, elements),
+                     kn_reduction_data(given, given->input));
+    return staged;
+}
+
+void kn_reduction_unstage(struct kn_plan *plan, const struct kn_reduction *given,
+                          const struct kn_reduction *staged, size_t bytes)
+{
+    if (staged->type == given->type)
+        return;
+    kn_plan_wait(plan);
+    kn_plan_copy(
+        plan, kn_reduction_data(given, given->output),
+        kn_reduction_run(staged, staged->output, 0, (MPI_Count)bytes / staged->type->size));
 }
 
 static struct climb start(struct kn_plan *plan, const struct kn_team *team,
@@ -81,6 +108,24 @@ static void pass_on(struct climb *climb, int to, struct range range)
     kn_plan_send(climb->plan, climb->team, to, elements(climb, climb->partial, range));
 }
 
+/* A user's operation may overwrite both operands, and leaves its result in the right one. So this
+ * member's are copied to `sums` once, and the two buffers trade places. */
+static void take_in_whole(struct climb *climb, int partner)
+{
+    const struct kn_reduction *reduction = climb->reduction;
+    if (!climb->arrivals)
+        climb->arrivals = kn_plan_elements(climb->plan, reduction->type, reduction->count);
+    void *mine = climb->sums, *theirs = climb->arrivals;
+    kn_plan_copy(climb->plan, kn_reduction_data(reduction, mine),
+                 kn_reduction_data(reduction, climb->partial));
+    kn_plan_receive_now(climb->plan, climb->team, partner, kn_reduction_data(reduction, theirs));
+    const bool first = climb->team->me < partner;
+    climb->arrivals = first ? mine : theirs;
+    climb->partial = climb->sums = first ? theirs : mine;
+    kn_plan_combine(climb->plan, reduction->op, reduction->type, reduction->count, climb->arrivals,
+                    climb->sums, climb->sums);
+}
+
 /* Combines the partner's elements with this member's. No later range is longer than an earlier. */
 static void take_in(struct climb *climb, int partner, struct range range)
 {
@@ -89,6 +134,10 @@ static void take_in(struct climb *climb, int partner, struct range range)
     if (!climb->has_sums)
         climb->sums = kn_plan_elements(climb->plan, reduction->type, reduction->count);
     climb->has_sums = true;
+    if (kn_op_is_users(reduction->op)) {
+        take_in_whole(climb, partner);
+        return;
+    }
     if (climb->partial == climb->sums && !climb->arrivals)
         climb->arrivals = kn_plan_elements(climb->plan, reduction->type, count);
 
@@ -179,7 +228,7 @@ static bool halve_and_reunite(struct climb *climb, bool everywhere)
     const struct kn_reduction *reduction = climb->reduction;
     /* Between two leaves, halving for one root saves no message and little work. */
     if (reduction->count * reduction->type->size < shortest_to_halve(climb->order.leaves) ||
-        reduction->count < climb->order.leaves || (!everywhere && climb->order.leaves <= 2))
+        kn_op_is_users(reduction->op) || (!everywhere && climb->order.leaves <= 2))
         return false;
     const struct kn_cuts cuts = kn_cuts_even((size_t)reduction->count, climb->order.leaves);
     halve(climb, &cuts);
@@ -245,9 +294,26 @@ static struct range share_of(const struct kn_cuts *cuts, int member)
     return (struct range){(MPI_Count)kn_cut(cuts, member), (MPI_Count)kn_cut(cuts, member + 1)};
 }
 
+static void keep_share_of_whole(struct kn_plan *plan, const struct kn_team *team,
+                                const struct kn_reduction *reduction, struct range share)
+{
+    struct kn_reduction whole = *reduction;
+    whole.output = kn_plan_elements(plan, whole.type, whole.count);
+    if (plan->halted)
+        return;
+    kn_team_allreduce(plan, team, &whole);
+    const MPI_Count count = share.end - share.begin;
+    kn_plan_copy(plan, kn_reduction_run(reduction, reduction->output, 0, count),
+                 kn_reduction_run(&whole, whole.output, share.begin, count));
+}
+
 void kn_team_reduce_scatter(struct kn_plan *plan, const struct kn_team *team,
                             const struct kn_reduction *reduction, const struct kn_cuts *cuts)
 {
+    if (kn_op_is_users(reduction->op)) {
+        keep_share_of_whole(plan, team, reduction, share_of(cuts, team->me));
+        return;
+    }
     if (kn_direct_can_reduce(team, reduction)) {
         kn_direct_reduce_scatter(plan, team, reduction, cuts);
         return;

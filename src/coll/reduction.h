@@ -12,11 +12,31 @@ struct kn_reduction {
     void *output;
 };
 
+/* Whether a predefined operation is applied to a derived type. Ranks may group the basic elements
+ * differently, so the algorithms must get those, or they would cut the vector in different places.
+ */
+KN_INLINE bool kn_reduction_is_grouped(const struct kn_reduction *reduction)
+{
+    const struct kn_type *type = reduction->type;
+    return type && kn_unlikely(type != type->basic) && type->size && !kn_op_is_users(reduction->op);
+}
+
+/* Gives basic elements where they lie in one run; kn_reduction_stage() takes any others. */
 KN_INLINE struct kn_reduction kn_reduction_of(const void *sendbuf, void *recvbuf, MPI_Count count,
                                               struct kn_type *type, struct kn_op *op)
 {
-    return (struct kn_reduction){op, type, count, sendbuf == MPI_IN_PLACE ? recvbuf : sendbuf,
-                                 recvbuf};
+    const struct kn_reduction given = {op, type, count, sendbuf == MPI_IN_PLACE ? recvbuf : sendbuf,
+                                       recvbuf};
+    if (!kn_reduction_is_grouped(&given) || !type->dense || !type->basic->dense)
+        return given;
+    return (struct kn_reduction){op, type->basic, count * (type->size / type->basic->size),
+                                 kn_displace(given.input, type->true_lb),
+                                 kn_displace(recvbuf, type->true_lb)};
+}
+
+KN_INLINE size_t kn_reduction_bytes(const struct kn_reduction *reduction)
+{
+    return (size_t)(reduction->count * reduction->type->size);
 }
 
 /* `type` is NULL for a rank that takes no part. */
@@ -45,6 +65,13 @@ KN_INLINE struct kn_data kn_reduction_run(const struct kn_reduction *reduction, 
 
 /* Scratch memory for elements laid out as the user's are. */
 void *kn_plan_elements(struct kn_plan *plan, const struct kn_type *type, MPI_Count count);
+
+/* The reduction for the algorithms: a grouped one becomes one of basic elements, in place in
+ * scratch memory. kn_reduction_unstage() then delivers so many bytes of its result. */
+struct kn_reduction kn_reduction_stage(struct kn_plan *plan, const struct kn_reduction *given,
+                                       bool has_input);
+void kn_reduction_unstage(struct kn_plan *plan, const struct kn_reduction *given,
+                          const struct kn_reduction *staged, size_t bytes);
 
 void kn_team_allreduce(struct kn_plan *plan, const struct kn_team *team,
                        const struct kn_reduction *reduction);

@@ -46,25 +46,30 @@ static void exclusive_scan(struct kn_plan *plan, const struct kn_team *team,
 static KN_NOINLINE int by_plan(enum kn_collective kind, const struct kn_reduction *reduction,
                                struct kn_comm *comm, struct kn_form form)
 {
-    if (kn_comm_is_inter(comm))
-        return kn_fail(MPI_ERR_COMM,
-                       "comm is an intercommunicator, which has no prefix reductions");
     struct kn_plan plan;
     kn_plan_begin(&plan, comm, form, kind, 0);
     if (kn_reduction_is_empty(reduction))
         return kn_plan_end(&plan);
+    const struct kn_reduction staged = kn_reduction_stage(&plan, reduction, true);
+    if (plan.halted)
+        return kn_plan_end(&plan);
     const struct kn_team team = kn_team_whole(comm, form);
-    if (kn_direct_can_scan(&team, reduction))
-        kn_direct_scan(&plan, &team, reduction, kind);
+    if (kn_direct_can_scan(&team, &staged))
+        kn_direct_scan(&plan, &team, &staged, kind);
     else
-        (kind == KN_SCAN ? scan : exclusive_scan)(&plan, &team, reduction);
+        (kind == KN_SCAN ? scan : exclusive_scan)(&plan, &team, &staged);
+    if (kind == KN_SCAN || team.me)
+        kn_reduction_unstage(&plan, reduction, &staged, kn_reduction_bytes(reduction));
     return kn_plan_end(&plan);
 }
 
 KN_INLINE int run(enum kn_collective kind, struct kn_reduction reduction, struct kn_comm *comm,
                   struct kn_form form)
 {
-    const struct kn_team *direct = kn_team_direct(comm, form);
+    if (kn_unlikely(kn_comm_is_inter(comm)))
+        return kn_fail(MPI_ERR_COMM,
+                       "comm is an intercommunicator, which has no prefix reductions");
+    const struct kn_team *direct = kn_coll_begin(comm, form);
     if (direct && kn_direct_can_scan(direct, &reduction) && kn_direct_is_brief(direct, &reduction))
         return kn_direct_scan_briefly(direct, &reduction, kind);
     return by_plan(kind, &reduction, comm, form);

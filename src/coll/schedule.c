@@ -38,6 +38,7 @@ static void visit_objects(const struct kn_step *step, void (*visit)(void *))
     switch (step->kind) {
     case KN_STEP_SEND:
     case KN_STEP_RECEIVE:
+        visit(step->message.envelope.channel);
         visit(step->message.data.type);
         break;
     case KN_STEP_COPY:

@@ -5,8 +5,10 @@
 #include "op/op.h"
 #include "p2p/p2p.h"
 
+enum kn_step_kind { KN_STEP_SEND, KN_STEP_RECEIVE, KN_STEP_WAIT, KN_STEP_COPY, KN_STEP_COMBINE };
+
 struct kn_step {
-    enum { KN_STEP_SEND, KN_STEP_RECEIVE, KN_STEP_WAIT, KN_STEP_COPY, KN_STEP_COMBINE } kind;
+    enum kn_step_kind kind;
     struct kn_schedule *schedule;
     union {
         struct {
@@ -27,7 +29,7 @@ struct kn_step {
 };
 
 struct kn_schedule *kn_schedule_create(void);
-/* Retains the step's datatypes and operation. */
+/* Retains the step's channel, datatypes and operation. */
 void kn_schedule_add(struct kn_schedule *schedule, struct kn_step step);
 void kn_schedule_destroy(struct kn_schedule *schedule);
 

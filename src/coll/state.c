@@ -11,6 +11,7 @@ static void destroy(struct kn_object *object)
 {
     struct kn_coll_state *state = (struct kn_coll_state *)object;
     kn_board_destroy(state->seated.board);
+    kn_release(state->extension);
     kn_tiers_free(&state->tiers);
     free(state);
 }

@@ -5,9 +5,13 @@
 
 struct kn_coll_state {
     struct kn_object object;
-    /* Nonblocking and persistent ones, apart because the latter outlive the others' wrapping round.
-     */
-    unsigned calls[2];
+    /* The nonblocking and persistent calls. */
+    uint64_t scheduled_calls;
+    /* Where the latest of them sent, kept for the next; NULL for the communicator's own channel. */
+    struct kn_channel *extension;
+    /* The blocking neighbourhood calls. They count apart, so that a rank with no neighbours may
+     * leave them out. */
+    unsigned neighbor_calls;
     /* Not for an intercommunicator. */
     struct kn_tiers tiers;
     /* The team of this node, with its board once that exists. */
@@ -44,9 +48,13 @@ KN_INLINE struct kn_team kn_team_whole(struct kn_comm *comm, struct kn_form form
     return kn_tiers_of(comm)->nodes == 1 ? *kn_team_node(comm, form) : kn_team_of(comm);
 }
 
-/* The same if that team has a board already, or else NULL: the short cut of the shortest calls. */
-KN_INLINE const struct kn_team *kn_team_direct(const struct kn_comm *comm, struct kn_form form)
+/* Every call begins with this, once, except a neighbourhood's. Returns that team if it has a board
+ * already, or else NULL: the short cut of the shortest calls. */
+KN_INLINE const struct kn_team *kn_coll_begin(struct kn_comm *comm, struct kn_form form)
 {
     const struct kn_coll_state *state = (const struct kn_coll_state *)comm->collectives;
-    return form.mode == KN_BLOCKING && state ? state->direct : NULL;
+    if (form.mode != KN_BLOCKING)
+        return NULL;
+    comm->blocking_calls++;
+    return state ? state->direct : NULL;
 }

@@ -24,10 +24,16 @@ enum kn_collective {
 
 enum { KN_KIND_BITS = 4, KN_TOPIC_BITS = 28 };
 
-/* `detail` is the root, or 0 for a kind that has none. */
 KN_INLINE unsigned kn_topic(enum kn_collective kind, unsigned detail)
 {
     return (detail << KN_KIND_BITS | kind) & ((1U << KN_TOPIC_BITS) - 1);
+}
+
+/* The detail of a blocking call; `root` is 0 for a kind that has none. The call's number keeps a
+ * rank that had nothing to move in an earlier call from taking the others' data of that one. */
+KN_INLINE unsigned kn_blocking_detail(unsigned number, int root)
+{
+    return number * 40503 + (unsigned)root;
 }
 
 KN_INLINE enum kn_collective kn_topic_kind(unsigned topic)

@@ -22,6 +22,8 @@ struct kn_comm {
     const struct kn_neighbors *neighbors;
     /* The collectives' own state, made on first use, and released with the communicator. */
     struct kn_object *collectives;
+    /* The blocking collectives that have begun. */
+    unsigned blocking_calls;
     /* What `neighbors` is part of. Duplicates share it. */
     struct kn_topology *topology;
     /* The hints that the user has set, or NULL. */

@@ -2,6 +2,7 @@
  * derives from the tag and the group, and there one of them hands out a real context id. */
 #include <string.h>
 
+#include "base/hash.h"
 #include "core_api.h"
 #include "create/create.h"
 #include "create/intercomm.h"
@@ -14,11 +15,9 @@ static uint64_t meeting_place(const struct kn_group *group, const char *tag)
     uint64_t hash = kn_hash_text(0, tag);
     for (int rank = 0; rank < group->procs.size; rank++) {
         struct kn_identity member = kn_identity_of(kn_procs_at(&group->procs, rank));
-        hash = (hash ^ (member.job + (uint64_t)member.rank)) * UINT64_C(0x9e3779b97f4a7c15);
-        hash ^= hash >> 32;
+        hash = kn_hash_number(hash, member.job + (uint64_t)member.rank);
     }
-    /* The top bits set it apart from the fixed ids and from kn_context_id_create()'s. */
-    return (hash >> 2 | UINT64_C(1) << 62) / KN_LANES * KN_LANES;
+    return kn_context_id_of_hash(hash);
 }
 
 static struct kn_comm *open_meeting_place(struct kn_group *group, const char *tag)

@@ -1,6 +1,5 @@
 /* Applying an operation to buffers of any datatype. */
 #include "base/features.h"
-#include "base/memory.h"
 #include "op/kernels.h"
 
 enum { BATCH_BYTES = 4096 };
@@ -124,37 +123,12 @@ static void copy_elements(void *to, const void *from, MPI_Count count, struct kn
         kn_data_copy(&target, &source);
 }
 
-/* The user's function overwrites its right operand, so it works on a copy of that. */
-static KN_NOINLINE void call_on_copy(struct kn_op_callback user, struct kn_type *type,
-                                     MPI_Count count, void *left_and_out, const void *right)
-{
-    MPI_Count low, reach = KN_MAX(llabs(type->extent), 1);
-    MPI_Count batch = KN_MIN(count, KN_MAX(16 * BATCH_BYTES / reach, 1));
-    size_t span = kn_type_span(type, batch, &low);
-    char *memory = kn_allocate(span + 64, 1);
-    /* The copy is aligned as the elements of a real buffer would be. */
-    void *copy = (void *)((uintptr_t)memory - (uintptr_t)(low & ~(MPI_Count)63));
-    for (MPI_Count done = 0; done < count; done += batch) {
-        MPI_Count n = KN_MIN(batch, count - done);
-        uintptr_t offset = (uintptr_t)(done * type->extent);
-        void *left = (void *)((uintptr_t)left_and_out + offset);
-        copy_elements(copy, (void *)((uintptr_t)right + offset), n, type);
-        user.call(user.function, left, copy, n, type);
-        copy_elements(left, copy, n, type);
-    }
-    free(memory);
-}
-
 static KN_NOINLINE void combine_by_user(struct kn_op_callback user, struct kn_type *type,
                                         MPI_Count count, const void *left, const void *right,
                                         void *out)
 {
-    if (out == left) {
-        call_on_copy(user, type, count, out, right);
-    } else {
-        copy_elements(out, right, count, type);
-        user.call(user.function, left, out, count, type);
-    }
+    copy_elements(out, right, count, type);
+    user.call(user.function, left, out, count, type);
 }
 
 void kn_op_combine_any(const struct kn_op *op, struct kn_type *type, MPI_Count count,

@@ -35,6 +35,12 @@ KN_INLINE struct kn_op *kn_op_named(MPI_Op handle)
     return (struct kn_op *)kn_handles.objects[(uintptr_t)handle];
 }
 
+/* Programs rely on such an operation getting whole vectors, and operands that it may overwrite. */
+KN_INLINE bool kn_op_is_users(const struct kn_op *op)
+{
+    return op->operation == KN_OP_USER;
+}
+
 /* The arrays need no alignment, and `out` may be either of the others. */
 typedef void kn_kernel(const char *left, const char *right, char *out, size_t bytes);
 
@@ -66,7 +72,8 @@ int kn_check_accumulation(const char *name, const struct kn_op *op, const struct
 
 /* out[i] = left[i] op right[i], for `count` elements that all three lay out as `type` says.
  * `out` may be `left` or `right`. The bits of a result do not depend on that, on alignment, on
- * `count` or on the processor. A user's operation runs without the library's lock. */
+ * `count` or on the processor. A user's operation runs without the library's lock, and may
+ * overwrite `left`, which then must not be `out`. */
 KN_INLINE void kn_op_combine(const struct kn_op *op, struct kn_type *type, MPI_Count count,
                              const void *left, const void *right, void *out)
 {

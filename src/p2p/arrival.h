@@ -7,13 +7,16 @@ struct kn_arrival {
     struct kn_match_entry match;
     struct kn_peer *peer;
     size_t bytes;
-    /* Of the send, if the message was only offered; else 0. */
+    /* Of the send, while the message is only offered; else 0. */
     uint32_t token;
+    /* Whether that offer is a KN_PACKET_HELD_BACK. */
+    bool is_held_back;
     bool incomplete;
     /* The receive that matched it while it was incomplete. */
     struct kn_request *taker;
     /* If it leads one; see overflow.h. */
     struct kn_overflow *overflow;
+    /* Holds the message: in `payload`, or in memory of its own if it was held back. */
     struct kn_sink sink;
     char payload[];
 };
@@ -21,9 +24,18 @@ struct kn_arrival {
 /* A message of that many bytes, in no queue, with room for them unless it has a send's token. */
 struct kn_arrival *kn_arrival_allocate(struct kn_peer *peer, size_t bytes, uint32_t token);
 
-/* Queues a message of that many bytes. The result may be NULL for one that is only offered. */
+/* Queues the message of that packet, which has that many bytes. They are at `payload` if they have
+ * come whole. Only if they have yet to come in pieces is the result of use, as their place. */
 struct kn_arrival *kn_arrival_create(struct kn_queue *queue, struct kn_peer *peer,
-                                     const struct kn_header *header, size_t bytes);
+                                     const struct kn_header *header, size_t bytes,
+                                     const void *payload);
+
+/* Turns one that is held back into one that has room and is incomplete. Returns the send's token.
+ */
+uint32_t kn_arrival_make_room(struct kn_arrival *arrival);
+
+/* Accepts the offer of one that is held back, with no receive. It is in receive.c. */
+void kn_arrival_fetch(struct kn_arrival *arrival);
 
 /* It must be out of its queue. */
 void kn_arrival_destroy(struct kn_arrival *arrival);

@@ -36,6 +36,8 @@ struct kn_channel {
     struct kn_send_buffer *send_buffer;
     /* Where the buffer of the communicator's session is kept, if it has a session. */
     struct kn_send_buffer **session_buffer;
+    /* Only in one from kn_channel_extend(): the communicator's, which outlives it. */
+    struct kn_channel *extended;
 };
 
 enum {
@@ -48,6 +50,22 @@ enum {
 /* An id that no other call returns, in any process. One member makes it, and tells the others.
  * Communicators with no member in common may share one. */
 uint64_t kn_context_id_create(void);
+
+/* An id from a hash that all members compute. It is never a fixed one or a created one. */
+uint64_t kn_context_id_of_hash(uint64_t hash);
+
+/* Operations that the library numbers take their tags from this many bits of the number. The rest
+ * of it picks a context, so that no tag comes round to an operation that is still alive. */
+enum { KN_SERIAL_TAG_BITS = 20 };
+
+KN_INLINE unsigned kn_serial_tag(uint64_t serial)
+{
+    return serial & ((1U << KN_SERIAL_TAG_BITS) - 1);
+}
+
+/* The channel of the operation with that number, which the caller releases. It has the ranks of
+ * `channel`, and for the first numbers is `channel`. */
+struct kn_channel *kn_channel_extend(struct kn_channel *channel, uint64_t serial);
 
 /* Messages may arrive before a channel is opened; they wait. */
 void kn_channel_open(struct kn_channel *channel, uint64_t context_id);

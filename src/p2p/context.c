@@ -1,5 +1,6 @@
 #include "p2p/context.h"
 
+#include "base/hash.h"
 #include "base/map.h"
 #include "base/memory.h"
 #include "p2p/buffer.h"
@@ -18,6 +19,11 @@ uint64_t kn_context_id_create(void)
     static uint64_t made;
     uint64_t serial = kn_job.id + made++ * (uint64_t)kn_job.size + (uint64_t)kn_job.rank;
     return serial * KN_LANES | UINT64_C(1) << 63;
+}
+
+uint64_t kn_context_id_of_hash(uint64_t hash)
+{
+    return (hash >> 2 | UINT64_C(1) << 62) / KN_LANES * KN_LANES;
 }
 
 struct kn_context *kn_context_find(uint64_t id)
@@ -57,17 +63,61 @@ void kn_channel_close(struct kn_channel *channel)
     free(context);
 }
 
+static void destroy_extension(struct kn_object *object)
+{
+    struct kn_channel *extension = (struct kn_channel *)object;
+    extension->context->extension = NULL;
+    kn_channel_close(extension);
+    free(extension);
+}
+
+struct kn_channel *kn_channel_extend(struct kn_channel *channel, uint64_t serial)
+{
+    const uint64_t generation = serial >> KN_SERIAL_TAG_BITS;
+    if (!generation)
+        return kn_retain(channel);
+    const uint64_t hash = kn_hash_number(kn_hash_number(0, channel->context_id), generation);
+    struct kn_context *context = kn_context_find(kn_context_id_of_hash(hash));
+    if (context->extension)
+        return kn_retain(context->extension);
+    context->extension = KN_NEW(struct kn_channel);
+    *context->extension = (struct kn_channel){KN_OBJECT(KN_NO_KIND, destroy_extension),
+                                              channel->rank,
+                                              channel->peers,
+                                              context->id,
+                                              context,
+                                              .extended = channel};
+    return context->extension;
+}
+
+void kn_queues_visit(void (*visit)(struct kn_queues *queues, void *state), void *state)
+{
+    for (size_t i = 0; i < contexts.capacity; i++) {
+        struct kn_context *context = contexts.entries[i].value;
+        for (int lane = 0; context && lane < KN_LANES; lane++)
+            visit(&context->lanes[lane], state);
+    }
+}
+
+static void count_entries(const struct kn_queue *queue, uint64_t *count)
+{
+    for (const struct kn_link *link = queue->entries.first; link; link = link->next)
+        ++*count;
+}
+
+static void count_messages(struct kn_queues *queues, void *count)
+{
+    count_entries(&queues->unexpected, count);
+}
+
+static void count_receives(struct kn_queues *queues, void *count)
+{
+    count_entries(&queues->posted, count);
+}
+
 uint64_t kn_count_queued(bool unexpected)
 {
     uint64_t count = unexpected ? kn_overflow_count : 0;
-    for (size_t i = 0; i < contexts.capacity; i++) {
-        const struct kn_context *context = contexts.entries[i].value;
-        for (int lane = 0; context && lane < KN_LANES; lane++) {
-            const struct kn_queues *queues = &context->lanes[lane];
-            const struct kn_queue *queue = unexpected ? &queues->unexpected : &queues->posted;
-            for (const struct kn_link *link = queue->entries.first; link; link = link->next)
-                count++;
-        }
-    }
+    kn_queues_visit(unexpected ? count_messages : count_receives, &count);
     return count;
 }

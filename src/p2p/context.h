@@ -11,6 +11,8 @@ struct kn_queues {
 struct kn_context {
     struct kn_queues lanes[KN_LANES];
     uint64_t id;
+    /* The channel that kn_channel_extend() made for it, while that exists. */
+    struct kn_channel *extension;
 };
 
 /* The context that was last looked up, or one that no packet names. */
@@ -18,6 +20,9 @@ extern struct kn_context *kn_recent_context;
 
 /* Creates it if it is new. */
 struct kn_context *kn_context_find(uint64_t id);
+
+/* Over every lane of every context. `visit` must not create or close one. */
+void kn_queues_visit(void (*visit)(struct kn_queues *queues, void *state), void *state);
 
 KN_INLINE struct kn_queues *kn_queues_named(uint64_t id_and_lane)
 {

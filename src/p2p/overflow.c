@@ -1,20 +1,143 @@
 #include "p2p/overflow.h"
 
 #include "base/memory.h"
-#include "p2p/offers.h"
+#include "p2p/flow_control.h"
+#include "p2p/followers.h"
 
 struct kn_overflow {
     struct kn_queue *queue;
     struct kn_arrival *leader;
-    struct kn_offers followers;
+    /* The sender of the followers that are no struct kn_arrival. */
+    struct kn_peer *peer;
+    struct kn_followers followers;
+};
+
+/* The low bits of a follower's message say what the rest is: the address of a struct kn_arrival or
+ * of a struct short_message, or else an offer's token above its length. */
+enum form { ARRIVAL, SHORT_MESSAGE, OFFER, HELD_BACK };
+enum { FORM_BITS = 2, FORM_MASK = (1 << FORM_BITS) - 1, LONGEST_OFFER = UINT32_MAX >> FORM_BITS };
+
+struct short_message {
+    uint16_t bytes;
+    char payload[];
 };
 
 size_t kn_overflow_count;
 struct kn_map kn_overflows;
 
+static enum form form_of(const struct kn_follower *follower)
+{
+    return follower->message & FORM_MASK;
+}
+
+static void *address_of(const struct kn_follower *follower)
+{
+    return (void *)(uintptr_t)(follower->message & ~(uint64_t)FORM_MASK);
+}
+
+static size_t bytes_of(const struct kn_follower *follower)
+{
+    switch (form_of(follower)) {
+    case ARRIVAL:
+        return ((struct kn_arrival *)address_of(follower))->bytes;
+    case SHORT_MESSAGE:
+        return ((struct short_message *)address_of(follower))->bytes;
+    default:
+        return (uint32_t)follower->message >> FORM_BITS;
+    }
+}
+
+/* With what malloc() adds, on average. */
+static size_t memory_of_short(size_t bytes)
+{
+    return sizeof(struct short_message) + bytes + 3 * sizeof(void *);
+}
+
+/* Gives a follower the form of a struct kn_arrival. */
+static struct kn_arrival *expand(const struct kn_overflow *overflow, struct kn_follower *follower)
+{
+    const enum form form = form_of(follower);
+    if (form == ARRIVAL)
+        return address_of(follower);
+    const size_t bytes = bytes_of(follower);
+    struct kn_arrival *arrival = kn_arrival_allocate(
+        overflow->peer, bytes, form == SHORT_MESSAGE ? 0 : follower->message >> 32);
+    arrival->is_held_back = form == HELD_BACK;
+    if (form == SHORT_MESSAGE) {
+        struct short_message *message = address_of(follower);
+        memcpy(arrival->payload, message->payload, bytes);
+        free(message);
+        kn_flow.held_bytes -= memory_of_short(bytes);
+    }
+    follower->message = (uintptr_t)arrival;
+    return arrival;
+}
+
+static struct kn_arrival *take(const struct kn_overflow *overflow, struct kn_follower *follower)
+{
+    struct kn_arrival *arrival = expand(overflow, follower);
+    arrival->match.source = overflow->leader->match.source;
+    arrival->match.tag = follower->tag;
+    follower->message = 0;
+    kn_overflow_count--;
+    kn_flow.held_bytes -= sizeof *follower;
+    return arrival;
+}
+
+static void add(struct kn_overflow *overflow, uint64_t message, int tag)
+{
+    kn_followers_add(&overflow->followers, (struct kn_follower){.message = message, .tag = tag});
+    kn_overflow_count++;
+    kn_flow.held_bytes += sizeof(struct kn_follower);
+}
+
+void kn_overflow_add(struct kn_overflow *overflow, struct kn_arrival *arrival, int tag)
+{
+    add(overflow, (uintptr_t)arrival, tag);
+}
+
+bool kn_overflow_add_compactly(struct kn_overflow *overflow, const struct kn_peer *peer,
+                               const struct kn_header *header, size_t bytes, const void *payload)
+{
+    const enum kn_packet_kind kind = kn_header_kind(header);
+    if (peer != overflow->peer)
+        return false;
+    if (kind != KN_PACKET_EAGER && bytes <= LONGEST_OFFER) {
+        const enum form form = kind == KN_PACKET_OFFER ? OFFER : HELD_BACK;
+        add(overflow, (uint64_t)header->token << 32 | bytes << FORM_BITS | form, header->tag);
+        return true;
+    }
+    if (!payload || bytes > KN_COMPACT_PAYLOAD)
+        return false;
+    struct short_message *message = kn_reallocate(NULL, 1, sizeof *message + bytes);
+    message->bytes = (uint16_t)bytes;
+    memcpy(message->payload, payload, bytes);
+    kn_flow.held_bytes += memory_of_short(bytes);
+    add(overflow, (uintptr_t)message | SHORT_MESSAGE, header->tag);
+    return true;
+}
+
+void kn_overflow_fetch(struct kn_overflow *overflow)
+{
+    const struct kn_followers *followers = &overflow->followers;
+    for (uint32_t i = followers->begin; i < followers->end && kn_flow_has_room(); i++) {
+        struct kn_follower *follower = &followers->items[i];
+        const struct kn_arrival *arrival =
+            form_of(follower) == ARRIVAL ? address_of(follower) : NULL;
+        if (form_of(follower) == HELD_BACK || (arrival && arrival->is_held_back))
+            kn_arrival_fetch(expand(overflow, follower));
+    }
+}
+
 static struct kn_map *overflows_of(const struct kn_queue *queue)
 {
     return kn_map_get(&kn_overflows, (uintptr_t)queue);
+}
+
+struct kn_overflow *kn_overflow_of(const struct kn_queue *queue, int source)
+{
+    const struct kn_map *overflows = overflows_of(queue);
+    return overflows ? kn_map_get(overflows, source) : NULL;
 }
 
 void kn_overflow_begin(struct kn_queue *queue, struct kn_arrival *leader)
@@ -22,7 +145,8 @@ void kn_overflow_begin(struct kn_queue *queue, struct kn_arrival *leader)
     if (!overflows_of(queue))
         kn_map_put(&kn_overflows, (uintptr_t)queue, KN_NEW(struct kn_map));
     leader->overflow = KN_NEW(struct kn_overflow);
-    *leader->overflow = (struct kn_overflow){.queue = queue, .leader = leader};
+    *leader->overflow =
+        (struct kn_overflow){.queue = queue, .leader = leader, .peer = leader->peer};
     kn_map_put(overflows_of(queue), leader->match.source, leader->overflow);
 }
 
@@ -35,95 +159,75 @@ static void end(struct kn_overflow *overflow)
         kn_map_clear(overflows);
         free(overflows);
     }
-    overflow->leader->overflow = NULL;
-    kn_offers_destroy(&overflow->followers);
+    kn_followers_destroy(&overflow->followers);
     free(overflow);
-}
-
-static struct kn_arrival *take(const struct kn_overflow *overflow, struct kn_brief_offer *offer)
-{
-    struct kn_arrival *arrival =
-        kn_arrival_allocate(overflow->leader->peer, offer->bytes, offer->token);
-    arrival->match.source = overflow->leader->match.source;
-    arrival->match.tag = offer->tag;
-    offer->token = 0;
-    kn_overflow_count--;
-    return arrival;
-}
-
-/* Moves the first follower to the queue, as the leader. With none left, ends the overflow. */
-static bool advance(struct kn_overflow *overflow)
-{
-    struct kn_brief_offer *first = kn_offers_first(&overflow->followers);
-    if (!first) {
-        end(overflow);
-        return false;
-    }
-    struct kn_arrival *next = take(overflow, first);
-    kn_queue_append(overflow->queue, &next->match, next->match.source, next->match.tag);
-    overflow->leader->overflow = NULL;
-    overflow->leader = next;
-    next->overflow = overflow;
-    return true;
 }
 
 void kn_overflow_succeed(struct kn_arrival *leader)
 {
-    advance(leader->overflow);
-}
-
-bool kn_overflow_add(struct kn_queue *queue, const struct kn_peer *peer,
-                     const struct kn_header *header, size_t bytes)
-{
-    const struct kn_map *overflows = overflows_of(queue);
-    struct kn_overflow *overflow = overflows ? kn_map_get(overflows, header->source) : NULL;
-    if (!overflow)
-        return false;
-    if (kn_header_kind(header) == KN_PACKET_OFFER && bytes <= UINT32_MAX &&
-        peer == overflow->leader->peer) {
-        kn_offers_add(&overflow->followers, (struct kn_brief_offer){.token = header->token,
-                                                                    .tag = header->tag,
-                                                                    .bytes = (uint32_t)bytes});
-        kn_overflow_count++;
-        return true;
+    struct kn_overflow *overflow = leader->overflow;
+    struct kn_follower *first = kn_followers_first(&overflow->followers);
+    leader->overflow = NULL;
+    if (!first) {
+        end(overflow);
+        return;
     }
-    /* It must not overtake the followers. */
-    while (advance(overflow))
-        continue;
-    return false;
+    struct kn_arrival *next = take(overflow, first);
+    kn_queue_append(overflow->queue, &next->match, next->match.source, next->match.tag);
+    overflow->leader = next;
+    next->overflow = overflow;
 }
 
-static struct kn_brief_offer *find(const struct kn_queue *queue, int source, int tag,
-                                   uint32_t token, struct kn_overflow **overflow)
+static struct kn_follower *find(const struct kn_queue *queue, int source, int tag,
+                                struct kn_overflow **overflow)
 {
-    const struct kn_map *overflows = overflows_of(queue);
-    if (!overflows)
-        return NULL;
     if (source != MPI_ANY_SOURCE) {
-        *overflow = kn_map_get(overflows, source);
-        return *overflow ? kn_offers_find(&(*overflow)->followers, tag, token) : NULL;
+        *overflow = kn_overflow_of(queue, source);
+        return *overflow ? kn_followers_find(&(*overflow)->followers, tag, NULL) : NULL;
     }
-    struct kn_brief_offer *offer = NULL;
-    for (size_t i = 0; !offer && i < overflows->capacity; i++) {
+    const struct kn_map *overflows = overflows_of(queue);
+    struct kn_follower *follower = NULL;
+    for (size_t i = 0; overflows && !follower && i < overflows->capacity; i++) {
         *overflow = overflows->entries[i].value;
         if (*overflow)
-            offer = kn_offers_find(&(*overflow)->followers, tag, token);
+            follower = kn_followers_find(&(*overflow)->followers, tag, NULL);
     }
-    return offer;
+    return follower;
 }
 
 bool kn_overflow_peek(struct kn_queue *queue, int source, int tag, struct kn_status *status)
 {
     struct kn_overflow *overflow;
-    const struct kn_brief_offer *offer = find(queue, source, tag, 0, &overflow);
-    if (offer && status)
-        *status = (struct kn_status){overflow->leader->match.source, tag, .bytes = offer->bytes};
-    return offer;
+    const struct kn_follower *follower = find(queue, source, tag, &overflow);
+    if (follower && status)
+        *status = (struct kn_status){overflow->leader->match.source, tag,
+                                     .bytes = (MPI_Count)bytes_of(follower)};
+    return follower;
 }
 
-struct kn_arrival *kn_overflow_take(struct kn_queue *queue, int source, int tag, uint32_t token)
+struct kn_arrival *kn_overflow_take(struct kn_queue *queue, int source, int tag)
 {
     struct kn_overflow *overflow;
-    struct kn_brief_offer *offer = find(queue, source, tag, token, &overflow);
-    return offer ? take(overflow, offer) : NULL;
+    struct kn_follower *follower = find(queue, source, tag, &overflow);
+    return follower ? take(overflow, follower) : NULL;
+}
+
+static bool is_offer(const struct kn_overflow *overflow, const struct kn_follower *follower,
+                     const struct kn_peer *peer, uint32_t token)
+{
+    if (form_of(follower) != ARRIVAL)
+        return form_of(follower) != SHORT_MESSAGE && overflow->peer == peer &&
+               follower->message >> 32 == token;
+    const struct kn_arrival *arrival = address_of(follower);
+    return arrival->peer == peer && arrival->token == token;
+}
+
+struct kn_arrival *kn_overflow_take_offer(struct kn_queue *queue, const struct kn_peer *peer,
+                                          const struct kn_header *header)
+{
+    struct kn_overflow *overflow;
+    struct kn_follower *follower = find(queue, header->source, header->tag, &overflow);
+    while (follower && !is_offer(overflow, follower, peer, header->token))
+        follower = kn_followers_find(&overflow->followers, header->tag, follower);
+    return follower ? take(overflow, follower) : NULL;
 }

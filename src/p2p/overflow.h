@@ -1,10 +1,14 @@
-/* Once a rank holds its fill of unexpected messages, further offers stay out of the queue, where
- * each would take ten times the memory. They follow a leader, which is their sender's last entry
- * there. So a queue with followers is never empty, and whatever it has that matches is older. */
+/* Once a rank holds many unexpected messages, further ones stay out of the queue, where an offer or
+ * a short message would take many times the memory. They follow a leader, which is their sender's
+ * last entry there. So a queue with followers is never empty, and whatever it has that matches is
+ * older. */
 #pragma once
 
 #include "base/map.h"
 #include "p2p/arrival.h"
+
+/* The longest message that is worth keeping without a struct kn_arrival. */
+enum { KN_COMPACT_PAYLOAD = 512 };
 
 /* Followers in all. */
 extern size_t kn_overflow_count;
@@ -17,20 +21,31 @@ KN_INLINE bool kn_has_overflows(void)
     return kn_overflows.count;
 }
 
-/* Makes an offer in that queue a leader. */
+/* Makes a message a leader. It is its sender's last in that queue. */
 void kn_overflow_begin(struct kn_queue *queue, struct kn_arrival *leader);
 
-/* Keeps an offer behind its sender's leader. If there is none or the message is no such offer, the
- * result is false, and the sender has neither a leader nor followers in that queue any more. */
-bool kn_overflow_add(struct kn_queue *queue, const struct kn_peer *peer,
-                     const struct kn_header *header, size_t bytes);
+/* NULL if that sender has no leader there. */
+struct kn_overflow *kn_overflow_of(const struct kn_queue *queue, int source);
+
+/* Adds an offer, or a short message that is at `payload`; else returns false. */
+bool kn_overflow_add_compactly(struct kn_overflow *overflow, const struct kn_peer *peer,
+                               const struct kn_header *header, size_t bytes, const void *payload);
+/* Adds any message. */
+void kn_overflow_add(struct kn_overflow *overflow, struct kn_arrival *arrival, int tag);
+
+/* kn_arrival_fetch() of the followers that are held back, as far as flow control allows. */
+void kn_overflow_fetch(struct kn_overflow *overflow);
 
 /* For a leader that has left its queue: the first follower takes its place. */
 void kn_overflow_succeed(struct kn_arrival *leader);
 
-/* For a search that found nothing in the queue. A `token` of 0 stands for any. */
+/* For a search that found nothing in the queue. */
 bool kn_overflow_peek(struct kn_queue *queue, int source, int tag, struct kn_status *status);
-struct kn_arrival *kn_overflow_take(struct kn_queue *queue, int source, int tag, uint32_t token);
+struct kn_arrival *kn_overflow_take(struct kn_queue *queue, int source, int tag);
+
+/* The follower that a KN_PACKET_WITHDRAW names, or NULL. */
+struct kn_arrival *kn_overflow_take_offer(struct kn_queue *queue, const struct kn_peer *peer,
+                                          const struct kn_header *header);
 
 /* Takes a message out of its queue. */
 KN_INLINE void kn_arrival_unqueue(struct kn_queue *queue, struct kn_arrival *arrival)
@@ -49,6 +64,6 @@ KN_INLINE struct kn_arrival *kn_arrival_take(struct kn_queue *queue, int source,
     if (arrival)
         kn_arrival_unqueue(queue, arrival);
     else if (kn_unlikely(kn_overflow_count))
-        return kn_overflow_take(queue, source, tag, 0);
+        return kn_overflow_take(queue, source, tag);
     return arrival;
 }

@@ -11,6 +11,9 @@ enum kn_packet_kind {
     KN_PACKET_EAGER,
     /* An envelope, the send's token, and a struct kn_offer. */
     KN_PACKET_OFFER,
+    /* The same for a message that only flow control kept from travelling at once. Its receiver may
+     * accept it before a receive matches. */
+    KN_PACKET_HELD_BACK,
     /* The send's token, and a struct kn_acceptance. */
     KN_PACKET_ACCEPT,
     /* The receive's token, and the bytes that it accepted. */

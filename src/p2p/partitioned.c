@@ -1,5 +1,6 @@
-/* Partitioned communication. A send introduces itself once, with the user's tag, and names a tag of
- * its own. On that tag each range of ready partitions is two messages: a notice, then the bytes. */
+/* Partitioned communication. A send introduces itself once, with the user's tag, and gives its own
+ * number. Under that number each range of ready partitions is two messages: a notice, then the
+ * bytes. */
 #include <limits.h>
 
 #include "base/memory.h"
@@ -9,7 +10,7 @@
 
 struct introduction {
     uint64_t bytes;
-    int64_t tag;
+    uint64_t serial;
 };
 
 struct notice {
@@ -20,6 +21,8 @@ struct partitioned {
     /* NULL once freed; the introduction may outlive it. */
     struct kn_request *whole;
     struct kn_envelope other;
+    /* That of the partitions, from their first use on. */
+    struct kn_channel *channel;
     char *buffer;
     struct kn_type *type;
     MPI_Count count;
@@ -38,11 +41,14 @@ struct partitioned {
     } parts[];
 };
 
-static struct kn_envelope own_envelope(const struct partitioned *transfer)
+static struct kn_envelope own_envelope(struct partitioned *transfer)
 {
-    struct kn_envelope envelope = transfer->other;
-    envelope.tag = (int)transfer->introduction.tag;
-    return envelope;
+    const uint64_t serial = transfer->introduction.serial;
+    if (!transfer->channel)
+        transfer->channel = kn_channel_extend(transfer->other.channel, serial);
+    /* Below every user's tag, and below the wildcard. */
+    return (struct kn_envelope){transfer->channel, KN_LANE_PARTITIONED, transfer->other.rank,
+                                INT_MIN + (int)kn_serial_tag(serial)};
 }
 
 static struct kn_data data_of(const struct partitioned *transfer, int first, int partitions)
@@ -68,6 +74,7 @@ static int release(struct kn_request *request)
 {
     struct partitioned *transfer = request->state;
     kn_release(transfer->type);
+    kn_release(transfer->channel);
     transfer->whole = NULL;
     if (transfer->introduced)
         free(transfer);
@@ -213,21 +220,16 @@ static int create(const struct kn_request_class *class, const void *buffer, int 
     if (!transfer)
         return kn_fail(MPI_ERR_NO_MEM, "no memory for %d partitions", partitions);
     *request = kn_request_create(class, other.channel, transfer);
-    *transfer = (struct partitioned){*request,
-                                     other,
-                                     (char *)buffer,
-                                     kn_retain(type),
-                                     count,
-                                     partitions,
-                                     .partition_bytes = (size_t)count * (size_t)type->size};
+    *transfer = (struct partitioned){
+        *request,        other, NULL,       (char *)buffer,
+        kn_retain(type), count, partitions, .partition_bytes = (size_t)count * (size_t)type->size};
     struct kn_data data = kn_data_bytes(&transfer->introduction, sizeof transfer->introduction);
     if (class == &receiving) {
         kn_request_then(kn_post_receive(&other, &data), introduced, transfer);
         return MPI_SUCCESS;
     }
-    /* Below every user's tag, and below the wildcard. */
-    static unsigned sends;
-    transfer->introduction.tag = (int64_t)INT_MIN + sends++ % (INT_MAX + MPI_ANY_TAG);
+    static uint64_t sends;
+    transfer->introduction.serial = sends++;
     transfer->introduction.bytes = (size_t)partitions * transfer->partition_bytes;
     kn_request_then(kn_post_send(&other, &data, KN_SEND_STANDARD), introduced, transfer);
     return MPI_SUCCESS;

@@ -86,7 +86,7 @@ static KN_NOINLINE void take_arrival(struct kn_request *request, struct kn_arriv
     if (arrival->token)
         accept_offer(request, arrival->peer, arrival->token);
     else
-        deliver(request, arrival->payload);
+        deliver(request, arrival->sink.data.base);
     kn_arrival_destroy(arrival);
 }
 
@@ -195,13 +195,13 @@ static void offer_arrived(struct kn_peer *peer, const struct kn_header *header, 
     if (request)
         accept_offer(request, peer, header->token);
     else
-        kn_arrival_create(&queues->unexpected, peer, header, offer.bytes);
+        kn_arrival_create(&queues->unexpected, peer, header, offer.bytes, NULL);
 }
 
 static void withdraw_offer(struct kn_peer *peer, const struct kn_header *header)
 {
     struct kn_queue *queue = &kn_queues_named(header->context)->unexpected;
-    struct kn_arrival *found = kn_overflow_take(queue, header->source, header->tag, header->token);
+    struct kn_arrival *found = kn_overflow_take_offer(queue, peer, header);
     for (struct kn_link *link = queue->entries.last; link && !found; link = link->previous) {
         struct kn_arrival *arrival = KN_CONTAINER(link, struct kn_arrival, match.link);
         if (arrival->peer == peer && arrival->token == header->token) {
@@ -228,6 +228,7 @@ static KN_NOINLINE void control_arrived(struct kn_peer *peer, const struct kn_he
     struct kn_acceptance acceptance;
     switch (kn_header_kind(header)) {
     case KN_PACKET_OFFER:
+    case KN_PACKET_HELD_BACK:
         offer_arrived(peer, header, payload);
         break;
     case KN_PACKET_ACCEPT:
@@ -267,8 +268,7 @@ KN_HOT void kn_packet_arrived(struct kn_peer *peer, const struct kn_header *head
     if (kn_likely(request))
         deliver(request, payload);
     else
-        kn_data_write(&kn_arrival_create(&queues->unexpected, peer, header, bytes)->sink.data, 0,
-                      payload, bytes);
+        kn_arrival_create(&queues->unexpected, peer, header, bytes, payload);
 }
 
 static void request_filled(struct kn_sink *sink)
@@ -281,9 +281,25 @@ static void arrival_filled(struct kn_sink *sink)
     struct kn_arrival *arrival = KN_CONTAINER(sink, struct kn_arrival, sink);
     arrival->incomplete = false;
     if (arrival->taker) {
-        deliver(arrival->taker, arrival->payload);
+        deliver(arrival->taker, arrival->sink.data.base);
         kn_arrival_destroy(arrival);
     }
+}
+
+static void arrival_fetched(struct kn_request *request, void *arrival)
+{
+    arrival_filled(&((struct kn_arrival *)arrival)->sink);
+}
+
+void kn_arrival_fetch(struct kn_arrival *arrival)
+{
+    static const struct kn_request_class fetch;
+    const uint32_t token = kn_arrival_make_room(arrival);
+    struct kn_request *request = kn_request_create(&fetch, NULL, NULL);
+    request->sink.data = arrival->sink.data;
+    request->status.bytes = (MPI_Count)arrival->bytes;
+    kn_request_then(request, arrival_fetched, arrival);
+    accept_offer(request, arrival->peer, token);
 }
 
 struct kn_sink *kn_packet_arriving(struct kn_peer *peer, const struct kn_header *header)
@@ -302,7 +318,7 @@ struct kn_sink *kn_packet_arriving(struct kn_peer *peer, const struct kn_header 
         request->sink.done = request_filled;
         return &request->sink;
     }
-    struct kn_arrival *arrival = kn_arrival_create(&queues->unexpected, peer, header, bytes);
+    struct kn_arrival *arrival = kn_arrival_create(&queues->unexpected, peer, header, bytes, NULL);
     arrival->incomplete = true;
     arrival->sink.done = arrival_filled;
     return &arrival->sink;

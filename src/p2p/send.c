@@ -138,8 +138,10 @@ static int start_send(struct kn_request *request)
     if (eager) {
         send_payload(request, peer, header_to(to, KN_PACKET_EAGER, 0, offer.bytes));
     } else {
-        struct kn_header header =
-            header_to(to, KN_PACKET_OFFER, request->object.handle, sizeof offer);
+        const bool is_short =
+            request->mode == KN_SEND_STANDARD && offer.bytes <= peer->transport->eager_limit;
+        struct kn_header header = header_to(to, is_short ? KN_PACKET_HELD_BACK : KN_PACKET_OFFER,
+                                            request->object.handle, sizeof offer);
         request->unmatched = true;
         if (!try_pledge(peer, &header, &request->sink.data))
             kn_peer_send_copy(peer, &header, &offer);

@@ -2,11 +2,12 @@
  * One thread sleeps on the transports; any others sleep until that one wakes. */
 #include <sched.h>
 
-#include "base/cpu_quota.h"
+#include "base/cgroup.h"
 #include "base/futex.h"
 #include "base/lock.h"
 #include "base/memory.h"
 #include "base/settings.h"
+#include "p2p/flow_control.h"
 #include "p2p/home.h"
 #include "p2p/progress.h"
 #include "p2p/watch.h"
@@ -78,7 +79,7 @@ bool kn_is_crowded(void)
 
 bool kn_may_spin(void)
 {
-    return !yields_at_once && !(kn_threaded && kn_lock_is_wanted());
+    return !yields_at_once && !kn_lock_is_wanted();
 }
 
 static void shun_yields(int64_t began, int64_t now)
@@ -112,6 +113,7 @@ static void watch_job(int64_t now)
     if (now - last_nudge >= KN_MILLISECOND) {
         last_nudge = now;
         kn_shm_nudge_debtors();
+        kn_flow_look(now);
         if (kn_watcher)
             kn_watcher->look();
     }
@@ -236,7 +238,7 @@ void kn_wait_step(struct kn_waiter *waiter)
         if (kn_unlikely(waiter->phase != FRESH))
             freshen(waiter);
         waiter->idle_polls = 0;
-        if (kn_unlikely(kn_threaded) && kn_lock_is_wanted())
+        if (kn_unlikely(kn_lock_is_wanted()))
             yield(kn_now());
     } else if (waiter->phase != DROWSY && kn_may_spin() && ++waiter->idle_polls % POLLS_PER_LOOK) {
         kn_relax();

@@ -3,6 +3,7 @@
 
 #include "object/info.h"
 
+/* A forked child shares only what is KN_SHARED. */
 enum kn_sharing { KN_PRIVATE, KN_SHARED_IF_POSSIBLE, KN_SHARED };
 
 /* The alignment that `info` asks for, and at least a cache line's. */

@@ -26,21 +26,8 @@ static int check_room(void)
                    MOST_MAPPINGS);
 }
 
-static struct kn_mapping *adopt(const struct kn_region *region)
-{
-    struct kn_mapping *mapping = KN_NEW(struct kn_mapping);
-    mapping->region = *region;
-    mapping->range.start = (uintptr_t)region->base;
-    mapping->range.end = mapping->range.start + region->bytes;
-    mapping->users = 1;
-    kn_map_put(&by_name, region->name, mapping);
-    kn_ranges_add(&by_address, &mapping->range);
-    return mapping;
-}
-
 static void destroy(struct kn_mapping *mapping)
 {
-    kn_map_remove(&by_name, mapping->region.name);
     kn_ranges_remove(&by_address, &mapping->range);
     kn_region_detach(&mapping->region, mapping->is_own);
     free(mapping);
@@ -50,6 +37,33 @@ static void end_idleness(struct kn_mapping *mapping)
 {
     kn_list_remove(&idle, &mapping->idle);
     idle_count--;
+}
+
+/* One that has users lasts until they close it. */
+static void forget(struct kn_mapping *mapping)
+{
+    kn_map_remove(&by_name, mapping->region.name);
+    if (mapping->users)
+        return;
+    if (!mapping->is_own)
+        end_idleness(mapping);
+    destroy(mapping);
+}
+
+static struct kn_mapping *adopt(const struct kn_region *region)
+{
+    /* Its owner has freed the region that had this name before. */
+    struct kn_mapping *earlier = kn_map_get(&by_name, region->name);
+    if (earlier)
+        forget(earlier);
+    struct kn_mapping *mapping = KN_NEW(struct kn_mapping);
+    mapping->region = *region;
+    mapping->range.start = (uintptr_t)region->base;
+    mapping->range.end = mapping->range.start + region->bytes;
+    mapping->users = 1;
+    kn_map_put(&by_name, region->name, mapping);
+    kn_ranges_add(&by_address, &mapping->range);
+    return mapping;
 }
 
 /* Where the kernel does not overcommit, touching a page that it has not promised raises SIGBUS. */
@@ -74,8 +88,9 @@ int kn_mapping_create(size_t bytes, struct kn_mapping **mapping)
 int kn_mapping_open(const struct kn_place *place, struct kn_mapping **mapping, char **address)
 {
     *mapping = kn_map_get(&by_name, place->region);
-    if (!*mapping) {
+    if (!*mapping || (*mapping)->region.bytes != place->region_bytes) {
         struct kn_region region;
+        *mapping = NULL;
         KN_TRY(check_room());
         KN_TRY(kn_region_attach(place->region, place->region_bytes, &region));
         *mapping = adopt(&region);
@@ -90,15 +105,14 @@ void kn_mapping_close(struct kn_mapping *mapping)
 {
     if (!mapping || --mapping->users)
         return;
-    if (mapping->is_own) {
+    if (kn_map_get(&by_name, mapping->region.name) != mapping) {
         destroy(mapping);
-        return;
-    }
-    kn_list_append(&idle, &mapping->idle);
-    if (++idle_count > MOST_IDLE) {
-        struct kn_mapping *oldest = KN_CONTAINER(idle.first, struct kn_mapping, idle);
-        end_idleness(oldest);
-        destroy(oldest);
+    } else if (mapping->is_own) {
+        forget(mapping);
+    } else {
+        kn_list_append(&idle, &mapping->idle);
+        if (++idle_count > MOST_IDLE)
+            forget(KN_CONTAINER(idle.first, struct kn_mapping, idle));
     }
 }
 

@@ -17,8 +17,11 @@ struct kn_mapping {
     long users;
     /* Whether this process made the region, and so frees it. */
     bool is_own;
-    /* The heap's: the size of the blocks in a region that is cut up; else 0. */
-    size_t block_bytes;
+    /* The heap's: whether it has handed the region out, and how that is cut up, if it is. */
+    bool is_allocated;
+    struct kn_slab *slab;
+    /* NULL if a forked child would share the memory. */
+    struct kn_fork_copy *fork_copy;
     struct kn_link idle;
 };
 

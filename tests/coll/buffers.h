@@ -3,7 +3,7 @@
 
 #include "check.h"
 
-enum { MOST_BLOCKS = 128, GUARD = 16, WIDEST = 6 };
+enum { MOST_BLOCKS = 130, GUARD = 16, WIDEST = 6 };
 
 /* An element has `width` words, at those offsets. Offsets and extents count words. */
 static struct layout {
@@ -36,13 +36,13 @@ static inline void free_layouts(void)
         MPI_Type_free(&layouts[i].type);
 }
 
-/* Half of the time plain words; else any layout whose width divides `grain`, or equals it. */
-static inline const struct layout *random_layout(uint64_t *random, int grain, bool exactly)
+/* Half of the time plain words; else any layout whose width divides `grain`. */
+static inline const struct layout *random_layout(uint64_t *random, int grain)
 {
     for (;;) {
         const int pick = random_below(random, 2) ? WORDS : random_below(random, LAYOUTS);
         const int width = layouts[pick].width;
-        if (pick != FLOATS && (exactly ? grain == width : grain % width == 0))
+        if (pick != FLOATS && grain % width == 0)
             return &layouts[pick];
     }
 }

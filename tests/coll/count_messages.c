@@ -38,12 +38,14 @@ static void count(const struct world *world, const char *name)
     const size_t length = strcspn(name, ":");
     uint64_t random = (uint64_t)world->rank;
     CHECK(name[length]);
-    trial = (struct trial){world, .words = (int)strtol(name + length + 1, NULL, 10), .grain = 1,
-                           .root = 1};
+    /* With this seed, reductions are sums. */
+    trial = (struct trial){world, .seed = 2, .words = (int)strtol(name + length + 1, NULL, 10),
+                           .grain = 1, .root = 1};
     while (strlen(kinds[trial.call.kind].name) != length ||
            strncmp(kinds[trial.call.kind].name, name, length) != 0)
         CHECK(++trial.call.kind <= Exscan);
     prepare(&trial, composition, &random);
+    CHECK(trial.call.op != composition);
     fill(&trial, 0);
 
     unsigned long long before[COUNTERS], sent[COUNTERS], most[COUNTERS], sum[COUNTERS];

@@ -94,10 +94,9 @@ static inline void shape_buffer(struct trial *trial, struct buffer *buffer, bool
                                 uint64_t *random)
 {
     const enum shape shape = one_for_each ? kinds[trial->call.kind].shape : EVEN;
-    const struct layout *layout = random_layout(random, trial->grain, false);
+    const struct layout *layout = random_layout(random, trial->grain);
     for (int block = 0; block < buffer->blocks; block++)
-        buffer->layout[block] =
-            shape == TYPED ? random_layout(random, trial->grain, false) : layout;
+        buffer->layout[block] = shape == TYPED ? random_layout(random, trial->grain) : layout;
     buffer->types[0] = layout->type;
     buffer->counts[0] = trial->words / layout->width;
     allocate(buffer, shape, random);
@@ -163,6 +162,7 @@ static inline uint32_t compose(uint32_t left, uint32_t right)
     return (left >> 16 | 1) * factor << 16 | (((left & 0xffff) * factor + right) & 0xffff);
 }
 
+/* It spoils its first operand, as programs that use that for scratch do. */
 static inline void compose_all(void *in, void *inout, int *count, MPI_Datatype *type)
 {
     const struct layout *layout = layouts;
@@ -170,7 +170,9 @@ static inline void compose_all(void *in, void *inout, int *count, MPI_Datatype *
         CHECK(++layout < layouts + LAYOUTS);
     for (int word = 0; word < *count * layout->width; word++) {
         uint32_t *right = (uint32_t *)inout + word_at(layout, word);
-        *right = compose(((uint32_t *)in)[word_at(layout, word)], *right);
+        uint32_t *left = (uint32_t *)in + word_at(layout, word);
+        *right = compose(*left, *right);
+        *left = ~*left;
     }
 }
 
@@ -242,16 +244,15 @@ static inline void allocate_vector(struct buffer *buffer, const struct layout *l
     allocate(buffer, EVEN, NULL);
 }
 
-/* With a user's operation, the ranks' types may differ in layout. */
+/* The ranks' types may differ in layout, and in how many words make an element. */
 static inline void prepare_reduction(struct trial *trial, MPI_Op composition, uint64_t *random)
 {
     const struct world *world = trial->world;
     struct call *call = &trial->call;
     uint64_t common = trial->seed;
     const int variety = random_below(&common, 3);
-    const struct layout *layout = random_layout(&common, trial->grain, false);
-    if (variety)
-        layout = variety == 1 ? &layouts[FLOATS] : random_layout(random, layout->width, true);
+    const struct layout *layout =
+        variety == 1 ? &layouts[FLOATS] : random_layout(random, trial->grain);
     call->op = variety == 2 ? composition : MPI_SUM;
     call->type = layout->type;
 

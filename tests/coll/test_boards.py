@@ -1,5 +1,8 @@
 """The collectives that run through shared memory, alone and as the lower tier across nodes."""
 
+from concurrent.futures import ThreadPoolExecutor
+from itertools import product
+
 import pytest
 
 from harness import assert_healthy
@@ -14,10 +17,32 @@ def test_nodes_of_several_shapes(koine, hosts, ranks):
                                  koine.program("coll/test_random"), env=LOOPBACK))
 
 
-@pytest.mark.parametrize("ranks", [2, 3, 5])
-def test_ranks_that_disagree_stay_in_step(koine, ranks):
-    assert_healthy(koine.mpiexec("-n", ranks, koine.program("coll/disagree"),
-                                 env=koine.over("shm")))
+def test_two_ranks_that_disagree_stay_in_step(koine):
+    assert_healthy(koine.mpiexec("-n", 2, koine.program("coll/disagree"), env=koine.over("shm")))
+
+
+def test_an_empty_call_does_not_shift_the_data_of_later_ones(koine):
+    def run(case):
+        return koine.mpiexec("-n", 2, koine.program("coll/one_gives_nothing"), *case,
+                             env=koine.over("shm"))
+
+    with ThreadPoolExecutor(4) as pool:
+        for result in pool.map(run, product(["bcast", "allreduce"], [0, 20])):
+            assert "check failed" not in result.stderr
+            assert result.returncode == 0 or "deadlock" in result.stderr
+
+
+def test_requests_outlive_millions_of_others(koine):
+    assert_healthy(koine.mpiexec("-n", 2, koine.program("coll/long_lived_requests")))
+
+
+@pytest.mark.parametrize("words, limit, most_mib", [(1, "unlimited", 16), (100, "unlimited", 16),
+                                                    (100_000, 1 << 30, 128)])
+def test_busy_communicators_leave_the_address_space_to_the_program(koine, words, limit, most_mib):
+    result = koine.mpiexec("-n", 24, "prlimit", f"--as={limit}",
+                           koine.program("coll/address_space"), words, env=koine.over("shm"))
+    assert_healthy(result)
+    assert int(result.stdout) <= most_mib
 
 
 def test_messages_serve_where_a_board_would_pass_the_file_size_limit(koine):

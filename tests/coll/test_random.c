@@ -93,7 +93,7 @@ static void create_worlds(void)
         add_halves();
     /* All but the first soon run their blocking calls through shared memory. */
     for (int i = 1; i < world_count; i++)
-        for (int call = 0; call < 12; call++)
+        for (int call = 0; call < 14; call++)
             MPI_Barrier(worlds[i].comm);
 }
 

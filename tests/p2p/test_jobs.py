@@ -1,5 +1,7 @@
 """Point-to-point behaviour that shows only from outside the job."""
 
+import re
+
 import pytest
 
 from harness import assert_healthy
@@ -34,6 +36,31 @@ def test_flood_does_not_exhaust_the_receiver(koine, transport, call, count, size
                            env=koine.over(transport) | {"ASAN_OPTIONS": "quarantine_size_mb=1"})
     assert_healthy(result)
     assert int(result.stdout) < 160
+
+
+@pytest.mark.parametrize("transport, way, count, size, most_mib", [
+    ("shm", "send", 1_000_000, 8, 80),
+    ("shm", "send", 3_000_000, 8, 200),
+    ("shm", "polled", 100_000, 1000, 160),
+    ("shm", "isend", 150_000, 1000, 260),
+    ("shm", "rest", 10_000, 10_000, 160),
+    ("tcp", "send", 150_000, 500, 120),
+    ("tcp", "isend", 10_000, 10_000, 160),
+])
+def test_short_sends_are_buffered_until_after_a_barrier(koine, transport, way, count, size,
+                                                        most_mib):
+    result = koine.mpiexec("-n", 2, koine.program("p2p/buffering"), way, count, size,
+                           env=koine.over(transport))
+    assert_healthy(result)
+    assert int(result.stdout) < most_mib
+
+
+def test_a_deadlock_report_names_flow_control(koine):
+    result = koine.mpiexec("-n", 2, "prlimit", f"--as={400 * MIB}", koine.program("p2p/buffering"),
+                           "send", 100_000, 10_000)
+    assert result.returncode == 1
+    assert re.search(r"rank 1 .* holds 10\d MiB of messages with no receive, so flow control",
+                     result.stderr), result.stderr
 
 
 @pytest.mark.parametrize("transport", ["shm", "tcp"])

@@ -19,6 +19,20 @@ def test_passive_target_gives_no_help(koine, memory):
     assert_healthy(koine.mpiexec("-n", 2, koine.program("rma/absent_target"), memory))
 
 
+def test_a_forked_child_has_its_own_copy_of_allocated_memory(koine):
+    assert_healthy(koine.mpiexec("-n", 2, koine.program("rma/memory"), "forks"))
+
+
+def test_freed_blocks_go_back_to_the_node(koine):
+    assert_healthy(koine.mpiexec("-n", 2, koine.program("rma/memory"), "blocks",
+                                 env=koine.over("shm")))
+
+
+def test_freed_windows_make_room_under_a_limit_on_file_size(koine):
+    assert_healthy(koine.mpiexec("-n", 3, "prlimit", f"--fsize={1024 * MIB}",
+                                 koine.program("rma/memory"), "churn"))
+
+
 def test_long_accumulation_loses_no_atomic_update(koine):
     assert_healthy(koine.mpiexec("-n", 2, koine.program("rma/racing_updates")))
 

@@ -5,7 +5,7 @@
 #include "base/caches.h"
 #include "transport/shm/marks.h"
 
-enum { SMALLEST_AREA = 16 << 10, LONG_ROUND = 1 << 10 };
+enum { LONG_ROUND = 1 << 10 };
 
 void kn_board_wait(struct kn_board *board, int seat, const _Atomic uint64_t *word, uint64_t wanted)
 {
@@ -67,10 +67,11 @@ static KN_COLD void grow_area(struct kn_board *board, size_t wanted)
 {
     kn_board_wait_for_readers(board, board->call, 0);
     board->oldest = board->stream_count;
-    board->capacity = power_of_two_from(KN_MAX(wanted, SMALLEST_AREA));
+    board->capacity = power_of_two_from(KN_MAX(wanted, KN_BOARD_SMALLEST_AREA));
+    if (board->capacity > KN_BOARD_SMALLEST_AREA)
+        kn_board_map_buffer(board, board->me, board->capacity);
     /* One call is cheaper than a fault for each page. */
-    madvise(board->areas + (size_t)board->me * board->area_bytes, board->capacity,
-            MADV_POPULATE_WRITE);
+    madvise(board->views[board->me].buffer, board->capacity, MADV_POPULATE_WRITE);
 }
 
 /* A longer stream was measured to be quicker without. */
@@ -110,12 +111,11 @@ static KN_NOINLINE void open_area(struct kn_board *board, size_t round_bytes, si
         (struct kn_stream){board->call, board->written, stride};
     if (board->stream_count - board->oldest > KN_BOARD_MOST_NOTICES)
         board->oldest++;
-    board->where =
-        (struct kn_whereabouts){.base = (uint32_t)((size_t)board->me * board->area_bytes),
-                                .start = (uint32_t)board->written,
-                                .stride = (uint32_t)stride,
-                                .mask = (uint32_t)board->capacity - 1,
-                                .wants_marks = wants_marks};
+    board->where = (struct kn_whereabouts){.buffer = (uint32_t)board->me,
+                                           .start = (uint32_t)board->written,
+                                           .stride = (uint32_t)stride,
+                                           .mask = (uint32_t)board->capacity - 1,
+                                           .wants_marks = wants_marks};
 }
 
 void kn_board_find_room(struct kn_board *board, size_t round_bytes, size_t rounds)
@@ -126,10 +126,11 @@ void kn_board_find_room(struct kn_board *board, size_t round_bytes, size_t round
         return;
     }
     const unsigned bit = board->shuttles & board->warmest ? board->warmest : board->shuttles;
-    const size_t base = 2 * board->area_bytes + (bit >> 1) * board->shuttle_bytes;
     board->shuttles &= ~bit;
-    board->where = (struct kn_whereabouts){
-        .base = (uint32_t)base, .stride = (uint32_t)stride, .mask = UINT32_MAX, .shuttle = bit};
+    board->where = (struct kn_whereabouts){.buffer = 2 + (bit >> 1),
+                                           .stride = (uint32_t)stride,
+                                           .mask = (uint32_t)board->shuttle_bytes - 1,
+                                           .shuttle = bit};
 }
 
 /* Waits until the bytes that passed through the area before `end` have been read. */
@@ -160,7 +161,7 @@ void kn_board_look_ahead(const struct kn_board *board)
     const struct kn_stream *latest =
         &board->streams[(board->stream_count - 1) % KN_BOARD_MOST_NOTICES];
     const size_t bytes = board->written - latest->start;
-    const char *area = board->areas + board->where.base;
+    const char *area = board->views[board->me].buffer;
     for (size_t at = 0; bytes <= MOST_BYTES && at < bytes; at += KN_CACHE_LINE) {
         const char *line = area + ((board->written + at) & (board->capacity - 1));
 #ifdef __x86_64__

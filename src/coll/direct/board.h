@@ -13,6 +13,9 @@
  * There the reader may also mark the lines of a short stream in the area: see
  * transport/shm/marks.h.
  *
+ * A member maps the others' areas and trays only as it first uses them, and only as far as they
+ * have grown.
+ *
  * A reader may leave a call at any point, so ranks that disagree on a length stay in step. */
 #pragma once
 
@@ -29,7 +32,9 @@ enum {
     /* An area holds at least this many rounds. */
     KN_BOARD_DEPTH = 4,
     KN_BOARD_LARGEST_ROUND = 64 << 10,
+    KN_BOARD_SMALLEST_AREA = 16 << 10,
     KN_NOTICE_BYTES = 48,
+    KN_NOTICE_TOPIC_BITS = 20,
     /* How many trays a member holds for each other. */
     KN_BOARD_TRAYS = 2,
     KN_BOARD_SHUTTLES = 2,
@@ -37,9 +42,11 @@ enum {
     KN_BOARD_PATIENCE = 128,
 };
 
-/* Round r of a stream lies at base + ((start + r * stride) & mask), from the first area on. */
+/* Round r of a stream lies at (start + r * stride) & mask in a buffer. */
 struct kn_whereabouts {
-    uint32_t base, start, stride, mask;
+    /* A seat for its area; the shuttles follow the seats. */
+    uint32_t buffer;
+    uint32_t start, stride, mask;
     /* The shuttle's bit, or 0 for an area. */
     uint32_t shuttle;
     bool wants_marks;
@@ -49,12 +56,14 @@ struct kn_notice {
     /* Written last. */
     _Alignas(KN_CACHE_LINE) _Atomic uint64_t call;
     /* The length on which writer and reader must agree. */
-    uint64_t declared : 51, is_elsewhere : 1, topic : 12;
+    uint64_t declared : 63 - KN_NOTICE_TOPIC_BITS, is_elsewhere : 1, topic : KN_NOTICE_TOPIC_BITS;
     union {
         char payload[KN_NOTICE_BYTES];
         struct {
             _Atomic uint64_t rounds;
             struct kn_whereabouts where;
+            /* In a reduction by shares: how the writer cuts the vector. */
+            uint64_t division;
         } stream;
     };
 };
@@ -68,8 +77,15 @@ struct kn_seat {
     KN_APART struct kn_notice notices[KN_BOARD_MOST_NOTICES];
 };
 
+/* What a member has mapped of an area or a shuttle, and of the trays that it shares with a seat. */
+struct kn_board_view {
+    char *buffer, *trays;
+    size_t buffer_bytes;
+};
+
 struct kn_board {
     struct kn_seat *seats, *own;
+    const struct kn_comm *comm;
     /* Calls count from 1. */
     uint64_t call;
     unsigned topic;
@@ -92,7 +108,6 @@ struct kn_board {
     unsigned shuttles, warmest;
     size_t shuttle_bytes;
 
-    char *areas;
     /* What an area may grow to, and what this member's has grown to: powers of two. */
     size_t area_bytes, capacity;
     /* Bytes that have passed through the area. */
@@ -105,7 +120,6 @@ struct kn_board {
     uint64_t stream_count, oldest;
     struct kn_filler filler;
 
-    char *trays;
     size_t tray_bytes;
     /* The rounds that earlier calls have passed through this member's trays. */
     size_t tray_rounds;
@@ -115,7 +129,9 @@ struct kn_board {
     unsigned slate_calls;
 
     const struct kn_team *team;
-    struct kn_region region;
+    /* The start of the board's region, which is always mapped. */
+    struct kn_region head;
+    struct kn_board_view views[];
 };
 
 /* Collective over `node`, which must outlive the board. Gives all members a board, or none. */
@@ -134,6 +150,9 @@ KN_COLD _Noreturn void kn_board_stall(void);
 KN_NOINLINE void kn_board_wake(const struct kn_board *board, uint64_t value);
 void kn_board_find_room(struct kn_board *board, size_t round_bytes, size_t rounds);
 void kn_board_clear_area(struct kn_board *board);
+/* A failure to map ends the job. */
+KN_NOINLINE void kn_board_map_buffer(struct kn_board *board, int buffer, size_t bytes);
+KN_NOINLINE void kn_board_map_trays(struct kn_board *board, int seat);
 
 /* The next round that a member may still read. It wraps, but members are never far apart. */
 KN_INLINE uint64_t kn_board_position(uint64_t call, uint64_t round)
@@ -156,7 +175,8 @@ KN_INLINE void kn_board_show(const struct kn_board *board, _Atomic uint64_t *wor
 
 KN_INLINE void kn_board_begin(struct kn_board *board, enum kn_collective kind, int root)
 {
-    board->topic = kn_topic(kind, (unsigned)root);
+    board->topic = kn_topic(kind, kn_blocking_detail(board->comm->blocking_calls, root)) &
+                   ((1U << KN_NOTICE_TOPIC_BITS) - 1);
     /* A rank that never had to wait here would leave its messages unattended for good. */
     if (kn_unlikely(++board->call % 32 == 0))
         kn_progress();
@@ -192,10 +212,13 @@ KN_INLINE void kn_board_open(struct kn_board *board, size_t declared, size_t rou
         kn_board_find_room(board, round_bytes, rounds);
 }
 
-KN_INLINE char *kn_board_locate(const struct kn_board *board, const struct kn_whereabouts *where,
+KN_INLINE char *kn_board_locate(struct kn_board *board, const struct kn_whereabouts *where,
                                 size_t round)
 {
-    return board->areas + where->base + ((where->start + round * where->stride) & where->mask);
+    const struct kn_board_view *view = &board->views[where->buffer];
+    if (kn_unlikely(where->mask >= view->buffer_bytes))
+        kn_board_map_buffer(board, (int)where->buffer, (size_t)where->mask + 1);
+    return view->buffer + ((where->start + round * where->stride) & where->mask);
 }
 
 /* Waits until every member has released the round KN_BOARD_DEPTH before, at worst. */
@@ -246,12 +269,13 @@ KN_INLINE void kn_board_open_trays(struct kn_board *board, size_t declared)
 /* The tray that carries a round of this call from one seat to another. The writer must have read
  * the round KN_BOARD_TRAYS before. A call that succeeds adds its rounds to `tray_rounds`; in one
  * that fails, no member may have read any. */
-KN_INLINE char *kn_board_tray(const struct kn_board *board, int from, int to, size_t round)
+KN_INLINE char *kn_board_tray(struct kn_board *board, int from, int to, size_t round)
 {
-    const size_t turn = board->tray_rounds + round;
-    const int pair = turn / KN_BOARD_TRAYS % 2 ? to * board->size + from : from * board->size + to;
-    return board->trays +
-           ((size_t)pair * KN_BOARD_TRAYS + turn % KN_BOARD_TRAYS) * board->tray_bytes;
+    const int other = from == board->me ? to : from;
+    if (kn_unlikely(!board->views[other].trays))
+        kn_board_map_trays(board, other);
+    const size_t turn = board->tray_rounds + round + (from < to ? 0 : KN_BOARD_TRAYS);
+    return board->views[other].trays + turn % (2 * KN_BOARD_TRAYS) * board->tray_bytes;
 }
 
 /* A whole stream of one round. */

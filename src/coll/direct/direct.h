@@ -32,6 +32,15 @@ int kn_direct_alltoall(const struct kn_team *team, enum kn_collective kind,
 /* A root that stands for all members. */
 enum { KN_EVERYONE = -1 };
 
+/* The longest vector that always passes in one round, as that of a user's operation must. */
+enum { KN_WHOLE_VECTOR_BYTES = 4 << 10 };
+
+KN_INLINE bool kn_direct_takes(const struct kn_team *team, const struct kn_reduction *reduction)
+{
+    return team->board && (!kn_op_is_users(reduction->op) ||
+                           kn_reduction_bytes(reduction) <= KN_WHOLE_VECTOR_BYTES);
+}
+
 /* Whether the team has a board, and that serves the reduction. All members get the same answer. */
 bool kn_direct_can_reduce(const struct kn_team *team, const struct kn_reduction *reduction);
 void kn_direct_reduce(struct kn_plan *plan, const struct kn_team *team,
@@ -42,8 +51,7 @@ void kn_direct_reduce_scatter(struct kn_plan *plan, const struct kn_team *team,
 /* The same for a prefix reduction, whose last member combines the vectors of all the others. */
 KN_INLINE bool kn_direct_can_scan(const struct kn_team *team, const struct kn_reduction *reduction)
 {
-    return team->board && (size_t)reduction->type->size <= team->board->tray_bytes &&
-           team->ranks.size <= (team->board->crowded ? 16 : 8);
+    return kn_direct_takes(team, reduction) && team->ranks.size <= (team->board->crowded ? 16 : 8);
 }
 
 /* `kind` is KN_SCAN or KN_EXSCAN. */
@@ -62,14 +70,15 @@ enum { KN_BRIEF_BYTES = 512 };
 KN_INLINE bool kn_direct_is_brief(const struct kn_team *team, const struct kn_reduction *reduction)
 {
     return kn_direct_is_plain(reduction->type) && kn_direct_is_flat(team) &&
-           (size_t)(reduction->count * reduction->type->size) - 1 < KN_BRIEF_BYTES;
+           !kn_reduction_is_grouped(reduction) &&
+           kn_reduction_bytes(reduction) - 1 < KN_BRIEF_BYTES;
 }
 
 int kn_direct_reduce_briefly(const struct kn_team *team, const struct kn_reduction *reduction,
                              int root);
 int kn_direct_scan_briefly(const struct kn_team *team, const struct kn_reduction *reduction,
                            enum kn_collective kind);
-/* This member gets `count` elements, from `first` on. Not in place. */
+/* This member gets `count` elements, from `first` on. Not in place, nor for a user's operation. */
 int kn_direct_reduce_scatter_briefly(const struct kn_team *team,
                                      const struct kn_reduction *reduction, MPI_Count first,
                                      MPI_Count count);

@@ -5,15 +5,32 @@
 /* Partial results of this size stay in the first cache. */
 enum { BATCH_BYTES = 4096 };
 
+static void copy_batch(const struct kn_fold *fold, void *to, const void *from)
+{
+    const struct kn_data target = kn_data_of(to, fold->count, fold->reduction->type);
+    const struct kn_data source = kn_data_of(from, fold->count, fold->reduction->type);
+    if (to != from)
+        kn_data_copy(&target, &source);
+}
+
+/* Whether the operation can read the operands where they lie. */
+static bool works_in_place(const struct kn_reduction *reduction)
+{
+    return kn_direct_is_plain(reduction->type) && !kn_op_is_users(reduction->op);
+}
+
 static const void *operand(const struct kn_fold *fold, int member, void *room)
 {
-    struct kn_type *type = fold->reduction->type;
-    if (member == fold->team->me)
-        return fold->own;
+    if (member == fold->team->me) {
+        if (kn_likely(!kn_op_is_users(fold->reduction->op)))
+            return fold->own;
+        copy_batch(fold, room, fold->own);
+        return room;
+    }
     const char *packed = fold->operands[member] + fold->offset;
-    if (kn_likely(kn_direct_is_plain(type)))
+    if (kn_likely(works_in_place(fold->reduction)))
         return packed;
-    const struct kn_data elements = kn_data_of(room, fold->count, type);
+    const struct kn_data elements = kn_data_of(room, fold->count, fold->reduction->type);
     kn_data_write(&elements, 0, packed, elements.bytes);
     return room;
 }
@@ -34,11 +51,8 @@ static const void *subtree(const struct kn_fold *fold, int first, int members, v
 static void whole_tree(const struct kn_fold *fold, void *const *rooms, void *out)
 {
     const void *result = subtree(fold, 0, fold->members, rooms, out);
-    if (result != out) {
-        const struct kn_data to = kn_data_of(out, fold->count, fold->reduction->type);
-        const struct kn_data from = kn_data_of(result, fold->count, fold->reduction->type);
-        kn_data_copy(&to, &from);
-    }
+    if (result != out)
+        copy_batch(fold, out, result);
 }
 
 /* One more than the tree has levels. */
@@ -51,9 +65,9 @@ bool kn_fold_prepare(struct kn_fold *fold, struct kn_plan *plan, MPI_Count piece
 {
     const struct kn_type *type = fold->reduction->type;
     const int size = KN_MAX(fold->members, 2);
-    const bool needs_rooms = size > 2 || !kn_direct_is_plain(type);
+    const bool needs_rooms = size > 2 || !works_in_place(fold->reduction);
     fold->batch = piece;
-    if (needs_rooms)
+    if (needs_rooms && !kn_op_is_users(fold->reduction->op))
         fold->batch = KN_MIN(piece, KN_MAX(BATCH_BYTES / KN_MAX(llabs(type->extent), 1), 1));
     for (int i = 0; i < rooms_needed(size); i++)
         fold->rooms[i] = needs_rooms ? kn_plan_elements(plan, type, fold->batch) : NULL;

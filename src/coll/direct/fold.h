@@ -1,5 +1,5 @@
 /* Combines a run of elements from the members of a team, in the order of order.h. The operands
- * stay where they lie in shared memory, so a reader never copies them first. */
+ * stay where they lie in shared memory, unless they need unpacking or the operation is a user's. */
 #pragma once
 
 #include "coll/direct/steps.h"
@@ -45,14 +45,15 @@ void kn_fold_run(struct kn_fold *fold, MPI_Count first, MPI_Count count, void *e
 KN_INLINE void kn_fold_take_trays(struct kn_fold *fold, size_t round, size_t at)
 {
     for (int member = 0; member < fold->members; member++)
-        fold->operands[member] = kn_direct_tray(fold->team, member, fold->team->me, round) + at;
+        if (member != fold->team->me)
+            fold->operands[member] = kn_direct_tray(fold->team, member, fold->team->me, round) + at;
 }
 
 /* How many of `count` elements go into each round, if that has room for `most` bytes. */
 KN_INLINE MPI_Count kn_fold_piece(const struct kn_fold *fold, MPI_Count count, size_t most)
 {
     const MPI_Count unit = fold->reduction->type->size;
-    return (size_t)(count * unit) <= most ? count : KN_MAX((MPI_Count)most / unit, 1);
+    return (size_t)(count * unit) <= most ? count : (MPI_Count)most / unit;
 }
 
 /* Prepares and runs at once, for `count` elements of a vector that kn_direct_is_brief() accepts.

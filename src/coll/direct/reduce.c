@@ -52,16 +52,11 @@ KN_INLINE void mark_operands(const struct kn_fold *fold, MPI_Count count)
         kn_mark_lines(fold->operands[other], (size_t)(count * fold->reduction->type->size));
 }
 
-KN_INLINE size_t bytes_of(const struct kn_reduction *reduction)
-{
-    return (size_t)(reduction->count * reduction->type->size);
-}
-
 KN_INLINE void combine_briefly(struct kn_fold *fold, const void *own, MPI_Count count)
 {
     const struct kn_reduction *reduction = fold->reduction;
     fold->operands[fold->team->me] = own;
-    if (fold->members == 2)
+    if (fold->members == 2 && !kn_op_is_users(reduction->op))
         kn_op_combine(reduction->op, reduction->type, count, fold->operands[0], fold->operands[1],
                       reduction->output);
     else
@@ -73,7 +68,7 @@ KN_INLINE int briefly(const struct kn_team *team, const struct kn_reduction *red
                       struct part part, const void *own, size_t offset, MPI_Count count)
 {
     struct kn_board *board = team->board;
-    const size_t bytes = bytes_of(reduction);
+    const size_t bytes = kn_reduction_bytes(reduction);
     if (part.writes)
         kn_board_post(board, kn_data_bytes(reduction->input, bytes));
     struct kn_fold fold;
@@ -92,7 +87,7 @@ KN_INLINE int briefly(const struct kn_team *team, const struct kn_reduction *red
 static KN_NOINLINE int by_slate(const struct kn_team *team, const struct kn_reduction *reduction)
 {
     struct kn_board *board = team->board;
-    const size_t bytes = bytes_of(reduction);
+    const size_t bytes = kn_reduction_bytes(reduction);
     kn_direct_begin_reduce(board, KN_EVERYONE);
     const char *own = reduction->input, *other = kn_slate_swap(board, own, bytes);
     int error = MPI_SUCCESS;
@@ -112,14 +107,15 @@ static KN_NOINLINE int by_slate(const struct kn_team *team, const struct kn_redu
 static KN_NOINLINE int by_notices(const struct kn_team *team, const struct kn_reduction *reduction,
                                   int root)
 {
-    return briefly(team, reduction, begin_reduce(team, bytes_of(reduction), root), reduction->input,
-                   0, reduction->count);
+    return briefly(team, reduction, begin_reduce(team, kn_reduction_bytes(reduction), root),
+                   reduction->input, 0, reduction->count);
 }
 
 int kn_direct_reduce_briefly(const struct kn_team *team, const struct kn_reduction *reduction,
                              int root)
 {
-    if (root == KN_EVERYONE && team->board->slate && bytes_of(reduction) <= KN_SLATE_BYTES)
+    if (root == KN_EVERYONE && team->board->slate &&
+        kn_reduction_bytes(reduction) <= KN_SLATE_BYTES && !kn_op_is_users(reduction->op))
         return by_slate(team, reduction);
     return by_notices(team, reduction, root);
 }
@@ -148,13 +144,14 @@ static void by_vectors(struct kn_plan *plan, const struct kn_team *team,
     const struct kn_type *type = reduction->type;
     struct kn_fold fold;
     kn_fold_begin(&fold, team, reduction, part.members, part.is_prefix);
-    const MPI_Count each =
-        kn_fold_piece(&fold, reduction->count, kn_direct_piece(board, bytes_of(reduction), false));
+    const MPI_Count each = kn_fold_piece(
+        &fold, reduction->count, kn_direct_piece(board, kn_reduction_bytes(reduction), false));
     const struct kn_pieces pieces = kn_pieces_of((size_t)reduction->count, (size_t)each);
     struct kn_pace pace = kn_pace_begin(board, part.writes ? pieces.count : 0,
                                         part.members && kn_fold_prepare(&fold, plan, each));
     if (part.writes)
-        kn_board_open(board, bytes_of(reduction), (size_t)(each * type->size), pieces.count);
+        kn_board_open(board, kn_reduction_bytes(reduction), (size_t)(each * type->size),
+                      pieces.count);
     while (kn_pace_goes_on(&pace)) {
         const bool writes = kn_pace_writes_next(board, &pace);
         const struct kn_span piece = kn_piece_in(pieces, writes ? pace.written : pace.read);
@@ -166,7 +163,7 @@ static void by_vectors(struct kn_plan *plan, const struct kn_team *team,
             kn_board_publish(board, pace.written++);
             continue;
         }
-        const int error = await_operands(&fold, bytes_of(reduction), pace.read, 0);
+        const int error = await_operands(&fold, kn_reduction_bytes(reduction), pace.read, 0);
         kn_plan_note(plan, error);
         if (!error) {
             kn_fold_run(&fold, first, count, kn_displace(reduction->output, first * type->extent),
@@ -211,11 +208,12 @@ static void by_exchange(struct kn_plan *plan, const struct kn_team *team,
         kn_plan_note(plan, kn_direct_exchange(team, exchange, combine_trays, &fold));
 }
 
-/* Whether dividing the work is worth a second step. */
+/* Whether dividing the work is worth a second step. Ranks may differ in their counts, so only the
+ * bytes decide. */
 static bool suits_shares(const struct kn_team *team, const struct kn_reduction *reduction)
 {
     const MPI_Count size = team->ranks.size, bytes = reduction->count * reduction->type->size;
-    if (size == 2 || reduction->count < size || bytes <= KN_BRIEF_BYTES)
+    if (size == 2 || bytes < size * (MPI_Count)sizeof(double) || bytes <= KN_BRIEF_BYTES)
         return false;
     return bytes * (size - 2) >= (team->board->crowded ? 32 << 10 : 8 << 10);
 }
@@ -229,17 +227,19 @@ static bool root_works_alone(const struct kn_board *board, size_t bytes, int roo
 
 bool kn_direct_can_reduce(const struct kn_team *team, const struct kn_reduction *reduction)
 {
-    return team->board && (size_t)reduction->type->size <= team->board->tray_bytes &&
-           (kn_direct_is_flat(team) || suits_shares(team, reduction));
+    if (!kn_direct_takes(team, reduction))
+        return false;
+    return suits_shares(team, reduction) ? !kn_op_is_users(reduction->op) : kn_direct_is_flat(team);
 }
 
 void kn_direct_reduce(struct kn_plan *plan, const struct kn_team *team,
                       const struct kn_reduction *reduction, int root)
 {
-    const size_t bytes = bytes_of(reduction);
+    const size_t bytes = kn_reduction_bytes(reduction);
     if (suits_shares(team, reduction) && !root_works_alone(team->board, bytes, root))
         kn_direct_reduce_by_shares(plan, team, reduction, root);
-    else if (team->ranks.size == 2 && root == KN_EVERYONE && bytes > KN_BRIEF_BYTES)
+    else if (team->ranks.size == 2 && root == KN_EVERYONE && bytes > KN_BRIEF_BYTES &&
+             !kn_op_is_users(reduction->op))
         by_exchange(plan, team, reduction);
     else
         by_vectors(plan, team, reduction, begin_reduce(team, bytes, root));
@@ -255,8 +255,8 @@ static void scatter_short(struct kn_plan *plan, const struct kn_team *team,
         return;
     kn_board_begin(team->board, KN_REDUCE_SCATTER, 0);
     kn_board_post(team->board, kn_reduction_data(reduction, reduction->input));
-    const int error =
-        await_operands(&fold, bytes_of(reduction), 0, (size_t)(first * reduction->type->size));
+    const int error = await_operands(&fold, kn_reduction_bytes(reduction), 0,
+                                     (size_t)(first * reduction->type->size));
     kn_plan_note(plan, error);
     if (!error) {
         alignas(KN_CACHE_LINE) char result[KN_BRIEF_BYTES];
@@ -271,7 +271,7 @@ void kn_direct_reduce_scatter(struct kn_plan *plan, const struct kn_team *team,
                               const struct kn_reduction *reduction, const struct kn_cuts *cuts)
 {
     const size_t first = kn_cut(cuts, team->me), end = kn_cut(cuts, team->me + 1);
-    if (bytes_of(reduction) <= KN_BRIEF_BYTES)
+    if (kn_reduction_bytes(reduction) <= KN_BRIEF_BYTES)
         scatter_short(plan, team, reduction, (MPI_Count)first, (MPI_Count)(end - first));
     else
         kn_direct_scatter_shares(plan, team, reduction, cuts);

@@ -1,4 +1,5 @@
 /* The direct reductions in which each member combines a share of the vector. */
+#include "base/hash.h"
 #include "coll/direct/fold.h"
 
 /* The pieces in which the members' shares of a vector travel. */
@@ -9,6 +10,8 @@ struct shares {
     MPI_Count piece, pieces;
     /* See kn_direct_is_huge(). */
     bool huge;
+    /* A hash of where the vector is cut, in bytes. */
+    uint64_t division;
 };
 
 struct run {
@@ -50,13 +53,39 @@ static bool prepare(struct kn_plan *plan, const struct kn_team *team, struct sha
                     struct kn_fold *fold)
 {
     MPI_Count longest = 1;
-    for (int member = 0; member < team->ranks.size; member++)
-        longest = KN_MAX(
-            longest, (MPI_Count)(kn_cut(shares->cuts, member + 1) - kn_cut(shares->cuts, member)));
+    for (int member = 0; member < team->ranks.size; member++) {
+        const size_t count = kn_cut(shares->cuts, member + 1) - kn_cut(shares->cuts, member);
+        longest = KN_MAX(longest, (MPI_Count)count);
+        shares->division =
+            kn_hash_number(shares->division, count * (size_t)shares->reduction->type->size);
+    }
     kn_fold_begin(fold, team, shares->reduction, team->ranks.size, false);
     shares->piece = kn_fold_piece(fold, longest, team->board->tray_bytes);
     shares->pieces = shares->piece == longest ? 1 : (longest - 1) / shares->piece + 1;
     return kn_fold_prepare(fold, plan, shares->piece);
+}
+
+static void publish(struct kn_board *board, const struct shares *shares, MPI_Count round)
+{
+    if (!round)
+        kn_board_notice(board, board->own)->stream.division = shares->division;
+    kn_board_publish(board, (size_t)round);
+}
+
+/* If any two members cut the vector differently, all fail in the first round. */
+static int await_round(const struct kn_team *team, const struct shares *shares, MPI_Count round)
+{
+    KN_TRY(kn_direct_await_all(team, kn_reduction_bytes(shares->reduction), (size_t)round));
+    for (int member = 0; !round && member < team->ranks.size; member++) {
+        struct kn_seat *seat = &team->board->seats[team->first_seat + member];
+        if (member != team->me &&
+            kn_unlikely(kn_board_notice(team->board, seat)->stream.division != shares->division))
+            return kn_fail(MPI_ERR_NOT_SAME,
+                           "rank %d divides the vector differently; the ranks must give the same "
+                           "counts, and datatypes of the same basic type",
+                           kn_team_rank(team, member));
+    }
+    return MPI_SUCCESS;
 }
 
 static void finish(struct kn_plan *plan, struct kn_board *board, const struct shares *shares,
@@ -101,12 +130,12 @@ void kn_direct_reduce_by_shares(struct kn_plan *plan, const struct kn_team *team
     kn_board_open(board, bytes, (size_t)shares.piece * unit, (size_t)shares.pieces + 1);
     kn_board_claim(board, 0);
     hand_out(team, &shares, 0);
-    kn_board_publish(board, 0);
+    publish(board, &shares, 0);
     int error = MPI_SUCCESS;
     for (MPI_Count number = 0; number < shares.pieces + wants_all; number++) {
         if (number + 1 < shares.pieces)
             hand_out(team, &shares, number + 1);
-        error = kn_direct_await_all(team, bytes, (size_t)number);
+        error = await_round(team, &shares, number);
         if (error)
             break;
         if (number < shares.pieces) {
@@ -147,9 +176,9 @@ void kn_direct_scatter_shares(struct kn_plan *plan, const struct kn_team *team,
     for (MPI_Count number = 0, written = 0; number < shares.pieces; number++) {
         for (; written < KN_MIN(shares.pieces, number + KN_BOARD_TRAYS); written++) {
             hand_out(team, &shares, written);
-            kn_board_publish(board, (size_t)written);
+            publish(board, &shares, written);
         }
-        error = kn_direct_await_all(team, bytes, (size_t)number);
+        error = await_round(team, &shares, number);
         if (error)
             break;
         const struct run run = piece_in(&shares, team->me, number);

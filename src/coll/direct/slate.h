@@ -11,7 +11,7 @@ enum { KN_SLATE_BYTES = 8 };
  */
 struct kn_slate {
     KN_APART struct kn_slate_entry {
-        /* The call, the kind and the length; written last. */
+        /* The call, the topic and the length; written last. */
         _Atomic uint64_t label;
         char payload[KN_SLATE_BYTES];
     } entries[2][2];
@@ -24,7 +24,7 @@ KN_INLINE const char *kn_slate_swap(struct kn_board *board, const void *payload,
     struct kn_slate_entry *entries = board->slate->entries[board->slate_calls++ % 2];
     struct kn_slate_entry *mine = &entries[board->me], *theirs = &entries[!board->me];
     const uint64_t label =
-        (board->call << KN_KIND_BITS | board->topic) * 2 * KN_SLATE_BYTES + bytes;
+        (board->call << KN_NOTICE_TOPIC_BITS | board->topic) * 2 * KN_SLATE_BYTES + bytes;
     char word[KN_SLATE_BYTES] = {0};
     if (bytes == KN_SLATE_BYTES)
         memcpy(word, payload, KN_SLATE_BYTES);

@@ -18,7 +18,7 @@ KN_INLINE int kn_direct_source(const struct kn_team *team, int turn)
  * it. */
 KN_INLINE size_t kn_direct_piece(const struct kn_board *board, size_t bytes, bool all_write)
 {
-    enum { PAGE = 4 << 10, LARGEST_PIECE = 32 << 10 };
+    enum { PAGE = KN_WHOLE_VECTOR_BYTES, LARGEST_PIECE = 32 << 10 };
     if (board->crowded)
         return KN_MIN(bytes, KN_BOARD_LARGEST_ROUND);
     const size_t wanted = all_write ? bytes : KN_MAX(bytes / 4 & -(size_t)PAGE, PAGE);

@@ -6,6 +6,7 @@
 #include "object/name.h"
 #include "p2p/arrival.h"
 #include "p2p/context.h"
+#include "p2p/flow_control.h"
 #include "p2p/transfer.h"
 #include "p2p/watch.h"
 #include "tool/stuck/caller.h"
@@ -147,6 +148,12 @@ void kn_lines_describe_self(struct kn_lines *lines, const char *call)
     uname(&system);
     snprintf(line.host, sizeof line.host, "%.63s", system.nodename);
 
+    if (kn_flow_blocks_senders()) {
+        struct kn_line full = line;
+        full.state.doing = KN_DOING_FLOW_CONTROL;
+        full.state.mebibytes = (int)(kn_flow.held_bytes >> 20);
+        kn_lines_add(lines, &full, 1);
+    }
     KN_LIST_FOR_EACH (link, &kn_waits)
         describe_wait(lines, line, KN_CONTAINER(link, struct kn_wait, link));
     if (!kn_waits.first) {

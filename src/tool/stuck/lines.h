@@ -13,6 +13,8 @@ enum kn_doing {
     KN_DOING_OWN_WORK,
     KN_DOING_SILENT,
     KN_DOING_UNASKED,
+    /* Beside its other lines: a rank that keeps short sends waiting. */
+    KN_DOING_FLOW_CONTROL,
 };
 
 enum kn_transfer { KN_NO_TRANSFER, KN_RECEIVING, KN_SENDING };
@@ -25,6 +27,8 @@ struct kn_state {
     int tag, wanted_tag;
     /* How many more transfers a wait for several requests may be waiting for. */
     int others;
+    /* Under flow control, the memory of the unexpected messages. */
+    int mebibytes;
     bool from_other_rank, on_other_comm;
     char call[42], subject[80], caller[96];
 };

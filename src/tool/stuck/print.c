@@ -40,8 +40,9 @@ static struct group group_at(const struct kn_line *first, const struct kn_line *
 static int compare(const void *left, const void *right)
 {
     static const int order[] = {
-        [KN_DOING_SILENT] = 0, [KN_DOING_UNASKED] = 1, [KN_DOING_OWN_WORK] = 2,
-        [KN_DOING_CALL] = 3,   [KN_DOING_WAIT] = 4,    [KN_DOING_NEAR_MISS] = 4};
+        [KN_DOING_SILENT] = 0,   [KN_DOING_UNASKED] = 1,      [KN_DOING_OWN_WORK] = 2,
+        [KN_DOING_CALL] = 3,     [KN_DOING_FLOW_CONTROL] = 4, [KN_DOING_WAIT] = 5,
+        [KN_DOING_NEAR_MISS] = 5};
     const struct kn_line *a = ((const struct group *)left)->runs;
     const struct kn_line *b = ((const struct group *)right)->runs;
     int difference = order[a->state.doing] - order[b->state.doing];
@@ -156,6 +157,12 @@ static void print_group(FILE *out, const struct group *group)
     case KN_DOING_OWN_WORK:
         fprintf(out, " %s outside MPI", one ? "is" : "are");
         break;
+    case KN_DOING_FLOW_CONTROL:
+        fprintf(out,
+                " %s %d MiB of messages with no receive, so flow control makes even short sends "
+                "to %s wait for one",
+                one ? "holds" : "hold", line->state.mebibytes, one ? "it" : "them");
+        break;
     case KN_DOING_SILENT:
         fputs(" did not answer: stopped, cut off, or held up by a file", out);
         break;
@@ -195,8 +202,8 @@ static void print_number_member(FILE *out, const char *name, int number, int any
 
 static void print_group_json(FILE *out, const struct group *group)
 {
-    static const char *const doings[] = {"waiting",     "near miss", "running",
-                                         "outside MPI", "no answer", "not asked"};
+    static const char *const doings[] = {"waiting",   "near miss", "running",     "outside MPI",
+                                         "no answer", "not asked", "flow control"};
     const struct kn_line *line = group->runs;
     const struct kn_state *state = &line->state;
     fprintf(out, "{\"state\": \"%s\", \"ranks\": [", doings[state->doing]);
@@ -225,6 +232,8 @@ static void print_group_json(FILE *out, const struct group *group)
                           : state->from_other_rank ? "sender"
                                                    : "tag");
     }
+    if (state->doing == KN_DOING_FLOW_CONTROL)
+        fprintf(out, ", \"unexpected_mib\": %d", state->mebibytes);
     if (state->doing == KN_DOING_WAIT)
         fprintf(out, ", \"other_transfers\": %d, \"seconds\": %d", state->others,
                 (int)shortest_wait(group));

@@ -8,8 +8,9 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include "base/cpu_quota.h"
+#include "base/cgroup.h"
 #include "base/error.h"
+#include "base/sysfs.h"
 #include "wireup/wireup.h"
 
 struct kn_node *kn_node;
@@ -37,10 +38,8 @@ int kn_node_reserve(uint64_t offset, size_t bytes)
     return MPI_SUCCESS;
 }
 
-int kn_node_map(uint64_t offset, size_t bytes, bool reserve, void **base)
+int kn_node_map(uint64_t offset, size_t bytes, void **base)
 {
-    if (reserve)
-        KN_TRY(kn_node_reserve(offset, bytes));
     *base = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, kn_job.shared_fd, (off_t)offset);
     if (*base == MAP_FAILED)
         return kn_fail(MPI_ERR_NO_MEM,
@@ -53,7 +52,8 @@ int kn_node_map(uint64_t offset, size_t bytes, bool reserve, void **base)
 int kn_node_open(void)
 {
     void *base;
-    KN_TRY(kn_node_map(0, kn_node_bytes(), true, &base));
+    KN_TRY(kn_node_reserve(0, kn_node_bytes()));
+    KN_TRY(kn_node_map(0, kn_node_bytes(), &base));
     kn_node = base;
     kn_own_mailbox = &kn_node->mailboxes[kn_job.local_rank];
 
@@ -63,6 +63,9 @@ int kn_node_open(void)
     for (size_t i = 0; i < KN_LENGTH(mask); i++)
         if (mask[i])
             atomic_fetch_or_explicit(&kn_node->cpus[i], mask[i], memory_order_relaxed);
+    const int described = kn_sysfs_described_cpus();
+    if (described)
+        atomic_store_explicit(&kn_node->described_cpus, described, memory_order_relaxed);
     /* Pairs with the acquire in kn_node_cpus(). */
     atomic_fetch_add_explicit(&kn_node->arrived, 1, memory_order_release);
     return MPI_SUCCESS;
@@ -72,7 +75,9 @@ int kn_node_cpus(void)
 {
     if (atomic_load_explicit(&kn_node->arrived, memory_order_acquire) < (uint32_t)kn_job.local_size)
         return 0;
-    int cpus = 0;
+    int cpus = atomic_load_explicit(&kn_node->described_cpus, memory_order_relaxed);
+    if (cpus)
+        return cpus;
     for (size_t i = 0; i < KN_LENGTH(kn_node->cpus); i++)
         cpus += __builtin_popcountll(atomic_load_explicit(&kn_node->cpus[i], memory_order_relaxed));
     return cpus;

@@ -5,6 +5,7 @@
 #include <stdatomic.h>
 
 #include "base/desk.h"
+#include "transport/shm/extents.h"
 
 /* Processors fetch cache lines in pairs, so words with different writers keep this far apart. */
 #define KN_APART _Alignas(2 * KN_CACHE_LINE)
@@ -28,10 +29,15 @@ struct kn_mailbox {
 extern struct kn_node {
     struct kn_desk desk;
     KN_APART _Atomic uint32_t sleepers;
-    KN_APART _Atomic uint64_t allocated;
+    /* Of the file's part that follows this one. */
+    KN_APART struct kn_extents extents;
+    /* What the ranks' limits on unexpected messages have been raised by, together. */
+    _Atomic uint64_t extra_unexpected_bytes;
     _Atomic uint32_t arrived, failed;
     /* 0 until a rank has read it. */
     _Atomic float quota;
+    /* See kn_sysfs_described_cpus(). It stands in for the count of `cpus`. */
+    _Atomic int described_cpus;
     /* The union of the ranks' affinity masks. */
     _Atomic uint64_t cpus[64];
     struct kn_mailbox mailboxes[];
@@ -47,8 +53,8 @@ size_t kn_node_bytes(void);
 /* Backs part of the shared file with memory. */
 int kn_node_reserve(uint64_t offset, size_t bytes);
 
-/* Maps part of the shared file; with `reserve`, first backs it with memory. */
-int kn_node_map(uint64_t offset, size_t bytes, bool reserve, void **base);
+/* Maps part of the shared file. */
+int kn_node_map(uint64_t offset, size_t bytes, void **base);
 
 /* The number of CPUs that the node's ranks may run on, or 0 until all of them have started. */
 int kn_node_cpus(void);

@@ -85,9 +85,10 @@ static KN_NOINLINE void sweep(void)
     }
 }
 
+/* Whoever replaces a shuttle holds it, and has freed it. An old area is the receiver's to free. */
 static KN_NOINLINE void follow_sender(struct kn_region *region, const struct kn_ring_piece *piece)
 {
-    kn_region_detach(region, true);
+    kn_region_detach(region, piece->shuttle == KN_SHUTTLES);
     attach_or_die(piece->name, piece->capacity, region);
 }
 
@@ -95,7 +96,7 @@ KN_INLINE const char *piece_address(struct kn_shm_link *link, const struct kn_ri
 {
     struct kn_region *region =
         piece->shuttle < KN_SHUTTLES ? &link->shuttles[piece->shuttle] : &link->in.area;
-    if (kn_unlikely(piece->name != region->name))
+    if (kn_unlikely(piece->name != region->name || piece->capacity != region->bytes))
         follow_sender(region, piece);
     return (char *)region->base + piece->offset;
 }

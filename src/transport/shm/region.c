@@ -1,4 +1,4 @@
-/* A region is a range of the node's shared file, named by its offset. Offsets are never reused. */
+/* A region is a range of the node's shared file, named by its offset. */
 #include "transport/shm/region.h"
 
 #include <fcntl.h>
@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/error.h"
+#include "base/fork.h"
 #include "base/log.h"
 #include "transport/shm/node.h"
 #include "wireup/wireup.h"
@@ -16,39 +17,45 @@ static size_t whole_pages(size_t bytes)
     return KN_ROUND_UP(KN_MAX(bytes, 1), (size_t)getpagesize());
 }
 
-static void free_memory(uint64_t name, size_t bytes)
+void kn_region_free(uint64_t name, size_t bytes)
 {
-    fallocate(kn_job.shared_fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (off_t)name,
-              (off_t)whole_pages(bytes));
+    /* The hole reads as zeros for the next region. */
+    if (!kn_is_forked_child &&
+        fallocate(kn_job.shared_fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (off_t)name,
+                  (off_t)whole_pages(bytes)) == 0)
+        kn_extents_give(&kn_node->extents, name - kn_node_bytes(), whole_pages(bytes));
 }
 
-static int map(uint64_t name, size_t bytes, bool reserve, struct kn_region *region)
-{
-    void *base;
-    KN_TRY(kn_node_map(name, whole_pages(bytes), reserve, &base));
-    *region = (struct kn_region){base, bytes, name};
-    return MPI_SUCCESS;
-}
-
-static int create(size_t bytes, bool sparse, struct kn_region *region)
+static int allocate(size_t bytes, bool sparse, uint64_t *name)
 {
     /* The kernel would try, and end some process for lack of memory. */
     struct sysinfo machine;
     if (sysinfo(&machine) == 0 && bytes / machine.mem_unit > machine.totalram + machine.totalswap)
         return kn_fail(MPI_ERR_NO_MEM, "%zu bytes of shared memory are more than this node has",
                        bytes);
-    const uint64_t before = atomic_fetch_add(&kn_node->allocated, whole_pages(bytes));
-    const uint64_t name = kn_node_bytes() + before;
+    const size_t whole = whole_pages(bytes);
+    const uint64_t start = kn_node_bytes() + kn_extents_take(&kn_node->extents, whole);
     /* The last page makes the file long enough. */
-    int rc = sparse ? kn_node_reserve(name + whole_pages(bytes) - 1, 1) : MPI_SUCCESS;
+    const int rc = sparse ? kn_node_reserve(start + whole - 1, 1) : kn_node_reserve(start, whole);
     if (rc == MPI_SUCCESS)
-        rc = map(name, bytes, !sparse, region);
-    if (rc == MPI_SUCCESS)
-        return rc;
-    free_memory(name, bytes);
-    /* Under a limit on the file's size, a smaller region may still fit there. */
-    atomic_compare_exchange_strong(&kn_node->allocated, &(uint64_t){before + whole_pages(bytes)},
-                                   before);
+        *name = start;
+    else
+        kn_region_free(start, bytes);
+    return rc;
+}
+
+int kn_region_allocate(size_t bytes, uint64_t *name)
+{
+    return allocate(bytes, true, name);
+}
+
+static int create(size_t bytes, bool sparse, struct kn_region *region)
+{
+    uint64_t name;
+    KN_TRY(allocate(bytes, sparse, &name));
+    const int rc = kn_region_attach(name, bytes, region);
+    if (rc != MPI_SUCCESS)
+        kn_region_free(name, bytes);
     return rc;
 }
 
@@ -70,7 +77,10 @@ int kn_region_create_sparse(size_t bytes, struct kn_region *region)
 
 int kn_region_attach(uint64_t name, size_t bytes, struct kn_region *region)
 {
-    return map(name, bytes, false, region);
+    void *base;
+    KN_TRY(kn_node_map(name, whole_pages(bytes), &base));
+    *region = (struct kn_region){base, bytes, name};
+    return MPI_SUCCESS;
 }
 
 void kn_region_detach(struct kn_region *region, bool last)
@@ -79,6 +89,6 @@ void kn_region_detach(struct kn_region *region, bool last)
         return;
     munmap(region->base, whole_pages(region->bytes));
     if (last)
-        free_memory(region->name, region->bytes);
+        kn_region_free(region->name, region->bytes);
     *region = (struct kn_region){0};
 }

@@ -6,7 +6,8 @@
 struct kn_region {
     void *base;
     size_t bytes;
-    /* What another rank of the node needs, beside the size, to attach it. Never 0. */
+    /* What another rank of the node needs, beside the size, to attach it: its offset in the node's
+     * file. Never 0. Once the region is freed, one of any size may get the same name. */
     uint64_t name;
 };
 
@@ -24,8 +25,12 @@ void kn_region_create_or_die(size_t bytes, struct kn_region *region);
 /* The same, but like malloc()'s its pages get their memory when first touched. */
 int kn_region_create_sparse(size_t bytes, struct kn_region *region);
 int kn_region_attach(uint64_t name, size_t bytes, struct kn_region *region);
-/* With `last`, which one rank gives once no other uses the region, the memory is freed too. */
+/* With `last`, which just one rank gives, once no other uses the region, it is freed too. */
 void kn_region_detach(struct kn_region *region, bool last);
+
+/* A sparse region that is not mapped. Any of its pages may be attached, by their offset. */
+int kn_region_allocate(size_t bytes, uint64_t *name);
+void kn_region_free(uint64_t name, size_t bytes);
 
 /* Call this after a store to a region for which that process may be in KN_WAIT_UNTIL. It costs one
  * load unless the process sleeps. */

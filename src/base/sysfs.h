@@ -1,0 +1,10 @@
+/* The machine as KOINE_SYSFS describes it, so that one machine can make the choices of another. */
+#pragma once
+
+#include "base/compiler.h"
+
+/* The CPUs that a folder other than /sys lists as online, or 0. */
+int kn_sysfs_described_cpus(void);
+
+/* Of the first CPU's cache with that index, or 0. */
+size_t kn_sysfs_cache_bytes(int index);
