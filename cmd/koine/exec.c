@@ -9,6 +9,8 @@
 #include "commands.h"
 #include "common/die.h"
 #include "common/redirect.h"
+#include "common/singletons.h"
+#include "wireup/slurm/step.h"
 
 /* The shell's conventions. */
 enum { STATUS_CANNOT_RUN = 126, STATUS_NOT_FOUND = 127 };
@@ -23,7 +25,12 @@ int kn_command_exec(char **arguments)
         kn_setting_switch(KOINE_REDIRECT) ? kn_redirect_audit_list(getenv("LD_AUDIT")) : NULL;
     if (list)
         kn_must(setenv("LD_AUDIT", list, true), "set LD_AUDIT");
-    execvp(*arguments, arguments);
+    struct kn_words environment = {0};
+    for (char **variable = environ; *variable; variable++)
+        kn_words_add(&environment, *variable);
+    if (!kn_step_is_at_prompt())
+        kn_forbid_singletons(&environment);
+    execvpe(*arguments, arguments, environment.items ?: environ);
     int error = errno;
     fprintf(stderr, "koine: cannot run %s: %s\n", *arguments, strerror(error));
     return error == ENOENT ? STATUS_NOT_FOUND : STATUS_CANNOT_RUN;
