@@ -82,9 +82,9 @@ static int create_files(void)
 
 static int await_rank(int listener, int missing, int64_t deadline)
 {
-    while (!kn_stream_wait(listener, POLLIN, KN_MIN(kn_now() + KN_SECOND, deadline))) {
+    while (!kn_stream_wait(listener, POLLIN, KN_MIN(kn_running_time() + KN_SECOND, deadline))) {
         kn_wireup_check();
-        if (kn_now() >= deadline)
+        if (kn_running_time() >= deadline)
             return kn_fail(
                 MPI_ERR_OTHER,
                 "%d of this node's %d ranks did not call MPI_Init within "
@@ -123,7 +123,7 @@ static int share_files(uint64_t name)
         if (errno == ECONNREFUSED && (fd = kn_local_listen(name)) >= 0)
             return serve(fd);
         /* Another rank has bound the name, and is about to listen. */
-    } while (errno == EADDRINUSE && kn_now() < deadline && (usleep(20), true));
+    } while (errno == EADDRINUSE && kn_running_time() < deadline && (usleep(20), true));
     return kn_fail(MPI_ERR_OTHER, "this node's ranks cannot meet on a Unix socket: %s",
                    kn_error_text(errno));
 }

@@ -4,6 +4,7 @@
 #include <netdb.h>
 #include <netinet/tcp.h>
 #include <poll.h>
+#include <pthread.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
@@ -13,14 +14,31 @@
 #include "base/clock.h"
 #include "base/descriptors.h"
 
+#define LONGEST_GAP (3 * KN_SECOND / 2)
+
+int64_t kn_running_time(void)
+{
+    static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+    static int64_t last, stopped;
+    pthread_mutex_lock(&mutex);
+    int64_t now = kn_now();
+    if (last && now - last > LONGEST_GAP)
+        stopped += now - last - LONGEST_GAP;
+    last = now;
+    now -= stopped;
+    pthread_mutex_unlock(&mutex);
+    return now;
+}
+
 bool kn_stream_wait(int fd, short events, int64_t deadline)
 {
     int ready;
+    int64_t left;
     do {
-        int64_t left = deadline - kn_now();
-        struct timespec limit = kn_timespec(KN_MAX(left, 0));
+        left = deadline - kn_running_time();
+        struct timespec limit = kn_timespec(KN_MAX(KN_MIN(left, KN_SECOND), 0));
         ready = ppoll(&(struct pollfd){.fd = fd, .events = events}, 1, &limit, NULL);
-    } while (ready < 0 && errno == EINTR);
+    } while (ready < 0 ? errno == EINTR : ready == 0 && left > KN_SECOND);
     if (ready == 0)
         errno = ETIMEDOUT;
     return ready > 0;
@@ -107,13 +125,17 @@ int kn_stream_dial(const char *host, const char *port, int64_t patience, struct 
     int error = getaddrinfo(host, port, &(struct addrinfo){.ai_socktype = SOCK_STREAM}, &addresses);
     if (error) {
         kn_decline(why, "%s has no address: %s", host, gai_strerror(error));
+        errno = EHOSTUNREACH;
         return -1;
     }
     int fd = -1;
-    for (const struct addrinfo *address = addresses; address && fd < 0; address = address->ai_next)
-        fd = dial_address(address, kn_now() + patience);
-    if (fd < 0)
-        kn_decline(why, "%s port %s: %s", host, port, strerror(errno));
+    for (const struct addrinfo *at = addresses; at && fd < 0; at = at->ai_next) {
+        fd = dial_address(at, kn_running_time() + patience);
+        error = error == ECONNREFUSED ? error : errno;
+    }
     freeaddrinfo(addresses);
+    if (fd < 0)
+        kn_decline(why, "%s port %s: %s", host, port, strerror(error));
+    errno = error;
     return fd;
 }

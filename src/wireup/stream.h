@@ -1,6 +1,6 @@
 /* Stream sockets for start-up, where waiting is all there is to do. A deadline is a time of
- * kn_now(). A call that fails sets errno: ETIMEDOUT at the deadline, ECONNRESET at end of file.
- * Descriptors close on exec, and no call raises SIGPIPE. */
+ * kn_running_time(). A call that fails sets errno: ETIMEDOUT at the deadline, ECONNRESET at end of
+ * file. Descriptors close on exec, and no call raises SIGPIPE. */
 #pragma once
 
 #include <sys/types.h>
@@ -9,6 +9,11 @@
 
 #define KN_NEVER INT64_MAX
 
+/* The clock for limits on waiting. It is kn_now() less the time for which this process was stopped,
+ * as by scontrol suspend, Ctrl-Z or a debugger. Nothing tells a process of that, so a gap between
+ * two readings counts as at most one and a half seconds: whoever waits reads it every second. */
+int64_t kn_running_time(void);
+
 bool kn_stream_wait(int fd, short events, int64_t deadline);
 bool kn_stream_write(int fd, const void *from, size_t bytes, int64_t deadline);
 bool kn_stream_read(int fd, void *to, size_t bytes, int64_t deadline);
@@ -16,7 +21,8 @@ bool kn_stream_read(int fd, void *to, size_t bytes, int64_t deadline);
 ssize_t kn_stream_read_some(int fd, void *to, size_t room, int64_t deadline);
 bool kn_stream_has_ended(int fd);
 
-/* Connects by TCP, giving each of the host's addresses that long; or declines and returns -1. */
+/* Connects by TCP, giving each of the host's addresses that long; or declines and returns -1,
+ * with ECONNREFUSED if any of them refused. */
 int kn_stream_dial(const char *host, const char *port, int64_t patience, struct kn_reason *why);
 
 /* Waits briefly until standard output and error are read. Launchers drop what they have not read

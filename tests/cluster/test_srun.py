@@ -136,11 +136,41 @@ def test_plain_srun_that_cannot_meet_names_the_flag(srun, public_koine):
 
     def check(flags, wrapper, words, factor):
         result = srun("none", flags, *wrapper, job, timeout=120,
-                      env={"KOINE_CONNECT_TIME": f"{3 * factor}s",
+                      env={"KOINE_START_TIME": f"{4 * factor}s",
                            "LD_LIBRARY_PATH": str(public_koine.build / "lib")})
         assert_stopped(result, words, ADVICE)
 
     at_once(lambda case: with_rising_patience(lambda factor: check(*case, factor)), cases)
+
+
+def test_plain_srun_waits_for_late_tasks(srun, job):
+    """The late one is the first of all, its neighbour, or the first of the other node."""
+    def run(late):
+        return srun("none", "-w n[1-2] -n3 -m block", "sh", "-c",
+                    f'[ $SLURM_PROCID = {late} ] && sleep 3; exec "$0"', job,
+                    env={"KOINE_CONNECT_TIME": "1500ms"})
+
+    for result in at_once(run, [0, 1, 2]):
+        assert_one_job(result, "n1 n1 n2")
+
+
+def test_plain_srun_is_quick_to_name_a_node_that_cannot_be_reached(srun, job):
+    script = '[ $SLURM_PROCID = 0 ] || exec unshare --net "$0"'
+    assert_stopped(srun("none", "-w n[1-2]", "sh", "-c", script, job,
+                        env={"KOINE_CONNECT_TIME": "200ms"}), "n1, within KOINE_CONNECT_TIME")
+
+
+def test_time_for_which_tasks_are_stopped_does_not_count(srun, job):
+    def run(flavour, late, factor):
+        limit = 4 * factor
+        script = f"""[ $SLURM_PROCID = {late} ] && sleep {limit + 2} && exec "$0"
+            "$0" & sleep 1; kill -STOP $!; sleep {limit + 0.5}; kill -CONT $!; wait $!"""
+        result = srun(flavour, "-w n[1-2] -n3 -m block", "sh", "-c", script, job, timeout=120,
+                      env={"KOINE_START_TIME": f"{limit}s", "KOINE_CONNECT_TIME": f"{limit}s"})
+        assert_one_job(result, "n1 n1 n2")
+
+    for cases in [("none", 0), ("none", 1), ("none", 2)], [("pmi2", 1), ("pmix", 1)]:
+        at_once(lambda case: with_rising_patience(lambda factor: run(*case, factor)), cases)
 
 
 def test_rank_that_dies_before_it_starts_ends_the_step(srun, job):

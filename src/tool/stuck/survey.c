@@ -9,6 +9,7 @@
 #include "base/memory.h"
 #include "p2p/steward.h"
 #include "transport/peer.h"
+#include "wireup/stream.h"
 #include "wireup/wireup.h"
 
 enum { BRANCHES = 32 };
@@ -75,7 +76,7 @@ static struct survey *begin(struct ask ask)
 {
     static uint32_t last_id;
     struct survey *survey = KN_NEW(struct survey);
-    *survey = (struct survey){.id = ++last_id, .ask = ask, .began = kn_now()};
+    *survey = (struct survey){.id = ++last_id, .ask = ask, .began = kn_running_time()};
     survey->deadline = survey->began;
     for (int ranks = ask.ranks; ranks > 1; ranks = branch_size(ranks))
         survey->deadline += TIME_PER_LEVEL;
@@ -184,7 +185,7 @@ static void conclude(struct survey *survey)
 
 void kn_surveys_advance(void)
 {
-    int64_t now = surveys.first ? kn_now() : 0;
+    int64_t now = surveys.first ? kn_running_time() : 0;
     KN_LIST_FOR_EACH (link, &surveys) {
         struct survey *survey = KN_CONTAINER(link, struct survey, link);
         if (!survey->described)

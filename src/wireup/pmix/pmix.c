@@ -11,6 +11,7 @@
 #include "wireup/pmix/client.h"
 #include "wireup/proof.h"
 #include "wireup/slurm/step.h"
+#include "wireup/stream.h"
 
 static const char *const identity[] = {"PMIX_NAMESPACE", "PMIX_RANK", NULL};
 
@@ -138,7 +139,7 @@ static int await_fence(void)
     int64_t deadline = kn_start_deadline();
     is_in_fence = true;
     while (!atomic_exchange_explicit(&fence_is_done, false, memory_order_acquire)) {
-        int64_t left = deadline - kn_now();
+        int64_t left = deadline - kn_running_time();
         if (left <= 0)
             return kn_fail_to_start_in_time();
         kn_futex_wait(&fence_is_done, false, KN_MIN(left, KN_SECOND));

@@ -20,6 +20,8 @@
 /* How long a guest waits on one port, where a stranger may listen. */
 #define PATIENCE (2 * KN_SECOND)
 #define LONGEST_PAUSE (200 * KN_MILLISECOND)
+/* By default munge refuses a credential after five minutes, stopped or not. */
+#define CREDENTIAL_LIFE (10 * KN_SECOND)
 
 /* By default the port lies below those that the kernel hands out. */
 enum { FIRST_PORT = 20000, PORT_COUNT = 12000, PORTS_TO_TRY = 4, MOST_STRANGERS = 64 };
@@ -40,6 +42,8 @@ struct terms {
     uint64_t step, port, host_nonce, guest_nonce, is_from_host;
 };
 
+bool kn_meeting_has_refused;
+
 static int port_to_try(const struct kn_ports *allowed, uint64_t step, int turn)
 {
     struct kn_ports ports = allowed->first ? *allowed : (struct kn_ports){FIRST_PORT, PORT_COUNT};
@@ -54,7 +58,7 @@ static int find_allowed_ports(struct kn_ports *ports)
 
 static int64_t next_deadline(void)
 {
-    return kn_now() + kn_setting_duration(KOINE_CONNECT_TIME);
+    return kn_running_time() + kn_setting_duration(KOINE_START_TIME);
 }
 
 struct hall {
@@ -62,6 +66,7 @@ struct hall {
     uint8_t secret[KN_KEY_BYTES];
     /* It exists only while someone is invited, so that a killed step seldom leaves a file. */
     struct kn_seal seal;
+    int64_t sealed_at;
     /* The listener, and then those who are invited, oldest first; and their nonces. */
     struct pollfd *sockets;
     uint64_t *nonces;
@@ -88,8 +93,10 @@ static int invite(struct hall *hall)
     if (hall->invited == hall->capacity)
         close(dismiss(hall, 1));
     hall->sockets[++hall->invited] = (struct pollfd){.fd = fd, .events = POLLIN};
-    if (hall->invited == 1)
+    if (hall->invited == 1 || (!hall->seal.file && kn_now() - hall->sealed_at > CREDENTIAL_LIFE)) {
+        hall->sealed_at = kn_now();
         KN_TRY(kn_seal_create(hall->secret, &hall->seal));
+    }
     struct invitation invitation = {.step = hall->terms.step, .seal = hall->seal};
     kn_random(&invitation.nonce, sizeof invitation.nonce);
     hall->nonces[hall->invited] = invitation.nonce;
@@ -121,13 +128,13 @@ static int receive_guests(struct hall *hall, int *guests, int count)
 {
     int64_t deadline = next_deadline();
     for (int present = 0; present < count;) {
-        int64_t left = deadline - kn_now();
+        int64_t left = deadline - kn_running_time();
         if (left <= 0)
             return kn_fail(MPI_ERR_OTHER,
                            "%d of the %d other nodes did not come to port %d within "
-                           "KOINE_CONNECT_TIME",
+                           "KOINE_START_TIME",
                            count - present, count, (int)hall->terms.port);
-        struct timespec limit = kn_timespec(left);
+        struct timespec limit = kn_timespec(KN_MIN(left, KN_SECOND));
         if (ppoll(hall->sockets, hall->invited + 1, &limit, NULL) <= 0)
             continue;
         for (int place = hall->invited; place > 0 && present < count; place--) {
@@ -179,7 +186,7 @@ static enum visit visit(int fd, struct terms terms, struct kn_reason *why)
     struct invitation invitation;
     uint8_t secret[KN_KEY_BYTES];
     kn_decline(why, "what listens on port %d is not of this step", (int)terms.port);
-    if (!kn_stream_read(fd, &invitation, sizeof invitation, kn_now() + PATIENCE) ||
+    if (!kn_stream_read(fd, &invitation, sizeof invitation, kn_running_time() + PATIENCE) ||
         invitation.step != terms.step)
         return NOT_THERE;
     if (!kn_seal_open(&invitation.seal, secret, why))
@@ -224,24 +231,29 @@ int kn_meeting_attend(uint64_t step, const char *node, int *fd)
     find_address(node, address);
     /* The first port is the likely one, and so its failure is the one to report. */
     struct kn_reason why, why_else;
-    int64_t began = kn_now(), deadline = next_deadline();
+    /* A node that refuses a connection can be reached, and its tasks are only late. */
+    bool is_reachable = false;
+    int64_t began = kn_running_time(), locked_out_at = 0;
     for (int turn = 0;; turn = (turn + 1) % PORTS_TO_TRY) {
         struct terms terms = {.step = step, .port = port_to_try(&ports, step, turn)};
         snprintf(port, sizeof port, "%d", (int)terms.port);
         *fd = kn_stream_dial(address, port, PATIENCE, turn ? &why_else : &why);
+        is_reachable |= *fd >= 0 || errno == ECONNREFUSED;
         enum visit outcome = *fd < 0 ? NOT_THERE : visit(*fd, terms, turn ? &why_else : &why);
         if (outcome == ADMITTED)
             return MPI_SUCCESS;
         *fd = kn_discard_socket(*fd);
+        int64_t now = kn_running_time();
         /* A shared file system may take a moment to show a new file. */
-        if (outcome == LOCKED_OUT && turn)
-            why = why_else;
-        if (outcome == LOCKED_OUT)
-            deadline = KN_MIN(deadline, kn_now() + PATIENCE);
-        int64_t now = kn_now();
-        if (now >= deadline)
+        if (outcome == LOCKED_OUT && now - (locked_out_at = locked_out_at ?: now) >= PATIENCE) {
+            kn_meeting_has_refused = true;
             return kn_fail(MPI_ERR_OTHER, "this node cannot join the first, %s: %s", node,
-                           why.text);
+                           turn ? why_else.text : why.text);
+        }
+        enum kn_setting limit = is_reachable ? KOINE_START_TIME : KOINE_CONNECT_TIME;
+        if (now - began >= kn_setting_duration(limit))
+            return kn_fail(MPI_ERR_OTHER, "this node cannot join the first, %s, within %s: %s",
+                           node, kn_settings[limit].name, why.text);
         if (turn == PORTS_TO_TRY - 1)
             usleep(KN_MIN(KN_MILLISECOND + (now - began) / 8, LONGEST_PAUSE) / KN_MICROSECOND);
     }

@@ -9,3 +9,5 @@ int kn_meeting_host(uint64_t step, int *guests, int count);
 
 /* `node` is Slurm's name for the first node. */
 int kn_meeting_attend(uint64_t step, const char *node, int *fd);
+/* Whether that failed although the first node was there, and so waits in vain. */
+extern bool kn_meeting_has_refused;

@@ -8,6 +8,7 @@
 #include "wireup/launcher.h"
 #include "wireup/placement.h"
 #include "wireup/proof.h"
+#include "wireup/slurm/meeting.h"
 #include "wireup/slurm/seal.h"
 #include "wireup/slurm/step.h"
 #include "wireup/slurm/tree.h"
@@ -118,7 +119,7 @@ static int finish(void)
 /* Tasks that never came may be no ranks at all, and are left alone. */
 static void abort_job(int status)
 {
-    if (has_met || kn_step_offers_pmi())
+    if (has_met || kn_meeting_has_refused || kn_step_offers_pmi())
         kn_step_end();
 }
 

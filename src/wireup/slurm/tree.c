@@ -52,32 +52,33 @@ static int await_local_ranks(uint64_t name, int count)
     int listener = kn_local_listen(name);
     if (listener < 0)
         return kn_fail(MPI_ERR_OTHER, "a Unix socket cannot listen: %s", kn_error_text(errno));
-    int64_t patience = kn_setting_duration(KOINE_CONNECT_TIME), deadline = kn_now() + patience;
-    while (child_count < count && kn_now() < deadline &&
+    int64_t patience = kn_setting_duration(KOINE_START_TIME),
+            deadline = kn_running_time() + patience;
+    while (child_count < count && kn_running_time() < deadline &&
            kn_stream_wait(listener, POLLIN, deadline)) {
         children[child_count] = kn_local_accept(listener);
         if (children[child_count] >= 0) {
             child_count++;
-            deadline = kn_now() + patience;
+            deadline = kn_running_time() + patience;
         }
     }
     close(listener);
     if (child_count < count)
         return kn_fail(MPI_ERR_OTHER,
                        "%d of this node's %d tasks did not call MPI_Init within "
-                       "KOINE_CONNECT_TIME",
+                       "KOINE_START_TIME",
                        count - child_count, count + 1);
     return MPI_SUCCESS;
 }
 
 static int find_first_local_rank(uint64_t name)
 {
-    int64_t began = kn_now(), patience = kn_setting_duration(KOINE_CONNECT_TIME);
+    int64_t began = kn_running_time(), patience = kn_setting_duration(KOINE_START_TIME);
     while ((parent = kn_local_connect(name)) < 0) {
-        int64_t waited = kn_now() - began;
+        int64_t waited = kn_running_time() - began;
         if (waited >= patience)
             return kn_fail(MPI_ERR_OTHER, "this node's first task did not call MPI_Init within "
-                                          "KOINE_CONNECT_TIME");
+                                          "KOINE_START_TIME");
         usleep(500 + KN_MIN(waited, KN_SECOND) / 8 / KN_MICROSECOND);
     }
     return MPI_SUCCESS;
