@@ -12,6 +12,9 @@ enum kn_frame_kind {
     /* The number is how many loans have been read in all. */
     KN_FRAME_RETURN,
     KN_FRAME_GOODBYE,
+    /* See watch.h. */
+    KN_FRAME_PING,
+    KN_FRAME_PONG,
 };
 
 /* What each message through a library begins with. header.framing holds its number. */

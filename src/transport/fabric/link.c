@@ -11,8 +11,14 @@
 #include "transport/fabric/offer.h"
 #include "transport/shm/sleep.h"
 #include "wireup/proof.h"
+#include "wireup/stream.h"
 
 enum { POLLS_PER_LOOK = 1024 };
+
+/* A frame carries the low 32 bits of its number. Counts start just short of their wrap, so that
+ * every job tries it. */
+#define FIRST_FRAME (UINT32_MAX - 20)
+#define FIRST_LOAN (UINT32_MAX - 2)
 
 /* Sleeps that no descriptor is sure to end last an eighth of the wait so far, within these. */
 #define SHORTEST_SLEEP (20 * KN_MICROSECOND)
@@ -48,6 +54,8 @@ struct kn_fabric_link *kn_fabric_link_to(struct kn_fabric *fabric, int proc)
     link = KN_NEW(struct kn_fabric_link);
     link->fabric = fabric;
     link->proc = proc;
+    link->frames_sent = link->frames_taken = FIRST_FRAME;
+    link->loans_returned = link->loans_read = FIRST_LOAN;
     kn_map_put(&fabric->links, proc, link);
     kn_list_append(&fabric->all_links, &link->known);
     return link;
@@ -66,7 +74,7 @@ void kn_fabric_link_connect(struct kn_fabric_link *link)
     if (link->is_connected)
         return;
     link->is_connected = true;
-    link->connected_at = kn_now();
+    link->connected_at = kn_running_time();
     kn_list_append(&silent, &link->silent);
     void *address = kn_offer_fetch_address(link->fabric, link->proc);
     link->fabric->driver->connect(link, address);
@@ -83,7 +91,8 @@ void kn_fabric_fail(const char *format, ...)
 {
     if (doom.time)
         return;
-    doom.time = kn_now() + KN_SECOND;
+    /* A peer that has finalized looks dead. If that is all, this process is about to finish too. */
+    doom.time = kn_running_time() + (kn_transports_closing ? 10 : 1) * KN_SECOND;
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(doom.why.text, sizeof doom.why.text, format, arguments);
@@ -116,6 +125,7 @@ static void look_at_clock(int64_t now)
         return;
     if (doom.time && now >= doom.time)
         kn_fatal("%s", doom.why.text);
+    kn_fabric_watches_tend(now);
     if (!silent.first || has_warned)
         return;
     struct kn_fabric_link *link = KN_CONTAINER(silent.first, struct kn_fabric_link, silent);
@@ -135,13 +145,13 @@ bool kn_fabric_finish_poll(bool happened)
     if (happened)
         idle_since = 0;
     else if (kn_unlikely(++polls % POLLS_PER_LOOK == 0))
-        look_at_clock(kn_now());
+        look_at_clock(kn_running_time());
     return happened;
 }
 
 void kn_fabric_limit_sleep(const struct kn_fabric *fabric, bool has_descriptor, int64_t *timeout)
 {
-    int64_t now = kn_now();
+    int64_t now = kn_running_time();
     look_at_clock(now);
     idle_since = idle_since ?: now;
     if (has_descriptor && !kn_flights_out && !kn_fabric_attention.first && !was_refused &&
@@ -171,8 +181,9 @@ static bool for_all_links(bool (*step)(struct kn_fabric_link *link))
 
 static void poll_until(bool (*step)(struct kn_fabric_link *link), int64_t patience)
 {
-    int64_t start = kn_now();
-    for (int64_t waited = 0; !for_all_links(step) && waited < patience; waited = kn_now() - start) {
+    int64_t start = kn_running_time();
+    for (int64_t waited = 0; !for_all_links(step) && waited < patience;
+         waited = kn_running_time() - start) {
         bool happened = false;
         for (int i = 0; i < KN_FABRICS; i++)
             happened |= kn_fabrics[i]->is_open && kn_fabrics[i]->transport.poll();
@@ -186,10 +197,12 @@ static void poll_until(bool (*step)(struct kn_fabric_link *link), int64_t patien
 static bool part(struct kn_fabric_link *link)
 {
     kn_pledges_drop(link);
-    if (!link->frames_sent && !link->frames_taken && !link->heard_goodbye)
-        return true;
-    link->said_goodbye = link->said_goodbye || kn_fabric_signal(link, KN_FRAME_GOODBYE, 0);
-    return link->said_goodbye && link->heard_goodbye;
+    bool is_mutual = link->frames_sent != FIRST_FRAME || link->frames_taken != FIRST_FRAME ||
+                     link->heard_goodbye || link->heard_ping || link->pongs;
+    /* An unanswered ping may have come too late for the peer. */
+    if ((is_mutual || link->said_ping) && !link->said_goodbye)
+        link->said_goodbye = kn_fabric_signal(link, KN_FRAME_GOODBYE, 0);
+    return !is_mutual || (link->said_goodbye && link->heard_goodbye);
 }
 
 static bool disconnect(struct kn_fabric_link *link)

@@ -19,13 +19,15 @@ struct kn_fabric_link {
     int64_t connected_at;
 
     /* Sending. `last_sent` is the last parcel of the backlog that has wholly taken off. */
-    uint32_t frames_sent, loans_returned;
+    uint64_t frames_sent;
+    uint32_t loans_returned;
     struct kn_parcel *last_sent;
     int loans_out;
     struct kn_list unreturned;
 
     /* Receiving. Frames are held, in order, while one before them is missing or being read. */
-    uint32_t frames_taken, loans_read;
+    uint64_t frames_taken;
+    uint32_t loans_read;
     struct kn_list held;
     struct kn_sink *sink;
     size_t arrived, length;
@@ -36,6 +38,8 @@ struct kn_fabric_link {
     /* Flights whose offers are unanswered; and tickets whose offers are unmatched. */
     struct kn_list pledges_given, pledges_held;
 
+    uint64_t pongs;
+    bool said_ping, heard_ping, owes_pong;
     bool said_goodbye, heard_goodbye;
     struct kn_link known, silent, attention;
 };
@@ -81,6 +85,9 @@ bool kn_fabric_arrived(struct kn_fabric *fabric, const void *frame, const void *
 /* Links with frames that can now be taken, or answers to give. */
 extern struct kn_list kn_fabric_attention;
 bool kn_fabric_attend(void);
+
+/* watch.c */
+void kn_fabric_watches_tend(int64_t now);
 
 /* pledge.c */
 extern const struct kn_pledging kn_fabric_pledging;

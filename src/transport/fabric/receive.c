@@ -77,6 +77,18 @@ static void hold(struct kn_fabric_link *link, const struct kn_frame *frame, cons
     *next = &held->link;
 }
 
+static void take_signal(struct kn_fabric_link *link, const struct kn_frame *frame)
+{
+    link->heard_goodbye |= frame->kind == KN_FRAME_GOODBYE;
+    link->pongs += frame->kind == KN_FRAME_PONG;
+    if (frame->kind == KN_FRAME_RETURN)
+        kn_fabric_loans_returned(link, frame->header.framing);
+    if (frame->kind == KN_FRAME_PING) {
+        link->heard_ping = link->owes_pong = true;
+        call_for_attention(link);
+    }
+}
+
 bool kn_fabric_arrived(struct kn_fabric *fabric, const void *from, const void *rest, size_t bytes)
 {
     struct kn_frame frame;
@@ -84,18 +96,18 @@ bool kn_fabric_arrived(struct kn_fabric *fabric, const void *from, const void *r
     if (kn_unlikely(frame.stamp != kn_fabric_stamp()))
         return false;
     struct kn_fabric_link *link = kn_fabric_link_to(fabric, frame.source);
-    link->heard_goodbye |= frame.kind == KN_FRAME_GOODBYE;
-    if (frame.kind == KN_FRAME_RETURN)
-        kn_fabric_loans_returned(link, frame.header.framing);
-    if (frame.kind >= KN_FRAME_RETURN)
+    if (frame.kind >= KN_FRAME_RETURN) {
+        take_signal(link, &frame);
         return true;
+    }
     if (kn_unlikely(kn_fabrics_are_closing)) {
         link->frames_taken++;
         return false;
     }
     if (kn_unlikely(!link->peer))
         kn_peer_find(frame.source);
-    if (kn_likely(frame.kind == KN_FRAME_PIECE && frame.header.framing == link->frames_taken)) {
+    if (kn_likely(frame.kind == KN_FRAME_PIECE &&
+                  frame.header.framing == (uint32_t)link->frames_taken)) {
         take_piece(link, &frame.header, rest, bytes);
         if (kn_likely(!link->held.first))
             return true;
@@ -178,7 +190,7 @@ static bool attend_to(struct kn_fabric_link *link, bool *happened)
     give_return(link);
     while (link->held.first && !kn_fabrics_are_closing) {
         struct held *held = held_at(link->held.first);
-        if (held->frame.header.framing != link->frames_taken)
+        if (held->frame.header.framing != (uint32_t)link->frames_taken)
             break;
         if (held->frame.kind == KN_FRAME_PIECE)
             take_piece(link, &held->frame.header, held->rest, held->bytes);
@@ -198,7 +210,9 @@ bool kn_fabric_attend(void)
     bool happened = false;
     KN_LIST_FOR_EACH (item, &kn_fabric_attention) {
         struct kn_fabric_link *link = KN_CONTAINER(item, struct kn_fabric_link, attention);
-        if (attend_to(link, &happened)) {
+        if (kn_unlikely(link->owes_pong))
+            link->owes_pong = !kn_fabric_signal(link, KN_FRAME_PONG, 0);
+        if (attend_to(link, &happened) && !link->owes_pong) {
             link->wants_attention = false;
             kn_list_remove(&kn_fabric_attention, item);
         }

@@ -86,14 +86,17 @@ static void give_up(struct kn_tcp_dial *dial)
 {
     char tried[2700] = "", text[INET6_ADDRSTRLEN];
     const struct kn_tcp_addresses *addresses = &dial->host->addresses;
+    int error = EHOSTUNREACH;
     for (int i = 0; i < addresses->count; i++) {
         const struct attempt *attempt = i < dial->started ? &dial->attempts[i] : NULL;
+        if (attempt && attempt->error == ECONNREFUSED)
+            error = ECONNREFUSED;
         snprintf(tried + strlen(tried), sizeof tried - strlen(tried), "%s %s (%s)", i ? "," : "",
                  kn_tcp_address_text(&addresses->list[attempt ? attempt->address : i], text),
                  attempt ? outcome(attempt) : "skipped, as this node has it too");
     }
     kn_tcp_link_fail(
-        dial->link,
+        dial->link, error,
         "cannot be reached on TCP port %d. Tried%s. Unless that rank has died, "
         "choose a network with KOINE_TCP_INTERFACES, or open ports with KOINE_TCP_PORTS",
         dial->port, tried);
@@ -108,6 +111,7 @@ static int64_t tend_attempt(struct attempt *attempt, int64_t now)
         place(attempt, now);
     if (!attempt->error && attempt->call.is_connected &&
         kn_tcp_is_silent(attempt->call.socket.fd)) {
+        kn_tcp_reset_on_close(attempt->call.socket.fd);
         kn_tcp_shut(&attempt->call.socket);
         attempt->error = ETIMEDOUT;
     }
@@ -158,14 +162,14 @@ void kn_tcp_dial_start(struct kn_tcp_link *link)
     struct kn_tcp_host *host;
     uint16_t port;
     if (kn_tcp_look_up(link->peer->proc, &host, &port) != MPI_SUCCESS) {
-        kn_tcp_link_fail(link, "has no known TCP address: %s", kn_fault());
+        kn_tcp_link_fail(link, ENOENT, "has no known TCP address: %s", kn_fault());
         return;
     }
     link->dial = kn_allocate(1, sizeof *link->dial + host->usable * sizeof(struct attempt));
     *link->dial = (struct kn_tcp_dial){
         .link = link, .host = host, .port = port, .first_address = host->favourite};
     kn_list_append(&dials, &link->dial->among_dials);
-    tend(link->dial, kn_now());
+    tend(link->dial, kn_running_time());
 }
 
 void kn_tcp_dial_stop(struct kn_tcp_link *link)
@@ -205,7 +209,7 @@ static void watch_next_node(int64_t now)
 
 int64_t kn_tcp_run_timers(void)
 {
-    int64_t now = kn_now(), next = KN_NEVER;
+    int64_t now = kn_running_time(), next = KN_NEVER;
     watch_next_node(now);
     kn_tcp_links_check(now);
     KN_LIST_FOR_EACH (item, &dials) {

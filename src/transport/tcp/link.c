@@ -14,6 +14,7 @@
 #include "base/map.h"
 #include "base/memory.h"
 #include "base/settings.h"
+#include "transport/fabric/watch.h"
 #include "transport/tcp/contact.h"
 #include "transport/tcp/dial.h"
 #include "transport/tcp/silence.h"
@@ -26,7 +27,27 @@ static struct {
     const char *message;
 } doom = {.time = KN_NEVER};
 
-void kn_tcp_link_fail(struct kn_tcp_link *link, const char *format, ...)
+static bool only_keeps_watch(const struct kn_tcp_link *link)
+{
+    return !link->peer->transport;
+}
+
+/* A firewall may block TCP and leave the fabric alone, so the fabric has the last word. */
+static void watch_over_fabric(struct kn_tcp_link *link, int error, const char *message)
+{
+    enum { FEWEST_SECONDS = 5 };
+    int64_t limit = kn_tcp_silence_limit() / KN_SECOND, seconds = 0;
+    if (link->was_open)
+        seconds = KN_MAX(limit / 3, FEWEST_SECONDS);
+    else if (error == ECONNREFUSED && !kn_job.is_supervised)
+        seconds = KN_MAX(limit, FEWEST_SECONDS);
+    /* The other direction may be open, and a call that comes by it must be taken. */
+    if (!link->was_open)
+        link->state = KN_TCP_UNUSED;
+    kn_fabric_watch(kn_peer_find(link->peer->proc), kn_tcp_silence_limit() ? seconds : 0, message);
+}
+
+void kn_tcp_link_fail(struct kn_tcp_link *link, int error, const char *format, ...)
 {
     char message[3000];
     int proc = link->peer->proc;
@@ -41,11 +62,13 @@ void kn_tcp_link_fail(struct kn_tcp_link *link, const char *format, ...)
         link->state = KN_TCP_ENDED;
         link->said_goodbye = true;
         link->failure = kn_copy_string(message);
+    } else if (error && only_keeps_watch(link)) {
+        watch_over_fabric(link, error, message);
     } else if (!doom.message) {
         doom.message = kn_copy_string(message);
         /* A peer that has finalized looks dead to a new connection. If that is all, this process
          * is about to finish too. */
-        doom.time = kn_now() + (kn_transports_closing ? 10 : 1) * KN_SECOND;
+        doom.time = kn_running_time() + (kn_transports_closing ? 10 : 1) * KN_SECOND;
     }
 }
 
@@ -131,14 +154,14 @@ void kn_tcp_link_end(struct kn_tcp_link *link, int error)
     if (link->said_goodbye)
         return;
     if (!error || error == ECONNRESET)
-        kn_tcp_link_fail(link, "has ended without MPI_Finalize: its TCP connection closed");
+        kn_tcp_link_fail(link, error, "has ended without MPI_Finalize: its TCP connection closed");
     else if (error == ETIMEDOUT)
-        kn_tcp_link_fail(link,
+        kn_tcp_link_fail(link, error,
                          "has answered nothing within KOINE_SILENCE_TIME (%s): its node is "
                          "down, or the network is cut",
                          kn_setting_text(KOINE_SILENCE_TIME));
     else
-        kn_tcp_link_fail(link, "can no longer be reached over TCP: %s", strerror(error));
+        kn_tcp_link_fail(link, error, "can no longer be reached over TCP: %s", strerror(error));
 }
 
 void kn_tcp_links_check(int64_t now)
@@ -149,8 +172,10 @@ void kn_tcp_links_check(int64_t now)
     due = now + kn_tcp_silence_check_interval();
     KN_LIST_FOR_EACH (item, &open_links) {
         struct kn_tcp_link *link = KN_CONTAINER(item, struct kn_tcp_link, open);
-        if (kn_tcp_is_silent(link->socket.fd))
+        if (kn_tcp_is_silent(link->socket.fd)) {
+            kn_tcp_reset_on_close(link->socket.fd);
             kn_tcp_link_end(link, ETIMEDOUT);
+        }
     }
 }
 
@@ -158,11 +183,11 @@ void kn_tcp_links_check(int64_t now)
 static void await_delivery(int fd, int64_t deadline)
 {
     int undelivered;
-    while (ioctl(fd, SIOCOUTQ, &undelivered) == 0 && undelivered && kn_now() < deadline) {
+    while (ioctl(fd, SIOCOUTQ, &undelivered) == 0 && undelivered && kn_running_time() < deadline) {
         ssize_t got = recv(fd, NULL, 1 << 20, MSG_TRUNC);
         if (got == 0 || (got < 0 && errno != EAGAIN) || kn_tcp_is_silent(fd))
             return;
-        kn_stream_wait(fd, POLLIN, kn_now() + KN_MILLISECOND);
+        kn_stream_wait(fd, POLLIN, kn_running_time() + KN_MILLISECOND);
     }
 }
 
@@ -174,7 +199,7 @@ static int64_t deadline_for(const struct kn_tcp_link *link, int64_t deadline)
 
 void kn_tcp_links_close(void)
 {
-    int64_t deadline = kn_now() + kn_setting_duration(KOINE_CONNECT_TIME);
+    int64_t deadline = kn_running_time() + kn_setting_duration(KOINE_CONNECT_TIME);
     KN_LIST_FOR_EACH (item, &open_links) {
         struct kn_tcp_link *link = KN_CONTAINER(item, struct kn_tcp_link, open);
         struct kn_header goodbye = {.framing = KN_TCP_GOODBYE};
@@ -185,7 +210,8 @@ void kn_tcp_links_close(void)
     }
     KN_LIST_FOR_EACH (item, &open_links) {
         struct kn_tcp_link *link = KN_CONTAINER(item, struct kn_tcp_link, open);
-        if (!link->said_goodbye)
+        /* A link that only keeps watch has nothing unread but the peer's own goodbye. */
+        if (!link->said_goodbye && !only_keeps_watch(link))
             await_delivery(link->socket.fd, deadline_for(link, deadline));
         shut(link);
     }

@@ -64,8 +64,10 @@ void kn_tcp_links_close(void);
 void kn_tcp_links_check(int64_t now);
 
 /* The peer is lost; the message goes on from its name. If the job needs that peer, it ends, after a
- * delay in which the launcher may name the true cause. */
-KN_COLD KN_PRINTF(2) void kn_tcp_link_fail(struct kn_tcp_link *link, const char *format, ...);
+ * delay in which the launcher may name the true cause. `error` is an errno, or 0 if the peer's own
+ * kernel has closed the connection. */
+KN_COLD KN_PRINTF(3) void kn_tcp_link_fail(struct kn_tcp_link *link, int error, const char *format,
+                                           ...);
 /* Ends the job if it is time; otherwise returns when it will be, or KN_NEVER. */
 int64_t kn_tcp_check_doom(int64_t now);
 

@@ -11,7 +11,7 @@
 enum { PROBES_PER_LIMIT = 6, CHECKS_PER_LIMIT = 30, KERNELS_MOST_PROBES = 127 };
 enum { KERNELS_LONGEST_SECONDS = 32767 };
 
-static int64_t limit(void)
+int64_t kn_tcp_silence_limit(void)
 {
     static int64_t known = -1;
     return known >= 0 ? known : (known = kn_setting_duration(KOINE_SILENCE_TIME));
@@ -19,10 +19,10 @@ static int64_t limit(void)
 
 void kn_tcp_keep_asking(int fd)
 {
-    if (!limit())
+    if (!kn_tcp_silence_limit())
         return;
-    int seconds =
-        (int)KN_MIN(KN_MAX(limit() / PROBES_PER_LIMIT / KN_SECOND, 1), KERNELS_LONGEST_SECONDS);
+    int seconds = (int)KN_MIN(KN_MAX(kn_tcp_silence_limit() / PROBES_PER_LIMIT / KN_SECOND, 1),
+                              KERNELS_LONGEST_SECONDS);
     setsockopt(fd, IPPROTO_TCP, TCP_KEEPIDLE, &seconds, sizeof seconds);
     setsockopt(fd, IPPROTO_TCP, TCP_KEEPINTVL, &seconds, sizeof seconds);
     setsockopt(fd, IPPROTO_TCP, TCP_KEEPCNT, &(int){KERNELS_MOST_PROBES}, sizeof(int));
@@ -32,15 +32,21 @@ void kn_tcp_keep_asking(int fd)
 bool kn_tcp_is_silent(int fd)
 {
     struct tcp_info info;
-    if (!limit() || getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &(socklen_t){sizeof info}) != 0)
+    if (!kn_tcp_silence_limit() ||
+        getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &(socklen_t){sizeof info}) != 0)
         return false;
     /* A full window is probed ever more rarely, so a long gap alone proves nothing. */
     bool has_asked = info.tcpi_probes > 1 || info.tcpi_retransmits > 1;
     int64_t milliseconds = KN_MIN(info.tcpi_last_ack_recv, info.tcpi_last_data_recv);
-    return has_asked && milliseconds * KN_MILLISECOND >= limit();
+    return has_asked && milliseconds * KN_MILLISECOND >= kn_tcp_silence_limit();
+}
+
+void kn_tcp_reset_on_close(int fd)
+{
+    setsockopt(fd, SOL_SOCKET, SO_LINGER, &(struct linger){.l_onoff = true}, sizeof(struct linger));
 }
 
 int64_t kn_tcp_silence_check_interval(void)
 {
-    return KN_MAX(limit() / CHECKS_PER_LIMIT, KN_SECOND / 2);
+    return KN_MAX(kn_tcp_silence_limit() / CHECKS_PER_LIMIT, KN_SECOND / 2);
 }

@@ -4,10 +4,17 @@
 
 #include "base/compiler.h"
 
+/* KOINE_SILENCE_TIME; 0 sets none. */
+int64_t kn_tcp_silence_limit(void);
+
 /* Has the kernel probe the connection while it is idle. */
 void kn_tcp_keep_asking(int fd);
 
 /* Whether the other end has been asked again and again, and KOINE_SILENCE_TIME has passed. */
 bool kn_tcp_is_silent(int fd);
+
+/* Makes closing a silent connection reset it. The other direction may still work, and an orderly
+ * end there would mean that this process has died. */
+void kn_tcp_reset_on_close(int fd);
 
 int64_t kn_tcp_silence_check_interval(void);
