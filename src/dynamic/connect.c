@@ -57,11 +57,11 @@ static bool swap_greetings(int fd, const struct greeting *ours, struct greeting 
     if (!kn_stream_write(fd, ours, sizeof *ours, KN_NEVER))
         return false;
     for (bool has_come = false; !has_come;) {
-        int64_t deadline = kn_progress() ? 0 : kn_now() + KN_MILLISECOND;
+        int64_t deadline = kn_progress() ? 0 : kn_running_time() + KN_MILLISECOND;
         KN_UNLOCKED(has_come = kn_stream_wait(fd, POLLIN, deadline));
     }
     return kn_stream_read(fd, theirs, sizeof *theirs,
-                          kn_now() + kn_setting_duration(KOINE_CONNECT_TIME));
+                          kn_running_time() + kn_setting_duration(KOINE_CONNECT_TIME));
 }
 
 int kn_comm_join(int fd, struct kn_comm **intercomm)

@@ -1,6 +1,6 @@
-/* Published names. mpiexec keeps those of the jobs that it has started. For all others, each name
- * is also a file in a folder of the user's, which needs no server. */
+/* Published names. mpiexec keeps those of the jobs that it has started. A name that others must
+ * find is also a file. */
 #pragma once
 
-/* Removes the files that this process has made. */
+/* Unpublishes what this process has published. */
 void kn_names_withdraw(void);

@@ -11,6 +11,7 @@
 #include "dynamic/port_name.h"
 #include "p2p/p2p.h"
 #include "wireup/proof.h"
+#include "wireup/stream.h"
 
 enum step { CALL, REFUSE, INVITE, CONFIRM, WITHDRAW };
 
@@ -233,13 +234,14 @@ int kn_port_accept(const char *name, struct kn_patience *patience, struct kn_com
 
 static int await_invitation(struct call *call, uint64_t port, int64_t timeout)
 {
-    int64_t began = kn_now();
+    int64_t began = kn_running_time();
     int rc = MPI_SUCCESS;
     bool is_reached;
-    KN_WAIT_UNTIL((is_reached = kn_contact_try(call->other, &rc)) || kn_now() - began > timeout);
+    KN_WAIT_UNTIL((is_reached = kn_contact_try(call->other, &rc)) ||
+                  kn_running_time() - began > timeout);
     if (is_reached && rc == MPI_SUCCESS) {
         say(call, CALL, port);
-        KN_WAIT_UNTIL(has_answered(call, &rc) || kn_now() - began > timeout);
+        KN_WAIT_UNTIL(has_answered(call, &rc) || kn_running_time() - began > timeout);
         if (call->heard == INVITE)
             return MPI_SUCCESS;
         if (call->heard == REFUSE)
@@ -274,4 +276,16 @@ int kn_port_call(const char *name, int64_t timeout, struct kn_comm **pair)
     }
     forget(call);
     return rc;
+}
+
+bool kn_port_is_gone(const char *name)
+{
+    struct kn_port_address address;
+    struct kn_contact own;
+    if (kn_port_name_read(name, &address) != MPI_SUCCESS || kn_contact_own(&own) != MPI_SUCCESS)
+        return false;
+    int server = kn_contact_learn(&address.contact), rc = MPI_SUCCESS;
+    int64_t deadline = kn_running_time() + 5 * KN_SECOND;
+    KN_WAIT_UNTIL(kn_contact_try(server, &rc) || kn_running_time() > deadline);
+    return rc != MPI_SUCCESS;
 }

@@ -13,6 +13,10 @@ int kn_port_accept(const char *name, struct kn_patience *patience, struct kn_com
 /* `timeout` is in nanoseconds, and counts until the server accepts. */
 int kn_port_call(const char *name, int64_t timeout, struct kn_comm **pair);
 
+/* Whether the port's process turns out to be dead or out of reach; that is then described. Text
+ * that names no port, and a process that is slow to answer, get the benefit of the doubt. */
+bool kn_port_is_gone(const char *name);
+
 struct kn_comm *kn_pair_open(int other, uint64_t context_id);
 
 void kn_ports_close(void);

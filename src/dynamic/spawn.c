@@ -16,6 +16,7 @@
 #include "dynamic/mpiexec.h"
 #include "dynamic/names.h"
 #include "dynamic/port.h"
+#include "dynamic/scope.h"
 #include "object/errhandler.h"
 #include "object/front_end.h"
 #include "wireup/stream.h"
@@ -97,6 +98,8 @@ static void write_program(FILE *text, const struct programs *programs, int index
             "mcmd=spawn\nescaped=1\nnprocs=%d\ntotspawns=%d\nspawnssofar=%d\nparents=%d\n"
             "awaited=%s\npreput_key_0=" PARENT_KEY "\npreput_val_0=%s\n",
             programs->ranks[index], programs->count, index + 1, kn_job.size, port, port);
+    fprintf(text, "preput_key_1=" KN_FAMILY_KEY "\npreput_val_1=%s\n",
+            kn_job_family_write((char[KN_FAMILY_TEXT_BYTES]){0}));
     write_field(text, "execname", -1, programs->commands[index]);
     char **arguments = programs->arguments ? programs->arguments[index] : NULL;
     for (int i = 0; arguments && arguments[i]; i++)
@@ -191,13 +194,13 @@ int kn_comm_spawn(const char *command, char **argv, int maxprocs, struct kn_info
 }
 
 /* "" unless MPI_Comm_spawn started this job: another MPI's program may have asked mpiexec to. */
-static int find_parents_port(char port[MPI_MAX_PORT_NAME])
+static int read_from_parents(const char *key, char value[MPI_MAX_PORT_NAME])
 {
     struct kn_pmi_message reply;
     KN_TRY(kn_mpiexec_ask_line(&reply, "cmd=get_my_kvsname"));
-    KN_TRY(kn_mpiexec_ask_line(&reply, "cmd=get kvsname=%s key=" PARENT_KEY,
-                               kn_pmi_text(&reply, "kvsname")));
-    snprintf(port, MPI_MAX_PORT_NAME, "%s",
+    KN_TRY(kn_mpiexec_ask_line(&reply, "cmd=get kvsname=%s key=%s", kn_pmi_text(&reply, "kvsname"),
+                               key));
+    snprintf(value, MPI_MAX_PORT_NAME, "%s",
              kn_pmi_succeeded(&reply) ? kn_pmi_text(&reply, "value") : "");
     return MPI_SUCCESS;
 }
@@ -206,9 +209,12 @@ int kn_dynamic_start(void)
 {
     char port[MPI_MAX_PORT_NAME] = "";
     if (kn_mpiexec_is_launcher() && kn_env("PMI_SPAWNED"))
-        KN_TRY(find_parents_port(port));
+        KN_TRY(read_from_parents(PARENT_KEY, port));
     if (!*port)
         return MPI_SUCCESS;
+    char family[MPI_MAX_PORT_NAME];
+    KN_TRY(read_from_parents(KN_FAMILY_KEY, family));
+    kn_job_family_join(family);
     struct kn_comm *pair = NULL, *children = kn_comm_over_range(0, kn_job.size, KN_CONTEXT_RUNTIME);
     int rc = kn_job.rank == 0 ? kn_port_call(port, KN_NEVER, &pair) : MPI_SUCCESS;
     rc = kn_intercomm_build_over_pair(children, 0, rc, pair, &kn_parent_comm);

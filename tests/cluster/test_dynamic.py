@@ -63,6 +63,20 @@ def test_a_spawn_beyond_the_allocation_fails(cluster, spawner, arguments, why):
 
 def test_two_slurm_jobs_meet_by_name(cluster, koine):
     server, client = at_once(
-        lambda words: cluster.run(*SRUN, *words[:-1], koine.program("dynamic/service"), words[-1]),
+        lambda words: cluster.run(*SRUN, *words[:-1], koine.program("dynamic/service"), words[-1],
+                                  env={"KOINE_NAME_SCOPE": "user"}),
         [["-w", "n1,n2", "-n2", "serve"], ["-w", "n3", "-n3", "call"]])
     assert (server.stdout, client.stdout) == ("met 3\n", "met 2\n"), server.stderr + client.stderr
+
+
+def test_names_belong_to_an_allocation(cluster, koine):
+    """One step publishes. Another looks, and so does a job outside the allocation."""
+    script = """mkfifo hold ready
+        srun --quiet -N1 -n1 -wn1 "$0" publish <hold >ready & exec 3>hold; head -1 ready
+        srun --quiet -N1 -n1 -wn2 "$0" look
+        env -i HOME="$HOME" PATH="$PATH" srun --quiet -wn3 "$0" look
+        exec 3>&-; wait; rm hold ready"""
+    result = cluster.run("salloc", "--quiet", "-wn1,n2", "-n4", "sh", "-c", script,
+                         koine.program("dynamic/names"))
+    port, inside, outside = result.stdout.splitlines()
+    assert inside == port and "KOINE_NAME_SCOPE=user" in outside

@@ -5,6 +5,8 @@ import pytest
 from harness import assert_healthy
 from mpiexec.jobs import HOST
 
+SHARED = {"KOINE_NAME_SCOPE": "user"}
+
 
 @pytest.mark.parametrize("flags", ["-n 2", "-n 5", "-launcher fork -hosts a:1,b:2"])
 def test_ports_names_and_join_within_a_job(job, flags):
@@ -20,10 +22,14 @@ def test_a_lone_process_says_why_it_cannot_publish(job):
     assert result.returncode != 0 and "/dev/null/names/ cannot be opened" in result.stderr
 
 
+def test_a_client_s_timeout_does_not_run_while_it_is_stopped(job):
+    assert_healthy(job("-n 2", "stopped_client"))
+
+
 def meet(job, server_flags, client_flags, *ending):
     with ThreadPoolExecutor() as pool:
-        server = pool.submit(job, server_flags, "service", "serve", *ending)
-        client = job(client_flags, "service", "call", *ending)
+        server = pool.submit(job, server_flags, "service", "serve", *ending, env=SHARED)
+        client = job(client_flags, "service", "call", *ending, env=SHARED)
         return server.result(), client
 
 
@@ -49,8 +55,8 @@ def test_the_death_of_a_connected_job_ends_the_other(job):
 
 
 def test_a_dead_servers_name_and_port_are_refused(job, tmp_path):
-    port = job(None, "service", "serve", "vanish").stdout
+    port = job(None, "service", "serve", "vanish", env=SHARED).stdout
     assert len(list(tmp_path.glob(".koine/names/*"))) == 1
-    assert "no service 'ocean' has been published" in job(None, "service", "look").stderr
+    assert "no service 'ocean'" in job(None, "service", "look", env=SHARED).stderr
     assert not list(tmp_path.glob(".koine/names/*"))
     assert "the port's process is gone" in job(None, "service", "dial", port.upper()).stderr
