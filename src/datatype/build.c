@@ -117,22 +117,42 @@ int kn_type_measure(struct kn_type *type)
     measure_bounds(type, &overflow);
     if (overflow)
         return kn_fail(MPI_ERR_VALUE_TOO_LARGE, "the new datatype's bounds would overflow 64 bits");
-    if (type->depth > KN_TYPE_DEPTH_LIMIT)
-        return kn_fail(MPI_ERR_TYPE, "datatypes may be nested at most %d deep",
-                       KN_TYPE_DEPTH_LIMIT);
     return MPI_SUCCESS;
+}
+
+void kn_type_release_later(struct kn_type *type, struct kn_type **unused)
+{
+    if (type->object.references > 1) {
+        kn_release(type);
+        return;
+    }
+    type->next_unused = *unused;
+    *unused = type;
+}
+
+static void release_parts(struct kn_type *type, struct kn_type **unused)
+{
+    kn_recipe_free(type->recipe, unused);
+    type->recipe = NULL;
+    for (MPI_Count i = 0; i < type->shape.part_count; i++)
+        kn_type_release_later(type->shape.parts[i].type, unused);
+    type->shape.part_count = 0;
 }
 
 static void destroy(struct kn_object *object)
 {
-    struct kn_type *type = (struct kn_type *)object;
+    struct kn_type *type = (struct kn_type *)object, *unused = NULL;
+    release_parts(type, &unused);
     kn_layout_free(&type->compiled);
-    kn_recipe_free(type->recipe);
-    for (MPI_Count i = 0; i < type->shape.part_count; i++)
-        kn_release(type->shape.parts[i].type);
     free(type->shape.parts);
     free(type->serialized);
     free(type);
+    while (unused) {
+        struct kn_type *part = unused;
+        unused = part->next_unused;
+        release_parts(part, &unused);
+        kn_release(part);
+    }
 }
 
 int kn_shape_allocate(struct kn_shape *shape, MPI_Count part_count)

@@ -3,9 +3,6 @@
 
 #include "datatype/type.h"
 
-/* Several walks over a type recurse, so its nesting is limited to what a thread's stack holds. */
-enum { KN_TYPE_DEPTH_LIMIT = 5000 };
-
 /* The bytes in one unit of the shape's offsets. */
 KN_INLINE MPI_Count kn_shape_unit(const struct kn_shape *shape)
 {
@@ -63,4 +60,9 @@ struct kn_construction {
 
 /* Makes the type the user's. */
 void kn_type_record(struct kn_type *type, const struct kn_construction *call);
-void kn_recipe_free(struct kn_recipe *recipe);
+/* Gives up its types by kn_type_release_later(). */
+void kn_recipe_free(struct kn_recipe *recipe, struct kn_type **unused);
+
+/* Like kn_release(), but a last reference goes on the list `unused`, so that destroying a nested
+ * type does not recurse. */
+void kn_type_release_later(struct kn_type *type, struct kn_type **unused);

@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 #include "datatype/loops.h"
+#include "datatype/nesting.h"
 
 /* Elements of a few runs are copied a run at a time, in batches that stay in the cache. */
 enum { FEW_RUNS = 16, BATCH_BYTES = 2048 };
@@ -89,20 +90,43 @@ static void move(enum kn_direction direction, struct kn_piece piece, uintptr_t m
         move(direction, kn_layout_piece(layout, end), memory, 0, stream + done, bytes - done);
 }
 
-void kn_data_gather(const struct kn_data *data, size_t offset, void *to, size_t bytes)
+struct cursor {
+    enum kn_direction direction;
+    char *stream;
+};
+
+static int move_portion(void *state, struct kn_portion portion)
+{
+    struct cursor *cursor = state;
+    move(cursor->direction, portion.piece, portion.memory, portion.position, cursor->stream,
+         portion.bytes);
+    cursor->stream += portion.bytes;
+    return MPI_SUCCESS;
+}
+
+KN_INLINE void move_data(enum kn_direction direction, const struct kn_data *data, size_t offset,
+                         char *stream, size_t bytes)
 {
     const struct kn_compiled *compiled = &data->type->compiled;
-    if (bytes)
-        move(KN_GATHER, compiled->stream, (uintptr_t)data->base, compiled->origin + offset, to,
-             bytes);
+    uintptr_t memory = (uintptr_t)data->base;
+    if (!bytes)
+        return;
+    if (kn_unlikely(kn_piece_is_deep(compiled->stream)))
+        kn_portion_split(
+            (struct kn_portion){compiled->stream, memory, compiled->origin + offset, bytes},
+            move_portion, &(struct cursor){direction, stream});
+    else
+        move(direction, compiled->stream, memory, compiled->origin + offset, stream, bytes);
+}
+
+void kn_data_gather(const struct kn_data *data, size_t offset, void *to, size_t bytes)
+{
+    move_data(KN_GATHER, data, offset, to, bytes);
 }
 
 void kn_data_scatter(const struct kn_data *data, size_t offset, const void *from, size_t bytes)
 {
-    const struct kn_compiled *compiled = &data->type->compiled;
-    if (bytes)
-        move(KN_SCATTER, compiled->stream, (uintptr_t)data->base, compiled->origin + offset,
-             (char *)from, bytes);
+    move_data(KN_SCATTER, data, offset, (char *)from, bytes);
 }
 
 void kn_data_copy(const struct kn_data *to, const struct kn_data *from)

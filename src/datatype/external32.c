@@ -1,6 +1,7 @@
 #include "datatype/external32.h"
 
 #include "base/error.h"
+#include "datatype/nesting.h"
 #include "datatype/signature.h"
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "external32 is the reverse byte order");
@@ -141,5 +142,17 @@ int kn_external32_convert(bool encoding, const void *buffer, struct kn_type *typ
         return MPI_SUCCESS;
     MPI_Count count = (scalars - 1) / type->scalars + 1;
     struct conversion work = {encoding, kn_data_of(buffer, count, type), 0, packed, scalars};
-    return kn_signature_walk(type, count, convert, &work);
+    struct kn_data data = work.data;
+    /* Finding each scalar's place in a deep layout would take as long as packing all of it. */
+    char *stream = data.type && kn_piece_is_deep(type->compiled.stream) ? malloc(data.bytes) : NULL;
+    if (!stream)
+        return kn_signature_walk(type, count, convert, &work);
+    work.data = kn_data_bytes(stream, data.bytes);
+    if (encoding)
+        kn_data_gather(&data, 0, stream, data.bytes);
+    int rc = kn_signature_walk(type, count, convert, &work);
+    if (!encoding)
+        kn_data_scatter(&data, 0, stream, work.offset);
+    free(stream);
+    return rc;
 }

@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "datatype/build.h"
+#include "datatype/nesting.h"
 
 /* A flat layout of this many runs or fewer is spliced into the list that holds it. */
 enum { SPLICE_LIMIT = 4 };
@@ -25,11 +26,40 @@ static size_t find_reach(const struct kn_layout *loop)
     return kn_layout_piece(loop, loop->count - 1).offset + reach;
 }
 
+static uintptr_t last_run_of(struct kn_piece piece)
+{
+    return piece.offset + (piece.layout ? piece.layout->last_run : 0);
+}
+
+static bool is_sorted(const struct kn_layout *loop)
+{
+    uintptr_t last = 0;
+    for (size_t i = 0; i < (loop->offsets ? loop->count : 2); i++) {
+        struct kn_piece piece = kn_layout_piece(loop, i);
+        if ((intptr_t)piece.offset < (intptr_t)last || (piece.layout && !piece.layout->sorted))
+            return false;
+        last = last_run_of(piece);
+    }
+    return true;
+}
+
+static size_t find_depth(const struct kn_layout *loop)
+{
+    size_t below = loop->child ? loop->child->depth : 0;
+    for (size_t i = 0; loop->children && i < loop->count; i++)
+        if (loop->children[i])
+            below = KN_MAX(below, loop->children[i]->depth);
+    return below + 1;
+}
+
 static struct kn_layout *new_layout(struct kn_compiled *owner, struct kn_layout contents)
 {
     struct kn_layout *layout = KN_NEW(struct kn_layout);
     *layout = contents;
     layout->reach = find_reach(layout);
+    layout->last_run = last_run_of(kn_layout_piece(layout, layout->count - 1));
+    layout->sorted = layout->reach || is_sorted(layout);
+    layout->depth = find_depth(layout);
     layout->next_owned = owner->owned;
     owner->owned = layout;
     return layout;
@@ -177,10 +207,8 @@ static struct kn_piece compile_shape(struct kn_compiled *owner, const struct kn_
     for (const struct kn_part *part = shape->parts; part < shape->parts + shape->part_count;
          part++) {
         struct kn_type *type = part->type;
-        if (part == shape->parts || type != part[-1].type || part->count != part[-1].count) {
-            kn_layout_compile(type);
+        if (part == shape->parts || type != part[-1].type || part->count != part[-1].count)
             block = repeat(owner, type->compiled.element, part->count, type->extent);
-        }
         if (block.size)
             splice(&list,
                    (struct kn_piece){block.offset + part->offset * unit, block.size, block.layout});
@@ -193,17 +221,26 @@ static struct kn_piece compile_shape(struct kn_compiled *owner, const struct kn_
     return repeat(owner, once, shape->repeats, shape->stride * unit);
 }
 
-void kn_layout_compile(struct kn_type *type)
+static bool is_compiled(void *unused, const struct kn_type *type)
+{
+    return type->compiled.done;
+}
+
+static int compile(void *unused, struct kn_type *type)
 {
     struct kn_compiled *compiled = &type->compiled;
-    if (compiled->done)
-        return;
     compiled->done = true;
     compiled->element.size = type->size;
     if (type->size && type->shape.part_count)
         compiled->element = compile_shape(compiled, &type->shape);
     compiled->stream = repeat(compiled, compiled->element, 2, type->extent);
     type->dense = !compiled->stream.layout;
+    return MPI_SUCCESS;
+}
+
+void kn_layout_compile(struct kn_type *type)
+{
+    kn_type_visit_parts_first(type, &(struct kn_type_visitor){is_compiled, compile}, NULL);
 }
 
 void kn_layout_compile_stripes(struct kn_compiled *compiled, const struct kn_stripe *stripes,

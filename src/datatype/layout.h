@@ -28,6 +28,11 @@ struct kn_layout {
     /* Where its last run ends, if each run begins after the one before has ended; or else 0. The
      * first run of a layout is always at 0. */
     size_t reach;
+    /* Where its last run begins; and whether no run begins below the one before. */
+    uintptr_t last_run;
+    bool sorted;
+    /* The levels of layouts, with this one. */
+    size_t depth;
     struct kn_layout *next_owned;
 };
 

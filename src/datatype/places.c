@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/memory.h"
+#include "datatype/nesting.h"
 
 typedef int stripe_visitor(void *state, struct kn_stripe stripe);
 
@@ -36,13 +37,29 @@ static const struct kn_compiled *compiled_of(const struct kn_data *data)
     return data->type ? &data->type->compiled : &one_run;
 }
 
+struct stripe_walk {
+    stripe_visitor *visit;
+    void *state;
+};
+
+static int walk_portion(void *state, struct kn_portion portion)
+{
+    const struct stripe_walk *stripes = state;
+    return walk(portion.piece, portion.memory, portion.position, portion.bytes, stripes->visit,
+                stripes->state);
+}
+
 static int walk_stripes(const struct kn_data *data, size_t offset, size_t bytes,
                         stripe_visitor *visit, void *state)
 {
+    if (!bytes)
+        return MPI_SUCCESS;
     const struct kn_compiled *compiled = compiled_of(data);
-    return bytes ? walk(compiled->stream, (uintptr_t)data->base, compiled->origin + offset, bytes,
-                        visit, state)
-                 : MPI_SUCCESS;
+    struct kn_portion whole = {compiled->stream, (uintptr_t)data->base, compiled->origin + offset,
+                               bytes};
+    struct stripe_walk stripes = {visit, state};
+    return kn_piece_is_deep(whole.piece) ? kn_portion_split(whole, walk_portion, &stripes)
+                                         : walk_portion(&stripes, whole);
 }
 
 struct run_walk {

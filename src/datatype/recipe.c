@@ -49,12 +49,12 @@ void kn_type_record(struct kn_type *type, const struct kn_construction *call)
     type->user_references = 1;
 }
 
-void kn_recipe_free(struct kn_recipe *recipe)
+void kn_recipe_free(struct kn_recipe *recipe, struct kn_type **unused)
 {
     if (!recipe)
         return;
     for (MPI_Count i = 0; i < recipe->type_count; i++)
-        kn_release(recipe->types[i]);
+        kn_type_release_later(recipe->types[i], unused);
     for (int array = 0; array < KN_ROLES; array++)
         free(recipe->values[array]);
     free(recipe);

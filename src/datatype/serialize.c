@@ -7,6 +7,7 @@
 #include "base/map.h"
 #include "base/memory.h"
 #include "datatype/build.h"
+#include "datatype/nesting.h"
 
 struct record {
     int64_t part_count, repeats, stride, lb, extent, flags;
@@ -35,37 +36,42 @@ static void put(struct writer *out, const void *from, size_t bytes)
     out->length += bytes;
 }
 
-/* Writes the type's record, unless it has one or needs none, and returns its reference. */
-static int64_t write_type(struct writer *out, const struct kn_type *type)
+/* 0 for a type that still needs its record. */
+static int64_t reference_to(const struct writer *out, const struct kn_type *type)
 {
     if (kn_object_is_predefined(&type->object))
         return type->object.handle;
-    intptr_t number = (intptr_t)kn_map_get(&out->numbers, (uintptr_t)type);
-    if (number)
-        return -number;
+    return -(intptr_t)kn_map_get(&out->numbers, (uintptr_t)type);
+}
 
+static bool is_written(void *out, const struct kn_type *type)
+{
+    return reference_to(out, type);
+}
+
+static int write_type(void *state, struct kn_type *type)
+{
+    struct writer *out = state;
     const struct kn_shape *shape = &type->shape;
-    for (MPI_Count i = 0; i < shape->part_count; i++)
-        write_type(out, shape->parts[i].type);
     int flags = shape->in_extents * IN_EXTENTS | shape->resized * RESIZED;
     struct record record = {shape->part_count, shape->repeats, shape->stride,
                             shape->lb,         shape->extent,  flags};
     put(out, &record, sizeof record);
     for (MPI_Count i = 0; i < shape->part_count; i++) {
         const struct kn_part *part = &shape->parts[i];
-        struct part_record words = {part->offset, part->count, write_type(out, part->type)};
+        struct part_record words = {part->offset, part->count, reference_to(out, part->type)};
         put(out, &words, sizeof words);
     }
-    number = (intptr_t)out->numbers.count + 1;
-    kn_map_put(&out->numbers, (uintptr_t)type, (void *)number);
-    return -number;
+    kn_map_put(&out->numbers, (uintptr_t)type, (void *)(out->numbers.count + 1));
+    return MPI_SUCCESS;
 }
 
 const void *kn_type_serialize(struct kn_type *type, size_t *bytes)
 {
     if (!type->serialized) {
         struct writer out = {0};
-        int64_t reference = write_type(&out, type);
+        kn_type_visit_parts_first(type, &(struct kn_type_visitor){is_written, write_type}, &out);
+        int64_t reference = reference_to(&out, type);
         put(&out, &reference, sizeof reference);
         kn_map_clear(&out.numbers);
         type->serialized = out.bytes;

@@ -4,6 +4,7 @@
 #include "base/map.h"
 #include "base/memory.h"
 #include "datatype/build.h"
+#include "datatype/nesting.h"
 
 struct translator {
     kn_size_function *size_of;
@@ -12,7 +13,10 @@ struct translator {
     struct kn_map done;
 };
 
-static int translate(struct translator *work, struct kn_type *type, struct kn_type **translation);
+static struct kn_type *translation_of(const struct translator *work, const struct kn_type *type)
+{
+    return kn_map_get(&work->done, (uintptr_t)type);
+}
 
 static int translate_scalar(struct translator *work, struct kn_type *type,
                             struct kn_type **translation)
@@ -31,26 +35,26 @@ static int translate_shape(struct translator *work, const struct kn_type *type,
     KN_TRY(kn_shape_allocate(&shape, shape.part_count));
     for (MPI_Count i = 0; i < shape.part_count; i++) {
         shape.parts[i] = type->shape.parts[i];
-        int rc = translate(work, shape.parts[i].type, &shape.parts[i].type);
-        if (rc != MPI_SUCCESS) {
-            free(shape.parts);
-            return rc;
-        }
+        shape.parts[i].type = translation_of(work, shape.parts[i].type);
         if (type->family == KN_PAIR && i == 1)
             shape.parts[1].offset = shape.parts[0].type->size;
     }
     return kn_type_adopt(shape, translation);
 }
 
-static int translate(struct translator *work, struct kn_type *type, struct kn_type **translation)
+static bool is_translated(void *work, const struct kn_type *type)
 {
-    *translation = kn_map_get(&work->done, (uintptr_t)type);
-    if (*translation)
-        return MPI_SUCCESS;
+    return translation_of(work, type);
+}
+
+static int translate(void *state, struct kn_type *type)
+{
+    struct translator *work = state;
+    struct kn_type *translation;
     bool scalar = type->size && !type->shape.part_count;
-    KN_TRY(scalar ? translate_scalar(work, type, translation)
-                  : translate_shape(work, type, translation));
-    kn_map_put(&work->done, (uintptr_t)type, *translation);
+    KN_TRY(scalar ? translate_scalar(work, type, &translation)
+                  : translate_shape(work, type, &translation));
+    kn_map_put(&work->done, (uintptr_t)type, translation);
     return MPI_SUCCESS;
 }
 
@@ -58,7 +62,9 @@ int kn_type_translate(struct kn_type *type, kn_size_function *size_of, const voi
                       struct kn_type **translation)
 {
     struct translator work = {size_of, state, {0}};
-    int rc = translate(&work, type, translation);
+    int rc =
+        kn_type_visit_parts_first(type, &(struct kn_type_visitor){is_translated, translate}, &work);
+    *translation = translation_of(&work, type);
     if (rc == MPI_SUCCESS)
         kn_type_compile(kn_retain(*translation));
     for (size_t i = 0; i < work.done.capacity; i++)

@@ -57,7 +57,9 @@ struct kn_type {
     /* Scalars in one element: a complex number is one, a pair two. */
     MPI_Count scalars;
     MPI_Count external32_size;
-    int alignment, depth;
+    int alignment;
+    /* The levels of types below it. */
+    size_t depth;
     /* How often the user may free it, since MPI_Type_get_contents hands out the same handle. */
     long user_references;
     struct kn_shape shape;
@@ -65,6 +67,8 @@ struct kn_type {
     struct kn_compiled compiled;
     void *serialized;
     size_t serialized_bytes;
+    /* While it waits to be destroyed. */
+    struct kn_type *next_unused;
 };
 
 /* The type behind a predefined handle, such as MPI_INT. */

@@ -250,23 +250,6 @@ static void mistakes_are_named(void)
     MPI_Type_free(&huge);
 }
 
-static void nesting_has_a_limit(void)
-{
-    MPI_Datatype type, outer;
-    MPI_Type_vector(2, 1, 2, MPI_CHAR, &type);
-    for (int depth = 1; depth < 5000; depth++) {
-        CHECK_EQUAL(MPI_Type_contiguous(1, type, &outer), MPI_SUCCESS);
-        MPI_Type_free(&type);
-        type = outer;
-    }
-    CHECK_ERROR(MPI_Type_dup(type, &outer), MPI_ERR_TYPE, "5000");
-    MPI_Type_commit(&type);
-    char packed[3] = "";
-    MPI_Pack("abc", 1, type, packed, 2, &(int){0}, MPI_COMM_SELF);
-    CHECK(strcmp(packed, "ac") == 0);
-    MPI_Type_free(&type);
-}
-
 int main(void)
 {
     MPI_Init(NULL, NULL);
@@ -279,6 +262,5 @@ int main(void)
     absolute_addresses();
     external32_sizes_and_formats();
     mistakes_are_named();
-    nesting_has_a_limit();
     MPI_Finalize();
 }

@@ -17,6 +17,17 @@ def test_many_random_types(koine):
     assert_healthy(koine.run(koine.program("datatype/test_random_types"), 1500, 99))
 
 
+@pytest.mark.parametrize("transport", ["shm", "tcp"])
+def test_deep_types_on_a_small_stack(koine, tmp_path, transport):
+    assert_healthy(koine.mpiexec("-n", 2, koine.program("datatype/nested"), "deep", cwd=tmp_path,
+                                 env=koine.over(transport)))
+
+
+def test_types_that_double_at_each_level(koine, tmp_path):
+    assert_healthy(koine.mpiexec("-n", 2, koine.program("datatype/nested"), "doubling",
+                                 cwd=tmp_path, timeout=30))
+
+
 def test_sizes_past_four_gibibytes(koine):
     assert_healthy(koine.mpiexec("-n", 2, koine.program("datatype/huge")))
 
