@@ -9,8 +9,6 @@
 
 /* A shorter access is over sooner than a thread could be started for it. */
 enum { BACKGROUND_BYTES = 256 << 10 };
-/* After so many writes that are shorter than this, a process stops locking them. */
-enum { MANY_WRITES = 16, SHORT_WRITE = 64 << 10 };
 
 static int check_size(const struct kn_access *access, size_t *bytes)
 {
@@ -36,6 +34,7 @@ static int find_memory(struct kn_access *access, struct kn_data *memory)
 {
     const struct kn_access_call *call = &access->call;
     const struct kn_datarep *datarep = call->file->view.datarep;
+    KN_TRY(kn_view_check_usable(call->file));
     KN_TRY(kn_file_check_direction(call->file, call->writing));
     if (call->where != KN_AT_SHARED_POINTER)
         KN_TRY(kn_file_check_seekable(call->file));
@@ -88,28 +87,6 @@ static void note(struct kn_access *access, int rc)
         access->error = kn_error_capture(rc);
 }
 
-void kn_file_allow_sieving(struct kn_file *file)
-{
-    file->short_writes = 0;
-    if (file->disk.bans_sieving)
-        kn_disk_ban_sieving(&file->disk, false);
-}
-
-static void choose_guard(struct kn_access *access)
-{
-    struct kn_file *file = access->call.file;
-    struct kn_io *io = &access->io;
-    if (!io->writing || file->facts.disk.storage != KN_LOCAL_STORAGE)
-        return;
-    if (access->call.collective && file->under_way == 1)
-        kn_file_allow_sieving(file);
-    if (access->call.collective || io->places.type)
-        return;
-    if (io->memory.bytes < SHORT_WRITE && ++file->short_writes == MANY_WRITES)
-        kn_disk_ban_sieving(&file->disk, true);
-    io->unguarded = file->disk.bans_sieving;
-}
-
 static void prepare(struct kn_access *access, struct kn_access_call call)
 {
     struct kn_file *file = call.file;
@@ -122,7 +99,6 @@ static void prepare(struct kn_access *access, struct kn_access_call call)
     note(access, find_position(access, memory.bytes));
     if (!access->error)
         access->io.memory = memory;
-    choose_guard(access);
 }
 
 /* Returns how many bytes of the user's buffer were moved. */

@@ -72,7 +72,7 @@ static bool plan(struct kn_collective *collective)
     uint64_t span = all.end - all.first, run = all.bytes / all.runs;
     bool writing = collective->access->io.writing;
     /* Local readers do not hold each other up, so a few may as well each sieve the same span. */
-    bool pays = collective->file->facts.disk.storage == KN_LOCAL_STORAGE
+    bool pays = collective->file->facts.storage == KN_LOCAL_STORAGE
                     ? run < LONG_LOCAL_RUN && spans > (double)span * (writing ? 1 : 3)
                     : run < LONG_REMOTE_RUN && clients > 1;
     collective->aggregators = (int)hints->aggregators;

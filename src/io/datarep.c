@@ -8,6 +8,7 @@
 #include "datatype/build.h"
 #include "datatype/external32.h"
 #include "datatype/signature.h"
+#include "io/words.h"
 
 struct kn_datarep {
     const char *name;
@@ -44,6 +45,9 @@ static const struct kn_datarep *look_up(const char *name)
 int kn_datarep_find(const char *name, const struct kn_datarep **datarep)
 {
     *datarep = look_up(name);
+    for (const struct kn_datarep *known = &external32; known && !*datarep; known = known->next)
+        if (kn_is_word(name, known->name))
+            *datarep = known;
     if (!*datarep)
         return kn_fail(MPI_ERR_UNSUPPORTED_DATAREP,
                        "datarep is \"%.128s\", but must be \"native\", \"internal\", "

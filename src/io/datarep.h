@@ -6,6 +6,7 @@
 struct kn_datarep;
 
 const struct kn_datarep *kn_datarep_native(void);
+/* The standard's names may be in any letter case, unless the user has registered that spelling. */
 int kn_datarep_find(const char *name, const struct kn_datarep **datarep);
 const char *kn_datarep_name(const struct kn_datarep *datarep);
 

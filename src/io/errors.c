@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/error.h"
+#include "base/lock.h"
 #include "core_api.h"
 #include "io/file.h"
 #include "object/errhandler.h"
@@ -14,6 +15,9 @@ struct kn_object *kn_file_or_null(struct kn_file *file)
     static struct kn_object null_file = {.kind = KN_FILE, .references = 1};
     if (!null_file.errhandler)
         null_file.errhandler = kn_retain(kn_errhandler_named(MPI_ERRORS_RETURN));
+    /* Noted here, because the entry point's own checks fail before kn_file_set_view() is called. */
+    if (file && strcmp(kn_call, "MPI_File_set_view") == 0)
+        kn_view_invalidate(&file->view);
     return file ? &file->object : &null_file;
 }
 
@@ -55,6 +59,7 @@ static int class_of(int error)
         return MPI_ERR_BAD_FILE;
     case EBUSY:
     case ETXTBSY:
+    case KN_FOREIGN_LOCK:
         return MPI_ERR_FILE_IN_USE;
     case ENOMEM:
         return MPI_ERR_NO_MEM;
@@ -63,9 +68,20 @@ static int class_of(int error)
     }
 }
 
+static const char *text_of(int error)
+{
+    if (error == KN_FOREIGN_LOCK)
+        return "this program or another keeps the whole file locked, and ranks that share no "
+               "memory need fcntl() locks of their own for atomic mode or a unique open";
+    if (error == KN_NO_DIRECT_IO)
+        return "the file system refuses O_DIRECT, and its cache could undo other nodes' writes; if "
+               "one node alone uses the file, open it with MPI_MODE_UNIQUE_OPEN";
+    return strerror(error);
+}
+
 int kn_file_outcome(int error, const char *verb, const char *name)
 {
     if (!error)
         return MPI_SUCCESS;
-    return kn_fail(class_of(error), "cannot %s \"%.200s\": %s", verb, name, strerror(error));
+    return kn_fail(class_of(error), "cannot %s \"%.200s\": %s", verb, name, text_of(error));
 }

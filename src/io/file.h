@@ -8,23 +8,21 @@
 #include "io/view.h"
 #include "p2p/p2p.h"
 
-/* What the processes found out together when they opened it. */
-struct kn_file_facts {
-    struct kn_disk_facts disk;
-    /* Whether locks can be taken at all, and whether every process sees those of the others. */
-    bool has_locks, shares_locks;
-};
-
 struct kn_file {
     struct kn_object object;
     /* Private. */
     struct kn_comm *comm;
     char *name;
+    /* The end of `name`, without a prefix such as "ufs:". */
+    const char *path;
     int amode;
-    /* What `name` is relative to, in the process that will delete the file; or else AT_FDCWD. */
+    /* What `path` is relative to, in the process that will delete the file; or else AT_FDCWD. */
     int directory;
     struct kn_disk disk;
-    struct kn_file_facts facts;
+    /* The same in all the processes: the worst that any has found. */
+    struct kn_disk_facts facts;
+    /* The table of range locks, if there is one. */
+    struct kn_region lock_region;
     struct kn_hints hints;
     /* The hint mpi_assert_memory_alloc_kinds, if it was given. */
     struct kn_info *assertions;
@@ -35,8 +33,6 @@ struct kn_file {
     /* Whether this process has changed the file since it was last flushed. */
     bool dirty;
     bool atomic;
-    /* Short writes without gaps since the last call of kn_file_allow_sieving(). */
-    unsigned short_writes;
 
     /* The accesses that have begun and not ended; and of those the collective ones, in order. */
     size_t under_way;
@@ -66,7 +62,7 @@ KN_INLINE bool kn_file_is_leader(const struct kn_file *file)
     return file->comm->channel.rank == 0;
 }
 
-/* Fails with the class for that errno value, saying "cannot <verb> <name>"; succeeds for 0. */
+/* Fails with the class for that error of disk.h, saying "cannot <verb> <name>"; succeeds for 0. */
 int kn_file_outcome(int error, const char *verb, const char *name);
 
 /* Collective, and a barrier. Fails everywhere if `rc` is a failure anywhere. */
@@ -77,8 +73,14 @@ int kn_file_agree_on(struct kn_comm *comm, int rc, const char *name, int64_t val
 /* Waits for this process's accesses to end. An unfinished split collective is an error. */
 int kn_file_settle(struct kn_file *file);
 
-/* Lifts this process's ban on sieving, which none of its accesses may rely on any more. */
-void kn_file_allow_sieving(struct kn_file *file);
+enum kn_lock_reach { KN_LOCKS_FAIL, KN_LOCKS_REACH_SOME, KN_LOCKS_REACH_ALL };
+
+/* Collective: which of the ranks see an fcntl() lock that rank 0 takes on a writable file. */
+int kn_file_probe_locks(struct kn_file *file, enum kn_lock_reach *reach);
+/* Collective, while no access is under way: makes kn_range_lock() usable, if it can. */
+int kn_file_prepare_locks(struct kn_file *file, bool *available);
+/* Once no process uses them any more. */
+void kn_file_free_locks(struct kn_file *file);
 
 /* Each fails unless the file's access mode allows it. */
 int kn_file_check_direction(const struct kn_file *file, bool writing);

@@ -1,7 +1,6 @@
 #include "io/hints.h"
 
 #include <stdlib.h>
-#include <strings.h>
 
 #include "base/error.h"
 #include "base/log.h"
@@ -9,6 +8,7 @@
 #include "comm/memory_kinds.h"
 #include "create/bytes.h"
 #include "io/file.h"
+#include "io/words.h"
 
 enum { LARGEST_NUMBER = 1 << 30, MOST_AGGREGATORS_ON_ONE_NODE = 8 };
 
@@ -34,6 +34,7 @@ static const struct row {
     {"ind_rd_buffer_size", AT(sieve_bytes[false]), NULL},
     {"ind_wr_buffer_size", AT(sieve_bytes[true]), NULL},
     {"koine_sync_on_close", AT(syncs_on_close), switches},
+    {"koine_unique_open", AT(unique), switches},
 };
 
 static long long *value_of(struct kn_hints *hints, const struct row *row)
@@ -55,7 +56,7 @@ static long long read_number(const char *key, const char *text, int base, long l
 static long long read_word(const struct row *row, const char *text, long long fallback)
 {
     for (int i = 0; row->words[i]; i++)
-        if (strcasecmp(text, row->words[i]) == 0)
+        if (kn_is_word(text, row->words[i]))
             return i;
     kn_warn("the file hint %s is \"%.64s\", which is no word such as \"%s\"; it is ignored",
             row->key, text, row->words[1]);
@@ -68,50 +69,59 @@ int kn_hints_permissions(const struct kn_info *info)
     return text ? (int)read_number("file_perm", text, 8, 0666) & 0777 : 0666;
 }
 
-/* A local file is a copy to memory, which is quickest from a buffer that stays in the cache. */
-void kn_hints_start(struct kn_file *file)
+/* The bytes that could be moved in the time that one more system call takes. */
+static size_t together_below(const struct kn_file *file, bool writing)
 {
-    bool local = file->facts.disk.storage == KN_LOCAL_STORAGE;
-    int nodes = kn_tiers_of(file->comm)->nodes;
-    long long sieve_bytes = local ? 512 << 10 : 4 << 20;
-    file->hints = (struct kn_hints){
-        .window_bytes = local ? 512 << 10 : 16 << 20,
-        .aggregators = nodes > 1 ? nodes : MOST_AGGREGATORS_ON_ONE_NODE,
-        .stripe_bytes = KN_MAX(file->facts.disk.block, 1),
-        .sieve_bytes = {sieve_bytes, sieve_bytes},
-        .buffering = true,
-        .syncs_on_close = true,
-    };
-}
-
-static struct kn_disk_policy choose_policy(const struct kn_file *file, bool writing)
-{
-    const struct kn_file_facts *facts = &file->facts;
-    enum kn_storage storage = facts->disk.storage;
     enum kn_choice choice = file->hints.sieves[writing];
-    /* The bytes that could be moved in the time that one more system call takes. */
-    size_t call_cost = storage == KN_LOCAL_STORAGE ? 4 << 10 : 128 << 10;
-    struct kn_disk_policy policy = {
-        .sieve_below = choice == KN_AUTOMATIC ? call_cost
-                       : choice == KN_ENABLE  ? SIZE_MAX
-                                              : 0,
-        .buffer_bytes = file->hints.sieve_bytes[writing],
-    };
-    if (!writing) {
-        policy.locks =
-            facts->has_locks && storage == KN_NFS_STORAGE && kn_tiers_of(file->comm)->nodes > 1;
-        return policy;
-    }
-    /* Whoever else has the file open may be sieving, so locks do not depend on our own wish to. */
-    policy.locks = facts->has_locks && (storage != KN_REMOTE_STORAGE || choice == KN_ENABLE);
-    if (!policy.locks || !facts->shares_locks || !file->disk.readable)
-        policy.sieve_below = 0;
-    return policy;
+    size_t call_cost = file->facts.storage == KN_LOCAL_STORAGE ? 4 << 10 : 128 << 10;
+    return choice == KN_AUTOMATIC ? call_cost : choice == KN_ENABLE ? SIZE_MAX : 0;
 }
 
-int kn_hints_update(struct kn_file *file, const struct kn_info *info)
+/* A sieved write undoes any write to its gaps that does not wait for its lock, and nothing shows
+ * whether another open, program or mount would. So only the file's sole writers may sieve. */
+static bool wants_sieved_writes(const struct kn_file *file)
+{
+    enum kn_choice choice = file->hints.sieves[true];
+    if (!file->hints.unique || file->amode & MPI_MODE_RDONLY)
+        return false;
+    /* FUSE may hide that another node has made the file longer, and the gaps would read as zeros.
+     */
+    if (file->facts.is_fuse && kn_tiers_of(file->comm)->nodes > 1)
+        return false;
+    /* On coherent storage, locking every write may cost more than sieving saves. */
+    return file->facts.storage == KN_CACHING_STORAGE
+               ? choice != KN_DISABLE
+               : file->facts.storage == KN_COHERENT_STORAGE && choice == KN_ENABLE;
+}
+
+static int choose_policies(struct kn_file *file)
+{
+    struct kn_disk *disk = &file->disk;
+    bool sieves = wants_sieved_writes(file);
+    if (sieves)
+        KN_TRY(kn_file_prepare_locks(file, &sieves));
+    bool caches = disk->storage == KN_CACHING_STORAGE && !(file->amode & MPI_MODE_RDONLY);
+    bool one_node = kn_tiers_of(file->comm)->nodes == 1;
+    disk->policies[false] = (struct kn_disk_policy){
+        .together_below = together_below(file, false),
+        .buffer_bytes = file->hints.sieve_bytes[false],
+        /* Even a rank's own bytes may have been written by an aggregator on another node. */
+        .direct = caches && !one_node,
+    };
+    bool together = disk->readable && (sieves || disk->storage == KN_LOCAL_STORAGE);
+    disk->policies[true] = (struct kn_disk_policy){
+        .together_below = together ? together_below(file, true) : 0,
+        .buffer_bytes = file->hints.sieve_bytes[true],
+        .locks = sieves,
+        .direct = caches && !(one_node && file->hints.unique),
+    };
+    return MPI_SUCCESS;
+}
+
+static int take_hints(struct kn_file *file, const struct kn_info *info, bool opening)
 {
     struct kn_hints *hints = &file->hints;
+    long long was_unique = hints->unique;
     for (const struct row *row = rows; row < rows + KN_LENGTH(rows); row++) {
         const char *text = kn_file_is_leader(file) ? kn_info_find(info, row->key) : NULL;
         long long *value = value_of(hints, row);
@@ -119,12 +129,34 @@ int kn_hints_update(struct kn_file *file, const struct kn_info *info)
             *value =
                 row->words ? read_word(row, text, *value) : read_number(row->key, text, 10, *value);
     }
+    /* It is fixed from the start, since it lets writes wait in the client's cache. */
+    hints->unique = opening ? hints->unique || file->amode & MPI_MODE_UNIQUE_OPEN : was_unique;
     hints->aggregators = KN_MIN(hints->aggregators, file->comm->channel.peers.size);
     KN_TRY(kn_bcast_bytes(hints, sizeof *hints, 0, file->comm));
-    for (int writing = 0; writing < 2; writing++)
-        file->disk.policies[writing] = choose_policy(file, writing);
     kn_memory_kinds_assert(file->assertions, info);
-    return MPI_SUCCESS;
+    return choose_policies(file);
+}
+
+/* A local file is a copy to memory, which is quickest from a buffer that stays in the cache. */
+int kn_hints_start(struct kn_file *file, const struct kn_info *info)
+{
+    bool local = file->facts.storage == KN_LOCAL_STORAGE;
+    int nodes = kn_tiers_of(file->comm)->nodes;
+    long long sieve_bytes = local ? 512 << 10 : 4 << 20;
+    file->hints = (struct kn_hints){
+        .window_bytes = local ? 512 << 10 : 16 << 20,
+        .aggregators = nodes > 1 ? nodes : MOST_AGGREGATORS_ON_ONE_NODE,
+        .stripe_bytes = KN_MAX(file->facts.block, 1),
+        .sieve_bytes = {sieve_bytes, sieve_bytes},
+        .buffering = true,
+        .syncs_on_close = true,
+    };
+    return take_hints(file, info, true);
+}
+
+int kn_hints_update(struct kn_file *file, const struct kn_info *info)
+{
+    return take_hints(file, info, false);
 }
 
 int kn_file_set_info(struct kn_file *fh, struct kn_info *info)
@@ -139,7 +171,7 @@ int kn_file_get_info(struct kn_file *fh, struct kn_info **info_used)
     kn_info_put(info, "filename", fh->name);
     struct kn_hints hints = fh->hints;
     for (int writing = 0; writing < 2; writing++)
-        if (!fh->disk.policies[writing].sieve_below)
+        if (!fh->disk.policies[writing].together_below)
             hints.sieves[writing] = KN_DISABLE;
     for (const struct row *row = rows; row < rows + KN_LENGTH(rows); row++) {
         if (row->words)

@@ -13,13 +13,15 @@ struct kn_hints {
     /* Each is an enum kn_choice. */
     long long collective[2], sieves[2];
     long long buffering, syncs_on_close;
+    /* Nothing else writes the file while it is open. */
+    long long unique;
 };
 
 /* The mode for a new file. */
 int kn_hints_permissions(const struct kn_info *info);
 
-/* Sets the defaults for the file's storage. */
-void kn_hints_start(struct kn_file *file);
+/* Sets the defaults for the file's storage, and goes on as kn_hints_update(). */
+int kn_hints_start(struct kn_file *file, const struct kn_info *info);
 
 /* Collective, and returns nowhere before rank 0 has called it. `info` may be NULL. */
 int kn_hints_update(struct kn_file *file, const struct kn_info *info);

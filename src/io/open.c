@@ -12,6 +12,7 @@
 #include "create/create.h"
 #include "io/errors.h"
 #include "io/file.h"
+#include "io/words.h"
 #include "op/op.h"
 
 enum {
@@ -20,13 +21,16 @@ enum {
               MPI_MODE_SEQUENTIAL | MPI_MODE_APPEND,
 };
 
-/* Programs name the file system for other MPIs; Koine finds it out. */
+/* Programs name the file system for other MPIs; Koine finds it out. What looks like a prefix in
+ * another letter case may be part of the name of a file that exists. */
 static const char *path_of(const char *name)
 {
     static const char *const prefixes[] = {"ufs:", "nfs:", "lustre:", "gpfs:", "xfs:", "panfs:"};
-    for (size_t i = 0; i < KN_LENGTH(prefixes); i++)
-        if (strncmp(name, prefixes[i], strlen(prefixes[i])) == 0)
-            return name + strlen(prefixes[i]);
+    for (size_t i = 0; i < KN_LENGTH(prefixes); i++) {
+        const char *path = kn_after_word(name, prefixes[i]);
+        if (path && (strncmp(name, prefixes[i], path - name) == 0 || access(name, F_OK) != 0))
+            return path;
+    }
     return name;
 }
 
@@ -47,8 +51,7 @@ static int check_amode(int amode)
 static void destroy(struct kn_object *object)
 {
     struct kn_file *file = (struct kn_file *)object;
-    if (file->disk.fd >= 0)
-        close(file->disk.fd);
+    kn_disk_close(&file->disk);
     if (file->directory >= 0)
         close(file->directory);
     kn_view_release(&file->view);
@@ -67,10 +70,11 @@ static struct kn_file *new_file(const char *name, int amode)
         .name = kn_copy_string(name),
         .amode = amode,
         .directory = AT_FDCWD,
-        .disk = {.fd = -1, .mutex = PTHREAD_MUTEX_INITIALIZER},
+        .disk = KN_CLOSED_DISK,
         .assertions = kn_info_new(),
         .view = kn_view_of_bytes(),
     };
+    file->path = path_of(file->name);
     file->object.errhandler = kn_retain(kn_file_or_null(NULL)->errhandler);
     return file;
 }
@@ -81,8 +85,7 @@ static int open_disk(struct kn_file *file, int flags, int permissions)
              : file->amode & MPI_MODE_WRONLY ? O_WRONLY
                                              : O_RDWR;
     int error;
-    KN_UNLOCKED(error = kn_disk_open(&file->disk, path_of(file->name), flags, permissions,
-                                     &file->facts.disk));
+    KN_UNLOCKED(error = kn_disk_open(&file->disk, file->path, flags, permissions, &file->facts));
     return error;
 }
 
@@ -92,8 +95,7 @@ static int open_first(struct kn_file *file, const struct kn_info *info)
     if (file->amode & MPI_MODE_CREATE)
         flags = O_CREAT | (file->amode & MPI_MODE_EXCL ? O_EXCL : 0);
     KN_TRY(kn_file_outcome(open_disk(file, flags, kn_hints_permissions(info)), "open", file->name));
-    file->facts.has_locks = !(file->amode & MPI_MODE_RDONLY) && kn_disk_plant_beacon(&file->disk);
-    if (!(file->amode & MPI_MODE_DELETE_ON_CLOSE) || *path_of(file->name) == '/')
+    if (!(file->amode & MPI_MODE_DELETE_ON_CLOSE) || *file->path == '/')
         return MPI_SUCCESS;
     /* The program may be in another directory when it closes the file. */
     file->directory = open(".", O_PATH | O_CLOEXEC);
@@ -123,7 +125,7 @@ static int open_after_first(struct kn_file *file)
 {
     int error = open_disk(file, 0, 0);
     if (error == ENOENT) {
-        revisit_directory(path_of(file->name));
+        revisit_directory(file->path);
         error = open_disk(file, 0, 0);
     }
     if (error == ENOENT)
@@ -131,21 +133,29 @@ static int open_after_first(struct kn_file *file)
     return kn_file_outcome(error, "open", file->name);
 }
 
-/* Makes the facts the same everywhere: the worst that any process has found. */
-static int pool_facts(struct kn_file *file)
+static int pool_facts(struct kn_file *file, bool *same_inode)
 {
-    struct kn_file_facts *facts = &file->facts;
-    bool leads = kn_file_is_leader(file), writes = !(file->amode & MPI_MODE_RDONLY);
-    int64_t most[] = {facts->disk.storage, facts->disk.block, leads ? facts->disk.size : 0,
-                      facts->has_locks, writes && !leads && !kn_disk_sees_beacon(&file->disk)};
+    struct kn_disk_facts *facts = &file->facts;
+    int64_t size = kn_file_is_leader(file) ? facts->size : 0;
+    int64_t most[] = {facts->storage, facts->block,   size,         facts->is_fuse,
+                      facts->device,  ~facts->device, facts->inode, ~facts->inode};
     KN_TRY(kn_allreduce(MPI_IN_PLACE, most, KN_LENGTH(most), kn_type_named(MPI_INT64_T),
                         kn_op_named(MPI_MAX), file->comm, KN_BLOCKING_FORM));
-    if (facts->has_locks)
-        kn_disk_remove_beacon(&file->disk);
-    *facts = (struct kn_file_facts){{.storage = most[0], .block = most[1], .size = most[2]},
-                                    .has_locks = most[3],
-                                    .shares_locks = most[3] && !most[4]};
-    if (facts->has_locks && !facts->shares_locks && facts->disk.storage == KN_LOCAL_STORAGE)
+    *facts = (struct kn_disk_facts){
+        .storage = most[0], .block = most[1], .size = most[2], .is_fuse = most[3]};
+    *same_inode = most[4] == ~most[5] && most[6] == ~most[7];
+    return MPI_SUCCESS;
+}
+
+/* Each node may have a local file of that name, and even with the same numbers. */
+static int check_same_file(struct kn_file *file, bool same_inode)
+{
+    if (file->facts.storage != KN_LOCAL_STORAGE || file->amode & MPI_MODE_RDONLY ||
+        (same_inode && kn_tiers_of(file->comm)->nodes == 1))
+        return MPI_SUCCESS;
+    enum kn_lock_reach reach;
+    KN_TRY(kn_file_probe_locks(file, &reach));
+    if (reach == KN_LOCKS_REACH_SOME)
         return not_shared(file, MPI_ERR_BAD_FILE, "is not the same file for all the ranks");
     return MPI_SUCCESS;
 }
@@ -157,10 +167,11 @@ static int open_everywhere(struct kn_file *file, struct kn_comm *comm, const str
     KN_TRY(kn_file_agree_on(file->comm, check_amode(file->amode), "amode", file->amode));
     KN_TRY(kn_file_agree(file->comm, leads ? open_first(file, info) : MPI_SUCCESS));
     KN_TRY(kn_file_agree(file->comm, leads ? MPI_SUCCESS : open_after_first(file)));
-    KN_TRY(pool_facts(file));
-    kn_hints_start(file);
-    KN_TRY(kn_hints_update(file, info));
-    file->pointer = file->amode & MPI_MODE_APPEND ? file->facts.disk.size : 0;
+    bool same_inode;
+    KN_TRY(pool_facts(file, &same_inode));
+    KN_TRY(check_same_file(file, same_inode));
+    KN_TRY(kn_hints_start(file, info));
+    file->pointer = file->amode & MPI_MODE_APPEND ? file->facts.size : 0;
     return kn_shared_pointer_open(file, file->pointer);
 }
 
@@ -170,11 +181,13 @@ int kn_file_open(struct kn_comm *comm, const char *filename, int amode, struct k
     KN_TRY(kn_comm_check_inter("comm", comm, false));
     struct kn_file *file = new_file(filename, amode);
     int rc = open_everywhere(file, comm, info);
-    if (rc == MPI_SUCCESS)
-        *fh = file;
-    else
+    if (rc != MPI_SUCCESS) {
+        kn_file_free_locks(file);
         kn_release(file);
-    return rc;
+        return rc;
+    }
+    *fh = file;
+    return MPI_SUCCESS;
 }
 
 static int close_disk(struct kn_file *file)
@@ -182,16 +195,17 @@ static int close_disk(struct kn_file *file)
     int error = 0;
     if (file->dirty && file->hints.syncs_on_close && !(file->amode & MPI_MODE_DELETE_ON_CLOSE))
         KN_UNLOCKED(error = kn_disk_flush(&file->disk));
-    if (close(file->disk.fd) != 0 && !error)
-        error = errno;
-    file->disk.fd = -1;
-    return kn_file_outcome(error, "write", file->name);
+    /* The next open must not find what this client cached before other nodes wrote. */
+    if (file->disk.policies[false].direct)
+        KN_UNLOCKED(kn_disk_forget(&file->disk));
+    int late_error = kn_disk_close(&file->disk);
+    return kn_file_outcome(error ? error : late_error, "write", file->name);
 }
 
 static int delete_closed(const struct kn_file *file)
 {
-    bool gone = !kn_file_is_leader(file) ||
-                unlinkat(file->directory, path_of(file->name), 0) == 0 || errno == ENOENT;
+    bool gone = !kn_file_is_leader(file) || unlinkat(file->directory, file->path, 0) == 0 ||
+                errno == ENOENT;
     return kn_file_agree(file->comm, kn_file_outcome(gone ? 0 : errno, "delete", file->name));
 }
 
@@ -207,6 +221,7 @@ int kn_file_close(struct kn_file **fh)
             KN_TRY(delete_closed(file));
     }
     kn_shared_pointer_close(file);
+    kn_file_free_locks(file);
     kn_release(file);
     *fh = NULL;
     return MPI_SUCCESS;

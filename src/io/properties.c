@@ -1,8 +1,4 @@
 /* A file's size, mode and consistency. */
-#include <errno.h>
-#include <fcntl.h>
-#include <unistd.h>
-
 #include "base/error.h"
 #include "base/lock.h"
 #include "core_api.h"
@@ -46,36 +42,26 @@ static int check_resize(struct kn_file *file, MPI_Offset size)
 }
 
 /* Rank 0 acts, after everybody's earlier accesses and before their later ones. */
-static int resize(struct kn_file *file, MPI_Offset size, int (*act)(int fd, off_t size),
+static int resize(struct kn_file *file, MPI_Offset size, int (*act)(struct kn_disk *, int64_t),
                   const char *verb)
 {
     KN_TRY(kn_file_agree_on(file->comm, check_resize(file, size), "size", size));
     int error = 0;
     if (kn_file_is_leader(file)) {
         file->dirty = true;
-        KN_UNLOCKED(error = act(file->disk.fd, size));
+        KN_UNLOCKED(error = act(&file->disk, size));
     }
     return kn_file_agree(file->comm, kn_file_outcome(error, verb, file->name));
 }
 
-static int truncate_to(int fd, off_t size)
-{
-    return ftruncate(fd, size) == 0 ? 0 : errno;
-}
-
-static int allocate_to(int fd, off_t size)
-{
-    return size ? posix_fallocate(fd, 0, size) : 0;
-}
-
 int kn_file_set_size(struct kn_file *fh, MPI_Offset size)
 {
-    return resize(fh, size, truncate_to, "resize");
+    return resize(fh, size, kn_disk_truncate, "resize");
 }
 
 int kn_file_preallocate(struct kn_file *fh, MPI_Offset size)
 {
-    return resize(fh, size, allocate_to, "reserve space for");
+    return resize(fh, size, kn_disk_allocate, "reserve space for");
 }
 
 int kn_file_get_size(struct kn_file *fh, MPI_Offset *size)
@@ -97,8 +83,10 @@ int kn_file_get_amode(struct kn_file *fh, int *amode)
 int kn_file_set_atomicity(struct kn_file *fh, int flag)
 {
     KN_TRY(kn_file_agree_on(fh->comm, kn_file_settle(fh), "flag", flag != 0));
-    bool needs_locks = flag && !(fh->amode & MPI_MODE_RDONLY);
-    if (needs_locks && !fh->facts.shares_locks)
+    bool needs_locks = flag && !(fh->amode & MPI_MODE_RDONLY), has_locks = false;
+    if (needs_locks)
+        KN_TRY(kn_file_prepare_locks(fh, &has_locks));
+    if (needs_locks && !has_locks)
         return kn_fail(MPI_ERR_UNSUPPORTED_OPERATION,
                        "atomic mode needs fcntl() locks that hold between the ranks, and the file "
                        "system of \"%.200s\" has none; see its mount options",
@@ -128,7 +116,6 @@ static int flush(struct kn_file *file)
 int kn_file_sync(struct kn_file *fh)
 {
     KN_TRY(kn_file_agree(fh->comm, flush(fh)));
-    if (fh->facts.disk.storage == KN_NFS_STORAGE && fh->disk.readable)
-        KN_UNLOCKED(kn_disk_forget(&fh->disk));
+    KN_UNLOCKED(kn_disk_forget(&fh->disk));
     return MPI_SUCCESS;
 }

@@ -1,10 +1,13 @@
 /* One process's access, a bufferful at a time. Runs that lie close together are sieved: the file is
- * read with the gaps between them, and for a write, changed and written back under a lock. */
+ * read with the gaps between them, and for a write, changed and written back under a lock. Local
+ * files are written through a mapping instead. */
 #include <errno.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 #include "io/disk.h"
+
+/* Fewer runs are written one by one sooner than a mapping is made. */
+enum { FEWEST_MAPPED_RUNS = 16 };
 
 struct work {
     struct kn_io *io;
@@ -23,29 +26,21 @@ struct work {
 /* Returns how many bytes were moved. */
 static size_t move_run(struct kn_io *io, bool writing, char *bytes, size_t size, uintptr_t offset)
 {
-    size_t done = 0;
-    while (done < size) {
-        off_t at = (off_t)(offset + done);
-        ssize_t moved = writing ? pwrite(io->disk->fd, bytes + done, size - done, at)
-                                : pread(io->disk->fd, bytes + done, size - done, at);
-        if (moved > 0) {
-            done += moved;
-        } else if (moved == 0 || errno != EINTR) {
-            io->error = moved < 0 ? errno : writing ? ENOSPC : 0;
-            break;
-        }
-    }
-    return done;
+    size_t moved;
+    io->error = kn_disk_move(io->disk, writing, bytes, size, offset, &moved);
+    return moved;
 }
 
-static size_t move_runs(struct work *work, char *stream)
+static size_t move_runs(struct work *work, char *stream, size_t bytes)
 {
+    struct kn_io *io = work->io;
+    work->stripes.count = 0;
+    kn_stripes_collect(&work->stripes, &io->places, io->position + io->done, bytes);
     size_t done = 0;
     for (size_t i = 0; i < work->stripes.count; i++) {
         struct kn_stripe stripe = work->stripes.items[i];
         for (; stripe.count--; stripe.address += stripe.stride) {
-            size_t moved =
-                move_run(work->io, work->io->writing, stream + done, stripe.size, stripe.address);
+            size_t moved = move_run(io, io->writing, stream + done, stripe.size, stripe.address);
             done += moved;
             if (moved < stripe.size)
                 return done;
@@ -86,28 +81,48 @@ static size_t sieve(struct work *work, char *stream, size_t bytes, uintptr_t fir
     return bytes;
 }
 
+static size_t move_ascending(struct work *work, char *stream, size_t bytes, uintptr_t first,
+                             size_t span)
+{
+    struct kn_io *io = work->io;
+    if (span == bytes)
+        return move_run(io, io->writing, stream, bytes, first);
+    size_t at = io->position + io->done, runs = kn_data_count_runs(&io->places, at, bytes);
+    if (span / runs >= work->policy->together_below)
+        return move_runs(work, stream, bytes);
+    if (!io->writing || work->policy->locks)
+        return sieve(work, stream, bytes, first, span);
+    /* If the mapping fails, plain writes either succeed or say why. */
+    if (runs >= FEWEST_MAPPED_RUNS &&
+        kn_disk_write_mapped(io->disk, &io->places, at, stream, bytes))
+        return bytes;
+    return move_runs(work, stream, bytes);
+}
+
+static int lock(const struct kn_io *io, uintptr_t first, uintptr_t end)
+{
+    return kn_range_lock(&io->disk->lock, io->disk->fd, io->writing, first, end);
+}
+
+static void unlock(const struct kn_io *io)
+{
+    kn_range_unlock(&io->disk->lock, io->disk->fd);
+}
+
 /* Moves the next `bytes`, which are packed at `stream`. */
 static size_t move_packed(struct work *work, char *stream, size_t bytes)
 {
     struct kn_io *io = work->io;
+    if (!work->ascends)
+        return move_runs(work, stream, bytes);
     size_t at = io->position + io->done;
     uintptr_t first = kn_data_address(&io->places, at);
-    size_t span = kn_data_address(&io->places, at + bytes - 1) + 1 - first, moved;
-    if (work->locks && (io->error = kn_disk_lock(io->disk, io->writing, first, first + span)))
+    uintptr_t end = kn_data_address(&io->places, at + bytes - 1) + 1;
+    if (work->locks && (io->error = lock(io, first, end)))
         return 0;
-    if (work->ascends && span == bytes) {
-        moved = move_run(io, io->writing, stream, bytes, first);
-    } else if (work->ascends &&
-               span / kn_data_count_runs(&io->places, at, bytes) < work->policy->sieve_below &&
-               (!io->writing || kn_disk_may_sieve(io->disk))) {
-        moved = sieve(work, stream, bytes, first, span);
-    } else {
-        work->stripes.count = 0;
-        kn_stripes_collect(&work->stripes, &io->places, at, bytes);
-        moved = move_runs(work, stream);
-    }
+    size_t moved = move_ascending(work, stream, bytes, first, end - first);
     if (work->locks)
-        kn_disk_unlock(io->disk);
+        unlock(io);
     return moved;
 }
 
@@ -140,9 +155,9 @@ static int lock_all(const struct work *work)
 {
     const struct kn_io *io = work->io;
     if (!work->ascends)
-        return kn_disk_lock(io->disk, io->writing, 0, KN_DISK_END);
-    return kn_disk_lock(io->disk, io->writing, kn_data_address(&io->places, io->position),
-                        kn_data_address(&io->places, io->position + io->memory.bytes - 1) + 1);
+        return lock(io, 0, KN_DISK_END);
+    return lock(io, kn_data_address(&io->places, io->position),
+                kn_data_address(&io->places, io->position + io->memory.bytes - 1) + 1);
 }
 
 void kn_io_run(struct kn_io *io)
@@ -152,13 +167,13 @@ void kn_io_run(struct kn_io *io)
     struct work work = {io, &io->disk->policies[io->writing],
                         .ascends = kn_data_ascends(&io->places, io->position, io->memory.bytes)};
     bool locks_all = io->disk->atomic || (work.policy->locks && !work.ascends);
-    work.locks = work.policy->locks && !locks_all && !io->unguarded;
+    work.locks = work.policy->locks && !locks_all;
     if (locks_all && (io->error = lock_all(&work)))
         return;
     while (step(&work))
         continue;
     if (locks_all)
-        kn_disk_unlock(io->disk);
+        unlock(io);
     free(work.stripes.items);
     free(work.range.bytes);
     free(work.packed.bytes);

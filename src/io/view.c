@@ -1,6 +1,8 @@
 #include "io/view.h"
 
 #include "base/error.h"
+#include "base/log.h"
+#include "base/memory.h"
 #include "core_api.h"
 #include "io/file.h"
 #include "wireup/proof.h"
@@ -8,8 +10,12 @@
 struct kn_view kn_view_of_bytes(void)
 {
     struct kn_type *byte = kn_type_named(MPI_BYTE);
-    return (struct kn_view){
-        0, kn_retain(byte), kn_retain(byte), kn_retain(byte), kn_datarep_native(), 1};
+    return (struct kn_view){0,
+                            kn_retain(byte),
+                            kn_retain(byte),
+                            kn_retain(byte),
+                            kn_datarep_native(),
+                            .etype_bytes = 1};
 }
 
 void kn_view_release(struct kn_view *view)
@@ -17,11 +23,34 @@ void kn_view_release(struct kn_view *view)
     kn_release(view->etype);
     kn_release(view->filetype);
     kn_release(view->tile);
+    free(view->fault);
 }
 
 struct kn_data kn_view_places(const struct kn_view *view)
 {
     return kn_data_of((const void *)view->displacement, 0, view->tile);
+}
+
+void kn_view_invalidate(struct kn_view *view)
+{
+    free(view->fault);
+    view->fault = kn_copy_string(kn_fault());
+}
+
+int kn_view_check_usable(struct kn_file *file)
+{
+    struct kn_view *view = &file->view;
+    if (!view->fault)
+        return MPI_SUCCESS;
+    int rc = kn_fail(MPI_ERR_IO,
+                     "\"%.100s\" cannot be read or written until MPI_File_set_view succeeds; the "
+                     "last one failed: %.250s",
+                     file->name, view->fault);
+    /* A program that comes here may well ignore this error too. */
+    if (!view->warned)
+        kn_warn("%s", kn_fault());
+    view->warned = true;
+    return rc;
 }
 
 int kn_view_check_range(const struct kn_view *view, MPI_Offset offset, size_t bytes)
@@ -39,13 +68,6 @@ int kn_view_check_range(const struct kn_view *view, MPI_Offset offset, size_t by
     return MPI_SUCCESS;
 }
 
-static int check_not_earlier(void *last, uintptr_t address, size_t bytes)
-{
-    bool earlier = address < *(uintptr_t *)last;
-    *(uintptr_t *)last = address;
-    return earlier ? MPI_ERR_IO : MPI_SUCCESS;
-}
-
 /* `type` is as it lies in the file. */
 static int check_order(const struct kn_file *file, const char *name, struct kn_type *type)
 {
@@ -53,10 +75,10 @@ static int check_order(const struct kn_file *file, const char *name, struct kn_t
         return MPI_SUCCESS;
     if (type->true_lb < 0 || type->extent < 0)
         return kn_fail(MPI_ERR_IO, "%s has a negative displacement or extent", name);
-    struct kn_data element = kn_data_of(NULL, 1, type);
-    if (kn_data_ascends(&element, 0, element.bytes))
+    const struct kn_layout *layout = type->compiled.element.layout;
+    if (!layout || layout->reach)
         return MPI_SUCCESS;
-    if (kn_data_walk(&element, 0, element.bytes, check_not_earlier, &(uintptr_t){0}))
+    if (!layout->sorted)
         return kn_fail(MPI_ERR_IO, "the displacements in %s must not decrease", name);
     if (!(file->amode & MPI_MODE_RDONLY))
         return kn_fail(MPI_ERR_IO, "%s overlaps itself, which needs MPI_MODE_RDONLY", name);
@@ -108,15 +130,15 @@ int kn_file_set_view(struct kn_file *fh, MPI_Offset disp, struct kn_type *etype,
                      struct kn_type *filetype, const char *datarep, struct kn_info *info)
 {
     struct kn_view view = {disp, kn_retain(etype), .filetype = kn_retain(filetype)};
-    int rc = kn_file_agree_on(fh->comm, complete(fh, &view, datarep), "datarep",
-                              (int64_t)kn_hash_text(0, datarep));
+    int rc = complete(fh, &view, datarep);
+    rc = kn_file_agree_on(fh->comm, rc, "datarep",
+                          rc ? 0 : (int64_t)kn_hash_text(0, kn_datarep_name(view.datarep)));
     if (rc == MPI_SUCCESS && disp == MPI_DISPLACEMENT_CURRENT)
         rc = find_current_displacement(fh, &view.displacement);
     kn_view_release(rc == MPI_SUCCESS ? &fh->view : &view);
     KN_TRY(rc);
     fh->view = view;
     fh->pointer = 0;
-    kn_file_allow_sieving(fh);
     if (kn_file_is_leader(fh))
         kn_shared_pointer_set(fh, 0);
     return kn_hints_update(fh, info);

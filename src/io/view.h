@@ -11,6 +11,9 @@ struct kn_view {
     struct kn_type *etype, *filetype, *tile;
     const struct kn_datarep *datarep;
     MPI_Count etype_bytes;
+    /* Why MPI_File_set_view failed to replace it, allocated; or NULL. */
+    char *fault;
+    bool warned;
 };
 
 /* The view of a file that has just been opened. */
@@ -19,6 +22,11 @@ void kn_view_release(struct kn_view *view);
 
 /* The stream of the bytes that the view shows, whose addresses are offsets in the file. */
 struct kn_data kn_view_places(const struct kn_view *view);
+
+/* After MPI_File_set_view has failed, the old view would put data where the program did not mean it
+ * to go. The first notes the present fault; from then on the second fails. */
+void kn_view_invalidate(struct kn_view *view);
+int kn_view_check_usable(struct kn_file *file);
 
 /* Fails unless `bytes` from the etype at `offset` lie where a file can have data. */
 int kn_view_check_range(const struct kn_view *view, MPI_Offset offset, size_t bytes);

@@ -151,28 +151,15 @@ static void mistakes_are_named(void)
     CHECK(chdir("..") == 0 && rmdir("elsewhere") == 0 && access(name, F_OK) != 0);
 }
 
-static long calls_to_write_four_runs(MPI_File file)
+static void gaps_are_not_written(void)
 {
-    long before = calls("syscw:");
-    WRITE(file, 4, MPI_CHAR);
-    return calls("syscw:") - before;
-}
-
-static void nobody_sieves_while_writes_go_unlocked(void)
-{
-    MPI_File siever = open_file(MPI_COMM_SELF, name, NEW_FILE, INFO("romio_ds_write", "enable"));
-    MPI_File logger = open_file(MPI_COMM_SELF, name, MPI_MODE_WRONLY, MPI_INFO_NULL);
-    set_view(siever, 0, MPI_CHAR, spaced(1, 2, MPI_CHAR), "native");
-    CHECK_EQUAL(calls_to_write_four_runs(siever), 1);
-    for (int i = 0; i < 100; i++)
-        WRITE(logger, 1, MPI_CHAR);
-    /* Only a local file system has the ban, and this smaller buffer. */
-    CHECK_EQUAL(calls_to_write_four_runs(siever),
-                has_hint(logger, "ind_wr_buffer_size", "524288") ? 4 : 1);
-    MPI_File_set_view(logger, 0, MPI_CHAR, MPI_CHAR, "native", MPI_INFO_NULL);
-    CHECK_EQUAL(calls_to_write_four_runs(siever), 1);
-    MPI_File_close(&logger);
-    MPI_File_close(&siever);
+    static char bytes[4096];
+    MPI_File file = open_file(MPI_COMM_SELF, name, NEW_FILE, INFO("romio_ds_write", "enable"));
+    set_view(file, 0, MPI_CHAR, spaced(1, 16, MPI_CHAR), "native");
+    long before = calls("wchar:");
+    MPI_File_write(file, bytes, sizeof bytes, MPI_CHAR, MPI_STATUS_IGNORE);
+    CHECK(calls("wchar:") - before < 2 * (long)sizeof bytes);
+    MPI_File_close(&file);
 }
 
 static void a_failed_close_can_be_repeated(void)
@@ -236,7 +223,7 @@ int main(void)
     only_readers_may_overlap();
     modes_are_kept();
     mistakes_are_named();
-    nobody_sieves_while_writes_go_unlocked();
+    gaps_are_not_written();
     a_failed_close_can_be_repeated();
     new_files_inherit_the_null_files_handler();
     hints_in_use_are_reported();

@@ -60,6 +60,8 @@ static inline int count_of(const MPI_Status *status, MPI_Datatype type)
 static inline long read_plainly(const char *name, void *contents, size_t room)
 {
     int fd = open(name, O_RDONLY);
+    /* An NFS client trusts its cache while it has the file open for writing. */
+    posix_fadvise(fd, 0, 0, POSIX_FADV_DONTNEED);
     CHECK(fd >= 0 && read(fd, contents, room) >= 0);
     long size = lseek(fd, 0, SEEK_END);
     close(fd);
@@ -73,7 +75,8 @@ static inline void write_plainly(const char *name, const void *contents, size_t 
     close(fd);
 }
 
-/* How many reads ("syscr:") or writes ("syscw:") this process has made. */
+/* How many reads ("syscr:") or writes ("syscw:") this process has made; or of how many bytes
+ * ("wchar:"). */
 static inline long calls(const char *kind)
 {
     char text[512] = "";

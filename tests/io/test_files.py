@@ -2,6 +2,7 @@
 
 import shutil
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -104,6 +105,8 @@ def test_nodes_that_do_not_share_the_directory(koine, interleave, directories):
     assert_all_fail(koine.mpiexec(*argv, cwd=directories, env=LOOPBACK), 4, NO_SUCH_FILE,
                     "is missing, though rank 0")
     (directories / "b/file").touch()
+    assert_all_fail(koine.mpiexec(*argv[len(TWO_NODES):], cwd=directories), 4, BAD_FILE,
+                    "not the same file")
     assert_all_fail(koine.mpiexec(*argv, cwd=directories, env=LOOPBACK), 4, BAD_FILE,
                     "not the same file")
 
@@ -121,3 +124,67 @@ def test_nodes_that_do_not_share_locks(koine, interleave, directories, way):
         writes = sum(int(line.split()[0]) for line in lines_of(result))
         # libfabric's writes to its own descriptors count too.
         assert writes <= 16 or "ofi" in koine.over("")["KOINE_TRANSPORTS"]
+
+
+def write_around_gaps(koine, directories, locks, nodes, *arguments):
+    """Runs io/gaps with a caching client on each node. Returns the number of writes."""
+    file = directories / "server/file"
+    file.write_bytes(b"." * 300 * 5 * 24)
+    server = Path(__file__).with_name("cached_mount.py")
+    mounts = f"for node in a b; do '{sys.executable}' '{server}' server/file $node {locks}; done"
+    argv = ["env", *["POSE_AS_NFS=1"] * (arguments[0] == "nfs"), koine.program("io/gaps"), "file",
+            *arguments[1:]]
+    job = ["-n", 4, "-wdir", "a", *argv] if nodes == 1 else [
+        *TWO_NODES, "-n", 2, "-wdir", "a", *argv, ":", "-n", 2, "-wdir", "b", *argv]
+    lines = lines_of(after_mounting(koine, mounts, *job, cwd=directories))
+    periods = b"".join(bytes([byte]) * 24 for byte in b"\1\2\3\4.") * 300
+    assert file.read_bytes() == periods + bytes(5000 * ("pieces-then-reserve" in arguments))
+    return sum(map(int, lines))
+
+
+@pytest.mark.parametrize("case", [
+    "local nfs self strided",
+    "local nfs self strided romio_ds_write enable",
+    "local nfs pairs collective",
+    "local nfs world collective",
+    "local nfs world strided koine_unique_open true",
+    "failing nfs self pieces",
+    "failing nfs world collective koine_unique_open true",
+    "local fuse self pieces",
+    "local fuse world strided",
+    "local fuse world pieces-then-reserve",
+])
+def test_caching_clients_lose_no_byte(koine, directories, case):
+    locks, *arguments = case.split()
+    write_around_gaps(koine, directories, locks, 2, *arguments)
+
+
+@pytest.mark.parametrize("way", ["strided", "collective"])
+def test_a_unique_open_sieves_its_writes(koine, directories, way):
+    if koine.over("")["KOINE_TRANSPORTS"]:
+        pytest.skip("without locks on the file, sieving needs shared memory")
+    assert write_around_gaps(koine, directories, "failing", 1, "nfs", "world", way,
+                             "koine_unique_open", "true") <= 8
+
+
+@pytest.mark.parametrize("layout", [("-n", 1), ("-n", 3), (*TWO_NODES, "-n", 4)],
+                         ids=["alone", "one", "two"])
+def test_the_programs_own_locks(koine, tmp_path, layout):
+    assert_healthy(koine.mpiexec(*layout, koine.program("io/own_locks"), cwd=tmp_path,
+                                 env={**LOOPBACK, "KOINE_TRANSPORTS": "shm,tcp"}, timeout=60))
+
+
+def test_atomic_mode_across_nodes_names_a_lock_in_its_way(koine, tmp_path):
+    assert_healthy(koine.mpiexec(*TWO_NODES, "-n", 3, koine.program("io/own_locks"), "atomic",
+                                 cwd=tmp_path, env=LOOPBACK, timeout=60))
+
+
+@pytest.mark.parametrize("names", ["prefixes", "representations", "hints"])
+def test_any_letter_case(koine, tmp_path, names):
+    assert_healthy(koine.mpiexec("-n", 2, koine.program("io/spelling"), names, cwd=tmp_path))
+
+
+def test_a_failed_view_stops_accesses_and_says_so_once(koine, tmp_path):
+    result = koine.mpiexec("-n", 2, koine.program("io/spelling"), "views", cwd=tmp_path)
+    assert result.returncode == 0, result.stderr
+    assert result.stderr.count("until MPI_File_set_view succeeds") == 2 * 3

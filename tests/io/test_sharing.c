@@ -115,8 +115,9 @@ static void atomic_accesses_do_not_mix(void)
     MPI_File_close(&file);
 }
 
-/* Rank 0 sieves over the gaps that the others, through opens of their own, fill word by word. */
-static void sieving_undoes_no_other_write(void)
+/* Rank 0 writes around the gaps that the others fill word by word: through opens of their own, or
+ * without MPI. */
+static void strided_writes_undo_no_other_write(void)
 {
     enum { WORDS = 200 };
     MPI_File all = open_file(MPI_COMM_WORLD, name, NEW_FILE, MPI_INFO_NULL);
@@ -125,9 +126,16 @@ static void sieving_undoes_no_other_write(void)
     if (rank == 0)
         set_view(own, 0, MPI_INT, spaced(1, size, MPI_INT), "native");
     MPI_Barrier(MPI_COMM_WORLD);
-    for (int i = 0; i < WORDS; i++)
-        MPI_File_write_at(own, rank ? (i * size + rank) * sizeof(int) : 0, rank ? &rank : words,
-                          rank ? 1 : WORDS, MPI_INT, MPI_STATUS_IGNORE);
+    int plain = open(name, O_WRONLY);
+    for (int i = 0; i < WORDS; i++) {
+        off_t place = rank ? (off_t)((i * size + rank) * sizeof(int)) : 0;
+        if (rank % 2)
+            CHECK(pwrite(plain, &rank, sizeof rank, place) == sizeof rank);
+        else
+            MPI_File_write_at(own, place, rank ? &rank : words, rank ? 1 : WORDS, MPI_INT,
+                              MPI_STATUS_IGNORE);
+    }
+    close(plain);
     MPI_File_close(&own);
     MPI_File_sync(all);
     MPI_File_read_at_all(all, 0, words, WORDS * size, MPI_INT, MPI_STATUS_IGNORE);
@@ -170,6 +178,7 @@ static void one_ranks_mistake_leaves_nobody_waiting(void)
     MPI_File_set_errhandler(file, MPI_ERRORS_RETURN);
     CHECK_ERROR(MPI_File_set_view(file, last ? -4 : 4, MPI_INT, MPI_INT, "native", MPI_INFO_NULL),
                 MPI_ERR_ARG, "disp is -4");
+    MPI_File_set_view(file, 0, MPI_BYTE, MPI_BYTE, "native", MPI_INFO_NULL);
     CHECK_ERROR(MPI_File_seek_shared(file, -1, MPI_SEEK_SET), MPI_ERR_ARG, "offset is -1");
     int code = MPI_File_write_at_all(file, last ? -1 : rank, "x", 1, MPI_CHAR, MPI_STATUS_IGNORE);
     CHECK_ERROR(code, last ? MPI_ERR_ARG : MPI_SUCCESS, last ? "offset is -1" : "");
@@ -191,7 +200,7 @@ int main(void)
     ordered_access_follows_the_ranks();
     size_is_the_same_everywhere();
     atomic_accesses_do_not_mix();
-    sieving_undoes_no_other_write();
+    strided_writes_undo_no_other_write();
     nonblocking_collectives_overlap();
     one_ranks_mistake_leaves_nobody_waiting();
     MPI_Finalize();

@@ -1,6 +1,7 @@
 /* Accesses that run beside each other in one process: on its threads, and in the background. */
 #include <pthread.h>
 #include <stdatomic.h>
+#include <sys/syscall.h>
 
 #include "io/files.h"
 
@@ -56,20 +57,30 @@ static void threads_share_a_pointer(void)
     MPI_File_close(&log_file);
 }
 
-/* A lock holds the write up, so the call returns only if the write runs apart from it. */
+static pthread_mutex_t gate = PTHREAD_MUTEX_INITIALIZER;
+
+/* The library's writes come here. */
+__attribute__((visibility("default"))) ssize_t pwrite(int fd, const void *bytes, size_t size,
+                                                      off_t offset)
+{
+    pthread_mutex_lock(&gate);
+    pthread_mutex_unlock(&gate);
+    return syscall(SYS_pwrite64, fd, bytes, size, offset);
+}
+
+/* The gate holds the write up, so the call returns only if the write runs apart from it. */
 static void long_writes_go_on_without_the_program(void)
 {
     static int words[WORDS], back[WORDS];
     memset(words, 7, sizeof words);
-    MPI_File file = open_file(MPI_COMM_SELF, "late", NEW_FILE, INFO("romio_ds_write", "enable"));
-    int fd = open("late", O_RDWR);
-    CHECK(lockf(fd, F_LOCK, 0) == 0);
+    MPI_File file = open_file(MPI_COMM_SELF, "late", NEW_FILE, MPI_INFO_NULL);
+    pthread_mutex_lock(&gate);
     MPI_Request request;
     MPI_File_iwrite(file, words, WORDS, MPI_INT, &request);
     int over;
     MPI_Test(&request, &over, MPI_STATUS_IGNORE);
     CHECK(!over);
-    close(fd);
+    pthread_mutex_unlock(&gate);
     while (read_plainly("late", back, sizeof back) < (long)sizeof back)
         usleep(100);
     MPI_Status status;
