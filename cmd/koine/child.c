@@ -14,6 +14,7 @@
 #include "base/compiler.h"
 #include "common/die.h"
 #include "common/pool.h"
+#include "wireup/stream.h"
 
 static _Noreturn void become(struct kn_words command, int output)
 {
@@ -40,8 +41,7 @@ static bool read_more(struct kn_child *child, int64_t deadline)
 {
     if (child->fd < 0)
         return false;
-    struct timespec left = kn_timespec(KN_MAX(deadline - kn_now(), 0));
-    if (ppoll(&(struct pollfd){child->fd, POLLIN, 0}, 1, &left, NULL) == 0) {
+    if (!kn_stream_wait(child->fd, POLLIN, deadline)) {
         child->is_late = true;
         return false;
     }
@@ -58,7 +58,7 @@ static bool read_more(struct kn_child *child, int64_t deadline)
 
 char *kn_child_line(struct kn_child *child, int64_t patience)
 {
-    int64_t deadline = kn_now() + patience;
+    int64_t deadline = kn_running_time() + patience;
     char *end;
     while (!(end = memchr(child->buffer, '\n', child->filled)) &&
            child->filled < sizeof child->buffer && read_more(child, deadline))
