@@ -104,22 +104,28 @@ def convert_handle(p: Parameter, kind: Handle, function: Function) -> Conversion
         if guard:
             step.on_success.append(f"else kn_release({local});")
     if "out" in p.modifiers:
+        if kind.counts_frees:
+            step.on_success.insert(0, f"{guard}kn_expect_free({local});")
         # Programs test the new communicator, and not the code, to learn whether they have one.
         if kind.kind == "KN_COMM":
             step.always.append(f"if (rc && {p.name}) KN_STORE(*{p.name}, NULL, {kind.null});")
         return step
     handle = f"*{p.name}" if p.written else p.name
     step.checks.append(f"{local} = KN_IMPORT({handle}, {kind.kind});")
-    # Programs pass no datatype with no data, and other MPIs let them.
     counts = [other.arguments[0] for other in function.all_parameters
               if isinstance(other.kind, Buffer) and list(other.arguments[1:]) == [p.name]]
     if len(set(counts)) == 1:
-        step.checks.append(f"if (kn_unlikely(!{local}) && {counts[0]} == 0 && "
-                           f"KN_IN({handle}, {kind.kind}) == {kind.null}) "
-                           f"{local} = kn_import(MPI_BYTE, KN_TYPE);")
+        step.checks.append(f"if (kn_unlikely(!{local} || !{local}->committed) && "
+                           f"{counts[0]} == 0 && KN_MAY_BE_ABSENT({handle})) "
+                           f"{local} = kn_type_named(MPI_BYTE);")
     allowed = f" && KN_IN({handle}, {kind.kind}) != {kind.null}" * ("optional" in p.modifiers)
     step.checks.append(f'KN_CHECK(!{local}{allowed} ? '
                        f'kn_bad_handle("{p.name}", (uintptr_t){handle}, {kind.kind}) : 0);')
+    if p.written and kind.counts_frees:
+        step.check("free", f'"{p.name}"', local)
+        step.checks.append(f"{local}is_counted = true;")
+        step.locals.append(f"bool {local}is_counted = false;")
+        step.always.append(f"if (rc && {local}is_counted) kn_expect_free({local});")
     if kind.check:
         step.check(kind.check, f'"{p.name}"', local,
                    *(with_objects(a, function) for a in p.arguments))
@@ -138,11 +144,13 @@ def convert_handles(p: Parameter, kind: Handles, function: Function) -> Conversi
     if p.written:
         step.on_success.append(f"{guard}kn_export_all({local}, {length}, {p.name});")
         return step
+    if element.check:
+        step.checks.append(f'KN_CHECK(kn_import_datatypes("{p.name}", {p.name}, '
+                           f"KN_COUNTS({p.arguments[0]}), {length}, {local}));")
+        return step
     null = element.null if "optional" in p.modifiers else "NULL"
     step.checks.append(f'KN_CHECK(kn_import_all("{p.name}", {p.name}, {length}, {element.kind}, '
                        f"{null}, {local}));")
-    if element.check:
-        step.check(f"all_{element.check}", f'"{p.name}"', local, length)
     return step
 
 

@@ -41,6 +41,11 @@ class Handle:
     has_errhandler: bool = False
 
     @property
+    def counts_frees(self) -> bool:
+        """Every `ref` of such a handle frees it. A datatype keeps a count of its own."""
+        return self.kind not in ("KN_TYPE", "KN_REQUEST", "KN_MESSAGE")
+
+    @property
     def null(self) -> str:
         return f"{self.c.upper()}_NULL"
 
@@ -124,6 +129,7 @@ KINDS: dict[str, Kind] = {
     "group": Handle("MPI_Group", "kn_group", "KN_GROUP"),
     "type": TYPE,
     "datatype": COMMITTED,
+    "block_type": Handle("MPI_Datatype", "kn_type", "KN_TYPE", check="block_type"),
     "op": Handle("MPI_Op", "kn_op", "KN_OP"),
     "reduction": Handle("MPI_Op", "kn_op", "KN_OP", check="reduction"),
     "info": INFO,

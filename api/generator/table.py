@@ -11,7 +11,7 @@ FLAGS = {"anytime", "forms", "tells_large", "no_large", "raw_errors", "file_erro
          "unsupported"}
 PARAMETER = re.compile(
     r"(?P<name>\w+)(?:: (?P<modifiers>(?:(?:out|ref|optional|generic) )*)"
-    r"(?:\{(?P<raw>.*)\}|(?P<kind>\w+))(?:\((?P<arguments>.*?)\)|\[(?P<length>.*?)\])?)?"
+    r"(?:\{(?P<raw>.*)\}|(?P<kind>\w+))(?:\((?P<arguments>.*?)\))?(?:\[(?P<length>.*?)\])?)?"
     r"(?: if (?P<condition>.*))?")
 ROW = re.compile(r"(?P<name>\w+)\((?P<parameters>.*?)\)"
                  r"(?: -> (?P<core>\w+)\((?P<constants>[\w, ]*)\))?(?P<flags>(?: [\w=]+)*)")

@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "abi/dialect.h"
+#include "core_api.h"
 #include "runtime/runtime.h"
 
 #define KIND(noun, class, null)                                                                    \
@@ -46,6 +47,29 @@ int kn_bad_handle_at(const char *name, MPI_Count index, uintptr_t handle, enum k
     return kn_bad_handle(element, handle, kind);
 }
 
+static bool counts_frees(const struct kn_object *object)
+{
+    return object && !kn_object_is_predefined(object) && object->frees_due < UINT32_MAX;
+}
+
+void kn_expect_free(void *any_object)
+{
+    struct kn_object *object = any_object;
+    if (counts_frees(object))
+        object->frees_due++;
+}
+
+int kn_check_free(const char *name, void *any_object)
+{
+    struct kn_object *object = any_object;
+    if (!counts_frees(object))
+        return MPI_SUCCESS;
+    if (!object->frees_due)
+        return kn_fail(kinds[object->kind].class, "%s was already freed", name);
+    object->frees_due--;
+    return MPI_SUCCESS;
+}
+
 void kn_describe_bad_rank(const char *name, int rank, const struct kn_channel *channel)
 {
     bool inter = kn_comm_is_inter((const struct kn_comm *)channel);
@@ -79,13 +103,7 @@ int kn_check_counts(const char *name, struct kn_counts counts, MPI_Count length,
     return MPI_SUCCESS;
 }
 
-int kn_check_all_committed(const char *name, void *const *types, MPI_Count length)
+int kn_commit_on_use(const char *name, struct kn_type *type)
 {
-    for (MPI_Count i = 0; i < length; i++) {
-        const struct kn_type *type = types[i];
-        if (type && !type->committed)
-            return kn_fail(MPI_ERR_TYPE, "%s[%lld] is not committed; call MPI_Type_commit first",
-                           name, (long long)i);
-    }
-    return MPI_SUCCESS;
+    return KN_OPENMPI ? kn_type_commit(&type) : kn_check_committed(name, type);
 }

@@ -14,7 +14,12 @@ KN_COLD int kn_check_odd_buffer(const char *name, const void *buffer, MPI_Count 
                                 const struct kn_type *type);
 
 int kn_check_counts(const char *name, struct kn_counts counts, MPI_Count length, int class);
-int kn_check_all_committed(const char *name, void *const *types, MPI_Count length);
+KN_COLD int kn_commit_on_use(const char *name, struct kn_type *type);
+
+/* An object outlives the user's handles while others use it. So that one free too many cannot take
+ * it from them, the first notes each handle that goes out, and the second each that comes back. */
+void kn_expect_free(void *any_object);
+int kn_check_free(const char *name, void *any_object);
 
 KN_INLINE int kn_check_not_negative(const char *name, MPI_Count value, int class)
 {
@@ -87,4 +92,10 @@ KN_INLINE int kn_check_committed(const char *name, const struct kn_type *type)
     if (kn_unlikely(!type->committed))
         return kn_fail(MPI_ERR_TYPE, "%s is not committed; call MPI_Type_commit first", name);
     return MPI_SUCCESS;
+}
+
+/* For the datatypes of gathering and scattering that Open MPI uses without a check. */
+KN_INLINE int kn_check_block_type(const char *name, struct kn_type *type)
+{
+    return kn_likely(type->committed) ? MPI_SUCCESS : kn_commit_on_use(name, type);
 }

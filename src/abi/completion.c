@@ -7,9 +7,10 @@
 /* Whether a completed request is freed, or only looked at. */
 enum effect { CONSUME, OBSERVE };
 
+/* NULL for MPI_REQUEST_NULL, and for a handle that has become invalid since it was checked. */
 KN_INLINE struct kn_request *request_at(KN_Request handle)
 {
-    return (struct kn_request *)kn_handles.objects[(uintptr_t)KN_IN(handle, KN_REQUEST)];
+    return KN_IMPORT(handle, KN_REQUEST);
 }
 
 /* What every send gets that was over at once. */
@@ -19,9 +20,10 @@ KN_INLINE KN_Request done_handle(void)
     return KN_STORE(handle, &kn_request_done, NULL);
 }
 
-KN_INLINE int check_request(KN_Request handle)
+KN_INLINE int find_request(KN_Request handle, struct kn_request **request)
 {
-    if (kn_likely(KN_IMPORT(handle, KN_REQUEST)) || handle == NULL_REQUEST)
+    *request = request_at(handle);
+    if (kn_likely(*request) || handle == NULL_REQUEST)
         return MPI_SUCCESS;
     return kn_bad_handle("request", (uintptr_t)handle, KN_REQUEST);
 }
@@ -30,7 +32,7 @@ static int check_requests(int count, const KN_Request handles[])
 {
     KN_Request done = done_handle();
     for (int i = 0; i < count; i++)
-        if (handles[i] != done && kn_unlikely(!KN_IMPORT(handles[i], KN_REQUEST)) &&
+        if (handles[i] != done && kn_unlikely(!request_at(handles[i])) &&
             handles[i] != NULL_REQUEST)
             return kn_bad_handle_at("array_of_requests", i, (uintptr_t)handles[i], KN_REQUEST);
     return MPI_SUCCESS;
@@ -60,7 +62,7 @@ KN_INLINE int conclude(struct kn_request *request, KN_Request *handle, KN_Status
     kn_status_report(&request->status, status);
     int rc = request->status.error;
     if (kn_unlikely(rc != MPI_SUCCESS))
-        kn_request_blame_owner(request, kn_error_claim(rc));
+        rc = kn_request_blame_owner(request, kn_error_claim(rc));
     if (effect == OBSERVE)
         return rc;
     if (request->class->start) {
@@ -78,8 +80,8 @@ KN_INLINE void conclude_among(struct kn_request *request, KN_Request *handle, KN
                               int at, enum effect effect, int *overall)
 {
     bool ignored = !statuses;
-    /* An earlier entry may have freed it, and freeing it again would give it to two owners. */
-    int rc = request && kn_unlikely(request->object.kind != KN_REQUEST)
+    /* An earlier entry may have freed it. */
+    int rc = kn_unlikely(!request) && *handle != NULL_REQUEST
                  ? kn_fail(MPI_ERR_REQUEST, "array_of_requests holds the same request twice")
                  : conclude(request, handle, ignored ? NULL : &statuses[at], effect);
     if (kn_likely(rc == MPI_SUCCESS && *overall == MPI_SUCCESS))
@@ -105,23 +107,23 @@ static int in_status(int first_error)
 }
 
 /* Returns the request, once it is not active. */
-KN_INLINE struct kn_request *await(KN_Request handle)
+KN_INLINE struct kn_request *await(struct kn_request *request)
 {
-    struct kn_request *request = request_at(handle);
     KN_WAIT_FOR(.request = request, phase_of(request) != KN_REQUEST_ACTIVE);
     return request;
 }
 
 int kn_wait(KN_Request *request, KN_Status *status)
 {
-    KN_TRY(check_request(*request));
-    return conclude(await(*request), request, status, CONSUME);
+    struct kn_request *found;
+    KN_TRY(find_request(*request, &found));
+    return conclude(await(found), request, status, CONSUME);
 }
 
 static int test(KN_Request *handle, int *flag, KN_Status *status, enum effect effect)
 {
-    KN_TRY(check_request(*handle));
-    struct kn_request *request = request_at(*handle);
+    struct kn_request *request;
+    KN_TRY(find_request(*handle, &request));
     if (phase_of(request) == KN_REQUEST_ACTIVE)
         kn_progress_politely();
     *flag = phase_of(request) != KN_REQUEST_ACTIVE;
@@ -159,7 +161,7 @@ int kn_waitall(int count, KN_Request requests[], KN_Status *statuses)
     for (int i = 0; i < count; i++) {
         if (!statuses && (i = skip_plain(count, requests, i)) == count)
             break;
-        conclude_among(await(requests[i]), &requests[i], statuses, i, CONSUME, &error);
+        conclude_among(await(request_at(requests[i])), &requests[i], statuses, i, CONSUME, &error);
     }
     return in_status(error);
 }
@@ -263,7 +265,7 @@ static int some(int count, KN_Request requests[], int *outcount, int indices[], 
     int news = look_for_news(count, requests, blocking), error = MPI_SUCCESS, done = 0;
     for (int i = news < 0 ? count : news; i < count; i++) {
         struct kn_request *request = request_at(requests[i]);
-        if (phase_of(request) == KN_REQUEST_COMPLETE) {
+        if (request ? request->phase == KN_REQUEST_COMPLETE : requests[i] != NULL_REQUEST) {
             conclude_among(request, &requests[i], statuses, done, effect, &error);
             indices[done++] = i;
         }
@@ -291,9 +293,9 @@ int kn_request_get_status_some(int count, const KN_Request requests[], int *outc
 int kn_startall(int count, KN_Request requests[])
 {
     for (int i = 0; i < count; i++)
-        if (!KN_IMPORT(requests[i], KN_REQUEST))
+        if (!request_at(requests[i]))
             return kn_bad_handle_at("array_of_requests", i, (uintptr_t)requests[i], KN_REQUEST);
     for (int i = 0; i < count; i++)
-        KN_TRY(kn_request_start(request_at(requests[i])));
+        KN_TRY(kn_start(&(struct kn_request *){request_at(requests[i])}));
     return MPI_SUCCESS;
 }

@@ -5,7 +5,9 @@
 #include <stdlib.h>
 
 #include "abi/dialect.h"
-/* This renames core functions, and so comes before their prototypes. */
+/* These rename core functions, and so come before their prototypes. */
+#define kn_sendrecv kn_overlapping_sendrecv
+#define kn_isendrecv kn_overlapping_isendrecv
 #if KN_FOREIGN
 #include "abi/foreign/overrides.h"
 #endif
@@ -45,9 +47,16 @@ KN_INLINE int kn_narrow(MPI_Count count)
     kn_fail(MPI_ERR_UNSUPPORTED_OPERATION, "Koine " KOINE_VERSION " does not support this "        \
                                            "function")
 
+/* Whether a datatype that is not valid or not committed may go with a count of 0. Programs pass
+ * no datatype with no data; MPICH does not even look at it. */
+#define KN_MAY_BE_ABSENT(handle) (KN_MPICH || KN_IN(handle, KN_TYPE) == MPI_DATATYPE_NULL)
+
 int kn_objects_allocate(MPI_Count length, void ***objects);
 /* A handle equal to `null_handle`, unless that is NULL, gives no object and no error. */
 int kn_import_all(const char *name, const void *handles, MPI_Count length, enum kn_kind kind,
                   const void *null_handle, void **objects);
+/* The committed datatypes of blocks that have those counts. */
+int kn_import_datatypes(const char *name, const void *handles, struct kn_counts counts,
+                        MPI_Count length, void **types);
 /* Leaves the handle alone where there is no object. */
 void kn_export_all(void *const *objects, MPI_Count length, void *handles);

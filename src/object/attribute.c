@@ -1,6 +1,5 @@
 #include "object/attribute.h"
 
-#include <limits.h>
 #include <string.h>
 
 #include "base/error.h"
@@ -34,16 +33,17 @@ struct kn_attribute {
     bool leaving;
 };
 
-enum { FIRST_USER_KEYVAL = 1024 };
+/* MPICH's MPI_KEYVAL_INVALID and predefined keyvals come after the last. */
+enum { FIRST_USER_KEYVAL = 1024, LAST_USER_KEYVAL = 0x23ffffff };
 
 static struct kn_map keys;
 
 /* A keyval is not used again soon, so that a stale one is an error. */
 static int unused_keyval(void)
 {
-    static int last = INT_MAX;
+    static int last = LAST_USER_KEYVAL;
     do
-        last = last == INT_MAX ? FIRST_USER_KEYVAL : last + 1;
+        last = last == LAST_USER_KEYVAL ? FIRST_USER_KEYVAL : last + 1;
     while (kn_map_get(&keys, last));
     return last;
 }

@@ -114,7 +114,7 @@ static _Noreturn void end_job(int code)
     int status = class > MPI_SUCCESS && class <= MPI_ERR_ABI ? class : 1;
     if (!name)
         kn_fatal_status(status, "%s: error code %d%s%s", kn_call, code, *text ? ": " : "", text);
-    if (code == class || code > MPI_ERR_LASTCODE)
+    if (!kn_error_is_captured(code))
         kn_fatal_status(status, "%s: %s (%s)", kn_call, *kn_fault() ? kn_fault() : text, name);
     kn_fatal_status(status, "%s (%s)", text, name);
 }

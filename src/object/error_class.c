@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/lock.h"
+#include "base/map.h"
 #include "base/memory.h"
 #include "core_api.h"
 
@@ -18,24 +19,33 @@ static const struct predefined {
 #undef KN_ERROR_CLASS
 };
 
-/* A captured code is its class plus CLASSES times its slot. The slots in use keep codes above the
- * tool interface's, and within MPI_ERR_LASTCODE. */
-enum { CLASSES = 64, FIRST_SLOT = 16, SLOTS = (MPI_ERR_LASTCODE + 1) / CLASSES };
+/* A captured code is its class plus CLASSES times a serial number, and is never given to another
+ * description. The first ones of each class lie between the tool interface's codes and
+ * MPI_ERR_LASTCODE. Above that come users' classes and codes, and then the other captured ones,
+ * which end with MPICH's MPI_ERR_LASTCODE. */
+enum {
+    CLASSES = 64,
+    FIRST_CAPTURED = 16 * CLASSES,
+    FIRST_ADDED = MPI_ERR_LASTCODE + 1,
+    ADDED_END = 1 << 24,
+    CAPTURED_END = 1 << 30,
+};
 
+/* The descriptions of the latest codes. An older code has only that of its class. */
 static struct captured {
     int code;
+    uint64_t last_use;
     const char *call;
     char text[MPI_MAX_ERROR_STRING];
-} captured[SLOTS];
+} captured[512];
 
-/* Users' classes and codes, numbered from FIRST_ADDED. `class` is 0 in a free entry. */
-enum { FIRST_ADDED = MPI_ERR_LASTCODE + 1 };
-
-static struct added {
+struct added {
     int class;
     char *text;
-} * added;
-static int added_count;
+};
+
+/* Users' classes and codes, by number. */
+static struct kn_map added;
 
 int kn_last_used_code = MPI_ERR_LASTCODE;
 
@@ -60,8 +70,13 @@ static const struct predefined *find_predefined(int class)
 
 static struct added *find_added(int code)
 {
-    bool listed = code >= FIRST_ADDED && code - FIRST_ADDED < added_count;
-    return listed && added[code - FIRST_ADDED].class ? &added[code - FIRST_ADDED] : NULL;
+    return kn_map_get(&added, (uint64_t)code);
+}
+
+bool kn_error_is_captured(int code)
+{
+    return (code >= FIRST_CAPTURED && code < MPI_ERR_LASTCODE) ||
+           (code >= ADDED_END && code < CAPTURED_END);
 }
 
 static int class_of(int code)
@@ -71,8 +86,8 @@ static int class_of(int code)
         return entry->class;
     if (find_predefined(code))
         return code;
-    bool in_slot = code >= FIRST_SLOT * CLASSES && code < MPI_ERR_LASTCODE;
-    return in_slot && code % CLASSES && find_predefined(code % CLASSES) ? code % CLASSES : -1;
+    int class = code % CLASSES;
+    return kn_error_is_captured(code) && class && find_predefined(class) ? class : -1;
 }
 
 int kn_error_class_of(int code)
@@ -86,15 +101,49 @@ const char *kn_error_class_name(int class)
     return entry ? entry->name : NULL;
 }
 
+/* 0 if the class has used them all. */
+static int unused_code(int class)
+{
+    static int given[CLASSES];
+    int code = FIRST_CAPTURED + CLASSES * given[class] + class;
+    if (code >= FIRST_ADDED)
+        code += ADDED_END - FIRST_ADDED;
+    if (code >= CAPTURED_END)
+        return 0;
+    given[class]++;
+    return code;
+}
+
+/* The code for that text in the running call, or 0. An error that repeats keeps its code. */
+static int code_for(int class, const char *text)
+{
+    static uint64_t uses;
+    struct captured wanted = {.last_use = ++uses, .call = kn_call}, *oldest = captured;
+    snprintf(wanted.text, sizeof wanted.text, "%s", text);
+    /* Entries are taken in order, so the first unused one ends the search. */
+    for (struct captured *entry = captured;
+         entry < captured + KN_LENGTH(captured) && oldest->last_use; entry++) {
+        if (entry->code % CLASSES == class && entry->call == wanted.call &&
+            strcmp(entry->text, wanted.text) == 0) {
+            entry->last_use = uses;
+            return entry->code;
+        }
+        if (entry->last_use < oldest->last_use)
+            oldest = entry;
+    }
+    wanted.code = unused_code(class);
+    if (wanted.code)
+        *oldest = wanted;
+    return wanted.code;
+}
+
 static int capture(int class)
 {
-    static int slot = SLOTS - 1;
-    slot = slot == SLOTS - 1 ? FIRST_SLOT : slot + 1;
-    captured[slot].call = kn_call;
-    snprintf(captured[slot].text, sizeof captured[slot].text, "%s",
-             *kn_fault() ? kn_fault() : find_predefined(class)->meaning);
+    int code = code_for(class, *kn_fault() ? kn_fault() : find_predefined(class)->meaning);
+    if (!code)
+        return class;
     kn_forget_fault();
-    return captured[slot].code = class + CLASSES * slot;
+    return code;
 }
 
 int kn_error_capture(int class_or_code)
@@ -107,16 +156,16 @@ int kn_error_capture(int class_or_code)
 
 static struct captured *find_captured(int code)
 {
-    bool in_slot = code >= FIRST_SLOT * CLASSES && code < MPI_ERR_LASTCODE;
-    return in_slot && captured[code / CLASSES].code == code ? &captured[code / CLASSES] : NULL;
+    for (size_t i = 0; kn_error_is_captured(code) && i < KN_LENGTH(captured); i++)
+        if (captured[i].code == code)
+            return &captured[i];
+    return NULL;
 }
 
 static int claim(int code)
 {
-    struct captured *entry = find_captured(code);
-    if (entry)
-        entry->call = kn_call;
-    return code;
+    const struct captured *entry = find_captured(code);
+    return entry ? code_for(code % CLASSES, entry->text) ?: code : code;
 }
 
 int kn_error_claim(int code)
@@ -159,16 +208,20 @@ int kn_error_string(int errorcode, char *string, int *resultlen)
     RETURN_LOCKED(write_string(errorcode, string, resultlen));
 }
 
-/* With class 0, the new number is a class. */
+/* With class 0, the new number is a class. One that was removed is not used again soon. */
 static int add(int class, int *code)
 {
-    int index = 0;
-    while (index < added_count && added[index].class)
-        index++;
-    if (index == added_count)
-        added = kn_reallocate(added, ++added_count, sizeof *added);
-    *code = FIRST_ADDED + index;
-    added[index] = (struct added){class ? class : *code, NULL};
+    static int last = MPI_ERR_LASTCODE;
+    if (added.count == ADDED_END - FIRST_ADDED)
+        return kn_fail(MPI_ERR_OTHER, "the program has added %zu classes and codes, the limit",
+                       added.count);
+    do
+        last = last + 1 < ADDED_END ? last + 1 : FIRST_ADDED;
+    while (find_added(last));
+    *code = last;
+    struct added *entry = KN_NEW(struct added);
+    entry->class = class ? class : *code;
+    kn_map_put(&added, (uint64_t)*code, entry);
     if (!class)
         kn_last_used_code = KN_MAX(kn_last_used_code, *code);
     return MPI_SUCCESS;
@@ -227,13 +280,15 @@ static int remove_added(int number, bool is_class)
     if (entry->text)
         return kn_fail(MPI_ERR_ARG, "error%s is %d, which still has a string", noun, number);
     int last_class = MPI_ERR_LASTCODE;
-    for (int code = FIRST_ADDED; code < FIRST_ADDED + added_count; code++) {
-        int class = code == number ? 0 : added[code - FIRST_ADDED].class;
+    for (size_t i = 0; i < added.capacity; i++) {
+        const struct added *other = added.entries[i].value;
+        int code = (int)added.entries[i].key, class = other && other != entry ? other->class : 0;
         if (class == number)
             return kn_fail(MPI_ERR_ARG, "errorclass is %d, which still has code %d", number, code);
         last_class = KN_MAX(last_class, class);
     }
-    entry->class = 0;
+    kn_map_remove(&added, (uint64_t)number);
+    free(entry);
     kn_last_used_code = last_class;
     return MPI_SUCCESS;
 }

@@ -8,7 +8,10 @@
  * whatever is already a code stay as they are. */
 int kn_error_capture(int class_or_code);
 
-/* Makes a captured code name the function that is running now, and returns it. A request fails
+/* Whether the number lies among those that kn_error_capture() makes. */
+bool kn_error_is_captured(int code);
+
+/* Returns a code for the same error that names the function that is running now. A request fails
  * during whichever call moves its packets, but the user hears of it from the one that ends it. */
 KN_COLD int kn_error_claim(int code);
 

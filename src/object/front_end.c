@@ -13,4 +13,5 @@ struct kn_front_end kn_front_end = {"standard",
                                      MPI_T_CB_REQUIRE_THREAD_SAFE,
                                      MPI_T_CB_REQUIRE_ASYNC_SIGNAL_SAFE},
                                     MPI_T_SOURCE_UNORDERED,
-                                    same_code};
+                                    same_code,
+                                    false};

@@ -1,6 +1,8 @@
 /* What the core must know of the ABI that it serves. */
 #pragma once
 
+#include <stdbool.h>
+
 /* It describes the standard ABI until another front end, as it is loaded, says otherwise. */
 extern struct kn_front_end {
     const char *name;
@@ -11,4 +13,6 @@ extern struct kn_front_end {
     int safety_levels[4], unordered;
     /* An error code as the user has it, for those that are results and not returned. */
     int (*code_out)(int code);
+    /* MPI_BYTE and the logical types take every operation of the integers. */
+    bool reduces_as_integers;
 } kn_front_end;

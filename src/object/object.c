@@ -8,20 +8,29 @@
 #include "base/log.h"
 #include "base/memory.h"
 
-static struct kn_object *first_table[2 * KN_FIRST_USER_HANDLE];
+static struct kn_object *first_table[KN_NARROW_INDICES];
 struct kn_handles kn_handles = {first_table, KN_LENGTH(first_table)};
 
 /* Any thread may create an info object at any thread level, so the library's lock is not enough. */
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static int never_used = KN_FIRST_USER_HANDLE;
-static int *freed;
+
+/* For each free index that has generations left, its next handle. */
+static uint32_t *freed;
 static size_t freed_count, freed_capacity;
+
+/* An index that has been through all its generations waits in this ring until as many others have
+ * followed it. So a handle comes back only after RETIRED times the number of generations. */
+enum { RETIRED = 1 << 15 };
+static uint32_t retired[RETIRED];
+static size_t retired_next;
 
 void kn_object_predefine(struct kn_object *object, const void *handle)
 {
     kn_handles.objects[(uintptr_t)handle] = object;
     if (object) {
         object->handle = (int)(uintptr_t)handle;
+        object->exported = (uint32_t)(uintptr_t)handle;
         object->references = LONG_MAX / 2;
     }
 }
@@ -31,7 +40,7 @@ void kn_object_predefine(struct kn_object *object, const void *handle)
 static void grow_table(void)
 {
     size_t capacity = 2 * kn_handles.capacity;
-    if (capacity > INT_MAX)
+    if (capacity > KN_WIDE_INDICES)
         kn_fatal("more than %d MPI objects are in use; the program may never free them",
                  never_used);
     struct kn_object **objects = kn_allocate(capacity + 1, sizeof *objects);
@@ -52,32 +61,68 @@ size_t kn_handles_used(void)
     return used;
 }
 
+static uint32_t first_handle(uint32_t index)
+{
+    return index < KN_NARROW_INDICES ? index : KN_WIDE_HANDLE + index;
+}
+
+/* 0 after the last generation. */
+static uint32_t next_handle(uint32_t exported)
+{
+    uint32_t valid = exported & INT_MAX;
+    uint32_t next = valid + (valid < KN_WIDE_HANDLE ? KN_NARROW_INDICES : KN_WIDE_INDICES);
+    return next / KN_WIDE_HANDLE == valid / KN_WIDE_HANDLE ? next : 0;
+}
+
 void kn_object_assign_handle(struct kn_object *object)
 {
     pthread_mutex_lock(&mutex);
     if (!freed_count && (size_t)never_used == kn_handles.capacity)
         grow_table();
-    object->handle = freed_count ? freed[--freed_count] : never_used++;
+    object->exported = freed_count ? freed[--freed_count] : first_handle((uint32_t)never_used++);
+    object->handle = (int)kn_handle_index(object->exported);
     kn_handles.objects[object->handle] = object;
     pthread_mutex_unlock(&mutex);
 }
 
-static void free_handle(int handle)
+/* Returns the first handle of the index that has waited long enough, or 0. */
+static uint32_t retire(int index)
+{
+    uint32_t oldest = retired[retired_next];
+    retired[retired_next] = first_handle((uint32_t)index);
+    retired_next = (retired_next + 1) % RETIRED;
+    return oldest;
+}
+
+static void free_handle(const struct kn_object *object)
 {
     pthread_mutex_lock(&mutex);
     if (freed_count == freed_capacity) {
         freed_capacity = 2 * freed_capacity + 64;
         freed = kn_reallocate(freed, freed_capacity, sizeof *freed);
     }
-    freed[freed_count++] = handle;
-    kn_handles.objects[handle] = NULL;
+    uint32_t next = next_handle(object->exported) ?: retire(object->handle);
+    if (next)
+        freed[freed_count++] = next;
+    kn_handles.objects[object->handle] = NULL;
     pthread_mutex_unlock(&mutex);
+}
+
+void kn_object_renew_any_handle(struct kn_object *object)
+{
+    uint32_t next = next_handle(object->exported);
+    if (next) {
+        object->exported = next;
+        return;
+    }
+    free_handle(object);
+    kn_object_assign_handle(object);
 }
 
 void kn_object_destroy(struct kn_object *object)
 {
     if (object->handle)
-        free_handle(object->handle);
+        free_handle(object);
     kn_release(object->errhandler);
     free(object->name);
     object->destroy(object);

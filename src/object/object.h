@@ -1,4 +1,6 @@
-/* What a handle stands for. A handle is an index into one table of all kinds of object. */
+/* What a handle stands for. Within the core, a handle is an index into one table of all kinds of
+ * object. The user's handle has a generation above that index, so that it does not name the next
+ * object at the same index. A predefined handle is its own index. */
 #pragma once
 
 #include "base/compiler.h"
@@ -23,6 +25,10 @@ struct kn_object {
     enum kn_kind kind;
     /* 0 until the user first sees the object; then valid until it is destroyed. */
     int handle;
+    /* What the user has for it: `handle`, and a generation. */
+    uint32_t exported;
+    /* How many times the user may free it. One that reaches UINT32_MAX stays there. */
+    uint32_t frees_due;
     /* The user's handle counts as one. Predefined objects are never destroyed. */
     long references;
     /* Frees the rest, once the handle, error handler and name are gone. Attributes have callbacks
@@ -41,6 +47,16 @@ struct kn_object {
 /* The standard ABI keeps the handles below this for predefined objects. */
 enum { KN_FIRST_USER_HANDLE = 0x1000 };
 
+/* A user's handle fits 31 bits. Below KN_WIDE_HANDLE it has 16 bits of index and 14 of generation;
+ * from there on 26 and 4, for the indices that need them. */
+enum { KN_NARROW_INDICES = 1 << 16, KN_WIDE_INDICES = 1 << 26, KN_WIDE_HANDLE = 1 << 30 };
+
+KN_INLINE uint32_t kn_handle_index(uint32_t exported)
+{
+    return kn_likely(exported < KN_WIDE_HANDLE) ? exported % KN_NARROW_INDICES
+                                                : exported % KN_WIDE_INDICES;
+}
+
 extern struct kn_handles {
     struct kn_object **objects;
     size_t capacity;
@@ -57,12 +73,25 @@ KN_INLINE bool kn_object_is_predefined(const struct kn_object *object)
     return object->handle > 0 && object->handle < KN_FIRST_USER_HANDLE;
 }
 
-/* The object of that kind behind a handle, or NULL. */
+/* The object of that kind behind an index or a predefined handle, or NULL. */
 KN_INLINE void *kn_import(const void *handle, enum kn_kind kind)
 {
     size_t index = (uintptr_t)handle;
     struct kn_object *object = index < kn_handles.capacity ? kn_handles.objects[index] : NULL;
     return object && object->kind == kind ? object : NULL;
+}
+
+/* The object of that kind behind a user's handle, or NULL. */
+KN_INLINE void *kn_import_exported(uint32_t exported, enum kn_kind kind)
+{
+    /* The table always has the narrow indices. */
+    struct kn_object *object = kn_handles.objects[exported % KN_NARROW_INDICES];
+    if (kn_likely(object && object->exported == exported && object->kind == kind))
+        return object;
+    if (kn_likely(exported < KN_WIDE_HANDLE))
+        return NULL;
+    object = kn_import((void *)(uintptr_t)(exported % KN_WIDE_INDICES), kind);
+    return object && object->exported == exported ? object : NULL;
 }
 
 KN_INLINE int kn_object_handle(const void *any_object)
@@ -72,6 +101,7 @@ KN_INLINE int kn_object_handle(const void *any_object)
 
 void kn_object_assign_handle(struct kn_object *object);
 
+/* The user's handle. */
 KN_INLINE void *kn_export(void *any_object, void *null_handle)
 {
     struct kn_object *object = any_object;
@@ -79,7 +109,24 @@ KN_INLINE void *kn_export(void *any_object, void *null_handle)
         return null_handle;
     if (kn_unlikely(!object->handle))
         kn_object_assign_handle(object);
-    return (void *)(intptr_t)object->handle;
+    return (void *)(uintptr_t)object->exported;
+}
+
+/* Makes the user's handle invalid at once. The index stays until the next renewal. */
+KN_INLINE void kn_object_withdraw_handle(struct kn_object *object)
+{
+    object->exported |= 1U << 31;
+}
+
+KN_COLD void kn_object_renew_any_handle(struct kn_object *object);
+
+/* For an object that is pooled: its former handle becomes invalid, and its index may change. */
+KN_INLINE void kn_object_renew_handle(struct kn_object *object)
+{
+    if (kn_likely(object->exported < KN_WIDE_HANDLE - KN_NARROW_INDICES))
+        object->exported += KN_NARROW_INDICES;
+    else
+        kn_object_renew_any_handle(object);
 }
 
 void kn_object_destroy(struct kn_object *object);

@@ -2,6 +2,7 @@
 #include "base/error.h"
 #include "base/memory.h"
 #include "core_api.h"
+#include "object/front_end.h"
 #include "op/kernels.h"
 
 #define OF(family) (1U << KN_##family)
@@ -61,13 +62,20 @@ static KN_COLD int refuse(const char *name, const struct kn_op *op, const struct
                    kn_type_label(type->basic));
 }
 
+static bool applies(const struct kn_op *op, const struct kn_type *basic)
+{
+    unsigned families = OF(INTEGER) * (kn_front_end.reduces_as_integers && basic->size <= 8 &&
+                                       (basic->family == KN_BYTE || basic->family == KN_LOGICAL));
+    families |= 1U << basic->family;
+    return rows[op->operation].families & families && kn_number_is_supported(basic);
+}
+
 int kn_check_any_reduction(const char *name, const struct kn_op *op, const struct kn_type *type)
 {
     const struct kn_type *basic = type->basic;
     if (op->operation == KN_OP_USER)
         return MPI_SUCCESS;
-    if (basic && rows[op->operation].families >> basic->family & 1 &&
-        kn_number_is_supported(basic)) {
+    if (basic && applies(op, basic)) {
         kn_op_remember(op->operation, type);
         return MPI_SUCCESS;
     }
@@ -78,6 +86,10 @@ int kn_check_accumulation(const char *name, const struct kn_op *op, const struct
 {
     if (op->operation == KN_OP_USER)
         return kn_fail(MPI_ERR_OP, "%s is a user's operation, but must be a predefined one", name);
+    /* MPICH and Open MPI both accumulate bytes as unsigned integers. */
+    if (kn_unlikely(type->basic == kn_type_named(MPI_BYTE)) &&
+        rows[op->operation].families & OF(INTEGER))
+        return MPI_SUCCESS;
     return is_one_sided(op) ? MPI_SUCCESS : kn_check_reduction(name, op, type);
 }
 

@@ -62,6 +62,7 @@ KN_INLINE void recycle(struct kn_request *request)
     request->object.kind = KN_NO_KIND;
     request->state = spares;
     spares = request;
+    kn_object_renew_handle(&request->object);
     kn_release(owner);
 }
 
@@ -69,7 +70,7 @@ KN_HOT bool kn_request_destroy_if_plain(struct kn_request *request)
 {
     if (kn_unlikely(request->class != &kn_single_receive) ||
         kn_unlikely(request->phase != KN_REQUEST_COMPLETE) || kn_unlikely(request->status.error) ||
-        kn_unlikely(request->sink.data.type) || kn_unlikely(request->object.kind != KN_REQUEST))
+        kn_unlikely(request->sink.data.type))
         return false;
     recycle(request);
     return true;
@@ -181,6 +182,9 @@ int kn_request_free(struct kn_request **handle)
     *handle = NULL;
     if (request->phase != KN_REQUEST_ACTIVE)
         return kn_request_destroy(request);
+    /* A generalized request, which has a query and no owner, still needs MPI_Grequest_complete. */
+    if (!request->class->query || request->owner)
+        kn_object_withdraw_handle(&request->object);
     kn_request_then(request, NULL, NULL);
     return MPI_SUCCESS;
 }

@@ -28,7 +28,7 @@ enum kn_request_phase { KN_REQUEST_INACTIVE, KN_REQUEST_ACTIVE, KN_REQUEST_COMPL
 
 /* The fields are in the order that makes a receive touch the fewest cache lines. */
 struct kn_request {
-    /* Requests are pooled and keep their handles; they have no reference count. */
+    /* Requests are pooled and always have a handle; they have no reference count. */
     _Alignas(KN_CACHE_LINE) struct kn_object object;
     enum kn_request_phase phase;
     /* Whether a receive waits in its queue, or a send for the answer to its offer. */
@@ -41,7 +41,6 @@ struct kn_request {
     void *state;
     /* See kn_request_then(). */
     void (*callback)(struct kn_request *request, void *argument);
-    void *argument;
 
     /* These are for sends and receives. */
     struct kn_envelope envelope;
@@ -60,6 +59,8 @@ struct kn_request {
 
     /* Among those whose callbacks are due. */
     struct kn_link link;
+    /* The callback's. */
+    void *argument;
 };
 
 /* Stands for every send that was complete when MPI_Isend returned. Destroying it does nothing. */

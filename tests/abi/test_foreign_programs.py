@@ -2,7 +2,7 @@
 
 import pytest
 
-from abi.rivals import DEBIAN, EACH_RIVAL, run_on_koine
+from abi.rivals import DEBIAN, EACH_RIVAL, TWO_NODES, run_on_koine
 from harness import SOURCE
 
 TESTS = SOURCE / "tests"
@@ -16,6 +16,25 @@ def test_differences(koine, tmp_path, rival):
 
 
 @EACH_RIVAL
+def test_leniency(koine, tmp_path, rival):
+    program = rival.build(tmp_path / "program", TESTS / "abi/programs/leniency.c", *FLAGS)
+    assert run_on_koine(koine, tmp_path, program).stderr == ""
+
+
+@EACH_RIVAL
+def test_overlapping_buffers(koine, tmp_path, rival):
+    program = rival.build(tmp_path / "program", TESTS / "abi/programs/overlap.c", *FLAGS)
+    for layout in (("-n", 2), ("-n", 3), TWO_NODES):
+        assert run_on_koine(koine, tmp_path, program, layout=layout).stderr == ""
+
+
+@EACH_RIVAL
+def test_numbers_are_not_reused(koine, tmp_path, rival):
+    program = rival.build(tmp_path / "program", TESTS / "object/reuse.c", *FLAGS)
+    assert run_on_koine(koine, tmp_path, program, layout=("-n", 1)).stderr == ""
+
+
+@EACH_RIVAL
 def test_cxx_bindings(koine, tmp_path, rival):
     if not rival.libraries("c++"):
         pytest.skip(f"{rival.name} has no C++ library")
@@ -26,9 +45,10 @@ def test_cxx_bindings(koine, tmp_path, rival):
 
 # Those of the standard ABI's tests that need no more than MPI 3.1, and none of that ABI's numbers.
 @pytest.mark.parametrize("rival", DEBIAN, ids=lambda rival: rival.name)
-@pytest.mark.parametrize("name", ["coll/test_errors", "comm/test_groups", "comm/test_topologies",
-                                  "io/test_sharing", "object/test_attributes",
-                                  "p2p/test_random_traffic", "p2p/test_threads", "rma/test_epochs"])
+@pytest.mark.parametrize("name", ["abi/test_tolerated", "coll/test_errors", "comm/test_groups",
+                                  "comm/test_topologies", "io/test_sharing",
+                                  "object/test_attributes", "p2p/test_random_traffic",
+                                  "p2p/test_threads", "rma/test_epochs"])
 def test_programs_of_other_folders(koine, tmp_path, name, rival):
     program = rival.build(tmp_path / "program", TESTS / f"{name}.c", *FLAGS)
     assert run_on_koine(koine, tmp_path, program, layout=("-n", 3)).stderr == ""

@@ -39,6 +39,8 @@ static void wrong_arguments(MPI_Comm comm)
 
 static void aliased_buffers(MPI_Comm comm)
 {
+/* The other MPIs' ABIs allow them. */
+#if !defined(MPICH) && !defined(OPEN_MPI)
     const char *advice = "pass MPI_IN_PLACE";
     CHECK_ERROR(MPI_Allreduce(in, in, 1, MPI_INT, MPI_SUM, comm), MPI_ERR_BUFFER, advice);
     CHECK_ERROR(MPI_Scan(in, in, 1, MPI_INT, MPI_SUM, comm), MPI_ERR_BUFFER, advice);
@@ -51,6 +53,7 @@ static void aliased_buffers(MPI_Comm comm)
         CHECK_ERROR(MPI_Scatter(in, 1, MPI_INT, in, 1, MPI_INT, 0, comm), MPI_ERR_BUFFER, advice);
         CHECK_ERROR(MPI_Reduce(in, in, 1, MPI_INT, MPI_SUM, 0, comm), MPI_ERR_BUFFER, advice);
     }
+#endif
     CHECK_EQUAL(MPI_Gather(&rank, 1, MPI_INT, in, 1, MPI_INT, 0, comm), MPI_SUCCESS);
     CHECK(rank != 0 || memcmp(in, offsets, (size_t)size * sizeof *in) == 0);
 }

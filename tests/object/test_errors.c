@@ -53,6 +53,9 @@ static void old_codes_keep_their_class(void)
         CHECK(code <= MPI_ERR_LASTCODE);
         CHECK_ERROR(code, MPI_ERR_COUNT, "count is -1");
     }
+    CHECK_ERROR(first, MPI_ERR_TAG, "tag is -5");
+    for (int i = 1; i < 1000; i++)
+        CHECK_ERROR(MPI_Send(NULL, -i, MPI_INT, 0, 0, MPI_COMM_WORLD), MPI_ERR_COUNT, "count is");
     CHECK_ERROR(first, MPI_ERR_TAG, "invalid tag");
 }
 

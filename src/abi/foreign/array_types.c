@@ -11,11 +11,19 @@ int kn_foreign_type_create_darray(int size, int rank, int ndims, struct kn_count
                                   const int array_of_psizes[], int order, struct kn_type *oldtype,
                                   struct kn_type **newtype, bool large)
 {
-    int *distributions = kn_allocate((size_t)ndims + 1, sizeof *distributions);
-    for (int i = 0; i < ndims; i++)
+    int *distributions = kn_allocate(2 * (size_t)ndims + 1, sizeof *distributions);
+    int *dargs = distributions + ndims;
+    for (int i = 0; i < ndims; i++) {
         distributions[i] = kn_distribution_in(array_of_distribs[i]);
-    int rc = kn_type_create_darray(size, rank, ndims, array_of_gsizes, distributions,
-                                   array_of_dargs, array_of_psizes, order, oldtype, newtype, large);
+        dargs[i] = array_of_dargs[i];
+        /* By the standard the first process gets the whole dimension, but both MPIs share it. */
+        if (distributions[i] == MPI_DISTRIBUTE_NONE && array_of_psizes[i] > 1) {
+            distributions[i] = MPI_DISTRIBUTE_BLOCK;
+            dargs[i] = KN_ABI_DISTRIBUTE_DFLT_DARG;
+        }
+    }
+    int rc = kn_type_create_darray(size, rank, ndims, array_of_gsizes, distributions, dargs,
+                                   array_of_psizes, order, oldtype, newtype, large);
     free(distributions);
     return rc;
 }

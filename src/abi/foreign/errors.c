@@ -1,4 +1,6 @@
 /* Error codes, in the numbers of a foreign ABI. */
+#include <stdio.h>
+
 #include "abi/foreign/foreign.h"
 #include "base/lock.h"
 #include "base/memory.h"
@@ -15,7 +17,8 @@ enum { ADDED_SHIFT = KN_MPICH ? KN_ABI_ERR_LASTCODE - MPI_ERR_LASTCODE : 0 };
 enum { LAST_CLASS = KN_MPICH ? 107 : KN_ABI_ERR_LASTCODE };
 
 /* Programs built for Open MPI get bare classes, and compare them with MPI_ERR_ constants. So that
- * MPI_Error_string can still say what happened, this keeps the code behind the latest one. */
+ * MPI_Error_string can still say what happened, this keeps the code behind the latest one. The
+ * program may be asking about an earlier error, so the text says which one it describes. */
 static _Thread_local int latest_code;
 
 /* The nearest class that Open MPI has. */
@@ -36,7 +39,7 @@ int kn_code_out(int code)
     int class = kn_error_class_of(code);
     if (class < 0 || code == MPI_ERR_LASTCODE)
         return kn_error_class_out(code);
-    if (code > MPI_ERR_LASTCODE)
+    if (code > MPI_ERR_LASTCODE && !kn_error_is_captured(code))
         return code + ADDED_SHIFT;
     if (KN_OPENMPI && code != class)
         latest_code = code;
@@ -49,10 +52,16 @@ static bool is_unused_class(int code)
     return kn_error_class_of(code) < 0 && users > 0 && users <= LAST_CLASS;
 }
 
+/* MPICH gives a class and a string for any number. */
+static int known_code(int code)
+{
+    return KN_MPICH && kn_error_class_of(code) < 0 ? MPI_ERR_UNKNOWN : code;
+}
+
 int kn_foreign_error_class(int errorcode, int *errorclass)
 {
     if (!is_unused_class(errorcode))
-        return kn_error_class(errorcode, errorclass);
+        return kn_error_class(known_code(errorcode), errorclass);
     *errorclass = errorcode;
     return MPI_SUCCESS;
 }
@@ -60,10 +69,15 @@ int kn_foreign_error_class(int errorcode, int *errorclass)
 int kn_foreign_error_string(int errorcode, char *string, int *resultlen)
 {
     char text[MPI_MAX_ERROR_STRING] = "an error that Koine never reports";
-    if (in_open_mpi(kn_error_class_of(latest_code)) == errorcode)
-        errorcode = latest_code;
     if (!is_unused_class(errorcode))
-        KN_TRY(kn_error_string(errorcode, text, resultlen));
+        KN_TRY(kn_error_string(known_code(errorcode), text, resultlen));
+    if (latest_code && in_open_mpi(kn_error_class_of(latest_code)) == errorcode) {
+        char latest[MPI_MAX_ERROR_STRING];
+        int length;
+        kn_error_string(latest_code, latest, &length);
+        snprintf(text + *resultlen, sizeof text - (size_t)*resultlen, "; the latest such error: %s",
+                 latest);
+    }
     *resultlen = kn_cut_string(string, KN_ABI_MAX_ERROR_STRING, text);
     return MPI_SUCCESS;
 }

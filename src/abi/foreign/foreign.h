@@ -13,6 +13,9 @@ KN_EXPORT extern void (*KOINE_throw)(int code);
 /* Copies as much of `text` as fits `room` bytes, and returns that length. */
 int kn_cut_string(char *to, int room, const char *text);
 
+/* MPI_Cart_coords, for at most the first `wanted` dimensions. */
+int kn_leading_coords(struct kn_comm *comm, int rank, int wanted, int coords[]);
+
 /* MPI_COMM_DUP_FN and its kin. */
 KN_INLINE int kn_copy_value(void *value, void *copy, int *flag)
 {

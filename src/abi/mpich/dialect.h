@@ -1,5 +1,6 @@
-/* MPICH's ABI. Handles are integers. Those of the user's objects are the core's own, which stay
- * below all of MPICH's predefined ones. */
+/* MPICH's ABI. Handles are integers. Those of the user's objects are the core's own. None is
+ * one of MPICH's predefined ones, which have too low an index for the core's form that they match.
+ */
 #pragma once
 
 /* No two predefined handles of one kind share a slot. Most have 1 in their top two bits, and so
@@ -12,11 +13,6 @@ extern const struct kn_predefined {
 
 KN_COLD uint32_t kn_predefined_out(uintptr_t handle);
 
-KN_INLINE bool kn_is_users_object(uint32_t handle)
-{
-    return handle - KN_FIRST_USER_HANDLE < KN_ABI_COMM_NULL - KN_FIRST_USER_HANDLE;
-}
-
 KN_INLINE bool kn_handle_is_common(uint32_t handle, enum kn_kind kind, uintptr_t *index)
 {
     const struct kn_predefined *slot = &kn_predefined_in[kind][(uint8_t)handle];
@@ -28,17 +24,19 @@ KN_INLINE bool kn_handle_is_common(uint32_t handle, enum kn_kind kind, uintptr_t
 
 KN_INLINE void *kn_handle_in(uint32_t handle, enum kn_kind kind)
 {
-    if (kn_likely(kn_is_users_object(handle)))
+    /* Only a datatype has any of these bits when it is predefined: they are part of its size. */
+    bool has_users_index = handle & (KN_WIDE_INDICES - KN_FIRST_USER_HANDLE);
+    if (kind != KN_TYPE && kn_likely(has_users_index))
         return (void *)(uintptr_t)handle;
     if (kind == KN_REQUEST)
         return handle == KN_ABI_REQUEST_NULL ? MPI_REQUEST_NULL : NULL;
     const struct kn_predefined *slot = &kn_predefined_in[kind][KN_SLOT(handle)];
-    return kn_likely(slot->users == handle) ? (void *)(uintptr_t)slot->cores : NULL;
+    return (void *)(uintptr_t)(slot->users == handle ? slot->cores : has_users_index ? handle : 0);
 }
 
 KN_INLINE uintptr_t kn_handle_out(const void *handle)
 {
-    if (kn_likely(kn_is_users_object((uint32_t)(uintptr_t)handle)))
+    if (kn_likely((uintptr_t)handle >= KN_FIRST_USER_HANDLE))
         return (uintptr_t)handle;
     return handle == MPI_REQUEST_NULL ? KN_ABI_REQUEST_NULL : kn_predefined_out((uintptr_t)handle);
 }
