@@ -12,6 +12,7 @@
 #include "common/die.h"
 #include "common/procfs.h"
 #include "head/job.h"
+#include "link/signals.h"
 #include "plan/dry_run.h"
 #include "plan/help.h"
 
@@ -48,6 +49,8 @@ int main(int argc, char **argv)
     kn_occupy_standard_streams();
     if (argc == 2 && strcmp(argv[1], KN_AGENT_FLAG) == 0)
         kn_agent_run(STDIN_FILENO, STDOUT_FILENO);
+    if (argc == 2 && strcmp(argv[1], KN_LISTENER_FLAG) == 0)
+        kn_listener_run();
 
     static struct kn_plan plan;
     kn_options_parse(&plan.options, (struct kn_words){argv + 1, (size_t)KN_MAX(argc - 1, 0)});

@@ -12,10 +12,8 @@ void kn_log_join_job(struct kn_log_hooks hooks)
     job = hooks;
 }
 
-static void print(const char *format, va_list arguments)
+static void print(const char *text)
 {
-    char text[4000];
-    vsnprintf(text, sizeof text, format, arguments);
     struct utsname system;
     uname(&system);
     if (job.rank < 0)
@@ -26,25 +24,29 @@ static void print(const char *format, va_list arguments)
 
 void kn_warn(const char *format, ...)
 {
+    char text[KN_MESSAGE_BYTES];
     va_list arguments;
     va_start(arguments, format);
-    print(format, arguments);
+    vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
+    print(text);
 }
 
 void kn_fatal_status(int status, const char *format, ...)
 {
+    char text[KN_MESSAGE_BYTES];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
     fflush(stdout);
     if (!job.is_first || job.is_first()) {
-        va_list arguments;
-        va_start(arguments, format);
-        print(format, arguments);
-        va_end(arguments);
+        print(text);
     } else {
         /* Ending the job now could kill the first rank before it has said why. */
         sleep(1);
     }
     if (job.abort)
-        job.abort(status);
+        job.abort(status, text);
     _exit(status);
 }

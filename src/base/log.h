@@ -3,12 +3,14 @@
 
 #include "base/compiler.h"
 
+enum { KN_MESSAGE_BYTES = 4000 };
+
 struct kn_log_hooks {
     int rank;
     /* Whether this process is the first of its node to report a fatal error. */
     bool (*is_first)(void);
-    /* Ends the whole job. */
-    void (*abort)(int status);
+    /* Ends the whole job. Standard error may not be seen, so a launcher can show the message. */
+    void (*abort)(int status, const char *message);
 };
 
 /* Until this is called, messages name no rank and a fatal error ends this process alone. */

@@ -79,7 +79,7 @@ static int choose_first(const struct kn_launcher **chosen)
     return fail_to_choose();
 }
 
-static void end_step(int status)
+static void end_step(int status, const char *message)
 {
     if (kn_step_offers_pmi() && kn_step_has_other_tasks() && !kn_step_is_at_prompt())
         kn_step_end();

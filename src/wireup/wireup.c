@@ -11,6 +11,7 @@
 #include "wireup/choice.h"
 #include "wireup/node.h"
 #include "wireup/placement.h"
+#include "wireup/pmi/server.h"
 #include "wireup/proof.h"
 #include "wireup/slurm/step.h"
 #include "wireup/stream.h"
@@ -159,11 +160,14 @@ int kn_wireup_finish(void)
     return finished->finish ? finished->finish() : MPI_SUCCESS;
 }
 
-void kn_wireup_abort(int status)
+void kn_wireup_abort(int status, const char *message)
 {
     if (launcher && launcher->abort) {
         kn_let_launcher_read();
-        launcher->abort(status);
+        if (kn_job.mpiexec_fd >= 0)
+            kn_pmi_abort_with_message(status, message);
+        else
+            launcher->abort(status);
     }
     _exit(status);
 }

@@ -65,4 +65,4 @@ void kn_wireup_check(void);
 int kn_wireup_finish(void);
 
 /* Ends the whole job with that exit status. May be called at any time. */
-_Noreturn void kn_wireup_abort(int status);
+_Noreturn void kn_wireup_abort(int status, const char *message);

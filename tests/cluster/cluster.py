@@ -45,7 +45,7 @@ StateSaveLocation=/run/slurmd
 SlurmdSpoolDir=/run/slurmd
 TmpFS=/run/tmp
 MpiDefault=none
-ProctrackType=proctrack/linuxproc
+ProctrackType=proctrack/{proctrack}
 TaskPlugin=task/none
 JobAcctGatherType=jobacct_gather/none
 SlurmdParameters=config_overrides
@@ -54,9 +54,13 @@ SelectTypeParameters=CR_CPU
 SchedulerParameters=batch_sched_delay=0,sched_interval=1,sched_min_interval=0
 KillWait=2
 ReturnToService=2
-NodeName=n[1-{nodes}] NodeAddr=10.77.0.[2-{last_address}] CPUs={cpus} RealMemory=1024
+GresTypes=gpu
+NodeName=n[1-{nodes}] NodeAddr=10.77.0.[2-{last_address}] CPUs={cpus} RealMemory=1024 Gres=gpu:4
 PartitionName=all Nodes=ALL Default=YES MaxTime=INFINITE State=UP
 """
+
+# Any device file will do for a GPU.
+GRES_CONF = "".join(f"Name=gpu File=/dev/{name}\n" for name in "full random urandom zero".split())
 
 SSHD_CONFIG = """\
 HostKey /etc/ssh/host_key
@@ -101,9 +105,13 @@ def make_key(path):
 
 
 class Cluster:
-    """A context manager. Node number i (`head` is 0) is 10.77.0.<i + 1>."""
+    """A context manager. Node number i (`head` is 0) is 10.77.0.<i + 1>.
 
-    def __init__(self, nodes=3):
+    Like the proctrack/cgroup of real sites, pgid signals a step's tasks and not the process groups
+    that they start. linuxproc signals every process."""
+
+    def __init__(self, nodes=3, proctrack="pgid"):
+        self.proctrack = proctrack
         self.nodes = [f"n{i + 1}" for i in range(nodes)]
         self.folder = Path(tempfile.mkdtemp(prefix="koine-cluster-"))
         # The default working directory, in which every user may write.
@@ -160,6 +168,11 @@ class Cluster:
                 log.read_text()[-2000:] for log in sorted(self.folder.glob("log/*")))
             time.sleep(0.05)
 
+    def cancel_jobs(self):
+        if self.run("squeue", "-h").stdout:
+            self.run("scancel", "--partition=all")
+            self.wait_until_idle()
+
     def _write_files(self):
         self.folder.chmod(0o755)
         (self.folder / "log").mkdir()
@@ -174,8 +187,10 @@ class Cluster:
             + "sshd:*:100:100::/run/sshd:/bin/false\n",
             "group": f"root:x:0:\n{USER}:x:{USER_ID}:\n",
             "slurm/slurm.conf": SLURM_CONF.format(nodes=len(self.nodes), cpus=CPUS,
+                                                  proctrack=self.proctrack,
                                                   last_address=len(self.nodes) + 1),
             "slurm/cgroup.conf": "CgroupPlugin=cgroup/v1\n",
+            "slurm/gres.conf": GRES_CONF,
             "munge/munge.key": os.urandom(64).hex(),
             "ssh/sshd_config": SSHD_CONFIG,
             "ssh/ssh_config": "CheckHostIP no\n",
@@ -222,13 +237,14 @@ class Cluster:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--nodes", type=int, default=3)
+    parser.add_argument("--proctrack", choices=["pgid", "linuxproc"], default="pgid")
     parser.add_argument("command", nargs=argparse.REMAINDER)
     wish = parser.parse_args()
     if not 0 < wish.nodes <= MOST_NODES:
         parser.error(f"--nodes must be from 1 to {MOST_NODES}")
     if reason := missing_requirement():
         sys.exit(f"no cluster: {reason}")
-    with Cluster(wish.nodes) as started:
+    with Cluster(wish.nodes, wish.proctrack) as started:
         status = subprocess.call(started.enter() + (wish.command or ["bash"]),
                                  env=clean_environment())
     sys.exit(status)

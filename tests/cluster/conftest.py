@@ -30,9 +30,7 @@ def running_cluster():
 def cluster(running_cluster):
     """See cluster.py. The next test meets no job of this one, even if it failed."""
     yield running_cluster
-    if running_cluster.run("squeue", "-h").stdout:
-        running_cluster.run("scancel", "--partition=all")
-        running_cluster.wait_until_idle()
+    running_cluster.cancel_jobs()
 
 
 @pytest.fixture(scope="session")

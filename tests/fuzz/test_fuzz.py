@@ -16,8 +16,9 @@ RUNS = 20000
 BASE = "src/base/descriptors.c src/base/error.c src/base/log.c src/base/memory.c src/base/map.c"
 SETTINGS = "src/base/settings*.c src/base/suggest.c src/base/prefix.c src/base/text.c"
 PLACEMENT = f"{BASE} src/wireup/mapping.c src/wireup/placement.c"
-PMI_CLIENT = (f"{PLACEMENT} {SETTINGS} src/wireup/pmi/*.c "
-              "src/wireup/stream.c src/wireup/ancestors.c src/wireup/proof.c")
+PMI_CLIENT = (f"{PLACEMENT} {SETTINGS} src/wireup/pmi/*.c src/base/escape.c "
+              "src/wireup/stream.c src/wireup/ancestors.c src/wireup/proof.c "
+              "src/base/local_socket.c")
 TCP_WIRE = (f"{BASE} {SETTINGS} src/base/files.c src/wireup/stream.c src/wireup/proof.c "
             + " ".join(f"src/transport/tcp/{name}.c"
                        for name in "address call events receive silence".split()))

@@ -76,6 +76,15 @@ def with_rising_patience(attempt):
     return attempt(16)
 
 
+def count_signals(folder, ranks, send):
+    """For a job of signals.c: calls send(), and lets the job end once doubles would have come."""
+    wait_for(lambda: len(list(folder.glob("ready.*"))) == ranks)
+    send()
+    wait_for(lambda: len(list(folder.glob("signalled.*"))) == ranks)
+    time.sleep(0.6)
+    (folder / "stop").touch()
+
+
 def state_of(pid):
     """The letter that ps shows, with "Z" for a process that is gone."""
     try:

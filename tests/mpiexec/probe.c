@@ -1,5 +1,5 @@
 /* Prints "rank/size host" after a reduction. With `probe RANK HOW CODE`, that rank instead ends by
- * exit, abort or signal, or prints a line and hangs, while the others wait for it. */
+ * exit, abort, signal, error or deadlock, or prints a line and hangs, while the others wait. */
 #include <signal.h>
 #include <unistd.h>
 
@@ -13,6 +13,10 @@ static void end_badly(const char *how, int code)
         MPI_Abort(MPI_COMM_WORLD, code);
     if (strcmp(how, "signal") == 0)
         raise(code);
+    if (strcmp(how, "error") == 0)
+        MPI_Send(&code, 1, MPI_INT, world_size(), 0, MPI_COMM_WORLD);
+    if (strcmp(how, "deadlock") == 0)
+        MPI_Recv(&code, 1, MPI_INT, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
     puts("hanging");
     for (;;)
         pause();

@@ -120,9 +120,11 @@ def test_report(koine):
 @pytest.mark.parametrize("flags, loads_hwloc", [((), False), (("-bind-to", "core"), True)])
 def test_start_touches_no_more_than_it_needs(koine, tmp_path, flags, loads_hwloc):
     lines(koine.run("taskset", "-c", ",".join(map(str, CPUS[:2])), "strace", "-e",
-                    "trace=%file,socket", "-fo", tmp_path / "log", koine.command("mpiexec"),
+                    "trace=%file,socket,connect", "-fo", tmp_path / "log", koine.command("mpiexec"),
                     "-n", 2, *flags, "true", env={"ASAN_OPTIONS": "detect_leaks=0"}))
     log = (tmp_path / "log").read_text()
     assert ("libhwloc" in log) == loads_hwloc
-    for unwanted in "bus/pci", "hwloc_", "libX", "socket(", "resolv.conf", "/etc/hosts":
+    # The one socket is the agent's, for ranks whose wrapper has closed theirs.
+    assert log.count("socket(") == log.count("socket(AF_UNIX") == 1
+    for unwanted in "bus/pci", "hwloc_", "libX", "connect(", "resolv.conf", "/etc/hosts":
         assert unwanted not in log

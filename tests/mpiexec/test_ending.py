@@ -7,7 +7,8 @@ import signal
 import pytest
 
 from harness import assert_healthy
-from mpiexec.jobs import HOST, assert_refused, lines, running, sh, simulated, state_of, wait_for
+from mpiexec.jobs import (HOST, assert_refused, lines, running, sh, simulated, state_of, wait_for,
+                          with_rising_patience)
 
 LOOPBACK = {"KOINE_TCP_INTERFACES": "lo"}
 NO_HANDLERS = {"ASAN_OPTIONS": "handle_segv=0:detect_leaks=0"}
@@ -88,6 +89,47 @@ def test_abort_without_a_word_is_named(koine):
     assert_refused(result, f"rank 0 on {HOST} aborted the job with code 5", status=5)
 
 
+@pytest.mark.parametrize("how, redirection, words", [
+    ("abort", "2>/dev/null", "MPI_Abort was called with error code 7"),
+    ("abort", "2>&1 | cat >&2", "MPI_Abort was called with error code 7"),
+    ("error", "2>/dev/null", "MPI_Send: "),
+    ("deadlock", "2>/dev/null", "deadlock: every rank waits"),
+])
+def test_fatal_message_is_shown_once(koine, probe, how, redirection, words):
+    result = koine.mpiexec("-n", 2, *sh(f'"$0" 1 {how} 7 {redirection}'), probe)
+    assert result.returncode != 0 and result.stderr.count(words) == 1, result
+    assert result.stderr.startswith("mpiexec: rank ") or "null" not in redirection
+    assert ("MPI_Recv" in result.stderr) == (how == "deadlock")
+
+
+def test_fatal_message_that_goes_to_a_file_is_shown_too(koine, probe, tmp_path):
+    result = koine.mpiexec("-errfile", tmp_path / "errors", "-n", 2, probe, 1, "abort", 7)
+    assert_refused(result, f"rank 1 on {HOST}", "MPI_Abort was called", status=7)
+
+
+def test_failure_is_named_though_nobody_reads_the_output(koine):
+    with running(koine.command("mpiexec"), "-timeout", 1, "-n", 1, "yes") as job:
+        assert job.wait() == 110 and "time limit" in job.stderr.read()
+
+
+@pytest.mark.parametrize("fan_out", [1, 2])
+def test_login_that_hangs_is_named_and_then_given_up(koine, tmp_path, fan_out):
+    login = tmp_path / "login"
+    login.write_text('#!/bin/sh\n[ $1 = b ] && echo mounting >&2 && exec sleep 1000\n'
+                     'shift; eval exec "$@"\n')
+    login.chmod(0o755)
+
+    def attempt(factor):
+        result = koine.mpiexec("-launcher-exec", login, "-fan-out", fan_out, "-H", "a,b", "true",
+                               env={"KOINE_CONNECT_TIME": f"{500 * factor}ms",
+                                    "KOINE_START_TIME": f"{1500 * factor}ms"}, timeout=40)
+        note, verdict = (result.stderr.splitlines() + ["", ""])[:2]
+        assert result.returncode == 1 and "still waiting to start ranks on b" in note
+        assert "cannot start ranks on b" in verdict and verdict.endswith("mounting")
+
+    with_rising_patience(attempt)
+
+
 @pytest.mark.parametrize("rank", [0, 1])
 def test_rank_that_never_joins_does_not_hang_the_others(koine, probe, rank):
     result = koine.mpiexec("-n", 2, *sh(f'[ $PMI_RANK = {rank} ] || exec "$0"'), probe)
@@ -161,7 +203,7 @@ def test_second_interrupt_kills(koine):
         assert job.wait() == 130 and all(state_of(pid) == "Z" for pid in pids)
 
 
-@pytest.mark.parametrize("name", ["USR1", "USR2", "ALRM"])
+@pytest.mark.parametrize("name", ["USR1", "USR2", "ALRM", "XCPU", "RTMIN"])
 def test_other_signal_is_passed_on_and_ends_nothing(koine, name):
     with waiting_ranks(koine, f"trap 'echo got; exit 0' {name}") as job:
         read_two(job)
@@ -189,11 +231,3 @@ def test_nothing_outlives_a_killed_launcher(koine, victim):
         os.kill({"mpiexec": job.pid, "agent": int(pids[0])}.get(victim, -job.pid), signal.SIGKILL)
         wait_for(lambda: all(state_of(pid) == "Z" for pid in pids))
         assert ("lost the ranks on" in job.stderr.read()) == (victim == "agent")
-
-
-def test_success_ends_stragglers_but_spares_daemons(koine):
-    script = """sleep 1000 >/dev/null 2>&1 & echo $!
-                echo $(setsid sh -c 'sleep 1000 >/dev/null 2>&1 & echo $!')"""
-    straggler, daemon = koine.mpiexec("-n", 1, *sh(script)).stdout.split()
-    assert state_of(straggler) == "Z" and state_of(daemon) != "Z"
-    os.kill(int(daemon), signal.SIGKILL)

@@ -7,22 +7,27 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "agent/background.h"
 #include "agent/inquiry.h"
 #include "agent/pmi.h"
 #include "agent/rank_io.h"
+#include "agent/signalling.h"
 #include "agent/start.h"
 #include "common/die.h"
 #include "common/pool.h"
 #include "link/process.h"
+#include "link/signals.h"
+#include "plan/variables.h"
 
 #define HEADS_TIME (5 * KN_SECOND)
+#define SLURMS_TIME (2 * KN_SECOND)
 #define HEARTBEAT (10 * KN_SECOND)
 
 struct kn_agent kn_agent;
 
 static struct kn_reader orders;
 static struct kn_writer reports;
-static bool ending, job_succeeded, grace_is_over;
+static bool ending, grace_is_over, awaits_background, spares_background, is_ended_by_slurm;
 
 void kn_agent_report(struct kn_message report)
 {
@@ -57,16 +62,6 @@ static void limit_backlog(struct kn_writer *writer)
     kn_loop_congest(writer->bytes.size);
 }
 
-static void signal_ranks(uint32_t world, int number)
-{
-    for (struct kn_rank *rank = kn_agent.newest_rank; rank; rank = rank->older) {
-        if (!rank->pid || (world != KN_EVERY && world != rank->crew->id))
-            continue;
-        if (kill(-rank->pid, number) < 0)
-            kill(rank->pid, number);
-    }
-}
-
 void kn_agent_report_end(const struct kn_rank *rank, int wait_status)
 {
     /* Its peers see a killed rank's sockets close, and may end the job, before it can be reaped. */
@@ -85,8 +80,8 @@ static void rank_ended(struct kn_rank *rank, int wait_status)
     rank->pid = 0;
     kn_agent.running_ranks--;
     /* Its last requests, such as finalize or abort, decide what its end means. */
-    kn_reader_drain(&rank->requests);
-    kn_reader_close(&rank->requests);
+    kn_pmi_drain(rank);
+    kn_pmi_close(rank);
     kn_agent_report_end(rank, wait_status);
 }
 
@@ -95,6 +90,8 @@ static void reap(void)
     int wait_status;
     for (pid_t pid; (pid = waitpid(-1, &wait_status, WNOHANG)) > 0;) {
         kn_tree_reaped(pid, wait_status);
+        kn_signalling_reaped(pid);
+        kn_background_reaped();
         for (struct kn_rank *rank = kn_agent.newest_rank; rank; rank = rank->older)
             if (rank->pid == pid)
                 rank_ended(rank, wait_status);
@@ -106,24 +103,56 @@ static void end_grace(void)
     grace_is_over = true;
 }
 
-static void begin_ending(int signal_number, int64_t seconds)
+static void begin_ending(enum kn_end how, int signal_number, uint32_t seconds)
 {
     static struct kn_timer grace = {.expired = end_grace};
     reap();
-    job_succeeded = !signal_number && !ending;
     ending = true;
-    grace_is_over |= signal_number == SIGKILL;
-    kn_timer_start(&grace, seconds * KN_SECOND);
-    if (signal_number) {
-        signal_ranks(KN_EVERY, signal_number);
-        signal_ranks(KN_EVERY, SIGCONT);
+    spares_background = how == KN_END_FINISH;
+    awaits_background = how == KN_END_FINISH || seconds == KN_EVERY;
+    kn_timer_stop(&grace);
+    if (seconds != KN_EVERY)
+        kn_timer_start(&grace, seconds * KN_SECOND);
+    if (signal_number == SIGKILL) {
+        grace_is_over = true;
+        kn_signal_ranks_now(KN_EVERY, SIGKILL);
+    } else if (signal_number) {
+        kn_signal_ranks_once(signal_number, KN_SIGNAL_FROM_HEAD);
     }
+    if (how == KN_END_STOP)
+        kn_signalling_hasten(signal_number);
+}
+
+static void kill_ranks(void)
+{
+    begin_ending(KN_END_STOP, SIGKILL, 0);
 }
 
 static void end_unbidden(void)
 {
     if (!ending)
-        begin_ending(SIGKILL, 0);
+        kill_ranks();
+}
+
+static void end_without_head(void)
+{
+    if (is_ended_by_slurm)
+        begin_ending(KN_END_INTERRUPT, 0, KN_EVERY);
+    else
+        kill_ranks();
+}
+
+/* When Slurm ends a job, the batch script dies of SIGTERM and takes mpiexec with it. The ranks
+ * still have the time that Slurm allows, and this node's SIGTERM may be on its way. */
+static void lose_head(void)
+{
+    static struct kn_timer delay = {.expired = end_without_head};
+    kn_tree_cut();
+    kn_writer_detach(&reports);
+    if (kn_agent.identity.is_slurm_task)
+        kn_timer_start(&delay, SLURMS_TIME);
+    else
+        kill_ranks();
 }
 
 void kn_agent_expect_end(void)
@@ -161,17 +190,40 @@ static void obey_for_crew(struct kn_crew *crew, const struct kn_message *order)
             kn_pmi_answer(&crew->ranks[i], order->body);
 }
 
+static void set_up(struct kn_span setup)
+{
+    kn_tree_join(setup, &kn_agent.identity);
+    /* The first report shows that the login worked. The newline ends a login script's words. */
+    beat();
+    kn_agent_note("");
+    if (!kn_agent.identity.is_forked)
+        kn_writer_flush(&reports);
+    if (kn_agent.identity.is_slurm_task)
+        kn_variables_leave_srun();
+    if (kn_agent.identity.is_in_batch_job)
+        kn_signalling_start();
+}
+
+static void obey_signal(uint32_t world, int number)
+{
+    const sigset_t passed_on = kn_signals_passed_on();
+    if (sigismember(&passed_on, number) == 1)
+        kn_signal_ranks_once(number, KN_SIGNAL_FROM_HEAD);
+    else
+        kn_signal_ranks_now(world, number);
+}
+
+static void obey_end(int signal_number, struct kn_span body)
+{
+    enum kn_end how = kn_span_take_number(&body);
+    begin_ending(how, signal_number, kn_span_take_number(&body));
+}
+
 static void obey(const struct kn_message *order)
 {
-    struct kn_span body = order->body;
     switch (order->type) {
     case KN_ORDER_SETUP:
-        kn_tree_join(order->body, &kn_agent.identity);
-        /* The first report shows that the login worked. The newline ends a login script's words. */
-        beat();
-        kn_agent_note("");
-        if (!kn_agent.identity.is_forked)
-            kn_writer_flush(&reports);
+        set_up(order->body);
         break;
     case KN_ORDER_START:
         add_crew(order);
@@ -180,13 +232,13 @@ static void obey(const struct kn_message *order)
         kn_rank_feed(order->body);
         break;
     case KN_ORDER_SIGNAL:
-        signal_ranks(order->world, (int)order->value);
+        obey_signal(order->world, (int)order->value);
         break;
     case KN_ORDER_ASK:
         kn_inquiry_make(order->value);
         break;
     case KN_ORDER_END:
-        begin_ending((int)order->value, kn_span_take_number(&body));
+        obey_end((int)order->value, order->body);
         break;
     default:
         for (size_t i = 0; i < kn_agent.crew_count; i++)
@@ -202,32 +254,44 @@ static void read_orders(struct kn_reader *reader)
         if (order.agent == KN_EVERY || order.agent == kn_agent.identity.agent)
             obey(&order);
     }
-    if (!reader->open) {
-        kn_tree_cut();
-        kn_writer_detach(&reports);
-        begin_ending(SIGKILL, 0);
-    }
+    if (!reader->open)
+        lose_head();
 }
 
 static void on_signal(int number)
 {
-    if (number == SIGCHLD)
+    if (number == SIGCHLD) {
         reap();
-    else if (number == SIGTERM || number == SIGINT || number == SIGHUP)
+        return;
+    }
+    bool ends_job = kn_signal_ends_job(number);
+    is_ended_by_slurm |= ends_job && kn_agent.identity.is_slurm_task;
+    if (kn_agent.identity.is_in_batch_job)
+        kn_signal_ranks_once(number, KN_SIGNAL_FROM_OUTSIDE);
+    if (kn_agent.identity.is_in_batch_job || ends_job)
         kn_agent_report(
             (struct kn_message){.type = KN_REPORT_SIGNALLED, .value = (uint32_t)number});
 }
 
 static void listen_to_signals(void)
 {
-    /* A batch system that signals every process must not kill the agent by a user's signal. */
-    static const int numbers[] = {SIGCHLD, SIGTERM, SIGINT, SIGHUP, SIGUSR1, SIGUSR2, SIGXCPU};
-    kn_loop_init(numbers, KN_LENGTH(numbers), on_signal);
+    sigset_t signals = kn_signals_passed_on();
+    sigaddset(&signals, SIGCHLD);
+    kn_loop_init(signals, on_signal);
+}
+
+static bool has_work(void)
+{
+    if (!ending || (kn_agent.running_ranks && !grace_is_over))
+        return true;
+    bool (*lingers)(void) = awaits_background ? kn_background_is_awaited : kn_rank_outputs_are_open;
+    return (!grace_is_over && lingers()) || !kn_tree_is_empty();
 }
 
 void kn_agent_run(int orders_fd, int reports_fd)
 {
-    static const struct kn_tree_owner owner = {relay_line, report_fault, kn_agent_run};
+    static const struct kn_tree_owner owner = {relay_line, report_fault, kn_agent_note,
+                                               kn_agent_run};
     /* Under another name, it survives `killall -9 mpiexec` and can clear up. */
     prctl(PR_SET_NAME, "koine-agent");
     kn_tree_init(&owner);
@@ -237,16 +301,16 @@ void kn_agent_run(int orders_fd, int reports_fd)
         (struct kn_writer){.fd = kn_make_nonblocking(reports_fd), .progressed = limit_backlog};
     kn_reader_open(&orders, orders_fd, read_orders);
 
-    while (!ending || !kn_tree_is_empty() ||
-           (!grace_is_over && (kn_agent.running_ranks || kn_rank_outputs_are_open()))) {
+    while (has_work()) {
         kn_loop_turn();
         /* The reports of one turn leave together, and wake the head once. */
         kn_writer_flush(&reports);
     }
-    kn_process_sweep(job_succeeded);
+    kn_signalling_stop();
+    if (!spares_background || kn_agent.running_ranks)
+        kn_process_sweep(false);
     kn_rank_outputs_close();
-    kn_writer_flush(&reports);
-    while (reports.bytes.size)
+    for (kn_writer_flush(&reports); reports.bytes.size; kn_writer_flush(&reports))
         kn_loop_turn();
     _exit(EXIT_SUCCESS);
 }

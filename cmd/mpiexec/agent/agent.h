@@ -27,6 +27,12 @@ struct kn_rank_output {
     int64_t held_at; /* when the unfinished line in the reader began */
 };
 
+struct kn_pmi_link {
+    struct kn_rank *rank;
+    struct kn_reader requests;
+    struct kn_writer replies;
+};
+
 struct kn_rank {
     struct kn_rank *older;
     struct kn_crew *crew;
@@ -35,9 +41,11 @@ struct kn_rank {
     enum kn_stage stage;
     uint32_t joins; /* a script may run several MPI programs in turn */
 
-    struct kn_reader requests;
-    struct kn_writer replies;
-    bool awaits_head; /* later requests stay unread until the head has answered */
+    /* The socket that it was started with, and that of a descendant which has lost that one. */
+    struct kn_pmi_link inherited, attached;
+    struct kn_pmi_link *asker; /* of the latest request */
+    bool awaits_init;          /* of the process that has attached */
+    bool awaits_head;          /* later requests stay unread until the head has answered */
     struct kn_rank_output outputs[2];
 };
 

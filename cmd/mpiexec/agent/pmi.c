@@ -15,12 +15,12 @@ KN_PRINTF(2) static void reply(struct kn_rank *rank, const char *format, ...)
     enum { ROOM = 2 * KN_PMI_VALUE_BYTES };
     va_list arguments;
     va_start(arguments, format);
-    char *line = kn_bytes_reserve(&rank->replies.bytes, ROOM);
+    char *line = kn_bytes_reserve(&rank->asker->replies.bytes, ROOM);
     int length = vsnprintf(line, ROOM, format, arguments);
     va_end(arguments);
     size_t size = (size_t)KN_MIN(length, ROOM - 1);
     line[size] = '\n';
-    rank->replies.bytes.size += size + 1;
+    rank->asker->replies.bytes.size += size + 1;
 }
 
 static void refuse(struct kn_rank *rank, const char *what)
@@ -61,6 +61,7 @@ static void serve_init(struct kn_rank *rank, struct kn_words fields)
     if (!is_known)
         return;
     rank->stage = KN_STAGE_INITIALIZED;
+    rank->awaits_init = false;
     if (++rank->joins > rank->crew->most_joins)
         kn_agent_report_on(rank, KN_REPORT_JOINED, ++rank->crew->most_joins, (struct kn_span){0});
 }
@@ -78,7 +79,7 @@ static void serve_abort(struct kn_rank *rank, struct kn_words fields)
     rank->stage = KN_STAGE_ABORTED;
     kn_agent_expect_end();
     kn_agent_report_on(rank, KN_REPORT_ABORT, code ? (uint32_t)strtol(code, NULL, 10) : 1,
-                       kn_span_of_text(kn_pmi_field(fields, "reported")));
+                       kn_span_of_text(kn_pmi_field(fields, "printed")));
     rank->awaits_head = true;
 }
 
@@ -187,24 +188,60 @@ static void serve_request(struct kn_rank *rank, struct kn_span request)
 
 static void read_requests(struct kn_reader *reader)
 {
-    struct kn_rank *rank = KN_CONTAINER(reader, struct kn_rank, requests);
+    struct kn_pmi_link *link = KN_CONTAINER(reader, struct kn_pmi_link, requests);
+    struct kn_rank *rank = link->rank;
     if (!reader->open) {
-        kn_writer_detach(&rank->replies);
+        kn_writer_detach(&link->replies);
         if (rank->crew->world.is_adopted)
             kn_agent_report_end(rank, 0);
         return;
     }
-    for (struct kn_span request; !rank->awaits_head && kn_pmi_take(&reader->bytes, &request);)
+    /* A script's last program may have sent its finalize on the other socket. */
+    if (link != rank->asker && !rank->awaits_head)
+        kn_reader_drain(&rank->asker->requests);
+    for (struct kn_span request; !rank->awaits_head && kn_pmi_take(&reader->bytes, &request);) {
+        rank->asker = link;
         serve_request(rank, request);
+    }
     if (!rank->awaits_head && reader->bytes.size > KN_PMI_REQUEST_BYTES)
         refuse(rank, kn_pool_format("sent a PMI request of over %d bytes", KN_PMI_REQUEST_BYTES));
-    kn_writer_flush(&rank->replies);
+    kn_writer_flush(&link->replies);
+}
+
+static void open_link(struct kn_pmi_link *link, struct kn_rank *rank, int fd)
+{
+    *link = (struct kn_pmi_link){.rank = rank, .replies.fd = fd};
+    rank->asker = link;
+    kn_reader_open(&link->requests, fd, read_requests);
 }
 
 void kn_pmi_serve(struct kn_rank *rank, int fd)
 {
-    rank->replies.fd = fd;
-    kn_reader_open(&rank->requests, fd, read_requests);
+    open_link(&rank->inherited, rank, fd);
+}
+
+bool kn_pmi_attach(struct kn_rank *rank, int fd)
+{
+    kn_pmi_drain(rank);
+    if (rank->stage == KN_STAGE_INITIALIZED || rank->awaits_head ||
+        (rank->awaits_init && rank->attached.requests.open))
+        return false;
+    kn_reader_close(&rank->attached.requests);
+    open_link(&rank->attached, rank, fd);
+    rank->awaits_init = true;
+    return true;
+}
+
+void kn_pmi_drain(struct kn_rank *rank)
+{
+    kn_reader_drain(&rank->inherited.requests);
+    kn_reader_drain(&rank->attached.requests);
+}
+
+void kn_pmi_close(struct kn_rank *rank)
+{
+    kn_reader_close(&rank->inherited.requests);
+    kn_reader_close(&rank->attached.requests);
 }
 
 void kn_pmi_preset(struct kn_crew *crew)
@@ -216,11 +253,12 @@ void kn_pmi_preset(struct kn_crew *crew)
 
 void kn_pmi_answer(struct kn_rank *rank, struct kn_span answer)
 {
-    if (!rank->requests.open)
-        return;
+    struct kn_pmi_link *link = rank->asker;
     rank->awaits_head = false;
-    kn_bytes_append(&rank->replies.bytes, answer.data, answer.size);
-    read_requests(&rank->requests);
+    if (!link || !link->requests.open)
+        return;
+    kn_bytes_append(&link->replies.bytes, answer.data, answer.size);
+    read_requests(&link->requests);
 }
 
 void kn_pmi_release(struct kn_crew *crew, struct kn_span puts)

@@ -9,6 +9,13 @@ void kn_pmi_preset(struct kn_crew *crew);
 /* Takes `fd` over. */
 void kn_pmi_serve(struct kn_rank *rank, int fd);
 
+/* The same for a second socket, unless another process is that rank now. */
+bool kn_pmi_attach(struct kn_rank *rank, int fd);
+
+/* Serves the requests that are there now. */
+void kn_pmi_drain(struct kn_rank *rank);
+void kn_pmi_close(struct kn_rank *rank);
+
 /* Lets the ranks out of the barrier, after storing what the whole world put. */
 void kn_pmi_release(struct kn_crew *crew, struct kn_span puts);
 

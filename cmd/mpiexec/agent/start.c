@@ -9,8 +9,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "agent/attach.h"
 #include "agent/pmi.h"
 #include "agent/rank_io.h"
+#include "agent/signalling.h"
 #include "base/settings.h"
 #include "bind/bind.h"
 #include "common/die.h"
@@ -18,6 +20,7 @@
 #include "common/pool.h"
 #include "common/redirect.h"
 #include "link/process.h"
+#include "wireup/pmi/agent.h"
 
 /* The shell's conventions. */
 enum { STATUS_CANNOT_RUN = 126, STATUS_NOT_FOUND = 127 };
@@ -25,9 +28,9 @@ enum { STATUS_CANNOT_RUN = 126, STATUS_NOT_FOUND = 127 };
 /* What an outer launcher told this process, which would mislead the ranks. */
 static const char outer_launcher_variables[] =
     "PMI_* PMIX_NAMESPACE=* PMIX_RANK=* PMIX_SERVER_URI* OMPI_COMM_WORLD_* OMPI_UNIVERSE_SIZE=* "
-    "MPI_LOCALRANKID=* MPI_LOCALNRANKS=*";
+    "MPI_LOCALRANKID=* MPI_LOCALNRANKS=* " KN_AGENT_VARIABLE "=*";
 
-enum { RANK_VARIABLES = 5 };
+enum { RANK_VARIABLES = 6 };
 
 /* By the time that so many more have started, a small program has made its first request. */
 enum { RANKS_LOADING = 4 };
@@ -114,14 +117,16 @@ static void build_environment(struct launch *launch, const struct kn_crew *crew)
         kn_words_add(environment, "PMI_SPAWNED=1");
 }
 
-static void set_rank_variables(char *variables[RANK_VARIABLES], const struct kn_rank *rank)
+static void set_rank_variables(const struct kn_process *process, const struct kn_rank *rank)
 {
+    char **variables = process->environment;
     long local = rank - rank->crew->ranks;
     variables[0] = kn_pool_format("PMI_RANK=%u", rank->number);
     variables[1] = kn_pool_format("OMPI_COMM_WORLD_RANK=%u", rank->number);
     variables[2] = kn_pool_format("MPI_LOCALRANKID=%ld", local);
     variables[3] = kn_pool_format("OMPI_COMM_WORLD_LOCAL_RANK=%ld", local);
     variables[4] = kn_pool_format("OMPI_COMM_WORLD_NODE_RANK=%zu", kn_agent.running_ranks);
+    variables[5] = kn_attach_variable(process->extra_fd, process->extra_fd_number);
 }
 
 static const char *path_from(const char *directory, const char *path)
@@ -216,7 +221,7 @@ static bool start_rank(struct launch *launch, struct kn_rank *rank)
         socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, sockets) == 0) {
         kn_pmi_serve(rank, kn_process_set_aside(sockets[0]));
         process->extra_fd = sockets[1];
-        set_rank_variables(launch->environment.items, rank);
+        set_rank_variables(process, rank);
         pid = kn_process_start(process);
     }
     int error = errno;
@@ -230,6 +235,7 @@ static bool start_rank(struct launch *launch, struct kn_rank *rank)
                                       : error == EMFILE ? "; raise `ulimit -Hn`"
                                                         : ""));
     rank->pid = pid;
+    kn_signalling_add_rank(pid);
     kn_agent.running_ranks++;
     return true;
 }
@@ -292,7 +298,7 @@ void kn_crew_start(struct kn_crew *crew)
         }
         /* Starting ranks one by one leaves CPUs idle, on which earlier ones can begin MPI_Init. */
         if (rank - crew->ranks >= RANKS_LOADING)
-            kn_reader_drain(&(rank - RANKS_LOADING)->requests);
+            kn_pmi_drain(rank - RANKS_LOADING);
     }
     kn_agent_report_on(crew->ranks, KN_REPORT_STARTED, 0, (struct kn_span){0});
 }

@@ -64,8 +64,10 @@ size_t kn_agents_assign(const struct kn_plan *plan, struct kn_world *world, uint
     bool is_one_step = plan->launcher.kind == KN_LAUNCH_SRUN && fresh_count > 1;
     for (size_t i = 0; i < fresh_count; i++)
         fresh[i]->is_forked = plan->launcher.simulates || (fresh[i]->is_forked && !is_one_step);
-    const struct kn_launcher fork = {
-        .kind = KN_LAUNCH_FORK, .fan_out = INT32_MAX, .simulates = plan->launcher.simulates};
+    const struct kn_launcher fork = {.kind = KN_LAUNCH_FORK,
+                                     .fan_out = INT32_MAX,
+                                     .simulates = plan->launcher.simulates,
+                                     .is_in_batch_job = plan->launcher.is_in_batch_job};
     start(&fork, fresh, fresh_count, true);
     start(&plan->launcher, fresh, fresh_count, false);
 

@@ -104,6 +104,13 @@ bool kn_console_is_idle(void)
     return !waiting.size;
 }
 
+void kn_console_drop_waiting(void)
+{
+    kn_watch_stop(&room);
+    kn_bytes_free(&waiting);
+    kn_bytes_free(&runs);
+}
+
 static uint32_t reading_agent;
 static void read_input(struct kn_watch *watch);
 static struct kn_watch input = {.fd = STDIN_FILENO, .ready = read_input};

@@ -11,6 +11,7 @@ void kn_console_write(int fd, struct kn_span bytes);
 void kn_console_say(const char *line);
 
 bool kn_console_is_idle(void);
+void kn_console_drop_waiting(void);
 
 /* Sends an agent the next piece of standard input, when there is one. */
 void kn_console_read_for(uint32_t agent);

@@ -7,23 +7,38 @@
 #include "head/console.h"
 #include "head/questions.h"
 #include "link/loop.h"
+#include "link/signals.h"
 #include "link/tree.h"
+#include "plan/allocation.h"
 
 enum {
     STATUS_TIMED_OUT = 110, /* as with Open MPI */
     STATUS_OF_SIGNAL = 128,
     GRACE_SECONDS = 2,
     INTERRUPT_GRACE_SECONDS = 10,
+    WARNING_SECONDS = 600, /* how long after a warning signal ranks may be writing checkpoints */
+    KEPT_MESSAGE_BYTES = 1 << 20,
     SILENCE_SECONDS = 5, /* after the grace, how long agents may say nothing */
 };
 
 static struct {
     bool has_failed, by_abort;
     int status;
-    const char *why;
+    const char *why, *printed;
 } verdict;
 
-static bool has_begun, was_interrupted, heard_from_agents, gave_up;
+static enum {
+    RUNNING,
+    FINISHING,     /* all ranks have ended, but maybe not their background work */
+    CHECKPOINTING, /* a rank has exited after a warning signal */
+    INTERRUPTED,
+    STOPPING,
+} phase;
+
+static struct kn_bytes rank_messages; /* the library's, as they went to standard error */
+static int64_t warning_ends_at;
+static uint32_t interrupts; /* a bit for each signal */
+static bool had_own_interrupt, heard_from_agents, gave_up;
 static bool drops_output; /* nobody is waited for who does not read it */
 static unsigned time_limit;
 
@@ -34,12 +49,16 @@ void kn_ending_record(int status, const char *why)
     verdict.has_failed = true;
     verdict.status = status;
     verdict.why = why;
+    verdict.printed = NULL;
 }
 
-void kn_ending_record_abort(int status, const char *why)
+void kn_ending_record_abort(int status, const char *why, const char *printed)
 {
-    verdict.by_abort |= !verdict.has_failed;
+    if (verdict.has_failed)
+        return;
     kn_ending_record(status, why);
+    verdict.by_abort = true;
+    verdict.printed = printed;
 }
 
 void kn_ending_record_death(int status, const char *why)
@@ -71,51 +90,116 @@ static void check_on_agents(void)
     gave_up = true;
 }
 
-static void order_end(int signal_number, uint32_t grace_seconds)
+static void expect_agents_to_end(uint32_t seconds)
 {
-    has_begun = true;
-    struct kn_bytes grace = {0};
-    kn_bytes_put_number(&grace, grace_seconds);
+    kn_timer_stop(&patience);
+    if (seconds != KN_EVERY)
+        kn_timer_start(&patience, (seconds + SILENCE_SECONDS) * KN_SECOND);
+}
+
+static void order_end(enum kn_end how, int signal_number, uint32_t grace_seconds)
+{
+    struct kn_bytes body = {0};
+    kn_bytes_put_number(&body, how);
+    kn_bytes_put_number(&body, grace_seconds);
     kn_tree_send(&(struct kn_message){.type = KN_ORDER_END,
                                       .agent = KN_EVERY,
                                       .value = (uint32_t)signal_number,
-                                      .body = kn_span_of_bytes(&grace)});
-    kn_bytes_free(&grace);
-    kn_timer_start(&patience, (grace_seconds + SILENCE_SECONDS) * KN_SECOND);
+                                      .body = kn_span_of_bytes(&body)});
+    kn_bytes_free(&body);
+    expect_agents_to_end(grace_seconds);
 }
 
 void kn_ending_finish(void)
 {
-    if (!has_begun)
-        order_end(0, GRACE_SECONDS);
+    if (phase != RUNNING)
+        return;
+    phase = FINISHING;
+    order_end(KN_END_FINISH, 0, KN_EVERY);
+    /* An agent that waits for background work keeps reporting. */
+    expect_agents_to_end(GRACE_SECONDS);
+}
+
+static void stop_now(void)
+{
+    if (phase == STOPPING)
+        return;
+    phase = STOPPING;
+    order_end(KN_END_STOP, SIGTERM, GRACE_SECONDS);
 }
 
 void kn_ending_stop(void)
 {
-    if (!has_begun)
-        order_end(SIGTERM, GRACE_SECONDS);
+    if (phase == RUNNING || phase == FINISHING)
+        stop_now();
 }
 
-void kn_ending_interrupt(int signal_number, const char *whom)
+static void end_checkpoints(void)
 {
-    kn_ending_record(STATUS_OF_SIGNAL + signal_number,
-                     kn_pool_format("%s got signal %d (%s), so the job was ended", whom,
-                                    signal_number, strsignal(signal_number)));
-    if (!has_begun)
-        order_end(signal_number, INTERRUPT_GRACE_SECONDS);
-    else if (was_interrupted && signal_number == SIGINT)
-        order_end(SIGKILL, 0);
-    was_interrupted = drops_output = true;
+    if (phase == CHECKPOINTING)
+        stop_now();
+}
+
+void kn_ending_stop_after_exit(void)
+{
+    int64_t seconds = (warning_ends_at - kn_now()) / KN_SECOND;
+    if (phase != RUNNING || seconds <= GRACE_SECONDS) {
+        kn_ending_stop();
+        return;
+    }
+    static struct kn_timer limit = {.expired = end_checkpoints};
+    phase = CHECKPOINTING;
+    order_end(KN_END_FINISH, 0, KN_EVERY);
+    kn_timer_start(&limit, seconds * KN_SECOND);
+}
+
+static void interrupt(int signal_number, bool is_from_user)
+{
+    bool has_time_limit = !kn_allocation_is_batch_job();
+    uint32_t bit = 1U << signal_number;
+    bool insists = is_from_user && (had_own_interrupt || interrupts & ~bit || phase == FINISHING);
+    if (insists || (phase == FINISHING && has_time_limit)) {
+        phase = STOPPING;
+        order_end(KN_END_STOP, SIGKILL, 0);
+    } else if (phase == INTERRUPTED && !(interrupts & bit)) {
+        kn_tree_send(&(struct kn_message){.type = KN_ORDER_SIGNAL, .agent = KN_EVERY, .world = KN_EVERY, .value = (uint32_t)signal_number});
+    } else if (phase != INTERRUPTED && phase != STOPPING) {
+        phase = INTERRUPTED;
+        order_end(KN_END_INTERRUPT, signal_number,
+                  has_time_limit ? INTERRUPT_GRACE_SECONDS : KN_EVERY);
+    }
+    interrupts |= bit;
+    had_own_interrupt |= is_from_user;
+    drops_output = true;
+}
+
+void kn_ending_take_signal(int signal_number, const char *whom)
+{
+    if (!kn_signal_ends_job(signal_number)) {
+        if (kn_allocation_is_batch_job())
+            warning_ends_at = kn_now() + WARNING_SECONDS * KN_SECOND;
+        return;
+    }
+    if (!verdict.has_failed)
+        kn_ending_record(STATUS_OF_SIGNAL + signal_number,
+                         kn_pool_format("%s got signal %d (%s), so the job was ended",
+                                        whom ? whom : "mpiexec", signal_number,
+                                        strsignal(signal_number)));
+    /* One SIGINT from a batch system is reported by every agent, and is no second one. */
+    interrupt(signal_number, signal_number == SIGINT && !whom);
 }
 
 static void run_out_of_time(void)
 {
-    if (has_begun)
+    if (phase == STOPPING)
         return;
     kn_ending_record(STATUS_TIMED_OUT,
                      kn_pool_format("the job was ended at its time limit of %u s", time_limit));
     drops_output = true;
-    kn_questions_ask_last(kn_ending_stop);
+    if (phase == RUNNING)
+        kn_questions_ask_last(stop_now);
+    else
+        stop_now();
 }
 
 void kn_ending_set_time_limit(unsigned seconds)
@@ -132,7 +216,7 @@ void kn_ending_note_progress(void)
 
 bool kn_ending_has_begun(void)
 {
-    return has_begun;
+    return phase != RUNNING;
 }
 
 static void drain_console(void)
@@ -141,13 +225,32 @@ static void drain_console(void)
         kn_loop_turn();
 }
 
+void kn_ending_note_errors(struct kn_span bytes)
+{
+    const char *message = memmem(bytes.data, bytes.size, "koine: ", strlen("koine: "));
+    if (!message)
+        return;
+    kn_bytes_append(&rank_messages, message, (size_t)(bytes.data + bytes.size - message));
+    if (rank_messages.size > KEPT_MESSAGE_BYTES)
+        kn_bytes_consume(&rank_messages, rank_messages.size - KEPT_MESSAGE_BYTES);
+}
+
+static bool was_shown(const char *message)
+{
+    return message && rank_messages.size &&
+           memmem(rank_messages.data, rank_messages.size, message, strcspn(message, "\n"));
+}
+
 int kn_ending_wait(void)
 {
     while (!kn_tree_is_empty() && !gave_up)
         kn_loop_turn();
     drain_console();
-    if (verdict.why)
+    if (verdict.why && (gave_up || !was_shown(verdict.printed))) {
+        /* It must not wait behind output that nobody reads. */
+        kn_console_drop_waiting();
         kn_console_say(verdict.why);
+    }
     drain_console();
     return verdict.status;
 }

@@ -3,12 +3,15 @@
 
 #include <stdbool.h>
 
+#include "link/bytes.h"
+
 /* Records a failure without ending the job. `why` may be NULL if there is nothing to say. */
 void kn_ending_record(int status, const char *why);
 
 /* Records an abort. A rank that turns out to have died by itself replaces it, since peers that
- * lose a connection abort, and their word can arrive first. */
-void kn_ending_record_abort(int status, const char *why);
+ * lose a connection abort, and their word can arrive first. `why` is left unsaid if
+ * `printed`, the rank's own message, turns out to have reached mpiexec's standard error. */
+void kn_ending_record_abort(int status, const char *why, const char *printed);
 void kn_ending_record_death(int status, const char *why);
 
 /* Records that an agent is gone. Slurm answers that with SIGTERM for the rest of its step, whose
@@ -21,8 +24,16 @@ void kn_ending_finish(void);
 /* Ends the ranks with SIGTERM, and with SIGKILL if that does not do it. */
 void kn_ending_stop(void);
 
-/* Passes on a signal that asks the job to end, and leaves time to act on it. */
-void kn_ending_interrupt(int signal_number, const char *whom);
+/* The same after a rank has exited too early; but soon after a warning signal it has most likely
+ * written its checkpoint, and the others are left to finish theirs. */
+void kn_ending_stop_after_exit(void);
+
+/* Acts on a signal that `whom` got: mpiexec itself if NULL. One that asks the job to end is passed
+ * on, with time to act on it. Of any other, only the time is noted. */
+void kn_ending_take_signal(int signal_number, const char *whom);
+
+/* Looks at what a rank's standard error has put on mpiexec's own. */
+void kn_ending_note_errors(struct kn_span bytes);
 
 void kn_ending_set_time_limit(unsigned seconds);
 

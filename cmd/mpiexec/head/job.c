@@ -16,7 +16,9 @@
 #include "head/output.h"
 #include "head/questions.h"
 #include "head/requests.h"
+#include "head/signal_step.h"
 #include "link/process.h"
+#include "link/signals.h"
 
 static struct {
     struct kn_plan *plan;
@@ -165,8 +167,11 @@ static void on_abort(const struct kn_message *report)
     int code = (int)report->value;
     if (job.worlds[report->world]->world.is_adopted)
         job.adopted = 0;
-    const char *why = kn_pool_format("%s aborted the job with code %d", name_rank(report), code);
-    kn_ending_record_abort(code & 0xff ? code & 0xff : code != 0, report->body.size ? NULL : why);
+    const char *printed = report->body.size ? text_of(report->body) : NULL;
+    const char *why =
+        printed ? kn_pool_format("%s aborted the job: %s", name_rank(report), printed)
+                : kn_pool_format("%s aborted the job with code %d", name_rank(report), code);
+    kn_ending_record_abort(code & 0xff ? code & 0xff : code != 0, why, printed);
     kn_ending_stop();
 }
 
@@ -197,7 +202,11 @@ static void judge_end(struct kn_job_world *world, const struct kn_message *repor
         return;
     }
     kn_ending_record_death(status, how);
-    if (!job.plan->options.survives_failures)
+    if (job.plan->options.survives_failures)
+        return;
+    if (WIFEXITED(wait_status))
+        kn_ending_stop_after_exit();
+    else
         kn_ending_stop();
 }
 
@@ -233,8 +242,7 @@ static void on_report(const struct kn_message *report)
         on_arrived(world, report);
         break;
     case KN_REPORT_REQUEST:
-        if (!kn_ending_has_begun())
-            kn_requests_serve(job.plan, world, report);
+        kn_requests_serve(job.plan, world, report);
         break;
     case KN_REPORT_OUTPUT:
         kn_output_deliver(&job.plan->options.output, world, report);
@@ -256,7 +264,7 @@ static void on_report(const struct kn_message *report)
             kn_console_say(text_of(report->body));
         break;
     case KN_REPORT_SIGNALLED:
-        kn_ending_interrupt(
+        kn_ending_take_signal(
             (int)report->value,
             kn_pool_format("the agent on %s", kn_agents_get(report->agent)->login.host));
         break;
@@ -285,30 +293,51 @@ static void on_lost(const char *why)
     kn_ending_stop();
 }
 
+static void pass_on(int number, const char *whom)
+{
+    kn_ending_take_signal(number, whom);
+    if (!kn_signal_ends_job(number))
+        order(KN_ORDER_SIGNAL, KN_EVERY, (uint32_t)number, (struct kn_span){0});
+}
+
+static void on_step_signal(int number)
+{
+    pass_on(number, "Slurm's step");
+}
+
 static void on_signal(int number)
 {
     int wait_status;
     if (number == SIGCHLD) {
-        for (pid_t pid; (pid = waitpid(-1, &wait_status, WNOHANG)) > 0;)
+        for (pid_t pid; (pid = waitpid(-1, &wait_status, WNOHANG)) > 0;) {
             kn_tree_reaped(pid, wait_status);
-    } else if (number == SIGINT || number == SIGTERM || number == SIGHUP || number == SIGQUIT) {
-        kn_ending_interrupt(number, "mpiexec");
+            kn_signal_step_reaped(pid);
+        }
+    } else if (number == SIGTSTP) {
+        order(KN_ORDER_SIGNAL, KN_EVERY, SIGSTOP, (struct kn_span){0});
+        raise(SIGSTOP);
+    } else if (number == SIGCONT) {
+        order(KN_ORDER_SIGNAL, KN_EVERY, SIGCONT, (struct kn_span){0});
     } else {
-        order(KN_ORDER_SIGNAL, KN_EVERY, number == SIGTSTP ? SIGSTOP : (uint32_t)number,
-              (struct kn_span){0});
-        if (number == SIGTSTP)
-            raise(SIGSTOP);
+        pass_on(number, NULL);
     }
+}
+
+static void listen_to_signals(void)
+{
+    sigset_t signals = kn_signals_passed_on();
+    sigaddset(&signals, SIGCHLD);
+    sigaddset(&signals, SIGTSTP);
+    sigaddset(&signals, SIGCONT);
+    kn_loop_init(signals, on_signal);
 }
 
 int kn_job_run(struct kn_plan *plan)
 {
-    static const int signals[] = {SIGCHLD, SIGINT,  SIGTERM, SIGHUP,  SIGQUIT, SIGUSR1,
-                                  SIGUSR2, SIGALRM, SIGURG,  SIGTSTP, SIGCONT};
-    static const struct kn_tree_owner owner = {on_line, on_lost, kn_agent_run};
+    static const struct kn_tree_owner owner = {on_line, on_lost, kn_console_say, kn_agent_run};
     job.plan = plan;
     kn_must((int)getrandom(&job.identity, sizeof job.identity, 0), "choose a name for the job");
-    kn_loop_init(signals, KN_LENGTH(signals), on_signal);
+    listen_to_signals();
     kn_process_become_supervisor();
     kn_tree_init(&owner);
     if (plan->options.timeout_seconds)
@@ -316,7 +345,9 @@ int kn_job_run(struct kn_plan *plan)
 
     job.adopted = plan->world.is_adopted ? getppid() : 0;
     kn_questions_init(kn_job_start(&plan->world, plan->host_of_rank), job.identity);
+    kn_signal_step_start(plan, on_step_signal);
     int status = kn_ending_wait();
+    kn_signal_step_stop();
     if (job.lost_an_agent)
         kn_process_sweep(true);
     /* An adopted rank may be waiting for the failed ones. It goes last, after the message. */

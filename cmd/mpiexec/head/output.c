@@ -155,6 +155,8 @@ void kn_output_deliver(const struct kn_output_options *options, struct kn_job_wo
         choose_destinations(stream, options, report);
     if (stream->copy)
         write_to(stream->copy, report->body);
+    if (!stream->target->path && stream->target->fd == STDERR_FILENO)
+        kn_ending_note_errors(report->body);
     bool is_labelled = options->timestamps || options->tags || options->prefix;
     write_to(stream->target, is_labelled ? label(options, stream, report) : report->body);
 }

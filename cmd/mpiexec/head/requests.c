@@ -6,6 +6,7 @@
 
 #include "common/pool.h"
 #include "common/table.h"
+#include "head/ending.h"
 #include "link/pmi_request.h"
 #include "plan/spawn.h"
 
@@ -99,8 +100,8 @@ static void serve_spawn(struct kn_plan *plan, const struct kn_job_world *parent,
     kn_table_put(&spawns_by_rank, key, is_complete ? NULL : request);
     if (!is_complete)
         kn_job_reply(message, "");
-    else if (spawn->problem)
-        reply_to_spawn(request, spawn->problem);
+    else if (spawn->problem || kn_ending_has_begun())
+        reply_to_spawn(request, spawn->problem ? spawn->problem : "the job is ending");
     else
         start_spawn(request, kn_words_value(fields, "awaited"));
 }

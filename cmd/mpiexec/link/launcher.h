@@ -24,6 +24,9 @@ struct kn_launcher {
     const char *agent_path;
     uint32_t fan_out; /* the most agents that one process starts itself */
     bool simulates;   /* all hosts are really this machine */
+    bool is_in_batch_job;
+    uint32_t warning_ms, limit_ms; /* after which a silent login is named, and given up */
+    char **environment;            /* for the command; NULL for this process's own */
 };
 
 struct kn_login {

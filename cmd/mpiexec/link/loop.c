@@ -26,7 +26,7 @@ static void read_signals(struct kn_watch *watch)
         loop.on_signal((int)info.ssi_signo);
 }
 
-void kn_loop_init(const int *signals, size_t count, void (*on_signal)(int))
+void kn_loop_init(sigset_t signals, void (*on_signal)(int))
 {
     if (loop.on_signal) {
         close(loop.epoll);
@@ -36,10 +36,11 @@ void kn_loop_init(const int *signals, size_t count, void (*on_signal)(int))
     signal(SIGCHLD, SIG_DFL);
     sigset_t wanted;
     sigemptyset(&wanted);
-    for (size_t i = 0; i < count; i++) {
+    for (int number = 1; number < NSIG; number++) {
         struct sigaction action;
-        if (sigaction(signals[i], NULL, &action) == 0 && action.sa_handler != SIG_IGN)
-            sigaddset(&wanted, signals[i]);
+        if (sigismember(&signals, number) == 1 && sigaction(number, NULL, &action) == 0 &&
+            action.sa_handler != SIG_IGN)
+            sigaddset(&wanted, number);
     }
     /* Blocked, these two turn into error returns from write and read. */
     sigset_t blocked = wanted;
@@ -105,6 +106,16 @@ void kn_timer_start(struct kn_timer *timer, int64_t nanoseconds)
         place = &(*place)->next;
     timer->next = *place;
     *place = timer;
+}
+
+void kn_timer_stop(struct kn_timer *timer)
+{
+    for (struct kn_timer **place = &loop.timers; timer->started; place = &(*place)->next) {
+        if (*place == timer) {
+            *place = timer->next;
+            timer->started = false;
+        }
+    }
 }
 
 static int milliseconds_to_wait(void)

@@ -25,7 +25,7 @@ struct kn_timer {
 };
 
 /* Starts an empty loop, also in a forked child, and delivers the `signals` to `on_signal`. */
-void kn_loop_init(const int *signals, size_t count, void (*on_signal)(int));
+void kn_loop_init(sigset_t signals, void (*on_signal)(int));
 
 /* Waits for events and handles one batch of them. */
 void kn_loop_turn(void);
@@ -40,3 +40,4 @@ void kn_watch_stop(struct kn_watch *watch);
 
 /* Does nothing if the timer is running already. */
 void kn_timer_start(struct kn_timer *timer, int64_t nanoseconds);
+void kn_timer_stop(struct kn_timer *timer);

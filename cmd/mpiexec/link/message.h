@@ -21,7 +21,7 @@ enum kn_message_type {
     KN_ORDER_INPUT,   /* standard input; empty at its end */
     KN_ORDER_SIGNAL,  /* value: a signal for the ranks of one world or of every world */
     KN_ORDER_ASK,     /* value: a question, as in base/desk.h */
-    KN_ORDER_END,     /* value: a signal, or 0 after success; a number, the seconds until SIGKILL */
+    KN_ORDER_END, /* value: a signal or 0; a kn_end, and the seconds until SIGKILL or KN_EVERY */
     /* Reports. */
     KN_REPORT_STARTED,   /* value: 0, or an exit status; why `rank` could not start */
     KN_REPORT_JOINED,    /* value: how often a rank has called MPI_Init, if no other has so often */
@@ -29,12 +29,19 @@ enum kn_message_type {
     KN_REPORT_REQUEST,   /* a PMI request that only the head can answer */
     KN_REPORT_OUTPUT,    /* value: the descriptor that the rank wrote to; the bytes */
     KN_REPORT_HUNGRY,    /* the last KN_ORDER_INPUT has been taken */
-    KN_REPORT_ABORT,     /* value: the code given to MPI_Abort; not empty if the rank said why */
+    KN_REPORT_ABORT,     /* value: the code given to MPI_Abort; what the rank printed, if known */
     KN_REPORT_EXITED,    /* value: the wait status; the rank's kn_stage and its calls of MPI_Init */
     KN_REPORT_ANSWER,    /* value: the question; what the ranks wait for */
     KN_REPORT_NOTE,      /* a line for the user */
     KN_REPORT_FAULT,     /* why the job cannot go on */
-    KN_REPORT_SIGNALLED, /* value: a signal that told the agent to end, as a batch system does */
+    KN_REPORT_SIGNALLED, /* value: a signal that the agent got, as from a batch system */
+};
+
+/* A later KN_ORDER_END replaces an earlier one. */
+enum kn_end {
+    KN_END_FINISH,    /* no signal: ranks and their background work are left to finish */
+    KN_END_INTERRUPT, /* a signal from outside, which may also reach the ranks by another way */
+    KN_END_STOP,      /* a signal of mpiexec's own */
 };
 
 enum kn_stage { KN_STAGE_OUTSIDE_MPI, KN_STAGE_INITIALIZED, KN_STAGE_FINALIZED, KN_STAGE_ABORTED };

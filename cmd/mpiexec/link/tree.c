@@ -11,7 +11,8 @@
 #include "link/process.h"
 #include "link/stream.h"
 
-enum { KEPT_ERROR_BYTES = 4096 };
+#define LOGIN_CHECK_TIME KN_SECOND
+enum { KEPT_ERROR_BYTES = 4096, MOST_HOSTS_NAMED = 8 };
 
 struct link {
     struct link *next;
@@ -23,13 +24,21 @@ struct link {
     struct kn_writer orders;
     struct kn_reader reports, errors;
     const char *last_words;
+
+    /* The agents that the command itself starts and that have not reported; NULL for the others. */
+    const char **silent_hosts;
+    size_t login_count, silent_count;
+    int64_t opened_at, warn_at, give_up_at;
 };
 
 static struct tree {
     const struct kn_tree_owner *owner;
     struct link *links;
     bool ending;
+    struct kn_timer login_timer;
 } tree;
+
+static void check_logins(void);
 
 void kn_tree_init(const struct kn_tree_owner *owner)
 {
@@ -42,7 +51,16 @@ void kn_tree_init(const struct kn_tree_owner *owner)
         if (link->reports.open)
             close(link->reports.watch.fd);
     }
-    tree = (struct tree){.owner = owner};
+    tree = (struct tree){.owner = owner, .login_timer.expired = check_logins};
+}
+
+static void note_answer(struct link *link, size_t index)
+{
+    link->has_answered = true;
+    if (index < link->login_count && link->silent_hosts[index]) {
+        link->silent_hosts[index] = NULL;
+        link->silent_count--;
+    }
 }
 
 static void read_reports(struct kn_reader *reader)
@@ -54,10 +72,15 @@ static void read_reports(struct kn_reader *reader)
         kn_bytes_consume(bytes, line.size);
         uint32_t agent;
         if (kn_line_sender(line, &agent) && agent - link->first < link->count) {
-            link->has_answered = true;
+            note_answer(link, agent - link->first);
             tree.owner->line(agent, line);
         }
     }
+}
+
+static const char *as_one_line(const struct kn_bytes *bytes)
+{
+    return kn_words_join(kn_words_split(kn_pool_text(bytes->data, bytes->size), "\r\n"), "; ");
 }
 
 /* What ssh or srun says matters only if it fails, so the end of it is kept until then. */
@@ -67,8 +90,7 @@ static void read_errors(struct kn_reader *reader)
     if (bytes->size > KEPT_ERROR_BYTES)
         kn_bytes_consume(bytes, bytes->size - KEPT_ERROR_BYTES);
     if (!reader->open && bytes->size)
-        KN_CONTAINER(reader, struct link, errors)->last_words =
-            kn_words_join(kn_words_split(kn_pool_text(bytes->data, bytes->size), "\r\n"), "; ");
+        KN_CONTAINER(reader, struct link, errors)->last_words = as_one_line(bytes);
 }
 
 static pid_t fork_agent(const int orders[2], const int reports[2])
@@ -83,15 +105,17 @@ static pid_t fork_agent(const int orders[2], const int reports[2])
     return pid;
 }
 
-static pid_t run_launcher(struct link *link, struct kn_words command, int input, int output)
+static pid_t run_launcher(struct link *link, struct kn_words command, char **environment, int input,
+                          int output)
 {
     int errors[2];
     kn_must(pipe2(errors, O_CLOEXEC), "create a pipe");
     kn_reader_open(&link->errors, errors[0], read_errors);
-    pid_t pid = kn_process_start(&(struct kn_process){.file = command.items[0],
-                                                      .arguments = command.items,
-                                                      .environment = environ,
-                                                      .standard_fds = {input, output, errors[1]}});
+    pid_t pid =
+        kn_process_start(&(struct kn_process){.file = command.items[0],
+                                              .arguments = command.items,
+                                              .environment = environment ? environment : environ,
+                                              .standard_fds = {input, output, errors[1]}});
     close(errors[1]);
     return pid;
 }
@@ -106,6 +130,9 @@ static void send_setup(struct link *link, const struct kn_launcher *launcher,
     kn_bytes_put_text(&body, launcher->agent_path);
     kn_bytes_put_number(&body, launcher->fan_out);
     kn_bytes_put_number(&body, launcher->simulates);
+    kn_bytes_put_number(&body, launcher->is_in_batch_job);
+    kn_bytes_put_number(&body, launcher->warning_ms);
+    kn_bytes_put_number(&body, launcher->limit_ms);
     kn_bytes_put_number(&body, link->first);
     kn_bytes_put_number(&body, (uint32_t)link->count);
     for (size_t i = 0; i < link->count; i++) {
@@ -117,6 +144,21 @@ static void send_setup(struct link *link, const struct kn_launcher *launcher,
                                                              .agent = KN_EVERY,
                                                              .body = kn_span_of_bytes(&body)});
     kn_bytes_free(&body);
+}
+
+static void await_login(struct link *link, const struct kn_launcher *launcher,
+                        const struct kn_login *logins)
+{
+    bool is_srun = launcher->kind == KN_LAUNCH_SRUN;
+    link->login_count = link->silent_count = is_srun ? link->count : 1;
+    link->silent_hosts = kn_pool_alloc(link->login_count, sizeof *link->silent_hosts);
+    for (size_t i = 0; i < link->login_count; i++)
+        link->silent_hosts[i] = logins[i].host;
+    link->opened_at = kn_now();
+    link->warn_at = link->opened_at + launcher->warning_ms * KN_MILLISECOND;
+    /* A step may rightly wait for resources that an earlier one holds. */
+    link->give_up_at = is_srun ? INT64_MAX : link->opened_at + launcher->limit_ms * KN_MILLISECOND;
+    kn_timer_start(&tree.login_timer, LOGIN_CHECK_TIME);
 }
 
 static void open_link(const struct kn_launcher *launcher, uint32_t first,
@@ -137,8 +179,9 @@ static void open_link(const struct kn_launcher *launcher, uint32_t first,
         link->pid = fork_agent(orders, reports);
     } else {
         link->command = launcher->command.items[0];
-        link->pid =
-            run_launcher(link, kn_launcher_command(launcher, logins, count), orders[0], reports[1]);
+        link->pid = run_launcher(link, kn_launcher_command(launcher, logins, count),
+                                 launcher->environment, orders[0], reports[1]);
+        await_login(link, launcher, logins);
     }
     if (link->pid < 0) {
         tree.owner->lost(kn_pool_format("cannot start ranks on %s: cannot run %s: %s", link->hosts,
@@ -182,12 +225,15 @@ void kn_tree_join(struct kn_span setup, struct kn_identity *identity)
     const char *version = kn_span_take_text(&setup);
     if (strcmp(version, KOINE_VERSION) != 0)
         kn_die("this host has Koine %s, but the job was started by %s", KOINE_VERSION, version);
-    struct kn_launcher launcher;
+    struct kn_launcher launcher = {0};
     launcher.kind = kn_span_take_number(&setup);
     launcher.command = kn_span_take_words(&setup);
     launcher.agent_path = kn_span_take_text(&setup);
     launcher.fan_out = kn_span_take_number(&setup);
     launcher.simulates = kn_span_take_number(&setup);
+    launcher.is_in_batch_job = kn_span_take_number(&setup);
+    launcher.warning_ms = kn_span_take_number(&setup);
+    launcher.limit_ms = kn_span_take_number(&setup);
     uint32_t first = kn_span_take_number(&setup);
     size_t count = kn_span_take_number(&setup);
     struct kn_login *logins = kn_pool_alloc(count, sizeof *logins);
@@ -201,7 +247,9 @@ void kn_tree_join(struct kn_span setup, struct kn_identity *identity)
     *identity = (struct kn_identity){.agent = first + (uint32_t)index,
                                      .host = logins[index].host,
                                      .is_forked = launcher.kind == KN_LAUNCH_FORK,
-                                     .is_simulated = launcher.simulates};
+                                     .is_simulated = launcher.simulates,
+                                     .is_in_batch_job = launcher.is_in_batch_job,
+                                     .is_slurm_task = launcher.kind == KN_LAUNCH_SRUN};
     if (launcher.kind != KN_LAUNCH_SRUN)
         kn_tree_grow(&launcher, first + 1, logins + 1, count - 1);
 }
@@ -219,6 +267,46 @@ static void abandon(struct link *link)
     close_orders(link);
     if (link->pid)
         kill(link->pid, SIGTERM);
+}
+
+static const char *name_silent_hosts(const struct link *link)
+{
+    struct kn_words hosts = {0};
+    for (size_t i = 0; i < link->login_count && hosts.count < MOST_HOSTS_NAMED; i++)
+        if (link->silent_hosts[i])
+            kn_words_add(&hosts, link->silent_hosts[i]);
+    const char *names = kn_words_join(hosts, ", ");
+    size_t more = link->silent_count - hosts.count;
+    return more ? kn_pool_format("%s and %zu more", names, more) : names;
+}
+
+static const char *describe_silence(const struct link *link)
+{
+    const struct kn_bytes *errors = &link->errors.bytes;
+    return kn_pool_format("%s has brought no answer in %lld s%s%s", link->command,
+                          (long long)((kn_now() - link->opened_at) / KN_SECOND),
+                          errors->size ? ": " : "", errors->size ? as_one_line(errors) : "");
+}
+
+static void check_logins(void)
+{
+    for (struct link *link = tree.links; link; link = link->next) {
+        /* An answer may have come while this process was stopped, or reading was held back. */
+        if (link->pid && link->silent_count && kn_now() >= KN_MIN(link->warn_at, link->give_up_at))
+            kn_reader_drain(&link->reports);
+        if (!link->pid || !link->silent_count || link->is_abandoned)
+            continue;
+        if (kn_now() >= link->give_up_at) {
+            abandon(link);
+            tree.owner->lost(kn_pool_format("cannot start ranks on %s: %s", link->hosts,
+                                            describe_silence(link)));
+        } else if (kn_now() >= link->warn_at) {
+            link->warn_at = INT64_MAX;
+            tree.owner->note(kn_pool_format("still waiting to start ranks on %s: %s",
+                                            name_silent_hosts(link), describe_silence(link)));
+        }
+        kn_timer_start(&tree.login_timer, LOGIN_CHECK_TIME);
+    }
 }
 
 void kn_tree_send(const struct kn_message *order)
@@ -261,6 +349,14 @@ void kn_tree_cut(void)
     tree.ending = true;
     for (struct link *link = tree.links; link; link = link->next)
         abandon(link);
+}
+
+bool kn_tree_has_process(pid_t pid)
+{
+    for (struct link *link = tree.links; link; link = link->next)
+        if (link->pid == pid)
+            return true;
+    return false;
 }
 
 bool kn_tree_is_empty(void)

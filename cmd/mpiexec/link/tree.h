@@ -9,6 +9,7 @@
 struct kn_tree_owner {
     void (*line)(uint32_t agent, struct kn_span line); /* part of a report */
     void (*lost)(const char *why);
+    void (*note)(const char *line);
     void (*forked)(int orders_fd, int reports_fd); /* runs an agent and never returns */
 };
 
@@ -21,7 +22,7 @@ void kn_tree_grow(const struct kn_launcher *launcher, uint32_t first, const stru
 struct kn_identity {
     uint32_t agent;
     const char *host;
-    bool is_forked, is_simulated;
+    bool is_forked, is_simulated, is_in_batch_job, is_slurm_task;
 };
 
 /* Follows KN_ORDER_SETUP: finds out who this agent is, and starts the agents below it. */
@@ -36,3 +37,6 @@ void kn_tree_reaped(pid_t pid, int wait_status);
 void kn_tree_cut(void);
 
 bool kn_tree_is_empty(void);
+
+/* Whether that child is an agent, or the command that reaches one. */
+bool kn_tree_has_process(pid_t pid);

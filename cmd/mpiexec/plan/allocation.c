@@ -12,7 +12,7 @@
 static const struct kn_hosts no_allocation;
 
 /* Slurm's own steps, such as the batch script and salloc's shell, have numbers near 2^32. */
-static bool is_in_slurm_step(void)
+bool kn_allocation_is_slurm_step(void)
 {
     uint32_t step;
     const char *id = kn_env("SLURM_STEP_ID");
@@ -29,7 +29,7 @@ bool kn_allocation_is_repeated_by_srun(void)
     /* With `srun --pty bash`, only the first task has somebody typing at it. */
     uint32_t tasks;
     const char *text = kn_env("SLURM_STEP_NUM_TASKS");
-    return is_in_slurm_step() && text && kn_number_parse(text, &tasks) && tasks > 1 &&
+    return kn_allocation_is_slurm_step() && text && kn_number_parse(text, &tasks) && tasks > 1 &&
            !kn_env("SLURM_PTY_PORT") && !is_a_rank();
 }
 
@@ -56,7 +56,7 @@ static void read_slurm_counts(struct kn_hosts hosts, const char *variable)
 
 static struct kn_hosts read_slurm(const char *variable)
 {
-    bool in_step = is_in_slurm_step();
+    bool in_step = kn_allocation_is_slurm_step();
     variable = in_step ? "SLURM_STEP_NODELIST" : variable;
     struct kn_hosts hosts = {0};
     kn_hosts_add_list(&hosts, kn_env(variable), no_allocation, variable);
@@ -133,6 +133,19 @@ static const struct source {
     {"LoadLeveler", "LOADL_HOSTFILE", read_node_file},
 };
 
+bool kn_allocation_is_batch_job(void)
+{
+    static const char *const job_ids[] = {"SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID",
+                                          "SGE_JOB_SPOOL_DIR", "FLUX_JOB_ID"};
+    for (size_t i = 0; i < KN_LENGTH(job_ids); i++)
+        if (kn_env(job_ids[i]))
+            return true;
+    for (size_t i = 0; i < KN_LENGTH(sources); i++)
+        if (kn_env(sources[i].variable))
+            return true;
+    return false;
+}
+
 struct kn_allocation kn_allocation_find(bool is_for_spawning)
 {
     /* A rank or a task that runs mpiexec has its own host only: the others have theirs too. */
@@ -141,7 +154,8 @@ struct kn_allocation kn_allocation_find(bool is_for_spawning)
     for (const struct source *source = sources; source < sources + KN_LENGTH(sources); source++) {
         if (!kn_env(source->variable))
             continue;
-        bool leaves_step = is_for_spawning && source->read == read_slurm && is_in_slurm_step();
+        bool leaves_step =
+            is_for_spawning && source->read == read_slurm && kn_allocation_is_slurm_step();
         struct kn_hosts hosts =
             (leaves_step ? read_whole_slurm_job : source->read)(source->variable);
         if (!hosts.count)

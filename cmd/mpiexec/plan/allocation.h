@@ -12,5 +12,11 @@ struct kn_allocation {
 /* Spawned ranks may use all of it, even if their parent is one rank or one task of a step. */
 struct kn_allocation kn_allocation_find(bool is_for_spawning);
 
+/* Whether a batch system will end this process when its time is up, even if it names no hosts. */
+bool kn_allocation_is_batch_job(void);
+
+/* Whether this process runs below a task of srun, and not just in a batch script or salloc. */
+bool kn_allocation_is_slurm_step(void);
+
 /* Whether srun started this process as one of several tasks, which all run the same command. */
 bool kn_allocation_is_repeated_by_srun(void);

@@ -3,11 +3,15 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/compiler.h"
+#include "base/clock.h"
+#include "base/settings.h"
 #include "common/die.h"
 #include "common/pool.h"
 #include "common/self.h"
 #include "common/table.h"
+#include "plan/variables.h"
+
+enum { LATEST_WARNING_MS = 30 * 1000 };
 
 static const struct known_launcher {
     const char *names;
@@ -18,13 +22,6 @@ static const struct known_launcher {
     {"lsf", KN_LAUNCH_SHELL, "blaunch"},        {"sge", KN_LAUNCH_SHELL, "qrsh -inherit"},
     {"slurm srun", KN_LAUNCH_SRUN, "srun"},     {"fork", KN_LAUNCH_FORK, ""},
 };
-
-/* These describe the job's tasks or reshape srun's streams, and must not apply to the agents. */
-static const char srun_input_variables[] =
-    "SLURM_NTASKS* SLURM_NPROCS SLURM_CPUS_PER_TASK SRUN_CPUS_PER_TASK SLURM_TRES_PER_TASK "
-    "SLURM_GPUS_PER_TASK SLURM_GPU_BIND SLURM_DISTRIBUTION SLURM_DIST_PLANESIZE SLURM_HOSTFILE "
-    "SLURM_ARBITRARY_NODELIST SLURM_CPU_BIND* SLURM_HINT SLURM_EXACT SLURM_EXCLUSIVE SLURM_LABELIO "
-    "SLURM_UNBUFFEREDIO SLURM_STD*MODE SRUN_INPUT SRUN_OUTPUT SRUN_ERROR";
 
 static bool stays_in_slurm_allocation(const struct kn_plan *plan)
 {
@@ -52,18 +49,6 @@ static const struct known_launcher *find_launcher(const struct kn_plan *plan)
     kn_die("unknown launcher \"%s\"; there are ssh, rsh, slurm, lsf, sge and fork", name);
 }
 
-static void prepare_environment_for_srun(struct kn_words inherited)
-{
-    for (size_t i = 0; i < inherited.count; i++) {
-        const char *name = kn_pool_text(inherited.items[i], strcspn(inherited.items[i], "="));
-        if (kn_word_matches(name, srun_input_variables))
-            unsetenv(name);
-    }
-    /* The agents share the job's resources with a step that may be running mpiexec itself. As a
-     * variable, this is harmless to a Slurm too old to know --overlap. */
-    setenv("SLURM_OVERLAP", "1", 1);
-}
-
 static struct kn_words command_of(const struct known_launcher *known,
                                   const struct kn_options *options)
 {
@@ -86,10 +71,17 @@ static struct kn_words command_of(const struct known_launcher *known,
     return command;
 }
 
+static uint32_t milliseconds_of(enum kn_setting setting)
+{
+    return (uint32_t)KN_MIN(kn_setting_duration(setting) / KN_MILLISECOND, UINT32_MAX);
+}
+
 struct kn_launcher kn_launcher_choose(const struct kn_plan *plan)
 {
     const struct known_launcher *known = find_launcher(plan);
-    struct kn_launcher launcher = {.kind = known->kind, .fan_out = plan->options.fan_out};
+    struct kn_launcher launcher = {.kind = known->kind,
+                                   .fan_out = plan->options.fan_out,
+                                   .is_in_batch_job = kn_allocation_is_batch_job()};
     if (launcher.kind == KN_LAUNCH_FORK) {
         launcher.simulates = true;
         launcher.fan_out = INT32_MAX;
@@ -97,9 +89,11 @@ struct kn_launcher kn_launcher_choose(const struct kn_plan *plan)
     }
     launcher.command = command_of(known, &plan->options);
     launcher.agent_path = kn_self_path();
+    launcher.warning_ms = KN_MIN(milliseconds_of(KOINE_CONNECT_TIME), LATEST_WARNING_MS);
+    launcher.limit_ms = milliseconds_of(KOINE_START_TIME);
     if (launcher.kind == KN_LAUNCH_SRUN) {
         launcher.fan_out = 1;
-        prepare_environment_for_srun(plan->inherited);
+        launcher.environment = kn_variables_for_srun(plan->inherited).items;
     } else if (kn_word_matches(launcher.command.items[0], "ssh */ssh")) {
         launcher.kind = KN_LAUNCH_SSH;
     }

@@ -12,15 +12,7 @@
 #include "link/message.h"
 #include "plan/host_file.h"
 #include "plan/launcher_choice.h"
-
-/* Each host has values of its own for these. */
-static const char host_variables[] =
-    "HOSTNAME HOST PWD DISPLAY XAUTHORITY SSH_* XDG_RUNTIME_DIR XDG_SESSION_* DBUS_SESSION_* "
-    "KRB5CCNAME SLURMD_* SLURM_STEP* SLURM_PROCID SLURM_LOCALID SLURM_NODEID SLURM_GTIDS "
-    "SLURM_TASK_PID SLURM_CPUS_ON_NODE SLURM_GPUS_ON_NODE SLURM_TOPOLOGY_* SLURM_CPU_BIND* "
-    "SLURM_SRUN_COMM_* SLURM_LAUNCH_NODE_IPADDR";
-static const char allocated_device_variables[] =
-    "CUDA_VISIBLE_DEVICES ROCR_VISIBLE_DEVICES ZE_AFFINITY_MASK GPU_DEVICE_ORDINAL";
+#include "plan/variables.h"
 
 static bool is_forwarded(const struct kn_plan *plan, const struct kn_environment_options *own,
                          const char *variable)
@@ -31,8 +23,7 @@ static bool is_forwarded(const struct kn_plan *plan, const struct kn_environment
         if (kn_word_matches(name, i < own->names.count ? own->names.items[i]
                                                        : all->names.items[i - own->names.count]))
             return true;
-    return !own->is_selective && !all->is_selective && !kn_word_matches(name, host_variables) &&
-           !(plan->allocation.is_slurm && kn_word_matches(name, allocated_device_variables));
+    return !own->is_selective && !all->is_selective && !kn_variable_is_per_host(name);
 }
 
 static struct kn_words environment_of(const struct kn_plan *plan,

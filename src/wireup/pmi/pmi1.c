@@ -94,8 +94,7 @@ static int finish(void)
 
 static void abort_job(int status)
 {
-    /* Koine's mpiexec adds no message of its own to the one that this rank has printed. */
-    kn_pmi_interrupt("cmd=abort exitcode=%d%s", status, kn_job.is_supervised ? " reported=1" : "");
+    kn_pmi_interrupt("cmd=abort exitcode=%d", status);
 }
 
 const struct kn_launcher kn_launcher_pmi = {

@@ -3,15 +3,20 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdarg.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/escape.h"
+#include "base/local_socket.h"
+#include "base/log.h"
 #include "base/memory.h"
 #include "base/settings.h"
 #include "wireup/ancestors.h"
+#include "wireup/pmi/agent.h"
 #include "wireup/stream.h"
 
 /* Slurm takes no longer line. */
@@ -66,6 +71,25 @@ void kn_pmi_interrupt(const char *format, ...)
     size_t length = frame(text, format, arguments);
     va_end(arguments);
     kn_stream_write(server, text, length, kn_now() + KN_SECOND);
+}
+
+void kn_pmi_abort_with_message(int status, const char *message)
+{
+    /* The stack may be small. The first thread to come here goes on to end the process. */
+    static char line[3 * KN_MESSAGE_BYTES + 64];
+    static atomic_flag is_taken = ATOMIC_FLAG_INIT;
+    while (atomic_flag_test_and_set_explicit(&is_taken, memory_order_relaxed))
+        pause();
+    FILE *text = fmemopen(line, sizeof line, "w");
+    if (!text) {
+        kn_pmi_interrupt("cmd=abort exitcode=%d", status);
+        return;
+    }
+    fprintf(text, "cmd=abort exitcode=%d escaped=1 printed=", status);
+    kn_escape(text, message);
+    fputc('\n', text);
+    fclose(text);
+    kn_stream_write(server, line, strlen(line), kn_now() + KN_SECOND);
 }
 
 static ssize_t measure(const struct queue *queue)
@@ -141,21 +165,59 @@ int kn_pmi_read_card(const char *command, const char *name, void *card, size_t *
     return MPI_SUCCESS;
 }
 
+/* See agent.h. */
+static bool attach_to_agent(uint64_t name, struct kn_reason *why)
+{
+    if (kn_is_inherited_from_rank(kn_pmi_identity))
+        return kn_decline(why, "PMI_FD is an ancestor's");
+    server = kn_local_connect(name);
+    if (server < 0)
+        return kn_decline(why,
+                          "PMI_FD is %.20s, which is not an open socket to mpiexec (a wrapper may "
+                          "have closed it), and mpiexec cannot be called: %s",
+                          kn_env("PMI_FD"), strerror(errno));
+    /* The agent answers only when it has started all its ranks. */
+    deadline = KN_NEVER;
+    struct kn_pmi_message reply;
+    kn_pmi_request("cmd=attach kvsname=%.256s rank=%d", kn_env("PMI_JOBID"), kn_job.rank);
+    bool has_reply = kn_pmi_reply("attached", &reply) == MPI_SUCCESS;
+    if (has_reply && kn_pmi_succeeded(&reply))
+        return true;
+    kn_decline(why, "a wrapper has closed PMI_FD, and mpiexec does not admit this process: %s",
+               has_reply ? kn_pmi_text(&reply, "msg") : kn_fault());
+    kn_pmi_close(NULL);
+    return false;
+}
+
+static bool is_koines_job(void)
+{
+    return strncmp(kn_env("PMI_JOBID") ?: "", "koine_", strlen("koine_")) == 0 &&
+           !kn_env("PMIX_RANK") && !kn_env("PMI_ID");
+}
+
 static bool adopt_descriptor(struct kn_reason *why)
 {
     int fd = kn_env_number("PMI_FD");
     struct stat status;
+    bool is_socket = fd >= 0 && fstat(fd, &status) == 0 && S_ISSOCK(status.st_mode);
+    kn_job.rank = kn_env_number("PMI_RANK");
+    kn_job.size = kn_env_number("PMI_SIZE");
+
+    /* A proxy or an inner launcher gives another number, or another kind of rank. */
+    uint64_t name, inode;
+    int agents_fd;
+    if (sscanf(kn_env(KN_AGENT_VARIABLE) ?: "", KN_AGENT_FORMAT, &name, &agents_fd, &inode) == 3 &&
+        fd == agents_fd && is_koines_job() && !(is_socket && status.st_ino == inode))
+        return attach_to_agent(name, why);
+
     /* In a rank's descendant, the number may since have been given to a socket of its own. */
-    if (fd < 0 || fstat(fd, &status) != 0 || !S_ISSOCK(status.st_mode) ||
-        (fcntl(fd, F_GETFD) != 0 && kn_is_inherited_from_rank(kn_pmi_identity)))
+    if (!is_socket || (fcntl(fd, F_GETFD) != 0 && kn_is_inherited_from_rank(kn_pmi_identity)))
         return kn_decline(why,
                           "PMI_FD is %.20s, which is not an open socket (a wrapper may have "
                           "closed it)",
                           kn_env("PMI_FD"));
     fcntl(fd, F_SETFD, FD_CLOEXEC);
     server = fd;
-    kn_job.rank = kn_env_number("PMI_RANK");
-    kn_job.size = kn_env_number("PMI_SIZE");
     return true;
 }
 

@@ -26,6 +26,8 @@ int kn_pmi_success(const char *command, struct kn_pmi_message *reply);
 int kn_pmi_await_others(const char *command);
 /* Sends a request that has no reply, ahead of any that are queued. */
 KN_PRINTF(1) void kn_pmi_interrupt(const char *format, ...);
+/* For Koine's mpiexec, which shows the message unless it has seen this rank print it. */
+void kn_pmi_abort_with_message(int status, const char *message);
 
 /* Waits for that reply to a get, and decodes its value. */
 int kn_pmi_read_card(const char *command, const char *name, void *card, size_t *bytes);

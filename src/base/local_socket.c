@@ -1,15 +1,15 @@
-#include "wireup/local_socket.h"
+#include "base/local_socket.h"
 
 #include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/random.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 #include <unistd.h>
 
 #include "base/descriptors.h"
-#include "wireup/proof.h"
 
 static int local_socket(uint64_t name, struct sockaddr_un *address, socklen_t *length)
 {
@@ -43,8 +43,7 @@ int kn_local_listen(uint64_t name)
  * judge that without waiting for it to speak. */
 static bool take_callers_name(int fd, struct sockaddr_un address, socklen_t length)
 {
-    kn_random((char *)&address + length, sizeof(uint64_t));
-    return bind(fd, (struct sockaddr *)&address, length + sizeof(uint64_t)) == 0;
+    return TEMP_FAILURE_RETRY(getrandom((char *)&address + length, sizeof(uint64_t), 0)) > 0 && bind(fd, (struct sockaddr *)&address, length + sizeof(uint64_t)) == 0;
 }
 
 static bool has_callers_name(int fd)

@@ -1,0 +1,33 @@
+/*
+ * Giving each rank a signal exactly once.
+ *
+ * A batch system may send one signal to mpiexec, to the agents, to every process, or to several of
+ * these, as its way of tracking processes has it. So in a batch job the agent has a listener, a
+ * child that stands where the ranks do. It counts the signal by each way, waits a moment, and sends
+ * only as many as the ranks lack.
+ */
+#pragma once
+
+#include <stdint.h>
+#include <sys/types.h>
+
+enum kn_signal_source { KN_SIGNAL_FROM_HEAD, KN_SIGNAL_FROM_OUTSIDE, KN_SIGNAL_SOURCES };
+
+/* Starts and ends the listener. */
+void kn_signalling_start(void);
+void kn_signalling_stop(void);
+void kn_signalling_reaped(pid_t pid);
+pid_t kn_signalling_listener(void); /* 0 if there is none */
+
+/* Slurm's last signal, SIGKILL, may reach only the agent. The listener then ends what is left of
+ * this rank's process group. */
+void kn_signalling_add_rank(pid_t pid);
+
+/* For the process groups of the ranks of one world, or of KN_EVERY one. */
+void kn_signal_ranks_now(uint32_t world, int number);
+
+/* For all ranks, unless they get it by another way. One that ends the job is sent only once. */
+void kn_signal_ranks_once(int number, enum kn_signal_source source);
+
+/* Sends that signal now, if kn_signal_ranks_once() has put it off. */
+void kn_signalling_hasten(int number);

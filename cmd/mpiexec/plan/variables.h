@@ -1,0 +1,14 @@
+/* Which of mpiexec's variables may travel to other hosts, and which srun may read. */
+#pragma once
+
+#include "common/words.h"
+
+/* Whether each host has a value of its own for the variable of that name. */
+bool kn_variable_is_per_host(const char *name);
+
+/* The environment for an srun that starts one task on each node, with all that the job has there.
+ */
+struct kn_words kn_variables_for_srun(struct kn_words inherited);
+
+/* In such a task: unsets what was set only for that srun. */
+void kn_variables_leave_srun(void);

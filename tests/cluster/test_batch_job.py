@@ -1,0 +1,125 @@
+"""mpiexec in Slurm's jobs: their signals, their GPUs, and work in the background."""
+
+import shlex
+import tempfile
+from pathlib import Path
+from signal import SIGINT, SIGTERM, SIGUSR1, SIGUSR2, SIGXCPU
+
+import pytest
+
+from cluster.cluster import Cluster
+from harness import assert_healthy
+from mpiexec.jobs import count_signals, lines, running, sh, wait_for
+
+
+@pytest.fixture(scope="module")
+def linuxproc_cluster(running_cluster):
+    with Cluster(nodes=2, proctrack="linuxproc") as started:
+        yield started
+
+
+@pytest.fixture(params=["cluster", "linuxproc_cluster"], ids=["pgid", "linuxproc"])
+def either_cluster(request):
+    cluster = request.getfixturevalue(request.param)
+    yield cluster
+    cluster.cancel_jobs()
+
+
+@pytest.fixture
+def mpiexec(koine):
+    return koine.command("mpiexec")
+
+
+def new_folder(cluster):
+    return Path(tempfile.mkdtemp(dir=cluster.shared))
+
+
+def submit(cluster, folder, flags, *command):
+    """Returns the job's number. Its standard output is `out` in the folder."""
+    result = cluster.run("sbatch", "--parsable", "-o", "out", "-e", "err", *flags.split(),
+                         input=f"#!/bin/sh\n{shlex.join(map(str, command))}\n", cwd=folder)
+    assert_healthy(result)
+    return result.stdout.strip()
+
+
+def await_end(cluster, job):
+    wait_for(lambda: not cluster.run("squeue", "-hj", job).stdout)
+
+
+@pytest.mark.parametrize("nodes", [1, 2])
+def test_each_rank_gets_each_signal_once(either_cluster, koine, mpiexec, nodes):
+    cluster, folder = either_cluster, new_folder(either_cluster)
+    routes = {SIGUSR1: (), SIGUSR2: ("--batch",), SIGXCPU: (), SIGINT: (), SIGTERM: ()}
+    job = submit(cluster, folder, f"-N{nodes} -n4", "exec", mpiexec,
+                 koine.program("mpiexec/signals"), folder, *map(int, routes))
+
+    def send():
+        if nodes == 1:
+            script = "cat /proc/[0-9]*/comm 2>/dev/null | grep -c koine-listener"
+            host = cluster.run("squeue", "-hj", job, "-o", "%N").stdout.strip()
+            wait_for(lambda: cluster.run("sh", "-c", script, node=host).stdout == "2\n")
+        for number, flags in routes.items():
+            assert_healthy(cluster.run("scancel", *flags, "-s", int(number), job))
+
+    count_signals(folder, 4, send)
+    await_end(cluster, job)
+    assert (folder / "out").read_text() == "1 1 1 1 1\n" * 4, (folder / "err").read_text()
+
+
+def test_checkpoint_outlasts_the_batch_script(cluster, mpiexec):
+    folder = new_folder(cluster)
+    rank = sh("""trap 'touch saving.$PMI_RANK; sleep 3; touch saved.$PMI_RANK; exit' TERM
+                 touch ready.$PMI_RANK; while :; do sleep 0.02; done""")
+    job = submit(cluster, folder, "-N2 -n2 -w n1,n2", "sh", "-c", '"$@" & echo $!; sleep 1000',
+                 "sh", mpiexec, *rank)
+    wait_for(lambda: len(list(folder.glob("ready.*"))) == 2)
+    cluster.run("scancel", "-s", "TERM", job)
+    wait_for(lambda: len(list(folder.glob("saving.*"))) == 2)
+    # As proctrack/cgroup does once the script has died of its SIGTERM.
+    cluster.run("sh", "-c", f"kill -KILL {(folder / 'out').read_text()}", node="n1")
+    wait_for(lambda: not cluster.run("squeue", "-hs", f"--steps={job}.0").stdout)
+    assert len(list(folder.glob("saved.*"))) == 2
+
+
+@pytest.mark.parametrize("before, flags", [("", "-H n1,n2"), ("salloc -Q -N2 -n2", "")])
+def test_background_work_is_finished(cluster, mpiexec, before, flags):
+    folder = new_folder(cluster)
+    script = """work() { sleep $1; echo late && touch $PMI_RANK; }
+                if [ $PMI_RANK = 0 ]; then work 3 >/dev/null 2>&1 & else work 2.5 & fi"""
+    result = cluster.run(*before.split(), mpiexec, *flags.split(), *sh(script), cwd=folder)
+    assert lines(result) == ["late"]
+    # Only what Slurm would kill is waited for.
+    assert (folder / "0").exists() or not before
+    wait_for(lambda: len(list(folder.iterdir())) == 2)
+
+
+SHOW_GPUS = sh("echo $SLURMD_NODENAME $CUDA_VISIBLE_DEVICES $HIP_VISIBLE_DEVICES $SLINGSHOT_VNIS"
+               " $SLURM_GPUS_PER_SOCKET")
+
+
+@pytest.mark.parametrize("request_, flags, seen", [
+    ("-n4 --gpus=8", "-ppn 1", ["n1 0,1,2,3", "n2 0,1,2,3"]),
+    ("-n4 --gpus=8", "-H n2", ["n2 0,1,2,3"]),
+    ("-n8 --ntasks-per-gpu=1", "-ppn 1", ["n1 0,1,2,3", "n2 0,1,2,3"]),
+    ("-n2 --gpus=8 --cpus-per-gpu=1", "-ppn 1", ["n1 0,1,2,3", "n2 0,1,2,3"]),
+    ("--ntasks-per-node=2 --gpus-per-task=1", "", ["n1 0,1"] * 2 + ["n2 0,1"] * 2),
+    ("-n5 --gpus-per-task=1", "-ppn 1", ["n1 0,1,2,3", "n2 0"]),
+    ("-n2 --gres=gpu:3", "", ["n1 0,1,2", "n2 0,1,2"]),
+    ("-n2 --gpus=8 srun -u --input=none sh -c '[ $SLURM_PROCID = 1 ] || exec \"$@\"' sh",
+     "--allow-under-srun -H n1,n2 -launcher srun", ["n1 0,1,2,3", "n2 0,1,2,3"]),
+])
+def test_ranks_see_all_gpus_that_the_job_has_on_their_node(cluster, mpiexec, request_, flags, seen):
+    result = cluster.run("salloc", "-Q", "-N2", "-w", "n1,n2", *shlex.split(request_), mpiexec,
+                         *flags.split(), *SHOW_GPUS)
+    assert lines(result) == seen
+
+
+def test_first_nodes_devices_are_not_copied(cluster, mpiexec):
+    folder = new_folder(cluster)
+    with running(*cluster.enter(), "srun", "-w", "n1", "--gres=gpu:2", *sh("echo; cat")) as other:
+        other.stdout.readline()
+        job = submit(cluster, folder, "-N2 -n2 -w n1,n2 --gpus-per-task=1", "env",
+                     "HIP_VISIBLE_DEVICES=2", "SLINGSHOT_VNIS=7", mpiexec, *SHOW_GPUS)
+        await_end(cluster, job)
+        other.communicate()
+    assert sorted((folder / "out").read_text().splitlines()) == ["n1 2", "n2 0"]
