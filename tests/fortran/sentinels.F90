@@ -21,6 +21,14 @@ subroutine use_sentinels()
     integer, volatile :: got
     integer(MPI_ADDRESS_KIND) :: address(1)
     logical :: weighted
+#ifdef WITH_C
+    interface
+        subroutine check_in_c(one, many) bind(c)
+            integer :: one(*), many(*)
+        end subroutine
+    end interface
+    call check_in_c(MPI_STATUS_IGNORE, MPI_STATUSES_IGNORE)
+#endif
 
     call MPI_Comm_rank(MPI_COMM_WORLD, rank, e)
     call MPI_Comm_size(MPI_COMM_WORLD, ranks, e)

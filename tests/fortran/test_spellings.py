@@ -8,6 +8,7 @@ from abi.rivals import DEBIAN, output, run_on_koine, sanitizer_flags
 from harness import SOURCE
 
 PROGRAM = SOURCE / "tests/fortran/sentinels.F90"
+C_PART = SOURCE / "tests/fortran/mixed/statuses.c"
 FLAGS = ["-fallow-argument-mismatch", "-w"]
 SPELLINGS = ["-fsecond-underscore", "-fno-underscoring", "-ff2c", "upper"]
 EACH_DEBIAN = pytest.mark.parametrize("rival", DEBIAN, ids=lambda rival: rival.name)
@@ -32,8 +33,8 @@ def link(koine, folder, *arguments):
 @pytest.mark.parametrize("interface", ["INCLUDE", "MODULE"])
 @pytest.mark.parametrize("spelling", SPELLINGS)
 def test_with_koine(koine, tmp_path, spelling, interface):
-    part = compiled(koine.command("mpifort"), tmp_path, spelling, f"-D{interface}")
-    assert link(koine, tmp_path, part, "-s").returncode == 0
+    part = compiled(koine.command("mpifort"), tmp_path, spelling, f"-D{interface}", "-DWITH_C")
+    assert link(koine, tmp_path, part, C_PART, "-s").returncode == 0
     run_on_koine(koine, tmp_path, tmp_path / "program")
 
 
@@ -55,8 +56,8 @@ def test_library_that_hides_its_symbols(koine, tmp_path):
 
 def built_for(rival, folder, spelling, *flags):
     rival.require()
-    return rival.build(folder / "program", compiled(f"mpifort.{rival.name}", folder, spelling),
-                       *flags, language="fortran")
+    part = compiled(f"mpifort.{rival.name}", folder, spelling, "-DWITH_C")
+    return rival.build(folder / "program", part, C_PART, *flags, language="fortran")
 
 
 @EACH_DEBIAN

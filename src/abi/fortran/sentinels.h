@@ -12,8 +12,8 @@
 #define KN_COMMON_BLOCKS(X)                                                                        \
     X(mpipriv1, MPIPRIV1, 28)                                                                      \
     X(mpipriv2, MPIPRIV2, 24)                                                                      \
-    X(mpiprivc, MPIPRIVC, 2) X(mpifcmb5, MPIFCMB5, 4) X(mpifcmb9, MPIFCMB9, 4)                     \
-        X(mpifcmba, MPIFCMBA, 4)
+    X(mpiprivc, MPIPRIVC, 2)                                                                       \
+    X(mpifcmb5, MPIFCMB5, 4) X(mpifcmb9, MPIFCMB9, 4) X(mpifcmba, MPIFCMBA, 4)
 #else
 /* Koine's own have Open MPI's names, which profiling tools know. */
 #define KN_COMMON_BLOCKS(X)                                                                        \
@@ -43,6 +43,9 @@ enum kn_common_block { KN_COMMON_BLOCKS(KN_BLOCK_NUMBER) KN_COMMON_BLOCK_COUNT }
 /* Where each block is. The parts of one program may differ in their spelling. */
 extern const void *kn_common_blocks[KN_COMMON_BLOCK_COUNT][KN_SPELLINGS]
     __attribute__((visibility("hidden")));
+
+/* In a foreign ABI, adds those that the program does not export. */
+void kn_f_find_programs_blocks(void);
 
 /* Whether `p` points into the first `bytes` of the block. */
 KN_INLINE bool kn_f_is_within(const void *p, enum kn_common_block block, size_t bytes)

@@ -114,7 +114,7 @@ static void search(const char *file, size_t bytes)
     }
 }
 
-KN_AT_LOAD void find_programs_blocks(void)
+void kn_f_find_programs_blocks(void)
 {
     int fd = open("/proc/self/exe", O_RDONLY | O_CLOEXEC);
     if (fd < 0)
