@@ -16,8 +16,9 @@ def test_differences(koine, tmp_path, rival):
 
 
 @EACH_RIVAL
-def test_leniency(koine, tmp_path, rival):
-    program = rival.build(tmp_path / "program", TESTS / "abi/programs/leniency.c", *FLAGS)
+@pytest.mark.parametrize("name", ["leniency", "markers"])
+def test_results_of_the_original(koine, tmp_path, name, rival):
+    program = rival.build(tmp_path / "program", TESTS / f"abi/programs/{name}.c", *FLAGS)
     assert run_on_koine(koine, tmp_path, program).stderr == ""
 
 

@@ -2,8 +2,6 @@
 #include "abi/foreign/foreign.h"
 #include "datatype/type.h"
 
-KN_OVERRIDE(type_create_struct);
-
 #define ROW(name, ...)                                                                             \
     {                                                                                              \
         name, #name, __VA_ARGS__                                                                   \
@@ -43,37 +41,6 @@ KN_AT_LOAD void predefine_types(void)
         kn_type_compile(type);
         kn_object_predefine(&type->object, rows[i].handle);
     }
-}
-
-/* The core sees MPI_LB and MPI_UB as empty types, so the bounds are set afterwards. */
-int kn_foreign_type_create_struct(MPI_Count count, struct kn_counts array_of_blocklengths,
-                                  struct kn_counts array_of_displacements,
-                                  struct kn_type *const *array_of_types, struct kn_type **newtype,
-                                  bool large)
-{
-    KN_TRY(kn_type_create_struct(count, array_of_blocklengths, array_of_displacements,
-                                 array_of_types, newtype, large));
-    struct kn_type *type = *newtype;
-    MPI_Count lb = type->lb, ub = lb + type->extent;
-    bool has_lb = false, has_ub = false;
-    for (MPI_Count i = 0; i < count; i++) {
-        MPI_Count place = kn_count_at(array_of_displacements, i);
-        if (!kn_count_at(array_of_blocklengths, i))
-            continue;
-        if (array_of_types[i] == kn_type_named(MPI_LB)) {
-            lb = has_lb ? KN_MIN(lb, place) : place;
-            has_lb = true;
-        } else if (array_of_types[i] == kn_type_named(MPI_UB)) {
-            ub = has_ub ? KN_MAX(ub, place) : place;
-            has_ub = true;
-        }
-    }
-    if (has_lb || has_ub) {
-        type->marked = type->shape.resized = true;
-        type->lb = type->shape.lb = lb;
-        type->extent = type->shape.extent = ub - lb;
-    }
-    return MPI_SUCCESS;
 }
 
 int kn_type_extent(struct kn_type *datatype, MPI_Aint *extent)
