@@ -24,7 +24,8 @@ static bool has_exchanged;
 
 int64_t kn_start_deadline(void)
 {
-    return kn_job.is_supervised ? KN_NEVER : kn_now() + kn_setting_duration(KOINE_START_TIME);
+    return kn_job.is_supervised ? KN_NEVER
+                                : kn_running_time() + kn_setting_duration(KOINE_START_TIME);
 }
 
 void kn_give_way_to_rank_0(int own_rank)

@@ -16,7 +16,7 @@ OFF = {"KOINE_REDIRECT": "off", "OMPI_MCA_btl": "self", "OMPI_MCA_oob_tcp_if_inc
 CAUSE = "no PMIx server and would run alone"
 
 
-@pytest.fixture(params=["exec"])
+@pytest.fixture(params=["mpiexec", "exec"])
 def launch(request, koine):
     """Runs ranks under Koine's mpiexec, or through koine exec under Hydra."""
     def run(ranks, *argv, env=OFF):
@@ -76,3 +76,9 @@ def test_mpich_under_a_launcher_that_offers_only_pmix(koine, tmp_path):
     result = koine.run("mpirun.openmpi", "--allow-run-as-root", "--oversubscribe", "-n", 2,
                        koine.command("koine"), "exec", hello(MPICH, tmp_path), env=OFF)
     assert_refused(result, "no-PMI-server-under-this-launcher")
+
+
+def test_a_job_of_one_rank_within_a_larger_job(koine, launch):
+    result = launch(2, koine.command("mpiexec"), "-n", 1, "env")
+    assert result.returncode == 0 and "PMI_SIZE=1" in result.stdout
+    assert "PMIX_NAMESPACE" not in result.stdout and CAUSE not in result.stdout

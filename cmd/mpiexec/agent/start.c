@@ -19,6 +19,7 @@
 #include "common/launch.h"
 #include "common/pool.h"
 #include "common/redirect.h"
+#include "common/singletons.h"
 #include "link/process.h"
 #include "wireup/pmi/agent.h"
 
@@ -115,6 +116,7 @@ static void build_environment(struct launch *launch, const struct kn_crew *crew)
     kn_words_add(environment, kn_pool_format("OMPI_UNIVERSE_SIZE=%u", world->universe_size));
     if (crew->id)
         kn_words_add(environment, "PMI_SPAWNED=1");
+    kn_forbid_singletons(environment);
 }
 
 static void set_rank_variables(const struct kn_process *process, const struct kn_rank *rank)

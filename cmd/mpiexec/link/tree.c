@@ -28,7 +28,8 @@ struct link {
     /* The agents that the command itself starts and that have not reported; NULL for the others. */
     const char **silent_hosts;
     size_t login_count, silent_count;
-    int64_t opened_at, warn_at, give_up_at;
+    /* Counted in checks, so that the time for which the job is suspended is left out. */
+    int64_t waited, warn_at, give_up_at;
 };
 
 static struct tree {
@@ -154,10 +155,9 @@ static void await_login(struct link *link, const struct kn_launcher *launcher,
     link->silent_hosts = kn_pool_alloc(link->login_count, sizeof *link->silent_hosts);
     for (size_t i = 0; i < link->login_count; i++)
         link->silent_hosts[i] = logins[i].host;
-    link->opened_at = kn_now();
-    link->warn_at = link->opened_at + launcher->warning_ms * KN_MILLISECOND;
+    link->warn_at = launcher->warning_ms * KN_MILLISECOND;
     /* A step may rightly wait for resources that an earlier one holds. */
-    link->give_up_at = is_srun ? INT64_MAX : link->opened_at + launcher->limit_ms * KN_MILLISECOND;
+    link->give_up_at = is_srun ? INT64_MAX : launcher->limit_ms * KN_MILLISECOND;
     kn_timer_start(&tree.login_timer, LOGIN_CHECK_TIME);
 }
 
@@ -284,23 +284,25 @@ static const char *describe_silence(const struct link *link)
 {
     const struct kn_bytes *errors = &link->errors.bytes;
     return kn_pool_format("%s has brought no answer in %lld s%s%s", link->command,
-                          (long long)((kn_now() - link->opened_at) / KN_SECOND),
-                          errors->size ? ": " : "", errors->size ? as_one_line(errors) : "");
+                          (long long)(link->waited / KN_SECOND), errors->size ? ": " : "",
+                          errors->size ? as_one_line(errors) : "");
 }
 
 static void check_logins(void)
 {
     for (struct link *link = tree.links; link; link = link->next) {
-        /* An answer may have come while this process was stopped, or reading was held back. */
-        if (link->pid && link->silent_count && kn_now() >= KN_MIN(link->warn_at, link->give_up_at))
+        link->waited += LOGIN_CHECK_TIME;
+        /* An answer may have come while reading was held back. */
+        if (link->pid && link->silent_count &&
+            link->waited >= KN_MIN(link->warn_at, link->give_up_at))
             kn_reader_drain(&link->reports);
         if (!link->pid || !link->silent_count || link->is_abandoned)
             continue;
-        if (kn_now() >= link->give_up_at) {
+        if (link->waited >= link->give_up_at) {
             abandon(link);
             tree.owner->lost(kn_pool_format("cannot start ranks on %s: %s", link->hosts,
                                             describe_silence(link)));
-        } else if (kn_now() >= link->warn_at) {
+        } else if (link->waited >= link->warn_at) {
             link->warn_at = INT64_MAX;
             tree.owner->note(kn_pool_format("still waiting to start ranks on %s: %s",
                                             name_silent_hosts(link), describe_silence(link)));

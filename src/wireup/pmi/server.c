@@ -70,7 +70,7 @@ void kn_pmi_interrupt(const char *format, ...)
     va_start(arguments, format);
     size_t length = frame(text, format, arguments);
     va_end(arguments);
-    kn_stream_write(server, text, length, kn_now() + KN_SECOND);
+    kn_stream_write(server, text, length, kn_running_time() + KN_SECOND);
 }
 
 void kn_pmi_abort_with_message(int status, const char *message)
@@ -89,7 +89,7 @@ void kn_pmi_abort_with_message(int status, const char *message)
     kn_escape(text, message);
     fputc('\n', text);
     fclose(text);
-    kn_stream_write(server, line, strlen(line), kn_now() + KN_SECOND);
+    kn_stream_write(server, line, strlen(line), kn_running_time() + KN_SECOND);
 }
 
 static ssize_t measure(const struct queue *queue)
@@ -149,7 +149,7 @@ int kn_pmi_await_others(const char *command)
     struct kn_pmi_message reply;
     deadline = kn_start_deadline();
     int result = kn_pmi_success(command, &reply);
-    bool is_late = result != MPI_SUCCESS && kn_now() >= deadline;
+    bool is_late = result != MPI_SUCCESS && kn_running_time() >= deadline;
     deadline = KN_NEVER;
     return is_late ? kn_fail_to_start_in_time() : result;
 }
@@ -276,7 +276,7 @@ bool kn_pmi_open(int version, struct kn_reason *why)
 {
     /* One deadline serves both versions, so a silent server costs it only once. */
     if (server < 0)
-        deadline = kn_now() + kn_setting_duration(KOINE_CONNECT_TIME);
+        deadline = kn_running_time() + kn_setting_duration(KOINE_CONNECT_TIME);
     if ((server < 0 && !connect_to_server(why)) || !propose(version, why))
         return false;
     deadline = KN_NEVER;
