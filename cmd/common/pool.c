@@ -8,18 +8,18 @@
 #include "base/memory.h"
 #include "common/die.h"
 
-struct block {
-    struct block *previous;
+struct kn_pool_block {
+    struct kn_pool_block *previous;
     max_align_t data[];
 };
 
-static struct block *newest;
+static struct kn_pool of_command, *in_use = &of_command;
 
 void *kn_pool_alloc(size_t count, size_t size)
 {
-    struct block *block = kn_allocate(1, sizeof *block + count * size);
-    block->previous = newest;
-    newest = block;
+    struct kn_pool_block *block = kn_allocate(1, sizeof *block + count * size);
+    block->previous = in_use->newest;
+    in_use->newest = block;
     return block->data;
 }
 
@@ -56,11 +56,31 @@ void *kn_pool_grow(void *items, size_t count, size_t size)
     return count ? memcpy(larger, items, count * size) : larger;
 }
 
+struct kn_pool *kn_pool_use(struct kn_pool *pool)
+{
+    struct kn_pool *previous = in_use;
+    in_use = pool ? pool : &of_command;
+    return previous;
+}
+
+char *kn_pool_copy_to(struct kn_pool *pool, const char *text)
+{
+    struct kn_pool *previous = kn_pool_use(pool);
+    char *copy = kn_pool_copy(text);
+    kn_pool_use(previous);
+    return copy;
+}
+
+void kn_pool_free(struct kn_pool *pool)
+{
+    while (pool->newest) {
+        struct kn_pool_block *previous = pool->newest->previous;
+        free(pool->newest);
+        pool->newest = previous;
+    }
+}
+
 void kn_pool_release(void)
 {
-    while (newest) {
-        struct block *previous = newest->previous;
-        free(newest);
-        newest = previous;
-    }
+    kn_pool_free(&of_command);
 }

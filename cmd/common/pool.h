@@ -1,4 +1,5 @@
-/* Zeroed memory that lasts until the command ends. Running out of it is fatal. */
+/* Zeroed memory that lasts until the command ends, unless it is taken while another pool is in use.
+ * Running out of it is fatal. */
 #pragma once
 
 #include <stddef.h>
@@ -15,4 +16,15 @@ void *kn_pool_grow(void *items, size_t count, size_t size);
 #define KN_APPEND(items, count)                                                                    \
     (*((items) = kn_pool_grow(items, count, sizeof(__typeof__(*(items)))), &(items)[(count)++]))
 
+/* For memory with a shorter life. A zeroed pool is empty. */
+struct kn_pool {
+    struct kn_pool_block *newest;
+};
+
+/* Takes from that pool from now on, or with NULL from the command's. Returns the previous one. */
+struct kn_pool *kn_pool_use(struct kn_pool *pool);
+char *kn_pool_copy_to(struct kn_pool *pool, const char *text);
+void kn_pool_free(struct kn_pool *pool);
+
+/* Frees the command's pool. */
 void kn_pool_release(void);

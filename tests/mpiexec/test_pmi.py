@@ -207,3 +207,57 @@ def test_failed_child_ends_a_lone_process(koine):
     with lone_process(koine, "exit 3") as parent:
         assert parent.wait() == -signal.SIGTERM
         assert "spawned rank 0" in parent.stderr.read()
+
+
+# Sends each request in turn, again and again, and prints what its agent and the head hold, in KiB
+# and in descriptors, after the first rounds and after many more.
+REPEATER = """
+import os, re, socket, sys, time
+stream = socket.socket(fileno=int(os.environ["PMI_FD"])).makefile("rw")
+def ask(request):
+    print(request, file=stream, flush=True)
+    return stream.readline()
+def field(pid, name):
+    return int(re.search(name + r":\\s*(\\d+)", open(f"/proc/{pid}/status").read())[1])
+def rounds(first, last):
+    for i in range(first, last):
+        for request in sys.argv[1:]:
+            reply = ask(request.replace("TOKEN", str(i)))
+            while "awaited" in request and "rc=0" in reply:
+                reply = ask(f"cmd=spawn_status awaited={i}")
+    time.sleep(0.3)
+    for pid in os.getppid(), field(os.getppid(), "PPid"):
+        print(field(pid, "RssAnon"), len(os.listdir(f"/proc/{pid}/fd")), file=sys.stderr)
+rounds(0, 30)
+rounds(30, 230)
+"""
+
+
+def test_ended_spawns_are_given_back(koine, tmp_path):
+    awaited = spawn_block("false").replace("endcmd", "awaited=TOKEN\nendcmd")
+    result = koine.mpiexec(
+        *simulated("a,b"), "-n", 1, "-outfile-pattern", tmp_path / "%g", sys.executable, "-ISc",
+        REPEATER, spawn_block("echo", count=2), spawn_block("/no/file"), awaited,
+        f"cmd=publish_name service=sTOKEN port={'p' * 900}", "cmd=unpublish_name service=sTOKEN",
+        env={"BULK": "x" * 30_000})
+    assert result.returncode == 0, result
+    samples = [[int(word) for word in line.split()] for line in result.stderr.splitlines()]
+    mpiexec = koine.command("mpiexec")
+    assert len(samples) == 4 and len(list(tmp_path.iterdir())) == 230
+    for (memory, files), (later_memory, later_files) in zip(samples, samples[2:]):
+        assert later_files - files < 20, samples
+        # The sanitizer's allocator holds freed memory back.
+        assert later_memory - memory < 600 or b"__asan" in mpiexec.read_bytes(), samples
+
+
+def test_later_world_adds_to_the_file_of_an_earlier_one(koine, tmp_path):
+    script = 'for i in 1 2 3; do ask "$0" >/dev/null; sleep 0.1; done'
+    assert lines(koine.mpiexec("-outfile", tmp_path / "out", "-n", 1, *sh(script),
+                               spawn_block("echo", "child"))) == []
+    assert (tmp_path / "out").read_text() == "child\n" * 3
+
+
+def test_grandchildren_outlive_what_they_inherit_from(koine):
+    grandchild = spawn_block(*sh('sleep 0.3; ask "$0" >/dev/null'), spawn_block("printenv", "A"))
+    child = spawn_block(*sh('ask "$0" >/dev/null'), grandchild, env="A=inherited")
+    assert lines(spawn(koine, child)) == [SPAWNED, "inherited"]

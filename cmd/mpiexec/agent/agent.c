@@ -8,11 +8,11 @@
 #include <unistd.h>
 
 #include "agent/background.h"
+#include "agent/crews.h"
 #include "agent/inquiry.h"
 #include "agent/pmi.h"
 #include "agent/rank_io.h"
 #include "agent/signalling.h"
-#include "agent/start.h"
 #include "common/die.h"
 #include "common/pool.h"
 #include "link/process.h"
@@ -83,6 +83,7 @@ static void rank_ended(struct kn_rank *rank, int wait_status)
     kn_pmi_drain(rank);
     kn_pmi_close(rank);
     kn_agent_report_end(rank, wait_status);
+    kn_crew_release(rank->crew);
 }
 
 static void reap(void)
@@ -171,23 +172,17 @@ static void beat(void)
         kn_timer_start(&next, HEARTBEAT);
 }
 
-static void add_crew(const struct kn_message *order)
-{
-    struct kn_crew *crew = kn_pool_alloc(1, sizeof *crew);
-    crew->id = order->world;
-    kn_world_unpack(&crew->world, order->body);
-    KN_APPEND(kn_agent.crews, kn_agent.crew_count) = crew;
-    kn_pmi_preset(crew);
-    kn_crew_start(crew);
-}
-
 static void obey_for_crew(struct kn_crew *crew, const struct kn_message *order)
 {
-    if (order->type == KN_ORDER_RELEASE)
-        kn_pmi_release(crew, order->body);
+    if (!crew)
+        return;
     for (uint32_t i = 0; order->type == KN_ORDER_REPLY && i < crew->rank_count; i++)
         if (crew->ranks[i].number == order->rank)
             kn_pmi_answer(&crew->ranks[i], order->body);
+    if (order->type == KN_ORDER_RELEASE)
+        kn_pmi_release(crew, order->body);
+    else if (order->type == KN_ORDER_FORGET)
+        kn_crew_forget(crew);
 }
 
 static void set_up(struct kn_span setup)
@@ -226,7 +221,7 @@ static void obey(const struct kn_message *order)
         set_up(order->body);
         break;
     case KN_ORDER_START:
-        add_crew(order);
+        kn_crew_add(order);
         break;
     case KN_ORDER_INPUT:
         kn_rank_feed(order->body);
@@ -241,9 +236,7 @@ static void obey(const struct kn_message *order)
         obey_end((int)order->value, order->body);
         break;
     default:
-        for (size_t i = 0; i < kn_agent.crew_count; i++)
-            if (kn_agent.crews[i]->id == order->world)
-                obey_for_crew(kn_agent.crews[i], order);
+        obey_for_crew(kn_crew_find(order->world), order);
     }
 }
 

@@ -1,6 +1,7 @@
 /* An agent starts the ranks of one host, serves them, and outlives them however the job ends. */
 #pragma once
 
+#include "common/pool.h"
 #include "common/table.h"
 #include "link/stream.h"
 #include "link/tree.h"
@@ -10,6 +11,9 @@ struct kn_rank;
 
 /* The part of a world that is on this host. */
 struct kn_crew {
+    struct kn_crew *older;
+    struct kn_pool pool; /* holds all that this refers to, but for its kn_bytes */
+    size_t users;        /* running ranks and open outputs */
     uint32_t id;
     struct kn_world world;
     struct kn_rank *ranks;
@@ -51,9 +55,8 @@ struct kn_rank {
 
 struct kn_agent {
     struct kn_identity identity;
-    struct kn_crew **crews;
-    size_t crew_count;
-    struct kn_rank *newest_rank; /* heads the list of all ranks that were started */
+    struct kn_crew *newest_crew;
+    struct kn_rank *newest_rank; /* heads the list of the started ranks of those crews */
     size_t running_ranks;
 };
 

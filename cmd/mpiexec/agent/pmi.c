@@ -119,9 +119,9 @@ static void serve_put(struct kn_rank *rank, struct kn_words fields)
 
 static const char *look_up(const char *world_name, const char *key)
 {
-    for (size_t i = kn_agent.crew_count; i-- > 0;)
-        if (strcmp(kn_agent.crews[i]->world.name, world_name) == 0)
-            return kn_table_get(&kn_agent.crews[i]->store, key);
+    for (const struct kn_crew *crew = kn_agent.newest_crew; crew; crew = crew->older)
+        if (strcmp(crew->world.name, world_name) == 0)
+            return kn_table_get(&crew->store, key);
     return NULL;
 }
 
@@ -263,11 +263,13 @@ void kn_pmi_answer(struct kn_rank *rank, struct kn_span answer)
 
 void kn_pmi_release(struct kn_crew *crew, struct kn_span puts)
 {
+    struct kn_pool *previous = kn_pool_use(&crew->pool);
     /* A large job has millions, so they stay in one block. */
     char *key = kn_pool_text(puts.data, puts.size), *end = key + puts.size;
     for (char *value; key < end && (value = key + strlen(key) + 1) < end;
          key = value + strlen(value) + 1)
         kn_table_put(&crew->store, key, value);
+    kn_pool_use(previous);
     crew->in_barrier = 0;
     for (uint32_t i = 0; i < crew->rank_count; i++)
         kn_pmi_answer(&crew->ranks[i], kn_span_of_text("cmd=barrier_out rc=0\n"));

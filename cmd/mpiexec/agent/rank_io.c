@@ -7,6 +7,7 @@
 #include <termios.h>
 #include <unistd.h>
 
+#include "agent/crews.h"
 #include "link/process.h"
 
 /* An unfinished line, such as a prompt, is passed on when it is this old or this long. */
@@ -65,7 +66,10 @@ static void read_output(struct kn_reader *reader)
         output->held_at = kn_now();
         kn_timer_start(&hold_timer, HOLD_TIME / 4);
     }
-    open_outputs -= !reader->open;
+    if (!reader->open) {
+        open_outputs--;
+        kn_crew_release(output->rank->crew);
+    }
 }
 
 /* The C library flushes each line only to a terminal. This one is raw, and changes no byte. */
@@ -96,6 +100,7 @@ static int open_output(struct kn_rank *rank, int fd)
     *output = (struct kn_rank_output){.rank = rank, .fd = fd, .reader.watch.yields = true};
     kn_reader_open(&output->reader, kn_process_set_aside(ends[0]), read_output);
     open_outputs++;
+    rank->crew->users++;
     return ends[1];
 }
 

@@ -230,14 +230,17 @@ static bool start_rank(struct launch *launch, struct kn_rank *rank)
     close(sockets[1]);
     for (size_t i = 0; i < KN_LENGTH(process->standard_fds); i++)
         close(process->standard_fds[i]);
-    if (pid < 0)
+    if (pid < 0) {
+        kn_pmi_close(rank);
         return give_up(launch, STATUS_CANNOT_RUN,
                        kn_pool_format("cannot run %s: %s%s", process->arguments[0], strerror(error),
                                       error == ENOENT   ? " (its interpreter is missing)"
                                       : error == EMFILE ? "; raise `ulimit -Hn`"
                                                         : ""));
+    }
     rank->pid = pid;
     kn_signalling_add_rank(pid);
+    rank->crew->users++;
     kn_agent.running_ranks++;
     return true;
 }

@@ -39,6 +39,8 @@ static struct kn_agent_record *record_for(const struct kn_plan *plan, const stru
 static void start(const struct kn_launcher *launcher, struct kn_agent_record **fresh, size_t count,
                   bool forked)
 {
+    if (!count)
+        return;
     uint32_t first = agent_count;
     struct kn_login *logins = kn_pool_alloc(count, sizeof *logins);
     for (size_t i = 0; i < count; i++) {
@@ -57,6 +59,8 @@ size_t kn_agents_assign(const struct kn_plan *plan, struct kn_world *world, uint
     struct kn_agent_record **fresh = NULL;
     size_t fresh_count = 0;
     struct kn_agent_record **records = kn_pool_alloc(world->size, sizeof *records);
+    /* Agents outlast the world that they are started for. */
+    struct kn_pool *of_world = kn_pool_use(NULL);
     for (uint32_t rank = 0; rank < world->size; rank++)
         records[rank] = record_for(plan, host_of_rank[rank], &fresh, &fresh_count);
 
@@ -70,6 +74,7 @@ size_t kn_agents_assign(const struct kn_plan *plan, struct kn_world *world, uint
                                      .is_in_batch_job = plan->launcher.is_in_batch_job};
     start(&fork, fresh, fresh_count, true);
     start(&plan->launcher, fresh, fresh_count, false);
+    kn_pool_use(of_world);
 
     size_t with_ranks = 0;
     world->agent_of_rank = kn_pool_alloc(world->size, sizeof *world->agent_of_rank);

@@ -48,7 +48,7 @@ void kn_ending_record(int status, const char *why)
         return;
     verdict.has_failed = true;
     verdict.status = status;
-    verdict.why = why;
+    verdict.why = why ? kn_pool_copy_to(NULL, why) : NULL;
     verdict.printed = NULL;
 }
 
@@ -58,7 +58,7 @@ void kn_ending_record_abort(int status, const char *why, const char *printed)
         return;
     kn_ending_record(status, why);
     verdict.by_abort = true;
-    verdict.printed = printed;
+    verdict.printed = printed ? kn_pool_copy_to(NULL, printed) : NULL;
 }
 
 void kn_ending_record_death(int status, const char *why)
@@ -71,7 +71,7 @@ void kn_ending_record_death(int status, const char *why)
 void kn_ending_record_loss(const char *why)
 {
     if (verdict.status == STATUS_OF_SIGNAL + SIGTERM && verdict.why)
-        verdict.why = kn_pool_format("%s; %s", verdict.why, why);
+        verdict.why = kn_pool_copy_to(NULL, kn_pool_format("%s; %s", verdict.why, why));
     kn_ending_record_death(EXIT_FAILURE, why);
 }
 
@@ -162,7 +162,10 @@ static void interrupt(int signal_number, bool is_from_user)
         phase = STOPPING;
         order_end(KN_END_STOP, SIGKILL, 0);
     } else if (phase == INTERRUPTED && !(interrupts & bit)) {
-        kn_tree_send(&(struct kn_message){.type = KN_ORDER_SIGNAL, .agent = KN_EVERY, .world = KN_EVERY, .value = (uint32_t)signal_number});
+        kn_tree_send(&(struct kn_message){.type = KN_ORDER_SIGNAL,
+                                          .agent = KN_EVERY,
+                                          .world = KN_EVERY,
+                                          .value = (uint32_t)signal_number});
     } else if (phase != INTERRUPTED && phase != STOPPING) {
         phase = INTERRUPTED;
         order_end(KN_END_INTERRUPT, signal_number,

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "agent/agent.h"
+#include "base/memory.h"
 #include "common/die.h"
 #include "common/launch.h"
 #include "common/pool.h"
@@ -23,8 +24,8 @@
 static struct {
     struct kn_plan *plan;
     uint64_t identity;
-    struct kn_job_world **worlds;
-    uint32_t world_count;
+    struct kn_job_world *newest_world;
+    uint32_t next_id;
     size_t running_ranks;
     bool lost_an_agent;
     pid_t adopted; /* while that process is part of the job */
@@ -70,15 +71,52 @@ static void preset_mapping(struct kn_world *world)
     }
 }
 
+static struct kn_job_world *find_world(uint32_t id)
+{
+    struct kn_job_world *world = job.newest_world;
+    while (world && world->id != id)
+        world = world->older;
+    return world;
+}
+
+struct kn_job_world *kn_job_find_awaited(const char *token)
+{
+    struct kn_job_world *world = job.newest_world;
+    while (world && !(world->token && strcmp(world->token, token) == 0))
+        world = world->older;
+    return world;
+}
+
+void kn_job_forget_if_over(struct kn_job_world *world)
+{
+    if (world->agents_open || (world->token && world->start_problem))
+        return;
+    order(KN_ORDER_FORGET, world->id, 0, (struct kn_span){0});
+    struct kn_job_world **place = &job.newest_world;
+    while (*place != world)
+        place = &(*place)->older;
+    *place = world->older;
+    kn_requests_forget(world);
+    kn_output_forget(world);
+    kn_bytes_free(&world->puts);
+    kn_pool_free(&world->pool);
+    free(world);
+}
+
 struct kn_job_world *kn_job_start(const struct kn_world *description,
                                   const struct kn_login **host_of_rank)
 {
-    struct kn_job_world *started = kn_pool_alloc(1, sizeof *started);
-    *started = (struct kn_job_world){.id = job.world_count, .world = *description};
-    KN_APPEND(job.worlds, job.world_count) = started;
+    while (job.next_id == KN_EVERY || find_world(job.next_id))
+        job.next_id++;
+    struct kn_job_world *started = KN_NEW(struct kn_job_world);
+    *started = (struct kn_job_world){
+        .older = job.newest_world, .id = job.next_id++, .world = *description};
+    job.newest_world = started;
+    struct kn_pool *previous = kn_pool_use(&started->pool);
     struct kn_world *world = &started->world;
     world->name = kn_pool_format(KN_LAUNCH_FORMAT "_%u", job.identity, started->id);
-    started->agents_starting = kn_agents_assign(job.plan, world, started->id, host_of_rank);
+    started->agents_starting = started->agents_open =
+        kn_agents_assign(job.plan, world, started->id, host_of_rank);
     preset_mapping(world);
     /* A rank that holds the descriptor itself takes no more input than it reads. A terminal has
      * to be read from the foreground, where only the head is. */
@@ -89,7 +127,11 @@ struct kn_job_world *kn_job_start(const struct kn_world *description,
     struct kn_bytes packed = {0};
     kn_world_pack(world, &packed);
     order(KN_ORDER_START, started->id, 0, kn_span_of_bytes(&packed));
+    /* A spawned world must not refer to its request or to its parent, which it may outlive. */
+    if (started->id)
+        kn_world_unpack(world, kn_span_of_bytes(&packed));
     kn_bytes_free(&packed);
+    kn_pool_use(previous);
     return started;
 }
 
@@ -110,7 +152,7 @@ static void fail_spawn(struct kn_job_world *world, const char *why)
 {
     if (world->start_problem)
         return;
-    world->start_problem = why;
+    world->start_problem = kn_pool_copy_to(&world->pool, why);
     order(KN_ORDER_SIGNAL, world->id, SIGKILL, (struct kn_span){0});
 }
 
@@ -122,7 +164,7 @@ static void on_start_failed(struct kn_job_world *world, const struct kn_message 
         fail_spawn(world, why);
     } else {
         fail((int)report->value, why);
-        world->start_problem = why;
+        world->start_problem = kn_pool_copy_to(&world->pool, why);
     }
     size_t unstarted = 0;
     for (uint32_t rank = report->rank; rank < world->world.size; rank++)
@@ -161,11 +203,11 @@ static void on_arrived(struct kn_job_world *world, const struct kn_message *repo
     check_barrier(world);
 }
 
-static void on_abort(const struct kn_message *report)
+static void on_abort(const struct kn_job_world *world, const struct kn_message *report)
 {
     /* An exit status has eight bits, and a code such as 256 must not look like success. */
     int code = (int)report->value;
-    if (job.worlds[report->world]->world.is_adopted)
+    if (world->world.is_adopted)
         job.adopted = 0;
     const char *printed = report->body.size ? text_of(report->body) : NULL;
     const char *why =
@@ -191,7 +233,8 @@ static void judge_end(struct kn_job_world *world, const struct kn_message *repor
                           ? kn_pool_format("the process that spawned the job ended%s", omission)
                           : kn_pool_format("%s %s%s", name_rank(report),
                                            kn_process_describe_end(wait_status), omission);
-    world->first_departure = world->first_departure ? world->first_departure : how;
+    if (!world->first_departure)
+        world->first_departure = kn_pool_copy_to(&world->pool, how);
     if (!is_failure)
         return;
     int status = WIFEXITED(wait_status) ? KN_MAX(WEXITSTATUS(wait_status), EXIT_FAILURE)
@@ -218,7 +261,7 @@ static void on_exited(struct kn_job_world *world, const struct kn_message *repor
         world->joins_of_departed = kn_span_take_number(&body);
     if (world->world.is_adopted)
         job.adopted = 0;
-    if (world->is_awaited && stage == KN_STAGE_OUTSIDE_MPI)
+    if (world->token && stage == KN_STAGE_OUTSIDE_MPI)
         fail_spawn(world, kn_pool_format("%s %s before it called MPI_Init", name_rank(report),
                                          kn_process_describe_end((int)report->value)));
     if (stage != KN_STAGE_ABORTED && !world->start_problem)
@@ -227,9 +270,8 @@ static void on_exited(struct kn_job_world *world, const struct kn_message *repor
     count_ended(1);
 }
 
-static void on_report(const struct kn_message *report)
+static void on_report(struct kn_job_world *world, const struct kn_message *report)
 {
-    struct kn_job_world *world = job.worlds[report->world];
     switch (report->type) {
     case KN_REPORT_STARTED:
         on_started(world, report);
@@ -251,10 +293,14 @@ static void on_report(const struct kn_message *report)
         kn_console_read_for(report->agent);
         break;
     case KN_REPORT_ABORT:
-        on_abort(report);
+        on_abort(world, report);
         break;
     case KN_REPORT_EXITED:
         on_exited(world, report);
+        break;
+    case KN_REPORT_CLOSED:
+        world->agents_open--;
+        kn_job_forget_if_over(world);
         break;
     case KN_REPORT_ANSWER:
         kn_questions_take_answer(report);
@@ -279,10 +325,13 @@ static void on_line(uint32_t agent, struct kn_span line)
     kn_ending_note_progress();
     kn_line_decode(line, frames);
     for (struct kn_message report; kn_message_take(frames, &report);) {
-        if (report.agent != agent || report.world >= job.world_count ||
-            report.rank >= job.worlds[report.world]->world.size)
+        struct kn_job_world *world = find_world(report.world);
+        if (report.agent != agent || !world || report.rank >= world->world.size)
             kn_die("the messages from %s are garbled", kn_agents_get(agent)->login.host);
-        on_report(&report);
+        struct kn_pool scratch = {0}, *previous = kn_pool_use(&scratch);
+        on_report(world, &report);
+        kn_pool_use(previous);
+        kn_pool_free(&scratch);
     }
 }
 

@@ -1,18 +1,29 @@
 /* The head: it starts the agents, completes barriers, and decides when and how the job ends. */
 #pragma once
 
+#include "common/pool.h"
 #include "link/message.h"
 #include "plan/plan.h"
 
-/* A world that has been started. */
+/* Whom to tell how a spawn went. */
+struct kn_spawner {
+    struct kn_message request;
+    bool is_escaped;
+};
+
+/* A world that has been started. A report is handled in a pool that is freed afterwards, so what
+ * must last as long as the world is put in the world's. */
 struct kn_job_world {
+    struct kn_job_world *older;
+    struct kn_pool pool;
     uint32_t id;
     struct kn_world world;
 
-    size_t agents_starting;
+    size_t agents_starting, agents_open;
     const char *start_problem;
-    const struct kn_spawn_request *spawn_request; /* whom to tell how the start went */
-    bool is_awaited; /* its parents wait until all its ranks have called MPI_Init */
+    struct kn_spawner spawner;
+    const char *token; /* while its parents wait for all its ranks to call MPI_Init */
+    struct kn_spawn_request *unfinished_spawns; /* that its ranks are describing */
 
     bool is_in_barrier;
     uint32_t arrived;
@@ -29,6 +40,12 @@ int kn_job_run(struct kn_plan *plan);
 /* Starts a world, and agents on those of its hosts that have none. */
 struct kn_job_world *kn_job_start(const struct kn_world *world,
                                   const struct kn_login **host_of_rank);
+
+/* The world that is awaited with that token, or NULL. */
+struct kn_job_world *kn_job_find_awaited(const char *token);
+
+/* Gives back a spawned world's record if it is closed, and has no failure left to tell. */
+void kn_job_forget_if_over(struct kn_job_world *world);
 
 size_t kn_job_running_ranks(void);
 

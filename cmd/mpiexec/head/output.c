@@ -18,6 +18,7 @@
 struct destination {
     const char *path;
     int fd;
+    size_t users;
     const struct kn_rank_stream *in_line; /* who left its last line unfinished */
 };
 
@@ -74,20 +75,43 @@ static void fail_on(struct destination *file)
     kn_ending_stop();
 }
 
+/* A file's record outlasts its use, so that a later world adds to it and does not empty it. */
 static struct destination *open_file(char *path)
 {
     static struct kn_table files;
     struct destination *file = kn_table_get(&files, path);
-    if (file)
+    int flags = O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | (file ? 0 : O_TRUNC);
+    if (!file) {
+        struct kn_pool *previous = kn_pool_use(NULL);
+        file = kn_pool_alloc(1, sizeof *file);
+        file->path = kn_pool_copy(path);
+        kn_table_put(&files, file->path, file);
+        kn_pool_use(previous);
+    }
+    if (file->users++)
         return file;
     kn_make_folders_above(path, 0777);
-    file = kn_pool_alloc(1, sizeof *file);
-    file->path = path;
-    file->fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_APPEND | O_CLOEXEC, 0666);
+    file->fd = open(path, flags, 0666);
     if (file->fd < 0)
         fail_on(file);
-    kn_table_put(&files, path, file);
     return file;
+}
+
+static void leave(struct destination *destination, const struct kn_rank_stream *stream)
+{
+    static const struct kn_rank_stream departed;
+    if (destination && destination->in_line == stream)
+        destination->in_line = &departed;
+    if (destination && destination->path && --destination->users == 0)
+        close(destination->fd);
+}
+
+void kn_output_forget(const struct kn_job_world *world)
+{
+    for (size_t i = 0; world->streams && i < 2 * (size_t)world->world.size; i++) {
+        leave(world->streams[i].target, &world->streams[i]);
+        leave(world->streams[i].copy, &world->streams[i]);
+    }
 }
 
 static void choose_destinations(struct kn_rank_stream *stream,
@@ -147,8 +171,11 @@ static struct kn_span label(const struct kn_output_options *options, struct kn_r
 void kn_output_deliver(const struct kn_output_options *options, struct kn_job_world *world,
                        const struct kn_message *report)
 {
-    if (!world->streams)
+    if (!world->streams) {
+        struct kn_pool *previous = kn_pool_use(&world->pool);
         world->streams = kn_pool_alloc(2 * (size_t)world->world.size, sizeof *world->streams);
+        kn_pool_use(previous);
+    }
     struct kn_rank_stream *stream =
         &world->streams[2 * report->rank + report->value - STDOUT_FILENO];
     if (!stream->target)

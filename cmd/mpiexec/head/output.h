@@ -5,3 +5,6 @@
 
 void kn_output_deliver(const struct kn_output_options *options, struct kn_job_world *world,
                        const struct kn_message *report);
+
+/* Closes the files that only this world writes to. */
+void kn_output_forget(const struct kn_job_world *world);

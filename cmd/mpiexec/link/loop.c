@@ -71,6 +71,12 @@ void kn_watch_stop(struct kn_watch *watch)
 {
     if (watch->started)
         epoll_ctl(loop.epoll, EPOLL_CTL_DEL, watch->fd, NULL);
+    if (watch->parked) {
+        struct kn_watch **place = &loop.parked;
+        while (*place != watch)
+            place = &(*place)->next_parked;
+        *place = watch->next_parked;
+    }
     watch->started = watch->parked = false;
 }
 
@@ -85,9 +91,10 @@ static void park(struct kn_watch *watch)
 void kn_loop_congest(size_t waiting_bytes)
 {
     loop.congested = waiting_bytes > CONGESTION_BYTES;
-    for (; loop.parked && !loop.congested; loop.parked = loop.parked->next_parked)
-        if (loop.parked->parked)
-            kn_watch_start(loop.parked);
+    for (; loop.parked && !loop.congested; loop.parked = loop.parked->next_parked) {
+        loop.parked->parked = false;
+        kn_watch_start(loop.parked);
+    }
 }
 
 bool kn_loop_congested(void)

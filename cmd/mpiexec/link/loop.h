@@ -1,4 +1,5 @@
-/* The event loop of the head and of each agent. Watches and timers are never freed. */
+/* The event loop of the head and of each agent. A watch may be freed from the turn after
+ * it was stopped. */
 #pragma once
 
 #include <signal.h>

@@ -21,6 +21,7 @@ enum kn_message_type {
     KN_ORDER_INPUT,   /* standard input; empty at its end */
     KN_ORDER_SIGNAL,  /* value: a signal for the ranks of one world or of every world */
     KN_ORDER_ASK,     /* value: a question, as in base/desk.h */
+    KN_ORDER_FORGET,  /* a spawned world is closed on every host */
     KN_ORDER_END, /* value: a signal or 0; a kn_end, and the seconds until SIGKILL or KN_EVERY */
     /* Reports. */
     KN_REPORT_STARTED,   /* value: 0, or an exit status; why `rank` could not start */
@@ -31,6 +32,7 @@ enum kn_message_type {
     KN_REPORT_HUNGRY,    /* the last KN_ORDER_INPUT has been taken */
     KN_REPORT_ABORT,     /* value: the code given to MPI_Abort; what the rank printed, if known */
     KN_REPORT_EXITED,    /* value: the wait status; the rank's kn_stage and its calls of MPI_Init */
+    KN_REPORT_CLOSED,    /* a spawned world's ranks and their output have ended here */
     KN_REPORT_ANSWER,    /* value: the question; what the ranks wait for */
     KN_REPORT_NOTE,      /* a line for the user */
     KN_REPORT_FAULT,     /* why the job cannot go on */
