@@ -194,11 +194,19 @@ void kn_lock_set_threaded(bool threaded)
     }
 }
 
+static bool is_borrowed;
+
+bool kn_lock_is_borrowed(void)
+{
+    return is_borrowed;
+}
+
 bool kn_lock_borrow(const char *call)
 {
     /* This thread makes no call that an observer should see. */
     kn_thread.pauses = 1;
     take_mutex(call);
+    is_borrowed = true;
     for (int i = 0; i < BORROW_TRIES; i++)
         if (try_revoke_bias())
             return true;
@@ -208,6 +216,7 @@ bool kn_lock_borrow(const char *call)
 
 void kn_lock_give_back(void)
 {
+    is_borrowed = false;
     grant_bias();
     kn_leave();
 }

@@ -75,6 +75,8 @@ KN_INLINE void kn_leave(void)
 /* For the library's own thread. Fails if the favoured thread stays inside for a few milliseconds.
  */
 bool kn_lock_borrow(const char *call);
+/* For the lock's holder: whether it is that thread. */
+bool kn_lock_is_borrowed(void);
 void kn_lock_give_back(void);
 
 /* Runs `statement` without the lock: other threads may change any shared state meanwhile. */

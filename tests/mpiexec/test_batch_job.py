@@ -8,7 +8,7 @@ from contextlib import suppress
 import pytest
 
 from hard.jobs import members_of
-from mpiexec.jobs import HOST, count_signals, lines, running, sh
+from mpiexec.jobs import HOST, count_signals, lines, running, sh, simulated
 from wireup.jobs import at_once
 
 BATCH = {"PBS_JOBID": "1", "KOINE_TCP_INTERFACES": "lo"}
@@ -53,7 +53,9 @@ def test_checkpoints_are_not_cut_short(koine):
     assert at_once(run, [
         (signal.SIGTERM, ("-n", 2, *slow)),
         (signal.SIGUSR1, ("-n", 2, program)),
-    ]) == [("saved\n" * 2, status) for status in (143, 1)]
+        (signal.SIGTERM, (*simulated("a,b"), program)),
+        (signal.SIGUSR1, (*simulated("a,b"), program)),
+    ]) == [("saved\n" * 2, status) for status in (143, 1, 143, 1)]
 
 
 @pytest.mark.parametrize("flags, then", [(("-timeout", 2), None), ((), signal.SIGINT)])

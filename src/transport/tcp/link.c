@@ -10,6 +10,7 @@
 #include <sys/ioctl.h>
 
 #include "base/clock.h"
+#include "base/lock.h"
 #include "base/log.h"
 #include "base/map.h"
 #include "base/memory.h"
@@ -25,6 +26,7 @@ static struct kn_list open_links;
 static struct {
     int64_t time;
     const char *message;
+    bool is_known_to_mpiexec;
 } doom = {.time = KN_NEVER};
 
 static bool only_keeps_watch(const struct kn_tcp_link *link)
@@ -66,6 +68,8 @@ void kn_tcp_link_fail(struct kn_tcp_link *link, int error, const char *format, .
         watch_over_fabric(link, error, message);
     } else if (!doom.message) {
         doom.message = kn_copy_string(message);
+        doom.is_known_to_mpiexec = kn_job.is_supervised && proc < kn_job.size && link->was_open &&
+                                   (!error || error == ECONNRESET || error == EPIPE);
         /* A peer that has finalized looks dead to a new connection. If that is all, this process
          * is about to finish too. */
         doom.time = kn_running_time() + (kn_transports_closing ? 10 : 1) * KN_SECOND;
@@ -74,6 +78,9 @@ void kn_tcp_link_fail(struct kn_tcp_link *link, int error, const char *format, .
 
 int64_t kn_tcp_check_doom(int64_t now)
 {
+    /* Outside MPI this rank may be writing a checkpoint, and mpiexec decides how long it has. */
+    if (doom.is_known_to_mpiexec && kn_lock_is_borrowed())
+        return KN_NEVER;
     if (now >= doom.time)
         kn_fatal("%s", doom.message);
     return doom.time;
