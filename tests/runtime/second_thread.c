@@ -22,7 +22,6 @@ static int *in;
 /* The library's own thread, which must stay out too, looks in once a second. */
 static void hold_main_thread(int signal)
 {
-    sigaction(signal, &(struct sigaction){.sa_handler = SIG_DFL}, NULL);
     mprotect(in, WORDS * sizeof *in, PROT_READ | PROT_WRITE);
     has_begun = true;
     usleep(strcmp(way, "tool") == 0 ? 2500000 : 300000);
@@ -84,7 +83,8 @@ int main(int argc, char **argv)
     partner = (world_rank() ^ 1) < world_size() ? world_rank() ^ 1 : world_rank();
     in = mmap(NULL, WORDS * sizeof *in, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     mprotect(in + WORDS / 2, 1, PROT_NONE);
-    signal(SIGSEGV, hold_main_thread);
+    sigaction(SIGSEGV,
+              &(struct sigaction){.sa_handler = hold_main_thread, .sa_flags = SA_RESETHAND}, NULL);
     pthread_create(&thread, NULL, library, NULL);
     for (int round = 0, all_ended = false; round < ROUNDS || !all_ended; round++) {
         for (int i = 0; i < WORDS; i++)
