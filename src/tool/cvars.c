@@ -12,7 +12,7 @@
 
 enum { VALUE_BYTES = 4096 };
 
-struct MPI_ABI_T_cvar_handle {
+struct cvar {
     struct kn_tool_handle base;
     enum kn_setting setting;
 };
@@ -62,39 +62,43 @@ int kn_t_cvar_handle_alloc(int cvar_index, void *obj_handle, MPI_T_cvar_handle *
     KN_TRY(kn_tool_check_index(cvar_index, KN_SETTING_COUNT));
     if (!handle)
         return MPI_T_ERR_INVALID;
-    *handle = kn_tool_handle_new(KN_TOOL_CVAR, sizeof **handle);
-    (*handle)->setting = cvar_index;
+    struct cvar *cvar = kn_tool_handle_new(KN_TOOL_CVAR, sizeof *cvar);
+    cvar->setting = cvar_index;
+    *handle = cvar->base.exported;
     KN_GIVE(count, VALUE_BYTES);
     return MPI_SUCCESS;
 }
 
 int kn_t_cvar_handle_free(MPI_T_cvar_handle *handle)
 {
-    KN_TRY(kn_tool_check_handle(handle ? *handle : NULL, KN_TOOL_CVAR));
-    kn_tool_handle_free(*handle);
+    struct cvar *cvar;
+    KN_TRY(kn_tool_find_handle(handle ? *handle : NULL, KN_TOOL_CVAR, &cvar));
+    kn_tool_handle_free(cvar);
     *handle = MPI_T_CVAR_HANDLE_NULL;
     return MPI_SUCCESS;
 }
 
 int kn_t_cvar_read(MPI_T_cvar_handle handle, void *buf)
 {
-    KN_TRY(kn_tool_check_handle(handle, KN_TOOL_CVAR));
+    struct cvar *cvar;
+    KN_TRY(kn_tool_find_handle(handle, KN_TOOL_CVAR, &cvar));
     if (!buf)
         return MPI_T_ERR_INVALID;
-    kn_return_string(kn_setting_text(handle->setting), buf, &(int){VALUE_BYTES});
+    kn_return_string(kn_setting_text(cvar->setting), buf, &(int){VALUE_BYTES});
     return MPI_SUCCESS;
 }
 
 int kn_t_cvar_write(MPI_T_cvar_handle handle, const void *buf)
 {
-    KN_TRY(kn_tool_check_handle(handle, KN_TOOL_CVAR));
+    struct cvar *cvar;
+    KN_TRY(kn_tool_find_handle(handle, KN_TOOL_CVAR, &cvar));
     bool has_started = kn_job_has_started();
-    if (has_started && !is_live(handle->setting))
+    if (has_started && !is_live(cvar->setting))
         return MPI_T_ERR_CVAR_SET_NEVER;
     if (!buf || strnlen(buf, VALUE_BYTES) == VALUE_BYTES ||
-        !kn_setting_override(handle->setting, buf))
+        !kn_setting_override(cvar->setting, buf))
         return MPI_T_ERR_INVALID;
-    if (has_started && handle->setting == KOINE_SPIN_TIME)
+    if (has_started && cvar->setting == KOINE_SPIN_TIME)
         kn_wait_setup();
     return MPI_SUCCESS;
 }

@@ -22,7 +22,7 @@ struct MPI_ABI_T_event_instance {
     MPI_Count time, values[KN_EVENT_VALUES];
 };
 
-struct MPI_ABI_T_event_registration {
+struct registration {
     struct kn_tool_handle base;
     struct kn_link link;
     enum kn_event_kind kind;
@@ -45,14 +45,14 @@ struct MPI_ABI_T_event_registration {
 static struct kn_list registrations;
 
 /* The least careful one that is careful enough, or none. */
-static struct callback callback_for(MPI_T_event_registration registration, int level)
+static struct callback callback_for(struct registration *registration, int level)
 {
     while (level < LEVELS - 1 && !registration->callbacks[level].function)
         level++;
     return registration->callbacks[level];
 }
 
-static void set_polled(MPI_T_event_registration registration, bool is_polled)
+static void set_polled(struct registration *registration, bool is_polled)
 {
     if (registration->is_polled != is_polled)
         (is_polled ? kn_poller_add : kn_poller_remove)(&registration->poller);
@@ -62,7 +62,7 @@ static void set_polled(MPI_T_event_registration registration, bool is_polled)
 static void record(enum kn_event_kind kind, const int64_t values[KN_EVENT_VALUES])
 {
     KN_LIST_FOR_EACH (link, &registrations) {
-        MPI_T_event_registration to = KN_CONTAINER(link, struct MPI_ABI_T_event_registration, link);
+        struct registration *to = KN_CONTAINER(link, struct registration, link);
         if (to->kind != kind || !callback_for(to, UNRESTRICTED).function)
             continue;
         /* Once one is dropped, so are the rest until that is told, which keeps the order plain. */
@@ -77,35 +77,37 @@ static void record(enum kn_event_kind kind, const int64_t values[KN_EVENT_VALUES
     }
 }
 
-static void deliver(MPI_T_event_registration to, int level)
+static void deliver(struct registration *to, int level)
 {
     to->is_delivering = true;
     struct callback callback;
     while ((callback = callback_for(to, level)).function && to->delivered < to->recorded) {
         struct MPI_ABI_T_event_instance event = to->queue[to->delivered++ % MOST_WAITING];
-        KN_UNLOCKED(
-            callback.function(&event, to, kn_front_end.safety_levels[level], callback.state));
+        KN_UNLOCKED(callback.function(&event, to->base.exported, kn_front_end.safety_levels[level],
+                                      callback.state));
     }
     MPI_Count dropped = to->dropped;
     MPI_T_event_dropped_cb_function *on_drop = to->on_drop;
     to->dropped = 0;
     if (dropped && on_drop)
-        KN_UNLOCKED(on_drop(dropped, to, 0, kn_front_end.safety_levels[level], callback.state));
+        KN_UNLOCKED(on_drop(dropped, to->base.exported, 0, kn_front_end.safety_levels[level],
+                            callback.state));
     to->is_delivering = false;
 }
 
-static void finish(MPI_T_event_registration registration, int level)
+static void finish(struct registration *registration, int level)
 {
     deliver(registration, level);
     if (registration->on_free)
-        KN_UNLOCKED(registration->on_free(registration, kn_front_end.safety_levels[level],
+        KN_UNLOCKED(registration->on_free(registration->base.exported,
+                                          kn_front_end.safety_levels[level],
                                           registration->free_state));
     free(registration);
 }
 
 static bool poll_queue(struct kn_poller *poller)
 {
-    MPI_T_event_registration to = KN_CONTAINER(poller, struct MPI_ABI_T_event_registration, poller);
+    struct registration *to = KN_CONTAINER(poller, struct registration, poller);
     set_polled(to, false);
     deliver(to, RESTRICTED);
     if (to->is_freed)
@@ -115,7 +117,7 @@ static bool poll_queue(struct kn_poller *poller)
 
 static void destroy(struct kn_tool_handle *base)
 {
-    MPI_T_event_registration registration = (MPI_T_event_registration)base;
+    struct registration *registration = (struct registration *)base;
     kn_list_remove(&registrations, &registration->link);
     kn_event_listener = registrations.first ? record : NULL;
     set_polled(registration, false);
@@ -130,30 +132,32 @@ int kn_t_event_handle_alloc(int event_index, void *obj_handle, struct kn_info *i
     KN_TRY(kn_tool_check_index(event_index, KN_EVENT_KINDS));
     if (!event_registration)
         return MPI_T_ERR_INVALID;
-    MPI_T_event_registration made = kn_tool_handle_new(KN_TOOL_REGISTRATION, sizeof *made);
+    struct registration *made = kn_tool_handle_new(KN_TOOL_REGISTRATION, sizeof *made);
     made->base.destroy = destroy;
     made->kind = event_index;
     made->poller.poll = poll_queue;
     kn_list_append(&registrations, &made->link);
     kn_event_listener = record;
-    *event_registration = made;
+    *event_registration = made->base.exported;
     return MPI_SUCCESS;
 }
 
 int kn_t_event_handle_free(MPI_T_event_registration event_registration, void *user_data,
                            MPI_T_event_free_cb_function free_cb_function)
 {
-    KN_TRY(kn_tool_check_handle(event_registration, KN_TOOL_REGISTRATION));
-    event_registration->on_free = free_cb_function;
-    event_registration->free_state = user_data;
-    kn_tool_handle_free(event_registration);
+    struct registration *found;
+    KN_TRY(kn_tool_find_handle(event_registration, KN_TOOL_REGISTRATION, &found));
+    found->on_free = free_cb_function;
+    found->free_state = user_data;
+    kn_tool_handle_free(found);
     return MPI_SUCCESS;
 }
 
-static int find_callback(MPI_T_event_registration registration, MPI_T_cb_safety safety,
+static int find_callback(MPI_T_event_registration handle, MPI_T_cb_safety safety,
                          struct callback **callback)
 {
-    KN_TRY(kn_tool_check_handle(registration, KN_TOOL_REGISTRATION));
+    struct registration *registration;
+    KN_TRY(kn_tool_find_handle(handle, KN_TOOL_REGISTRATION, &registration));
     for (int level = 0; level < LEVELS; level++) {
         *callback = &registration->callbacks[level];
         if (kn_front_end.safety_levels[level] == (int)safety)
@@ -166,32 +170,35 @@ int kn_t_event_register_callback(MPI_T_event_registration event_registration,
                                  MPI_T_cb_safety cb_safety, struct kn_info *info, void *user_data,
                                  MPI_T_event_cb_function event_cb_function)
 {
+    struct registration *found;
+    KN_TRY(kn_tool_find_handle(event_registration, KN_TOOL_REGISTRATION, &found));
     struct callback *callback;
     KN_TRY(find_callback(event_registration, cb_safety, &callback));
     *callback = (struct callback){event_cb_function, user_data};
-    if (event_registration->delivered < event_registration->recorded)
-        set_polled(event_registration, callback_for(event_registration, RESTRICTED).function);
+    if (found->delivered < found->recorded)
+        set_polled(found, callback_for(found, RESTRICTED).function);
     return MPI_SUCCESS;
 }
 
 int kn_t_event_set_dropped_handler(MPI_T_event_registration event_registration,
                                    MPI_T_event_dropped_cb_function dropped_cb_function)
 {
-    KN_TRY(kn_tool_check_handle(event_registration, KN_TOOL_REGISTRATION));
-    event_registration->on_drop = dropped_cb_function;
+    struct registration *found;
+    KN_TRY(kn_tool_find_handle(event_registration, KN_TOOL_REGISTRATION, &found));
+    found->on_drop = dropped_cb_function;
     return MPI_SUCCESS;
 }
 
 /* No hint has a meaning for a registration or a callback, so none is ever in use. */
 int kn_t_event_handle_set_info(MPI_T_event_registration event_registration, struct kn_info *info)
 {
-    return kn_tool_check_handle(event_registration, KN_TOOL_REGISTRATION);
+    return kn_tool_find_handle(event_registration, KN_TOOL_REGISTRATION, NULL);
 }
 
 int kn_t_event_handle_get_info(MPI_T_event_registration event_registration,
                                struct kn_info **info_used)
 {
-    KN_TRY(kn_tool_check_handle(event_registration, KN_TOOL_REGISTRATION));
+    KN_TRY(kn_tool_find_handle(event_registration, KN_TOOL_REGISTRATION, NULL));
     *info_used = kn_info_new();
     return MPI_SUCCESS;
 }

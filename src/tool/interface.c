@@ -1,5 +1,7 @@
 #include "tool/interface.h"
 
+#include <string.h>
+
 #include "base/map.h"
 #include "base/memory.h"
 #include "core_api.h"
@@ -51,26 +53,31 @@ int kn_tool_answer(int value, int *result)
 void *kn_tool_handle_new(enum kn_tool_kind kind, size_t bytes)
 {
     struct kn_tool_handle *handle = kn_allocate(1, bytes);
+    /* The smallest numbers are constants, such as MPI_T_PVAR_ALL_HANDLES. */
+    static uintptr_t last = KN_FIRST_USER_HANDLE;
+    handle->exported = (void *)++last;
     handle->kind = kind;
-    kn_map_put(&handles, (uintptr_t)handle, handle);
+    kn_map_put(&handles, (uintptr_t)handle->exported, handle);
     return handle;
 }
 
 void kn_tool_handle_free(void *any_handle)
 {
     struct kn_tool_handle *handle = any_handle;
-    kn_map_remove(&handles, (uintptr_t)handle);
+    kn_map_remove(&handles, (uintptr_t)handle->exported);
     if (handle->destroy)
         handle->destroy(handle);
     else
         free(handle);
 }
 
-int kn_tool_check_handle(const void *handle, enum kn_tool_kind kind)
+int kn_tool_find_handle(const void *exported, enum kn_tool_kind kind, void *found)
 {
     KN_TRY(kn_tool_check());
-    const struct kn_tool_handle *found = kn_map_get(&handles, (uintptr_t)handle);
-    if (found && found->kind == kind)
-        return MPI_SUCCESS;
-    return kind == KN_TOOL_SESSION ? MPI_T_ERR_INVALID_SESSION : MPI_T_ERR_INVALID_HANDLE;
+    struct kn_tool_handle *handle = kn_map_get(&handles, (uintptr_t)exported);
+    if (!handle || handle->kind != kind)
+        return kind == KN_TOOL_SESSION ? MPI_T_ERR_INVALID_SESSION : MPI_T_ERR_INVALID_HANDLE;
+    if (found)
+        memcpy(found, &handle, sizeof(void *));
+    return MPI_SUCCESS;
 }

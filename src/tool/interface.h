@@ -14,8 +14,10 @@ int kn_tool_answer(int value, int *result);
 
 #define KN_GIVE(result, value) ((result) ? (void)(*(result) = (value)) : (void)0)
 
-/* A handle is the address of one of these, at the start of an allocation. */
+/* What a handle stands for, at the start of an allocation. */
 struct kn_tool_handle {
+    /* What the user has for it: a number that is never used again, unlike an address. */
+    void *exported;
     enum kn_tool_kind { KN_TOOL_CVAR, KN_TOOL_SESSION, KN_TOOL_PVAR, KN_TOOL_REGISTRATION } kind;
     /* Optional. Called in place of free(), once the handle is no longer valid. */
     void (*destroy)(struct kn_tool_handle *handle);
@@ -24,8 +26,9 @@ struct kn_tool_handle {
 /* Zeroed, apart from its start. The last MPI_T_finalize frees those that are left. */
 void *kn_tool_handle_new(enum kn_tool_kind kind, size_t bytes);
 void kn_tool_handle_free(void *handle);
-/* Checks, and that it is a live handle of that kind. */
-int kn_tool_check_handle(const void *handle, enum kn_tool_kind kind);
+/* Checks, and that the user's handle is a live one of that kind. `found` may be NULL, or else
+ * points to a pointer of any type. */
+int kn_tool_find_handle(const void *exported, enum kn_tool_kind kind, void *found);
 
 enum kn_category { KN_CATEGORY_SETTINGS, KN_CATEGORY_TRAFFIC, KN_CATEGORY_QUEUES, KN_CATEGORIES };
 

@@ -10,14 +10,14 @@
 #include "tool/measures.h"
 #include "wireup/wireup.h"
 
-struct MPI_ABI_T_pvar_session {
+struct session {
     struct kn_tool_handle base;
     struct kn_list handles;
 };
 
-struct MPI_ABI_T_pvar_handle {
+struct pvar {
     struct kn_tool_handle base;
-    MPI_T_pvar_session session;
+    struct session *session;
     struct kn_link link;
     const struct kn_measure *measure;
     bool is_running;
@@ -78,14 +78,14 @@ int kn_t_pvar_get_info(int pvar_index, char *name, int *name_len, int *verbosity
     return MPI_SUCCESS;
 }
 
-static MPI_T_pvar_handle handle_at(struct kn_link *link)
+static struct pvar *handle_at(struct kn_link *link)
 {
-    return KN_CONTAINER(link, struct MPI_ABI_T_pvar_handle, link);
+    return KN_CONTAINER(link, struct pvar, link);
 }
 
 static void destroy_session(struct kn_tool_handle *base)
 {
-    KN_LIST_FOR_EACH (link, &((MPI_T_pvar_session)base)->handles)
+    KN_LIST_FOR_EACH (link, &((struct session *)base)->handles)
         kn_tool_handle_free(handle_at(link));
     free(base);
 }
@@ -95,22 +95,24 @@ int kn_t_pvar_session_create(MPI_T_pvar_session *session)
     KN_TRY(kn_tool_check());
     if (!session)
         return MPI_T_ERR_INVALID;
-    *session = kn_tool_handle_new(KN_TOOL_SESSION, sizeof **session);
-    (*session)->base.destroy = destroy_session;
+    struct session *made = kn_tool_handle_new(KN_TOOL_SESSION, sizeof *made);
+    made->base.destroy = destroy_session;
+    *session = made->base.exported;
     return MPI_SUCCESS;
 }
 
 int kn_t_pvar_session_free(MPI_T_pvar_session *session)
 {
-    KN_TRY(kn_tool_check_handle(session ? *session : NULL, KN_TOOL_SESSION));
-    kn_tool_handle_free(*session);
+    struct session *found;
+    KN_TRY(kn_tool_find_handle(session ? *session : NULL, KN_TOOL_SESSION, &found));
+    kn_tool_handle_free(found);
     *session = MPI_T_PVAR_SESSION_NULL;
     return MPI_SUCCESS;
 }
 
 static void destroy_handle(struct kn_tool_handle *base)
 {
-    MPI_T_pvar_handle handle = (MPI_T_pvar_handle)base;
+    struct pvar *handle = (struct pvar *)base;
     kn_list_remove(&handle->session->handles, &handle->link);
     free(handle);
 }
@@ -119,47 +121,50 @@ int kn_t_pvar_handle_alloc(MPI_T_pvar_session session, int pvar_index, void *obj
                            MPI_T_pvar_handle *handle, int *count)
 {
     const struct kn_measure *measure;
-    KN_TRY(kn_tool_check_handle(session, KN_TOOL_SESSION));
+    struct session *owner;
+    KN_TRY(kn_tool_find_handle(session, KN_TOOL_SESSION, &owner));
     KN_TRY(find_measure(pvar_index, &measure));
     if (!handle)
         return MPI_T_ERR_INVALID;
     if (measure->is_per_rank && !kn_job_has_started())
         return MPI_T_ERR_NOT_ACCESSIBLE;
     int elements = measure->is_per_rank ? kn_job.size : 1;
-    MPI_T_pvar_handle made =
+    struct pvar *made =
         kn_tool_handle_new(KN_TOOL_PVAR, sizeof *made + elements * sizeof *made->offsets);
     made->base.destroy = destroy_handle;
-    made->session = session;
+    made->session = owner;
     made->measure = measure;
     made->is_running = is_level(measure);
     made->count = elements;
-    kn_list_append(&session->handles, &made->link);
-    *handle = made;
+    kn_list_append(&owner->handles, &made->link);
+    *handle = made->base.exported;
     KN_GIVE(count, elements);
     return MPI_SUCCESS;
 }
 
-static int check_handle(MPI_T_pvar_session session, MPI_T_pvar_handle handle)
+static int find_pvar(MPI_T_pvar_session session, MPI_T_pvar_handle handle, struct pvar **pvar)
 {
-    KN_TRY(kn_tool_check_handle(session, KN_TOOL_SESSION));
-    KN_TRY(kn_tool_check_handle(handle, KN_TOOL_PVAR));
-    return handle && handle->session == session ? MPI_SUCCESS : MPI_T_ERR_INVALID_HANDLE;
+    struct session *owner;
+    KN_TRY(kn_tool_find_handle(session, KN_TOOL_SESSION, &owner));
+    KN_TRY(kn_tool_find_handle(handle, KN_TOOL_PVAR, pvar));
+    return (*pvar)->session == owner ? MPI_SUCCESS : MPI_T_ERR_INVALID_HANDLE;
 }
 
 int kn_t_pvar_handle_free(MPI_T_pvar_session session, MPI_T_pvar_handle *handle)
 {
-    KN_TRY(check_handle(session, handle ? *handle : NULL));
-    kn_tool_handle_free(*handle);
+    struct pvar *pvar;
+    KN_TRY(find_pvar(session, handle ? *handle : NULL, &pvar));
+    kn_tool_handle_free(pvar);
     *handle = MPI_T_PVAR_HANDLE_NULL;
     return MPI_SUCCESS;
 }
 
-static uint64_t running_part(MPI_T_pvar_handle handle, int element)
+static uint64_t running_part(struct pvar *handle, int element)
 {
     return handle->is_running ? handle->measure->read(handle->measure, element) : 0;
 }
 
-static void start(MPI_T_pvar_handle handle)
+static void start(struct pvar *handle)
 {
     if (handle->is_running)
         return;
@@ -168,32 +173,34 @@ static void start(MPI_T_pvar_handle handle)
         handle->offsets[i] -= running_part(handle, i);
 }
 
-static void stop(MPI_T_pvar_handle handle)
+static void stop(struct pvar *handle)
 {
     for (int i = 0; i < handle->count; i++)
         handle->offsets[i] += running_part(handle, i);
     handle->is_running = false;
 }
 
-static void reset(MPI_T_pvar_handle handle)
+static void reset(struct pvar *handle)
 {
     for (int i = 0; i < handle->count; i++)
         handle->offsets[i] = -running_part(handle, i);
 }
 
 /* A level allows none of the three: alone it gives `refusal`, and among all it is passed over. */
-static int apply(void (*action)(MPI_T_pvar_handle), int refusal, MPI_T_pvar_session session,
+static int apply(void (*action)(struct pvar *), int refusal, MPI_T_pvar_session session,
                  MPI_T_pvar_handle handle)
 {
     if (handle != MPI_T_PVAR_ALL_HANDLES) {
-        KN_TRY(check_handle(session, handle));
-        if (is_level(handle->measure))
+        struct pvar *pvar;
+        KN_TRY(find_pvar(session, handle, &pvar));
+        if (is_level(pvar->measure))
             return refusal;
-        action(handle);
+        action(pvar);
         return MPI_SUCCESS;
     }
-    KN_TRY(kn_tool_check_handle(session, KN_TOOL_SESSION));
-    KN_LIST_FOR_EACH (link, &session->handles)
+    struct session *owner;
+    KN_TRY(kn_tool_find_handle(session, KN_TOOL_SESSION, &owner));
+    KN_LIST_FOR_EACH (link, &owner->handles)
         if (!is_level(handle_at(link)->measure))
             action(handle_at(link));
     return MPI_SUCCESS;
@@ -216,11 +223,12 @@ int kn_t_pvar_reset(MPI_T_pvar_session session, MPI_T_pvar_handle handle)
 
 int kn_t_pvar_read(MPI_T_pvar_session session, MPI_T_pvar_handle handle, void *buf)
 {
-    KN_TRY(check_handle(session, handle));
+    struct pvar *pvar;
+    KN_TRY(find_pvar(session, handle, &pvar));
     if (!buf)
         return MPI_T_ERR_INVALID;
-    for (int i = 0; i < handle->count; i++)
-        ((unsigned long long *)buf)[i] = handle->offsets[i] + running_part(handle, i);
+    for (int i = 0; i < pvar->count; i++)
+        ((unsigned long long *)buf)[i] = pvar->offsets[i] + running_part(pvar, i);
     return MPI_SUCCESS;
 }
 
@@ -232,11 +240,12 @@ int kn_t_pvar_readreset(MPI_T_pvar_session session, MPI_T_pvar_handle handle, vo
 
 int kn_t_pvar_write(MPI_T_pvar_session session, MPI_T_pvar_handle handle, const void *buf)
 {
-    KN_TRY(check_handle(session, handle));
+    struct pvar *pvar;
+    KN_TRY(find_pvar(session, handle, &pvar));
     if (!buf)
         return MPI_T_ERR_INVALID;
     KN_TRY(kn_t_pvar_reset(session, handle));
-    for (int i = 0; i < handle->count; i++)
-        handle->offsets[i] += ((const unsigned long long *)buf)[i];
+    for (int i = 0; i < pvar->count; i++)
+        pvar->offsets[i] += ((const unsigned long long *)buf)[i];
     return MPI_SUCCESS;
 }

@@ -151,13 +151,40 @@ static void added_codes(void)
 #endif
 }
 
+static void tool_handles(void)
+{
+    enum { MANY = 20 };
+    MPI_T_cvar_handle old_settings[MANY], setting;
+    MPI_T_pvar_session old_sessions[MANY], session;
+    MPI_T_pvar_handle old_counters[MANY], counter;
+    char value[4096];
+    int count;
+    MPI_T_init_thread(MPI_THREAD_SINGLE, &count);
+    for (int i = 0; i < MANY; i++) {
+        CHECK(!MPI_T_cvar_handle_alloc(0, NULL, &setting, &count));
+        CHECK(!MPI_T_pvar_session_create(&session));
+        CHECK(!MPI_T_pvar_handle_alloc(session, 0, NULL, &counter, &count));
+        for (int old = 0; old < i; old++) {
+            CHECK_EQUAL(MPI_T_cvar_read(old_settings[old], value), MPI_T_ERR_INVALID_HANDLE);
+            CHECK_EQUAL(MPI_T_pvar_read(old_sessions[old], counter, value),
+                        MPI_T_ERR_INVALID_SESSION);
+            CHECK_EQUAL(MPI_T_pvar_read(session, old_counters[old], value),
+                        MPI_T_ERR_INVALID_HANDLE);
+        }
+        old_settings[i] = setting, old_sessions[i] = session, old_counters[i] = counter;
+        CHECK(!MPI_T_cvar_handle_free(&setting) && !MPI_T_pvar_session_free(&session));
+    }
+    MPI_T_finalize();
+}
+
 int main(int argc, char **argv)
 {
     static const struct {
         const char *name;
         void (*run)(void);
     } parts[] = {{"objects", freed_objects}, {"requests", requests}, {"many", many_objects},
-                 {"frees", second_frees},    {"texts", error_texts}, {"added", added_codes}};
+                 {"frees", second_frees},    {"texts", error_texts}, {"added", added_codes},
+                 {"tools", tool_handles}};
     MPI_Init(NULL, NULL);
     MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
     MPI_Comm_set_errhandler(SELF, MPI_ERRORS_RETURN);
