@@ -103,6 +103,7 @@ static void within_group(struct kn_plan *plan, const struct kn_blocks *outgoing,
     const struct kn_team team = kn_team_whole(plan->comm, plan->form);
     const struct kn_data own = kn_block(incoming, team.me);
     const bool even = incoming->shape == KN_BLOCKS_EVEN, in_place = outgoing == incoming;
+    plan->takes_short = kn_front_end.has_lax_counts && !even;
     kn_plan_check_delivery(plan, own, kn_block(outgoing, team.me));
     if (team.board && (even || !in_place)) {
         by_board(plan, &team, outgoing, incoming);

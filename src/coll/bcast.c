@@ -36,6 +36,7 @@ static void scatter_and_share(struct kn_plan *plan, const struct kn_team *team, 
                                        .cuts = kn_cuts_even(data.bytes, team->ranks.size),
                                        .first = root,
                                        .first_has_all = true};
+    plan->takes_short = false;
     if (team->me == root)
         kn_plan_copy(plan, sharing.whole, data);
     descend(plan, team, sharing.whole, &sharing.cuts, root);
@@ -92,11 +93,15 @@ int kn_bcast(void *buffer, MPI_Count count, struct kn_type *datatype, int root,
              struct kn_comm *comm, struct kn_form form)
 {
     const struct kn_data data = kn_data_if_any(buffer, count, datatype);
+    if (kn_unlikely(!data.bytes) && kn_front_end.has_lax_counts && form.mode == KN_BLOCKING &&
+        !kn_comm_is_inter(comm))
+        return MPI_SUCCESS;
     const struct kn_team *direct = kn_coll_begin(comm, form);
     if (direct)
         return data.bytes ? kn_direct_bcast(direct, data, root) : MPI_SUCCESS;
     struct kn_plan plan;
     kn_plan_begin(&plan, comm, form, KN_BCAST, root);
+    plan.takes_short = kn_front_end.has_lax_counts;
     (kn_comm_is_inter(comm) ? inter_bcast : kn_intra_bcast)(&plan, comm, data, root);
     return kn_plan_end(&plan);
 }

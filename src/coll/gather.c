@@ -174,6 +174,7 @@ static void within_group(struct kn_plan *plan, enum flow flow, struct kn_data ow
                          const struct kn_blocks *all, int root)
 {
     const struct kn_team team = kn_team_whole(plan->comm, plan->form);
+    plan->takes_short = kn_front_end.has_lax_counts && !suits_tree(all, team.ranks.size, 0);
     if (team.me != root) {
         move(plan, flow, &team, own, all, root);
         return;

@@ -33,7 +33,7 @@ void kn_plan_begin(struct kn_plan *plan, struct kn_comm *comm, struct kn_form fo
         keep_extension(comm, plan->serial);
     plan->tag = tag_of(plan, kind, root);
     plan->error = MPI_SUCCESS;
-    plan->halted = plan->holding = false;
+    plan->halted = plan->holding = plan->takes_short = false;
     plan->schedule = form.mode == KN_BLOCKING ? NULL : kn_schedule_create();
     plan->scratch = NULL;
     plan->pending = plan->first_pending;
@@ -84,11 +84,17 @@ static struct kn_envelope address(const struct kn_plan *plan, const struct kn_te
                                 plan->tag};
 }
 
+static size_t least_of(const struct kn_plan *plan, struct kn_data place)
+{
+    return plan->takes_short ? 0 : place.bytes;
+}
+
 static void add_message(struct kn_plan *plan, enum kn_step_kind kind, struct kn_envelope envelope,
                         struct kn_data data)
 {
     envelope.channel = kn_channel_extend(envelope.channel, plan->serial);
-    kn_schedule_add(plan->schedule, (struct kn_step){kind, .message = {envelope, data}});
+    kn_schedule_add(plan->schedule,
+                    (struct kn_step){kind, .message = {envelope, data, least_of(plan, data)}});
     kn_release(envelope.channel);
 }
 
@@ -115,7 +121,7 @@ void kn_plan_receive(struct kn_plan *plan, const struct kn_team *team, int from,
     }
     if (plan->holding)
         add_pending(plan, kn_post_receive(&plan->held_from, &plan->held_data),
-                    plan->held_data.bytes);
+                    least_of(plan, plan->held_data));
     plan->holding = true;
     plan->held_from = envelope;
     plan->held_data = data;
@@ -131,12 +137,12 @@ void kn_plan_wait(struct kn_plan *plan)
     if (plan->holding) {
         plan->holding = false;
         int error = kn_receive(&plan->held_from, &plan->held_data, &status);
-        kn_plan_note(plan, kn_coll_check_arrival(error, &status, plan->held_data.bytes));
+        kn_plan_note(plan, kn_coll_check_arrival(error, &status, least_of(plan, plan->held_data)));
     }
     for (size_t i = 0; i < plan->pending_count; i++) {
         size_t expected = plan->pending[i].expected;
         int error = kn_request_finish(plan->pending[i].request, &status);
-        kn_plan_note(plan, expected ? kn_coll_check_arrival(error, &status, expected) : error);
+        kn_plan_note(plan, kn_coll_check_arrival(error, &status, expected));
     }
     plan->pending_count = 0;
 }
@@ -158,7 +164,7 @@ int kn_coll_aliased(void)
 
 void kn_plan_check_delivery(struct kn_plan *plan, struct kn_data to, struct kn_data from)
 {
-    if (kn_unlikely(to.bytes != from.bytes))
+    if (kn_unlikely(from.bytes > to.bytes || from.bytes < least_of(plan, to)))
         kn_plan_note(plan, kn_coll_mismatch(plan->comm->channel.rank, from.bytes, to.bytes));
 }
 

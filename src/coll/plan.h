@@ -13,6 +13,7 @@
 #include "coll/schedule.h"
 #include "coll/state.h"
 #include "coll/topic.h"
+#include "object/front_end.h"
 
 /* How many peers a rank talks to at once, where an algorithm has the choice. */
 enum { KN_PLAN_WINDOW = 32 };
@@ -25,6 +26,8 @@ struct kn_plan {
     uint64_t serial;
     /* Set when memory ran out; no step runs after that. */
     bool halted;
+    /* Whether a message may be shorter than its place. Not for an algorithm that packs blocks. */
+    bool takes_short;
     /* NULL for a blocking call. */
     struct kn_schedule *schedule;
     struct kn_scratch *scratch;
@@ -35,7 +38,7 @@ struct kn_plan {
     struct kn_data held_data;
     struct kn_pending {
         struct kn_request *request;
-        /* 0 for a send. */
+        /* The least that may arrive; 0 for a send. */
         size_t expected;
     } * pending, first_pending[2 * KN_PLAN_WINDOW];
     size_t pending_count, pending_capacity, arena_used;

@@ -83,7 +83,7 @@ static void message_done(struct kn_request *request, void *argument)
     struct kn_schedule *schedule = step->schedule;
     int error = request->status.error;
     if (step->kind == KN_STEP_RECEIVE)
-        error = kn_coll_check_arrival(error, &request->status, step->message.data.bytes);
+        error = kn_coll_check_arrival(error, &request->status, step->message.expected);
     if (kn_unlikely(error) && !schedule->error)
         schedule->error = kn_error_capture(error);
     if (--schedule->unfinished == 0)

@@ -14,6 +14,8 @@ struct kn_step {
         struct {
             struct kn_envelope envelope;
             struct kn_data data;
+            /* The least that a receive may get. */
+            size_t expected;
         } message;
         struct {
             struct kn_data to, from;
@@ -43,7 +45,7 @@ KN_COLD int kn_coll_mismatch(int rank, size_t given, size_t expected);
 /* The outcome of a receive that ended with `error` and `status`. */
 KN_INLINE int kn_coll_check_arrival(int error, const struct kn_status *status, size_t expected)
 {
-    if (kn_likely(error != MPI_SUCCESS || (size_t)status->bytes == expected))
+    if (kn_likely(error != MPI_SUCCESS || (size_t)status->bytes >= expected))
         return error;
     return kn_coll_mismatch(status->source, (size_t)status->bytes, expected);
 }

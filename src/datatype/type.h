@@ -47,6 +47,7 @@ struct kn_type {
     bool marked;
     /* It is predefined, with or without a name. */
     bool permanent;
+    int alignment;
     MPI_Count true_lb, true_extent, lb, extent;
     /* The predefined type that all elements have, or NULL if they differ or there are none. A pair
      * such as MPI_DOUBLE_INT counts as one type, and a predefined type is its own. */
@@ -57,7 +58,6 @@ struct kn_type {
     /* Scalars in one element: a complex number is one, a pair two. */
     MPI_Count scalars;
     MPI_Count external32_size;
-    int alignment;
     /* The levels of types below it. */
     size_t depth;
     /* How often the user may free it, since MPI_Type_get_contents hands out the same handle. */

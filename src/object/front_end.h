@@ -15,4 +15,7 @@ extern struct kn_front_end {
     int (*code_out)(int code);
     /* MPI_BYTE and the logical types take every operation of the integers. */
     bool reduces_as_integers;
+    /* A collective may bring a rank less than it has room for, where the data comes straight from
+     * its sender; and only some ranks need call a broadcast of nothing. */
+    bool has_lax_counts;
 } kn_front_end;

@@ -23,8 +23,9 @@ def test_results_of_the_original(koine, tmp_path, name, rival):
 
 
 @EACH_RIVAL
-def test_overlapping_buffers(koine, tmp_path, rival):
-    program = rival.build(tmp_path / "program", TESTS / "abi/programs/overlap.c", *FLAGS)
+@pytest.mark.parametrize("name", ["overlap", "spare_room"])
+def test_lax_buffers_in_collectives(koine, tmp_path, name, rival):
+    program = rival.build(tmp_path / "program", TESTS / f"abi/programs/{name}.c", *FLAGS)
     for layout in (("-n", 2), ("-n", 3), TWO_NODES):
         assert run_on_koine(koine, tmp_path, program, layout=layout).stderr == ""
 

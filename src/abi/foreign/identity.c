@@ -11,6 +11,7 @@ KN_AT_LOAD void introduce(void)
     kn_front_end.name = KN_MPICH ? "MPICH" : "Open MPI";
     kn_front_end.default_block = KN_ABI_DISTRIBUTE_DFLT_DARG;
     kn_front_end.code_out = kn_code_out;
+    kn_front_end.has_lax_counts = true;
     kn_front_end.reduces_as_integers = KN_OPENMPI;
 #if KN_MPICH
     static const int levels[] = {KN_ABI_T_CB_REQUIRE_NONE, KN_ABI_T_CB_REQUIRE_MPI_RESTRICTED,

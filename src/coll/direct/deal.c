@@ -26,7 +26,7 @@ KN_INLINE size_t table_bytes(const struct kn_team *team)
 
 KN_INLINE struct layout layout_of(const struct kn_team *team, size_t bytes)
 {
-    const bool all_write = team->board->topic == kn_topic(KN_ALLTOALLV, 0);
+    const bool all_write = kn_topic_kind(team->board->topic) == KN_ALLTOALLV;
     size_t head = table_bytes(team);
     if (head + bytes > KN_NOTICE_BYTES)
         head = KN_ROUND_UP(head, KN_CACHE_LINE);
@@ -93,8 +93,10 @@ KN_INLINE int find_block(const struct kn_team *team, int writer, struct hand *ha
         memcpy(&begin, kn_board_round(team->board, seat, 0) + (turn - 2) * sizeof end, sizeof end);
     if (turn < team->ranks.size - 1)
         memcpy(&end, kn_board_round(team->board, seat, 0) + (turn - 1) * sizeof end, sizeof end);
-    if (kn_unlikely(end - begin != hand->block.bytes))
+    if (kn_unlikely(end - begin != hand->block.bytes) &&
+        (end - begin > hand->block.bytes || !kn_front_end.has_lax_counts))
         return kn_coll_mismatch(kn_team_rank(team, writer), end - begin, hand->block.bytes);
+    hand->block.bytes = end - begin;
     const struct layout layout = layout_of(team, bytes);
     hand->start = layout.head + begin;
     hand->round_bytes = layout.pieces.each;

@@ -25,6 +25,10 @@ KN_INLINE struct kn_pieces pieces_of(const struct kn_board *board, const struct 
 KN_INLINE bool read_round(const struct kn_team *team, const struct move *move, int writer,
                           struct kn_data block, size_t round, int *error)
 {
+    if (kn_front_end.has_lax_counts && move->kind != KN_ALLGATHER) {
+        const size_t declared = kn_board_await(team->board, team->first_seat + writer)->declared;
+        block.bytes = KN_MIN(block.bytes, declared);
+    }
     const struct kn_pieces pieces = pieces_of(team->board, move, block.bytes);
     if (round >= pieces.count ||
         !kn_direct_succeeds(kn_direct_await(team, writer, block.bytes, round), error))
