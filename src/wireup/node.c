@@ -11,8 +11,8 @@
 
 #include "base/clock.h"
 #include "base/descriptors.h"
+#include "base/local_socket.h"
 #include "wireup/launcher.h"
-#include "wireup/local_socket.h"
 #include "wireup/proof.h"
 #include "wireup/stream.h"
 

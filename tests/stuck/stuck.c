@@ -1,7 +1,6 @@
 /* Usage: stuck SCENE [FILE]
  * Puts a job in one of the states that Koine reports on. A rank that is outside MPI stays there
  * until FILE exists, and then the job ends well. Each rank first prints "rank pid". */
-#include <fcntl.h>
 #include <pthread.h>
 #include <unistd.h>
 
@@ -152,7 +151,21 @@ static void last_polls(void)
     MPI_Barrier(MPI_COMM_WORLD);
 }
 
-/* The last rank is inside MPI, held up by a lock on a file, which its child gives up in the end. */
+static int convert_slowly(void *from, MPI_Datatype type, int count, void *to, MPI_Offset position,
+                          void *state)
+{
+    stay_outside();
+    memcpy(to, from, sizeof word);
+    return MPI_SUCCESS;
+}
+
+static int extent_of_word(MPI_Datatype type, MPI_Aint *extent, void *state)
+{
+    *extent = sizeof word;
+    return MPI_SUCCESS;
+}
+
+/* The last rank is inside MPI, held up in a write. */
 static void last_writes(void)
 {
     char path[4096];
@@ -160,15 +173,9 @@ static void last_writes(void)
     snprintf(path, sizeof path, "%s.data", release);
     CHECK(MPI_File_open(MPI_COMM_WORLD, path, MPI_MODE_CREATE | MPI_MODE_RDWR, MPI_INFO_NULL,
                         &file) == MPI_SUCCESS);
-    MPI_File_set_atomicity(file, true);
+    MPI_Register_datarep("slow", MPI_CONVERSION_FN_NULL, convert_slowly, extent_of_word, NULL);
+    CHECK(MPI_File_set_view(file, 0, MPI_INT, MPI_INT, "slow", MPI_INFO_NULL) == MPI_SUCCESS);
     if (rank == size - 1) {
-        int fd = open(path, O_RDWR);
-        CHECK(fcntl(fd, F_OFD_SETLKW, &(struct flock){.l_type = F_WRLCK, .l_len = 1}) == 0);
-        if (fork() == 0) {
-            stay_outside();
-            _exit(0);
-        }
-        close(fd);
         CHECK(MPI_File_write_at(file, 0, &word, 1, MPI_INT, MPI_STATUS_IGNORE) == MPI_SUCCESS);
         CHECK(access(release, F_OK) == 0);
     }

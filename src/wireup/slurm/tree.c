@@ -8,9 +8,9 @@
 
 #include "base/clock.h"
 #include "base/descriptors.h"
+#include "base/local_socket.h"
 #include "base/memory.h"
 #include "base/settings.h"
-#include "wireup/local_socket.h"
 #include "wireup/number.h"
 #include "wireup/slurm/meeting.h"
 #include "wireup/stream.h"
