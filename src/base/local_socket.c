@@ -43,7 +43,8 @@ int kn_local_listen(uint64_t name)
  * judge that without waiting for it to speak. */
 static bool take_callers_name(int fd, struct sockaddr_un address, socklen_t length)
 {
-    return TEMP_FAILURE_RETRY(getrandom((char *)&address + length, sizeof(uint64_t), 0)) > 0 && bind(fd, (struct sockaddr *)&address, length + sizeof(uint64_t)) == 0;
+    return TEMP_FAILURE_RETRY(getrandom((char *)&address + length, sizeof(uint64_t), 0)) > 0 &&
+           bind(fd, (struct sockaddr *)&address, length + sizeof(uint64_t)) == 0;
 }
 
 static bool has_callers_name(int fd)

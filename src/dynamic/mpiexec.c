@@ -69,8 +69,8 @@ static int start_process(char *path, int socket)
 }
 
 /* Like mpiexec itself, the process that stands in for it ends after the ranks and their output. A
- * batch system would kill what outlived it. With a priority, this follows the destructor that leaves
- * the job. */
+ * batch system would kill what outlived it. With a priority, this follows the destructor that
+ * leaves the job. */
 __attribute__((destructor(101))) static void await_own(void)
 {
     if (!own.pid || own.owner != getpid())
