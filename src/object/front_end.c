@@ -13,5 +13,4 @@ struct kn_front_end kn_front_end = {"standard",
                                      MPI_T_CB_REQUIRE_THREAD_SAFE,
                                      MPI_T_CB_REQUIRE_ASYNC_SIGNAL_SAFE},
                                     MPI_T_SOURCE_UNORDERED,
-                                    same_code,
-                                    false};
+                                    .code_out = same_code};
