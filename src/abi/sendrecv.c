@@ -1,4 +1,4 @@
-/* MPI_Sendrecv with one buffer for both halves. MPICH and Open MPI allow it, and programs rely on
+/* MPI_Sendrecv whose buffers overlap. MPICH and Open MPI allow it, and programs rely on
  * that for short messages, so every ABI does. */
 #include "abi/overlap.h"
 #include "abi/types.h"
@@ -10,8 +10,7 @@ __typeof__(kn_isendrecv) kn_overlapping_isendrecv;
 
 #define RETURN_EXCHANGE(request, call)                                                             \
     KN_RETURN_WITHOUT_OVERLAP(                                                                     \
-        (KN_FOREIGN ? kn_may_overlap(sendbuf, sendcount, sendtype, recvbuf, recvcount, recvtype)   \
-                    : sendbuf == recvbuf),                                                         \
+        kn_may_overlap(sendbuf, sendcount, sendtype, recvbuf, recvcount, recvtype),                \
         (kn_blocks_even(sendbuf, sendcount, sendtype), .count = dest != MPI_PROC_NULL),            \
         (kn_blocks_even(recvbuf, recvcount, recvtype), .count = source != MPI_PROC_NULL), request, \
         call)

@@ -28,6 +28,18 @@ static double read_memory(const char *folder, bool unified)
     return strtod(kn_first_line("%s/%s", folder, file).text, NULL);
 }
 
+/* The kernel takes back cached files before it kills a process. */
+static double read_spare_memory(const char *folder, bool unified)
+{
+    const double limit = read_memory(folder, unified);
+    const char *usage = unified ? "memory.current" : "memory.usage_in_bytes";
+    const double used =
+        strtod(kn_first_line("%s/%s", folder, usage).text, NULL) -
+        kn_keyed_number(folder, "memory.stat", unified ? "active_file " : "total_active_file ") -
+        kn_keyed_number(folder, "memory.stat", unified ? "inactive_file " : "total_inactive_file ");
+    return limit > 0 ? KN_MAX(limit - used, 1) : 0;
+}
+
 static double tightest_above(const char *group, bool unified, const char *controller,
                              limit_reader *read_limit)
 {
@@ -78,4 +90,11 @@ double kn_cpu_quota(void)
 double kn_memory_limit(void)
 {
     return tightest_limit("memory", read_memory);
+}
+
+double kn_spare_memory(void)
+{
+    const double node = 1024 * kn_keyed_number("/proc", "meminfo", "MemAvailable:");
+    const double group = tightest_limit("memory", read_spare_memory);
+    return node > 0 ? KN_MIN(node, group) : group;
 }

@@ -6,3 +6,6 @@ double kn_cpu_quota(void);
 
 /* How many bytes of memory it may. */
 double kn_memory_limit(void);
+
+/* How many more it could take now, within that limit and the node's memory. */
+double kn_spare_memory(void);

@@ -3,6 +3,7 @@
 #include <limits.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 
@@ -22,6 +23,21 @@ struct kn_first_line kn_first_line(const char *path_format, ...)
     fclose(file);
     line.text[strcspn(line.text, "\r\n")] = '\0';
     return line;
+}
+
+double kn_keyed_number(const char *folder, const char *name, const char *key)
+{
+    char text[PATH_MAX];
+    snprintf(text, sizeof text, "%s/%s", folder, name);
+    FILE *file = fopen(text, "re");
+    if (!file)
+        return 0;
+    double number = 0;
+    while (fgets(text, sizeof text, file))
+        if (strncmp(text, key, strlen(key)) == 0)
+            number = strtod(text + strlen(key), NULL);
+    fclose(file);
+    return number;
 }
 
 void kn_make_folders_above(char *path, mode_t mode)

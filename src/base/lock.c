@@ -206,10 +206,11 @@ bool kn_lock_borrow(const char *call)
     /* This thread makes no call that an observer should see. */
     kn_thread.pauses = 1;
     take_mutex(call);
-    is_borrowed = true;
-    for (int i = 0; i < BORROW_TRIES; i++)
-        if (try_revoke_bias())
+    for (int i = 0; i < BORROW_TRIES; i++) {
+        is_borrowed = try_revoke_bias();
+        if (is_borrowed)
             return true;
+    }
     kn_lock_give_back();
     return false;
 }

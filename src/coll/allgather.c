@@ -210,7 +210,7 @@ KN_INLINE int run(const void *sendbuf, MPI_Count count, struct kn_type *type, st
     const struct kn_team *direct = kn_coll_begin(comm, form);
     if (direct && kn_coll_is_deliverable(kn_block(&all, direct->me), own))
         return kn_direct_allgather(direct, own, &all);
-    if (direct && !own.bytes && kn_blocks_are_evenly_empty(&all))
+    if (!own.bytes && kn_coll_may_skip(comm, form) && kn_blocks_are_evenly_empty(&all))
         return MPI_SUCCESS;
     return by_plan(own, sendbuf == MPI_IN_PLACE, &all, comm, form);
 }

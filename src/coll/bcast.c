@@ -93,12 +93,11 @@ int kn_bcast(void *buffer, MPI_Count count, struct kn_type *datatype, int root,
              struct kn_comm *comm, struct kn_form form)
 {
     const struct kn_data data = kn_data_if_any(buffer, count, datatype);
-    if (kn_unlikely(!data.bytes) && kn_front_end.has_lax_counts && form.mode == KN_BLOCKING &&
-        !kn_comm_is_inter(comm))
-        return MPI_SUCCESS;
     const struct kn_team *direct = kn_coll_begin(comm, form);
+    if (kn_unlikely(!data.bytes) && kn_coll_may_skip(comm, form))
+        return MPI_SUCCESS;
     if (direct)
-        return data.bytes ? kn_direct_bcast(direct, data, root) : MPI_SUCCESS;
+        return kn_direct_bcast(direct, data, root);
     struct kn_plan plan;
     kn_plan_begin(&plan, comm, form, KN_BCAST, root);
     plan.takes_short = kn_front_end.has_lax_counts;

@@ -210,8 +210,9 @@ KN_INLINE int run(enum flow flow, const void *buffer, MPI_Count count, struct kn
     if (direct &&
         (root == direct->me ? kn_coll_is_deliverable(kn_block(&all, root), own) : own.bytes > 0))
         return move_directly(flow, direct, own, &all, root);
-    if (direct && !own.bytes &&
-        (root == direct->me ? kn_blocks_are_evenly_empty(&all) : all.shape == KN_BLOCKS_EVEN))
+    if (!own.bytes && kn_coll_may_skip(comm, form) &&
+        (root == comm->channel.rank ? kn_blocks_are_evenly_empty(&all)
+                                    : all.shape == KN_BLOCKS_EVEN))
         return MPI_SUCCESS;
     return by_plan(flow, own, buffer == MPI_IN_PLACE, &all, root, comm, form);
 }

@@ -12,8 +12,7 @@ static int run(struct kn_blocks outgoing, struct kn_blocks incoming, struct kn_c
 
     const struct kn_team team = kn_team_of(comm);
     struct kn_plan plan;
-    const unsigned number = form.mode == KN_BLOCKING ? kn_coll_state(comm)->neighbor_calls++ : 0;
-    kn_plan_begin(&plan, comm, form, KN_NEIGHBOR, (int)kn_serial_tag(number));
+    kn_plan_begin(&plan, comm, form, KN_NEIGHBOR, 0);
     for (int i = 0; i < neighbors->indegree; i++) {
         /* What a rank sends down arrives from above. Messages match in order, so this sorts them
          * out where both neighbours of a dimension are the same rank. */

@@ -3,16 +3,22 @@
 #include "base/error.h"
 #include "base/memory.h"
 #include "object/errhandler.h"
+#include "p2p/packet.h"
 
-/* A tag is a topic, a bit for the calls that are not blocking, and one that keeps an
- * intercommunicator's traffic on its local communicator apart from that one's own. */
+/* The lowest bit keeps an intercommunicator's traffic on its local communicator apart from that
+ * one's own. A topic follows, whose detail is the serial of a call that is not blocking. */
 static int tag_of(const struct kn_plan *plan, enum kn_collective kind, int root)
 {
-    const bool inter = kn_comm_is_inter(plan->comm), scheduled = plan->form.mode != KN_BLOCKING;
-    const unsigned detail = scheduled
-                                ? kn_serial_tag(plan->serial)
-                                : kn_blocking_detail(plan->comm->blocking_calls, inter ? 0 : root);
-    return (int)(kn_topic(kind, detail) | (2U * scheduled + inter) << KN_TOPIC_BITS);
+    enum { ROOTS = 1 << (KN_TAG_NUMBER_SHIFT - KN_KIND_BITS - 1), SPREAD = 40503 };
+    struct kn_comm *comm = plan->comm;
+    const bool inter = kn_comm_is_inter(comm);
+    if (plan->form.mode != KN_BLOCKING)
+        return (int)(kn_topic(kind, kn_serial_tag(plan->serial)) << 1 | inter);
+    const unsigned detail = inter ? 0 : (unsigned)root;
+    const unsigned number = comm->blocking_calls * SPREAD + detail / ROOTS +
+                            (kind == KN_NEIGHBOR ? kn_coll_state(comm)->neighbor_calls++ : 0);
+    return (int)(KN_TAG_IS_NUMBERED | (number << KN_TAG_NUMBER_SHIFT & KN_TAG_NUMBER) |
+                 kn_topic(kind, detail % ROOTS) << 1 | inter);
 }
 
 /* Or each call of a long run would make a context and free it. */
@@ -115,6 +121,7 @@ void kn_plan_receive(struct kn_plan *plan, const struct kn_team *team, int from,
     if (!data.bytes || plan->halted)
         return;
     struct kn_envelope envelope = address(plan, team, from);
+    envelope.tag = kn_matched_tag(envelope.lane, envelope.tag);
     if (plan->schedule) {
         add_message(plan, KN_STEP_RECEIVE, envelope, data);
         return;

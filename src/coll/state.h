@@ -48,6 +48,13 @@ KN_INLINE struct kn_team kn_team_whole(struct kn_comm *comm, struct kn_form form
     return kn_tiers_of(comm)->nodes == 1 ? *kn_team_node(comm, form) : kn_team_of(comm);
 }
 
+/* Whether a call that moves nothing on any rank may end at once. It then does not count towards a
+ * board, so the ranks stay in step if only some make it. */
+KN_INLINE bool kn_coll_may_skip(const struct kn_comm *comm, struct kn_form form)
+{
+    return form.mode == KN_BLOCKING && !kn_comm_is_inter(comm);
+}
+
 /* Every call begins with this, once, except a neighbourhood's. Returns that team if it has a board
  * already, or else NULL: the short cut of the shortest calls. */
 KN_INLINE const struct kn_team *kn_coll_begin(struct kn_comm *comm, struct kn_form form)

@@ -1,5 +1,7 @@
 /* What a collective call is. Tags and notices carry it, so ranks that make different calls wait,
- * which the deadlock report then explains, and do not take each other's bytes. */
+ * which the deadlock report then explains, and do not take each other's bytes. They
+ * also carry a blocking call's number, which keeps a rank that had nothing to move in one call from
+ * taking the others' data of that one in the next. */
 #pragma once
 
 #include "base/compiler.h"
@@ -22,18 +24,12 @@ enum kn_collective {
     KN_BOARD_SETUP,
 };
 
-enum { KN_KIND_BITS = 4, KN_TOPIC_BITS = 28 };
+enum { KN_KIND_BITS = 4 };
 
+/* `detail` is the root, or 0 for a kind that has none. */
 KN_INLINE unsigned kn_topic(enum kn_collective kind, unsigned detail)
 {
-    return (detail << KN_KIND_BITS | kind) & ((1U << KN_TOPIC_BITS) - 1);
-}
-
-/* The detail of a blocking call; `root` is 0 for a kind that has none. The call's number keeps a
- * rank that had nothing to move in an earlier call from taking the others' data of that one. */
-KN_INLINE unsigned kn_blocking_detail(unsigned number, int root)
-{
-    return number * 40503 + (unsigned)root;
+    return detail << KN_KIND_BITS | kind;
 }
 
 KN_INLINE enum kn_collective kn_topic_kind(unsigned topic)

@@ -5,6 +5,7 @@
 #include <sys/socket.h>
 
 #include "base/clock.h"
+#include "base/fork.h"
 #include "base/lock.h"
 #include "base/settings.h"
 #include "comm/pending.h"
@@ -99,6 +100,8 @@ static int meet_all(struct kn_comm *comm)
 
 int kn_comm_disconnect(struct kn_comm **comm)
 {
+    if (kn_is_forked_child)
+        return kn_comm_free(comm);
     KN_TRY(kn_comm_prepare_to_free(*comm));
     kn_await_transfers(is_same, *comm);
     KN_TRY(meet_all(*comm));

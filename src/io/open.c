@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/error.h"
+#include "base/fork.h"
 #include "base/lock.h"
 #include "base/memory.h"
 #include "coll/state.h"
@@ -214,11 +215,18 @@ static int delete_closed(const struct kn_file *file)
 int kn_file_close(struct kn_file **fh)
 {
     struct kn_file *file = *fh;
+    if (kn_is_forked_child) {
+        *fh = NULL;
+        return MPI_SUCCESS;
+    }
     if (file->disk.fd >= 0) {
         KN_TRY(kn_file_agree(file->comm, kn_file_settle(file)));
         KN_TRY(kn_file_agree(file->comm, close_disk(file)));
         if (file->amode & MPI_MODE_DELETE_ON_CLOSE)
             KN_TRY(delete_closed(file));
+    } else {
+        /* The leader is about to free memory that the others use until they have come. */
+        KN_TRY(kn_file_agree(file->comm, MPI_SUCCESS));
     }
     kn_shared_pointer_close(file);
     kn_file_free_locks(file);

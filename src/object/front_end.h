@@ -16,6 +16,6 @@ extern struct kn_front_end {
     /* MPI_BYTE and the logical types take every operation of the integers. */
     bool reduces_as_integers;
     /* A collective may bring a rank less than it has room for, where the data comes straight from
-     * its sender; and only some ranks need call a broadcast of nothing. */
+     * its sender; and only some ranks need make a call that moves nothing. */
     bool has_lax_counts;
 } kn_front_end;

@@ -1,7 +1,6 @@
 #include "object/object.h"
 
 #include <limits.h>
-#include <pthread.h>
 #include <stdatomic.h>
 #include <string.h>
 
@@ -11,8 +10,6 @@
 static struct kn_object *first_table[KN_NARROW_INDICES];
 struct kn_handles kn_handles = {first_table, KN_LENGTH(first_table)};
 
-/* Any thread may create an info object at any thread level, so the library's lock is not enough. */
-static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static int never_used = KN_FIRST_USER_HANDLE;
 
 /* For each free index that has generations left, its next handle. */
@@ -55,10 +52,7 @@ static void grow_table(void)
 
 size_t kn_handles_used(void)
 {
-    pthread_mutex_lock(&mutex);
-    size_t used = (size_t)never_used;
-    pthread_mutex_unlock(&mutex);
-    return used;
+    return (size_t)never_used;
 }
 
 static uint32_t first_handle(uint32_t index)
@@ -76,13 +70,11 @@ static uint32_t next_handle(uint32_t exported)
 
 void kn_object_assign_handle(struct kn_object *object)
 {
-    pthread_mutex_lock(&mutex);
     if (!freed_count && (size_t)never_used == kn_handles.capacity)
         grow_table();
     object->exported = freed_count ? freed[--freed_count] : first_handle((uint32_t)never_used++);
     object->handle = (int)kn_handle_index(object->exported);
     kn_handles.objects[object->handle] = object;
-    pthread_mutex_unlock(&mutex);
 }
 
 /* Returns the first handle of the index that has waited long enough, or 0. */
@@ -96,7 +88,6 @@ static uint32_t retire(int index)
 
 static void free_handle(const struct kn_object *object)
 {
-    pthread_mutex_lock(&mutex);
     if (freed_count == freed_capacity) {
         freed_capacity = 2 * freed_capacity + 64;
         freed = kn_reallocate(freed, freed_capacity, sizeof *freed);
@@ -105,7 +96,6 @@ static void free_handle(const struct kn_object *object)
     if (next)
         freed[freed_count++] = next;
     kn_handles.objects[object->handle] = NULL;
-    pthread_mutex_unlock(&mutex);
 }
 
 void kn_object_renew_any_handle(struct kn_object *object)

@@ -46,6 +46,7 @@ struct kn_arrival *kn_arrival_create(struct kn_queue *queue, struct kn_peer *pee
                                      const void *payload)
 {
     const enum kn_packet_kind kind = kn_header_kind(header);
+    const int tag = kn_header_tag(header);
     struct kn_overflow *overflow =
         kn_unlikely(kn_has_overflows()) ? kn_overflow_of(queue, header->source) : NULL;
     struct kn_arrival *arrival = NULL;
@@ -56,13 +57,13 @@ struct kn_arrival *kn_arrival_create(struct kn_queue *queue, struct kn_peer *pee
         if (payload)
             kn_data_write(&arrival->sink.data, 0, payload, bytes);
         if (kn_unlikely(overflow))
-            kn_overflow_add(overflow, arrival, header->tag);
+            kn_overflow_add(overflow, arrival, tag);
         else
-            kn_queue_append(queue, &arrival->match, header->source, header->tag);
+            kn_queue_append(queue, &arrival->match, header->source, tag);
     }
     kn_flow.held_back += kind == KN_PACKET_HELD_BACK;
     if (header->context % KN_LANES == KN_LANE_USER)
-        KN_EVENT(KN_EVENT_UNEXPECTED, peer->proc, header->tag, (int64_t)bytes);
+        KN_EVENT(KN_EVENT_UNEXPECTED, peer->proc, tag, (int64_t)bytes);
     if (kn_unlikely(kn_flow.held_bytes > OVERFLOW_ABOVE)) {
         if (!overflow && arrival->sink.data.bytes <= KN_COMPACT_PAYLOAD)
             kn_overflow_begin(queue, arrival);

@@ -46,7 +46,7 @@ KN_INLINE bool receive_directly(const struct kn_envelope *from, const struct kn_
     const struct kn_slot *slot = link->in.slot;
     const struct kn_header *header = &slot->header;
     size_t bytes = kn_header_length(header);
-    int tag = header->tag;
+    int tag = kn_matched_tag(from->lane, header->tag);
     if (kn_unlikely(kn_header_kind(header) != KN_PACKET_EAGER) ||
         kn_unlikely(header->context != kn_envelope_context(from)) ||
         kn_unlikely(!kn_matches(from->rank, from->tag, header->source, tag)) ||

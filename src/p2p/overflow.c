@@ -104,7 +104,8 @@ bool kn_overflow_add_compactly(struct kn_overflow *overflow, const struct kn_pee
         return false;
     if (kind != KN_PACKET_EAGER && bytes <= LONGEST_OFFER) {
         const enum form form = kind == KN_PACKET_OFFER ? OFFER : HELD_BACK;
-        add(overflow, (uint64_t)header->token << 32 | bytes << FORM_BITS | form, header->tag);
+        add(overflow, (uint64_t)header->token << 32 | bytes << FORM_BITS | form,
+            kn_header_tag(header));
         return true;
     }
     if (!payload || bytes > KN_COMPACT_PAYLOAD)
@@ -113,7 +114,7 @@ bool kn_overflow_add_compactly(struct kn_overflow *overflow, const struct kn_pee
     message->bytes = (uint16_t)bytes;
     memcpy(message->payload, payload, bytes);
     kn_flow.held_bytes += memory_of_short(bytes);
-    add(overflow, (uintptr_t)message | SHORT_MESSAGE, header->tag);
+    add(overflow, (uintptr_t)message | SHORT_MESSAGE, kn_header_tag(header));
     return true;
 }
 

@@ -4,6 +4,7 @@
  * handle. */
 #pragma once
 
+#include "object/front_end.h"
 #include "p2p/request.h"
 
 enum kn_packet_kind {
@@ -49,6 +50,25 @@ struct kn_acceptance {
 KN_INLINE enum kn_packet_kind kn_header_kind(const struct kn_header *header)
 {
     return header->length_and_kind & 0xff;
+}
+
+/* In the collective lane, a tag with the first bit holds its call's number in the others. */
+enum { KN_TAG_IS_NUMBERED = 1 << 30, KN_TAG_NUMBER_SHIFT = 14 };
+enum { KN_TAG_NUMBER = KN_TAG_IS_NUMBERED - (1 << KN_TAG_NUMBER_SHIFT) };
+
+/* What this process matches of a tag. Where ranks may leave out calls, the number is ignored. The
+ * receiver does that, since the sender may have another ABI. */
+KN_INLINE int kn_matched_tag(enum kn_lane lane, int tag)
+{
+    return kn_unlikely(lane == KN_LANE_COLLECTIVE) && kn_front_end.has_lax_counts &&
+                   tag & KN_TAG_IS_NUMBERED
+               ? tag & ~KN_TAG_NUMBER
+               : tag;
+}
+
+KN_INLINE int kn_header_tag(const struct kn_header *header)
+{
+    return kn_matched_tag(header->context % KN_LANES, header->tag);
 }
 
 KN_INLINE struct kn_header kn_header_of(enum kn_packet_kind kind, uint32_t token, size_t length)

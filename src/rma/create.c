@@ -1,6 +1,7 @@
 /* Making and freeing windows. A rank that fails still takes part, so that all fail together. */
 #include <limits.h>
 
+#include "base/fork.h"
 #include "base/memory.h"
 #include "create/bytes.h"
 #include "create/create.h"
@@ -281,6 +282,10 @@ int kn_win_create_dynamic(struct kn_info *info, struct kn_comm *comm, struct kn_
 int kn_win_free(struct kn_win **handle)
 {
     struct kn_win *win = *handle;
+    if (kn_is_forked_child) {
+        *handle = NULL;
+        return MPI_SUCCESS;
+    }
     KN_TRY(kn_epoch_allow_collective(win));
     KN_TRY(kn_epoch_flush_all(win, KN_CONFIRM));
     KN_TRY(kn_attr_delete_all(&win->object));

@@ -6,7 +6,9 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "base/cgroup.h"
 #include "base/list.h"
+#include "base/log.h"
 #include "base/memory.h"
 #include "wireup/wireup.h"
 
@@ -21,30 +23,65 @@ struct kn_fork_copy {
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static struct kn_list copies;
 
+/* Memory is looked at again after each step, since the node's other ranks may be forking too. */
+enum { STEP = 16 << 20 };
+
+/* `allowance` is what may be copied before the next look. */
+static bool may_copy(size_t bytes, size_t *allowance)
+{
+    if (bytes > *allowance) {
+        if (kn_spare_memory() < (double)STEP * (kn_job.local_size + 1))
+            return false;
+        *allowance = STEP;
+    }
+    *allowance -= bytes;
+    return true;
+}
+
 /* Reading a hole would fill it. */
-static void copy_used_pages(const struct kn_region *region, char *to)
+static bool copy_used_pages(const struct kn_region *region, char *to, size_t *allowance)
 {
     const off_t start = (off_t)region->name, end = start + (off_t)region->bytes;
-    for (off_t data, hole = start; hole < end;) {
-        data = lseek(kn_job.shared_fd, hole, SEEK_DATA);
-        if (data < 0 || data >= end)
-            return;
-        hole = lseek(kn_job.shared_fd, data, SEEK_HOLE);
-        memcpy(to + (data - start), (char *)region->base + (data - start),
-               (size_t)(KN_MIN(hole, end) - data));
+    for (off_t at = start, hole = start; at < end;) {
+        if (at == hole) {
+            at = lseek(kn_job.shared_fd, at, SEEK_DATA);
+            if (at < 0 || at >= end)
+                break;
+            hole = lseek(kn_job.shared_fd, at, SEEK_HOLE);
+        }
+        const size_t bytes = (size_t)KN_MIN(KN_MIN(hole, end) - at, STEP);
+        if (!may_copy(bytes, allowance))
+            return false;
+        memcpy(to + (at - start), (char *)region->base + (at - start), bytes);
+        at += (off_t)bytes;
     }
+    return true;
+}
+
+static char *make_copy(const struct kn_region *region, size_t *allowance)
+{
+    char *pages = mmap(NULL, region->bytes, PROT_READ | PROT_WRITE,
+                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (pages != MAP_FAILED && copy_used_pages(region, pages, allowance))
+        return pages;
+    if (pages != MAP_FAILED)
+        munmap(pages, region->bytes);
+    static bool has_warned;
+    if (!has_warned)
+        kn_warn("there is no memory to copy what MPI has allocated for a forked child; the child "
+                "will crash if it touches that");
+    has_warned = true;
+    return MAP_FAILED;
 }
 
 static void before_fork(void)
 {
     const int error = errno;
+    size_t allowance = STEP;
     pthread_mutex_lock(&mutex);
     KN_LIST_FOR_EACH (link, &copies) {
         struct kn_fork_copy *copy = (struct kn_fork_copy *)link;
-        copy->pages = mmap(NULL, copy->region.bytes, PROT_READ | PROT_WRITE,
-                           MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-        if (copy->pages != MAP_FAILED)
-            copy_used_pages(&copy->region, copy->pages);
+        copy->pages = make_copy(&copy->region, &allowance);
     }
     errno = error;
 }

@@ -24,9 +24,9 @@
 #include "wireup/kin.h"
 
 static enum { OUTSIDE, JOINING, JOINED, LEFT } stage;
-static bool is_resting;
+static bool is_resting, has_finalized;
 /* How far exit() has come. Which of the two is first depends on when the handler was registered. */
-static atomic_bool exits_with_success, is_past_destructors;
+static atomic_bool may_leave_at_exit, is_past_destructors;
 
 static int join(void)
 {
@@ -141,6 +141,7 @@ int kn_job_leave(bool stays)
     if (flags & STAYS) {
         kn_job_flush();
         kn_transports_closing = false;
+        has_finalized = true;
         kn_job_leave_at_exit();
         return MPI_SUCCESS;
     }
@@ -158,10 +159,9 @@ int kn_job_leave(bool stays)
     return kn_wireup_finish();
 }
 
-/* After a failure the others may be waiting for this process, so it must not wait for them. */
 static void leave_if_exiting(void)
 {
-    if (exits_with_success && is_past_destructors && is_resting && stage == JOINED &&
+    if (may_leave_at_exit && is_past_destructors && is_resting && stage == JOINED &&
         !kn_is_forked_child)
         kn_job_leave(false);
 }
@@ -175,8 +175,10 @@ static void leave_from_outside(void)
 
 static void note_exit(int status, void *unused)
 {
-    exits_with_success = status == 0;
-    if (exits_with_success && is_past_destructors)
+    /* After a failure the others may be waiting for this process, so it must not wait for them.
+     * Once all have come through MPI_Finalize, though, they should finish their work. */
+    may_leave_at_exit = status == 0 || has_finalized;
+    if (may_leave_at_exit && is_past_destructors)
         leave_from_outside();
 }
 
@@ -185,7 +187,7 @@ static void note_exit(int status, void *unused)
 __attribute__((destructor)) static void note_destructors(void)
 {
     is_past_destructors = true;
-    if (exits_with_success)
+    if (may_leave_at_exit)
         leave_from_outside();
 }
 

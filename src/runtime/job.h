@@ -17,7 +17,7 @@ void kn_job_flush(void);
  * `stays`, all put off leaving until they exit. */
 int kn_job_leave(bool stays);
 
-/* From now on, an exit with status 0 during a rest leaves the job. */
+/* From now on, an exit during a rest leaves the job, if its status is 0 or follows MPI_Finalize. */
 void kn_job_leave_at_exit(void);
 /* Nothing uses MPI, for the time being. */
 void kn_job_rest(void);

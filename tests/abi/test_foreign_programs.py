@@ -3,7 +3,7 @@
 import pytest
 
 from abi.rivals import DEBIAN, EACH_RIVAL, TWO_NODES, run_on_koine
-from harness import SOURCE
+from harness import SOURCE, assert_healthy
 
 TESTS = SOURCE / "tests"
 FLAGS = [f"-I{TESTS}", "-w", "-D_GNU_SOURCE", "-DOMPI_OMIT_MPI1_COMPAT_DECLS=0"]
@@ -20,6 +20,14 @@ def test_differences(koine, tmp_path, rival):
 def test_results_of_the_original(koine, tmp_path, name, rival):
     program = rival.build(tmp_path / "program", TESTS / f"abi/programs/{name}.c", *FLAGS)
     assert run_on_koine(koine, tmp_path, program).stderr == ""
+
+
+@EACH_RIVAL
+@pytest.mark.parametrize("transport", ["shm", "tcp"])
+def test_ranks_of_two_abis_count_calls_alike(koine, tmp_path, rival, transport):
+    program = rival.build(tmp_path / "program", TESTS / "abi/empty_calls.c", *FLAGS)
+    own = koine.program("abi/empty_calls")
+    assert_healthy(koine.mpiexec("-n", 1, program, ":", "-n", 2, own, env=koine.over(transport)))
 
 
 @EACH_RIVAL

@@ -49,6 +49,22 @@ static void forks(void)
     }
 }
 
+/* For a node that has little memory to spare. The child must not get a copy, nor the parent's. */
+static void fork_without_room(void)
+{
+    char *block;
+    int status;
+    MPI_Alloc_mem(64 * MIB, MPI_INFO_NULL, &block);
+    memset(block, 1, 64 * MIB);
+    if (fork() == 0) {
+        CHECK(write(STDOUT_FILENO, block, 1) < 0);
+        execlp("true", "true", NULL);
+        _exit(1);
+    }
+    CHECK(wait(&status) > 0 && status == 0 && holds(block, 64 * MIB, 1));
+    MPI_Free_mem(block);
+}
+
 /* Each size of block in turn takes 64 MiB, and gives it back. */
 static void blocks(void)
 {
@@ -110,6 +126,13 @@ static void churn(void)
 int main(int argc, char **argv)
 {
     MPI_Init(NULL, NULL);
-    (!strcmp(argv[1], "forks") ? forks : !strcmp(argv[1], "blocks") ? blocks : churn)();
+    if (strcmp(argv[1], "forks") == 0)
+        forks();
+    else if (strcmp(argv[1], "fork-without-room") == 0)
+        fork_without_room();
+    else if (strcmp(argv[1], "blocks") == 0)
+        blocks();
+    else
+        churn();
     MPI_Finalize();
 }

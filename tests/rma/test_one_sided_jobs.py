@@ -23,6 +23,16 @@ def test_a_forked_child_has_its_own_copy_of_allocated_memory(koine):
     assert_healthy(koine.mpiexec("-n", 2, koine.program("rma/memory"), "forks"))
 
 
+@pytest.mark.skipif(os.geteuid() != 0, reason="DESCRIBING A FULL NODE NEEDS ROOT")
+def test_a_fork_does_not_take_the_last_of_the_memory(koine, tmp_path):
+    (tmp_path / "meminfo").write_text("MemTotal: 4000000 kB\nMemAvailable: 20000 kB\n")
+    result = koine.run("unshare", "--mount", "sh", "-c",
+                       'mount --bind meminfo /proc/meminfo && exec "$@"', "sh",
+                       koine.command("mpiexec"), "-n", 2, koine.program("rma/memory"),
+                       "fork-without-room", env=koine.over("shm"), cwd=tmp_path)
+    assert result.returncode == 0 and result.stderr.count("no memory to copy") == 2, result.stderr
+
+
 def test_freed_blocks_go_back_to_the_node(koine):
     assert_healthy(koine.mpiexec("-n", 2, koine.program("rma/memory"), "blocks",
                                  env=koine.over("shm")))

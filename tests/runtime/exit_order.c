@@ -1,6 +1,7 @@
 /* Usage: exit_order STEPS
  *
  * Each letter is a step: I and F for MPI_Init and MPI_Finalize, S and E to start and end a session,
+ * W and X to make and free a window and a file, Q to make rank 0 exit with status 3,
  * and C to fork a child that exits at once. Those after a "/" are taken by an exit handler that was
  * registered first of all, and those after a second by a destructor. Each rank prints "done". */
 #include <sys/wait.h>
@@ -11,7 +12,10 @@
 static const char *steps = "";
 static MPI_Session session;
 static MPI_Comm comm;
+static MPI_Win window;
+static MPI_File file;
 static bool is_child;
+static int rank;
 
 static void use(MPI_Comm any)
 {
@@ -30,6 +34,7 @@ static void take_step(char step)
     switch (step) {
     case 'I':
         MPI_Init(NULL, NULL);
+        rank = world_rank();
         use(MPI_COMM_WORLD);
         break;
     case 'F':
@@ -47,6 +52,22 @@ static void take_step(char step)
         use(comm);
         MPI_Comm_free(&comm);
         MPI_Session_finalize(&session);
+        break;
+    case 'W':
+        MPI_Win_allocate(8, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &(void *){0}, &window);
+        MPI_File_open(MPI_COMM_WORLD, "data",
+                      MPI_MODE_CREATE | MPI_MODE_RDWR | MPI_MODE_DELETE_ON_CLOSE, MPI_INFO_NULL,
+                      &file);
+        break;
+    case 'X':
+        CHECK(access("data", F_OK) == 0);
+        MPI_Win_free(&window);
+        CHECK_EQUAL(MPI_File_close(&file), MPI_SUCCESS);
+        break;
+    case 'Q':
+        if (rank == 0)
+            exit(3);
+        usleep(1500000);
         break;
     default:
         is_child = fork() == 0;

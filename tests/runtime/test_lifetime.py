@@ -32,12 +32,18 @@ def test_mpi_ends_in_exit_handlers_and_destructors(koine, steps, transport):
 
 
 @pytest.mark.parametrize("transport", ["shm", "tcp"])
-@pytest.mark.parametrize("steps", ["IC/F", "SC/E", "ISC/F/E"])
-def test_a_forked_child_runs_the_exit_handlers_too(koine, steps, transport):
-    result = koine.mpiexec("-n", 3, koine.program("runtime/exit_order"), steps,
+@pytest.mark.parametrize("steps", ["IC/F", "SC/E", "ISC/F/E", "IWC/XF"])
+def test_a_forked_child_runs_the_exit_handlers_too(koine, tmp_path, steps, transport):
+    result = koine.mpiexec("-n", 3, koine.program("runtime/exit_order"), steps, cwd=tmp_path,
                            env=koine.over(transport))
     assert_healthy(result)
     assert result.stdout == "done\n" * 3
+
+
+@pytest.mark.parametrize("steps", ["IFQ", "SEIFQ"])
+def test_a_failure_after_finalize_lets_the_others_finish(koine, steps):
+    result = koine.mpiexec("-n", 3, koine.program("runtime/exit_order"), steps)
+    assert (result.returncode, result.stdout) == (3, "done\n" * 3), result.stderr
 
 
 @pytest.mark.parametrize("way", ["session", "tool", "info"])

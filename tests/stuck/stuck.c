@@ -99,6 +99,34 @@ static void thread_may_send(void)
         pthread_join(late_sender, NULL);
 }
 
+static void *meet_in_session(void *is_late)
+{
+    MPI_Session session;
+    MPI_Group group;
+    MPI_Comm comm;
+    if (is_late)
+        stay_outside();
+    MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &session);
+    MPI_Group_from_session_pset(session, "mpi://WORLD", &group);
+    MPI_Comm_create_from_group(group, "library", MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &comm);
+    MPI_Barrier(comm);
+    MPI_Comm_free(&comm);
+    MPI_Group_free(&group);
+    MPI_Session_finalize(&session);
+    return NULL;
+}
+
+static void late_session(void)
+{
+    if (rank == 0)
+        pthread_create(&late_sender, NULL, meet_in_session, &word);
+    else
+        meet_in_session(NULL);
+    MPI_Barrier(MPI_COMM_WORLD);
+    if (rank == 0)
+        pthread_join(late_sender, NULL);
+}
+
 static pthread_t starter;
 static pthread_barrier_t started;
 
@@ -228,6 +256,7 @@ static const struct {
     {"all-compute", all_compute},
     {"last-polls", last_polls},
     {"last-writes", last_writes},
+    {"late-session", late_session},
     {"accepts", accepts},
     {"connects-late", connects_late},
 };

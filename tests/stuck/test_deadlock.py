@@ -20,7 +20,7 @@ STUCK = {"wrong-tag": TWO_NODES, "wrong-communicator": ("-n", 3), "ring": ("-n",
          "threads-stuck": TWO_NODES, "wrong-tag-alone": ("-n", 1),
          "mismatch": TWO_NODES, "late-mismatch": ("-n", 6)}
 HEALTHY = ["thread-may-send", "thread-began-in-init", "last-computes", "last-polls", "last-writes",
-           "accepts", "connects-late"]
+           "late-session", "accepts", "connects-late"]
 
 
 def start(koine, *argv, env=None):

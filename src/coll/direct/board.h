@@ -88,7 +88,9 @@ struct kn_board {
     const struct kn_comm *comm;
     /* Calls count from 1. */
     uint64_t call;
-    unsigned topic;
+    /* The mask keeps what fits of the call's number in the communicator. It is 0 if any member's
+     * ABI lets it leave out calls. */
+    unsigned topic, number_mask;
     /* As last seen, every other member has read what comes before this round of this call. */
     uint64_t clear_call, clear_round;
     /* How many calls a writer may be ahead of the slowest member: one less than the notices in use.
@@ -175,8 +177,8 @@ KN_INLINE void kn_board_show(const struct kn_board *board, _Atomic uint64_t *wor
 
 KN_INLINE void kn_board_begin(struct kn_board *board, enum kn_collective kind, int root)
 {
-    board->topic = kn_topic(kind, kn_blocking_detail(board->comm->blocking_calls, root)) &
-                   ((1U << KN_NOTICE_TOPIC_BITS) - 1);
+    const unsigned number = board->comm->blocking_calls & board->number_mask;
+    board->topic = kn_topic(kind, number * KN_BOARD_MOST_SEATS + (unsigned)root);
     /* A rank that never had to wait here would leave its messages unattended for good. */
     if (kn_unlikely(++board->call % 32 == 0))
         kn_progress();

@@ -2,7 +2,6 @@
  * areas, then room for each area at its largest, any shuttles, and the trays of each pair. They
  * take memory only as they are used, and address space only in the members that use them. */
 #include <sys/resource.h>
-#include <unistd.h>
 
 #include "base/caches.h"
 #include "base/error.h"
@@ -24,25 +23,22 @@ static size_t promised_bytes;
 enum { LARGEST_TRAY = 32 << 10, TRAY_BUDGET = 2 << 20, LARGEST_AREA = 2 << 20 };
 enum { LEAST_GROWN_AREA = KN_BOARD_DEPTH * KN_BOARD_LARGEST_ROUND };
 
+enum { NUMBERS = (1 << (KN_NOTICE_TOPIC_BITS - KN_KIND_BITS)) / KN_BOARD_MOST_SEATS };
+
 struct head {
     _Atomic int leavers;
     struct kn_slate slate;
     struct kn_seat seats[];
 };
 
-static size_t whole_pages(size_t bytes)
-{
-    return KN_ROUND_UP(bytes, (size_t)getpagesize());
-}
-
 static size_t seats_bytes(int size)
 {
-    return whole_pages(sizeof(struct head) + (size_t)size * sizeof(struct kn_seat));
+    return kn_whole_pages(sizeof(struct head) + (size_t)size * sizeof(struct kn_seat));
 }
 
 static size_t head_bytes(int size)
 {
-    return seats_bytes(size) + (size_t)size * whole_pages(KN_BOARD_SMALLEST_AREA);
+    return seats_bytes(size) + (size_t)size * kn_whole_pages(KN_BOARD_SMALLEST_AREA);
 }
 
 static size_t tray_bytes(int size)
@@ -55,7 +51,7 @@ static size_t tray_bytes(int size)
 
 static size_t pair_bytes(int size)
 {
-    return whole_pages(tray_bytes(size) * 2 * KN_BOARD_TRAYS);
+    return kn_whole_pages(tray_bytes(size) * 2 * KN_BOARD_TRAYS);
 }
 
 /* A shuttle gets the room of an area, so that one rule places both. */
@@ -109,19 +105,23 @@ static uint64_t notices(bool crowded)
     return crowded ? KN_BOARD_MOST_NOTICES : KN_BOARD_MOST_NOTICES / 4;
 }
 
-static bool all_agree(struct kn_plan *plan, const struct kn_team *node, bool mine)
+enum vote { HAS_MAPPED = 1, MAKES_EVERY_CALL = 2 };
+
+/* The votes that all members give. */
+static int common_votes(struct kn_plan *plan, const struct kn_team *node, int votes)
 {
-    int vote = mine;
-    const struct kn_reduction all = {kn_op_named(MPI_LAND), kn_type_named(MPI_INT), 1, &vote,
-                                     &vote};
+    const struct kn_reduction all = {kn_op_named(MPI_BAND), kn_type_named(MPI_INT), 1, &votes,
+                                     &votes};
     kn_team_allreduce(plan, node, &all);
-    return vote;
+    return votes;
 }
 
 /* What the first member decides. */
 struct offer {
     uint64_t name, area_bytes;
     uint32_t crowded, cpus;
+    /* Filled in by all. */
+    int64_t votes;
 };
 
 /* A larger one would not stay in a core's cache, which crowded members share with others. */
@@ -150,7 +150,11 @@ static struct offer share_region(struct kn_comm *comm, const struct kn_team *nod
     kn_team_bcast(&plan, node, kn_data_bytes(&offer, sizeof offer), 0);
     if (offer.name && can_afford(size, offer.area_bytes))
         kn_region_attach(offer.name, head_bytes(size), head);
-    if (offer.name && !all_agree(&plan, node, head->base)) {
+    if (offer.name)
+        offer.votes = common_votes(&plan, node,
+                                   (head->base ? HAS_MAPPED : 0) |
+                                       (kn_front_end.has_lax_counts ? 0 : MAKES_EVERY_CALL));
+    if (offer.name && !(offer.votes & HAS_MAPPED)) {
         kn_region_detach(head, false);
         if (node->me == 0)
             kn_region_free(offer.name, region_bytes(size, offer.area_bytes));
@@ -178,6 +182,7 @@ struct kn_board *kn_board_create(struct kn_comm *comm, const struct kn_team *nod
     *board = (struct kn_board){.seats = head->seats,
                                .own = &head->seats[node->me],
                                .comm = comm,
+                               .number_mask = offer.votes & MAKES_EVERY_CALL ? NUMBERS - 1 : 0,
                                .clear_call = 1,
                                .lead = notices(offer.crowded) - 1,
                                .size = size,
@@ -192,7 +197,7 @@ struct kn_board *kn_board_create(struct kn_comm *comm, const struct kn_team *nod
                                .team = node,
                                .head = region};
     char *area = (char *)head + seats_bytes(size);
-    for (int seat = 0; seat < size; seat++, area += whole_pages(KN_BOARD_SMALLEST_AREA))
+    for (int seat = 0; seat < size; seat++, area += kn_whole_pages(KN_BOARD_SMALLEST_AREA))
         board->views[seat] = (struct kn_board_view){area, .buffer_bytes = KN_BOARD_SMALLEST_AREA};
     boards++;
     promised_bytes += most_mapped(size, offer.area_bytes);

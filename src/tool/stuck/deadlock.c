@@ -43,7 +43,7 @@ int kn_deadlock_setup(int threads)
     return MPI_SUCCESS;
 }
 
-bool kn_is_blocked(void)
+struct kn_tally kn_own_tally(void)
 {
     int waiting = 0, unmet = 0;
     KN_LIST_FOR_EACH (link, &kn_waits) {
@@ -52,9 +52,13 @@ bool kn_is_blocked(void)
         unmet += wait->is_unmet;
         wait->is_unmet = false;
     }
+    struct kn_tally tally = {.activity = kn_activity, .threaded = kn_threaded};
     if (!waiting || unmet < waiting || kn_meets_other_jobs || !kn_pollers_follow_peers())
-        return false;
-    return !kn_threaded || kn_thread_count() == waiting + library_threads + kn_steward_runs();
+        return tally;
+    const bool all_wait = kn_thread_count() == waiting + library_threads + kn_steward_runs();
+    tally.blocked = all_wait || !kn_threaded;
+    tally.with_idle_threads = !all_wait && !kn_threaded;
+    return tally;
 }
 
 static void report(const struct kn_tally *tally, const struct kn_lines *lines)
@@ -77,7 +81,9 @@ static void report(const struct kn_tally *tally, const struct kn_lines *lines)
 
 static void weigh(const struct kn_tally *tally, const struct kn_lines *lines)
 {
+    /* A rank may wait in a session for a thread of another that has yet to open its own. */
     bool still = tally->blocked == (uint64_t)kn_job.size &&
+                 !(tally->threaded && tally->with_idle_threads) &&
                  tally->activity.packets_sent == tally->activity.packets_received;
     bool same = memcmp(&tally->activity, &jobs_activity, sizeof jobs_activity) == 0;
     jobs_activity = tally->activity;

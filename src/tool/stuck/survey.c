@@ -106,6 +106,8 @@ static void add_tally(struct kn_tally *sum, const struct kn_tally *part)
     sum->activity.packets_received += part->activity.packets_received;
     sum->activity.other += part->activity.other;
     sum->blocked += part->blocked;
+    sum->threaded += part->threaded;
+    sum->with_idle_threads += part->with_idle_threads;
 }
 
 static bool has_stacks(void)
@@ -119,7 +121,7 @@ static bool has_stacks(void)
 static void answer_for_self(struct survey *survey, int64_t now)
 {
     if (survey->ask.question == KN_ASK_TALLY)
-        add_tally(&survey->tally, &(struct kn_tally){kn_activity, kn_is_blocked()});
+        add_tally(&survey->tally, (struct kn_tally[]){kn_own_tally()});
     else if (has_stacks() || now - survey->began > TIME_FOR_STACKS)
         kn_lines_describe_self(&survey->lines, kn_is_steward() ? NULL : kn_call);
     else

@@ -10,6 +10,8 @@ struct kn_tally {
     /* Ranks that only another rank can wake, and that have looked in vain since they last said so.
      */
     uint64_t blocked;
+    /* Ranks in which any thread may communicate; and other ranks that have a thread outside MPI. */
+    uint64_t threaded, with_idle_threads;
 };
 
 enum kn_question { KN_ASK_TALLY, KN_ASK_LINES };
@@ -27,4 +29,4 @@ void kn_survey_packet_arrived(struct kn_peer *peer, const struct kn_header *head
 struct kn_sink *kn_survey_packet_arriving(struct kn_peer *peer, const struct kn_header *header);
 
 /* The layer that proves deadlocks defines this. */
-bool kn_is_blocked(void);
+struct kn_tally kn_own_tally(void);

@@ -12,7 +12,7 @@
 #include "transport/shm/node.h"
 #include "wireup/wireup.h"
 
-static size_t whole_pages(size_t bytes)
+size_t kn_whole_pages(size_t bytes)
 {
     return KN_ROUND_UP(KN_MAX(bytes, 1), (size_t)getpagesize());
 }
@@ -22,8 +22,8 @@ void kn_region_free(uint64_t name, size_t bytes)
     /* The hole reads as zeros for the next region. */
     if (!kn_is_forked_child &&
         fallocate(kn_job.shared_fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (off_t)name,
-                  (off_t)whole_pages(bytes)) == 0)
-        kn_extents_give(&kn_node->extents, name - kn_node_bytes(), whole_pages(bytes));
+                  (off_t)kn_whole_pages(bytes)) == 0)
+        kn_extents_give(&kn_node->extents, name - kn_node_bytes(), kn_whole_pages(bytes));
 }
 
 static int allocate(size_t bytes, bool sparse, uint64_t *name)
@@ -33,7 +33,7 @@ static int allocate(size_t bytes, bool sparse, uint64_t *name)
     if (sysinfo(&machine) == 0 && bytes / machine.mem_unit > machine.totalram + machine.totalswap)
         return kn_fail(MPI_ERR_NO_MEM, "%zu bytes of shared memory are more than this node has",
                        bytes);
-    const size_t whole = whole_pages(bytes);
+    const size_t whole = kn_whole_pages(bytes);
     const uint64_t start = kn_node_bytes() + kn_extents_take(&kn_node->extents, whole);
     /* The last page makes the file long enough. */
     const int rc = sparse ? kn_node_reserve(start + whole - 1, 1) : kn_node_reserve(start, whole);
@@ -78,7 +78,7 @@ int kn_region_create_sparse(size_t bytes, struct kn_region *region)
 int kn_region_attach(uint64_t name, size_t bytes, struct kn_region *region)
 {
     void *base;
-    KN_TRY(kn_node_map(name, whole_pages(bytes), &base));
+    KN_TRY(kn_node_map(name, kn_whole_pages(bytes), &base));
     *region = (struct kn_region){base, bytes, name};
     return MPI_SUCCESS;
 }
@@ -87,7 +87,7 @@ void kn_region_detach(struct kn_region *region, bool last)
 {
     if (!region->base)
         return;
-    munmap(region->base, whole_pages(region->bytes));
+    munmap(region->base, kn_whole_pages(region->bytes));
     if (last)
         kn_region_free(region->name, region->bytes);
     *region = (struct kn_region){0};

@@ -19,6 +19,9 @@ enum { KN_REGION_PRICE = 64 };
  * Only then may the two share a region. */
 bool kn_shm_reaches(int proc);
 
+/* What a region of that size takes. */
+size_t kn_whole_pages(size_t bytes);
+
 /* The memory is zeroed, page-aligned and reserved: touching it cannot fail. */
 int kn_region_create(size_t bytes, struct kn_region *region);
 void kn_region_create_or_die(size_t bytes, struct kn_region *region);

@@ -1,5 +1,5 @@
-/* Collectives whose receivers give more room than is sent, and a broadcast of nothing that only the
- * root calls. MPICH and Open MPI let these pass. For up to four ranks. */
+/* Collectives whose receivers give more room than is sent, and calls with no data that only
+ * one rank makes. MPICH and Open MPI let these pass. For up to four ranks. */
 #include "check.h"
 
 enum { ROOM = 20000, MOST_RANKS = 4, UNTOUCHED = -1 };
@@ -41,8 +41,12 @@ static void each_collective(int count, bool blocking)
     check_and_clear(size, -1, rank * ROOM, count);
     CALL(Bcast, Ibcast, rank ? in : out, rank ? ROOM : count, MPI_INT, 0);
     check_and_clear(rank != 0, 0, 0, count);
-    if (rank == 0)
+    if (rank == 0) {
         MPI_Bcast(out, 0, MPI_INT, 0, MPI_COMM_WORLD);
+        MPI_Reduce(out, in, 0, MPI_INT, MPI_SUM, 1, MPI_COMM_WORLD);
+        MPI_Gather(out, 0, MPI_INT, in, 0, MPI_INT, 1, MPI_COMM_WORLD);
+        MPI_Allgather(out, 0, MPI_INT, in, 0, MPI_INT, MPI_COMM_WORLD);
+    }
 }
 
 int main(void)
