@@ -4,7 +4,7 @@
 #include <netdb.h>
 #include <netinet/tcp.h>
 #include <poll.h>
-#include <pthread.h>
+#include <stdatomic.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
@@ -16,18 +16,25 @@
 
 #define LONGEST_GAP (3 * KN_SECOND / 2)
 
+/* Returns the value afterwards. */
+static int64_t raise_to(_Atomic int64_t *value, int64_t least)
+{
+    int64_t old = atomic_load(value);
+    while (old < least && !atomic_compare_exchange_weak(value, &old, least))
+        continue;
+    return KN_MAX(old, least);
+}
+
+/* It takes no lock, since MPI_Abort may call it from a signal handler. Both values are raised and
+ * not added to, so callers that see the same gap leave it out once. Whoever sees a reading also
+ * sees the `stopped` that was stored before it. */
 int64_t kn_running_time(void)
 {
-    static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
-    static int64_t last, stopped;
-    pthread_mutex_lock(&mutex);
+    static _Atomic int64_t latest, stopped;
     int64_t now = kn_now();
-    if (last && now - last > LONGEST_GAP)
-        stopped += now - last - LONGEST_GAP;
-    last = now;
-    now -= stopped;
-    pthread_mutex_unlock(&mutex);
-    return now;
+    int64_t before = atomic_load(&latest);
+    int64_t left_out = raise_to(&stopped, before ? now - before - LONGEST_GAP : 0);
+    return raise_to(&latest, now - left_out);
 }
 
 bool kn_stream_wait(int fd, short events, int64_t deadline)
