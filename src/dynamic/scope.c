@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/batch.h"
 #include "base/settings.h"
 #include "dynamic/mpiexec.h"
 #include "wireup/proof.h"
@@ -53,25 +54,13 @@ int kn_name_scope_of(const struct kn_info *info, enum kn_name_scope *scope)
 
 uint64_t kn_allocation_id(void)
 {
-    /* The first shows the batch system. The rest tell apart its jobs, the elements of an array, the
-     * runs of a job that was queued again, and clusters that share a home. */
-    static const char *const systems[][4] = {
-        {"SLURM_JOB_ID", "SLURM_RESTART_COUNT", "SLURM_CLUSTER_NAME"},
-        {"PBS_JOBID"},
-        {"LSB_JOBID", "LSB_JOBINDEX", "LSF_ENVDIR"},
-        {"SGE_TASK_ID", "JOB_ID", "SGE_ROOT", "SGE_CELL"},
-        {"COBALT_JOBID"},
-        {"LOADL_STEP_ID"},
-    };
-    for (size_t i = 0; i < KN_LENGTH(systems); i++) {
-        if (!kn_env(systems[i][0]))
-            continue;
-        uint64_t hash = i;
-        for (size_t j = 0; j < KN_LENGTH(systems[i]) && systems[i][j]; j++)
-            hash = kn_hash_text(hash, kn_env(systems[i][j]) ?: "");
-        return hash | 1;
-    }
-    return 0;
+    const char *const *variable = kn_batch_job_variables();
+    if (!variable)
+        return 0;
+    uint64_t hash = kn_hash_text(0, *variable);
+    for (; *variable; variable++)
+        hash = kn_hash_text(hash, kn_env(*variable) ?: "");
+    return hash | 1;
 }
 
 static struct kn_job_family parents;

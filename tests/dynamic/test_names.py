@@ -42,6 +42,7 @@ def files(home):
     (SLURM, {**SLURM, "KOINE_NAME_SCOPE": "job"}, False),
     ({**SLURM, "KOINE_NAME_SCOPE": "Job"}, SLURM, False), ({**SLURM, **USER}, SLURM, True),
     ({"PBS_JOBID": "7.head"}, {"PBS_JOBID": "7.head"}, True),
+    ({"FLUX_JOB_ID": "f7"}, {"FLUX_JOB_ID": "f7"}, True),
     ({"LSB_JOBID": "7", "LSB_JOBINDEX": "1"}, {"LSB_JOBID": "7", "LSB_JOBINDEX": "2"}, False),
     ({"KOINE_NAME_DIRECTORY": "ours"}, {"KOINE_NAME_DIRECTORY": "ours"}, True),
 ])
