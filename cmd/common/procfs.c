@@ -1,11 +1,14 @@
 #include "common/procfs.h"
 
 #include <dirent.h>
+#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
+#include "base/compiler.h"
 #include "common/number.h"
 #include "common/pool.h"
 
@@ -43,17 +46,44 @@ struct kn_words kn_procfs_words(pid_t pid, const char *file)
     return words;
 }
 
+bool kn_procfs_inspect(pid_t pid, struct kn_procfs_state *state)
+{
+    char text[512];
+    snprintf(text, sizeof text, "/proc/%d/stat", pid);
+    int fd = open(text, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return false;
+    ssize_t size = read(fd, text, sizeof text - 1);
+    close(fd);
+    text[KN_MAX(size, 0)] = '\0';
+    char *name = strchr(text, '('), *rest = strrchr(text, ')');
+    if (!name || !rest || strlen(rest) < strlen(") S "))
+        return false;
+    snprintf(state->name, sizeof state->name, "%.*s", (int)(rest - name - 1), name + 1);
+    state->parent = (pid_t)strtol(rest + strlen(") S"), &rest, 10);
+    state->group = (pid_t)strtol(rest, &rest, 10);
+    state->session = (pid_t)strtol(rest, NULL, 10);
+    return true;
+}
+
 pid_t kn_procfs_parent(pid_t pid)
 {
-    struct kn_words text = kn_procfs_words(pid, "stat");
-    const char *name_end = text.count ? strrchr(*text.items, ')') : NULL;
-    return name_end ? (pid_t)strtol(name_end + strlen(") S"), NULL, 10) : 0;
+    struct kn_procfs_state state;
+    return kn_procfs_inspect(pid, &state) ? state.parent : 0;
+}
+
+pid_t kn_procfs_child_above(pid_t pid, pid_t ancestor)
+{
+    for (pid_t parent; (parent = kn_procfs_parent(pid)); pid = parent)
+        if (parent == ancestor)
+            return pid;
+    return 0;
 }
 
 bool kn_procfs_is_named(pid_t pid, const char *name)
 {
-    struct kn_words text = kn_procfs_words(pid, "comm");
-    return text.count && strcmp(*text.items, kn_pool_format("%s\n", name)) == 0;
+    struct kn_procfs_state state;
+    return kn_procfs_inspect(pid, &state) && strcmp(state.name, name) == 0;
 }
 
 uid_t kn_procfs_user(pid_t pid)

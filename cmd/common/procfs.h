@@ -11,7 +11,17 @@ int *kn_procfs_numbers(const char *path);
 /* All processes; the list ends with 0. */
 pid_t *kn_procfs_list(void);
 
+struct kn_procfs_state {
+    pid_t parent, group, session;
+    char name[16];
+};
+
+/* False for a process that is gone. These three take nothing from the pool. */
+bool kn_procfs_inspect(pid_t pid, struct kn_procfs_state *state);
 pid_t kn_procfs_parent(pid_t pid);
+/* The child of `ancestor` that is `pid` or has it as a descendant; 0 if there is none. */
+pid_t kn_procfs_child_above(pid_t pid, pid_t ancestor);
+
 bool kn_procfs_is_named(pid_t pid, const char *name);
 
 /* The owner, or (uid_t)-1. */

@@ -60,9 +60,7 @@ static enum outcome report_only_job(struct kn_clerks clerks)
 
 static bool descends_from(pid_t pid, pid_t ancestor)
 {
-    while (pid && pid != ancestor)
-        pid = kn_procfs_parent(pid);
-    return pid;
+    return pid == ancestor || kn_procfs_child_above(pid, ancestor);
 }
 
 /* The process's own job, or else the jobs below it. */

@@ -10,7 +10,6 @@
 #include "base/standard_streams.h"
 #include "bind/topology.h"
 #include "common/die.h"
-#include "common/procfs.h"
 #include "head/job.h"
 #include "link/signals.h"
 #include "plan/dry_run.h"
@@ -20,7 +19,7 @@ static _Noreturn void refuse_srun(const struct kn_options *options)
 {
     /* Where all tasks run this very command, the first speaks for them, and gets time to. */
     const char *task = kn_env("SLURM_PROCID");
-    if (task && strcmp(task, "0") != 0 && kn_procfs_is_named(getppid(), "slurmstepd")) {
+    if (task && strcmp(task, "0") != 0 && kn_allocation_ends_with_process()) {
         usleep(200 * 1000);
         exit(EXIT_FAILURE);
     }

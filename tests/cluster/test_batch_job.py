@@ -3,7 +3,7 @@
 import shlex
 import tempfile
 from pathlib import Path
-from signal import SIGINT, SIGTERM, SIGUSR1, SIGUSR2, SIGXCPU
+from signal import SIGINT, SIGRTMIN, SIGTERM, SIGUSR1, SIGUSR2, SIGXCPU
 
 import pytest
 
@@ -49,7 +49,8 @@ def await_end(cluster, job):
 @pytest.mark.parametrize("nodes", [1, 2])
 def test_each_rank_gets_each_signal_once(either_cluster, koine, mpiexec, nodes):
     cluster, folder = either_cluster, new_folder(either_cluster)
-    routes = {SIGUSR1: (), SIGUSR2: ("--batch",), SIGXCPU: (), SIGINT: (), SIGTERM: ()}
+    routes = {SIGUSR1: (), SIGUSR2: ("--batch",), SIGRTMIN: ("--full",), SIGXCPU: (),
+              SIGINT: (), SIGTERM: ()}
     job = submit(cluster, folder, f"-N{nodes} -n4", "exec", mpiexec,
                  koine.program("mpiexec/signals"), folder, *map(int, routes))
 
@@ -63,7 +64,7 @@ def test_each_rank_gets_each_signal_once(either_cluster, koine, mpiexec, nodes):
 
     count_signals(folder, 4, send)
     await_end(cluster, job)
-    assert (folder / "out").read_text() == "1 1 1 1 1\n" * 4, (folder / "err").read_text()
+    assert (folder / "out").read_text() == "1 1 1 1 1 1\n" * 4, (folder / "err").read_text()
 
 
 def test_checkpoint_outlasts_the_batch_script(cluster, mpiexec):
@@ -85,12 +86,19 @@ def test_checkpoint_outlasts_the_batch_script(cluster, mpiexec):
 def test_background_work_is_finished(cluster, mpiexec, before, flags):
     folder = new_folder(cluster)
     script = """work() { sleep $1; echo late && touch $PMI_RANK; }
-                if [ $PMI_RANK = 0 ]; then work 3 >/dev/null 2>&1 & else work 2.5 & fi"""
+                if [ $PMI_RANK = 0 ]; then work 4 >/dev/null 2>&1 & else work 3.5 & fi"""
     result = cluster.run(*before.split(), mpiexec, *flags.split(), *sh(script), cwd=folder)
-    assert lines(result) == ["late"]
     # Only what Slurm would kill is waited for.
-    assert (folder / "0").exists() or not before
+    assert result.returncode == 0
+    assert (result.stdout == "late\n" and (folder / "0").exists()) or not before
     wait_for(lambda: len(list(folder.iterdir())) == 2)
+
+
+def test_background_work_outlasts_a_script_that_is_mpiexec(cluster, mpiexec):
+    folder = new_folder(cluster)
+    job = submit(cluster, folder, "-n1", "exec", mpiexec, *sh("(sleep 3; echo late) &"))
+    await_end(cluster, job)
+    assert (folder / "out").read_text() == "late\n"
 
 
 SHOW_GPUS = sh("echo $SLURMD_NODENAME $CUDA_VISIBLE_DEVICES $HIP_VISIBLE_DEVICES $SLINGSHOT_VNIS"

@@ -34,6 +34,14 @@ def simulated(hosts):
     return "-launcher", "fork", "-hosts", hosts
 
 
+def remote_shell(folder, before=""):
+    """Flags that reach other hosts by a script, which runs the agent here with bare variables."""
+    login = folder / "login"
+    login.write_text(f'#!/bin/sh\nshift; eval exec env -i {before} "$@"\n')
+    login.chmod(0o755)
+    return "-launcher-exec", login
+
+
 def lines(result):
     """The output of a healthy job, whose ranks write in any order."""
     assert_healthy(result)

@@ -2,10 +2,13 @@
 
 import os
 import signal
+import subprocess
+import time
+from contextlib import suppress
 
 import pytest
 
-from mpiexec.jobs import lines, running, sh, state_of, wait_for
+from mpiexec.jobs import lines, remote_shell, running, sh, state_of, wait_for
 from wireup.jobs import at_once
 
 BATCH = {"PBS_JOBID": "1"}
@@ -18,43 +21,142 @@ def test_detached_work_is_left_to_finish(koine, tmp_path):
     wait_for((tmp_path / "done").exists)
 
 
-def test_work_that_would_be_harmed_is_waited_for(koine, tmp_path):
-    def run(case):
-        script, env = case
-        return lines(koine.mpiexec("-n", 1, *sh(script), env=env, cwd=tmp_path))
+def gated(command):
+    """Background work that holds the rank's output, and runs the command once `go` exists."""
+    return f"(until [ -e go ] || [ ! -e $PWD ]; do sleep 0.02; done; {command}) &"
 
-    assert at_once(run, [("(sleep 3; echo late) &", {}),
-                         ("(sleep 3; touch done) >/dev/null 2>&1 &", BATCH)]) == [["late"], []]
+
+def in_step(folder, before=""):
+    """Flags for a rank whose agent a batch system's remote shell starts, in a BATCH job."""
+    return *remote_shell(folder, before), "-H", "far"
+
+
+def test_work_that_holds_the_output_runs_on(koine, tmp_path):
+    def run(case):
+        name, flags, env = case
+        script = gated(f"seq 100000 && seq 100000 >&2 && touch {name}")
+        return koine.mpiexec(*flags, *sh(script + " echo early"), env=env, cwd=tmp_path, timeout=20)
+
+    cases = [("plain", ("-n", 1), {}), ("batch", ("-n", 1), BATCH), ("far", in_step(tmp_path), {})]
+    try:
+        results = at_once(run, cases)
+    finally:
+        (tmp_path / "go").touch()
+    for result, (name, _, _) in zip(results, cases):
+        assert (result.returncode, result.stdout) == (0, "early\n")
+        assert result.stderr.endswith("left running, is discarded\n")
+        wait_for((tmp_path / name).exists)
+
+
+def test_work_that_a_step_would_kill_is_waited_for(koine, tmp_path):
+    flags = in_step(tmp_path)
+
+    def run(script):
+        return koine.mpiexec(*flags, *sh(script), env=BATCH, cwd=tmp_path).stdout
+
+    assert at_once(run, ["(sleep 3; echo late) &",
+                         "(sleep 4; touch done) >/dev/null 2>&1 &"]) == ["late\n", ""]
     assert (tmp_path / "done").exists()
 
 
-def test_daemon_does_not_hold_up_a_batch_job(koine):
+def test_daemon_does_not_hold_up_a_step(koine, tmp_path):
     script = "echo $(setsid sh -c 'sleep 1000 >/dev/null 2>&1 & echo $!')"
-    [daemon] = lines(koine.mpiexec("-n", 1, *sh(script), env=BATCH))
+    [daemon] = lines(koine.mpiexec(*in_step(tmp_path), *sh(script), env=BATCH))
     assert state_of(daemon) != "Z"
     os.kill(int(daemon), signal.SIGKILL)
 
 
-def test_only_idle_work_is_given_up(koine):
-    busy = "(for i in $(seq 17); do head -c 100000 /dev/zero >/dev/null; sleep 2; done; echo end) &"
-    idle, busy = at_once(lambda script: koine.mpiexec("-n", 1, *sh(script), env=BATCH),
-                         ["sleep 1000 & echo $!", busy])
-    os.kill(int(idle.stdout), signal.SIGKILL)
-    assert (idle.returncode, busy.returncode, busy.stdout) == (0, 0, "end\n")
-    assert f"no longer waiting for sleep (process {int(idle.stdout)})" in idle.stderr
-    assert busy.stderr.startswith("mpiexec: waiting for ") and busy.stderr.count("\n") == 1
+FAST_CLOCK = """
+#include <signal.h>
+#include <sys/epoll.h>
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
+int clock_gettime(clockid_t clock, struct timespec *time) {
+    int rc = syscall(SYS_clock_gettime, clock, time);
+    *time = (struct timespec){time->tv_sec * 1000 + time->tv_nsec / 1000000,
+                              time->tv_nsec % 1000000 * 1000};
+    return rc;
+}
+int epoll_wait(int fd, struct epoll_event *events, int count, int ms) {
+    return epoll_pwait(fd, events, count, ms > 0 ? 1 : ms, NULL);
+}
+"""
 
 
-@pytest.mark.parametrize("env", [{}, BATCH])
-def test_interrupt_ends_the_wait_and_the_work(koine, env):
-    script = "(while kill -0 $$; do sleep 0.02; done; sleep 0.2; exec sh -c 'echo $$; sleep 99') &"
-    with running(koine.command("mpiexec"), "-n", 1, *sh(script), env=env) as job:
+def test_wait_is_announced_and_has_a_limit(koine, tmp_path):
+    subprocess.run(["cc", "-shared", "-fPIC", "-o", tmp_path / "fast.so", "-xc", "-"],
+                   input=FAST_CLOCK, text=True, check=True)
+    flags = in_step(tmp_path,
+                    f"LD_PRELOAD={tmp_path}/fast.so ASAN_OPTIONS=verify_asan_link_order=0")
+    result = koine.mpiexec(*flags, *sh("sleep 1000 & echo $!"), env=BATCH, timeout=20)
+    os.kill(int(result.stdout), signal.SIGKILL)
+    work = f"(process {int(result.stdout)}), which ranks on far left running"
+    first, last = result.stderr.splitlines()
+    assert result.returncode == 0
+    assert first.startswith("mpiexec: waiting up to 10 minutes for ") and first.endswith(work)
+    assert last.startswith("mpiexec: no longer waiting") and f"{work}: 10 minutes" in last
+
+
+def test_time_limit_ends_only_the_wait(koine, tmp_path):
+    result = koine.mpiexec("-timeout", 3, *in_step(tmp_path), *sh("sleep 1000 & echo $!"),
+                           env=BATCH)
+    assert result.returncode == 0 and "no longer waiting for sleep" in result.stderr
+    os.kill(int(result.stdout), signal.SIGKILL)
+
+
+def test_time_limit_that_loses_output_is_a_failure(koine):
+    with running(koine.command("mpiexec"), "-timeout", 1, "-n", 1, "seq", 30000) as job:
+        assert job.wait() == 110 and "output is dropped" in job.stderr.read()
+
+
+# It prints its id once the rank is gone.
+LEFTOVER = """(while kill -0 $$; do sleep 0.02; done; sleep 0.2
+               exec sh -c 'echo $$; exec sleep 99') 2>/dev/null &"""
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_signal_ends_the_wait_and_the_work(koine, tmp_path, number):
+    with running(koine.command("mpiexec"), *in_step(tmp_path), *sh(LEFTOVER), env=BATCH) as job:
         pid = job.stdout.readline()
-        job.send_signal(signal.SIGINT)
-        assert job.wait() == 130 and state_of(pid) == "Z"
+        job.send_signal(number)
+        assert job.wait(15) == 128 + number and state_of(pid) == "Z"
 
 
-def test_failed_job_leaves_nothing(koine):
-    script = "trap '' TERM; sleep 1000 >/dev/null 2>&1 & echo $!; exit 3"
-    result = koine.mpiexec("-n", 1, *sh(script))
+def test_suspension_costs_no_work_and_silence_is_named(koine, tmp_path):
+    flags = in_step(tmp_path)
+
+    def suspend(with_mpiexec):
+        with running(koine.command("mpiexec"), *flags, *sh(gated("echo done") + " echo $PPID"),
+                     env=BATCH, cwd=tmp_path) as job:
+            pids = [job.pid] * with_mpiexec + [int(job.stdout.readline())]
+            assert "waiting" in job.stderr.readline()
+            for pid in pids:
+                os.kill(pid, signal.SIGSTOP)
+            time.sleep(11)
+            for pid in pids:
+                os.kill(pid, signal.SIGCONT)
+                time.sleep(0.2)
+            (tmp_path / "go").touch()
+            return job.stdout.read(), job.wait()
+
+    def fall_silent(_):
+        script = "trap 'kill -STOP $PPID; exit' TERM; barrier; [ $PMI_RANK = 0 ] && exit 3"
+        with running(koine.command("mpiexec"), "-n", 2,
+                     *sh(f"echo $PPID; {script}; while :; do sleep 0.02; done")) as job:
+            agent = int(job.stdout.readline())
+            status = job.wait()
+            with suppress(ProcessLookupError):
+                os.kill(agent, signal.SIGCONT)
+            return "hosts that do not answer" in job.stderr.read(), status
+
+    assert at_once(lambda case: case[0](case[1]),
+                   [(suspend, True), (suspend, False), (fall_silent, None)]
+                   ) == [("done\n", 0), ("done\n", 0), (True, 3)]
+
+
+@pytest.mark.parametrize("steps, env", [("", {}), ("join; leave;", {}), ("join; leave;", BATCH)])
+def test_failed_job_leaves_nothing(koine, steps, env):
+    script = f"{steps} trap '' TERM; sleep 100 >/dev/null 2>&1 & echo $!; exit 3"
+    result = koine.mpiexec("-n", 1, *sh(script), env=env, timeout=20)
     assert result.returncode == 3 and state_of(result.stdout) == "Z"

@@ -27,7 +27,9 @@ struct kn_agent kn_agent;
 
 static struct kn_reader orders;
 static struct kn_writer reports;
-static bool ending, grace_is_over, awaits_background, spares_background, is_ended_by_slurm;
+static enum kn_end ending;
+static enum { GRACE_UNLIMITED, GRACE_RUNNING, GRACE_OVER } grace;
+static bool is_ended_by_slurm;
 
 void kn_agent_report(struct kn_message report)
 {
@@ -66,7 +68,7 @@ void kn_agent_report_end(const struct kn_rank *rank, int wait_status)
 {
     /* Its peers see a killed rank's sockets close, and may end the job, before it can be reaped. */
     bool was_killed = WIFSIGNALED(wait_status) && WTERMSIG(wait_status) == SIGKILL;
-    if (ending && (grace_is_over || !was_killed))
+    if (ending > KN_END_CHECKPOINT && (grace == GRACE_OVER || !was_killed))
         return;
     struct kn_bytes body = {0};
     kn_bytes_put_number(&body, rank->stage);
@@ -101,21 +103,21 @@ static void reap(void)
 
 static void end_grace(void)
 {
-    grace_is_over = true;
+    grace = GRACE_OVER;
 }
 
 static void begin_ending(enum kn_end how, int signal_number, uint32_t seconds)
 {
-    static struct kn_timer grace = {.expired = end_grace};
+    static struct kn_timer limit = {.expired = end_grace};
     reap();
-    ending = true;
-    spares_background = how == KN_END_FINISH;
-    awaits_background = how == KN_END_FINISH || seconds == KN_EVERY;
-    kn_timer_stop(&grace);
-    if (seconds != KN_EVERY)
-        kn_timer_start(&grace, seconds * KN_SECOND);
+    ending = how;
+    grace = seconds == KN_EVERY ? GRACE_UNLIMITED : seconds ? GRACE_RUNNING : GRACE_OVER;
+    kn_timer_stop(&limit);
+    if (grace == GRACE_RUNNING)
+        kn_timer_start(&limit, seconds * KN_SECOND);
+    if (how == KN_END_FINISH && grace == GRACE_OVER && kn_agent.identity.ends_step)
+        kn_background_give_up("the job's time limit has come");
     if (signal_number == SIGKILL) {
-        grace_is_over = true;
         kn_signal_ranks_now(KN_EVERY, SIGKILL);
     } else if (signal_number) {
         kn_signal_ranks_once(signal_number, KN_SIGNAL_FROM_HEAD);
@@ -131,7 +133,7 @@ static void kill_ranks(void)
 
 static void end_unbidden(void)
 {
-    if (!ending)
+    if (ending == KN_END_NOT_YET)
         kill_ranks();
 }
 
@@ -229,6 +231,9 @@ static void obey(const struct kn_message *order)
     case KN_ORDER_SIGNAL:
         obey_signal(order->world, (int)order->value);
         break;
+    case KN_ORDER_STEP_SIGNAL:
+        kn_signal_ranks_once((int)order->value, KN_SIGNAL_FROM_STEP);
+        break;
     case KN_ORDER_ASK:
         kn_inquiry_make(order->value);
         break;
@@ -273,12 +278,16 @@ static void listen_to_signals(void)
     kn_loop_init(signals, on_signal);
 }
 
-static bool has_work(void)
+static bool has_work_here(void)
 {
-    if (!ending || (kn_agent.running_ranks && !grace_is_over))
+    if (ending <= KN_END_CHECKPOINT)
         return true;
-    bool (*lingers)(void) = awaits_background ? kn_background_is_awaited : kn_rank_outputs_are_open;
-    return (!grace_is_over && lingers()) || !kn_tree_is_empty();
+    if (kn_agent.running_ranks)
+        return grace != GRACE_OVER;
+    /* A signal may have ended only a wrapper, whose program is still writing its checkpoint. */
+    if (grace == GRACE_UNLIMITED || (ending == KN_END_FINISH && kn_agent.identity.ends_step))
+        return kn_background_is_awaited();
+    return grace != GRACE_OVER && kn_rank_outputs_are_open();
 }
 
 void kn_agent_run(int orders_fd, int reports_fd)
@@ -294,13 +303,15 @@ void kn_agent_run(int orders_fd, int reports_fd)
         (struct kn_writer){.fd = kn_make_nonblocking(reports_fd), .progressed = limit_backlog};
     kn_reader_open(&orders, orders_fd, read_orders);
 
-    while (has_work()) {
+    while (has_work_here() || !kn_tree_is_empty()) {
         kn_loop_turn();
         /* The reports of one turn leave together, and wake the head once. */
         kn_writer_flush(&reports);
     }
     kn_signalling_stop();
-    if (!spares_background || kn_agent.running_ranks)
+    if (ending == KN_END_FINISH && !kn_agent.running_ranks)
+        kn_background_leave();
+    else
         kn_process_sweep(false);
     kn_rank_outputs_close();
     for (kn_writer_flush(&reports); reports.bytes.size; kn_writer_flush(&reports))

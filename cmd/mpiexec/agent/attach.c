@@ -15,6 +15,7 @@
 #include "common/die.h"
 #include "common/number.h"
 #include "common/pool.h"
+#include "common/procfs.h"
 #include "link/pmi_request.h"
 #include "link/process.h"
 #include "wireup/pmi/agent.h"
@@ -49,7 +50,7 @@ static bool is_of_job(int fd, const struct kn_rank *rank)
     struct ucred peer;
     if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer}) != 0 || !peer.pid)
         return false;
-    return getpgid(peer.pid) == rank->pid || kn_process_find_child_above(peer.pid);
+    return getpgid(peer.pid) == rank->pid || kn_procfs_child_above(peer.pid, getpid());
 }
 
 /* The request is one short write, which a Unix socket does not cut. */

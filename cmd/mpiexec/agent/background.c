@@ -1,65 +1,31 @@
 #include "agent/background.h"
 
-#include <ctype.h>
-#include <dirent.h>
 #include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
 #include "agent/agent.h"
+#include "agent/drainer.h"
 #include "agent/rank_io.h"
 #include "agent/signalling.h"
-#include "link/process.h"
+#include "common/procfs.h"
 
-enum {
-    TICK_SECONDS = 2, /* more often than the head expects a word */
-    NOTE_SECONDS = 10,
-    IDLE_SECONDS = 30,
-    /* Less than both of these in IDLE_SECONDS is idle. */
-    BUSY_CPU_SECONDS = 1,
-    BUSY_BYTES = 1 << 18,
-};
+enum { NOTE_SECONDS = 5, MOST_SECONDS = 600 };
 
-struct census {
-    uint64_t cpu_ticks, written_bytes;
-    pid_t example; /* 0 if there are only daemons, or nothing */
-    char name[sizeof((struct kn_process_state *)0)->name];
-};
+static struct {
+    pid_t pid; /* 0 if there are only daemons, or nothing */
+    struct kn_procfs_state state;
+    bool is_current;
+} example;
 
-static struct census latest, when_last_busy;
-static bool is_current, has_given_up;
-static unsigned seconds, idle_seconds;
+static bool has_given_up;
 
-static uint64_t bytes_written_by(pid_t pid)
+static bool is_work(pid_t pid, struct kn_procfs_state *state)
 {
-    char line[64];
-    snprintf(line, sizeof line, "/proc/%d/io", pid);
-    FILE *file = fopen(line, "re");
-    if (!file)
-        return 0;
-    uint64_t bytes = 0;
-    while (fgets(line, sizeof line, file))
-        if (strncmp(line, "wchar:", strlen("wchar:")) == 0)
-            bytes = strtoull(line + strlen("wchar:"), NULL, 10);
-    fclose(file);
-    return bytes;
-}
-
-static void count_process(struct census *census, pid_t pid)
-{
-    struct kn_process_state state;
-    pid_t child = kn_process_find_child_above(pid);
-    if (!child || child == kn_signalling_listener() || kn_tree_has_process(child) ||
-        !kn_process_inspect(pid, &state))
-        return;
-    census->cpu_ticks += state.cpu_ticks;
-    census->written_bytes += bytes_written_by(pid);
     /* A child in this process's group came with it from a login script. */
-    if (state.session == getsid(0) && state.group != getpgid(0)) {
-        census->example = pid;
-        memcpy(census->name, state.name, sizeof census->name);
-    }
+    if (!kn_procfs_inspect(pid, state) || state->session != getsid(0) || state->group == getpgid(0))
+        return false;
+    pid_t child = kn_procfs_child_above(pid, getpid());
+    return child && child != kn_signalling_listener() && !kn_tree_has_process(child);
 }
 
 /* Most jobs leave nothing, and need not go through all processes. A kernel may lack the file. */
@@ -75,77 +41,84 @@ static bool is_known_to_be_alone(void)
     return is_alone;
 }
 
-static void take_census(void)
+static void find_example(void)
 {
-    latest = (struct census){0};
-    is_current = true;
-    DIR *folder = is_known_to_be_alone() ? NULL : opendir("/proc");
-    if (!folder)
+    example.pid = 0;
+    example.is_current = true;
+    if (is_known_to_be_alone())
         return;
-    for (struct dirent *entry; (entry = readdir(folder));)
-        if (isdigit((unsigned char)*entry->d_name))
-            count_process(&latest, (pid_t)strtol(entry->d_name, NULL, 10));
-    closedir(folder);
+    struct kn_pool scratch = {0}, *previous = kn_pool_use(&scratch);
+    for (const pid_t *pid = kn_procfs_list(); *pid && !example.pid; pid++)
+        if (is_work(*pid, &example.state))
+            example.pid = *pid;
+    kn_pool_use(previous);
+    kn_pool_free(&scratch);
 }
 
-/* The sums fall when a process ends, which is a sign of work too. */
-static bool has_worked(void)
+static bool has_work(void)
 {
-    return llabs((long long)(latest.cpu_ticks - when_last_busy.cpu_ticks)) >=
-               BUSY_CPU_SECONDS * sysconf(_SC_CLK_TCK) ||
-           llabs((long long)(latest.written_bytes - when_last_busy.written_bytes)) >= BUSY_BYTES;
+    if (!example.is_current)
+        find_example();
+    return example.pid || kn_rank_outputs_are_open();
 }
 
-static void say(const char *verb, const char *remark)
+static const char *name_work(void)
 {
-    char what[64] = "a process that holds a rank's output", line[512];
-    if (latest.example)
-        snprintf(what, sizeof what, "%s (process %d)", latest.name, latest.example);
-    snprintf(line, sizeof line, "%s for %s, which ranks on %s left running%s", verb, what,
-             kn_agent.identity.host, remark);
-    kn_agent_note(line);
+    find_example();
+    return kn_pool_format("%s, which ranks on %s left running",
+                          example.pid
+                              ? kn_pool_format("%s (process %d)", example.state.name, example.pid)
+                              : "a process",
+                          kn_agent.identity.host);
+}
+
+void kn_background_give_up(const char *reason)
+{
+    if (!has_given_up && has_work())
+        kn_agent_note(kn_pool_format("no longer waiting for %s: %s", name_work(), reason));
+    has_given_up = true;
 }
 
 static void tick(void);
 static struct kn_timer timer = {.expired = tick};
 
+/* Counted in ticks, so that the time for which the job is suspended is left out. */
 static void tick(void)
 {
-    take_census();
-    seconds += TICK_SECONDS;
-    idle_seconds += TICK_SECONDS;
-    if (has_worked()) {
-        when_last_busy = latest;
-        idle_seconds = 0;
-    }
-    if (!kn_background_is_awaited())
+    static unsigned seconds;
+    /* A process may have become a daemon. */
+    if (example.pid && !is_work(example.pid, &example.state))
+        example.is_current = false;
+    if (has_given_up || !has_work())
         return;
-    has_given_up = idle_seconds >= IDLE_SECONDS && !kn_loop_congested();
-    if (has_given_up)
-        say("no longer waiting", ": it is idle");
+    if (++seconds >= MOST_SECONDS && !kn_loop_congested())
+        kn_background_give_up(kn_pool_format("%d minutes have passed", MOST_SECONDS / 60));
     else if (seconds == NOTE_SECONDS)
-        say("waiting", "");
-    else
-        kn_agent_note("");
+        kn_agent_note(
+            kn_pool_format("waiting up to %d minutes for %s", MOST_SECONDS / 60, name_work()));
+    kn_agent_report((struct kn_message){.type = KN_REPORT_WAITING, .value = MOST_SECONDS});
 }
 
 bool kn_background_is_awaited(void)
 {
-    if (has_given_up)
+    if (has_given_up || !has_work())
         return false;
-    if (!kn_rank_outputs_are_open()) {
-        if (!kn_agent.identity.is_in_batch_job)
-            return false;
-        if (!is_current)
-            take_census();
-        if (!latest.example)
-            return false;
-    }
-    kn_timer_start(&timer, TICK_SECONDS * KN_SECOND);
+    kn_timer_start(&timer, KN_SECOND);
     return true;
 }
 
 void kn_background_reaped(void)
 {
-    is_current = false;
+    example.is_current = false;
+}
+
+void kn_background_leave(void)
+{
+    size_t count;
+    const int *fds = kn_rank_outputs_drain(&count);
+    if (!count)
+        return;
+    if (!has_given_up)
+        kn_agent_note(kn_pool_format("further output of %s, is discarded", name_work()));
+    kn_drainer_start(fds, count);
 }

@@ -1,9 +1,8 @@
 /*
- * Waiting for the work that ranks have left running in the background, such as a compressor.
+ * The work that ranks have left running in the background, such as a compressor.
  *
- * It is waited for if the agent's exit would harm it: it holds a rank's output, or it is in a batch
- * job, which kills what outlives it. A monitor or a server would never end, so work that has been
- * idle for 30 s is named and waited for no longer.
+ * Where the agent's exit would kill it, as by ending a step, it is waited for. A monitor or a
+ * server would never end, and cannot be told from other work, so the wait has a limit.
  */
 #pragma once
 
@@ -12,4 +11,10 @@
 /* Asked, again and again, once no rank runs. */
 bool kn_background_is_awaited(void);
 
+/* Ends the wait, and says so with that reason if there was something to wait for. */
+void kn_background_give_up(const char *reason);
+
 void kn_background_reaped(void);
+
+/* Before the agent exits: lets work that still holds a rank's output go on writing to it. */
+void kn_background_leave(void);

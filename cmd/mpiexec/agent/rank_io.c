@@ -150,6 +150,21 @@ bool kn_rank_outputs_are_open(void)
     return open_outputs;
 }
 
+const int *kn_rank_outputs_drain(size_t *count)
+{
+    int *fds = NULL;
+    *count = 0;
+    for (struct kn_rank *rank = kn_agent.newest_rank; rank; rank = rank->older) {
+        for (size_t i = 0; i < KN_LENGTH(rank->outputs); i++) {
+            struct kn_reader *reader = &rank->outputs[i].reader;
+            kn_reader_drain(reader);
+            if (reader->open)
+                KN_APPEND(fds, *count) = reader->watch.fd;
+        }
+    }
+    return fds;
+}
+
 void kn_rank_outputs_close(void)
 {
     for (struct kn_rank *rank = kn_agent.newest_rank; rank; rank = rank->older) {

@@ -11,5 +11,8 @@ void kn_rank_feed(struct kn_span bytes);
 
 bool kn_rank_outputs_are_open(void);
 
+/* Reports what has been written so far. Returns the descriptors that still have a writer. */
+const int *kn_rank_outputs_drain(size_t *count);
+
 /* Reports what has been written so far, and stops reading. */
 void kn_rank_outputs_close(void);

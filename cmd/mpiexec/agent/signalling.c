@@ -27,8 +27,9 @@ void kn_signal_ranks_now(uint32_t world, int number)
 
 static uint32_t count_due(int number)
 {
-    const uint32_t *asked = tallies[number].asked;
-    uint32_t most = KN_MAX(asked[KN_SIGNAL_FROM_HEAD], asked[KN_SIGNAL_FROM_OUTSIDE]);
+    uint32_t most = 0;
+    for (int source = 0; source < KN_SIGNAL_SOURCES; source++)
+        most = KN_MAX(most, tallies[number].asked[source]);
     return kn_signal_ends_job(number) ? KN_MIN(most, 1) : most;
 }
 

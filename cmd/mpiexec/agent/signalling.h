@@ -11,7 +11,12 @@
 #include <stdint.h>
 #include <sys/types.h>
 
-enum kn_signal_source { KN_SIGNAL_FROM_HEAD, KN_SIGNAL_FROM_OUTSIDE, KN_SIGNAL_SOURCES };
+enum kn_signal_source {
+    KN_SIGNAL_FROM_HEAD,
+    KN_SIGNAL_FROM_STEP,
+    KN_SIGNAL_FROM_OUTSIDE,
+    KN_SIGNAL_SOURCES,
+};
 
 /* Starts and ends the listener. */
 void kn_signalling_start(void);

@@ -71,7 +71,8 @@ size_t kn_agents_assign(const struct kn_plan *plan, struct kn_world *world, uint
     const struct kn_launcher fork = {.kind = KN_LAUNCH_FORK,
                                      .fan_out = INT32_MAX,
                                      .simulates = plan->launcher.simulates,
-                                     .is_in_batch_job = plan->launcher.is_in_batch_job};
+                                     .is_in_batch_job = plan->launcher.is_in_batch_job,
+                                     .ends_step = kn_allocation_ends_with_process()};
     start(&fork, fresh, fresh_count, true);
     start(&plan->launcher, fresh, fresh_count, false);
     kn_pool_use(of_world);

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "common/pool.h"
 #include "head/console.h"
@@ -10,6 +11,7 @@
 #include "link/signals.h"
 #include "link/tree.h"
 #include "plan/allocation.h"
+#include "plan/hosts.h"
 
 enum {
     STATUS_TIMED_OUT = 110, /* as with Open MPI */
@@ -27,10 +29,12 @@ static struct {
     const char *why, *printed;
 } verdict;
 
+/* In the order in which a job can go through them. */
 static enum {
     RUNNING,
-    FINISHING,     /* all ranks have ended, but maybe not their background work */
-    CHECKPOINTING, /* a rank has exited after a warning signal */
+    CHECKPOINTING,               /* a rank has exited after a warning signal */
+    FINISHING,                   /* all ranks have ended, but maybe not their background work */
+    INTERRUPTED_BY_BATCH_SYSTEM, /* which decides when time is up */
     INTERRUPTED,
     STOPPING,
 } phase;
@@ -40,25 +44,30 @@ static int64_t warning_ends_at;
 static uint32_t interrupts; /* a bit for each signal */
 static bool had_own_interrupt, heard_from_agents, gave_up;
 static bool drops_output; /* nobody is waited for who does not read it */
-static unsigned time_limit;
+static unsigned time_limit, seconds_of_patience;
+static bool is_out_of_time;
+
+static void record(int status, const char *why, const char *printed)
+{
+    /* The failure that began the checkpoints has been named, and leaves room for what ends them. */
+    if (verdict.has_failed && phase != CHECKPOINTING)
+        return;
+    if (!verdict.has_failed)
+        verdict.status = status;
+    verdict.has_failed = true;
+    verdict.why = why ? kn_pool_copy_to(NULL, why) : NULL;
+    verdict.printed = printed ? kn_pool_copy_to(NULL, printed) : NULL;
+}
 
 void kn_ending_record(int status, const char *why)
 {
-    if (verdict.has_failed)
-        return;
-    verdict.has_failed = true;
-    verdict.status = status;
-    verdict.why = why ? kn_pool_copy_to(NULL, why) : NULL;
-    verdict.printed = NULL;
+    record(status, why, NULL);
 }
 
 void kn_ending_record_abort(int status, const char *why, const char *printed)
 {
-    if (verdict.has_failed)
-        return;
-    kn_ending_record(status, why);
-    verdict.by_abort = true;
-    verdict.printed = printed ? kn_pool_copy_to(NULL, printed) : NULL;
+    verdict.by_abort |= !verdict.has_failed;
+    record(status, why, printed);
 }
 
 void kn_ending_record_death(int status, const char *why)
@@ -78,23 +87,44 @@ void kn_ending_record_loss(const char *why)
 static void check_on_agents(void);
 static struct kn_timer patience = {.expired = check_on_agents};
 
-static void check_on_agents(void)
+static void record_time_limit(void)
 {
-    bool is_alive = heard_from_agents || !kn_console_is_idle();
-    heard_from_agents = false;
-    if (is_alive && !drops_output) {
-        kn_timer_start(&patience, SILENCE_SECONDS * KN_SECOND);
-        return;
-    }
+    kn_ending_record(STATUS_TIMED_OUT,
+                     kn_pool_format("the job was ended at its time limit of %u s", time_limit));
+}
+
+static void give_up(void)
+{
+    bool loses_output = !kn_console_is_idle();
+    if (loses_output && is_out_of_time)
+        record_time_limit();
     kn_tree_cut();
     gave_up = true;
+    kn_console_drop_waiting();
+    kn_console_say(loses_output ? "the rest of the job's output is dropped, since nobody reads it"
+                                : "no longer waiting for hosts that do not answer; what still runs "
+                                  "there is killed");
+}
+
+/* Counted in ticks, so that the time for which the job is suspended is left out. */
+static void check_on_agents(void)
+{
+    if ((heard_from_agents || !kn_console_is_idle()) && !drops_output)
+        seconds_of_patience = KN_MAX(seconds_of_patience, GRACE_SECONDS + SILENCE_SECONDS);
+    heard_from_agents = false;
+    if (--seconds_of_patience)
+        kn_timer_start(&patience, KN_SECOND);
+    else
+        give_up();
 }
 
 static void expect_agents_to_end(uint32_t seconds)
 {
     kn_timer_stop(&patience);
-    if (seconds != KN_EVERY)
-        kn_timer_start(&patience, (seconds + SILENCE_SECONDS) * KN_SECOND);
+    if (seconds == KN_EVERY)
+        return;
+    seconds_of_patience = seconds + SILENCE_SECONDS;
+    kn_timer_start(&patience, KN_SECOND);
 }
 
 static void order_end(enum kn_end how, int signal_number, uint32_t grace_seconds)
@@ -110,16 +140,6 @@ static void order_end(enum kn_end how, int signal_number, uint32_t grace_seconds
     expect_agents_to_end(grace_seconds);
 }
 
-void kn_ending_finish(void)
-{
-    if (phase != RUNNING)
-        return;
-    phase = FINISHING;
-    order_end(KN_END_FINISH, 0, KN_EVERY);
-    /* An agent that waits for background work keeps reporting. */
-    expect_agents_to_end(GRACE_SECONDS);
-}
-
 static void stop_now(void)
 {
     if (phase == STOPPING)
@@ -128,20 +148,37 @@ static void stop_now(void)
     order_end(KN_END_STOP, SIGTERM, GRACE_SECONDS);
 }
 
+void kn_ending_finish(void)
+{
+    if (phase == RUNNING && verdict.has_failed) {
+        stop_now();
+    } else if (phase == RUNNING || phase == CHECKPOINTING) {
+        phase = FINISHING;
+        /* An agent that waits longer, for background work, keeps reporting. */
+        order_end(KN_END_FINISH, 0, GRACE_SECONDS);
+    }
+}
+
 void kn_ending_stop(void)
 {
-    if (phase == RUNNING || phase == FINISHING)
+    if (phase == RUNNING || phase == FINISHING || phase == CHECKPOINTING)
         stop_now();
 }
 
 static void end_checkpoints(void)
 {
-    if (phase == CHECKPOINTING)
-        stop_now();
+    if (phase != CHECKPOINTING)
+        return;
+    kn_ending_record(EXIT_FAILURE, "the other ranks have not ended in time, and were killed");
+    stop_now();
 }
 
-void kn_ending_stop_after_exit(void)
+void kn_ending_stop_after_exit(bool has_other_ranks)
 {
+    if (phase == CHECKPOINTING) {
+        verdict.why = NULL; /* it is one more that has saved its state */
+        return;
+    }
     int64_t seconds = (warning_ends_at - kn_now()) / KN_SECOND;
     if (phase != RUNNING || seconds <= GRACE_SECONDS) {
         kn_ending_stop();
@@ -149,27 +186,57 @@ void kn_ending_stop_after_exit(void)
     }
     static struct kn_timer limit = {.expired = end_checkpoints};
     phase = CHECKPOINTING;
-    order_end(KN_END_FINISH, 0, KN_EVERY);
+    order_end(KN_END_CHECKPOINT, 0, KN_EVERY);
     kn_timer_start(&limit, seconds * KN_SECOND);
+    if (has_other_ranks && verdict.why) {
+        kn_console_say(
+            kn_pool_format("%s; after the warning signal, the other ranks have %lld s to "
+                           "finish",
+                           verdict.why, (long long)seconds));
+        verdict.why = NULL;
+    }
 }
 
-static void interrupt(int signal_number, bool is_from_user)
+bool kn_ending_awaits_checkpoints(void)
 {
-    bool has_time_limit = !kn_allocation_is_batch_job();
+    return phase == CHECKPOINTING;
+}
+
+static void tell_how_to_kill(void)
+{
+    if (phase != INTERRUPTED_BY_BATCH_SYSTEM)
+        return;
+    /* A script's background commands ignore SIGINT. */
+    struct sigaction action;
+    sigaction(SIGINT, NULL, &action);
+    kn_console_say(kn_pool_format("waiting for the ranks to act on the signal, for as long as the "
+                                  "batch system allows; to kill them, run `kill -%s %d` on %s",
+                                  action.sa_handler == SIG_IGN ? "KILL" : "INT", getpid(),
+                                  kn_host_own_name()));
+}
+
+static void interrupt(int signal_number, bool is_own)
+{
+    static struct kn_timer notice = {.expired = tell_how_to_kill};
     uint32_t bit = 1U << signal_number;
-    bool insists = is_from_user && (had_own_interrupt || interrupts & ~bit || phase == FINISHING);
-    if (insists || (phase == FINISHING && has_time_limit)) {
+    bool has_time_limit = !kn_allocation_is_batch_job() || (is_own && signal_number != SIGTERM);
+    /* One SIGINT from a batch system is reported by every agent, and is no second one. */
+    bool is_from_user = is_own && signal_number == SIGINT;
+    if (phase == FINISHING || (is_from_user && (had_own_interrupt || interrupts & ~bit))) {
         phase = STOPPING;
         order_end(KN_END_STOP, SIGKILL, 0);
-    } else if (phase == INTERRUPTED && !(interrupts & bit)) {
+    } else if (has_time_limit && phase < INTERRUPTED) {
+        phase = INTERRUPTED;
+        order_end(KN_END_INTERRUPT, signal_number, INTERRUPT_GRACE_SECONDS);
+    } else if (phase < INTERRUPTED_BY_BATCH_SYSTEM) {
+        phase = INTERRUPTED_BY_BATCH_SYSTEM;
+        order_end(KN_END_INTERRUPT, signal_number, KN_EVERY);
+        kn_timer_start(&notice, GRACE_SECONDS * KN_SECOND);
+    } else if (phase != STOPPING && !(interrupts & bit)) {
         kn_tree_send(&(struct kn_message){.type = KN_ORDER_SIGNAL,
                                           .agent = KN_EVERY,
                                           .world = KN_EVERY,
                                           .value = (uint32_t)signal_number});
-    } else if (phase != INTERRUPTED && phase != STOPPING) {
-        phase = INTERRUPTED;
-        order_end(KN_END_INTERRUPT, signal_number,
-                  has_time_limit ? INTERRUPT_GRACE_SECONDS : KN_EVERY);
     }
     interrupts |= bit;
     had_own_interrupt |= is_from_user;
@@ -183,22 +250,24 @@ void kn_ending_take_signal(int signal_number, const char *whom)
             warning_ends_at = kn_now() + WARNING_SECONDS * KN_SECOND;
         return;
     }
-    if (!verdict.has_failed)
-        kn_ending_record(STATUS_OF_SIGNAL + signal_number,
-                         kn_pool_format("%s got signal %d (%s), so the job was ended",
-                                        whom ? whom : "mpiexec", signal_number,
-                                        strsignal(signal_number)));
-    /* One SIGINT from a batch system is reported by every agent, and is no second one. */
-    interrupt(signal_number, signal_number == SIGINT && !whom);
+    kn_ending_record(STATUS_OF_SIGNAL + signal_number,
+                     kn_pool_format("%s got signal %d (%s), so the job was ended",
+                                    whom ? whom : "mpiexec", signal_number,
+                                    strsignal(signal_number)));
+    interrupt(signal_number, !whom);
 }
 
 static void run_out_of_time(void)
 {
     if (phase == STOPPING)
         return;
-    kn_ending_record(STATUS_TIMED_OUT,
-                     kn_pool_format("the job was ended at its time limit of %u s", time_limit));
-    drops_output = true;
+    drops_output = is_out_of_time = true;
+    /* The ranks were in time, so only the wait for their background work ends. */
+    if (phase == FINISHING) {
+        order_end(KN_END_FINISH, 0, 0);
+        return;
+    }
+    record_time_limit();
     if (phase == RUNNING)
         kn_questions_ask_last(stop_now);
     else
@@ -215,6 +284,12 @@ void kn_ending_set_time_limit(unsigned seconds)
 void kn_ending_note_progress(void)
 {
     heard_from_agents = true;
+}
+
+void kn_ending_allow_silence(uint32_t seconds)
+{
+    if (phase == FINISHING && !drops_output)
+        expect_agents_to_end(seconds);
 }
 
 bool kn_ending_has_begun(void)
@@ -255,5 +330,7 @@ int kn_ending_wait(void)
         kn_console_say(verdict.why);
     }
     drain_console();
+    kn_timer_stop(&patience);
+    phase = STOPPING;
     return verdict.status;
 }

@@ -18,7 +18,8 @@ void kn_ending_record_death(int status, const char *why);
  * word comes first, so the loss is then told as well. */
 void kn_ending_record_loss(const char *why);
 
-/* Tells the agents that all ranks have ended. */
+/* Tells the agents that all ranks have ended. If one has failed, their background work is killed.
+ */
 void kn_ending_finish(void);
 
 /* Ends the ranks with SIGTERM, and with SIGKILL if that does not do it. */
@@ -26,7 +27,8 @@ void kn_ending_stop(void);
 
 /* The same after a rank has exited too early; but soon after a warning signal it has most likely
  * written its checkpoint, and the others are left to finish theirs. */
-void kn_ending_stop_after_exit(void);
+void kn_ending_stop_after_exit(bool has_other_ranks);
+bool kn_ending_awaits_checkpoints(void);
 
 /* Acts on a signal that `whom` got: mpiexec itself if NULL. One that asks the job to end is passed
  * on, with time to act on it. Of any other, only the time is noted. */
@@ -39,6 +41,9 @@ void kn_ending_set_time_limit(unsigned seconds);
 
 /* Puts off giving up on the agents, since one is still reporting. */
 void kn_ending_note_progress(void);
+
+/* An agent waits for background work. Its step may be suspended while mpiexec is not. */
+void kn_ending_allow_silence(uint32_t seconds);
 
 bool kn_ending_has_begun(void);
 

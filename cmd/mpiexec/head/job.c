@@ -20,6 +20,7 @@
 #include "head/signal_step.h"
 #include "link/process.h"
 #include "link/signals.h"
+#include "plan/variables.h"
 
 static struct {
     struct kn_plan *plan;
@@ -184,7 +185,8 @@ static void on_started(struct kn_job_world *world, const struct kn_message *repo
 static void check_barrier(const struct kn_job_world *world)
 {
     bool is_waiting = world->is_in_barrier || world->most_joins > world->joins_of_departed;
-    if (is_waiting && world->first_departure && !world->start_problem)
+    if (is_waiting && world->first_departure && !world->start_problem &&
+        !kn_ending_awaits_checkpoints())
         fail(EXIT_FAILURE,
              kn_pool_format("%s, while other ranks wait for it", world->first_departure));
 }
@@ -210,6 +212,10 @@ static void on_abort(const struct kn_job_world *world, const struct kn_message *
     if (world->world.is_adopted)
         job.adopted = 0;
     const char *printed = report->body.size ? text_of(report->body) : NULL;
+    /* A rank that has saved its state and calls MPI again fails for want of those that have gone.
+     */
+    if (kn_ending_awaits_checkpoints() && printed && !strstr(printed, "MPI_Abort was called"))
+        return;
     const char *why =
         printed ? kn_pool_format("%s aborted the job: %s", name_rank(report), printed)
                 : kn_pool_format("%s aborted the job with code %d", name_rank(report), code);
@@ -248,7 +254,7 @@ static void judge_end(struct kn_job_world *world, const struct kn_message *repor
     if (job.plan->options.survives_failures)
         return;
     if (WIFEXITED(wait_status))
-        kn_ending_stop_after_exit();
+        kn_ending_stop_after_exit(job.running_ranks > 1);
     else
         kn_ending_stop();
 }
@@ -309,6 +315,9 @@ static void on_report(struct kn_job_world *world, const struct kn_message *repor
         if (report->body.size)
             kn_console_say(text_of(report->body));
         break;
+    case KN_REPORT_WAITING:
+        kn_ending_allow_silence(report->value);
+        break;
     case KN_REPORT_SIGNALLED:
         kn_ending_take_signal(
             (int)report->value,
@@ -342,16 +351,16 @@ static void on_lost(const char *why)
     kn_ending_stop();
 }
 
-static void pass_on(int number, const char *whom)
+static void pass_on(int number, const char *whom, enum kn_message_type type)
 {
     kn_ending_take_signal(number, whom);
     if (!kn_signal_ends_job(number))
-        order(KN_ORDER_SIGNAL, KN_EVERY, (uint32_t)number, (struct kn_span){0});
+        order(type, KN_EVERY, (uint32_t)number, (struct kn_span){0});
 }
 
 static void on_step_signal(int number)
 {
-    pass_on(number, "Slurm's step");
+    pass_on(number, "Slurm's step", KN_ORDER_STEP_SIGNAL);
 }
 
 static void on_signal(int number)
@@ -368,7 +377,7 @@ static void on_signal(int number)
     } else if (number == SIGCONT) {
         order(KN_ORDER_SIGNAL, KN_EVERY, SIGCONT, (struct kn_span){0});
     } else {
-        pass_on(number, NULL);
+        pass_on(number, NULL, KN_ORDER_SIGNAL);
     }
 }
 
@@ -379,6 +388,27 @@ static void listen_to_signals(void)
     sigaddset(&signals, SIGTSTP);
     sigaddset(&signals, SIGCONT);
     kn_loop_init(signals, on_signal);
+}
+
+/* The ranks' own report cannot know what mpiexec has kept from them. */
+static void explain_devices(const struct kn_plan *plan, const struct kn_world *world)
+{
+    struct kn_words sent = world->programs[0].environment;
+    const char *wish = kn_words_value(sent, "KOINE_EXPLAIN");
+    if (!wish || !kn_word_matches(wish, "1 on yes true"))
+        return;
+    bool has_other_hosts = false;
+    for (uint32_t rank = 0; rank < world->size; rank++)
+        has_other_hosts |= !kn_agents_get(world->agent_of_rank[rank])->is_forked;
+    for (size_t i = 0; has_other_hosts && i < plan->inherited.count; i++) {
+        const char *variable = plan->inherited.items[i];
+        const char *name = kn_pool_text(variable, strcspn(variable, "="));
+        if (kn_variable_selects_own_devices(name) && !kn_words_value(sent, name))
+            kn_console_say(
+                kn_pool_format("%s is not sent to other hosts, since a batch system sets "
+                               "it for each; `-x %s` sends it",
+                               variable, name));
+    }
 }
 
 int kn_job_run(struct kn_plan *plan)
@@ -393,7 +423,9 @@ int kn_job_run(struct kn_plan *plan)
         kn_ending_set_time_limit(plan->options.timeout_seconds);
 
     job.adopted = plan->world.is_adopted ? getppid() : 0;
-    kn_questions_init(kn_job_start(&plan->world, plan->host_of_rank), job.identity);
+    struct kn_job_world *first = kn_job_start(&plan->world, plan->host_of_rank);
+    kn_questions_init(first, job.identity);
+    explain_devices(plan, &first->world);
     kn_signal_step_start(plan, on_step_signal);
     int status = kn_ending_wait();
     kn_signal_step_stop();

@@ -25,6 +25,7 @@ struct kn_launcher {
     uint32_t fan_out; /* the most agents that one process starts itself */
     bool simulates;   /* all hosts are really this machine */
     bool is_in_batch_job;
+    bool ends_step;                /* a batch system kills what is left when such an agent exits */
     uint32_t warning_ms, limit_ms; /* after which a silent login is named, and given up */
     char **environment;            /* for the command; NULL for this process's own */
 };

@@ -14,15 +14,16 @@
 
 enum kn_message_type {
     /* Orders. */
-    KN_ORDER_SETUP,   /* who the agent is, and which agents it starts: see tree.c */
-    KN_ORDER_START,   /* a packed world */
-    KN_ORDER_RELEASE, /* the barrier is complete; the keys and values put before it */
-    KN_ORDER_REPLY,   /* the answer to KN_REPORT_REQUEST */
-    KN_ORDER_INPUT,   /* standard input; empty at its end */
-    KN_ORDER_SIGNAL,  /* value: a signal for the ranks of one world or of every world */
-    KN_ORDER_ASK,     /* value: a question, as in base/desk.h */
-    KN_ORDER_FORGET,  /* a spawned world is closed on every host */
-    KN_ORDER_END, /* value: a signal or 0; a kn_end, and the seconds until SIGKILL or KN_EVERY */
+    KN_ORDER_SETUP,       /* who the agent is, and which agents it starts: see tree.c */
+    KN_ORDER_START,       /* a packed world */
+    KN_ORDER_RELEASE,     /* the barrier is complete; the keys and values put before it */
+    KN_ORDER_REPLY,       /* the answer to KN_REPORT_REQUEST */
+    KN_ORDER_INPUT,       /* standard input; empty at its end */
+    KN_ORDER_SIGNAL,      /* value: a signal for the ranks of one world or of every world */
+    KN_ORDER_STEP_SIGNAL, /* value: a signal for all ranks that came through head/signal_step.h */
+    KN_ORDER_ASK,         /* value: a question, as in base/desk.h */
+    KN_ORDER_FORGET,      /* a spawned world is closed on every host */
+    KN_ORDER_END,         /* value: a signal or 0; a kn_end, and seconds of grace or KN_EVERY */
     /* Reports. */
     KN_REPORT_STARTED,   /* value: 0, or an exit status; why `rank` could not start */
     KN_REPORT_JOINED,    /* value: how often a rank has called MPI_Init, if no other has so often */
@@ -35,15 +36,18 @@ enum kn_message_type {
     KN_REPORT_CLOSED,    /* a spawned world's ranks and their output have ended here */
     KN_REPORT_ANSWER,    /* value: the question; what the ranks wait for */
     KN_REPORT_NOTE,      /* a line for the user */
+    KN_REPORT_WAITING,   /* value: the most seconds that it will wait for background work */
     KN_REPORT_FAULT,     /* why the job cannot go on */
     KN_REPORT_SIGNALLED, /* value: a signal that the agent got, as from a batch system */
 };
 
 /* A later KN_ORDER_END replaces an earlier one. */
 enum kn_end {
-    KN_END_FINISH,    /* no signal: ranks and their background work are left to finish */
-    KN_END_INTERRUPT, /* a signal from outside, which may also reach the ranks by another way */
-    KN_END_STOP,      /* a signal of mpiexec's own */
+    KN_END_NOT_YET,
+    KN_END_CHECKPOINT, /* ranks are left to finish, and their ends are still reported */
+    KN_END_FINISH,     /* all ranks have ended, and their background work is not killed */
+    KN_END_INTERRUPT,  /* a signal from outside, which may also reach the ranks by another way */
+    KN_END_STOP,       /* a signal of mpiexec's own */
 };
 
 enum kn_stage { KN_STAGE_OUTSIDE_MPI, KN_STAGE_INITIALIZED, KN_STAGE_FINALIZED, KN_STAGE_ABORTED };

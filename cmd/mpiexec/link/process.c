@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
@@ -98,43 +97,6 @@ pid_t kn_process_start(const struct kn_process *process)
     waitpid(pid, NULL, 0);
     errno = attempt.error;
     return -1;
-}
-
-bool kn_process_inspect(pid_t pid, struct kn_process_state *state)
-{
-    /* Fields as proc(5) numbers them. */
-    enum { PARENT = 4, GROUP, SESSION, USER_TIME = 14, LAST_TIME = 17 };
-    char text[512];
-    snprintf(text, sizeof text, "/proc/%d/stat", pid);
-    int fd = open(text, O_RDONLY | O_CLOEXEC);
-    if (fd < 0)
-        return false;
-    ssize_t size = read(fd, text, sizeof text - 1);
-    close(fd);
-    text[KN_MAX(size, 0)] = '\0';
-    char *name = strchr(text, '('), *rest = strrchr(text, ')');
-    if (!name || !rest || strlen(rest) < strlen(") S "))
-        return false;
-    *state = (struct kn_process_state){0};
-    snprintf(state->name, sizeof state->name, "%.*s", (int)(rest - name - 1), name + 1);
-    rest += strlen(") S");
-    long long fields[LAST_TIME + 1];
-    for (int i = PARENT; i <= LAST_TIME; i++) {
-        fields[i] = strtoll(rest, &rest, 10);
-        state->cpu_ticks += i >= USER_TIME ? (uint64_t)fields[i] : 0;
-    }
-    state->parent = (pid_t)fields[PARENT];
-    state->group = (pid_t)fields[GROUP];
-    state->session = (pid_t)fields[SESSION];
-    return true;
-}
-
-pid_t kn_process_find_child_above(pid_t pid)
-{
-    for (struct kn_process_state state; kn_process_inspect(pid, &state); pid = state.parent)
-        if (state.parent == getpid())
-            return pid;
-    return 0;
 }
 
 /* A child in this process's group came with it from the shell, as in `mpiexec > >(tee log)`. */

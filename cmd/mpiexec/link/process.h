@@ -3,7 +3,6 @@
 
 #include <sched.h>
 #include <stdbool.h>
-#include <stdint.h>
 #include <sys/types.h>
 
 struct kn_process {
@@ -25,17 +24,6 @@ int kn_process_set_aside(int fd);
 
 /* Starts the leader of a new process group. Returns its id, or -1 with errno set. */
 pid_t kn_process_start(const struct kn_process *process);
-
-struct kn_process_state {
-    pid_t parent, group, session;
-    uint64_t cpu_ticks; /* with those of the children that it has reaped */
-    char name[16];
-};
-
-/* False for a process that is gone. These two take nothing from the pool. */
-bool kn_process_inspect(pid_t pid, struct kn_process_state *state);
-/* The child of this process that is `pid` or its ancestor; 0 if there is none. */
-pid_t kn_process_find_child_above(pid_t pid);
 
 /* Kills and reaps every descendant, but for those in a session of their own if `spare_daemons`. */
 void kn_process_sweep(bool spare_daemons);

@@ -100,9 +100,9 @@ static void read_groups(struct kn_reader *reader)
 /* A group may have ended long ago, and its number gone to a stranger, who is in another session. */
 static void kill_guarded(void)
 {
-    struct kn_process_state state;
+    struct kn_procfs_state state;
     for (const pid_t *pid = kn_procfs_list(); *pid; pid++)
-        if (kn_process_inspect(*pid, &state) && state.session == getsid(0) && state.group > 1 &&
+        if (kn_procfs_inspect(*pid, &state) && state.session == getsid(0) && state.group > 1 &&
             state.group < MOST_PIDS &&
             guarded[state.group / CHAR_BIT] >> state.group % CHAR_BIT & 1)
             kill(-state.group, SIGKILL);

@@ -132,6 +132,7 @@ static void send_setup(struct link *link, const struct kn_launcher *launcher,
     kn_bytes_put_number(&body, launcher->fan_out);
     kn_bytes_put_number(&body, launcher->simulates);
     kn_bytes_put_number(&body, launcher->is_in_batch_job);
+    kn_bytes_put_number(&body, launcher->ends_step);
     kn_bytes_put_number(&body, launcher->warning_ms);
     kn_bytes_put_number(&body, launcher->limit_ms);
     kn_bytes_put_number(&body, link->first);
@@ -232,6 +233,7 @@ void kn_tree_join(struct kn_span setup, struct kn_identity *identity)
     launcher.fan_out = kn_span_take_number(&setup);
     launcher.simulates = kn_span_take_number(&setup);
     launcher.is_in_batch_job = kn_span_take_number(&setup);
+    launcher.ends_step = kn_span_take_number(&setup);
     launcher.warning_ms = kn_span_take_number(&setup);
     launcher.limit_ms = kn_span_take_number(&setup);
     uint32_t first = kn_span_take_number(&setup);
@@ -249,6 +251,7 @@ void kn_tree_join(struct kn_span setup, struct kn_identity *identity)
                                      .is_forked = launcher.kind == KN_LAUNCH_FORK,
                                      .is_simulated = launcher.simulates,
                                      .is_in_batch_job = launcher.is_in_batch_job,
+                                     .ends_step = launcher.ends_step,
                                      .is_slurm_task = launcher.kind == KN_LAUNCH_SRUN};
     if (launcher.kind != KN_LAUNCH_SRUN)
         kn_tree_grow(&launcher, first + 1, logins + 1, count - 1);

@@ -22,7 +22,7 @@ void kn_tree_grow(const struct kn_launcher *launcher, uint32_t first, const stru
 struct kn_identity {
     uint32_t agent;
     const char *host;
-    bool is_forked, is_simulated, is_in_batch_job, is_slurm_task;
+    bool is_forked, is_simulated, is_in_batch_job, is_slurm_task, ends_step;
 };
 
 /* Follows KN_ORDER_SETUP: finds out who this agent is, and starts the agents below it. */

@@ -1,11 +1,14 @@
 #include "plan/allocation.h"
 
 #include <string.h>
+#include <unistd.h>
 
+#include "base/batch.h"
 #include "base/settings.h"
 #include "common/die.h"
 #include "common/number.h"
 #include "common/pool.h"
+#include "common/procfs.h"
 #include "plan/host_file.h"
 #include "plan/text_file.h"
 
@@ -17,6 +20,11 @@ bool kn_allocation_is_slurm_step(void)
     uint32_t step;
     const char *id = kn_env("SLURM_STEP_ID");
     return id && kn_number_parse(id, &step) && kn_env("SLURM_STEP_NODELIST");
+}
+
+bool kn_allocation_ends_with_process(void)
+{
+    return kn_env("SLURM_JOB_ID") && kn_procfs_is_named(getppid(), "slurmstepd");
 }
 
 static bool is_a_rank(void)
@@ -135,11 +143,8 @@ static const struct source {
 
 bool kn_allocation_is_batch_job(void)
 {
-    static const char *const job_ids[] = {"SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID",
-                                          "SGE_JOB_SPOOL_DIR", "FLUX_JOB_ID"};
-    for (size_t i = 0; i < KN_LENGTH(job_ids); i++)
-        if (kn_env(job_ids[i]))
-            return true;
+    if (kn_batch_job_variables())
+        return true;
     for (size_t i = 0; i < KN_LENGTH(sources); i++)
         if (kn_env(sources[i].variable))
             return true;

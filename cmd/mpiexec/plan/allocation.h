@@ -18,5 +18,8 @@ bool kn_allocation_is_batch_job(void);
 /* Whether this process runs below a task of srun, and not just in a batch script or salloc. */
 bool kn_allocation_is_slurm_step(void);
 
+/* Whether this process is itself a Slurm task or batch script, whose end ends its step. */
+bool kn_allocation_ends_with_process(void);
+
 /* Whether srun started this process as one of several tasks, which all run the same command. */
 bool kn_allocation_is_repeated_by_srun(void);

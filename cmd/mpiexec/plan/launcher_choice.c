@@ -97,5 +97,8 @@ struct kn_launcher kn_launcher_choose(const struct kn_plan *plan)
     } else if (kn_word_matches(launcher.command.items[0], "ssh */ssh")) {
         launcher.kind = KN_LAUNCH_SSH;
     }
+    /* In a batch job, another remote shell is likely the batch system's own, such as blaunch. */
+    launcher.ends_step = launcher.kind == KN_LAUNCH_SRUN ||
+                         (launcher.kind == KN_LAUNCH_SHELL && launcher.is_in_batch_job);
     return launcher;
 }

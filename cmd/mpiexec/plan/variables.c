@@ -47,11 +47,16 @@ static bool names_resources(const char *name)
            (kn_word_matches(name, device_variables) && are_devices_allocated());
 }
 
+bool kn_variable_selects_own_devices(const char *name)
+{
+    return kn_word_matches(name, device_variables) && kn_allocation_is_batch_job();
+}
+
 bool kn_variable_is_per_host(const char *name)
 {
     /* Even a user's value must not replace what Slurm gives the agents' step. */
     return kn_word_matches(name, login_variables) || names_resources(name) ||
-           (kn_word_matches(name, device_variables) && kn_allocation_is_batch_job());
+           kn_variable_selects_own_devices(name);
 }
 
 /* A step inherits the job's count for each task or in all, which is wrong for one task a node. */

@@ -3,6 +3,9 @@
 
 #include "common/words.h"
 
+/* Whether it selects GPUs or the like, and a batch system may have set it for this host alone. */
+bool kn_variable_selects_own_devices(const char *name);
+
 /* Whether each host has a value of its own for the variable of that name. */
 bool kn_variable_is_per_host(const char *name);
 
