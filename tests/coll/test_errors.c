@@ -88,10 +88,19 @@ static int broadcast_later(int count, MPI_Comm comm)
 static void disagreements(MPI_Comm comm, int last_count)
 {
     const int count = rank == size - 1 ? last_count : 2;
-    CHECK_DISAGREEMENT(MPI_Bcast(in, count, MPI_INT, 0, comm), count);
-    CHECK_DISAGREEMENT(broadcast_later(count, comm), count);
-    CHECK_DISAGREEMENT(MPI_Gather(out, count, MPI_INT, in, 2, MPI_INT, 0, comm), 2 * size);
-    CHECK_DISAGREEMENT(MPI_Scatter(out, 2, MPI_INT, in, count, MPI_INT, 0, comm), count);
+#if defined(MPICH) || defined(OPEN_MPI)
+    /* Their receivers may have room to spare. */
+    const bool sends_wrongly = last_count > 2, receives_wrongly = last_count < 2;
+#else
+    const bool sends_wrongly = true, receives_wrongly = true;
+#endif
+    if (receives_wrongly) {
+        CHECK_DISAGREEMENT(MPI_Bcast(in, count, MPI_INT, 0, comm), count);
+        CHECK_DISAGREEMENT(broadcast_later(count, comm), count);
+        CHECK_DISAGREEMENT(MPI_Scatter(out, 2, MPI_INT, in, count, MPI_INT, 0, comm), count);
+    }
+    if (sends_wrongly)
+        CHECK_DISAGREEMENT(MPI_Gather(out, count, MPI_INT, in, 2, MPI_INT, 0, comm), 2 * size);
     CHECK_DISAGREEMENT(MPI_Allgather(out, count, MPI_INT, in, 2, MPI_INT, comm), 2 * size);
     CHECK_DISAGREEMENT(MPI_Alltoall(out, count, MPI_INT, in, 2, MPI_INT, comm), 2 * size);
     CHECK_DISAGREEMENT(MPI_Reduce(out, in, count, MPI_INT, MPI_SUM, 0, comm), count);

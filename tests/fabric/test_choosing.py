@@ -56,7 +56,8 @@ def test_one_node_looks_at_no_card_and_loads_no_library(koine, tmp_path):
     assert_healthy(result)
     assert result.stdout == "self shm \nshm self \nloaded:\n"
     calls = "".join(path.read_text() for path in tmp_path.glob("trace.*"))
-    assert "libmpi_abi" in calls and sysfs not in calls
+    assert "libmpi_abi" in calls
+    assert sysfs not in calls.replace(f"{sysfs}/devices/system/cpu/", "")
 
 
 @pytest.mark.parametrize("cards", [[], [SOFT_ROCE], [ROCE_WITHOUT_ADDRESS],

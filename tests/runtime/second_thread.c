@@ -1,8 +1,9 @@
-/* Usage: second_thread session|tool|info
+/* Usage: second_thread [session|tool|info]
  *
  * The main thread, which asked for MPI_THREAD_FUNNELED, exchanges long
  * messages and makes objects. Meanwhile a library's thread makes the calls that the standard allows
- * any thread to make. It begins while a page fault holds the main thread in the midst of a copy. */
+ * any thread to make. Given an argument, it begins while a page fault holds the main thread in the
+ * midst of a copy; that needs two ranks with shared memory. */
 #include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
@@ -11,7 +12,7 @@
 
 #include "check.h"
 
-enum { WORDS = 4 << 20, ROUNDS = 3 };
+enum { WORDS = 4 << 20, ROUNDS = 3, SHORT_WORDS = 4096 };
 
 static const char *way;
 static int partner;
@@ -74,6 +75,23 @@ static void *library(void *unused)
     return NULL;
 }
 
+/* The message has come before its receive, so that no other thread meets the fault. */
+static void receive_across_a_fault(const int *out)
+{
+    char name[16];
+    MPI_Send(out, SHORT_WORDS, MPI_INT, partner, 1, MPI_COMM_WORLD);
+    snprintf(name, sizeof name, "sent-%d", world_rank());
+    fclose(fopen(name, "w"));
+    snprintf(name, sizeof name, "sent-%d", partner);
+    while (access(name, F_OK) != 0)
+        usleep(1000);
+    mprotect(in, 1, PROT_NONE);
+    sigaction(SIGSEGV,
+              &(struct sigaction){.sa_handler = hold_main_thread, .sa_flags = SA_RESETHAND}, NULL);
+    MPI_Recv(in, SHORT_WORDS, MPI_INT, partner, 1, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    CHECK(memcmp(in, out, SHORT_WORDS * sizeof *in) == 0);
+}
+
 int main(int argc, char **argv)
 {
     static int out[WORDS];
@@ -82,13 +100,13 @@ int main(int argc, char **argv)
     MPI_Init_thread(NULL, NULL, MPI_THREAD_FUNNELED, &(int){0});
     partner = (world_rank() ^ 1) < world_size() ? world_rank() ^ 1 : world_rank();
     in = mmap(NULL, WORDS * sizeof *in, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    mprotect(in + WORDS / 2, 1, PROT_NONE);
-    sigaction(SIGSEGV,
-              &(struct sigaction){.sa_handler = hold_main_thread, .sa_flags = SA_RESETHAND}, NULL);
     pthread_create(&thread, NULL, library, NULL);
     for (int round = 0, all_ended = false; round < ROUNDS || !all_ended; round++) {
         for (int i = 0; i < WORDS; i++)
             out[i] = i + round;
+        if (argc > 1 && round == 0)
+            receive_across_a_fault(out);
+        has_begun = true;
         MPI_Sendrecv(out, WORDS, MPI_INT, partner, 0, in, WORDS, MPI_INT, partner, 0,
                      MPI_COMM_WORLD, MPI_STATUS_IGNORE);
         make_objects(0);

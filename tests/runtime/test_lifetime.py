@@ -47,10 +47,10 @@ def test_a_failure_after_finalize_lets_the_others_finish(koine, steps):
 
 
 @pytest.mark.parametrize("way", ["session", "tool", "info"])
-def test_a_second_thread_calls_while_the_main_one_is_inside(koine, way):
+def test_a_second_thread_calls_while_the_main_one_is_inside(koine, tmp_path, way):
     assert_healthy(koine.mpiexec("-n", 2, "-bind-to", "none",
                                  koine.program("runtime/second_thread"), way,
-                                 env=koine.over("shm"), timeout=60))
+                                 env=koine.over("shm"), timeout=60, cwd=tmp_path))
 
 
 @pytest.mark.parametrize("transport", ["shm", "tcp", "ucx"])
