@@ -52,9 +52,22 @@ def test_arbitrary_placement_as_another_user(cluster, public_koine, flavour):
 
 @pytest.mark.parametrize("flavour", ["pmix", "none"])
 def test_heterogeneous_step(cluster, job, flavour):
-    """Slurm's pmi2 plugin never ends a barrier in such a step, for any client."""
-    result = cluster.run("salloc", "--quiet", "-N3", "-n6", "srun", "--quiet", f"--mpi={flavour}",
-                         "-wn1", "-N1", "-n1", job, ":", "-wn[2-3]", "-N2", "-n2", job)
+    """Slurm's pmi2 plugin never ends a barrier in such a step, for any client. And at times
+    srun 22.05 hangs once all tasks have ended, whatever they ran, so those report their ends."""
+    script = """
+        ended=$(mktemp -d -p .)
+        : >"$ended.out"
+        set -- sh -c '"$0" && mktemp -p "$1" >/dev/null' "$0" "$ended"
+        srun --quiet --mpi=$FLAVOUR -wn1 -N1 -n1 "$@" : '-wn[2-3]' -N2 -n2 "$@" >"$ended.out" &
+        while [ "$(ls "$ended" | wc -l) $(wc -l <"$ended.out")" != "3 3" ]; do
+            kill -0 $! 2>/dev/null || break
+            sleep 0.1
+        done
+        kill -KILL $! 2>/dev/null
+        cat "$ended.out"
+        [ "$(ls "$ended" | wc -l)" = 3 ]"""
+    result = cluster.run("salloc", "--quiet", "-N3", "-n6", "sh", "-c", script, job,
+                         env={"FLAVOUR": flavour})
     assert_one_job(result, "n1 n2 n3")
 
 
