@@ -85,21 +85,25 @@ def test_checkpoints_get_their_time_and_interrupts_do_not(koine):
     program = koine.program("mpiexec/checkpoint")
 
     def run(case):
-        number, command = case
-        with running(koine.command("mpiexec"), *command, env=BATCH) as job:
+        number, command, *other_system = case
+        env = dict.fromkeys(other_system, "1") or BATCH
+        with running(koine.command("mpiexec"), *command, env=env) as job:
             assert [job.stdout.readline() for _ in range(2)] == ["ready\n"] * 2
             job.send_signal(number)
             return job.stdout.read().replace("ready\n", ""), job.wait()
 
     assert at_once(run, [
         (signal.SIGTERM, ("-n", 2, *slow)),
+        (signal.SIGTERM, ("-n", 2, *slow), "KUBERNETES_SERVICE_HOST"),
+        (signal.SIGTERM, ("-n", 2, *slow), "_CONDOR_SCRATCH_DIR"),
         (signal.SIGUSR1, ("-n", 2, program)),
         (signal.SIGTERM, (*simulated("a,b"), program)),
         (signal.SIGUSR1, (*simulated("a,b"), program)),
         (signal.SIGUSR1, (*simulated("a,b,c"), program, "barrier")),
         (signal.SIGINT, ("-n", 2, *stubborn)),
         (signal.SIGHUP, ("-n", 2, *stubborn)),
-    ]) == [("saved\n" * 2, status) for status in (143, 1, 143, 1, 1)] + [("", 130), ("", 129)]
+    ]) == [("saved\n" * 2, status)
+           for status in (143, 143, 143, 1, 143, 1, 1)] + [("", 130), ("", 129)]
 
 
 @pytest.mark.parametrize("flags, then", [(("-timeout", 2), None), ((), signal.SIGINT)])

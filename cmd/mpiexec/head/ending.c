@@ -215,11 +215,18 @@ static void tell_how_to_kill(void)
                                   kn_host_own_name()));
 }
 
+/* Kubernetes and HTCondor too follow SIGTERM with SIGKILL, after a time that the job may choose. */
+static bool is_killed_by_a_scheduler(void)
+{
+    return kn_allocation_is_batch_job() || getenv("KUBERNETES_SERVICE_HOST") ||
+           getenv("_CONDOR_SCRATCH_DIR");
+}
+
 static void interrupt(int signal_number, bool is_own)
 {
     static struct kn_timer notice = {.expired = tell_how_to_kill};
     uint32_t bit = 1U << signal_number;
-    bool has_time_limit = !kn_allocation_is_batch_job() || (is_own && signal_number != SIGTERM);
+    bool has_time_limit = !is_killed_by_a_scheduler() || (is_own && signal_number != SIGTERM);
     /* One SIGINT from a batch system is reported by every agent, and is no second one. */
     bool is_from_user = is_own && signal_number == SIGINT;
     if (phase == FINISHING || (is_from_user && (had_own_interrupt || interrupts & ~bit))) {
