@@ -117,12 +117,13 @@ void kn_timer_start(struct kn_timer *timer, int64_t nanoseconds)
 
 void kn_timer_stop(struct kn_timer *timer)
 {
-    for (struct kn_timer **place = &loop.timers; timer->started; place = &(*place)->next) {
-        if (*place == timer) {
-            *place = timer->next;
-            timer->started = false;
-        }
-    }
+    if (!timer->started)
+        return;
+    struct kn_timer **place = &loop.timers;
+    while (*place != timer)
+        place = &(*place)->next;
+    *place = timer->next;
+    timer->started = false;
 }
 
 static int milliseconds_to_wait(void)
