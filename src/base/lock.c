@@ -44,7 +44,7 @@ static KN_NOINLINE void contend(void)
     atomic_fetch_sub_explicit(&contenders, 1, memory_order_relaxed);
 }
 
-static void take_mutex(const char *call)
+KN_INLINE void take_mutex(const char *call)
 {
     kn_thread.holds_lock = true;
     /* A thread that revokes the bias must not take this one to be inside. */

@@ -4,6 +4,7 @@
 #include "base/memory.h"
 #include "p2p/flow_control.h"
 #include "p2p/overflow.h"
+#include "transport/shm/ring.h"
 
 /* From here on, memory counts for more than the speed of matching. */
 enum { OVERFLOW_ABOVE = 16 << 20 };
@@ -41,34 +42,52 @@ struct kn_arrival *kn_arrival_allocate(struct kn_peer *peer, size_t bytes, uint3
     return allocate(peer, bytes, token);
 }
 
+KN_INLINE struct kn_arrival *from_packet(struct kn_peer *peer, const struct kn_header *header,
+                                         size_t bytes, const void *payload)
+{
+    const enum kn_packet_kind kind = kn_header_kind(header);
+    struct kn_arrival *arrival = allocate(peer, bytes, kind == KN_PACKET_EAGER ? 0 : header->token);
+    arrival->is_held_back = kind == KN_PACKET_HELD_BACK;
+    if (payload && bytes <= KN_SMALL_PAYLOAD)
+        kn_copy_small(arrival->payload, payload, bytes);
+    else if (payload)
+        memcpy(arrival->payload, payload, bytes);
+    return arrival;
+}
+
+static KN_NOINLINE struct kn_arrival *add_to_many(struct kn_queue *queue, struct kn_peer *peer,
+                                                  const struct kn_header *header, size_t bytes,
+                                                  const void *payload)
+{
+    struct kn_overflow *overflow = kn_overflow_of(queue, header->source);
+    struct kn_arrival *arrival = NULL;
+    if (!overflow) {
+        arrival = from_packet(peer, header, bytes, payload);
+        kn_queue_append(queue, &arrival->match, header->source, kn_header_tag(header));
+        if (kn_flow.held_bytes > OVERFLOW_ABOVE && arrival->sink.data.bytes <= KN_COMPACT_PAYLOAD)
+            kn_overflow_begin(queue, arrival);
+    } else if (!kn_overflow_add_compactly(overflow, peer, header, bytes, payload)) {
+        arrival = from_packet(peer, header, bytes, payload);
+        kn_overflow_add(overflow, arrival, kn_header_tag(header));
+    }
+    kn_flow_check_sender(peer);
+    return arrival;
+}
+
 struct kn_arrival *kn_arrival_create(struct kn_queue *queue, struct kn_peer *peer,
                                      const struct kn_header *header, size_t bytes,
                                      const void *payload)
 {
-    const enum kn_packet_kind kind = kn_header_kind(header);
-    const int tag = kn_header_tag(header);
-    struct kn_overflow *overflow =
-        kn_unlikely(kn_has_overflows()) ? kn_overflow_of(queue, header->source) : NULL;
-    struct kn_arrival *arrival = NULL;
-    if (kn_likely(!overflow) ||
-        !kn_overflow_add_compactly(overflow, peer, header, bytes, payload)) {
-        arrival = allocate(peer, bytes, kind == KN_PACKET_EAGER ? 0 : header->token);
-        arrival->is_held_back = kind == KN_PACKET_HELD_BACK;
-        if (payload)
-            kn_data_write(&arrival->sink.data, 0, payload, bytes);
-        if (kn_unlikely(overflow))
-            kn_overflow_add(overflow, arrival, tag);
-        else
-            kn_queue_append(queue, &arrival->match, header->source, tag);
+    struct kn_arrival *arrival;
+    if (kn_unlikely(kn_has_overflows() || kn_flow.held_bytes > OVERFLOW_ABOVE)) {
+        arrival = add_to_many(queue, peer, header, bytes, payload);
+    } else {
+        arrival = from_packet(peer, header, bytes, payload);
+        kn_queue_append(queue, &arrival->match, header->source, kn_header_tag(header));
     }
-    kn_flow.held_back += kind == KN_PACKET_HELD_BACK;
+    kn_flow.held_back += kn_header_kind(header) == KN_PACKET_HELD_BACK;
     if (header->context % KN_LANES == KN_LANE_USER)
-        KN_EVENT(KN_EVENT_UNEXPECTED, peer->proc, tag, (int64_t)bytes);
-    if (kn_unlikely(kn_flow.held_bytes > OVERFLOW_ABOVE)) {
-        if (!overflow && arrival->sink.data.bytes <= KN_COMPACT_PAYLOAD)
-            kn_overflow_begin(queue, arrival);
-        kn_flow_check_sender(peer);
-    }
+        KN_EVENT(KN_EVENT_UNEXPECTED, peer->proc, header->tag, (int64_t)bytes);
     kn_wake_threads();
     return arrival;
 }

@@ -175,7 +175,9 @@ KN_INLINE struct kn_request *meet(struct kn_queues *queues, const struct kn_head
                                   size_t bytes)
 {
     struct kn_match_entry *found =
-        kn_queue_find_receive(&queues->posted, header->source, kn_header_tag(header));
+        kn_queue_find_receive(&queues->posted, header->source, header->tag);
+    if (kn_unlikely(!found) && kn_unlikely(kn_header_tag(header) != header->tag))
+        found = kn_queue_search_receives(&queues->posted, header->source, kn_header_tag(header));
     if (kn_unlikely(!found))
         return NULL;
     kn_queue_remove(&queues->posted, found);
