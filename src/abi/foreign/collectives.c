@@ -141,20 +141,22 @@ int kn_foreign_alltoallw(const void *sendbuf, struct kn_counts sendcounts, struc
                      recvtypes, comm, form));
 }
 
+#define RETURN_AMONG_NEIGHBORS(outgoing, incoming, call)                                           \
+    KN_RETURN_WITHOUT_OVERLAP(                                                                     \
+        comm->neighbors,                                                                           \
+        (outgoing, .count = comm->neighbors->outdegree, .ranks = comm->neighbors->targets),        \
+        (incoming, .count = comm->neighbors->indegree, .ranks = comm->neighbors->sources),         \
+        form.request, call)
+
 int kn_foreign_neighbor_allgather(const void *sendbuf, MPI_Count sendcount,
                                   struct kn_type *sendtype, void *recvbuf, MPI_Count recvcount,
                                   struct kn_type *recvtype, struct kn_comm *comm,
                                   struct kn_form form)
 {
-    KN_RETURN_WITHOUT_OVERLAP(
-        comm->neighbors,
-        (kn_blocks_same(sendbuf, sendcount, sendtype), .count = comm->neighbors->outdegree,
-         .ranks = comm->neighbors->targets),
-        (kn_blocks_even(recvbuf, recvcount, recvtype), .count = comm->neighbors->indegree,
-         .ranks = comm->neighbors->sources),
-        form.request,
-        kn_neighbor_allgather(sendbuf, sendcount, sendtype, recvbuf, recvcount, recvtype, comm,
-                              form));
+    RETURN_AMONG_NEIGHBORS(kn_blocks_same(sendbuf, sendcount, sendtype),
+                           kn_blocks_even(recvbuf, recvcount, recvtype),
+                           kn_neighbor_allgather(sendbuf, sendcount, sendtype, recvbuf, recvcount,
+                                                 recvtype, comm, form));
 }
 
 int kn_foreign_neighbor_allgatherv(const void *sendbuf, MPI_Count sendcount,
@@ -163,30 +165,20 @@ int kn_foreign_neighbor_allgatherv(const void *sendbuf, MPI_Count sendcount,
                                    struct kn_type *recvtype, struct kn_comm *comm,
                                    struct kn_form form)
 {
-    KN_RETURN_WITHOUT_OVERLAP(
-        comm->neighbors,
-        (kn_blocks_same(sendbuf, sendcount, sendtype), .count = comm->neighbors->outdegree,
-         .ranks = comm->neighbors->targets),
-        (kn_blocks_varying(recvbuf, recvcounts, displs, recvtype),
-         .count = comm->neighbors->indegree, .ranks = comm->neighbors->sources),
-        form.request,
-        kn_neighbor_allgatherv(sendbuf, sendcount, sendtype, recvbuf, recvcounts, displs, recvtype,
-                               comm, form));
+    RETURN_AMONG_NEIGHBORS(kn_blocks_same(sendbuf, sendcount, sendtype),
+                           kn_blocks_varying(recvbuf, recvcounts, displs, recvtype),
+                           kn_neighbor_allgatherv(sendbuf, sendcount, sendtype, recvbuf, recvcounts,
+                                                  displs, recvtype, comm, form));
 }
 
 int kn_foreign_neighbor_alltoall(const void *sendbuf, MPI_Count sendcount, struct kn_type *sendtype,
                                  void *recvbuf, MPI_Count recvcount, struct kn_type *recvtype,
                                  struct kn_comm *comm, struct kn_form form)
 {
-    KN_RETURN_WITHOUT_OVERLAP(
-        comm->neighbors,
-        (kn_blocks_even(sendbuf, sendcount, sendtype), .count = comm->neighbors->outdegree,
-         .ranks = comm->neighbors->targets),
-        (kn_blocks_even(recvbuf, recvcount, recvtype), .count = comm->neighbors->indegree,
-         .ranks = comm->neighbors->sources),
-        form.request,
-        kn_neighbor_alltoall(sendbuf, sendcount, sendtype, recvbuf, recvcount, recvtype, comm,
-                             form));
+    RETURN_AMONG_NEIGHBORS(kn_blocks_even(sendbuf, sendcount, sendtype),
+                           kn_blocks_even(recvbuf, recvcount, recvtype),
+                           kn_neighbor_alltoall(sendbuf, sendcount, sendtype, recvbuf, recvcount,
+                                                recvtype, comm, form));
 }
 
 int kn_foreign_neighbor_alltoallv(const void *sendbuf, struct kn_counts sendcounts,
@@ -195,15 +187,10 @@ int kn_foreign_neighbor_alltoallv(const void *sendbuf, struct kn_counts sendcoun
                                   struct kn_type *recvtype, struct kn_comm *comm,
                                   struct kn_form form)
 {
-    KN_RETURN_WITHOUT_OVERLAP(
-        comm->neighbors,
-        (kn_blocks_varying(sendbuf, sendcounts, sdispls, sendtype),
-         .count = comm->neighbors->outdegree, .ranks = comm->neighbors->targets),
-        (kn_blocks_varying(recvbuf, recvcounts, rdispls, recvtype),
-         .count = comm->neighbors->indegree, .ranks = comm->neighbors->sources),
-        form.request,
-        kn_neighbor_alltoallv(sendbuf, sendcounts, sdispls, sendtype, recvbuf, recvcounts, rdispls,
-                              recvtype, comm, form));
+    RETURN_AMONG_NEIGHBORS(kn_blocks_varying(sendbuf, sendcounts, sdispls, sendtype),
+                           kn_blocks_varying(recvbuf, recvcounts, rdispls, recvtype),
+                           kn_neighbor_alltoallv(sendbuf, sendcounts, sdispls, sendtype, recvbuf,
+                                                 recvcounts, rdispls, recvtype, comm, form));
 }
 
 int kn_foreign_neighbor_alltoallw(const void *sendbuf, struct kn_counts sendcounts,
@@ -212,15 +199,10 @@ int kn_foreign_neighbor_alltoallw(const void *sendbuf, struct kn_counts sendcoun
                                   struct kn_counts rdispls, struct kn_type *const *recvtypes,
                                   struct kn_comm *comm, struct kn_form form)
 {
-    KN_RETURN_WITHOUT_OVERLAP(
-        comm->neighbors,
-        (kn_blocks_typed(sendbuf, sendcounts, sdispls, sendtypes),
-         .count = comm->neighbors->outdegree, .ranks = comm->neighbors->targets),
-        (kn_blocks_typed(recvbuf, recvcounts, rdispls, recvtypes),
-         .count = comm->neighbors->indegree, .ranks = comm->neighbors->sources),
-        form.request,
-        kn_neighbor_alltoallw(sendbuf, sendcounts, sdispls, sendtypes, recvbuf, recvcounts, rdispls,
-                              recvtypes, comm, form));
+    RETURN_AMONG_NEIGHBORS(kn_blocks_typed(sendbuf, sendcounts, sdispls, sendtypes),
+                           kn_blocks_typed(recvbuf, recvcounts, rdispls, recvtypes),
+                           kn_neighbor_alltoallw(sendbuf, sendcounts, sdispls, sendtypes, recvbuf,
+                                                 recvcounts, rdispls, recvtypes, comm, form));
 }
 
 #define RETURN_REDUCTION(sent, received, request, call)                                            \
