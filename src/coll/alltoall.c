@@ -154,7 +154,8 @@ int kn_alltoall(const void *sendbuf, MPI_Count sendcount, struct kn_type *sendty
         const struct kn_row in = kn_row_of(recvbuf, recvcount, recvtype);
         return kn_direct_alltoall(direct, KN_ALLTOALL, &out, &in);
     }
-    if (!sendcount && !recvcount && kn_coll_may_skip(comm, form))
+    if (!(recvcount && recvtype->size) &&
+        (sendbuf == MPI_IN_PLACE || !sendcount || !sendtype->size) && kn_coll_may_skip(comm, form))
         return MPI_SUCCESS;
     const struct kn_blocks outgoing = kn_blocks_even(sendbuf, sendcount, sendtype);
     const struct kn_blocks incoming = kn_blocks_even(recvbuf, recvcount, recvtype);

@@ -95,7 +95,7 @@ KN_INLINE struct kn_blocks kn_blocks_packed(struct kn_data whole, size_t each)
 /* Every rank knows this of even blocks, so all can leave the call out. */
 KN_INLINE bool kn_blocks_are_evenly_empty(const struct kn_blocks *blocks)
 {
-    return blocks->shape == KN_BLOCKS_EVEN && !blocks->count;
+    return blocks->shape == KN_BLOCKS_EVEN && (!blocks->count || !blocks->type->size);
 }
 
 /* An argument that is not significant has no type, and no data. */
