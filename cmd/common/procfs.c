@@ -62,7 +62,11 @@ bool kn_procfs_inspect(pid_t pid, struct kn_procfs_state *state)
     snprintf(state->name, sizeof state->name, "%.*s", (int)(rest - name - 1), name + 1);
     state->parent = (pid_t)strtol(rest + strlen(") S"), &rest, 10);
     state->group = (pid_t)strtol(rest, &rest, 10);
-    state->session = (pid_t)strtol(rest, NULL, 10);
+    state->session = (pid_t)strtol(rest, &rest, 10);
+    long times[4] = {0};
+    sscanf(rest, "%*s %*s %*s %*s %*s %*s %*s %ld %ld %ld %ld", times, times + 1, times + 2,
+           times + 3);
+    state->cpu_ticks = times[0] + times[1] + times[2] + times[3];
     return true;
 }
 

@@ -11,6 +11,7 @@
 #include "bind/topology.h"
 #include "common/die.h"
 #include "head/job.h"
+#include "link/local_step.h"
 #include "link/signals.h"
 #include "plan/dry_run.h"
 #include "plan/help.h"
@@ -48,6 +49,11 @@ int main(int argc, char **argv)
     kn_occupy_standard_streams();
     if (argc == 2 && strcmp(argv[1], KN_AGENT_FLAG) == 0)
         kn_agent_run(STDIN_FILENO, STDOUT_FILENO);
+    if (argc == 3 && strcmp(argv[1], KN_LOCAL_STEP_FLAG) == 0) {
+        int orders_fd, reports_fd;
+        kn_local_step_enter(argv[2], &orders_fd, &reports_fd);
+        kn_agent_run(orders_fd, reports_fd);
+    }
     if (argc == 2 && strcmp(argv[1], KN_LISTENER_FLAG) == 0)
         kn_listener_run();
 

@@ -80,3 +80,49 @@ int kn_local_accept(int listener)
     errno = EACCES;
     return kn_discard_socket(fd);
 }
+
+struct fd_message {
+    struct msghdr header;
+    struct iovec number;
+    _Alignas(struct cmsghdr) char control[CMSG_SPACE(2 * sizeof(int))];
+};
+
+static struct cmsghdr *prepare(struct fd_message *message, int *number, int count)
+{
+    *message = (struct fd_message){.number = {number, sizeof *number}};
+    message->header = (struct msghdr){.msg_iov = &message->number,
+                                      .msg_iovlen = 1,
+                                      .msg_control = message->control,
+                                      .msg_controllen = CMSG_SPACE(count * sizeof(int))};
+    return (struct cmsghdr *)message->control;
+}
+
+bool kn_local_send_fds(int socket, int number, const int *fds, int count)
+{
+    struct fd_message message;
+    struct cmsghdr *rights = prepare(&message, &number, count);
+    *rights = (struct cmsghdr){.cmsg_len = CMSG_LEN(count * sizeof *fds),
+                               .cmsg_level = SOL_SOCKET,
+                               .cmsg_type = SCM_RIGHTS};
+    memcpy(CMSG_DATA(rights), fds, count * sizeof *fds);
+    while (TEMP_FAILURE_RETRY(sendmsg(socket, &message.header, MSG_NOSIGNAL)) < 0) {
+        /* The kernel limits the descriptors in flight, until their receivers have run. */
+        if (errno != ETOOMANYREFS)
+            return false;
+        usleep(1000);
+    }
+    return true;
+}
+
+bool kn_local_receive_fds(int socket, int *number, int *fds, int count)
+{
+    struct fd_message message;
+    struct cmsghdr *rights = prepare(&message, number, count);
+    ssize_t got = TEMP_FAILURE_RETRY(recvmsg(socket, &message.header, MSG_CMSG_CLOEXEC));
+    if (got != sizeof *number || rights->cmsg_len != CMSG_LEN(count * sizeof *fds)) {
+        errno = got > 0 && message.header.msg_flags & MSG_CTRUNC ? EMFILE : ECONNRESET;
+        return false;
+    }
+    memcpy(fds, CMSG_DATA(rights), count * sizeof *fds);
+    return true;
+}

@@ -16,6 +16,7 @@
 #include "object/info.h"
 #include "p2p/progress.h"
 #include "transport/foreign.h"
+#include "wireup/pmi/supervisor.h"
 #include "wireup/stream.h"
 
 int kn_comm_accept(const char *port_name, struct kn_info *info, int root, struct kn_comm *comm,
@@ -109,6 +110,7 @@ int kn_comm_disconnect(struct kn_comm **comm)
     if ((*comm)->is_tied) {
         /* None may return, and be free to die, while another still needs it. */
         kn_comm_untie(*comm);
+        kn_supervisor_note_disconnected(!kn_other_jobs_are_needed());
         KN_TRY(meet_all(*comm));
     }
     return kn_comm_free(comm);

@@ -173,6 +173,8 @@ void kn_wait_end(struct kn_waiter *waiter)
         kn_list_remove(&kn_waits, &waiter->record->link);
         free(waiter->record);
         kn_activity.other++;
+        if (kn_watcher)
+            kn_watcher->wait_ended();
     }
 }
 

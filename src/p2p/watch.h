@@ -29,6 +29,7 @@ extern const struct kn_watcher {
     struct kn_packet_handlers packets;
     /* By a waiting thread, between polls. */
     void (*attend)(struct kn_wait *wait);
+    void (*wait_ended)(void);
     /* By any thread, about once a second or more often. */
     void (*look)(void);
     /* Whether look() has work. Called without the lock. */

@@ -14,14 +14,16 @@
 #include "comm/memory_kinds.h"
 #include "dynamic/dynamic.h"
 #include "object/errhandler.h"
-#include "p2p/p2p.h"
+#include "p2p/progress.h"
 #include "p2p/steward.h"
+#include "runtime/final_barrier.h"
 #include "tool/explain/explain.h"
 #include "tool/profile/profile.h"
 #include "tool/stuck/watch.h"
 #include "transport/choice.h"
 #include "transport/peer.h"
-#include "wireup/kin.h"
+#include "wireup/pmi/supervisor.h"
+#include "wireup/wireup.h"
 
 static enum { OUTSIDE, JOINING, JOINED, LEFT } stage;
 static bool is_resting, has_finalized;
@@ -90,6 +92,8 @@ int kn_job_join(void)
         kn_wake_threads();
     }
     KN_WAIT_UNTIL(stage != JOINING);
+    if (is_resting && stage == JOINED && !kn_is_forked_child)
+        kn_supervisor_note_work();
     is_resting = false;
     return MPI_SUCCESS;
 }
@@ -101,60 +105,41 @@ bool kn_job_has_started(void)
 
 void kn_job_flush(void)
 {
-    KN_WAIT_UNTIL(kn_transports_are_flushed());
+    /* libfabric tries for ever to reach a rank that has gone. */
+    struct kn_departure_watch watch = kn_departure_watch(kn_setting_duration(KOINE_CONNECT_TIME));
+    KN_WAIT_UNTIL(kn_transports_are_flushed() || kn_departure_is_seen(&watch));
 }
 
 enum { STAYS = 1, HAS_PROFILE = 2 };
-
-/* Returns the union of all ranks' flags. */
-static int meet_everyone(uint8_t flags)
-{
-    struct kn_comm *everyone = kn_comm_over_range(0, kn_job.size, KN_CONTEXT_RUNTIME);
-    struct kn_envelope other = {&everyone->channel, KN_LANE_COLLECTIVE, 0, 0};
-    uint8_t heard = 0;
-    const struct kn_data in = kn_data_bytes(&heard, 1), out = kn_data_bytes(&flags, 1);
-    struct kn_kin kin = kn_job_kin();
-    for (int i = 0; i < kin.children; i++) {
-        other.rank = kn_job_child(i);
-        kn_receive(&other, &in, NULL);
-        flags |= heard;
-    }
-    if (kn_job.rank > 0) {
-        other.rank = kin.parent;
-        kn_exchange(&other, &out, &other, &in, NULL);
-        flags |= heard;
-    }
-    for (int i = kin.children; i-- > 0;) {
-        other.rank = kn_job_child(i);
-        kn_transmit(&other, &out);
-    }
-    kn_release(everyone);
-    return flags;
-}
 
 int kn_job_leave(bool stays)
 {
     kn_dynamic_finish_transfers();
     kn_job_flush();
     kn_transports_closing = true;
-    int flags = meet_everyone((stays ? STAYS : 0) | (kn_observer ? HAS_PROFILE : 0));
-    if (flags & STAYS) {
+    uint8_t flags = (stays ? STAYS : 0) | (kn_observer ? HAS_PROFILE : 0);
+    bool all_came = kn_final_barrier(&flags, is_resting);
+    if (all_came && flags & STAYS) {
         kn_job_flush();
         kn_transports_closing = false;
         has_finalized = true;
         kn_job_leave_at_exit();
         return MPI_SUCCESS;
     }
-    if (flags & HAS_PROFILE) {
+    if (all_came && flags & HAS_PROFILE) {
         kn_transports_closing = false;
         kn_profile_finish();
         kn_transports_closing = true;
-        meet_everyone(0);
+        kn_final_barrier(&flags, false);
+    } else if (kn_observer && kn_job.rank == 0) {
+        kn_warn("there is no profile, since a rank has ended by _exit or exec");
     }
     kn_dynamic_stop();
     kn_watch_stop();
     kn_steward_stop();
-    kn_transports_close();
+    /* Closing would wait for a word from the rank that has gone. */
+    if (all_came)
+        kn_transports_close();
     stage = LEFT;
     return kn_wireup_finish();
 }
@@ -194,6 +179,7 @@ __attribute__((destructor)) static void note_destructors(void)
 void kn_job_leave_at_exit(void)
 {
     static bool is_registered;
+    kn_supervisor_expect_rests();
     if (!is_registered)
         is_registered = on_exit(note_exit, NULL) == 0;
 }
@@ -201,5 +187,7 @@ void kn_job_leave_at_exit(void)
 void kn_job_rest(void)
 {
     is_resting = true;
+    if (stage == JOINED && !kn_is_forked_child)
+        kn_supervisor_note_rest(has_finalized);
     leave_if_exiting();
 }

@@ -5,6 +5,7 @@
 #include "base/memory.h"
 #include "transport/choice.h"
 #include "transport/tcp/contact.h"
+#include "wireup/pmi/supervisor.h"
 #include "wireup/proof.h"
 
 struct known {
@@ -80,10 +81,21 @@ const struct kn_contact *kn_contact_of(int proc)
     return known && known->is_learnt ? &known->contact : NULL;
 }
 
+static long all_ties;
+
 void kn_proc_tie(int proc, int change)
 {
-    if (proc >= kn_job.size)
-        ((struct known *)kn_map_get(&procs, proc))->ties += change;
+    if (proc < kn_job.size)
+        return;
+    ((struct known *)kn_map_get(&procs, proc))->ties += change;
+    if (!all_ties)
+        kn_supervisor_note_disconnected(false);
+    all_ties += change;
+}
+
+bool kn_other_jobs_are_needed(void)
+{
+    return all_ties;
 }
 
 bool kn_proc_is_needed(int proc)

@@ -44,6 +44,7 @@ const struct kn_contact *kn_contact_of(int proc);
 void kn_proc_tie(int proc, int change);
 /* Whether this job cannot go on without it. */
 bool kn_proc_is_needed(int proc);
+bool kn_other_jobs_are_needed(void);
 
 /* Whether this process has heard of any process of that job. */
 bool kn_job_is_known(uint64_t job);

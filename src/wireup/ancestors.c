@@ -60,6 +60,22 @@ bool kn_find_ancestors_file(const char *text, char path[PATH_MAX])
     return found;
 }
 
+static bool is_mpi_process(pid_t pid)
+{
+    return has_record(pid, "maps", '\n', "/memfd:koine ");
+}
+
+pid_t kn_find_ancestor_below_ranks(const char *name)
+{
+    pid_t found = getppid();
+    while (found > 0 && !has_record(found, "comm", '\n', name))
+        found = parent_of(found);
+    for (pid_t pid = getppid(); found && pid > 0 && pid != found; pid = parent_of(pid))
+        if (is_mpi_process(pid))
+            return 0;
+    return found;
+}
+
 static bool began_with_same_values(pid_t pid, const char *const *names)
 {
     for (char variable[400]; *names; names++) {
@@ -86,7 +102,7 @@ bool kn_is_inherited_from_rank(const char *const *names)
         return true;
     /* A rank may pass on a copy of its environment from before MPI_Init, as Python does. */
     for (pid_t pid = getppid(); pid > 0 && began_with_same_values(pid, names); pid = parent_of(pid))
-        if (has_record(pid, "maps", '\n', "/memfd:koine "))
+        if (is_mpi_process(pid))
             return true;
     return false;
 }

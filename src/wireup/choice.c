@@ -5,6 +5,8 @@
 #include "base/log.h"
 #include "base/settings.h"
 #include "wireup/ancestors.h"
+#include "wireup/pmi/agent.h"
+#include "wireup/pmi/server.h"
 #include "wireup/report.h"
 #include "wireup/slurm/step.h"
 
@@ -79,6 +81,15 @@ static int choose_first(const struct kn_launcher **chosen)
     return fail_to_choose();
 }
 
+/* A wrapper that removes only the launcher's variables means the program to run alone. */
+static bool has_emptied_environment(void)
+{
+    for (int i = 0; i < LAUNCHERS; i++)
+        if (is_announced(launchers[i]))
+            return false;
+    return !kn_env(KN_AGENT_VARIABLE);
+}
+
 static void end_step(int status, const char *message)
 {
     if (kn_step_offers_pmi() && kn_step_has_other_tasks() && !kn_step_is_at_prompt())
@@ -90,6 +101,8 @@ int kn_launcher_choose(const struct kn_launcher **chosen)
     const char *name = kn_setting_text(KOINE_WIREUP);
     const struct kn_launcher *launcher;
     verdict_count = 0;
+    if (!*name && has_emptied_environment())
+        kn_pmi_recover_variables();
     int result = *name ? choose_named(name, &launcher) : choose_first(&launcher);
     if (result != MPI_SUCCESS) {
         kn_give_way_to_rank_0(kn_parse_number(kn_env("PMI_RANK") ?: kn_env("PMI_ID") ?: kn_env("PMIX_RANK") ?: ""));

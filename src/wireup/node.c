@@ -4,9 +4,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
-#include <string.h>
 #include <sys/mman.h>
-#include <sys/socket.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -22,51 +20,17 @@ static struct files {
     int shared, roll;
 } files = {-1, -1};
 
-struct parcel {
-    struct msghdr message;
-    struct iovec piece;
-    char byte;
-    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof files)];
-};
-
-static struct cmsghdr *prepare(struct parcel *parcel)
-{
-    *parcel = (struct parcel){.piece = {&parcel->byte, 1}};
-    parcel->message = (struct msghdr){.msg_iov = &parcel->piece,
-                                      .msg_iovlen = 1,
-                                      .msg_control = parcel->control,
-                                      .msg_controllen = sizeof parcel->control};
-    return (struct cmsghdr *)parcel->control;
-}
-
-static bool send_files(int fd)
-{
-    struct parcel parcel;
-    struct cmsghdr *rights = prepare(&parcel);
-    *rights = (struct cmsghdr){
-        .cmsg_len = CMSG_LEN(sizeof files), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
-    memcpy(CMSG_DATA(rights), &files, sizeof files);
-    while (TEMP_FAILURE_RETRY(sendmsg(fd, &parcel.message, MSG_NOSIGNAL)) < 0) {
-        /* The kernel limits the descriptors in flight, until their receivers have run. */
-        if (errno != ETOOMANYREFS)
-            return false;
-        usleep(1000);
-    }
-    return true;
-}
-
 static int receive_files(int fd)
 {
-    struct parcel parcel;
-    struct cmsghdr *rights = prepare(&parcel);
-    ssize_t got = TEMP_FAILURE_RETRY(recvmsg(fd, &parcel.message, MSG_CMSG_CLOEXEC));
-    close(fd);
-    if (got == 1 && parcel.message.msg_flags & MSG_CTRUNC)
+    int fds[2];
+    bool has_come = kn_local_receive_fds(fd, &(int){0}, fds, KN_LENGTH(fds));
+    kn_discard_socket(fd);
+    if (!has_come && errno == EMFILE)
         return kn_fail(MPI_ERR_OTHER, "shared memory cannot be taken over: %s",
                        kn_error_text(EMFILE));
-    if (got != 1 || rights->cmsg_len != CMSG_LEN(sizeof files))
+    if (!has_come)
         return kn_fail(MPI_ERR_OTHER, "the node's first rank did not hand over its shared memory");
-    memcpy(&files, CMSG_DATA(rights), sizeof files);
+    files = (struct files){fds[0], fds[1]};
     return MPI_SUCCESS;
 }
 
@@ -102,7 +66,7 @@ static int serve(int listener)
         KN_TRY(await_rank(listener, missing, deadline));
         int fd = kn_local_accept(listener);
         if (fd >= 0) {
-            missing -= send_files(fd);
+            missing -= kn_local_send_fds(fd, 0, (int[]){files.shared, files.roll}, 2);
             close(fd);
         } else if (errno != EACCES) {
             return kn_fail(MPI_ERR_OTHER, "this node's ranks cannot meet: %s",

@@ -67,11 +67,43 @@ def test_each_rank_gets_each_signal_once(either_cluster, koine, mpiexec, nodes):
     assert (folder / "out").read_text() == "1 1 1 1 1 1\n" * 4, (folder / "err").read_text()
 
 
-def test_checkpoint_outlasts_the_batch_script(cluster, mpiexec):
+def test_ranks_of_a_plain_script_on_one_node_get_each_signal_once(either_cluster, koine, mpiexec):
+    cluster, folder = either_cluster, new_folder(either_cluster)
+    numbers = [int(SIGUSR1), int(SIGRTMIN), int(SIGTERM)]
+    job = submit(cluster, folder, "-N1 -n4", mpiexec, koine.program("mpiexec/signals"), folder,
+                 *numbers)
+    count_signals(folder, 4, lambda: [cluster.run("scancel", "-s", n, job) for n in numbers])
+    await_end(cluster, job)
+    assert (folder / "out").read_text() == "1 1 1\n" * 4, (folder / "err").read_text()
+
+
+SHOW_INHERITANCE = """echo $(umask) $(ulimit -s) $(ulimit -n) $(nice) $(pwd) $(nproc) $(cat <&7) \
+    $(readlink /proc/$$/fd/0) $CUDA_VISIBLE_DEVICES $(grep SigIgn /proc/$$/status)"""
+
+
+@pytest.mark.parametrize("wrapper, has_step", [
+    ("", True), ("PATH=$PWD:$PATH", False), ("unshare --mount", False), ("timeout 60", False)])
+def test_ranks_on_the_scripts_node_inherit_what_a_child_would(cluster, mpiexec, wrapper, has_step):
+    folder = new_folder(cluster)
+    (folder / "srun").symlink_to("/bin/false")
+    (folder / "seven").write_text("7")
+    (folder / "show").write_text(f"{SHOW_INHERITANCE}; grep -c slurmstepd /proc/$(ps -oppid= $PPID"
+                                 " | tr -d ' ')/comm; true")
+    run = f"CUDA_VISIBLE_DEVICES=3 {wrapper} nice taskset -c 0 %s sh show <seven 7<seven"
+    script = ("umask 027; ulimit -Ss 4321; ulimit -Sn 432; trap '' USR2; "
+              f"{run % ''}; {run % f'{mpiexec} -n 1'}; true")
+    await_end(cluster, submit(cluster, folder, "-N1 --gres=gpu:4", "sh", "-c", script))
+    bare, _, rank, steps = (folder / "out").read_text().splitlines()
+    assert bare.startswith("0027 4321 432 ") and rank == bare, (folder / "err").read_text()
+    assert steps == str(int(has_step))
+
+
+@pytest.mark.parametrize("hosts", ["-N2 -w n1,n2", "-N1 -w n1"])
+def test_checkpoint_outlasts_the_batch_script(cluster, mpiexec, hosts):
     folder = new_folder(cluster)
     rank = sh("""trap 'touch saving.$PMI_RANK; sleep 3; touch saved.$PMI_RANK; exit' TERM
                  touch ready.$PMI_RANK; while :; do sleep 0.02; done""")
-    job = submit(cluster, folder, "-N2 -n2 -w n1,n2", "sh", "-c", '"$@" & echo $!; sleep 1000',
+    job = submit(cluster, folder, f"-n2 {hosts}", "sh", "-c", '"$@" & echo $!; sleep 1000',
                  "sh", mpiexec, *rank)
     wait_for(lambda: len(list(folder.glob("ready.*"))) == 2)
     cluster.run("scancel", "-s", "TERM", job)
@@ -94,11 +126,13 @@ def test_background_work_is_finished(cluster, mpiexec, before, flags):
     wait_for(lambda: len(list(folder.iterdir())) == 2)
 
 
-def test_background_work_outlasts_a_script_that_is_mpiexec(cluster, mpiexec):
+@pytest.mark.parametrize("how", ["exec", "command"])
+def test_background_work_outlasts_a_script_that_ends_with_mpiexec(cluster, mpiexec, how):
     folder = new_folder(cluster)
-    job = submit(cluster, folder, "-n1", "exec", mpiexec, *sh("(sleep 3; echo late) &"))
+    job = submit(cluster, folder, "-n1", how, mpiexec,
+                 *sh("(sleep 3; echo late >result) >/dev/null 2>&1 &"))
     await_end(cluster, job)
-    assert (folder / "out").read_text() == "late\n"
+    assert (folder / "result").read_text() == "late\n"
 
 
 SHOW_GPUS = sh("echo $SLURMD_NODENAME $CUDA_VISIBLE_DEVICES $HIP_VISIBLE_DEVICES $SLINGSHOT_VNIS"

@@ -1,6 +1,7 @@
 import pytest
 
 from harness import assert_healthy
+from wireup.jobs import at_once
 
 TWO_HOSTS = "-launcher fork -hosts a:2,b:2"
 
@@ -45,6 +46,15 @@ def test_every_parent_learns_why_a_spawn_failed(job, flags, parents, arguments, 
     assert result.stdout.count(why) == parents, result.stdout
 
 
+def test_children_with_an_emptied_environment_find_their_parent(job, koine, tmp_path):
+    child = tmp_path / "child"
+    child.write_text(f"#!/bin/sh\nexec env -i '{koine.program('dynamic/spawner')}'\n")
+    child.chmod(0o755)
+    result = job("-n 1", "spawner", 2, child)
+    assert_healthy(result)
+    assert result.stdout.count(str(tmp_path)) == 2
+
+
 def test_no_oversubscription_holds_for_children(job):
     result = job(f"{TWO_HOSTS} -nooversubscribe -n 3", "spawner", 2, "true")
     assert_healthy(result)
@@ -60,3 +70,16 @@ def test_a_child_that_aborts_ends_its_parents(job, koine, flags):
 @pytest.mark.parametrize("flags", [None, "-n 2"])
 def test_threads_spawn_at_the_same_time(job, flags):
     assert_healthy(job(flags, "threads"))
+
+
+def test_a_child_that_has_disconnected_fails_alone(job):
+    cases = [("-n 1", "exit", 3), ("-n 1", "abort", 3), ("-n 1", "crash", 137), (None, "abort", 0)]
+    results = at_once(lambda case: job(case[0], "failing_child", case[1]), cases)
+    for result, (_, _, status) in zip(results, cases):
+        assert (result.returncode, result.stdout) == (status, "saved\n"), result
+        assert result.stderr.count("has disconnected from go on") == 1
+
+
+def test_a_child_that_has_connected_again_ends_its_parent(job):
+    result = job("-n 1", "failing_child", "exit", "reconnect")
+    assert (result.returncode, result.stdout) == (3, "")

@@ -84,6 +84,31 @@ def with_rising_patience(attempt):
     return attempt(16)
 
 
+FAST_CLOCK = """
+#include <signal.h>
+#include <sys/epoll.h>
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
+int clock_gettime(clockid_t clock, struct timespec *time) {
+    int rc = syscall(SYS_clock_gettime, clock, time);
+    *time = (struct timespec){time->tv_sec * 1000 + time->tv_nsec / 1000000,
+                              time->tv_nsec % 1000000 * 1000};
+    return rc;
+}
+int epoll_wait(int fd, struct epoll_event *events, int count, int ms) {
+    return epoll_pwait(fd, events, count, ms > 0 ? 1 : ms, NULL);
+}
+"""
+
+
+def fast_clock(folder):
+    """Variables with which mpiexec's clock runs up to 1,000 times as fast."""
+    subprocess.run(["cc", "-shared", "-fPIC", "-o", folder / "fast.so", "-xc", "-"],
+                   input=FAST_CLOCK, text=True, check=True)
+    return {"LD_PRELOAD": f"{folder}/fast.so", "ASAN_OPTIONS": "verify_asan_link_order=0"}
+
+
 def count_signals(folder, ranks, send):
     """For a job of signals.c: calls send(), and lets the job end once doubles would have come."""
     wait_for(lambda: len(list(folder.glob("ready.*"))) == ranks)

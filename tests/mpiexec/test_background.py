@@ -2,13 +2,13 @@
 
 import os
 import signal
-import subprocess
 import time
 from contextlib import suppress
 
 import pytest
 
-from mpiexec.jobs import lines, remote_shell, running, sh, state_of, wait_for
+from mpiexec.jobs import (fast_clock, lines, remote_shell, running, sh, state_of, wait_for,
+                          with_rising_patience)
 from wireup.jobs import at_once
 
 BATCH = {"PBS_JOBID": "1"}
@@ -31,21 +31,13 @@ def in_step(folder, before=""):
     return *remote_shell(folder, before), "-H", "far"
 
 
-def test_work_that_holds_the_output_runs_on(koine, tmp_path):
+def test_work_that_holds_the_output_is_waited_for(koine, tmp_path):
     def run(case):
-        name, flags, env = case
-        script = gated(f"seq 100000 && seq 100000 >&2 && touch {name}")
-        return koine.mpiexec(*flags, *sh(script + " echo early"), env=env, cwd=tmp_path, timeout=20)
+        flags, env = case
+        return koine.mpiexec(*flags, "bash", "-c", "exec > >(sleep 3; cat); echo late", env=env)
 
-    cases = [("plain", ("-n", 1), {}), ("batch", ("-n", 1), BATCH), ("far", in_step(tmp_path), {})]
-    try:
-        results = at_once(run, cases)
-    finally:
-        (tmp_path / "go").touch()
-    for result, (name, _, _) in zip(results, cases):
-        assert (result.returncode, result.stdout) == (0, "early\n")
-        assert result.stderr.endswith("left running, is discarded\n")
-        wait_for((tmp_path / name).exists)
+    for result in at_once(run, [(("-n", 1), {}), (("-n", 1), BATCH), (in_step(tmp_path), {})]):
+        assert (result.returncode, result.stdout) == (0, "late\n")
 
 
 def test_work_that_a_step_would_kill_is_waited_for(koine, tmp_path):
@@ -66,36 +58,28 @@ def test_daemon_does_not_hold_up_a_step(koine, tmp_path):
     os.kill(int(daemon), signal.SIGKILL)
 
 
-FAST_CLOCK = """
-#include <signal.h>
-#include <sys/epoll.h>
-#include <sys/syscall.h>
-#include <time.h>
-#include <unistd.h>
-int clock_gettime(clockid_t clock, struct timespec *time) {
-    int rc = syscall(SYS_clock_gettime, clock, time);
-    *time = (struct timespec){time->tv_sec * 1000 + time->tv_nsec / 1000000,
-                              time->tv_nsec % 1000000 * 1000};
-    return rc;
-}
-int epoll_wait(int fd, struct epoll_event *events, int count, int ms) {
-    return epoll_pwait(fd, events, count, ms > 0 ? 1 : ms, NULL);
-}
-"""
-
-
-def test_wait_is_announced_and_has_a_limit(koine, tmp_path):
-    subprocess.run(["cc", "-shared", "-fPIC", "-o", tmp_path / "fast.so", "-xc", "-"],
-                   input=FAST_CLOCK, text=True, check=True)
-    flags = in_step(tmp_path,
-                    f"LD_PRELOAD={tmp_path}/fast.so ASAN_OPTIONS=verify_asan_link_order=0")
-    result = koine.mpiexec(*flags, *sh("sleep 1000 & echo $!"), env=BATCH, timeout=20)
-    os.kill(int(result.stdout), signal.SIGKILL)
-    work = f"(process {int(result.stdout)}), which ranks on far left running"
+def test_wait_is_announced_and_idle_work_has_a_limit(koine, tmp_path):
+    flags = in_step(tmp_path, " ".join(map("=".join, fast_clock(tmp_path).items())))
+    script = gated("seq 100000 && seq 100000 >&2 && touch done").replace("0.02", "0.5")
+    try:
+        result = koine.mpiexec(*flags, *sh(script), env=BATCH, cwd=tmp_path, timeout=20)
+    finally:
+        (tmp_path / "go").touch()
     first, last = result.stderr.splitlines()
     assert result.returncode == 0
-    assert first.startswith("mpiexec: waiting up to 10 minutes for ") and first.endswith(work)
-    assert last.startswith("mpiexec: no longer waiting") and f"{work}: 10 minutes" in last
+    assert first.startswith("mpiexec: waiting for ") and first.endswith("ranks on far left running")
+    assert last.startswith("mpiexec: no longer waiting") and last.endswith("idle for 10 minutes")
+    wait_for((tmp_path / "done").exists)
+
+
+def test_busy_work_has_no_limit(koine, tmp_path):
+    flags = in_step(tmp_path, " ".join(map("=".join, fast_clock(tmp_path).items())))
+    script = "(LD_PRELOAD= timeout --foreground 3 sh -c 'while :; do :; done'; echo late) &"
+
+    def attempt(_):
+        assert koine.mpiexec(*flags, *sh(script), env=BATCH).stdout == "late\n"
+
+    with_rising_patience(attempt)
 
 
 def test_time_limit_ends_only_the_wait(koine, tmp_path):

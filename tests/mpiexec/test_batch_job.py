@@ -9,7 +9,8 @@ from pathlib import Path
 import pytest
 
 from hard.jobs import members_of
-from mpiexec.jobs import HOST, count_signals, lines, remote_shell, running, sh, simulated, wait_for
+from mpiexec.jobs import (HOST, count_signals, fast_clock, lines, remote_shell, running, sh,
+                          simulated, wait_for)
 from wireup.jobs import at_once
 
 BATCH = {"PBS_JOBID": "1", "KOINE_TCP_INTERFACES": "lo"}
@@ -72,9 +73,20 @@ def test_abort_or_crash_ends_the_checkpoints(koine, how, code, words):
         assert [job.stdout.readline() for _ in range(3)] == ["ready\n"] * 3
         job.send_signal(signal.SIGUSR1)
         notice = job.stderr.readline()
-        assert "rank 0" in notice and "the other ranks have 59" in notice
+        assert "rank 0" in notice and "left to finish" in notice
         out, err = job.communicate("go\n", 15)
         assert (job.returncode, out) == (1, "saved\n") and words in err and "rank 1" in err
+
+
+def test_checkpoints_have_no_limit_but_waiting_for_a_rank_that_has_gone_has(koine, tmp_path):
+    """For mpiexec, the 4 s that the last rank takes are an hour."""
+    command = "-n", 3, "env", "LD_PRELOAD=", koine.program("mpiexec/checkpoint"), "barrier"
+    with running(koine.command("mpiexec"), *command,
+                 env={**BATCH, **fast_clock(tmp_path), "KOINE_TRANSPORTS": "shm"}) as job:
+        assert [job.stdout.readline() for _ in range(3)] == ["ready\n"] * 3
+        job.send_signal(signal.SIGUSR1)
+        out, err = job.communicate()
+    assert (job.returncode, out) == (1, "saved\n" * 2) and "have waited in MPI" in err
 
 
 def test_checkpoints_get_their_time_and_interrupts_do_not(koine):

@@ -1,9 +1,14 @@
 /* Usage: exit_order STEPS
  *
- * Each letter is a step: I and F for MPI_Init and MPI_Finalize, S and E to start and end a session,
- * W and X to make and free a window and a file, Q to make rank 0 exit with status 3,
- * and C to fork a child that exits at once. Those after a "/" are taken by an exit handler that was
- * registered first of all, and those after a second by a destructor. Each rank prints "done". */
+ * Each letter is a step:
+ *   I, F  MPI_Init and MPI_Finalize
+ *   S, E  start and end a session; P starts one in which this rank polls alone for a while
+ *   W, X  make and free a window and a file
+ *   Q     rank 0 exits with status 3
+ *   U, V  rank 0 ends by _exit; rank 2 ends by exec
+ *   C     fork a child that exits at once
+ * Those after a "/" are taken by an exit handler that was registered first of all, and those after
+ * a second by a destructor. Each rank prints "done". */
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -46,6 +51,7 @@ static void take_step(char step)
         MPI_Group_from_session_pset(session, "mpi://WORLD", &group);
         MPI_Comm_create_from_group(group, "all", MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &comm);
         MPI_Group_free(&group);
+        MPI_Comm_rank(comm, &rank);
         use(comm);
         break;
     case 'E':
@@ -68,6 +74,25 @@ static void take_step(char step)
         if (rank == 0)
             exit(3);
         usleep(1500000);
+        break;
+    case 'U':
+    case 'V':
+        if (rank == (step == 'U' ? 0 : 2)) {
+            puts("done");
+            fflush(stdout);
+            if (step == 'V')
+                execlp("sleep", "sleep", "1", NULL);
+            _exit(0);
+        }
+        break;
+    case 'P':
+        /* For longer than a rank goes on after it has lost a connection. */
+        MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &session);
+        MPI_Group_from_session_pset(session, "mpi://SELF", &group);
+        MPI_Comm_create_from_group(group, "self", MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &comm);
+        MPI_Group_free(&group);
+        for (int i = 0; i < 200; i++, usleep(10000))
+            MPI_Iprobe(0, 0, comm, &status, MPI_STATUS_IGNORE);
         break;
     default:
         is_child = fork() == 0;

@@ -3,6 +3,8 @@ import re
 import pytest
 
 from harness import assert_healthy
+from mpiexec.jobs import fast_clock
+from wireup.jobs import at_once
 
 
 def test_the_abi_queries(koine):
@@ -44,6 +46,29 @@ def test_a_forked_child_runs_the_exit_handlers_too(koine, tmp_path, steps, trans
 def test_a_failure_after_finalize_lets_the_others_finish(koine, steps):
     result = koine.mpiexec("-n", 3, koine.program("runtime/exit_order"), steps)
     assert (result.returncode, result.stdout) == (3, "done\n" * 3), result.stderr
+
+
+@pytest.mark.parametrize("transport", ["shm", "tcp", "ucx", "ofi"])
+def test_a_rank_whose_sessions_have_ended_may_end_in_any_way(koine, transport):
+    def run(steps):
+        return koine.mpiexec("-n", 3, koine.program("runtime/exit_order"), steps,
+                             env=koine.over(transport))
+
+    for result in at_once(run, ["SEU", "SEV", "SEIFU", "SEUPE", "ISEFVPE"]):
+        assert_healthy(result)
+        assert result.stdout == "done\n" * 3
+
+
+@pytest.mark.parametrize("steps", ["SUE", "SESUE", "SEQSE"])
+def test_a_rank_that_others_may_wait_for_still_ends_the_job(koine, steps):
+    result = koine.mpiexec("-n", 3, koine.program("runtime/exit_order"), steps)
+    assert result.returncode != 0 and "rank 0" in result.stderr
+
+
+def test_waiting_for_a_rank_that_has_left_between_sessions_has_an_end(koine, tmp_path):
+    result = koine.mpiexec("-n", 3, "env", "LD_PRELOAD=", koine.program("runtime/exit_order"),
+                           "SEUSE", env={**koine.over("shm"), **fast_clock(tmp_path)})
+    assert result.returncode == 1 and "have waited in MPI" in result.stderr
 
 
 @pytest.mark.parametrize("way", ["session", "tool", "info"])

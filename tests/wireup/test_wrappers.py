@@ -45,6 +45,19 @@ def test_program_run_by_such_a_rank_is_alone(koine, job, prefix):
     assert sizes_of(result) == [1, 2, 2]
 
 
+def test_emptied_environment_does_not_hide_the_job(koine, job):
+    assert sizes_of(koine.mpiexec("-n", 3, "env", "-i", job)) == [3] * 3
+    script = 'env -i "$0" && env -i "$0" 3>&-'
+    assert sizes_of(koine.mpiexec("-n", 2, *sh(script), job)) == [2] * 4
+
+
+def test_program_with_an_emptied_environment_may_still_be_alone(koine, job):
+    assert sizes_of(koine.mpiexec("-n", 2, job, "run", f"env -i '{job}'")) == [1, 2, 2]
+    assert sizes_of(koine.mpiexec("-n", 2, "env", "-i", "KOINE_WIREUP=alone", job)) == [1, 1]
+    assert sizes_of(koine.mpiexec("-n", 2, "env", "-i", job,
+                                  env={"KOINE_WIREUP": "alone"})) == [1, 1]
+
+
 def test_mpiexec_run_by_a_wrapper_starts_a_job(koine, job):
     inner = koine.command("mpiexec"), "-n", 3, *WRAPPERS["closes"], job
     assert sizes_of(koine.mpiexec("-n", 2, *WRAPPERS["subprocess"], *inner)) == [3] * 6

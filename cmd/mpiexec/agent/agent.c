@@ -15,9 +15,11 @@
 #include "agent/signalling.h"
 #include "common/die.h"
 #include "common/pool.h"
+#include "link/pmi_request.h"
 #include "link/process.h"
 #include "link/signals.h"
 #include "plan/variables.h"
+#include "wireup/pmi/agent.h"
 
 #define HEADS_TIME (5 * KN_SECOND)
 #define SLURMS_TIME (2 * KN_SECOND)
@@ -29,7 +31,7 @@ static struct kn_reader orders;
 static struct kn_writer reports;
 static enum kn_end ending;
 static enum { GRACE_UNLIMITED, GRACE_RUNNING, GRACE_OVER } grace;
-static bool is_ended_by_slurm;
+static bool is_ended_by_slurm, reports_blocked;
 
 void kn_agent_report(struct kn_message report)
 {
@@ -77,6 +79,21 @@ void kn_agent_report_end(const struct kn_rank *rank, int wait_status)
     kn_bytes_free(&body);
 }
 
+void kn_agent_set_blocked(struct kn_rank *rank, bool is_blocked)
+{
+    if (reports_blocked && is_blocked != rank->is_blocked)
+        kn_agent_report_on(rank, KN_REPORT_BLOCKED, is_blocked, (struct kn_span){0});
+    rank->is_blocked = is_blocked;
+}
+
+static void start_reporting_blocked(void)
+{
+    for (struct kn_rank *rank = kn_agent.newest_rank; rank; rank = rank->older)
+        if (rank->is_blocked)
+            kn_agent_report_on(rank, KN_REPORT_BLOCKED, true, (struct kn_span){0});
+    reports_blocked = true;
+}
+
 static void rank_ended(struct kn_rank *rank, int wait_status)
 {
     rank->pid = 0;
@@ -84,6 +101,7 @@ static void rank_ended(struct kn_rank *rank, int wait_status)
     /* Its last requests, such as finalize or abort, decide what its end means. */
     kn_pmi_drain(rank);
     kn_pmi_close(rank);
+    kn_agent_set_blocked(rank, false);
     kn_agent_report_end(rank, wait_status);
     kn_crew_release(rank->crew);
 }
@@ -115,7 +133,7 @@ static void begin_ending(enum kn_end how, int signal_number, uint32_t seconds)
     kn_timer_stop(&limit);
     if (grace == GRACE_RUNNING)
         kn_timer_start(&limit, seconds * KN_SECOND);
-    if (how == KN_END_FINISH && grace == GRACE_OVER && kn_agent.identity.ends_step)
+    if (how == KN_END_FINISH && grace == GRACE_OVER)
         kn_background_give_up("the job's time limit has come");
     if (signal_number == SIGKILL) {
         kn_signal_ranks_now(KN_EVERY, SIGKILL);
@@ -152,15 +170,20 @@ static void lose_head(void)
     static struct kn_timer delay = {.expired = end_without_head};
     kn_tree_cut();
     kn_writer_detach(&reports);
+    kn_agent.has_lost_head = true;
+    for (struct kn_rank *rank = kn_agent.newest_rank; rank; rank = rank->older)
+        if (rank->awaits_head && rank->stage != KN_STAGE_ABORTED)
+            kn_pmi_answer(rank, kn_span_of_text(KN_PMI_NO));
     if (kn_agent.identity.is_slurm_task)
         kn_timer_start(&delay, SLURMS_TIME);
     else
         kill_ranks();
 }
 
+static struct kn_timer patience = {.expired = end_unbidden};
+
 void kn_agent_expect_end(void)
 {
-    static struct kn_timer patience = {.expired = end_unbidden};
     kn_timer_start(&patience, HEADS_TIME);
 }
 
@@ -195,7 +218,7 @@ static void set_up(struct kn_span setup)
     kn_agent_note("");
     if (!kn_agent.identity.is_forked)
         kn_writer_flush(&reports);
-    if (kn_agent.identity.is_slurm_task)
+    if (kn_agent.identity.is_slurm_task && !kn_agent.identity.is_forked)
         kn_variables_leave_srun();
     if (kn_agent.identity.is_in_batch_job)
         kn_signalling_start();
@@ -203,6 +226,9 @@ static void set_up(struct kn_span setup)
 
 static void obey_signal(uint32_t world, int number)
 {
+    /* The head ends only that world. */
+    if (number == SIGKILL)
+        kn_timer_stop(&patience);
     const sigset_t passed_on = kn_signals_passed_on();
     if (sigismember(&passed_on, number) == 1)
         kn_signal_ranks_once(number, KN_SIGNAL_FROM_HEAD);
@@ -236,6 +262,9 @@ static void obey(const struct kn_message *order)
         break;
     case KN_ORDER_ASK:
         kn_inquiry_make(order->value);
+        break;
+    case KN_ORDER_WATCH:
+        start_reporting_blocked();
         break;
     case KN_ORDER_END:
         obey_end((int)order->value, order->body);
@@ -285,8 +314,10 @@ static bool has_work_here(void)
     if (kn_agent.running_ranks)
         return grace != GRACE_OVER;
     /* A signal may have ended only a wrapper, whose program is still writing its checkpoint. */
-    if (grace == GRACE_UNLIMITED || (ending == KN_END_FINISH && kn_agent.identity.ends_step))
-        return kn_background_is_awaited();
+    if (grace == GRACE_UNLIMITED)
+        return kn_background_is_awaited(false);
+    if (ending == KN_END_FINISH)
+        return kn_background_is_awaited(!kn_agent.identity.ends_step);
     return grace != GRACE_OVER && kn_rank_outputs_are_open();
 }
 
@@ -295,7 +326,7 @@ void kn_agent_run(int orders_fd, int reports_fd)
     static const struct kn_tree_owner owner = {relay_line, report_fault, kn_agent_note,
                                                kn_agent_run};
     /* Under another name, it survives `killall -9 mpiexec` and can clear up. */
-    prctl(PR_SET_NAME, "koine-agent");
+    prctl(PR_SET_NAME, KN_AGENT_NAME);
     kn_tree_init(&owner);
     listen_to_signals();
     kn_process_become_supervisor();

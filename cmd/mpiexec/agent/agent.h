@@ -43,7 +43,9 @@ struct kn_rank {
     uint32_t number, program;
     pid_t pid; /* 0 when it is not running */
     enum kn_stage stage;
-    uint32_t joins; /* a script may run several MPI programs in turn */
+    bool is_resting; /* see src/wireup/pmi/supervisor.h */
+    bool is_blocked; /* it only waits in MPI */
+    uint32_t joins;  /* a script may run several MPI programs in turn */
 
     /* The socket that it was started with, and that of a descendant which has lost that one. */
     struct kn_pmi_link inherited, attached;
@@ -58,6 +60,7 @@ struct kn_agent {
     struct kn_crew *newest_crew;
     struct kn_rank *newest_rank; /* heads the list of the started ranks of those crews */
     size_t running_ranks;
+    bool has_lost_head;
 };
 
 extern struct kn_agent kn_agent;
@@ -68,6 +71,7 @@ void kn_agent_report(struct kn_message report);
 void kn_agent_report_on(const struct kn_rank *rank, enum kn_message_type type, uint32_t value,
                         struct kn_span body);
 void kn_agent_report_end(const struct kn_rank *rank, int wait_status);
+void kn_agent_set_blocked(struct kn_rank *rank, bool is_blocked);
 void kn_agent_note(const char *line);
 
 /* The job is over. If the head does not say so too, it is cut off, and the ranks are killed. */

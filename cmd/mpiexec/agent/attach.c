@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/random.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -12,6 +13,7 @@
 #include "agent/pmi.h"
 #include "base/local_socket.h"
 #include "base/memory.h"
+#include "base/settings.h"
 #include "common/die.h"
 #include "common/number.h"
 #include "common/pool.h"
@@ -45,12 +47,59 @@ static struct kn_rank *find_rank(struct kn_words fields)
     return rank;
 }
 
-static bool is_of_job(int fd, const struct kn_rank *rank)
+/* 0 if it is not known. */
+static pid_t caller_of(int fd)
 {
-    struct ucred peer;
-    if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer}) != 0 || !peer.pid)
-        return false;
-    return getpgid(peer.pid) == rank->pid || kn_procfs_child_above(peer.pid, getpid());
+    struct ucred peer = {0};
+    getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer});
+    return peer.pid;
+}
+
+static bool is_of_job(pid_t caller, const struct kn_rank *rank)
+{
+    return caller && (getpgid(caller) == rank->pid || kn_procfs_child_above(caller, getpid()));
+}
+
+static void admit(int fd, struct kn_words fields)
+{
+    struct kn_rank *rank = find_rank(fields);
+    const char *reply = "cmd=attached rc=0\n";
+    bool is_admitted = false;
+    if (!rank || !is_of_job(caller_of(fd), rank))
+        reply = "cmd=attached rc=-1 msg=no_running_rank_started_this_process\n";
+    else if (!(is_admitted = kn_pmi_attach(rank, fd)))
+        reply = "cmd=attached rc=-1 msg=another_process_is_that_rank\n";
+    send(fd, reply, strlen(reply), MSG_NOSIGNAL);
+    if (!is_admitted)
+        close(fd);
+}
+
+static bool is_meant_to_be_alone(const struct kn_rank *rank)
+{
+    const struct kn_program *program = &rank->crew->world.programs[rank->program];
+    const char *wireup = kn_words_value(program->environment, kn_settings[KOINE_WIREUP].name);
+    return strcasecmp(wireup ?: kn_setting_text(KOINE_WIREUP), "alone") == 0;
+}
+
+/* No socket has inode 0, so the caller goes on to attach. */
+static void tell_variables(int fd)
+{
+    pid_t child = kn_procfs_child_above(caller_of(fd), getpid());
+    struct kn_rank *rank = child ? kn_agent.newest_rank : NULL;
+    while (rank && rank->pid != child)
+        rank = rank->older;
+    if (rank)
+        kn_pmi_drain(rank);
+    if (rank && rank->stage != KN_STAGE_INITIALIZED && !is_meant_to_be_alone(rank)) {
+        const struct kn_world *world = &rank->crew->world;
+        const char *reply = kn_pool_format(
+            "PMI_FD=0 PMI_RANK=%u PMI_SIZE=%u PMI_JOBID=%s PMI_HOSTNAME=%s " KN_AGENT_VARIABLE
+            "=" KN_AGENT_FORMAT "%s",
+            rank->number, world->size, world->name, kn_agent.identity.host, name, 0, (uint64_t)0,
+            rank->crew->id ? " PMI_SPAWNED=1" : "");
+        send(fd, reply, strlen(reply), MSG_NOSIGNAL);
+    }
+    close(fd);
 }
 
 /* The request is one short write, which a Unix socket does not cut. */
@@ -62,17 +111,11 @@ static void read_request(struct kn_watch *watch)
     if (size < 0 && errno == EAGAIN)
         return;
     kn_watch_stop(watch);
-    struct kn_rank *rank =
-        size > 0 ? find_rank(kn_pmi_parse((struct kn_span){request, (size_t)size})) : NULL;
-    const char *reply = "cmd=attached rc=0\n";
-    bool is_admitted = false;
-    if (!rank || !is_of_job(fd, rank))
-        reply = "cmd=attached rc=-1 msg=no_running_rank_started_this_process\n";
-    else if (!(is_admitted = kn_pmi_attach(rank, fd)))
-        reply = "cmd=attached rc=-1 msg=another_process_is_that_rank\n";
-    send(fd, reply, strlen(reply), MSG_NOSIGNAL);
-    if (!is_admitted)
-        close(fd);
+    struct kn_words fields = kn_pmi_parse((struct kn_span){request, (size_t)KN_MAX(size, 0)});
+    if (strcmp(kn_pmi_command(fields), "get_variables") == 0)
+        tell_variables(fd);
+    else
+        admit(fd, fields);
 }
 
 static void take_call(struct kn_watch *watch)
@@ -102,6 +145,7 @@ static void start_listening(void)
         return;
     listener.fd = kn_make_nonblocking(kn_process_set_aside(listener.fd));
     kn_watch_start(&listener);
+    kn_process_set_aside(memfd_create(kn_pool_format(KN_AGENT_SIGN, name), MFD_CLOEXEC));
 }
 
 char *kn_attach_variable(int socket, int number)

@@ -1,6 +1,7 @@
 #include "agent/background.h"
 
 #include <stdio.h>
+#include <sys/times.h>
 #include <unistd.h>
 
 #include "agent/agent.h"
@@ -9,7 +10,8 @@
 #include "agent/signalling.h"
 #include "common/procfs.h"
 
-enum { NOTE_SECONDS = 5, MOST_SECONDS = 600 };
+/* Work that uses less of one CPU than this, for so long, is taken for a monitor or a server. */
+enum { NOTE_SECONDS = 5, IDLE_SECONDS = 600, IDLE_PERCENT = 10 };
 
 static struct {
     pid_t pid; /* 0 if there are only daemons, or nothing */
@@ -17,7 +19,7 @@ static struct {
     bool is_current;
 } example;
 
-static bool has_given_up;
+static bool has_given_up, awaits_only_output;
 
 static bool is_work(pid_t pid, struct kn_procfs_state *state)
 {
@@ -57,6 +59,8 @@ static void find_example(void)
 
 static bool has_work(void)
 {
+    if (awaits_only_output)
+        return kn_rank_outputs_are_open();
     if (!example.is_current)
         find_example();
     return example.pid || kn_rank_outputs_are_open();
@@ -79,6 +83,22 @@ void kn_background_give_up(const char *reason)
     has_given_up = true;
 }
 
+/* Since the last call. */
+static bool was_busy(void)
+{
+    static long cpu_before, time_before;
+    struct tms own;
+    long now = times(&own), cpu = own.tms_cutime + own.tms_cstime;
+    struct kn_procfs_state state;
+    for (const pid_t *pid = kn_procfs_list(); *pid; pid++)
+        if (kn_procfs_child_above(*pid, getpid()) && kn_procfs_inspect(*pid, &state))
+            cpu += state.cpu_ticks;
+    bool is_busy = (cpu - cpu_before) * 100 >= (now - time_before) * IDLE_PERCENT;
+    cpu_before = cpu;
+    time_before = now;
+    return is_busy;
+}
+
 static void tick(void);
 static struct kn_timer timer = {.expired = tick};
 
@@ -91,16 +111,19 @@ static void tick(void)
         example.is_current = false;
     if (has_given_up || !has_work())
         return;
-    if (++seconds >= MOST_SECONDS && !kn_loop_congested())
-        kn_background_give_up(kn_pool_format("%d minutes have passed", MOST_SECONDS / 60));
-    else if (seconds == NOTE_SECONDS)
-        kn_agent_note(
-            kn_pool_format("waiting up to %d minutes for %s", MOST_SECONDS / 60, name_work()));
-    kn_agent_report((struct kn_message){.type = KN_REPORT_WAITING, .value = MOST_SECONDS});
+    if (++seconds == NOTE_SECONDS) {
+        kn_agent_note(kn_pool_format("waiting for %s", name_work()));
+        was_busy();
+    } else if (seconds % IDLE_SECONDS == 0 && !was_busy() && !kn_loop_congested()) {
+        kn_background_give_up(
+            kn_pool_format("it has been almost idle for %d minutes", IDLE_SECONDS / 60));
+    }
+    kn_agent_report((struct kn_message){.type = KN_REPORT_WAITING, .value = IDLE_SECONDS});
 }
 
-bool kn_background_is_awaited(void)
+bool kn_background_is_awaited(bool only_output)
 {
+    awaits_only_output = only_output;
     if (has_given_up || !has_work())
         return false;
     kn_timer_start(&timer, KN_SECOND);
@@ -116,9 +139,6 @@ void kn_background_leave(void)
 {
     size_t count;
     const int *fds = kn_rank_outputs_drain(&count);
-    if (!count)
-        return;
-    if (!has_given_up)
-        kn_agent_note(kn_pool_format("further output of %s, is discarded", name_work()));
-    kn_drainer_start(fds, count);
+    if (count)
+        kn_drainer_start(fds, count);
 }

@@ -49,6 +49,13 @@ static void greet(struct kn_rank *rank, bool is_known)
           mapping && strlen(mapping) < NAME_BYTES ? mapping : "none");
 }
 
+static void note_end_of_process(struct kn_rank *rank)
+{
+    if (rank->is_resting)
+        kn_agent_report_on(rank, KN_REPORT_LEFT, rank->joins, (struct kn_span){0});
+    rank->is_resting = false;
+}
+
 static void serve_init(struct kn_rank *rank, struct kn_words fields)
 {
     /* A wrapper script has gone on to its next program, and the peers of the last still wait. */
@@ -56,6 +63,7 @@ static void serve_init(struct kn_rank *rank, struct kn_words fields)
         refuse(rank, "started another MPI program after one that did not call MPI_Finalize");
         return;
     }
+    note_end_of_process(rank);
     bool is_known = strcmp(kn_pmi_field(fields, "pmi_version"), "1") == 0;
     greet(rank, is_known);
     if (!is_known)
@@ -69,6 +77,7 @@ static void serve_init(struct kn_rank *rank, struct kn_words fields)
 static void serve_finalize(struct kn_rank *rank, struct kn_words fields)
 {
     rank->stage = KN_STAGE_FINALIZED;
+    rank->is_resting = false;
     if (!kn_words_value(fields, "unanswered"))
         reply(rank, "cmd=finalize_ack rc=0");
 }
@@ -147,25 +156,45 @@ static void serve_barrier(struct kn_rank *rank, struct kn_words fields)
     }
 }
 
+static void serve_blocked(struct kn_rank *rank, struct kn_words fields)
+{
+    kn_agent_set_blocked(rank, strcmp(kn_pmi_field(fields, "blocked"), "1") == 0);
+}
+
+static void serve_state(struct kn_rank *rank, struct kn_words fields)
+{
+    const char *state = kn_pmi_field(fields, "state");
+    rank->stage = strcmp(state, "finalized") == 0 ? KN_STAGE_FINALIZED
+                  : strcmp(state, "resting") == 0 ? KN_STAGE_RESTING
+                                                  : KN_STAGE_INITIALIZED;
+    rank->is_resting = rank->stage != KN_STAGE_INITIALIZED;
+}
+
 static const struct command {
     const char *name;
-    void (*serve)(struct kn_rank *, struct kn_words fields); /* NULL: the head answers */
+    void (*serve)(struct kn_rank *, struct kn_words fields);
+    bool is_for_head;
 } commands[] = {
-    {"get", serve_get},
-    {"put", serve_put},
-    {"barrier_in", serve_barrier},
-    {"init", serve_init},
-    {"finalize", serve_finalize},
-    {"abort", serve_abort},
-    {"get_maxes", serve_maxes},
-    {"get_my_kvsname", serve_name},
-    {"get_appnum", serve_appnum},
-    {"get_universe_size", serve_universe},
-    {"spawn", NULL},
-    {"spawn_status", NULL},
-    {"publish_name", NULL},
-    {"unpublish_name", NULL},
-    {"lookup_name", NULL},
+    {"get", .serve = serve_get},
+    {"put", .serve = serve_put},
+    {"barrier_in", .serve = serve_barrier},
+    {"init", .serve = serve_init},
+    {"finalize", .serve = serve_finalize},
+    {"abort", .serve = serve_abort},
+    {"get_maxes", .serve = serve_maxes},
+    {"get_my_kvsname", .serve = serve_name},
+    {"get_appnum", .serve = serve_appnum},
+    {"get_universe_size", .serve = serve_universe},
+    {"set_blocked", .serve = serve_blocked},
+    {"set_state", serve_state, .is_for_head = true},
+    {"set_disconnected", .is_for_head = true},
+    {"is_resting", .is_for_head = true},
+    {"has_any_left", .is_for_head = true},
+    {"spawn", .is_for_head = true},
+    {"spawn_status", .is_for_head = true},
+    {"publish_name", .is_for_head = true},
+    {"unpublish_name", .is_for_head = true},
+    {"lookup_name", .is_for_head = true},
 };
 
 static void serve_request(struct kn_rank *rank, struct kn_span request)
@@ -178,11 +207,15 @@ static void serve_request(struct kn_rank *rank, struct kn_span request)
     if (command == commands + KN_LENGTH(commands)) {
         refuse(rank, kn_pool_format("sent \"%.60s\", which is not a PMI-1 request",
                                     kn_words_join(fields, " ")));
-    } else if (command->serve) {
+        return;
+    }
+    if (command->serve)
         command->serve(rank, fields);
-    } else {
+    if (command->is_for_head && kn_agent.has_lost_head) {
+        kn_bytes_append(&rank->asker->replies.bytes, KN_PMI_NO, strlen(KN_PMI_NO));
+    } else if (command->is_for_head) {
         rank->awaits_head = true;
-        kn_agent_report_on(rank, KN_REPORT_REQUEST, 0, request);
+        kn_agent_report_on(rank, KN_REPORT_REQUEST, rank->joins, request);
     }
 }
 
@@ -192,6 +225,8 @@ static void read_requests(struct kn_reader *reader)
     struct kn_rank *rank = link->rank;
     if (!reader->open) {
         kn_writer_detach(&link->replies);
+        if (link == rank->asker)
+            note_end_of_process(rank);
         if (rank->crew->world.is_adopted)
             kn_agent_report_end(rank, 0);
         return;

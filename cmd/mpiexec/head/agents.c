@@ -1,7 +1,10 @@
 #include "head/agents.h"
 
+#include "base/clock.h"
+#include "base/settings.h"
 #include "common/pool.h"
 #include "common/table.h"
+#include "link/local_step.h"
 #include "link/tree.h"
 
 static struct kn_agent_record **agents;
@@ -53,6 +56,26 @@ static void start(const struct kn_launcher *launcher, struct kn_agent_record **f
     kn_tree_grow(launcher, first, logins, agent_count - first);
 }
 
+static struct kn_launcher local_launcher(const struct kn_plan *plan, struct kn_agent_record *only)
+{
+    struct kn_launcher fork = {.kind = KN_LAUNCH_FORK,
+                               .fan_out = INT32_MAX,
+                               .simulates = plan->launcher.simulates,
+                               .is_in_batch_job = plan->launcher.is_in_batch_job};
+    const struct kn_login node = {.host = kn_env("SLURMD_NODENAME")};
+    if (only && only->is_forked && node.host && plan->launcher.kind == KN_LAUNCH_SRUN &&
+        !plan->world.is_adopted && kn_allocation_is_command_of_slurm_script()) {
+        int64_t patience = kn_setting_duration(KOINE_CONNECT_TIME);
+        if (plan->options.timeout_seconds)
+            patience = KN_MIN(patience, plan->options.timeout_seconds * KN_SECOND / 2);
+        fork.step = kn_local_step_start(kn_launcher_srun(&plan->launcher, &node, 1),
+                                        plan->launcher.environment, patience);
+        only->is_in_local_step = fork.step.pid;
+    }
+    fork.ends_step = fork.step.pid || kn_allocation_ends_with_process();
+    return fork;
+}
+
 size_t kn_agents_assign(const struct kn_plan *plan, struct kn_world *world, uint32_t world_id,
                         const struct kn_login **host_of_rank)
 {
@@ -68,11 +91,8 @@ size_t kn_agents_assign(const struct kn_plan *plan, struct kn_world *world, uint
     bool is_one_step = plan->launcher.kind == KN_LAUNCH_SRUN && fresh_count > 1;
     for (size_t i = 0; i < fresh_count; i++)
         fresh[i]->is_forked = plan->launcher.simulates || (fresh[i]->is_forked && !is_one_step);
-    const struct kn_launcher fork = {.kind = KN_LAUNCH_FORK,
-                                     .fan_out = INT32_MAX,
-                                     .simulates = plan->launcher.simulates,
-                                     .is_in_batch_job = plan->launcher.is_in_batch_job,
-                                     .ends_step = kn_allocation_ends_with_process()};
+    const struct kn_launcher fork =
+        local_launcher(plan, world_id == 0 && fresh_count == 1 ? fresh[0] : NULL);
     start(&fork, fresh, fresh_count, true);
     start(&plan->launcher, fresh, fresh_count, false);
     kn_pool_use(of_world);

@@ -8,6 +8,7 @@ struct kn_agent_record {
     uint32_t number;
     struct kn_login login;
     bool is_forked;
+    bool is_in_local_step;  /* it counts as forked, but is no child: see link/local_step.h */
     struct kn_bytes frames; /* the part of a report that has come so far */
     uint32_t latest_world;  /* plus one */
 };

@@ -18,7 +18,7 @@ enum {
     STATUS_OF_SIGNAL = 128,
     GRACE_SECONDS = 2,
     INTERRUPT_GRACE_SECONDS = 10,
-    WARNING_SECONDS = 600, /* how long after a warning signal ranks may be writing checkpoints */
+    BLOCKED_MINUTES = 10, /* for which all ranks may wait in MPI once one has gone */
     KEPT_MESSAGE_BYTES = 1 << 20,
     SILENCE_SECONDS = 5, /* after the grace, how long agents may say nothing */
 };
@@ -40,7 +40,7 @@ static enum {
 } phase;
 
 static struct kn_bytes rank_messages; /* the library's, as they went to standard error */
-static int64_t warning_ends_at;
+static bool had_warning;
 static uint32_t interrupts; /* a bit for each signal */
 static bool had_own_interrupt, heard_from_agents, gave_up;
 static bool drops_output; /* nobody is waited for who does not read it */
@@ -165,12 +165,29 @@ void kn_ending_stop(void)
         stop_now();
 }
 
-static void end_checkpoints(void)
+static void end_blocked_ranks(void)
 {
-    if (phase != CHECKPOINTING)
-        return;
-    kn_ending_record(EXIT_FAILURE, "the other ranks have not ended in time, and were killed");
-    stop_now();
+    kn_ending_record(EXIT_FAILURE, kn_pool_format("a rank has ended early, and all the others have "
+                                                  "waited in MPI for %d minutes",
+                                                  BLOCKED_MINUTES));
+    kn_ending_stop();
+}
+
+void kn_ending_watch_blocked_ranks(void)
+{
+    static bool is_watching;
+    if (!is_watching)
+        kn_tree_send(&(struct kn_message){.type = KN_ORDER_WATCH, .agent = KN_EVERY});
+    is_watching = true;
+}
+
+void kn_ending_note_all_blocked(bool are_blocked)
+{
+    static struct kn_timer limit = {.expired = end_blocked_ranks};
+    if (are_blocked)
+        kn_timer_start(&limit, BLOCKED_MINUTES * 60 * KN_SECOND);
+    else
+        kn_timer_stop(&limit);
 }
 
 void kn_ending_stop_after_exit(bool has_other_ranks)
@@ -179,20 +196,16 @@ void kn_ending_stop_after_exit(bool has_other_ranks)
         verdict.why = NULL; /* it is one more that has saved its state */
         return;
     }
-    int64_t seconds = (warning_ends_at - kn_now()) / KN_SECOND;
-    if (phase != RUNNING || seconds <= GRACE_SECONDS) {
+    if (phase != RUNNING || !had_warning) {
         kn_ending_stop();
         return;
     }
-    static struct kn_timer limit = {.expired = end_checkpoints};
     phase = CHECKPOINTING;
     order_end(KN_END_CHECKPOINT, 0, KN_EVERY);
-    kn_timer_start(&limit, seconds * KN_SECOND);
+    kn_ending_watch_blocked_ranks();
     if (has_other_ranks && verdict.why) {
-        kn_console_say(
-            kn_pool_format("%s; after the warning signal, the other ranks have %lld s to "
-                           "finish",
-                           verdict.why, (long long)seconds));
+        kn_console_say(kn_pool_format(
+            "%s; after the warning signal, the other ranks are left to finish", verdict.why));
         verdict.why = NULL;
     }
 }
@@ -253,8 +266,7 @@ static void interrupt(int signal_number, bool is_own)
 void kn_ending_take_signal(int signal_number, const char *whom)
 {
     if (!kn_signal_ends_job(signal_number)) {
-        if (kn_allocation_is_batch_job())
-            warning_ends_at = kn_now() + WARNING_SECONDS * KN_SECOND;
+        had_warning = kn_allocation_is_batch_job();
         return;
     }
     kn_ending_record(STATUS_OF_SIGNAL + signal_number,

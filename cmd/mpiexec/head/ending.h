@@ -25,13 +25,18 @@ void kn_ending_finish(void);
 /* Ends the ranks with SIGTERM, and with SIGKILL if that does not do it. */
 void kn_ending_stop(void);
 
-/* The same after a rank has exited too early; but soon after a warning signal it has most likely
+/* The same after a rank has exited too early; but after a warning signal it has most likely
  * written its checkpoint, and the others are left to finish theirs. */
 void kn_ending_stop_after_exit(bool has_other_ranks);
 bool kn_ending_awaits_checkpoints(void);
 
+/* A deadlock cannot be proved once a rank has gone. From then on, the job is ended if all the
+ * others wait in MPI for long. */
+void kn_ending_watch_blocked_ranks(void);
+void kn_ending_note_all_blocked(bool are_blocked);
+
 /* Acts on a signal that `whom` got: mpiexec itself if NULL. One that asks the job to end is passed
- * on, with time to act on it. Of any other, only the time is noted. */
+ * on, with time to act on it. Any other is noted as a warning. */
 void kn_ending_take_signal(int signal_number, const char *whom);
 
 /* Looks at what a rank's standard error has put on mpiexec's own. */

@@ -27,9 +27,10 @@ static struct {
     uint64_t identity;
     struct kn_job_world *newest_world;
     uint32_t next_id;
-    size_t running_ranks;
+    size_t running_ranks, blocked_ranks;
     bool lost_an_agent;
-    pid_t adopted; /* while that process is part of the job */
+    int status_of_disconnected; /* of the first spawned world that has failed alone */
+    pid_t adopted;              /* while that process is part of the job */
 } job;
 
 static void fail(int status, const char *why)
@@ -146,6 +147,7 @@ static void count_ended(size_t ranks)
     job.running_ranks -= ranks;
     if (!job.running_ranks)
         kn_ending_finish();
+    kn_ending_note_all_blocked(job.blocked_ranks && job.blocked_ranks == job.running_ranks);
 }
 
 /* A failed spawn leaves the job running. */
@@ -155,6 +157,18 @@ static void fail_spawn(struct kn_job_world *world, const char *why)
         return;
     world->start_problem = kn_pool_copy_to(&world->pool, why);
     order(KN_ORDER_SIGNAL, world->id, SIGKILL, (struct kn_span){0});
+}
+
+/* A spawned world that has disconnected from all others takes none with it. */
+static bool fails_alone(struct kn_job_world *world, int status, const char *why)
+{
+    if (!world->id || world->disconnected_ranks < world->world.size)
+        return false;
+    if (!world->has_failed_alone)
+        kn_console_say(kn_pool_format("%s; the jobs that it has disconnected from go on", why));
+    world->has_failed_alone = true;
+    job.status_of_disconnected = job.status_of_disconnected ?: status;
+    return true;
 }
 
 /* An agent stops at the first rank that it cannot start. */
@@ -205,7 +219,7 @@ static void on_arrived(struct kn_job_world *world, const struct kn_message *repo
     check_barrier(world);
 }
 
-static void on_abort(const struct kn_job_world *world, const struct kn_message *report)
+static void on_abort(struct kn_job_world *world, const struct kn_message *report)
 {
     /* An exit status has eight bits, and a code such as 256 must not look like success. */
     int code = (int)report->value;
@@ -219,7 +233,12 @@ static void on_abort(const struct kn_job_world *world, const struct kn_message *
     const char *why =
         printed ? kn_pool_format("%s aborted the job: %s", name_rank(report), printed)
                 : kn_pool_format("%s aborted the job with code %d", name_rank(report), code);
-    kn_ending_record_abort(code & 0xff ? code & 0xff : code != 0, why, printed);
+    int status = code & 0xff ? code & 0xff : code != 0;
+    if (fails_alone(world, status, why)) {
+        order(KN_ORDER_SIGNAL, world->id, SIGKILL, (struct kn_span){0});
+        return;
+    }
+    kn_ending_record_abort(status, why, printed);
     kn_ending_stop();
 }
 
@@ -246,12 +265,14 @@ static void judge_end(struct kn_job_world *world, const struct kn_message *repor
     int status = WIFEXITED(wait_status) ? KN_MAX(WEXITSTATUS(wait_status), EXIT_FAILURE)
                                         : 128 + WTERMSIG(wait_status);
     /* After MPI_Finalize nobody waits for this rank, so the others may finish their work. */
-    if (stage == KN_STAGE_FINALIZED) {
-        kn_ending_record(status, how);
+    bool spares_others = stage == KN_STAGE_FINALIZED || job.plan->options.survives_failures;
+    if (!kn_ending_has_begun() && fails_alone(world, status, how)) {
+        if (!spares_others)
+            order(KN_ORDER_SIGNAL, world->id, SIGKILL, (struct kn_span){0});
         return;
     }
-    kn_ending_record_death(status, how);
-    if (job.plan->options.survives_failures)
+    (stage == KN_STAGE_FINALIZED ? kn_ending_record : kn_ending_record_death)(status, how);
+    if (spares_others)
         return;
     if (WIFEXITED(wait_status))
         kn_ending_stop_after_exit(job.running_ranks > 1);
@@ -304,6 +325,10 @@ static void on_report(struct kn_job_world *world, const struct kn_message *repor
     case KN_REPORT_EXITED:
         on_exited(world, report);
         break;
+    case KN_REPORT_LEFT:
+        world->left_after = KN_MAX(world->left_after, report->value);
+        kn_ending_watch_blocked_ranks();
+        break;
     case KN_REPORT_CLOSED:
         world->agents_open--;
         kn_job_forget_if_over(world);
@@ -317,6 +342,10 @@ static void on_report(struct kn_job_world *world, const struct kn_message *repor
         break;
     case KN_REPORT_WAITING:
         kn_ending_allow_silence(report->value);
+        break;
+    case KN_REPORT_BLOCKED:
+        job.blocked_ranks += report->value ? 1 : -1;
+        kn_ending_note_all_blocked(job.blocked_ranks == job.running_ranks);
         break;
     case KN_REPORT_SIGNALLED:
         kn_ending_take_signal(
@@ -434,5 +463,5 @@ int kn_job_run(struct kn_plan *plan)
     /* An adopted rank may be waiting for the failed ones. It goes last, after the message. */
     if (job.adopted && job.adopted == getppid())
         kill(job.adopted, SIGTERM);
-    return status;
+    return status ?: job.status_of_disconnected;
 }

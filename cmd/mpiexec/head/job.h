@@ -24,12 +24,17 @@ struct kn_job_world {
     struct kn_spawner spawner;
     const char *token; /* while its parents wait for all its ranks to call MPI_Init */
     struct kn_spawn_request *unfinished_spawns; /* that its ranks are describing */
+    uint32_t disconnected_ranks; /* of a spawned world: those that need no other job */
+    bool has_failed_alone;
 
     bool is_in_barrier;
     uint32_t arrived;
     struct kn_bytes puts;
     const char *first_departure;            /* how the first rank to end did so */
     uint32_t most_joins, joins_of_departed; /* calls of MPI_Init by any rank, and by that one */
+    /* The last of those calls after which each rank rests (NULL until one does), and after which
+     * any has ended during a rest. */
+    uint32_t *rests_after, left_after;
 
     struct kn_rank_stream *streams; /* two for each rank: see output.c */
 };

@@ -42,7 +42,7 @@ void kn_questions_init(const struct kn_job_world *world, uint64_t launch)
 {
     first_world = world;
     /* A forked agent comes first, and its ranks are found below mpiexec. */
-    if (kn_agents_get(0)->is_forked)
+    if (kn_agents_get(0)->is_forked && !kn_agents_get(0)->is_in_local_step)
         return;
     desk_fd = memfd_create(KN_LAUNCH_DESK, MFD_CLOEXEC);
     struct kn_desk blank = {.state = KN_DESK_OPEN, .ranks = (int)world->world.size, .job = launch};

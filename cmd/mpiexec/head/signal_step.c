@@ -32,7 +32,9 @@ static struct kn_timer delay = {.expired = run_srun};
 
 void kn_signal_step_start(const struct kn_plan *plan, void (*heard)(int number))
 {
-    bool has_step = plan->launcher.kind == KN_LAUNCH_SRUN && !kn_agents_get(0)->is_forked;
+    const struct kn_agent_record *agent = kn_agents_get(0);
+    bool has_step =
+        plan->launcher.kind == KN_LAUNCH_SRUN && (!agent->is_forked || agent->is_in_local_step);
     if (!plan->allocation.is_slurm || has_step || kn_allocation_is_slurm_step() ||
         plan->world.is_adopted)
         return;

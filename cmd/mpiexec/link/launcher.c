@@ -2,17 +2,20 @@
 
 #include "common/pool.h"
 
-static void add_srun_options(struct kn_words *command, const struct kn_login *logins, size_t count)
+struct kn_words kn_launcher_srun(const struct kn_launcher *launcher, const struct kn_login *logins,
+                                 size_t count)
 {
-    struct kn_words hosts = {0};
+    struct kn_words command = {0}, hosts = {0};
+    kn_words_extend(&command, launcher->command);
     for (size_t i = 0; i < count; i++)
         kn_words_add(&hosts, logins[i].host);
-    kn_words_add(command, kn_pool_format("--nodes=%zu", count));
-    kn_words_add(command, kn_pool_format("--ntasks=%zu", count));
-    kn_words_add(command, kn_pool_format("--nodelist=%s", kn_words_join(hosts, ",")));
-    kn_words_extend(command, kn_words_split("--ntasks-per-node=1 --mpi=none --cpu-bind=none "
-                                            "--kill-on-bad-exit --wait=0 --input=all --quiet",
-                                            " "));
+    kn_words_add(&command, kn_pool_format("--nodes=%zu", count));
+    kn_words_add(&command, kn_pool_format("--ntasks=%zu", count));
+    kn_words_add(&command, kn_pool_format("--nodelist=%s", kn_words_join(hosts, ",")));
+    kn_words_extend(&command, kn_words_split("--ntasks-per-node=1 --mpi=none --cpu-bind=none "
+                                             "--kill-on-bad-exit --wait=0 --input=all --quiet",
+                                             " "));
+    return command;
 }
 
 static void add_login(struct kn_words *command, const struct kn_login *login)
@@ -28,8 +31,8 @@ static void add_login(struct kn_words *command, const struct kn_login *login)
     kn_words_add(command, login->host);
 }
 
-struct kn_words kn_launcher_command(const struct kn_launcher *launcher,
-                                    const struct kn_login *logins, size_t count)
+static struct kn_words remote_shell(const struct kn_launcher *launcher,
+                                    const struct kn_login *login)
 {
     struct kn_words command = {0};
     kn_words_extend(&command, launcher->command);
@@ -38,13 +41,17 @@ struct kn_words kn_launcher_command(const struct kn_launcher *launcher,
         kn_words_extend(&command, kn_words_split("-x -T -oBatchMode=yes -oConnectTimeout=20 "
                                                  "-oServerAliveInterval=30",
                                                  " "));
-    if (launcher->kind == KN_LAUNCH_SRUN)
-        add_srun_options(&command, logins, count);
-    else
-        add_login(&command, logins);
-    bool through_shell = launcher->kind != KN_LAUNCH_SRUN;
-    kn_words_add(&command,
-                 through_shell ? kn_word_quote(launcher->agent_path) : launcher->agent_path);
+    add_login(&command, login);
+    return command;
+}
+
+struct kn_words kn_launcher_command(const struct kn_launcher *launcher,
+                                    const struct kn_login *logins, size_t count)
+{
+    bool is_srun = launcher->kind == KN_LAUNCH_SRUN;
+    struct kn_words command =
+        is_srun ? kn_launcher_srun(launcher, logins, count) : remote_shell(launcher, logins);
+    kn_words_add(&command, is_srun ? launcher->agent_path : kn_word_quote(launcher->agent_path));
     kn_words_add(&command, KN_AGENT_FLAG);
     return command;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdint.h>
+#include <sys/types.h>
 
 #include "common/words.h"
 
@@ -18,6 +19,12 @@ enum kn_launcher_kind {
     KN_LAUNCH_SRUN,  /* one step for all hosts */
 };
 
+struct kn_running_agent {
+    pid_t pid; /* of the command that runs it */
+    int orders_fd, reports_fd;
+    int errors_fd; /* of a local step's srun */
+};
+
 struct kn_launcher {
     enum kn_launcher_kind kind;
     struct kn_words command;
@@ -28,12 +35,17 @@ struct kn_launcher {
     bool ends_step;                /* a batch system kills what is left when such an agent exits */
     uint32_t warning_ms, limit_ms; /* after which a silent login is named, and given up */
     char **environment;            /* for the command; NULL for this process's own */
+    struct kn_running_agent step;  /* if it has a pid, it stands for the fork: see local_step.h */
 };
 
 struct kn_login {
     const char *host;
     const char *user, *port; /* NULL or empty for the default */
 };
+
+/* srun and its options, for a task on each of those hosts. */
+struct kn_words kn_launcher_srun(const struct kn_launcher *launcher, const struct kn_login *logins,
+                                 size_t count);
 
 /* The command that starts the agent of logins[0], or with srun those of all `count` hosts. */
 struct kn_words kn_launcher_command(const struct kn_launcher *launcher,

@@ -22,22 +22,26 @@ enum kn_message_type {
     KN_ORDER_SIGNAL,      /* value: a signal for the ranks of one world or of every world */
     KN_ORDER_STEP_SIGNAL, /* value: a signal for all ranks that came through head/signal_step.h */
     KN_ORDER_ASK,         /* value: a question, as in base/desk.h */
+    KN_ORDER_WATCH,       /* send KN_REPORT_BLOCKED from now on */
     KN_ORDER_FORGET,      /* a spawned world is closed on every host */
     KN_ORDER_END,         /* value: a signal or 0; a kn_end, and seconds of grace or KN_EVERY */
     /* Reports. */
-    KN_REPORT_STARTED,   /* value: 0, or an exit status; why `rank` could not start */
-    KN_REPORT_JOINED,    /* value: how often a rank has called MPI_Init, if no other has so often */
-    KN_REPORT_ARRIVED,   /* value: ranks in the barrier, 0 until all are; what they put */
-    KN_REPORT_REQUEST,   /* a PMI request that only the head can answer */
-    KN_REPORT_OUTPUT,    /* value: the descriptor that the rank wrote to; the bytes */
-    KN_REPORT_HUNGRY,    /* the last KN_ORDER_INPUT has been taken */
-    KN_REPORT_ABORT,     /* value: the code given to MPI_Abort; what the rank printed, if known */
-    KN_REPORT_EXITED,    /* value: the wait status; the rank's kn_stage and its calls of MPI_Init */
-    KN_REPORT_CLOSED,    /* a spawned world's ranks and their output have ended here */
-    KN_REPORT_ANSWER,    /* value: the question; what the ranks wait for */
-    KN_REPORT_NOTE,      /* a line for the user */
-    KN_REPORT_WAITING,   /* value: the most seconds that it will wait for background work */
-    KN_REPORT_FAULT,     /* why the job cannot go on */
+    KN_REPORT_STARTED, /* value: 0, or an exit status; why `rank` could not start */
+    KN_REPORT_JOINED,  /* value: how often a rank has called MPI_Init, if no other has so often */
+    KN_REPORT_ARRIVED, /* value: ranks in the barrier, 0 until all are; what they put */
+    KN_REPORT_REQUEST, /* value: the rank's calls of MPI_Init; a PMI request for the head */
+    KN_REPORT_OUTPUT,  /* value: the descriptor that the rank wrote to; the bytes */
+    KN_REPORT_HUNGRY,  /* the last KN_ORDER_INPUT has been taken */
+    KN_REPORT_ABORT,   /* value: the code given to MPI_Abort; what the rank printed, if known */
+    KN_REPORT_EXITED,  /* value: the wait status; the rank's kn_stage and its calls of MPI_Init */
+    KN_REPORT_LEFT,   /* a resting process has ended with no word; value: as in KN_REPORT_REQUEST */
+    KN_REPORT_CLOSED, /* a spawned world's ranks and their output have ended here */
+    KN_REPORT_ANSWER, /* value: the question; what the ranks wait for */
+    KN_REPORT_NOTE,   /* a line for the user */
+    KN_REPORT_WAITING, /* value: for how many seconds it may be silent, as it awaits background work
+                        */
+    KN_REPORT_BLOCKED, /* value: whether the rank only waits in MPI */
+    KN_REPORT_FAULT,   /* why the job cannot go on */
     KN_REPORT_SIGNALLED, /* value: a signal that the agent got, as from a batch system */
 };
 
@@ -50,7 +54,13 @@ enum kn_end {
     KN_END_STOP,       /* a signal of mpiexec's own */
 };
 
-enum kn_stage { KN_STAGE_OUTSIDE_MPI, KN_STAGE_INITIALIZED, KN_STAGE_FINALIZED, KN_STAGE_ABORTED };
+enum kn_stage {
+    KN_STAGE_OUTSIDE_MPI,
+    KN_STAGE_INITIALIZED,
+    KN_STAGE_RESTING, /* its sessions have ended, but others may wait for it in a later one */
+    KN_STAGE_FINALIZED,
+    KN_STAGE_ABORTED,
+};
 
 struct kn_message {
     enum kn_message_type type;

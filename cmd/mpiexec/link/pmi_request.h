@@ -7,6 +7,10 @@
 
 enum { KN_PMI_VALUE_BYTES = 1024, KN_PMI_REQUEST_BYTES = 4 << 20 };
 
+/* The replies to the requests of src/wireup/pmi/supervisor.c. */
+#define KN_PMI_YES "cmd=answer rc=0\n"
+#define KN_PMI_NO "cmd=answer rc=-1\n"
+
 /* Takes a whole request if there is one. It lasts until `bytes` is added to. */
 bool kn_pmi_take(struct kn_bytes *bytes, struct kn_span *request);
 

@@ -6,7 +6,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
-#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -26,6 +25,11 @@ void kn_process_become_supervisor(void)
     getrlimit(RLIMIT_NOFILE, &users_file_limit);
     setrlimit(RLIMIT_NOFILE,
               &(struct rlimit){users_file_limit.rlim_max, users_file_limit.rlim_max});
+}
+
+struct rlimit kn_process_users_file_limit(void)
+{
+    return users_file_limit;
 }
 
 int kn_process_set_aside(int fd)

@@ -3,6 +3,7 @@
 
 #include <sched.h>
 #include <stdbool.h>
+#include <sys/resource.h>
 #include <sys/types.h>
 
 struct kn_process {
@@ -18,6 +19,8 @@ struct kn_process {
 
 /* Lets this process open many descriptors, and inherit the orphans among its descendants. */
 void kn_process_become_supervisor(void);
+/* The limit from before that, which children get. */
+struct rlimit kn_process_users_file_limit(void);
 
 /* Renumbers a descriptor that stays open while many children start, which makes them quicker. */
 int kn_process_set_aside(int fd);

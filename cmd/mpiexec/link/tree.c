@@ -94,6 +94,13 @@ static void read_errors(struct kn_reader *reader)
         KN_CONTAINER(reader, struct link, errors)->last_words = as_one_line(bytes);
 }
 
+/* Only a step's srun hears of such things as a rank that was killed for want of memory. */
+static void show_errors(struct kn_reader *reader)
+{
+    if (!reader->open && reader->bytes.size)
+        tree.owner->note(as_one_line(&reader->bytes));
+}
+
 static pid_t fork_agent(const int orders[2], const int reports[2])
 {
     pid_t pid = fork();
@@ -133,6 +140,7 @@ static void send_setup(struct link *link, const struct kn_launcher *launcher,
     kn_bytes_put_number(&body, launcher->simulates);
     kn_bytes_put_number(&body, launcher->is_in_batch_job);
     kn_bytes_put_number(&body, launcher->ends_step);
+    kn_bytes_put_number(&body, launcher->kind == KN_LAUNCH_SRUN || launcher->step.pid);
     kn_bytes_put_number(&body, launcher->warning_ms);
     kn_bytes_put_number(&body, launcher->limit_ms);
     kn_bytes_put_number(&body, link->first);
@@ -162,39 +170,51 @@ static void await_login(struct link *link, const struct kn_launcher *launcher,
     kn_timer_start(&tree.login_timer, LOGIN_CHECK_TIME);
 }
 
-static void open_link(const struct kn_launcher *launcher, uint32_t first,
-                      const struct kn_login *logins, size_t count)
+static struct kn_running_agent start_agent(struct link *link, const struct kn_launcher *launcher,
+                                           const struct kn_login *logins)
 {
-    struct link *link = kn_pool_alloc(1, sizeof *link);
-    *link = (struct link){.first = first, .count = count, .hosts = logins->host};
-    if (launcher->kind == KN_LAUNCH_SRUN && count > 1)
-        link->hosts = kn_pool_format("%s to %s", logins->host, logins[count - 1].host);
-
     int orders[2];
     int reports[2];
     kn_must(pipe2(orders, O_CLOEXEC), "create a pipe");
     kn_must(pipe2(reports, O_CLOEXEC), "create a pipe");
+    pid_t pid;
     if (launcher->kind == KN_LAUNCH_FORK) {
-        link->command = "its agent";
-        link->has_answered = true;
-        link->pid = fork_agent(orders, reports);
+        pid = fork_agent(orders, reports);
     } else {
-        link->command = launcher->command.items[0];
-        link->pid = run_launcher(link, kn_launcher_command(launcher, logins, count),
-                                 launcher->environment, orders[0], reports[1]);
+        pid = run_launcher(link, kn_launcher_command(launcher, logins, link->count),
+                           launcher->environment, orders[0], reports[1]);
         await_login(link, launcher, logins);
     }
-    if (link->pid < 0) {
+    if (pid < 0)
         tree.owner->lost(kn_pool_format("cannot start ranks on %s: cannot run %s: %s", link->hosts,
                                         link->command, strerror(errno)));
-        link->pid = 0;
-    }
     close(orders[0]);
     close(reports[1]);
+    return (struct kn_running_agent){
+        .pid = KN_MAX(pid, 0), .orders_fd = orders[1], .reports_fd = reports[0]};
+}
 
-    link->orders.fd = kn_make_nonblocking(orders[1]);
+static void open_link(const struct kn_launcher *launcher, uint32_t first,
+                      const struct kn_login *logins, size_t count)
+{
+    struct link *link = kn_pool_alloc(1, sizeof *link);
+    bool is_here = launcher->kind == KN_LAUNCH_FORK;
+    *link = (struct link){.first = first,
+                          .count = count,
+                          .hosts = logins->host,
+                          .command = is_here ? "its agent" : launcher->command.items[0],
+                          .has_answered = is_here};
+    if (launcher->kind == KN_LAUNCH_SRUN && count > 1)
+        link->hosts = kn_pool_format("%s to %s", logins->host, logins[count - 1].host);
+
+    struct kn_running_agent agent =
+        launcher->step.pid ? launcher->step : start_agent(link, launcher, logins);
+    if (launcher->step.pid)
+        kn_reader_open(&link->errors, agent.errors_fd, show_errors);
+    link->pid = agent.pid;
+    link->orders.fd = kn_make_nonblocking(agent.orders_fd);
     link->reports.watch.yields = true;
-    kn_reader_open(&link->reports, reports[0], read_reports);
+    kn_reader_open(&link->reports, agent.reports_fd, read_reports);
     send_setup(link, launcher, logins);
     link->next = tree.links;
     tree.links = link;
@@ -234,6 +254,7 @@ void kn_tree_join(struct kn_span setup, struct kn_identity *identity)
     launcher.simulates = kn_span_take_number(&setup);
     launcher.is_in_batch_job = kn_span_take_number(&setup);
     launcher.ends_step = kn_span_take_number(&setup);
+    bool is_slurm_task = kn_span_take_number(&setup);
     launcher.warning_ms = kn_span_take_number(&setup);
     launcher.limit_ms = kn_span_take_number(&setup);
     uint32_t first = kn_span_take_number(&setup);
@@ -252,7 +273,7 @@ void kn_tree_join(struct kn_span setup, struct kn_identity *identity)
                                      .is_simulated = launcher.simulates,
                                      .is_in_batch_job = launcher.is_in_batch_job,
                                      .ends_step = launcher.ends_step,
-                                     .is_slurm_task = launcher.kind == KN_LAUNCH_SRUN};
+                                     .is_slurm_task = is_slurm_task};
     if (launcher.kind != KN_LAUNCH_SRUN)
         kn_tree_grow(&launcher, first + 1, logins + 1, count - 1);
 }

@@ -1,5 +1,6 @@
 #include "plan/allocation.h"
 
+#include <limits.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -25,6 +26,24 @@ bool kn_allocation_is_slurm_step(void)
 bool kn_allocation_ends_with_process(void)
 {
     return kn_env("SLURM_JOB_ID") && kn_procfs_is_named(getppid(), "slurmstepd");
+}
+
+static bool is_shell(pid_t pid)
+{
+    char path[PATH_MAX] = "";
+    return readlink(kn_pool_format("/proc/%d/exe", pid), path, sizeof path - 1) > 0 &&
+           kn_word_matches(path, "*/sh */bash */dash */zsh */ksh* */mksh */csh */bsd-csh */tcsh "
+                                 "*/fish */busybox");
+}
+
+bool kn_allocation_is_command_of_slurm_script(void)
+{
+    if (!kn_env("SLURM_JOB_ID") || kn_env("SLURM_STEP_ID"))
+        return false;
+    pid_t pid = getppid();
+    while (is_shell(pid))
+        pid = kn_procfs_parent(pid);
+    return pid != getppid() && kn_procfs_is_named(pid, "slurmstepd");
 }
 
 static bool is_a_rank(void)

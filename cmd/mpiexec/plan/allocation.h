@@ -21,5 +21,9 @@ bool kn_allocation_is_slurm_step(void);
 /* Whether this process is itself a Slurm task or batch script, whose end ends its step. */
 bool kn_allocation_ends_with_process(void);
 
+/* Whether only shells stand between a Slurm batch script and this process. Any other wrapper, such
+ * as a profiler or a container's runtime, wants the ranks among its descendants. */
+bool kn_allocation_is_command_of_slurm_script(void);
+
 /* Whether srun started this process as one of several tasks, which all run the same command. */
 bool kn_allocation_is_repeated_by_srun(void);

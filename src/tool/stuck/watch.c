@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "tool/stuck/blocked.h"
 #include "tool/stuck/deadlock.h"
 #include "tool/stuck/survey.h"
 #include "transport/shm/node.h"
@@ -71,6 +72,7 @@ static void look(void)
     if (!question && has_question())
         take_question();
     kn_deadlock_look();
+    kn_blocked_look();
     kn_surveys_advance();
 }
 
@@ -87,8 +89,11 @@ static void attend(struct kn_wait *wait)
 
 int kn_watch_start(int library_threads)
 {
-    static const struct kn_watcher watcher = {
-        {kn_survey_packet_arrived, kn_survey_packet_arriving}, attend, look, is_called};
+    static const struct kn_watcher watcher = {{kn_survey_packet_arrived, kn_survey_packet_arriving},
+                                              attend,
+                                              kn_blocked_note_end_of_wait,
+                                              look,
+                                              is_called};
     KN_TRY(kn_deadlock_setup(library_threads));
     kn_watcher = &watcher;
     struct kn_desk *desk = &kn_node->desk;

@@ -10,6 +10,7 @@
 #include "base/settings.h"
 #include "transport/fabric/offer.h"
 #include "transport/shm/sleep.h"
+#include "wireup/pmi/supervisor.h"
 #include "wireup/proof.h"
 #include "wireup/stream.h"
 
@@ -102,8 +103,9 @@ void kn_fabric_fail(const char *format, ...)
 void kn_fabric_link_fail(struct kn_fabric_link *link, const char *problem)
 {
     link->said_goodbye = link->heard_goodbye = true;
-    kn_fabric_fail("rank %d cannot be reached over %s: %s", link->proc,
-                   link->fabric->transport.name, problem);
+    if (!kn_supervisor_knows_rank_rests(link->proc))
+        kn_fabric_fail("rank %d cannot be reached over %s: %s", link->proc,
+                       link->fabric->transport.name, problem);
 }
 
 enum kn_takeoff kn_flight_settle(struct kn_flight *flight, enum kn_takeoff takeoff)

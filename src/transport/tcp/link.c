@@ -19,6 +19,7 @@
 #include "transport/tcp/contact.h"
 #include "transport/tcp/dial.h"
 #include "transport/tcp/silence.h"
+#include "wireup/pmi/supervisor.h"
 #include "wireup/stream.h"
 
 static struct kn_list open_links;
@@ -60,7 +61,9 @@ void kn_tcp_link_fail(struct kn_tcp_link *link, int error, const char *format, .
     va_start(arguments, format);
     vsnprintf(message + used, sizeof message - used, format, arguments);
     va_end(arguments);
-    if (!kn_proc_is_needed(proc)) {
+    bool has_ended = !error || error == ECONNRESET || error == EPIPE;
+    if (!kn_proc_is_needed(proc) || ((has_ended || error == ECONNREFUSED) && proc < kn_job.size &&
+                                     kn_supervisor_knows_rank_rests(proc))) {
         link->state = KN_TCP_ENDED;
         link->said_goodbye = true;
         link->failure = kn_copy_string(message);
@@ -68,8 +71,8 @@ void kn_tcp_link_fail(struct kn_tcp_link *link, int error, const char *format, .
         watch_over_fabric(link, error, message);
     } else if (!doom.message) {
         doom.message = kn_copy_string(message);
-        doom.is_known_to_mpiexec = kn_job.is_supervised && proc < kn_job.size && link->was_open &&
-                                   (!error || error == ECONNRESET || error == EPIPE);
+        doom.is_known_to_mpiexec =
+            kn_job.is_supervised && proc < kn_job.size && link->was_open && has_ended;
         /* A peer that has finalized looks dead to a new connection. If that is all, this process
          * is about to finish too. */
         doom.time = kn_running_time() + (kn_transports_closing ? 10 : 1) * KN_SECOND;

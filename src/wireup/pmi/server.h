@@ -6,6 +6,10 @@
 
 extern const char *const kn_pmi_identity[];
 
+/* For a process with no launcher's variables: sets those of the rank that it is, if it is one of
+ * Koine's mpiexec. See agent.h. */
+void kn_pmi_recover_variables(void);
+
 /* Connects unless that is done, learns the rank and size, and proposes that version. Declines if
  * the server does not speak it. */
 bool kn_pmi_open(int version, struct kn_reason *why);

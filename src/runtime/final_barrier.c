@@ -1,0 +1,66 @@
+#include "runtime/final_barrier.h"
+
+#include "base/clock.h"
+#include "comm/comm.h"
+#include "p2p/p2p.h"
+#include "wireup/kin.h"
+#include "wireup/pmi/supervisor.h"
+
+#define FIRST_CHECK (10 * KN_MILLISECOND)
+#define LONGEST_INTERVAL (10 * KN_SECOND)
+
+struct kn_departure_watch kn_departure_watch(int64_t delay)
+{
+    int64_t now = kn_now();
+    return (struct kn_departure_watch){.began = now, .next_check = now + delay};
+}
+
+bool kn_departure_is_seen(struct kn_departure_watch *watch)
+{
+    int64_t now = kn_now();
+    if (!watch->is_seen && now >= watch->next_check) {
+        watch->next_check = now + KN_MIN((now - watch->began) / 4, LONGEST_INTERVAL);
+        watch->is_seen = kn_supervisor_knows_any_has_left();
+    }
+    return watch->is_seen;
+}
+
+enum direction { RECEIVE, SEND };
+
+static void transfer(enum direction direction, struct kn_comm *everyone, int rank, uint8_t *flags,
+                     struct kn_departure_watch *watch)
+{
+    /* It outlasts a request that is given up. */
+    static uint8_t buffer;
+    if (watch->is_seen)
+        return;
+    buffer = *flags;
+    const struct kn_envelope other = {&everyone->channel, KN_LANE_COLLECTIVE, rank, 0};
+    const struct kn_data data = kn_data_bytes(&buffer, 1);
+    struct kn_request *request = direction == SEND ? kn_post_send(&other, &data, KN_SEND_STANDARD)
+                                                   : kn_post_receive(&other, &data);
+    KN_WAIT_FOR(.request = request,
+                request->phase == KN_REQUEST_COMPLETE || kn_departure_is_seen(watch));
+    if (!watch->is_seen)
+        kn_request_finish(request, NULL);
+    *flags |= buffer;
+}
+
+bool kn_final_barrier(uint8_t *flags, bool may_be_missed)
+{
+    struct kn_departure_watch watch = kn_departure_watch(FIRST_CHECK);
+    if (!may_be_missed)
+        watch.next_check = INT64_MAX;
+    struct kn_comm *everyone = kn_comm_over_range(0, kn_job.size, KN_CONTEXT_RUNTIME);
+    struct kn_kin kin = kn_job_kin();
+    for (int i = 0; i < kin.children; i++)
+        transfer(RECEIVE, everyone, kn_job_child(i), flags, &watch);
+    if (kn_job.rank > 0) {
+        transfer(SEND, everyone, kin.parent, flags, &watch);
+        transfer(RECEIVE, everyone, kin.parent, flags, &watch);
+    }
+    for (int i = kin.children; i-- > 0;)
+        transfer(SEND, everyone, kn_job_child(i), flags, &watch);
+    kn_release(everyone);
+    return !watch.is_seen;
+}

@@ -1,0 +1,21 @@
+/* What a rank tells Koine's mpiexec about itself while the job runs, and asks about the others.
+ * Under any other launcher these do nothing, and the answers are no. */
+#pragma once
+
+#include <stdbool.h>
+
+/* A rank rests while it has no session and is outside MPI_Init to MPI_Finalize. It may then end
+ * without a word, as by _exit or exec. */
+void kn_supervisor_note_rest(bool has_finalized);
+void kn_supervisor_note_work(void);
+
+/* From now on, a lost connection may be to a rank that ended while it rested. */
+void kn_supervisor_expect_rests(void);
+bool kn_supervisor_knows_rank_rests(int rank);
+bool kn_supervisor_knows_any_has_left(void);
+
+/* Whether this rank only waits in MPI. */
+void kn_supervisor_note_blocked(bool is_blocked);
+
+/* Whether this rank, if it was spawned, needs no other job, so that its own may fail alone. */
+void kn_supervisor_note_disconnected(bool is_disconnected);
