@@ -28,13 +28,15 @@ def members_of(session):
     return members
 
 
-def await_a_link(enter):
-    """Until a rank, on the host that those words enter, has got more over TCP than greetings."""
+def await_a_link(enter, whole=0):
+    """Until a rank, on the host that those words enter, has got more over TCP than greetings, and
+    so many links there have had both greetings of their handshake."""
     def has_link():
         sockets = subprocess.run([*enter, "ss", "-Htinp", "state", "established"], text=True,
                                  env={"PATH": PATH}, capture_output=True, check=True).stdout
-        return any(int(count) % GREETING_BYTES for count in
-                   re.findall(r'"traffic".*\n.*bytes_received:(\d+)', sockets))
+        counts = list(map(int, re.findall(r'"traffic".*\n.*bytes_received:(\d+)', sockets)))
+        return (any(count % GREETING_BYTES for count in counts)
+                and sum(count >= 2 * GREETING_BYTES for count in counts) >= whole)
     wait_for(has_link)
 
 

@@ -44,15 +44,13 @@ def test_killed_process_is_named(koine, victim, status, message):
                          ids=["in use", "idle"])
 def test_cut_link_is_named(koine, lan, options):
     with on_lan(koine, lan, IMPATIENT, **options) as job:
-        await_a_link(lan.enter("b"))
+        # A cut during the handshake of either link is named in other words.
+        await_a_link(lan.enter("b"), whole=2)
         lan.cut("b")
         result = job.await_end()
     assert result.returncode == 1 and "deadlock" not in result.stderr, result
-    silence = (r"(on a: rank 2 on b|on b: rank [01] on a) has answered nothing within "
-               r"KOINE_SILENCE_TIME \(3s\)")
-    # The other link may still be in its handshake.
-    handshake = r"rank \d cannot be reached .*it connected, and then answered nothing"
-    assert re.search(silence, result.stderr) or re.search(handshake, result.stderr), result
+    assert re.search(r"(on a: rank 2 on b|on b: rank [01] on a) has answered nothing within "
+                     r"KOINE_SILENCE_TIME \(3s\)", result.stderr), result
 
 
 def test_brief_loss_of_all_packets(koine, lan):
