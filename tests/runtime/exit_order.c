@@ -32,9 +32,17 @@ static void use(MPI_Comm any)
     }
 }
 
-static void take_step(char step)
+static void start_session(const char *set)
 {
     MPI_Group group;
+    MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &session);
+    MPI_Group_from_session_pset(session, set, &group);
+    MPI_Comm_create_from_group(group, set, MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &comm);
+    MPI_Group_free(&group);
+}
+
+static void take_step(char step)
+{
     int status;
     switch (step) {
     case 'I':
@@ -47,10 +55,7 @@ static void take_step(char step)
         MPI_Finalize();
         break;
     case 'S':
-        MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &session);
-        MPI_Group_from_session_pset(session, "mpi://WORLD", &group);
-        MPI_Comm_create_from_group(group, "all", MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &comm);
-        MPI_Group_free(&group);
+        start_session("mpi://WORLD");
         MPI_Comm_rank(comm, &rank);
         use(comm);
         break;
@@ -87,10 +92,7 @@ static void take_step(char step)
         break;
     case 'P':
         /* For longer than a rank goes on after it has lost a connection. */
-        MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &session);
-        MPI_Group_from_session_pset(session, "mpi://SELF", &group);
-        MPI_Comm_create_from_group(group, "self", MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &comm);
-        MPI_Group_free(&group);
+        start_session("mpi://SELF");
         for (int i = 0; i < 200; i++, usleep(10000))
             MPI_Iprobe(0, 0, comm, &status, MPI_STATUS_IGNORE);
         break;

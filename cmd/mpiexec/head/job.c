@@ -142,12 +142,17 @@ size_t kn_job_running_ranks(void)
     return job.running_ranks;
 }
 
+static void check_blocked(void)
+{
+    kn_ending_note_all_blocked(job.blocked_ranks && job.blocked_ranks == job.running_ranks);
+}
+
 static void count_ended(size_t ranks)
 {
     job.running_ranks -= ranks;
     if (!job.running_ranks)
         kn_ending_finish();
-    kn_ending_note_all_blocked(job.blocked_ranks && job.blocked_ranks == job.running_ranks);
+    check_blocked();
 }
 
 /* A failed spawn leaves the job running. */
@@ -271,7 +276,10 @@ static void judge_end(struct kn_job_world *world, const struct kn_message *repor
             order(KN_ORDER_SIGNAL, world->id, SIGKILL, (struct kn_span){0});
         return;
     }
-    (stage == KN_STAGE_FINALIZED ? kn_ending_record : kn_ending_record_death)(status, how);
+    if (stage == KN_STAGE_FINALIZED)
+        kn_ending_record(status, how);
+    else
+        kn_ending_record_death(status, how);
     if (spares_others)
         return;
     if (WIFEXITED(wait_status))
@@ -345,7 +353,7 @@ static void on_report(struct kn_job_world *world, const struct kn_message *repor
         break;
     case KN_REPORT_BLOCKED:
         job.blocked_ranks += report->value ? 1 : -1;
-        kn_ending_note_all_blocked(job.blocked_ranks == job.running_ranks);
+        check_blocked();
         break;
     case KN_REPORT_SIGNALLED:
         kn_ending_take_signal(

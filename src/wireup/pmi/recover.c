@@ -35,15 +35,11 @@ void kn_pmi_recover_variables(void)
     if (fd < 0)
         return;
     static const char request[] = "cmd=get_variables\n";
-    char reply[1024];
-    size_t size = 0;
+    char reply[1024] = "";
     kn_stream_write(fd, request, strlen(request), KN_NEVER);
-    for (ssize_t got;
-         size < sizeof reply - 1 &&
-         (got = kn_stream_read_some(fd, reply + size, sizeof reply - 1 - size, KN_NEVER)) > 0;)
-        size += (size_t)got;
+    /* The reply is shorter, and ends where the agent closes the socket. */
+    kn_stream_read(fd, reply, sizeof reply - 1, KN_NEVER);
     close(fd);
-    reply[size] = '\0';
     for (char *rest = reply, *value; (value = strsep(&rest, " "));) {
         const char *variable = strsep(&value, "=");
         if (value)
