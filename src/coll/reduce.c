@@ -2,7 +2,7 @@
 #include "base/error.h"
 #include "coll/direct/direct.h"
 #include "core_api.h"
-#include "transport/shm/node.h"
+#include "node/node.h"
 
 /* Above this, every rank should carry its share of the traffic between nodes. */
 enum { CELLS_UP_TO_BYTES = 16 << 10 };

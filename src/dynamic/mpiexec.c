@@ -15,7 +15,7 @@
 #include "base/descriptors.h"
 #include "base/log.h"
 #include "base/prefix.h"
-#include "transport/shm/node.h"
+#include "node/node.h"
 #include "wireup/stream.h"
 #include "wireup/wireup.h"
 

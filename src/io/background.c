@@ -1,8 +1,8 @@
 #include "io/background.h"
 
 #include "base/thread.h"
+#include "node/sleep.h"
 #include "p2p/progress.h"
-#include "transport/shm/sleep.h"
 
 /* The mutex guards the rest of this group, which the worker shares. */
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;

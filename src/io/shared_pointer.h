@@ -4,7 +4,7 @@
 
 #include <mpi.h>
 
-#include "transport/shm/region.h"
+#include "node/region.h"
 
 struct kn_file;
 

@@ -7,8 +7,8 @@
 #include "base/lock.h"
 #include "base/memory.h"
 #include "base/settings.h"
+#include "node/preferred_cpu.h"
 #include "p2p/flow_control.h"
-#include "p2p/home.h"
 #include "p2p/progress.h"
 #include "p2p/watch.h"
 #include "transport/peer.h"
@@ -26,7 +26,7 @@ enum { POLLS_PER_LOOK = 64 };
 /* One that takes this long gave a whole time slice to a process that computes. */
 #define YIELD_WAS_COSTLY KN_MILLISECOND
 #define LONGEST_WITHOUT_YIELDS (250 * KN_MILLISECOND)
-/* Far longer than a store takes to become visible. See transport/shm/sleep.h. */
+/* Far longer than a store takes to become visible. See node/sleep.h. */
 #define GRACE (3 * KN_MICROSECOND)
 #define FIRST_SLEEP (20 * KN_MILLISECOND)
 

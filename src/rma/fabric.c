@@ -2,12 +2,12 @@
 
 #include "base/memory.h"
 #include "create/bytes.h"
+#include "node/region.h"
 #include "object/info.h"
 #include "p2p/request.h"
 #include "transport/fabric/offer.h"
 #include "transport/fabric/remote.h"
 #include "transport/peer.h"
-#include "transport/shm/region.h"
 #include "wireup/wireup.h"
 
 /* The user's promise that every accumulation is of one predefined element. A card's atomics are not

@@ -3,7 +3,7 @@
  * later. So fork() copies the pages that are in use, and the child maps the copy over them. */
 #pragma once
 
-#include "transport/shm/region.h"
+#include "node/region.h"
 
 /* The region must stay mapped until kn_fork_copy_end(), which accepts NULL. */
 struct kn_fork_copy *kn_fork_copy_begin(const struct kn_region *region);

@@ -3,8 +3,8 @@
 #pragma once
 
 #include "base/list.h"
+#include "node/region.h"
 #include "rma/ranges.h"
-#include "transport/shm/region.h"
 
 /* An address in a form that every rank of the node understands. `region` is 0 for none. */
 struct kn_place {

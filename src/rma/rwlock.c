@@ -1,8 +1,8 @@
 #include "rma/rwlock.h"
 
 #include "base/clock.h"
+#include "node/region.h"
 #include "p2p/progress.h"
-#include "transport/shm/region.h"
 #include "wireup/wireup.h"
 
 /* Readers that keep overlapping would starve a writer, so a reader does not join others while one

@@ -6,8 +6,8 @@
  * update that needs the lock waits out the atomics in flight, and all later ones take it too. */
 #pragma once
 
+#include "node/node.h"
 #include "op/op.h"
-#include "transport/shm/node.h"
 
 enum kn_guard_mode { KN_GUARD_UNUSED, KN_GUARD_ATOMICS, KN_GUARD_LOCK };
 

@@ -4,9 +4,9 @@
 
 #include "base/log.h"
 #include "base/settings.h"
+#include "node/region.h"
+#include "node/sleep.h"
 #include "transport/fabric/offer.h"
-#include "transport/shm/region.h"
-#include "transport/shm/sleep.h"
 #include "transport/tcp/address.h"
 #include "wireup/wireup.h"
 

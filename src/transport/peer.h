@@ -45,7 +45,7 @@ bool kn_transports_poll(void);
 /* Whether every packet has left this process. */
 bool kn_transports_are_flushed(void);
 
-/* One sleep of this process, which any packet, or room for a backlog, ends. See shm/sleep.h. */
+/* One sleep of this process, which any packet, or room for a backlog, ends. See node/sleep.h. */
 struct kn_nap {
     uint32_t state;
 };

@@ -3,7 +3,7 @@
 #include <sys/mman.h>
 
 #include "base/caches.h"
-#include "transport/shm/marks.h"
+#include "node/dirty_lines.h"
 
 enum { LONG_ROUND = 1 << 10 };
 
@@ -27,7 +27,7 @@ void kn_board_stall(void)
 }
 
 /* Waking every sleeper at every arrival would cost the square of their number. A sleeper has
- * written both words before its grace began: see transport/shm/sleep.h. */
+ * written both words before its grace began: see node/sleep.h. */
 void kn_board_wake(const struct kn_board *board, uint64_t value)
 {
     const struct kn_team *team = board->team;

@@ -11,7 +11,7 @@
  * instead: each fills the tray that it emptied last. Likewise each member of a board for two begins
  * with a shuttle, which takes a whole stream in place of the area and then belongs to the reader.
  * There the reader may also mark the lines of a short stream in the area: see
- * transport/shm/marks.h.
+ * node/dirty_lines.h.
  *
  * A member maps the others' areas and trays only as it first uses them, and only as far as they
  * have grown.
@@ -21,10 +21,10 @@
 
 #include "coll/team.h"
 #include "coll/topic.h"
+#include "node/adaptive_copy.h"
+#include "node/node.h"
+#include "node/region.h"
 #include "p2p/progress.h"
-#include "transport/shm/filler.h"
-#include "transport/shm/node.h"
-#include "transport/shm/region.h"
 
 enum {
     KN_BOARD_MOST_SEATS = 256,

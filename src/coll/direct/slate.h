@@ -3,7 +3,7 @@
 #pragma once
 
 #include "coll/direct/board.h"
-#include "transport/shm/marks.h"
+#include "node/dirty_lines.h"
 
 enum { KN_SLATE_BYTES = 8 };
 

@@ -3,8 +3,8 @@
 
 #include "base/caches.h"
 #include "coll/direct/direct.h"
+#include "node/dirty_lines.h"
 #include "object/errhandler.h"
-#include "transport/shm/marks.h"
 
 /* The member to wait for in the given turn, from 1 on. Ranks that arrive one by one mostly do so in
  * rising order, and a sleeper is then woken only twice. */

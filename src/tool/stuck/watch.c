@@ -2,11 +2,11 @@
 
 #include <stdlib.h>
 
+#include "node/node.h"
+#include "node/region.h"
 #include "tool/stuck/blocked.h"
 #include "tool/stuck/deadlock.h"
 #include "tool/stuck/survey.h"
-#include "transport/shm/node.h"
-#include "transport/shm/region.h"
 #include "wireup/wireup.h"
 
 enum { LINES_SHOWN = 100 };

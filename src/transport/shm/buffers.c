@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "base/caches.h"
-#include "transport/shm/marks.h"
+#include "node/dirty_lines.h"
 #include "wireup/wireup.h"
 
 enum {

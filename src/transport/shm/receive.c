@@ -2,7 +2,7 @@
 #include "base/caches.h"
 #include "base/log.h"
 #include "base/memory.h"
-#include "transport/shm/marks.h"
+#include "node/dirty_lines.h"
 #include "transport/shm/ring.h"
 #include "wireup/wireup.h"
 

@@ -8,9 +8,9 @@
  * lines have left the receiver's cache by the time they are rewritten. */
 #pragma once
 
-#include "transport/shm/filler.h"
-#include "transport/shm/region.h"
-#include "transport/shm/sleep.h"
+#include "node/adaptive_copy.h"
+#include "node/region.h"
+#include "node/sleep.h"
 #include "transport/transport.h"
 
 struct kn_ring_piece {

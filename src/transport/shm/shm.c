@@ -3,17 +3,10 @@
 #include "transport/shm/ring.h"
 #include "wireup/wireup.h"
 
-static bool in_use;
-
 static bool shm_open_rings(struct kn_reason *why)
 {
-    in_use = true;
+    kn_node_shares_memory = true;
     return true;
-}
-
-bool kn_shm_reaches(int proc)
-{
-    return in_use && proc < kn_job.size && kn_job_node_of(proc) == kn_job.node;
 }
 
 static void shm_connect(struct kn_peer *peer)

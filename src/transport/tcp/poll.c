@@ -1,8 +1,8 @@
 /* Finding the sockets that have data. The few links that are busy leave the epoll set and are read
  * directly, which saves a system call here and a wake-up in the kernel for every packet. */
 #include "base/clock.h"
+#include "node/region.h"
 #include "transport/choice.h"
-#include "transport/shm/region.h"
 #include "transport/tcp/dial.h"
 #include "transport/tcp/link.h"
 #include "wireup/wireup.h"

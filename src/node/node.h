@@ -5,7 +5,7 @@
 #include <stdatomic.h>
 
 #include "base/desk.h"
-#include "transport/shm/extents.h"
+#include "node/extents.h"
 
 /* Processors fetch cache lines in pairs, so words with different writers keep this far apart. */
 #define KN_APART _Alignas(2 * KN_CACHE_LINE)

@@ -1,4 +1,4 @@
-#include "transport/shm/marks.h"
+#include "node/dirty_lines.h"
 
 #include "base/features.h"
 

@@ -1,4 +1,4 @@
-#include "transport/shm/filler.h"
+#include "node/adaptive_copy.h"
 
 #include <stdatomic.h>
 

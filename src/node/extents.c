@@ -1,6 +1,6 @@
 /* Losing track of a gap costs offsets and no memory. So the list is bounded, and nobody waits for
  * long on a rank that was stopped while it held the lock. */
-#include "transport/shm/extents.h"
+#include "node/extents.h"
 
 #include <string.h>
 #include <unistd.h>

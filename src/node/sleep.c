@@ -1,4 +1,4 @@
-#include "transport/shm/sleep.h"
+#include "node/sleep.h"
 
 #include <errno.h>
 #include <string.h>
@@ -7,8 +7,7 @@
 
 #include "base/futex.h"
 #include "base/log.h"
-#include "transport/shm/region.h"
-#include "transport/transport.h"
+#include "node/region.h"
 #include "wireup/wireup.h"
 
 /* A futex cannot be polled with descriptors, so a datagram stands in for it. */
@@ -77,7 +76,6 @@ void kn_mailbox_nudge(struct kn_mailbox *mailbox)
 
 bool kn_shm_anyone_sleeps(void)
 {
-    kn_activity.other++;
     atomic_signal_fence(memory_order_seq_cst);
     return atomic_load_explicit(&kn_node->sleepers, memory_order_relaxed) > 0;
 }

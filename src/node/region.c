@@ -1,5 +1,5 @@
 /* A region is a range of the node's shared file, named by its offset. */
-#include "transport/shm/region.h"
+#include "node/region.h"
 
 #include <fcntl.h>
 #include <sys/mman.h>
@@ -9,8 +9,15 @@
 #include "base/error.h"
 #include "base/fork.h"
 #include "base/log.h"
-#include "transport/shm/node.h"
+#include "node/node.h"
 #include "wireup/wireup.h"
+
+bool kn_node_shares_memory;
+
+bool kn_shm_reaches(int proc)
+{
+    return kn_node_shares_memory && proc < kn_job.size && kn_job_node_of(proc) == kn_job.node;
+}
 
 size_t kn_whole_pages(size_t bytes)
 {

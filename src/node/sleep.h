@@ -8,7 +8,7 @@
 
 #include <poll.h>
 
-#include "transport/shm/node.h"
+#include "node/node.h"
 
 /* `state` is KN_ASLEEP with any of the other bits. */
 void kn_sleep_announce(uint32_t state);

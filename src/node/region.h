@@ -15,6 +15,9 @@ struct kn_region {
  * byte only for each so many that it has carried. */
 enum { KN_REGION_PRICE = 64 };
 
+/* Set unless KOINE_TRANSPORTS leaves shared memory out. */
+extern bool kn_node_shares_memory;
+
 /* Whether packets to that process travel through shared memory, or it is this one and they would.
  * Only then may the two share a region. */
 bool kn_shm_reaches(int proc);

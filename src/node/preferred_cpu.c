@@ -1,4 +1,4 @@
-#include "p2p/home.h"
+#include "node/preferred_cpu.h"
 
 #include <sched.h>
 

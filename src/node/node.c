@@ -1,4 +1,4 @@
-#include "transport/shm/node.h"
+#include "node/node.h"
 
 #include <errno.h>
 #include <fcntl.h>
