@@ -60,8 +60,8 @@ def convert_value(p: Parameter, kind: Value, function: Function) -> Conversion:
     step = Conversion(p.name)
     if not p.written:
         if kind.check:
-            channel = ["(struct kn_channel *)comm_"] if kind.needs_comm else []
-            step.check(kind.check, f'"{p.name}"', p.name, *channel)
+            base = ["(struct kn_comm_base *)comm_"] if kind.needs_comm else []
+            step.check(kind.check, f'"{p.name}"', p.name, *base)
         return step
     step.check_pointer(p)
     if kind.large and not function.large:
@@ -246,7 +246,7 @@ def body(function: Function) -> list[str]:
         lines.append("KN_CHECK(kn_check_running());")
     lines += [line for step in steps.values() for line in step.checks]
     # A request or an envelope tells a point-to-point wait its communicator, at no cost here.
-    has_subject = owner and owner.name in steps and owner.kind != KINDS["channel"]
+    has_subject = owner and owner.name in steps and owner.kind != KINDS["comm_base"]
     if owner and has_subject:
         lines.append(f"kn_thread.subject = kn_object_handle({owner.name}_);")
     lines.append(f"KN_CHECK({'kn_unsupported()' if unsupported else core_call(function, steps)});")

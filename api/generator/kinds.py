@@ -122,7 +122,7 @@ KINDS: dict[str, Kind] = {
     "aint_displs": Array(AINT, AINT),
     "addresses": Array(AINT, COUNT),
     "comm": Handle("MPI_Comm", "kn_comm", "KN_COMM", has_errhandler=True),
-    "channel": Handle("MPI_Comm", "kn_channel", "KN_COMM", has_errhandler=True),
+    "comm_base": Handle("MPI_Comm", "kn_comm_base", "KN_COMM", has_errhandler=True),
     "win": Handle("MPI_Win", "kn_win", "KN_WIN", has_errhandler=True),
     "file": Handle("MPI_File", "kn_file", "KN_FILE", has_errhandler=True),
     "session": Handle("MPI_Session", "kn_session", "KN_SESSION", has_errhandler=True),

@@ -52,14 +52,14 @@ static void print_transports(void)
 {
     puts("\nTransports between nodes");
     for (size_t i = 0; i < KN_LENGTH(machine.fabrics); i++) {
-        const struct kn_verdict *verdict = &machine.fabrics[i];
+        const struct kn_probe_result *verdict = &machine.fabrics[i];
         print_row(verdict->name, verdict->outcome == KN_OUTCOME_OPEN
                                      ? kn_pool_format("usable, on %s", verdict->device)
                                      : kn_pool_format("not usable, because %s", verdict->why.text));
-        if (kn_verdict_has_idle_card(verdict))
+        if (kn_probe_result_has_idle_nic(verdict))
             print_row("", kn_pool_format("a faster card is idle, because %s", verdict->why.text));
-        if (*verdict->mend.text)
-            print_row("", kn_pool_format("to use it, %s", verdict->mend.text));
+        if (*verdict->remedy.text)
+            print_row("", kn_pool_format("to use it, %s", verdict->remedy.text));
         if (*verdict->ignored.text)
             print_row("", kn_pool_format("ignoring %s", verdict->ignored.text));
     }
@@ -126,12 +126,12 @@ static void print_networks_as_json(void)
     }
     fputs("], \"fabrics\": [", stdout);
     for (size_t i = 0; i < KN_LENGTH(machine.fabrics); i++) {
-        const struct kn_verdict *verdict = &machine.fabrics[i];
+        const struct kn_probe_result *verdict = &machine.fabrics[i];
         first_member(i, "name", verdict->name);
         member("outcome", kn_outcome_name(verdict->outcome));
         member("device", verdict->device);
         member("why", verdict->why.text);
-        member("mend", verdict->mend.text);
+        member("mend", verdict->remedy.text);
         member("ignored", verdict->ignored.text);
         putchar('}');
     }

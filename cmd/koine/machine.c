@@ -35,7 +35,7 @@ void kn_machine_survey(struct kn_machine *machine)
         if (*machine->fabrics[i].library)
             machine->versions[KN_LIBRARY_UCX + i] = machine->fabrics[i].library;
     }
-    kn_hardware_survey(kn_setting_text(KOINE_SYSFS), &machine->hardware);
+    kn_hardware_scan(kn_setting_text(KOINE_SYSFS), &machine->hardware);
 }
 
 const char *kn_machine_setting_source(int setting)

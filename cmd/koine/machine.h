@@ -2,7 +2,7 @@
 #pragma once
 
 #include "transport/fabric/hardware.h"
-#include "transport/verdict.h"
+#include "transport/probe_result.h"
 #include "wireup/wireup.h"
 
 enum kn_library { KN_LIBRARY_PMIX, KN_LIBRARY_UCX, KN_LIBRARY_OFI, KN_LIBRARY_HWLOC, KN_LIBRARIES };
@@ -13,7 +13,7 @@ struct kn_machine {
     struct kn_wireup_verdict *protocols;
     size_t protocol_count;
     /* ucx and ofi. */
-    struct kn_verdict fabrics[2];
+    struct kn_probe_result fabrics[2];
     struct kn_hardware hardware;
     /* NULL where one cannot be loaded. */
     const char *versions[KN_LIBRARIES];

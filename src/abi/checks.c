@@ -70,11 +70,11 @@ int kn_check_free(const char *name, void *any_object)
     return MPI_SUCCESS;
 }
 
-void kn_describe_bad_rank(const char *name, int rank, const struct kn_channel *channel)
+void kn_describe_bad_rank(const char *name, int rank, const struct kn_comm_base *comm)
 {
-    bool inter = kn_comm_is_inter((const struct kn_comm *)channel);
+    bool inter = kn_comm_is_inter((const struct kn_comm *)comm);
     kn_describe_fault("%s is %d, but the %s has ranks 0 to %d", name, rank,
-                      inter ? "remote group" : "communicator", channel->peers.size - 1);
+                      inter ? "remote group" : "communicator", comm->peers.size - 1);
 }
 
 int kn_check_odd_buffer(const char *name, const void *buffer, MPI_Count count,

@@ -9,7 +9,7 @@
 KN_COLD int kn_bad_handle(const char *name, uintptr_t handle, enum kn_kind kind);
 KN_COLD int kn_bad_handle_at(const char *name, MPI_Count index, uintptr_t handle,
                              enum kn_kind kind);
-KN_COLD void kn_describe_bad_rank(const char *name, int rank, const struct kn_channel *channel);
+KN_COLD void kn_describe_bad_rank(const char *name, int rank, const struct kn_comm_base *comm);
 KN_COLD int kn_check_odd_buffer(const char *name, const void *buffer, MPI_Count count,
                                 const struct kn_type *type);
 
@@ -49,31 +49,31 @@ KN_INLINE int kn_check_array(const char *name, const void *array, MPI_Count leng
 }
 
 /* `is_special` says whether it is one of the constants that may stand for a rank here. */
-KN_INLINE int kn_check_peer(const char *name, int rank, const struct kn_channel *channel,
+KN_INLINE int kn_check_peer(const char *name, int rank, const struct kn_comm_base *comm,
                             bool is_special, int class)
 {
-    if (kn_likely((unsigned)rank < (unsigned)channel->peers.size) || is_special)
+    if (kn_likely((unsigned)rank < (unsigned)comm->peers.size) || is_special)
         return MPI_SUCCESS;
-    kn_describe_bad_rank(name, rank, channel);
+    kn_describe_bad_rank(name, rank, comm);
     return class;
 }
 
-KN_INLINE int kn_check_dest(const char *name, int rank, const struct kn_channel *channel)
+KN_INLINE int kn_check_dest(const char *name, int rank, const struct kn_comm_base *comm)
 {
-    return kn_check_peer(name, rank, channel, rank == MPI_PROC_NULL, MPI_ERR_RANK);
+    return kn_check_peer(name, rank, comm, rank == MPI_PROC_NULL, MPI_ERR_RANK);
 }
 
-KN_INLINE int kn_check_source(const char *name, int rank, const struct kn_channel *channel)
+KN_INLINE int kn_check_source(const char *name, int rank, const struct kn_comm_base *comm)
 {
-    return kn_check_peer(name, rank, channel, rank == MPI_ANY_SOURCE || rank == MPI_PROC_NULL,
+    return kn_check_peer(name, rank, comm, rank == MPI_ANY_SOURCE || rank == MPI_PROC_NULL,
                          MPI_ERR_RANK);
 }
 
-KN_INLINE int kn_check_root(const char *name, int root, const struct kn_channel *channel)
+KN_INLINE int kn_check_root(const char *name, int root, const struct kn_comm_base *comm)
 {
     bool is_special = (root == MPI_ROOT || root == MPI_PROC_NULL) &&
-                      kn_comm_is_inter((const struct kn_comm *)channel);
-    return kn_check_peer(name, root, channel, is_special, MPI_ERR_ROOT);
+                      kn_comm_is_inter((const struct kn_comm *)comm);
+    return kn_check_peer(name, root, comm, is_special, MPI_ERR_ROOT);
 }
 
 /* `type` is NULL where the buffer has several counts. */

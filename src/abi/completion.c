@@ -125,7 +125,7 @@ static int test(KN_Request *handle, int *flag, KN_Status *status, enum effect ef
     struct kn_request *request;
     KN_TRY(find_request(*handle, &request));
     if (phase_of(request) == KN_REQUEST_ACTIVE)
-        kn_progress_politely();
+        kn_progress_or_yield();
     *flag = phase_of(request) != KN_REQUEST_ACTIVE;
     return *flag ? conclude(request, handle, status, effect) : MPI_SUCCESS;
 }
@@ -179,7 +179,7 @@ static int test_all(int count, KN_Request requests[], int *flag, KN_Status *stat
 {
     KN_TRY(check_requests(count, requests));
     if (any_active(count, requests))
-        kn_progress_politely();
+        kn_progress_or_yield();
     *flag = !any_active(count, requests);
     int error = MPI_SUCCESS;
     for (int i = 0; *flag && i < count; i++)
@@ -220,7 +220,7 @@ KN_INLINE int look_for_news(int count, const KN_Request requests[], bool blockin
     if (blocking) {
         KN_WAIT_UNTIL((news = first_news(count, requests)) != NO_NEWS);
     } else if ((news = first_news(count, requests)) == NO_NEWS) {
-        kn_progress_politely();
+        kn_progress_or_yield();
         news = first_news(count, requests);
     }
     return news;

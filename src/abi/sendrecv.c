@@ -18,7 +18,7 @@ __typeof__(kn_isendrecv) kn_overlapping_isendrecv;
 int kn_overlapping_sendrecv(const void *sendbuf, MPI_Count sendcount, struct kn_type *sendtype,
                             int dest, int sendtag, void *recvbuf, MPI_Count recvcount,
                             struct kn_type *recvtype, int source, int recvtag,
-                            struct kn_channel *comm, struct kn_status *status)
+                            struct kn_comm_base *comm, struct kn_status *status)
 {
     RETURN_EXCHANGE(NULL, kn_sendrecv(sendbuf, sendcount, sendtype, dest, sendtag, recvbuf,
                                       recvcount, recvtype, source, recvtag, comm, status));
@@ -27,7 +27,7 @@ int kn_overlapping_sendrecv(const void *sendbuf, MPI_Count sendcount, struct kn_
 int kn_overlapping_isendrecv(const void *sendbuf, MPI_Count sendcount, struct kn_type *sendtype,
                              int dest, int sendtag, void *recvbuf, MPI_Count recvcount,
                              struct kn_type *recvtype, int source, int recvtag,
-                             struct kn_channel *comm, struct kn_request **request)
+                             struct kn_comm_base *comm, struct kn_request **request)
 {
     RETURN_EXCHANGE(request, kn_isendrecv(sendbuf, sendcount, sendtype, dest, sendtag, recvbuf,
                                           recvcount, recvtype, source, recvtag, comm, request));

@@ -23,7 +23,7 @@ const struct kn_caches *kn_caches(void)
     return &caches;
 }
 
-void kn_copy_past_caches(char *to, const char *from, size_t bytes)
+void kn_copy_non_temporal(char *to, const char *from, size_t bytes)
 {
     size_t done = 0;
 #ifdef __SSE2__

@@ -18,4 +18,4 @@ KN_INLINE bool kn_outgrows_caches(size_t bytes)
 }
 
 /* memcpy() that does not first read the lines that it overwrites. */
-void kn_copy_past_caches(char *to, const char *from, size_t bytes);
+void kn_copy_non_temporal(char *to, const char *from, size_t bytes);

@@ -193,7 +193,7 @@ static KN_NOINLINE int by_plan(struct kn_data own, bool in_place, const struct k
                                struct kn_comm *comm, struct kn_form form)
 {
     if (!kn_comm_is_inter(comm))
-        KN_TRY(kn_coll_check_apart(comm, form, kn_block(all, comm->channel.rank), own));
+        KN_TRY(kn_coll_check_apart(comm, form, kn_block(all, comm->base.rank), own));
     struct kn_plan plan;
     kn_plan_begin(&plan, comm, form, KN_ALLGATHER, 0);
     if (kn_comm_is_inter(comm))

@@ -122,7 +122,7 @@ static KN_NOINLINE int by_plan(const struct kn_blocks *outgoing, const struct kn
                                struct kn_comm *comm, struct kn_form form)
 {
     const bool in_place = kn_comm_in_place(comm, outgoing->base);
-    const int me = comm->channel.rank;
+    const int me = comm->base.rank;
     if (!in_place && !kn_comm_is_inter(comm))
         KN_TRY(kn_coll_check_apart(comm, form, kn_block(incoming, me), kn_block(outgoing, me)));
     struct kn_plan plan;

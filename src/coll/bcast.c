@@ -83,7 +83,7 @@ static void inter_bcast(struct kn_plan *plan, struct kn_comm *comm, struct kn_da
     if (root == MPI_ROOT) {
         kn_plan_send(plan, &remote, 0, data);
     } else if (root != MPI_PROC_NULL) {
-        if (comm->channel.rank == 0)
+        if (comm->base.rank == 0)
             kn_plan_receive_now(plan, &remote, root, data);
         kn_intra_bcast(plan, comm->local, data, 0);
     }

@@ -191,7 +191,7 @@ static KN_NOINLINE int by_plan(enum flow flow, struct kn_data own, bool in_place
                                const struct kn_blocks *all, int root, struct kn_comm *comm,
                                struct kn_form form)
 {
-    if (!kn_comm_is_inter(comm) && root == comm->channel.rank)
+    if (!kn_comm_is_inter(comm) && root == comm->base.rank)
         KN_TRY(kn_coll_check_apart(comm, form, kn_block(all, root), own));
     struct kn_plan plan;
     kn_plan_begin(&plan, comm, form, flow == GATHER ? KN_GATHER : KN_SCATTER, root);
@@ -211,8 +211,7 @@ KN_INLINE int run(enum flow flow, const void *buffer, MPI_Count count, struct kn
         (root == direct->me ? kn_coll_is_deliverable(kn_block(&all, root), own) : own.bytes > 0))
         return move_directly(flow, direct, own, &all, root);
     if (!own.bytes && kn_coll_may_skip(comm, form) &&
-        (root == comm->channel.rank ? kn_blocks_are_evenly_empty(&all)
-                                    : all.shape == KN_BLOCKS_EVEN))
+        (root == comm->base.rank ? kn_blocks_are_evenly_empty(&all) : all.shape == KN_BLOCKS_EVEN))
         return MPI_SUCCESS;
     return by_plan(flow, own, buffer == MPI_IN_PLACE, &all, root, comm, form);
 }

@@ -26,7 +26,7 @@ static KN_NOINLINE void keep_extension(struct kn_comm *comm, uint64_t serial)
 {
     struct kn_coll_state *state = kn_coll_state(comm);
     kn_release(state->extension);
-    state->extension = kn_channel_extend(&comm->channel, serial);
+    state->extension = kn_comm_base_extend(&comm->base, serial);
 }
 
 void kn_plan_begin(struct kn_plan *plan, struct kn_comm *comm, struct kn_form form,
@@ -56,8 +56,8 @@ int kn_plan_end(struct kn_plan *plan)
     } else if (plan->error) {
         kn_schedule_destroy(plan->schedule);
     } else {
-        *plan->form.request = kn_schedule_submit(
-            plan->schedule, plan->scratch, &plan->comm->channel, plan->form.mode == KN_PERSISTENT);
+        *plan->form.request = kn_schedule_submit(plan->schedule, plan->scratch, &plan->comm->base,
+                                                 plan->form.mode == KN_PERSISTENT);
         return MPI_SUCCESS;
     }
     kn_scratch_release(plan->scratch);
@@ -86,7 +86,7 @@ static void add_pending(struct kn_plan *plan, struct kn_request *request, size_t
 static struct kn_envelope address(const struct kn_plan *plan, const struct kn_team *team,
                                   int member)
 {
-    return (struct kn_envelope){team->channel, KN_LANE_COLLECTIVE, kn_team_rank(team, member),
+    return (struct kn_envelope){team->comm, KN_SUBCONTEXT_COLLECTIVE, kn_team_rank(team, member),
                                 plan->tag};
 }
 
@@ -98,10 +98,10 @@ static size_t least_of(const struct kn_plan *plan, struct kn_data place)
 static void add_message(struct kn_plan *plan, enum kn_step_kind kind, struct kn_envelope envelope,
                         struct kn_data data)
 {
-    envelope.channel = kn_channel_extend(envelope.channel, plan->serial);
+    envelope.comm = kn_comm_base_extend(envelope.comm, plan->serial);
     kn_schedule_add(plan->schedule,
                     (struct kn_step){kind, .message = {envelope, data, least_of(plan, data)}});
-    kn_release(envelope.channel);
+    kn_release(envelope.comm);
 }
 
 void kn_plan_send(struct kn_plan *plan, const struct kn_team *team, int to, struct kn_data data)
@@ -121,7 +121,7 @@ void kn_plan_receive(struct kn_plan *plan, const struct kn_team *team, int from,
     if (!data.bytes || plan->halted)
         return;
     struct kn_envelope envelope = address(plan, team, from);
-    envelope.tag = kn_matched_tag(envelope.lane, envelope.tag);
+    envelope.tag = kn_matched_tag(envelope.subcontext, envelope.tag);
     if (plan->schedule) {
         add_message(plan, KN_STEP_RECEIVE, envelope, data);
         return;
@@ -172,7 +172,7 @@ int kn_coll_aliased(void)
 void kn_plan_check_delivery(struct kn_plan *plan, struct kn_data to, struct kn_data from)
 {
     if (kn_unlikely(from.bytes > to.bytes || from.bytes < least_of(plan, to)))
-        kn_plan_note(plan, kn_coll_mismatch(plan->comm->channel.rank, from.bytes, to.bytes));
+        kn_plan_note(plan, kn_coll_mismatch(plan->comm->base.rank, from.bytes, to.bytes));
 }
 
 void kn_plan_deliver(struct kn_plan *plan, struct kn_data to, struct kn_data from)

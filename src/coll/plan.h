@@ -22,7 +22,7 @@ struct kn_plan {
     struct kn_form form;
     struct kn_comm *comm;
     int tag, error;
-    /* Of a call that is not blocking; see kn_channel_extend(). */
+    /* Of a call that is not blocking; see kn_comm_base_extend(). */
     uint64_t serial;
     /* Set when memory ran out; no step runs after that. */
     bool halted;

@@ -23,7 +23,7 @@ static void swap_results(struct kn_plan *plan, const struct kn_reduction *reduct
 {
     const struct kn_team remote = kn_team_of(plan->comm);
     const struct kn_data ours = reduce_locally(plan, *reduction);
-    if (plan->comm->channel.rank == 0)
+    if (plan->comm->base.rank == 0)
         kn_plan_exchange(plan, &remote, 0, ours, 0,
                          kn_reduction_data(reduction, reduction->output));
 }
@@ -43,7 +43,7 @@ static void reduce_by_cells(struct kn_plan *plan, struct kn_reduction reduction,
     leaders.absent = root / cell.ranks.size;
     leaders.deputy = root;
     const int leader = leaders.absent == leaders.me ? root - cell.ranks.first : 0;
-    if (cell.me == leader && plan->comm->channel.rank != root)
+    if (cell.me == leader && plan->comm->base.rank != root)
         reduction.output = kn_plan_elements(plan, reduction.type, reduction.count);
     kn_team_reduce(plan, &cell, &reduction, leader);
     reduction.input = reduction.output;
@@ -86,7 +86,7 @@ static void allreduce_by_cell_shares(struct kn_plan *plan, const struct kn_reduc
 {
     const struct kn_team cell = kn_team_cell(plan->comm, plan->form);
     const struct kn_team alike = kn_team_strided(
-        plan->comm, plan->comm->channel.peers.size / cell.ranks.size, cell.me, cell.ranks.size);
+        plan->comm, plan->comm->base.peers.size / cell.ranks.size, cell.me, cell.ranks.size);
     const struct kn_cuts cuts = kn_cuts_even((size_t)reduction->count, cell.ranks.size);
     const MPI_Count first = (MPI_Count)kn_cut(&cuts, cell.me);
     struct kn_reduction share = *reduction;
@@ -103,7 +103,7 @@ static void allreduce_by_cell_shares(struct kn_plan *plan, const struct kn_reduc
  * count the same CPUs, since none leaves MPI_Init before all have started. */
 static bool suits_tree(struct kn_comm *comm, const struct kn_reduction *reduction)
 {
-    const int size = comm->channel.peers.size;
+    const int size = comm->base.peers.size;
     return size > TREE_ABOVE_RANKS && kn_tiers_of(comm)->nodes == 1 && size > kn_node_cpus() &&
            kn_reduction_bytes(reduction) <= CELLS_UP_TO_BYTES;
 }
@@ -161,7 +161,7 @@ KN_INLINE int run(struct kn_reduction reduction, int root, bool to_all, struct k
 int kn_reduce(const void *sendbuf, void *recvbuf, MPI_Count count, struct kn_type *datatype,
               struct kn_op *op, int root, struct kn_comm *comm, struct kn_form form)
 {
-    if (!kn_comm_is_inter(comm) && root == comm->channel.rank)
+    if (!kn_comm_is_inter(comm) && root == comm->base.rank)
         KN_TRY(kn_reduction_check_buffers(sendbuf, recvbuf, count));
     return run(kn_reduction_of(sendbuf, recvbuf, count, datatype, op), root, false, comm, form);
 }
@@ -216,7 +216,7 @@ static KN_NOINLINE int scatter_by_plan(const struct kn_reduction *reduction,
         const struct kn_team team = kn_team_whole(comm, form);
         kn_team_reduce_scatter(&plan, &team, &staged, &cuts);
     }
-    const size_t own = kn_cut(&cuts, comm->channel.rank + 1) - kn_cut(&cuts, comm->channel.rank);
+    const size_t own = kn_cut(&cuts, comm->base.rank + 1) - kn_cut(&cuts, comm->base.rank);
     kn_reduction_unstage(&plan, reduction, &staged, own * (size_t)staged.type->size);
     return kn_plan_end(&plan);
 }
@@ -233,11 +233,11 @@ int kn_reduce_scatter(const void *sendbuf, void *recvbuf, struct kn_counts recvc
                       struct kn_type *datatype, struct kn_op *op, struct kn_comm *comm,
                       struct kn_form form)
 {
-    const MPI_Count own = kn_count_at(recvcounts, comm->channel.rank);
+    const MPI_Count own = kn_count_at(recvcounts, comm->base.rank);
     KN_TRY(kn_reduction_check_buffers(sendbuf, recvbuf, own));
     MPI_Count total = 0, before = 0;
     for (int rank = 0; rank < comm->group->procs.size; rank++) {
-        before = rank == comm->channel.rank ? total : before;
+        before = rank == comm->base.rank ? total : before;
         total += kn_count_at(recvcounts, rank);
     }
     const struct kn_reduction reduction = kn_reduction_of(sendbuf, recvbuf, total, datatype, op);

@@ -38,7 +38,7 @@ static void visit_objects(const struct kn_step *step, void (*visit)(void *))
     switch (step->kind) {
     case KN_STEP_SEND:
     case KN_STEP_RECEIVE:
-        visit(step->message.envelope.channel);
+        visit(step->message.envelope.comm);
         visit(step->message.data.type);
         break;
     case KN_STEP_COPY:
@@ -148,7 +148,7 @@ static int release(struct kn_request *request)
 }
 
 struct kn_request *kn_schedule_submit(struct kn_schedule *schedule, struct kn_scratch *scratch,
-                                      struct kn_channel *owner, bool persistent)
+                                      struct kn_comm_base *owner, bool persistent)
 {
     static const struct kn_request_class once = {.release = release};
     static const struct kn_request_class repeated = {.start = start, .release = release};

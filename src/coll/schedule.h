@@ -37,7 +37,7 @@ void kn_schedule_destroy(struct kn_schedule *schedule);
 
 /* The request takes over the schedule and its scratch memory. Unless persistent, it has started. */
 struct kn_request *kn_schedule_submit(struct kn_schedule *schedule, struct kn_scratch *scratch,
-                                      struct kn_channel *owner, bool persistent);
+                                      struct kn_comm_base *owner, bool persistent);
 
 /* The error of ranks that disagree on the amount of data; `rank` gave `given` bytes. */
 KN_COLD int kn_coll_mismatch(int rank, size_t given, size_t expected);

@@ -45,7 +45,7 @@ const struct kn_team *kn_team_node(struct kn_comm *comm, struct kn_form form)
 struct kn_team kn_team_cell(struct kn_comm *comm, struct kn_form form)
 {
     const int size = kn_tiers_of(comm)->cell;
-    struct kn_team cell = kn_team_strided(comm, size, comm->channel.rank & -size, 1);
+    struct kn_team cell = kn_team_strided(comm, size, comm->base.rank & -size, 1);
     if (size > 1) {
         const struct kn_team *node = kn_team_node(comm, form);
         cell.board = node->board;

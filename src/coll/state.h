@@ -8,7 +8,7 @@ struct kn_coll_state {
     /* The nonblocking and persistent calls. */
     uint64_t scheduled_calls;
     /* Where the latest of them sent, kept for the next; NULL for the communicator's own channel. */
-    struct kn_channel *extension;
+    struct kn_comm_base *extension;
     /* The blocking neighbourhood calls. They count apart, so that a rank with no neighbours may
      * leave them out. */
     unsigned neighbor_calls;

@@ -4,7 +4,7 @@
 #include "comm/comm.h"
 
 struct kn_team {
-    struct kn_channel *channel;
+    struct kn_comm_base *comm;
     /* The members, as ranks of the channel. */
     struct kn_procs ranks;
     /* This process's place among them; it means nothing to a process that is no member. */
@@ -26,15 +26,15 @@ KN_INLINE int kn_team_rank(const struct kn_team *team, int member)
 
 KN_INLINE struct kn_team kn_team_strided(struct kn_comm *comm, int size, int first, int stride)
 {
-    return (struct kn_team){.channel = &comm->channel,
+    return (struct kn_team){.comm = &comm->base,
                             .ranks = {.size = size, .first = first, .stride = stride},
-                            .me = (comm->channel.rank - first) / stride};
+                            .me = (comm->base.rank - first) / stride};
 }
 
 /* Whom the communicator's ranks stand for: the remote group of an intercommunicator. */
 KN_INLINE struct kn_team kn_team_of(struct kn_comm *comm)
 {
-    return kn_team_strided(comm, comm->channel.peers.size, 0, 1);
+    return kn_team_strided(comm, comm->base.peers.size, 0, 1);
 }
 
 /* The member `distance` places on, round the ring. The distance is at most the size, either way. */

@@ -3,41 +3,41 @@
 #include "base/memory.h"
 #include "wireup/wireup.h"
 
-static int node_of(const struct kn_channel *channel, int rank)
+static int node_of(const struct kn_comm_base *comm, int rank)
 {
-    return kn_job_node_of(kn_procs_at(&channel->peers, rank));
+    return kn_job_node_of(kn_procs_at(&comm->peers, rank));
 }
 
 /* Takes over `ranks`, which may have room to spare. */
-static struct kn_team listed_team(struct kn_channel *channel, int *ranks, int size, int me)
+static struct kn_team listed_team(struct kn_comm_base *comm, int *ranks, int size, int me)
 {
     return (struct kn_team){
-        .channel = channel,
+        .comm = comm,
         .ranks = {.size = size, .table = kn_reallocate(ranks, (size_t)size, sizeof *ranks)},
         .me = me};
 }
 
-static void find_node(struct kn_channel *channel, struct kn_tiers *tiers)
+static void find_node(struct kn_comm_base *comm, struct kn_tiers *tiers)
 {
     int *ranks = kn_allocate((size_t)kn_job.local_size, sizeof *ranks);
     int size = 0, me = 0;
-    for (int rank = 0; rank < channel->peers.size; rank++) {
-        if (rank == channel->rank)
+    for (int rank = 0; rank < comm->peers.size; rank++) {
+        if (rank == comm->rank)
             me = size;
-        if (node_of(channel, rank) == kn_job.node)
+        if (node_of(comm, rank) == kn_job.node)
             ranks[size++] = rank;
     }
-    tiers->node = listed_team(channel, ranks, size, me);
+    tiers->node = listed_team(comm, ranks, size, me);
 }
 
-static void find_leaders(struct kn_channel *channel, struct kn_tiers *tiers)
+static void find_leaders(struct kn_comm_base *comm, struct kn_tiers *tiers)
 {
-    const int size = channel->peers.size;
+    const int size = comm->peers.size;
     int *lowest = kn_allocate((size_t)kn_job.nodes, sizeof *lowest);
     int borders = size, previous = -1;
     bool in_order = true;
     for (int rank = 0; rank < size; rank++) {
-        int node = node_of(channel, rank);
+        int node = node_of(comm, rank);
         if (node != previous)
             borders |= rank;
         if (!lowest[node])
@@ -59,25 +59,24 @@ static void find_leaders(struct kn_channel *channel, struct kn_tiers *tiers)
         free(lowest);
         return;
     }
-    tiers->leaders = listed_team(channel, lowest, nodes, me);
+    tiers->leaders = listed_team(comm, lowest, nodes, me);
     tiers->in_order = in_order;
     tiers->cell = borders & -borders;
 }
 
 void kn_tiers_find(struct kn_comm *comm, struct kn_tiers *tiers)
 {
-    struct kn_channel *channel = &comm->channel;
     *tiers = (struct kn_tiers){.nodes = 1, .node = kn_team_of(comm), .cell = 1};
     /* No job knows how another is placed, so all agree on a node for each rank. */
     if (comm->group->has_foreigners)
-        tiers->nodes = channel->peers.size;
+        tiers->nodes = comm->base.peers.size;
     else if (kn_job.nodes > 1)
-        find_leaders(channel, tiers);
+        find_leaders(&comm->base, tiers);
 
     if (tiers->tiered)
-        find_node(channel, tiers);
+        find_node(&comm->base, tiers);
     else if (tiers->nodes > 1)
-        tiers->node = kn_team_strided(comm, 1, channel->rank, 1);
+        tiers->node = kn_team_strided(comm, 1, comm->base.rank, 1);
 }
 
 void kn_tiers_free(struct kn_tiers *tiers)
@@ -86,18 +85,19 @@ void kn_tiers_free(struct kn_tiers *tiers)
     free(tiers->leaders.ranks.table);
 }
 
-static int itself(const struct kn_channel *channel, int rank)
+static int itself(const struct kn_comm_base *comm, int rank)
 {
     return rank;
 }
 
 /* The member that has the same key as `rank`, in a team whose keys rise. */
-static int search(const struct kn_team *team, int (*key)(const struct kn_channel *, int), int rank)
+static int search(const struct kn_team *team, int (*key)(const struct kn_comm_base *, int),
+                  int rank)
 {
-    int wanted = key(team->channel, rank), low = 0, high = team->ranks.size - 1;
+    int wanted = key(team->comm, rank), low = 0, high = team->ranks.size - 1;
     while (low < high) {
         int middle = low + (high - low) / 2;
-        if (key(team->channel, kn_team_rank(team, middle)) < wanted)
+        if (key(team->comm, kn_team_rank(team, middle)) < wanted)
             low = middle + 1;
         else
             high = middle;

@@ -26,5 +26,5 @@ int kn_tiers_place_of(const struct kn_tiers *tiers, int rank);
 
 KN_INLINE struct kn_team kn_team_cell_leaders(struct kn_comm *comm, int cell)
 {
-    return kn_team_strided(comm, comm->channel.peers.size / cell, 0, cell);
+    return kn_team_strided(comm, comm->base.peers.size / cell, 0, cell);
 }

@@ -62,7 +62,7 @@ int kn_cart_map(struct kn_comm *comm, int ndims, const int dims[], const int per
 {
     int size;
     KN_TRY(kn_cart_check(comm, ndims, dims, &size));
-    *newrank = comm->channel.rank < size ? comm->channel.rank : MPI_UNDEFINED;
+    *newrank = comm->base.rank < size ? comm->base.rank : MPI_UNDEFINED;
     return MPI_SUCCESS;
 }
 
@@ -90,7 +90,7 @@ int kn_cart_coords(struct kn_comm *comm, int rank, int maxdims, int coords[])
 
 int kn_cart_get(struct kn_comm *comm, int maxdims, int dims[], int periods[], int coords[])
 {
-    KN_TRY(kn_cart_coords(comm, comm->channel.rank, maxdims, coords));
+    KN_TRY(kn_cart_coords(comm, comm->base.rank, maxdims, coords));
     kn_copy_ints(dims, maxdims, comm->topology->dims, comm->topology->ndims);
     kn_copy_ints(periods, maxdims, comm->topology->periods, comm->topology->ndims);
     return MPI_SUCCESS;
@@ -123,7 +123,7 @@ int kn_cart_shift(struct kn_comm *comm, int direction, int disp, int *rank_sourc
     if (direction < 0 || direction >= cart->ndims)
         return kn_fail(MPI_ERR_ARG, "direction is %d, but the grid has %d dimensions", direction,
                        cart->ndims);
-    *rank_source = shifted(cart, comm->channel.rank, direction, -(int64_t)disp);
-    *rank_dest = shifted(cart, comm->channel.rank, direction, disp);
+    *rank_source = shifted(cart, comm->base.rank, direction, -(int64_t)disp);
+    *rank_dest = shifted(cart, comm->base.rank, direction, disp);
     return MPI_SUCCESS;
 }

@@ -15,28 +15,28 @@ static bool tie_group(const struct kn_group *group, int change)
     if (!group || !group->has_foreigners)
         return false;
     for (int rank = 0; rank < group->procs.size; rank++)
-        kn_proc_tie(kn_procs_at(&group->procs, rank), change);
+        kn_proc_add_connections(kn_procs_at(&group->procs, rank), change);
     return true;
 }
 
-void kn_comm_untie(struct kn_comm *comm)
+void kn_comm_drop_connections(struct kn_comm *comm)
 {
-    if (!comm->is_tied)
+    if (!comm->is_connected_to_other_jobs)
         return;
-    comm->is_tied = false;
+    comm->is_connected_to_other_jobs = false;
     tie_group(comm->group, -1);
     tie_group(comm->remote_group, -1);
     if (comm->local)
-        kn_comm_untie(comm->local);
+        kn_comm_drop_connections(comm->local);
 }
 
 static void destroy(struct kn_object *object)
 {
     struct kn_comm *comm = (struct kn_comm *)object;
     kn_release(comm->collectives);
-    kn_comm_untie(comm);
-    if (comm->channel.context_id)
-        kn_channel_close(&comm->channel);
+    kn_comm_drop_connections(comm);
+    if (comm->base.context_id)
+        kn_comm_base_close(&comm->base);
     kn_release(comm->local);
     kn_release(comm->group);
     kn_release(comm->remote_group);
@@ -49,17 +49,17 @@ struct kn_comm *kn_comm_new(const struct kn_comm *parent, struct kn_group *group
                             struct kn_group *remote_group)
 {
     struct kn_comm *comm = KN_NEW(struct kn_comm);
-    comm->channel.object = KN_OBJECT(KN_COMM, destroy);
+    comm->base.object = KN_OBJECT(KN_COMM, destroy);
     if (parent)
-        comm->channel.object.errhandler = kn_retain(parent->channel.object.errhandler);
-    comm->channel.rank = group->rank;
-    comm->channel.peers = (remote_group ? remote_group : group)->procs;
+        comm->base.object.errhandler = kn_retain(parent->base.object.errhandler);
+    comm->base.rank = group->rank;
+    comm->base.peers = (remote_group ? remote_group : group)->procs;
     if (group->session)
-        comm->channel.session_buffer = &group->session->send_buffer;
+        comm->base.session_buffer = &group->session->send_buffer;
     comm->group = kn_retain(group);
     comm->remote_group = kn_retain(remote_group);
-    comm->is_tied = tie_group(group, 1);
-    comm->is_tied |= tie_group(remote_group, 1);
+    comm->is_connected_to_other_jobs = tie_group(group, 1);
+    comm->is_connected_to_other_jobs |= tie_group(remote_group, 1);
     if (remote_group)
         comm->local = kn_comm_new(NULL, group, NULL);
     return comm;
@@ -68,8 +68,8 @@ struct kn_comm *kn_comm_new(const struct kn_comm *parent, struct kn_group *group
 void kn_comm_open(struct kn_comm *comm, uint64_t context_id, uint64_t other_id)
 {
     if (comm->local)
-        kn_channel_open(&comm->local->channel, KN_MAX(context_id, other_id));
-    kn_channel_open(&comm->channel, comm->local ? KN_MIN(context_id, other_id) : context_id);
+        kn_comm_base_open(&comm->local->base, KN_MAX(context_id, other_id));
+    kn_comm_base_open(&comm->base, comm->local ? KN_MIN(context_id, other_id) : context_id);
 }
 
 struct kn_comm *kn_comm_over_range(int first, int size, uint64_t context_id)
@@ -83,10 +83,10 @@ struct kn_comm *kn_comm_over_range(int first, int size, uint64_t context_id)
 
 static void predefine(struct kn_comm *comm, MPI_Comm handle, const char *name)
 {
-    comm->channel.object.default_name = name;
+    comm->base.object.default_name = name;
     /* Unlike other predefined objects it is counted, so that it can end. */
-    kn_object_predefine(&comm->channel.object, handle);
-    comm->channel.object.references = 1;
+    kn_object_predefine(&comm->base.object, handle);
+    comm->base.object.references = 1;
 }
 
 void kn_comms_start(void)
@@ -118,7 +118,7 @@ void kn_comms_stop(void)
 
 int kn_comm_prepare_to_free(struct kn_comm *comm)
 {
-    struct kn_object *object = &comm->channel.object;
+    struct kn_object *object = &comm->base.object;
     if (kn_object_is_predefined(object))
         return kn_fail(MPI_ERR_COMM, "comm is %s, which cannot be freed", object->default_name);
     return kn_attr_delete_all(object);
@@ -148,7 +148,7 @@ int kn_comm_size(struct kn_comm *comm, int *size)
 
 int kn_comm_rank(struct kn_comm *comm, int *rank)
 {
-    *rank = comm->channel.rank;
+    *rank = comm->base.rank;
     return MPI_SUCCESS;
 }
 

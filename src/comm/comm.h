@@ -12,7 +12,7 @@ struct kn_neighbors {
 };
 
 struct kn_comm {
-    struct kn_channel channel;
+    struct kn_comm_base base;
     struct kn_group *group;
     /* Only an intercommunicator has these two. `local` is a private intracommunicator over `group`.
      */
@@ -29,7 +29,7 @@ struct kn_comm {
     /* The hints that the user has set, or NULL. */
     struct kn_info *hints;
     /* Whether it has processes of other jobs, and their death would end this one. */
-    bool is_tied;
+    bool is_connected_to_other_jobs;
 };
 
 /* What MPI_Comm_get_parent gives, until that is freed. */
@@ -45,7 +45,7 @@ struct kn_comm *kn_comm_new(const struct kn_comm *parent, struct kn_group *group
 void kn_comm_open(struct kn_comm *comm, uint64_t context_id, uint64_t other_id);
 
 /* From now on, this communicator is no reason to need the processes of other jobs. */
-void kn_comm_untie(struct kn_comm *comm);
+void kn_comm_drop_connections(struct kn_comm *comm);
 
 /* Fails with MPI_ERR_COMM for a predefined communicator. Otherwise deletes its attributes. */
 int kn_comm_prepare_to_free(struct kn_comm *comm);
@@ -60,7 +60,7 @@ int kn_comm_check_inter(const char *name, const struct kn_comm *comm, bool wante
 
 KN_INLINE bool kn_comm_is_root(const struct kn_comm *comm, int root)
 {
-    return root == (kn_comm_is_inter(comm) ? MPI_ROOT : comm->channel.rank);
+    return root == (kn_comm_is_inter(comm) ? MPI_ROOT : comm->base.rank);
 }
 
 KN_INLINE bool kn_comm_in_place(const struct kn_comm *comm, const void *buffer)

@@ -1,7 +1,7 @@
 /* Groups of processes. */
 #pragma once
 
-#include "p2p/channel.h"
+#include "p2p/comm_base.h"
 
 struct kn_group {
     struct kn_object object;

@@ -11,8 +11,8 @@ static const struct kn_comm *comm_of_transfer(size_t handle)
         request->class->release != kn_transfer_release ||
         (request->unmatched && !kn_request_is_send(request)))
         return NULL;
-    const struct kn_channel *channel = request->envelope.channel;
-    return (const struct kn_comm *)(channel->extended ? channel->extended : channel);
+    const struct kn_comm_base *comm = request->envelope.comm;
+    return (const struct kn_comm *)(comm->extended ? comm->extended : comm);
 }
 
 void kn_await_transfers(bool (*concerns)(const struct kn_comm *comm, const void *subject),

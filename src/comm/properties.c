@@ -41,7 +41,7 @@ static const int *predefined_attribute(int keyval)
 int kn_comm_get_attr(struct kn_comm *comm, int comm_keyval, void *attribute_val, int *flag)
 {
     if (comm_keyval < MPI_TAG_UB || comm_keyval > MPI_UNIVERSE_SIZE)
-        return kn_attr_get(&comm->channel.object, comm_keyval, attribute_val, flag);
+        return kn_attr_get(&comm->base.object, comm_keyval, attribute_val, flag);
     const int *value = predefined_attribute(comm_keyval);
     *flag = value != NULL;
     if (value)

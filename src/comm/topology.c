@@ -103,7 +103,7 @@ int kn_graph_map(struct kn_comm *comm, int nnodes, const int indx[], const int e
                  int *newrank)
 {
     KN_TRY(kn_graph_check(comm, nnodes, indx, edges));
-    *newrank = comm->channel.rank < nnodes ? comm->channel.rank : MPI_UNDEFINED;
+    *newrank = comm->base.rank < nnodes ? comm->base.rank : MPI_UNDEFINED;
     return MPI_SUCCESS;
 }
 

@@ -118,7 +118,7 @@ static void send_ends(struct kn_comm *comm, const struct ends *ends, int *undeli
         int owner = ends->list[first].owner;
         while (next < ends->count && ends->list[next].owner == owner)
             next++;
-        struct kn_envelope to = {&comm->channel, KN_LANE_SETUP, owner, EDGE_TAG};
+        struct kn_envelope to = {&comm->base, KN_SUBCONTEXT_SETUP, owner, EDGE_TAG};
         struct kn_data data =
             kn_data_bytes(ends->list + first, (next - first) * sizeof(struct end));
         ++*undelivered;
@@ -134,7 +134,7 @@ static int exchange_ends(struct kn_comm *comm, const struct ends *named, struct 
     send_ends(comm, named, &undelivered);
     struct kn_request *barrier = NULL;
     for (;;) {
-        struct kn_envelope from = {&comm->channel, KN_LANE_SETUP, MPI_ANY_SOURCE, EDGE_TAG};
+        struct kn_envelope from = {&comm->base, KN_SUBCONTEXT_SETUP, MPI_ANY_SOURCE, EDGE_TAG};
         struct kn_status status;
         bool arrived;
         KN_WAIT_UNTIL((arrived = kn_peek(&from, &status)) ||
@@ -198,7 +198,7 @@ int kn_dist_graph_create(struct kn_comm *comm_old, int n, const int sources[], c
 
     bool weighted = weights != MPI_UNWEIGHTED;
     struct ends named = {0}, mine = {0};
-    for (int i = 0, edge = 0, me = comm->channel.rank; i < n; i++)
+    for (int i = 0, edge = 0, me = comm->base.rank; i < n; i++)
         for (int last = edge + degrees[i]; edge < last; edge++) {
             int weight = weighted ? weights[edge] : 0;
             struct end *pair = extend(&named, 2);

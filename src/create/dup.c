@@ -26,7 +26,7 @@ struct words {
  * communicator's collectives. `requests` is NULL for the blocking form. */
 static int share_words(struct kn_comm *comm, struct words *words, struct kn_request *requests[2])
 {
-    if (comm->channel.rank == 0) {
+    if (comm->base.rank == 0) {
         words->ours.context_id = kn_context_id_create();
         words->offered = words->ours;
     }
@@ -77,7 +77,7 @@ int kn_comm_dup_with_info(struct kn_comm *comm, struct kn_info *info, struct kn_
     struct kn_comm *copy = new_duplicate(comm, info);
     int rc = open_like(comm, copy);
     if (rc == MPI_SUCCESS)
-        rc = kn_attr_copy_all(&comm->channel.object, &copy->channel.object);
+        rc = kn_attr_copy_all(&comm->base.object, &copy->base.object);
     return keep_unless_failed(rc, copy, newcomm);
 }
 
@@ -128,7 +128,7 @@ int kn_comm_idup_with_info(struct kn_comm *comm, struct kn_info *info, struct kn
 
     /* Last, so that a callback that fails here leaves no other process waiting. */
     if (rc == MPI_SUCCESS)
-        rc = kn_attr_copy_all(&comm->channel.object, &copy->channel.object);
+        rc = kn_attr_copy_all(&comm->base.object, &copy->base.object);
     if (rc == MPI_SUCCESS)
         *request = whole;
     else

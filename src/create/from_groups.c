@@ -49,7 +49,7 @@ static int check(const char *name, const struct kn_group *group, const char *tag
 
 static int furnish(struct kn_comm *comm, struct kn_info *info, struct kn_errhandler *errhandler)
 {
-    comm->channel.object.errhandler = kn_retain(errhandler);
+    comm->base.object.errhandler = kn_retain(errhandler);
     return kn_comm_set_info(comm, info);
 }
 

@@ -12,7 +12,7 @@ int kn_cart_create(struct kn_comm *comm_old, int ndims, const int dims[], const 
     KN_TRY(kn_cart_check(comm_old, ndims, dims, &size));
     KN_TRY(kn_comm_carve(comm_old, kn_group_prefix(comm_old->group, size), comm_cart));
     if (*comm_cart)
-        kn_topology_attach(*comm_cart, kn_cart_new(ndims, dims, periods, comm_old->channel.rank));
+        kn_topology_attach(*comm_cart, kn_cart_new(ndims, dims, periods, comm_old->base.rank));
     return MPI_SUCCESS;
 }
 
@@ -22,7 +22,7 @@ int kn_graph_create(struct kn_comm *comm_old, int nnodes, const int indx[], cons
     KN_TRY(kn_graph_check(comm_old, nnodes, indx, edges));
     KN_TRY(kn_comm_carve(comm_old, kn_group_prefix(comm_old->group, nnodes), comm_graph));
     if (*comm_graph)
-        kn_topology_attach(*comm_graph, kn_graph_new(nnodes, indx, edges, comm_old->channel.rank));
+        kn_topology_attach(*comm_graph, kn_graph_new(nnodes, indx, edges, comm_old->base.rank));
     return MPI_SUCCESS;
 }
 
@@ -37,7 +37,7 @@ static struct kn_group *subgrid_of(const struct kn_comm *comm, const int remain_
     for (int member = 0; member < size; member++) {
         int rest = member, stride = 1;
         for (int i = cart->ndims - 1; i >= 0; stride *= cart->dims[i--]) {
-            int along = remain_dims[i] ? rest : comm->channel.rank / stride;
+            int along = remain_dims[i] ? rest : comm->base.rank / stride;
             ranks[member] += along % cart->dims[i] * stride;
             rest /= remain_dims[i] ? cart->dims[i] : 1;
         }
@@ -60,7 +60,7 @@ int kn_cart_sub(struct kn_comm *comm, const int remain_dims[], struct kn_comm **
             dims[ndims] = cart->dims[i];
             periods[ndims++] = cart->periods[i];
         }
-    kn_topology_attach(*newcomm, kn_cart_new(ndims, dims, periods, (*newcomm)->channel.rank));
+    kn_topology_attach(*newcomm, kn_cart_new(ndims, dims, periods, (*newcomm)->base.rank));
     free(dims);
     return MPI_SUCCESS;
 }

@@ -2,7 +2,7 @@
 
 #include "base/error.h"
 #include "base/memory.h"
-#include "comm/roster.h"
+#include "comm/serialized_group.h"
 #include "create/bytes.h"
 #include "create/outcome.h"
 #include "object/error_class.h"
@@ -24,7 +24,7 @@ struct meeting {
 static int swap(struct kn_comm *local, int leader, const struct kn_envelope *other_leader,
                 struct kn_data ours, struct kn_data theirs)
 {
-    int rc = local->channel.rank == leader
+    int rc = local->base.rank == leader
                  ? kn_exchange(other_leader, &ours, other_leader, &theirs, NULL)
                  : MPI_SUCCESS;
     KN_TRY(kn_bcast_outcome(rc, leader, local));
@@ -39,7 +39,7 @@ static int swap_rosters(struct kn_comm *local, int leader, const struct meeting 
     int rc = swap(local, leader, &meeting->other_leader,
                   kn_data_bytes(roster, meeting->ours.roster_bytes), kn_data_bytes(theirs, bytes));
     if (rc == MPI_SUCCESS)
-        *remote = kn_roster_read(theirs, local->group->session);
+        *remote = kn_serialized_group_read(theirs, local->group->session);
     free(theirs);
     return rc;
 }
@@ -69,7 +69,7 @@ static int swap_contacts(struct kn_comm *local, int leader, const struct meeting
     rc = rc ?: own_rc ?: check_contacts(ours, our_size, "local") ?:
          check_contacts(theirs, their_size, "remote");
     if (rc == MPI_SUCCESS)
-        *remote = kn_roster_learn(theirs, (int)their_size, local->group->session);
+        *remote = kn_serialized_group_learn(theirs, (int)their_size, local->group->session);
     free(ours);
     return rc;
 }
@@ -78,7 +78,7 @@ static int introduce(struct kn_comm *local, int leader, int leader_rc, struct me
 {
     struct kn_data ours = kn_data_bytes(&meeting->ours, sizeof meeting->ours);
     struct kn_data theirs = kn_data_bytes(&meeting->theirs, sizeof meeting->theirs);
-    if (local->channel.rank == leader && leader_rc == MPI_SUCCESS) {
+    if (local->base.rank == leader && leader_rc == MPI_SUCCESS) {
         meeting->ours.context_id = kn_context_id_create();
         leader_rc =
             kn_exchange(&meeting->other_leader, &ours, &meeting->other_leader, &theirs, NULL);
@@ -91,7 +91,7 @@ static int find_remote_group(struct kn_comm *local, int leader, int leader_rc,
                              struct meeting *meeting, struct kn_group **remote)
 {
     size_t bytes;
-    void *roster = kn_roster_write(local->group, &bytes);
+    void *roster = kn_serialized_group_write(local->group, &bytes);
     meeting->ours = (struct introduction){.size = local->group->procs.size,
                                           .roster_bytes = bytes,
                                           .job = local->group->has_foreigners ? 0 : kn_job.id};
@@ -109,7 +109,7 @@ static int build(struct kn_comm *local, int leader, int leader_rc, struct kn_com
                  int remote_leader, int tag, struct kn_comm **intercomm)
 {
     struct meeting meeting = {
-        .other_leader = {(struct kn_channel *)peer, KN_LANE_SETUP, remote_leader, tag}};
+        .other_leader = {(struct kn_comm_base *)peer, KN_SUBCONTEXT_SETUP, remote_leader, tag}};
     struct kn_group *remote = NULL;
     KN_TRY(find_remote_group(local, leader, leader_rc, &meeting, &remote));
 
@@ -127,15 +127,15 @@ static int build(struct kn_comm *local, int leader, int leader_rc, struct kn_com
 int kn_intercomm_build_over_pair(struct kn_comm *local, int leader, int leader_rc,
                                  struct kn_comm *pair, struct kn_comm **intercomm)
 {
-    int rc = build(local, leader, leader_rc, pair, pair && !pair->channel.rank, 1, intercomm);
+    int rc = build(local, leader, leader_rc, pair, pair && !pair->base.rank, 1, intercomm);
     kn_release(pair);
     return rc;
 }
 
 static int check_remote_leader(const struct kn_comm *local, const struct kn_comm *peer, int rank)
 {
-    KN_TRY(kn_check_rank_in("remote_leader", -1, rank, peer->channel.peers.size));
-    if (kn_group_find(local->group, kn_procs_at(&peer->channel.peers, rank)) != MPI_UNDEFINED)
+    KN_TRY(kn_check_rank_in("remote_leader", -1, rank, peer->base.peers.size));
+    if (kn_group_find(local->group, kn_procs_at(&peer->base.peers, rank)) != MPI_UNDEFINED)
         return kn_fail(MPI_ERR_RANK, "remote_leader is %d, which is a process of the local group",
                        rank);
     return MPI_SUCCESS;

@@ -10,7 +10,7 @@ int kn_bcast_outcome(int rc, int root, struct kn_comm *comm)
 {
     char fault[MPI_MAX_ERROR_STRING] = "";
     int class = MPI_SUCCESS, length;
-    if (comm->channel.rank == root && rc != MPI_SUCCESS) {
+    if (comm->base.rank == root && rc != MPI_SUCCESS) {
         class = kn_error_class_of(rc);
         if (class == rc)
             snprintf(fault, sizeof fault, "%s", kn_fault());

@@ -42,7 +42,7 @@ static int find_part(struct kn_comm *comm, const struct ballot *mine, struct kn_
 
 int kn_comm_split_wide(struct kn_comm *comm, uint64_t color, int key, struct kn_comm **newcomm)
 {
-    int rank = comm->channel.rank;
+    int rank = comm->base.rank;
     struct ballot mine = {color, rank == 0 ? kn_context_id_create() : 0, key, rank};
     struct kn_group *group, *remote = NULL;
     uint64_t our_id, their_id = 0;

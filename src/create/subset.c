@@ -6,7 +6,7 @@
 
 int kn_comm_carve(struct kn_comm *comm, struct kn_group *group, struct kn_comm **newcomm)
 {
-    uint64_t context_id = comm->channel.rank == 0 ? kn_context_id_create() : 0;
+    uint64_t context_id = comm->base.rank == 0 ? kn_context_id_create() : 0;
     int rc = kn_bcast_bytes(&context_id, sizeof context_id, 0, comm);
     *newcomm = NULL;
     if (rc == MPI_SUCCESS && group->rank != MPI_UNDEFINED) {
@@ -40,7 +40,7 @@ static int spread_context_id(struct kn_comm *comm, const struct kn_group *group,
                              uint64_t *context_id)
 {
     struct kn_data message = kn_data_bytes(context_id, sizeof *context_id);
-    struct kn_envelope envelope = {&comm->channel, KN_LANE_SETUP, 0, tag};
+    struct kn_envelope envelope = {&comm->base, KN_SUBCONTEXT_SETUP, 0, tag};
     for (int64_t step = 1; step < group->procs.size; step *= 2) {
         bool sends = group->rank < step;
         int64_t partner = sends ? group->rank + step : group->rank - step;

@@ -132,7 +132,7 @@ void kn_type_release_later(struct kn_type *type, struct kn_type **unused)
 
 static void release_parts(struct kn_type *type, struct kn_type **unused)
 {
-    kn_recipe_free(type->recipe, unused);
+    kn_contents_free(type->recipe, unused);
     type->recipe = NULL;
     for (MPI_Count i = 0; i < type->shape.part_count; i++)
         kn_type_release_later(type->shape.parts[i].type, unused);

@@ -58,10 +58,10 @@ KN_INLINE void kn_data_write(const struct kn_data *data, size_t offset, const vo
 
 /* The same, with a choice that only data without a type can follow. */
 KN_INLINE void kn_data_store(const struct kn_data *data, size_t offset, const char *from,
-                             size_t bytes, bool past_caches)
+                             size_t bytes, bool non_temporal)
 {
-    if (kn_unlikely(past_caches) && !data->type && offset < data->bytes)
-        kn_copy_past_caches(data->base + offset, from, KN_MIN(bytes, data->bytes - offset));
+    if (kn_unlikely(non_temporal) && !data->type && offset < data->bytes)
+        kn_copy_non_temporal(data->base + offset, from, KN_MIN(bytes, data->bytes - offset));
     else
         kn_data_write(data, offset, from, bytes);
 }

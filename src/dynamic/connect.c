@@ -24,7 +24,7 @@ int kn_comm_accept(const char *port_name, struct kn_info *info, int root, struct
 {
     KN_TRY(kn_comm_check_inter("comm", comm, false));
     struct kn_comm *pair = NULL;
-    int rc = comm->channel.rank == root ? kn_port_accept(port_name, NULL, &pair) : MPI_SUCCESS;
+    int rc = comm->base.rank == root ? kn_port_accept(port_name, NULL, &pair) : MPI_SUCCESS;
     return kn_intercomm_build_over_pair(comm, root, rc, pair, newcomm);
 }
 
@@ -43,7 +43,7 @@ int kn_comm_connect(const char *port_name, struct kn_info *info, int root, struc
 {
     KN_TRY(kn_comm_check_inter("comm", comm, false));
     struct kn_comm *pair = NULL;
-    int rc = comm->channel.rank == root ? call_port(port_name, info, &pair) : MPI_SUCCESS;
+    int rc = comm->base.rank == root ? call_port(port_name, info, &pair) : MPI_SUCCESS;
     return kn_intercomm_build_over_pair(comm, root, rc, pair, newcomm);
 }
 
@@ -80,7 +80,7 @@ int kn_comm_join(int fd, struct kn_comm **intercomm)
         return kn_fail(MPI_ERR_ARG, "both ends of fd are in this process");
     struct kn_comm *self = kn_comm_over_range(kn_job.rank, 1, kn_context_id_create());
     const struct kn_object *handled_like = kn_import(MPI_COMM_SELF, KN_COMM);
-    self->channel.object.errhandler = handled_like ? kn_retain(handled_like->errhandler) : NULL;
+    self->base.object.errhandler = handled_like ? kn_retain(handled_like->errhandler) : NULL;
     struct kn_comm *pair = kn_pair_open(other, KN_MIN(ours.context_id, theirs.context_id));
     int rc = kn_intercomm_build_over_pair(self, 0, MPI_SUCCESS, pair, intercomm);
     kn_release(self);
@@ -107,21 +107,21 @@ int kn_comm_disconnect(struct kn_comm **comm)
     kn_await_transfers(is_same, *comm);
     KN_TRY(meet_all(*comm));
     kn_await_transfers(is_same, *comm);
-    if ((*comm)->is_tied) {
+    if ((*comm)->is_connected_to_other_jobs) {
         /* None may return, and be free to die, while another still needs it. */
-        kn_comm_untie(*comm);
+        kn_comm_drop_connections(*comm);
         kn_supervisor_note_disconnected(!kn_other_jobs_are_needed());
         KN_TRY(meet_all(*comm));
     }
     return kn_comm_free(comm);
 }
 
-static bool is_tied(const struct kn_comm *comm, const void *unused)
+static bool is_connected_to_other_jobs(const struct kn_comm *comm, const void *unused)
 {
-    return comm->is_tied;
+    return comm->is_connected_to_other_jobs;
 }
 
 void kn_dynamic_finish_transfers(void)
 {
-    kn_await_transfers(is_tied, NULL);
+    kn_await_transfers(is_connected_to_other_jobs, NULL);
 }

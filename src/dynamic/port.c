@@ -54,7 +54,7 @@ static void say(const struct call *call, enum step step, uint64_t port)
     struct note *note = KN_NEW(struct note);
     *note = (struct note){step, port, call->id, kn_identity_of(kn_job.rank), 0};
     struct kn_data data = kn_data_bytes(note, sizeof *note);
-    struct kn_envelope to = {&switchboard->channel, KN_LANE_SETUP, call->other, 0};
+    struct kn_envelope to = {&switchboard->base, KN_SUBCONTEXT_SETUP, call->other, 0};
     kn_request_then(kn_post_send(&to, &data, KN_SEND_STANDARD), free_note, note);
 }
 
@@ -111,7 +111,7 @@ static void listen_on(struct kn_request *done, void *unused)
         take_note(&arrived);
     struct kn_data data = kn_data_bytes(&arrived, sizeof arrived);
     listening = kn_post_receive(
-        &(struct kn_envelope){&switchboard->channel, KN_LANE_SETUP, MPI_ANY_SOURCE, 0}, &data);
+        &(struct kn_envelope){&switchboard->base, KN_SUBCONTEXT_SETUP, MPI_ANY_SOURCE, 0}, &data);
     kn_request_then(listening, listen_on, NULL);
 }
 
@@ -121,7 +121,7 @@ static void open_switchboard(void)
     if (switchboard)
         return;
     switchboard = kn_comm_over_range(0, kn_job.size, KN_CONTEXT_PORTS);
-    switchboard->channel.peers = (struct kn_procs){.size = INT32_MAX, .stride = 1};
+    switchboard->base.peers = (struct kn_procs){.size = INT32_MAX, .stride = 1};
     listen_on(NULL, NULL);
 }
 

@@ -172,7 +172,7 @@ int kn_comm_spawn_multiple(int count, char **array_of_commands, char ***array_of
     KN_TRY(kn_comm_check_inter("comm", comm, false));
     struct programs programs = {count, array_of_commands, array_of_argv, array_of_maxprocs,
                                 array_of_info};
-    bool is_root = comm->channel.rank == root;
+    bool is_root = comm->base.rank == root;
     int total = 0, rc = is_root ? check_programs(&programs, &total) : MPI_SUCCESS;
     KN_TRY(kn_bcast_outcome(rc, root, comm));
     KN_TRY(kn_bcast_bytes(&total, sizeof total, root, comm));
@@ -221,7 +221,7 @@ int kn_dynamic_start(void)
     kn_release(children);
     if (rc != MPI_SUCCESS)
         return kn_fail(rc, "the parents cannot be reached: %s", kn_fault());
-    kn_parent_comm->channel.object.default_name = "MPI_COMM_PARENT";
+    kn_parent_comm->base.object.default_name = "MPI_COMM_PARENT";
     return MPI_SUCCESS;
 }
 

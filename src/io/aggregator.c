@@ -172,7 +172,7 @@ static void reserve_window(struct kn_file *file, size_t bytes)
 
 void kn_aggregator_start(struct kn_collective *collective, int number)
 {
-    int size = collective->file->comm->channel.peers.size;
+    int size = collective->file->comm->base.peers.size;
     struct aggregator *aggregator =
         kn_allocate(1, sizeof *aggregator + size * sizeof *aggregator->sources);
     aggregator->collective = collective;

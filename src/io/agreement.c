@@ -12,7 +12,7 @@ int kn_file_agree_on(struct kn_comm *comm, int rc, const char *name, int64_t val
     /* Taken now, because whatever goes on during the wait may describe other faults. */
     char fault[MPI_MAX_ERROR_STRING];
     snprintf(fault, sizeof fault, "%s", kn_fault());
-    int rank = comm->channel.rank, size = comm->channel.peers.size;
+    int rank = comm->base.rank, size = comm->base.peers.size;
     int64_t least[] = {rc == MPI_SUCCESS ? size : rank, value, ~value};
     KN_TRY(kn_allreduce(MPI_IN_PLACE, least, KN_LENGTH(least), kn_type_named(MPI_INT64_T),
                         kn_op_named(MPI_MIN), comm, KN_BLOCKING_FORM));

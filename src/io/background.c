@@ -29,7 +29,7 @@ static void *serve(void *unused)
         pthread_mutex_lock(&mutex);
         kn_list_append(&finished, &chore->link);
         /* Under the mutex, so that the process cannot have gone on to finalize. */
-        kn_mailbox_wake(kn_own_mailbox, KN_ASLEEP);
+        kn_control_block_wake(kn_own_control_block, KN_ASLEEP);
     }
     has_worker = false;
     pthread_mutex_unlock(&mutex);

@@ -99,7 +99,7 @@ void kn_client_start(struct kn_collective *collective)
     client->io = &collective->access->io;
     list_stripes(client);
     for (int i = 0; i < collective->aggregators; i++) {
-        if (!kn_collective_pairs(collective, collective->file->comm->channel.rank, i))
+        if (!kn_collective_pairs(collective, collective->file->comm->base.rank, i))
             continue;
         struct dealing *with = &client->with[i];
         const struct kn_stripes *stripes = &with->stripes;

@@ -12,12 +12,12 @@ enum { LONG_LOCAL_RUN = 32 << 10, LONG_REMOTE_RUN = 1 << 20 };
 
 static int size_of(const struct kn_collective *collective)
 {
-    return collective->file->comm->channel.peers.size;
+    return collective->file->comm->base.peers.size;
 }
 
 static struct kn_share *own_share(struct kn_collective *collective)
 {
-    return &collective->shares[collective->file->comm->channel.rank];
+    return &collective->shares[collective->file->comm->base.rank];
 }
 
 /* Evenly spread, and each on a node of its own while there are enough. */
@@ -109,7 +109,7 @@ static void exchange(struct kn_collective *collective)
     collective->phase = KN_EXCHANGING;
     collective->unfinished_roles = 1;
     for (int i = 0; i < collective->aggregators; i++) {
-        if (kn_collective_rank_of(collective, i) == collective->file->comm->channel.rank) {
+        if (kn_collective_rank_of(collective, i) == collective->file->comm->base.rank) {
             collective->unfinished_roles++;
             kn_aggregator_start(collective, i);
         }
@@ -169,8 +169,8 @@ void kn_collective_start(struct kn_access *access)
         kn_access_go_alone(access);
         return;
     }
-    struct kn_collective *collective = kn_allocate(
-        1, sizeof *collective + file->comm->channel.peers.size * sizeof(struct kn_share));
+    struct kn_collective *collective =
+        kn_allocate(1, sizeof *collective + file->comm->base.peers.size * sizeof(struct kn_share));
     collective->access = access;
     collective->file = file;
     *own_share(collective) = share_of(&access->io);

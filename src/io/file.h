@@ -55,11 +55,11 @@ enum kn_file_tag {
 };
 
 #define KN_FILE_ENVELOPE(file, rank, tag)                                                          \
-    (&(struct kn_envelope){&(file)->comm->channel, KN_LANE_USER, rank, tag})
+    (&(struct kn_envelope){&(file)->comm->base, KN_SUBCONTEXT_USER, rank, tag})
 
 KN_INLINE bool kn_file_is_leader(const struct kn_file *file)
 {
-    return file->comm->channel.rank == 0;
+    return file->comm->base.rank == 0;
 }
 
 /* Fails with the class for that error of disk.h, saying "cannot <verb> <name>"; succeeds for 0. */

@@ -131,7 +131,7 @@ static int take_hints(struct kn_file *file, const struct kn_info *info, bool ope
     }
     /* It is fixed from the start, since it lets writes wait in the client's cache. */
     hints->unique = opening ? hints->unique || file->amode & MPI_MODE_UNIQUE_OPEN : was_unique;
-    hints->aggregators = KN_MIN(hints->aggregators, file->comm->channel.peers.size);
+    hints->aggregators = KN_MIN(hints->aggregators, file->comm->base.peers.size);
     KN_TRY(kn_bcast_bytes(hints, sizeof *hints, 0, file->comm));
     kn_memory_kinds_assert(file->assertions, info);
     return choose_policies(file);

@@ -43,7 +43,7 @@ int kn_file_probe_locks(struct kn_file *file, enum kn_lock_reach *reach)
 static int share_table(struct kn_file *file)
 {
     struct kn_region *region = &file->lock_region;
-    int ranks = file->comm->channel.peers.size;
+    int ranks = file->comm->base.peers.size;
     size_t bytes = kn_range_table_bytes(ranks);
     bool leads = kn_file_is_leader(file);
     KN_TRY(kn_file_agree(file->comm, leads ? kn_region_create(bytes, region) : MPI_SUCCESS));
@@ -57,17 +57,17 @@ static int share_table(struct kn_file *file)
     if (rc != MPI_SUCCESS)
         kn_file_free_locks(file);
     file->disk.lock.table = region->base;
-    file->disk.lock.rank = file->comm->channel.rank;
+    file->disk.lock.rank = file->comm->base.rank;
     return rc;
 }
 
 static int choose_method(struct kn_file *file, enum kn_lock_method *method)
 {
     *method = KN_LOCKS_BY_MUTEX;
-    if (file->comm->channel.peers.size == 1)
+    if (file->comm->base.peers.size == 1)
         return MPI_SUCCESS;
     bool shares_memory;
-    KN_TRY(holds_everywhere(file, kn_shm_reaches(kn_procs_at(&file->comm->channel.peers, 0)),
+    KN_TRY(holds_everywhere(file, kn_shm_reaches(kn_procs_at(&file->comm->base.peers, 0)),
                             &shares_memory));
     *method = KN_LOCKS_BY_TABLE;
     if (shares_memory)

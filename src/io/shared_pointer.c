@@ -22,7 +22,7 @@ void kn_shared_pointer_set(struct kn_file *file, MPI_Offset value)
 static bool attach(struct kn_file *file)
 {
     struct kn_region *region = &file->shared.region;
-    return region->base || (kn_shm_reaches(kn_procs_at(&file->comm->channel.peers, 0)) &&
+    return region->base || (kn_shm_reaches(kn_procs_at(&file->comm->base.peers, 0)) &&
                             kn_region_attach(region->name, sizeof(MPI_Offset), region) == 0);
 }
 
@@ -99,11 +99,11 @@ void kn_shared_pointer_close(struct kn_file *file)
 /* The last rank's sum shows that all have arrived, and so have made their earlier steps. */
 int kn_shared_pointer_advance_in_order(struct kn_file *file, MPI_Offset step, MPI_Offset *old)
 {
-    int last = file->comm->channel.peers.size - 1;
+    int last = file->comm->base.peers.size - 1;
     MPI_Offset sum;
     KN_TRY(kn_scan(&step, &sum, 1, kn_type_named(MPI_OFFSET), kn_op_named(MPI_SUM), file->comm,
                    KN_BLOCKING_FORM));
-    if (file->comm->channel.rank == last)
+    if (file->comm->base.rank == last)
         *old = kn_shared_pointer_advance(file, sum);
     KN_TRY(kn_bcast_bytes(old, sizeof *old, last, file->comm));
     *old += sum - step;

@@ -11,26 +11,27 @@ enum { TIMING_PERIOD = 16, TRIAL_PERIOD = 4 * TIMING_PERIOD };
 /* Going past the caches also costs the readers time, which the writer does not see. */
 enum { HANDICAP = 2 };
 
-static void copy(bool past_caches, char *to, const char *from, size_t bytes)
+static void copy(bool non_temporal, char *to, const char *from, size_t bytes)
 {
-    if (past_caches)
-        kn_copy_past_caches(to, from, bytes);
+    if (non_temporal)
+        kn_copy_non_temporal(to, from, bytes);
     else
         memcpy(to, from, bytes);
 }
 
-void kn_filler_copy(struct kn_filler *filler, char *to, const char *from, size_t bytes)
+void kn_adaptive_copy(struct kn_copy_costs *copy_costs, char *to, const char *from, size_t bytes)
 {
-    const unsigned number = filler->fills++;
-    bool past_caches = filler->costs[1] > 0 && filler->costs[0] > HANDICAP * filler->costs[1];
+    const unsigned number = copy_costs->fills++;
+    bool non_temporal =
+        copy_costs->costs[1] > 0 && copy_costs->costs[0] > HANDICAP * copy_costs->costs[1];
     if (number % TIMING_PERIOD) {
-        copy(past_caches, to, from, bytes);
+        copy(non_temporal, to, from, bytes);
         return;
     }
-    past_caches ^= number % TRIAL_PERIOD == TIMING_PERIOD;
+    non_temporal ^= number % TRIAL_PERIOD == TIMING_PERIOD;
     const int64_t start = kn_now();
-    copy(past_caches, to, from, bytes);
+    copy(non_temporal, to, from, bytes);
     /* Or the last stores would still be under way. */
     atomic_thread_fence(memory_order_seq_cst);
-    filler->costs[past_caches] = (float)(kn_now() - start) / (float)bytes;
+    copy_costs->costs[non_temporal] = (float)(kn_now() - start) / (float)bytes;
 }

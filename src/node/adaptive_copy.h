@@ -5,21 +5,21 @@
 
 #include "datatype/data.h"
 
-struct kn_filler {
+struct kn_copy_costs {
     unsigned fills;
     /* The latest time for a byte, through the caches and past them. */
     float costs[2];
 };
 
-void kn_filler_copy(struct kn_filler *filler, char *to, const char *from, size_t bytes);
+void kn_adaptive_copy(struct kn_copy_costs *copy_costs, char *to, const char *from, size_t bytes);
 
 /* As kn_data_read(). */
-KN_INLINE void kn_filler_fill(struct kn_filler *filler, const struct kn_data *data, size_t offset,
-                              char *to, size_t bytes)
+KN_INLINE void kn_adaptive_read(struct kn_copy_costs *copy_costs, const struct kn_data *data,
+                                size_t offset, char *to, size_t bytes)
 {
     enum { WORTH_A_CHOICE = 2 << 10 };
     if (bytes < WORTH_A_CHOICE || data->type)
         kn_data_read(data, offset, to, bytes);
     else
-        kn_filler_copy(filler, to, data->base + offset, bytes);
+        kn_adaptive_copy(copy_costs, to, data->base + offset, bytes);
 }

@@ -11,7 +11,7 @@ KN_INLINE void mark(const char *byte)
 #include <immintrin.h>
 
 /* Only AMD's processors have SSE4A. */
-bool kn_marks_pay(void)
+bool kn_dirtying_pays(void)
 {
     static int known = -1;
     if (kn_unlikely(known < 0))
@@ -21,14 +21,14 @@ bool kn_marks_pay(void)
 
 /* Fills whole lines from an aligned address on, and says how many bytes that was. */
 static __attribute__((target("avx2"))) size_t copy_and_mark(char *to, const char *from,
-                                                            size_t bytes, bool past_caches)
+                                                            size_t bytes, bool non_temporal)
 {
     size_t at = 0;
     for (; at + KN_CACHE_LINE <= bytes; at += KN_CACHE_LINE) {
         const __m256i *source = (const __m256i *)(from + at);
         const __m256i low = _mm256_loadu_si256(source), high = _mm256_loadu_si256(source + 1);
         __m256i *line = (__m256i *)(to + at);
-        if (past_caches) {
+        if (non_temporal) {
             _mm256_stream_si256(line, low);
             _mm256_stream_si256(line + 1, high);
         } else {
@@ -37,39 +37,39 @@ static __attribute__((target("avx2"))) size_t copy_and_mark(char *to, const char
         }
         mark(from + at);
     }
-    /* See kn_copy_past_caches(). */
-    if (past_caches)
+    /* See kn_copy_non_temporal(). */
+    if (non_temporal)
         _mm_sfence();
     return at;
 }
 #else
-bool kn_marks_pay(void)
+bool kn_dirtying_pays(void)
 {
     return false;
 }
 
-static size_t copy_and_mark(char *to, const char *from, size_t bytes, bool past_caches)
+static size_t copy_and_mark(char *to, const char *from, size_t bytes, bool non_temporal)
 {
     return 0;
 }
 #endif
 
-void kn_mark_lines(const char *start, size_t bytes)
+void kn_dirty_lines(const char *start, size_t bytes)
 {
     for (size_t at = 0; at < bytes; at += KN_CACHE_LINE)
         mark(start + at);
 }
 
-void kn_store_and_mark(const struct kn_data *data, size_t offset, const char *from, size_t bytes,
-                       bool past_caches)
+void kn_store_and_dirty(const struct kn_data *data, size_t offset, const char *from, size_t bytes,
+                        bool non_temporal)
 {
     size_t done = 0;
     if (!data->type && bytes >= KN_CACHE_LINE && offset + bytes <= data->bytes) {
         char *to = data->base + offset;
         done = -(uintptr_t)to % KN_CACHE_LINE;
         memcpy(to, from, done);
-        done += copy_and_mark(to + done, from + done, bytes - done, past_caches);
+        done += copy_and_mark(to + done, from + done, bytes - done, non_temporal);
     }
     kn_data_write(data, offset + done, from + done, bytes - done);
-    kn_mark_lines(from + done, bytes - done);
+    kn_dirty_lines(from + done, bytes - done);
 }

@@ -8,11 +8,11 @@
 #include "datatype/data.h"
 
 /* The functions below are only for processors of which this holds. */
-bool kn_marks_pay(void);
+bool kn_dirtying_pays(void);
 
 /* No other process may be writing these bytes. */
-void kn_mark_lines(const char *start, size_t bytes);
+void kn_dirty_lines(const char *start, size_t bytes);
 
-/* kn_data_store(), and kn_mark_lines() of its source, in one pass where that is possible. */
-void kn_store_and_mark(const struct kn_data *data, size_t offset, const char *from, size_t bytes,
-                       bool past_caches);
+/* kn_data_store(), and kn_dirty_lines() of its source, in one pass where that is possible. */
+void kn_store_and_dirty(const struct kn_data *data, size_t offset, const char *from, size_t bytes,
+                        bool non_temporal);

@@ -14,11 +14,11 @@
 #include "wireup/wireup.h"
 
 struct kn_node *kn_node;
-struct kn_mailbox *kn_own_mailbox;
+struct kn_control_block *kn_own_control_block;
 
 size_t kn_node_bytes(void)
 {
-    size_t bytes = sizeof *kn_node + kn_job.local_size * sizeof *kn_own_mailbox;
+    size_t bytes = sizeof *kn_node + kn_job.local_size * sizeof *kn_own_control_block;
     return KN_ROUND_UP(bytes, (size_t)getpagesize());
 }
 
@@ -55,7 +55,7 @@ int kn_node_open(void)
     KN_TRY(kn_node_reserve(0, kn_node_bytes()));
     KN_TRY(kn_node_map(0, kn_node_bytes(), &base));
     kn_node = base;
-    kn_own_mailbox = &kn_node->mailboxes[kn_job.local_rank];
+    kn_own_control_block = &kn_node->mailboxes[kn_job.local_rank];
 
     uint64_t mask[KN_LENGTH(kn_node->cpus)];
     if (sched_getaffinity(0, sizeof mask, (cpu_set_t *)mask) != 0)

@@ -13,12 +13,12 @@
 /* The bits of a mailbox's `sleep`. */
 enum { KN_ASLEEP = 1, KN_WANTS_ROOM = 2, KN_AT_DOORBELL = 4 };
 
-struct kn_mailbox {
+struct kn_control_block {
     /* Set by the owner, and cleared by whoever wakes it. Senders read it after every packet. */
     KN_APART _Atomic uint32_t sleep;
     /* The abstract name of the socket that wakes an owner which also waits for a network. */
     char doorbell[6];
-    /* The owner's steward sleeps on this count. */
+    /* The owner's progress thread sleeps on this count. */
     _Atomic uint32_t nudges;
     /* A stack of the rings that have packets and that the owner may not be polling. */
     KN_APART _Atomic uint64_t callers;
@@ -40,10 +40,10 @@ extern struct kn_node {
     _Atomic int described_cpus;
     /* The union of the ranks' affinity masks. */
     _Atomic uint64_t cpus[64];
-    struct kn_mailbox mailboxes[];
+    struct kn_control_block mailboxes[];
 } * kn_node;
 
-extern struct kn_mailbox *kn_own_mailbox;
+extern struct kn_control_block *kn_own_control_block;
 
 int kn_node_open(void);
 

@@ -12,7 +12,7 @@ enum { PAUSE_FACTOR = 20 };
 static int home = -1;
 static int64_t next_move;
 
-void kn_home_choose(int node_cpus)
+void kn_preferred_cpu_choose(int node_cpus)
 {
     cpu_set_t allowed;
     if (kn_job.local_size <= node_cpus || sched_getaffinity(0, sizeof allowed, &allowed) != 0 ||
@@ -23,7 +23,7 @@ void kn_home_choose(int node_cpus)
         home++;
 }
 
-void kn_home_return(int64_t now)
+void kn_preferred_cpu_return(int64_t now)
 {
     if (home < 0 || now < next_move || sched_getcpu() == home)
         return;

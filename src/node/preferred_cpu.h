@@ -6,8 +6,8 @@
 #include <stdint.h>
 
 /* Gives this rank a home, if it may run on all of the node's CPUs and they are too few. */
-void kn_home_choose(int node_cpus);
+void kn_preferred_cpu_choose(int node_cpus);
 
 /* Moves the calling thread there, unless a move was made lately. Cheap if there is nothing to do.
  */
-void kn_home_return(int64_t now);
+void kn_preferred_cpu_return(int64_t now);

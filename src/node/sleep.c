@@ -23,7 +23,7 @@ static int doorbell(void)
     if (fd < 0 || bind(fd, (struct sockaddr *)&address, sizeof address.sun_family) != 0 ||
         getsockname(fd, (struct sockaddr *)&address, &length) != 0)
         kn_fatal("cannot open a Unix socket: %s; see ulimit -n", strerror(errno));
-    memcpy(kn_own_mailbox->doorbell, address.sun_path, sizeof kn_own_mailbox->doorbell);
+    memcpy(kn_own_control_block->doorbell, address.sun_path, sizeof kn_own_control_block->doorbell);
     return fd;
 }
 
@@ -33,13 +33,13 @@ void kn_sleep_announce(uint32_t state)
         doorbell();
     atomic_fetch_add_explicit(&kn_node->sleepers, 1, memory_order_relaxed);
     /* Pairs with the exchange in kn_sleep_interrupt(), and comes before the last look for news. */
-    atomic_store_explicit(&kn_own_mailbox->sleep, state, memory_order_seq_cst);
+    atomic_store_explicit(&kn_own_control_block->sleep, state, memory_order_seq_cst);
 }
 
 void kn_sleep(uint32_t state, struct pollfd *fds, int count, int64_t timeout)
 {
     if (!(state & KN_AT_DOORBELL)) {
-        kn_futex_wait(&kn_own_mailbox->sleep, state, timeout);
+        kn_futex_wait(&kn_own_control_block->sleep, state, timeout);
         return;
     }
     fds[count] = (struct pollfd){.fd = doorbell(), .events = POLLIN};
@@ -50,11 +50,11 @@ void kn_sleep(uint32_t state, struct pollfd *fds, int count, int64_t timeout)
 
 void kn_sleep_end(void)
 {
-    atomic_store_explicit(&kn_own_mailbox->sleep, 0, memory_order_relaxed);
+    atomic_store_explicit(&kn_own_control_block->sleep, 0, memory_order_relaxed);
     atomic_fetch_sub_explicit(&kn_node->sleepers, 1, memory_order_relaxed);
 }
 
-void kn_sleep_interrupt(struct kn_mailbox *mailbox)
+void kn_sleep_interrupt(struct kn_control_block *mailbox)
 {
     uint32_t state = atomic_exchange_explicit(&mailbox->sleep, 0, memory_order_acq_rel);
     if (state & KN_AT_DOORBELL) {
@@ -67,9 +67,9 @@ void kn_sleep_interrupt(struct kn_mailbox *mailbox)
     }
 }
 
-void kn_mailbox_nudge(struct kn_mailbox *mailbox)
+void kn_control_block_nudge(struct kn_control_block *mailbox)
 {
-    /* Pairs with the steward's acquire. */
+    /* Pairs with the progress thread's acquire. */
     atomic_fetch_add_explicit(&mailbox->nudges, 1, memory_order_release);
     kn_futex_wake_all(&mailbox->nudges);
 }
@@ -88,5 +88,5 @@ int kn_shm_count_awake(void)
 void kn_shm_wake(int proc)
 {
     if (kn_unlikely(kn_shm_anyone_sleeps()))
-        kn_mailbox_wake(&kn_node->mailboxes[kn_job_local_rank_of(proc)], KN_ASLEEP);
+        kn_control_block_wake(&kn_node->mailboxes[kn_job_local_rank_of(proc)], KN_ASLEEP);
 }

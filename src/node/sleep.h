@@ -19,13 +19,13 @@ void kn_sleep_end(void);
 /* How many of the node's ranks have not announced a sleep. */
 int kn_shm_count_awake(void);
 
-KN_NOINLINE void kn_sleep_interrupt(struct kn_mailbox *mailbox);
+KN_NOINLINE void kn_sleep_interrupt(struct kn_control_block *mailbox);
 
-/* Wakes the owner's steward. */
-void kn_mailbox_nudge(struct kn_mailbox *mailbox);
+/* Wakes the owner's progress thread. */
+void kn_control_block_nudge(struct kn_control_block *mailbox);
 
 /* Wakes the owner if it sleeps with one of the `reasons` bits. */
-KN_INLINE void kn_mailbox_wake(struct kn_mailbox *mailbox, uint32_t reasons)
+KN_INLINE void kn_control_block_wake(struct kn_control_block *mailbox, uint32_t reasons)
 {
     atomic_signal_fence(memory_order_seq_cst);
     if (kn_unlikely(atomic_load_explicit(&mailbox->sleep, memory_order_relaxed) & reasons))

@@ -13,8 +13,8 @@ KN_INLINE struct kn_shm_link *ring_to_watch(const struct kn_envelope *from)
 {
     if (from->rank < 0)
         return NULL;
-    const struct kn_queues *queues = &from->channel->context->lanes[from->lane];
-    const struct kn_peer *peer = kn_peer_if_known(kn_procs_at(&from->channel->peers, from->rank));
+    const struct kn_queues *queues = &from->comm->context->subcontexts[from->subcontext];
+    const struct kn_peer *peer = kn_peer_if_known(kn_procs_at(&from->comm->peers, from->rank));
     if (kn_unlikely(!peer) || kn_unlikely(peer->transport != &kn_transport_shm) ||
         kn_unlikely(kn_queue_first(&queues->posted)) ||
         kn_unlikely(kn_queue_first(&queues->unexpected)))
@@ -46,7 +46,7 @@ KN_INLINE bool receive_directly(const struct kn_envelope *from, const struct kn_
     const struct kn_slot *slot = link->in.slot;
     const struct kn_header *header = &slot->header;
     size_t bytes = kn_header_length(header);
-    int tag = kn_matched_tag(from->lane, header->tag);
+    int tag = kn_matched_tag(from->subcontext, header->tag);
     if (kn_unlikely(kn_header_kind(header) != KN_PACKET_EAGER) ||
         kn_unlikely(header->context != kn_envelope_context(from)) ||
         kn_unlikely(!kn_matches(from->rank, from->tag, header->source, tag)) ||
@@ -89,7 +89,7 @@ int kn_receive(const struct kn_envelope *from, const struct kn_data *data, struc
 }
 
 KN_HOT int kn_recv(void *buf, MPI_Count count, struct kn_type *datatype, int source, int tag,
-                   struct kn_channel *comm, struct kn_status *status)
+                   struct kn_comm_base *comm, struct kn_status *status)
 {
     struct kn_data data = kn_data_of(buf, count, datatype);
     return receive(KN_USER_ENVELOPE(comm, source, tag), &data, status);

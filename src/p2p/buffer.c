@@ -49,12 +49,11 @@ static void message_left(struct kn_request *request, void *argument)
     settle(buffer);
 }
 
-static struct kn_send_buffer *buffer_for(const struct kn_channel *channel)
+static struct kn_send_buffer *buffer_for(const struct kn_comm_base *comm)
 {
-    if (channel->send_buffer)
-        return channel->send_buffer;
-    return channel->session_buffer && *channel->session_buffer ? *channel->session_buffer
-                                                               : process_buffer;
+    if (comm->send_buffer)
+        return comm->send_buffer;
+    return comm->session_buffer && *comm->session_buffer ? *comm->session_buffer : process_buffer;
 }
 
 static bool fits(const struct kn_send_buffer *buffer, size_t bytes)
@@ -65,9 +64,9 @@ static bool fits(const struct kn_send_buffer *buffer, size_t bytes)
 
 int kn_send_buffered(const struct kn_envelope *to, const struct kn_data *data)
 {
-    while (!fits(buffer_for(to->channel), data->bytes) && kn_progress())
+    while (!fits(buffer_for(to->comm), data->bytes) && kn_progress())
         ;
-    struct kn_send_buffer *buffer = buffer_for(to->channel);
+    struct kn_send_buffer *buffer = buffer_for(to->comm);
     if (!buffer)
         return kn_fail(MPI_ERR_BUFFER, "no buffer is attached; call MPI_Buffer_attach first");
     if (!fits(buffer, data->bytes))
@@ -138,7 +137,7 @@ int kn_send_buffer_detach(struct kn_send_buffer **slot, void *address_out, MPI_C
 }
 
 int kn_bsend(const void *buf, MPI_Count count, struct kn_type *datatype, int dest, int tag,
-             struct kn_channel *comm)
+             struct kn_comm_base *comm)
 {
     struct kn_data data = kn_data_of(buf, count, datatype);
     return dest == MPI_PROC_NULL ? MPI_SUCCESS
@@ -146,7 +145,7 @@ int kn_bsend(const void *buf, MPI_Count count, struct kn_type *datatype, int des
 }
 
 int kn_ibsend(const void *buf, MPI_Count count, struct kn_type *datatype, int dest, int tag,
-              struct kn_channel *comm, struct kn_request **request)
+              struct kn_comm_base *comm, struct kn_request **request)
 {
     *request = &kn_request_done;
     return kn_bsend(buf, count, datatype, dest, tag, comm);
@@ -173,23 +172,23 @@ int kn_buffer_flush(void)
     return kn_request_finish(kn_send_buffer_flush(process_buffer, NULL), NULL);
 }
 
-int kn_comm_attach_buffer(struct kn_channel *comm, void *buffer, MPI_Count size)
+int kn_comm_attach_buffer(struct kn_comm_base *comm, void *buffer, MPI_Count size)
 {
     return kn_send_buffer_attach(&comm->send_buffer, buffer, size);
 }
 
-int kn_comm_detach_buffer(struct kn_channel *comm, void *buffer_addr, MPI_Count *size)
+int kn_comm_detach_buffer(struct kn_comm_base *comm, void *buffer_addr, MPI_Count *size)
 {
     return kn_send_buffer_detach(&comm->send_buffer, buffer_addr, size);
 }
 
-int kn_comm_iflush_buffer(struct kn_channel *comm, struct kn_request **request)
+int kn_comm_iflush_buffer(struct kn_comm_base *comm, struct kn_request **request)
 {
     *request = kn_send_buffer_flush(comm->send_buffer, comm);
     return MPI_SUCCESS;
 }
 
-int kn_comm_flush_buffer(struct kn_channel *comm)
+int kn_comm_flush_buffer(struct kn_comm_base *comm)
 {
     return kn_request_finish(kn_send_buffer_flush(comm->send_buffer, comm), NULL);
 }

@@ -18,12 +18,12 @@ uint64_t kn_context_id_create(void)
 {
     static uint64_t made;
     uint64_t serial = kn_job.id + made++ * (uint64_t)kn_job.size + (uint64_t)kn_job.rank;
-    return serial * KN_LANES | UINT64_C(1) << 63;
+    return serial * KN_SUBCONTEXTS | UINT64_C(1) << 63;
 }
 
 uint64_t kn_context_id_of_hash(uint64_t hash)
 {
-    return (hash >> 2 | UINT64_C(1) << 62) / KN_LANES * KN_LANES;
+    return (hash >> 2 | UINT64_C(1) << 62) / KN_SUBCONTEXTS * KN_SUBCONTEXTS;
 }
 
 struct kn_context *kn_context_find(uint64_t id)
@@ -37,26 +37,26 @@ struct kn_context *kn_context_find(uint64_t id)
     return kn_recent_context = context;
 }
 
-void kn_channel_open(struct kn_channel *channel, uint64_t context_id)
+void kn_comm_base_open(struct kn_comm_base *comm, uint64_t context_id)
 {
-    channel->context_id = context_id;
-    channel->context = kn_context_find(context_id);
+    comm->context_id = context_id;
+    comm->context = kn_context_find(context_id);
 }
 
-void kn_channel_close(struct kn_channel *channel)
+void kn_comm_base_close(struct kn_comm_base *comm)
 {
-    kn_send_buffer_abandon(&channel->send_buffer);
-    struct kn_context *context = channel->context;
+    kn_send_buffer_abandon(&comm->send_buffer);
+    struct kn_context *context = comm->context;
     if (!context)
         return;
-    channel->context = NULL;
+    comm->context = NULL;
     /* A message that nobody received may yet be cancelled, or be arriving still. */
-    for (int lane = 0; lane < KN_LANES; lane++)
-        if (context->lanes[lane].unexpected.entries.first)
+    for (int subcontext = 0; subcontext < KN_SUBCONTEXTS; subcontext++)
+        if (context->subcontexts[subcontext].unexpected.entries.first)
             return;
-    for (int lane = 0; lane < KN_LANES; lane++) {
-        kn_queue_destroy(&context->lanes[lane].posted);
-        kn_queue_destroy(&context->lanes[lane].unexpected);
+    for (int subcontext = 0; subcontext < KN_SUBCONTEXTS; subcontext++) {
+        kn_queue_destroy(&context->subcontexts[subcontext].posted);
+        kn_queue_destroy(&context->subcontexts[subcontext].unexpected);
     }
     kn_map_remove(&contexts, context->id);
     kn_recent_context = &nobody;
@@ -65,28 +65,28 @@ void kn_channel_close(struct kn_channel *channel)
 
 static void destroy_extension(struct kn_object *object)
 {
-    struct kn_channel *extension = (struct kn_channel *)object;
+    struct kn_comm_base *extension = (struct kn_comm_base *)object;
     extension->context->extension = NULL;
-    kn_channel_close(extension);
+    kn_comm_base_close(extension);
     free(extension);
 }
 
-struct kn_channel *kn_channel_extend(struct kn_channel *channel, uint64_t serial)
+struct kn_comm_base *kn_comm_base_extend(struct kn_comm_base *comm, uint64_t serial)
 {
     const uint64_t generation = serial >> KN_SERIAL_TAG_BITS;
     if (!generation)
-        return kn_retain(channel);
-    const uint64_t hash = kn_hash_number(kn_hash_number(0, channel->context_id), generation);
+        return kn_retain(comm);
+    const uint64_t hash = kn_hash_number(kn_hash_number(0, comm->context_id), generation);
     struct kn_context *context = kn_context_find(kn_context_id_of_hash(hash));
     if (context->extension)
         return kn_retain(context->extension);
-    context->extension = KN_NEW(struct kn_channel);
-    *context->extension = (struct kn_channel){KN_OBJECT(KN_NO_KIND, destroy_extension),
-                                              channel->rank,
-                                              channel->peers,
-                                              context->id,
-                                              context,
-                                              .extended = channel};
+    context->extension = KN_NEW(struct kn_comm_base);
+    *context->extension = (struct kn_comm_base){KN_OBJECT(KN_NO_KIND, destroy_extension),
+                                                comm->rank,
+                                                comm->peers,
+                                                context->id,
+                                                context,
+                                                .extended = comm};
     return context->extension;
 }
 
@@ -94,8 +94,8 @@ void kn_queues_visit(void (*visit)(struct kn_queues *queues, void *state), void 
 {
     for (size_t i = 0; i < contexts.capacity; i++) {
         struct kn_context *context = contexts.entries[i].value;
-        for (int lane = 0; context && lane < KN_LANES; lane++)
-            visit(&context->lanes[lane], state);
+        for (int subcontext = 0; context && subcontext < KN_SUBCONTEXTS; subcontext++)
+            visit(&context->subcontexts[subcontext], state);
     }
 }
 

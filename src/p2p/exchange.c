@@ -8,7 +8,7 @@ int kn_exchange(const struct kn_envelope *to, const struct kn_data *outgoing,
                 struct kn_status *status)
 {
     /* A message to oneself is copied once if its receive is posted first. */
-    bool to_self = to->rank == to->channel->rank;
+    bool to_self = to->rank == to->comm->rank;
     if (!to_self && kn_try_transmit(to, outgoing))
         return kn_receive(from, incoming, status);
     struct kn_request *receive = kn_post_receive(from, incoming);
@@ -18,7 +18,7 @@ int kn_exchange(const struct kn_envelope *to, const struct kn_data *outgoing,
 
 int kn_sendrecv(const void *sendbuf, MPI_Count sendcount, struct kn_type *sendtype, int dest,
                 int sendtag, void *recvbuf, MPI_Count recvcount, struct kn_type *recvtype,
-                int source, int recvtag, struct kn_channel *comm, struct kn_status *status)
+                int source, int recvtag, struct kn_comm_base *comm, struct kn_status *status)
 {
     struct kn_data outgoing = kn_data_of(sendbuf, sendcount, sendtype);
     struct kn_data incoming = kn_data_of(recvbuf, recvcount, recvtype);
@@ -59,7 +59,7 @@ static struct kn_request *post_pair(const struct kn_envelope *to, const struct k
                                     void *copy)
 {
     struct pair *pair = KN_NEW(struct pair);
-    pair->whole = kn_request_create(&pair_class, to->channel, pair);
+    pair->whole = kn_request_create(&pair_class, to->comm, pair);
     pair->copy = copy;
     pair->receive = kn_post_receive(from, incoming);
     pair->send = kn_post_send(to, outgoing, KN_SEND_STANDARD);
@@ -70,7 +70,7 @@ static struct kn_request *post_pair(const struct kn_envelope *to, const struct k
 
 int kn_isendrecv(const void *sendbuf, MPI_Count sendcount, struct kn_type *sendtype, int dest,
                  int sendtag, void *recvbuf, MPI_Count recvcount, struct kn_type *recvtype,
-                 int source, int recvtag, struct kn_channel *comm, struct kn_request **request)
+                 int source, int recvtag, struct kn_comm_base *comm, struct kn_request **request)
 {
     struct kn_data outgoing = kn_data_of(sendbuf, sendcount, sendtype);
     struct kn_data incoming = kn_data_of(recvbuf, recvcount, recvtype);
@@ -80,7 +80,7 @@ int kn_isendrecv(const void *sendbuf, MPI_Count sendcount, struct kn_type *sendt
 }
 
 int kn_isendrecv_replace(void *buf, MPI_Count count, struct kn_type *datatype, int dest,
-                         int sendtag, int source, int recvtag, struct kn_channel *comm,
+                         int sendtag, int source, int recvtag, struct kn_comm_base *comm,
                          struct kn_request **request)
 {
     struct kn_data data = kn_data_of(buf, count, datatype);
@@ -99,7 +99,8 @@ int kn_isendrecv_replace(void *buf, MPI_Count count, struct kn_type *datatype, i
 }
 
 int kn_sendrecv_replace(void *buf, MPI_Count count, struct kn_type *datatype, int dest, int sendtag,
-                        int source, int recvtag, struct kn_channel *comm, struct kn_status *status)
+                        int source, int recvtag, struct kn_comm_base *comm,
+                        struct kn_status *status)
 {
     struct kn_request *request;
     KN_TRY(

@@ -82,11 +82,11 @@ bool kn_flow_has_room(void)
 static void fetch_from(struct kn_queues *queues, void *unused)
 {
     KN_LIST_FOR_EACH (link, &queues->unexpected.entries) {
-        struct kn_arrival *arrival = KN_CONTAINER(link, struct kn_arrival, match.link);
-        if (arrival->is_held_back && kn_flow_has_room())
-            kn_arrival_fetch(arrival);
-        if (arrival->overflow)
-            kn_overflow_fetch(arrival->overflow);
+        struct kn_unexpected *message = KN_CONTAINER(link, struct kn_unexpected, match.link);
+        if (message->is_held_back && kn_flow_has_room())
+            kn_unexpected_fetch(message);
+        if (message->overflow)
+            kn_overflow_fetch(message->overflow);
     }
 }
 

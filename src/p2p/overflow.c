@@ -1,19 +1,19 @@
 #include "p2p/overflow.h"
 
 #include "base/memory.h"
+#include "p2p/compact_list.h"
 #include "p2p/flow_control.h"
-#include "p2p/followers.h"
 
 struct kn_overflow {
     struct kn_queue *queue;
-    struct kn_arrival *leader;
-    /* The sender of the followers that are no struct kn_arrival. */
+    struct kn_unexpected *leader;
+    /* The sender of the followers that are no struct kn_unexpected. */
     struct kn_peer *peer;
-    struct kn_followers followers;
+    struct kn_compact_list followers;
 };
 
-/* The low bits of a follower's message say what the rest is: the address of a struct kn_arrival or
- * of a struct short_message, or else an offer's token above its length. */
+/* The low bits of a follower's message say what the rest is: the address of a struct kn_unexpected
+ * or of a struct short_message, or else an offer's token above its length. */
 enum form { ARRIVAL, SHORT_MESSAGE, OFFER, HELD_BACK };
 enum { FORM_BITS = 2, FORM_MASK = (1 << FORM_BITS) - 1, LONGEST_OFFER = UINT32_MAX >> FORM_BITS };
 
@@ -25,21 +25,21 @@ struct short_message {
 size_t kn_overflow_count;
 struct kn_map kn_overflows;
 
-static enum form form_of(const struct kn_follower *follower)
+static enum form form_of(const struct kn_compact_entry *follower)
 {
     return follower->message & FORM_MASK;
 }
 
-static void *address_of(const struct kn_follower *follower)
+static void *address_of(const struct kn_compact_entry *follower)
 {
     return (void *)(uintptr_t)(follower->message & ~(uint64_t)FORM_MASK);
 }
 
-static size_t bytes_of(const struct kn_follower *follower)
+static size_t bytes_of(const struct kn_compact_entry *follower)
 {
     switch (form_of(follower)) {
     case ARRIVAL:
-        return ((struct kn_arrival *)address_of(follower))->bytes;
+        return ((struct kn_unexpected *)address_of(follower))->bytes;
     case SHORT_MESSAGE:
         return ((struct short_message *)address_of(follower))->bytes;
     default:
@@ -53,47 +53,50 @@ static size_t memory_of_short(size_t bytes)
     return sizeof(struct short_message) + bytes + 3 * sizeof(void *);
 }
 
-/* Gives a follower the form of a struct kn_arrival. */
-static struct kn_arrival *expand(const struct kn_overflow *overflow, struct kn_follower *follower)
+/* Gives a follower the form of a struct kn_unexpected. */
+static struct kn_unexpected *expand(const struct kn_overflow *overflow,
+                                    struct kn_compact_entry *follower)
 {
     const enum form form = form_of(follower);
     if (form == ARRIVAL)
         return address_of(follower);
     const size_t bytes = bytes_of(follower);
-    struct kn_arrival *arrival = kn_arrival_allocate(
+    struct kn_unexpected *message = kn_unexpected_allocate(
         overflow->peer, bytes, form == SHORT_MESSAGE ? 0 : follower->message >> 32);
-    arrival->is_held_back = form == HELD_BACK;
+    message->is_held_back = form == HELD_BACK;
     if (form == SHORT_MESSAGE) {
-        struct short_message *message = address_of(follower);
-        memcpy(arrival->payload, message->payload, bytes);
-        free(message);
+        struct short_message *compact = address_of(follower);
+        memcpy(message->payload, compact->payload, bytes);
+        free(compact);
         kn_flow.held_bytes -= memory_of_short(bytes);
     }
-    follower->message = (uintptr_t)arrival;
-    return arrival;
+    follower->message = (uintptr_t)message;
+    return message;
 }
 
-static struct kn_arrival *take(const struct kn_overflow *overflow, struct kn_follower *follower)
+static struct kn_unexpected *take(const struct kn_overflow *overflow,
+                                  struct kn_compact_entry *follower)
 {
-    struct kn_arrival *arrival = expand(overflow, follower);
-    arrival->match.source = overflow->leader->match.source;
-    arrival->match.tag = follower->tag;
+    struct kn_unexpected *message = expand(overflow, follower);
+    message->match.source = overflow->leader->match.source;
+    message->match.tag = follower->tag;
     follower->message = 0;
     kn_overflow_count--;
     kn_flow.held_bytes -= sizeof *follower;
-    return arrival;
+    return message;
 }
 
 static void add(struct kn_overflow *overflow, uint64_t message, int tag)
 {
-    kn_followers_add(&overflow->followers, (struct kn_follower){.message = message, .tag = tag});
+    kn_compact_list_add(&overflow->followers,
+                        (struct kn_compact_entry){.message = message, .tag = tag});
     kn_overflow_count++;
-    kn_flow.held_bytes += sizeof(struct kn_follower);
+    kn_flow.held_bytes += sizeof(struct kn_compact_entry);
 }
 
-void kn_overflow_add(struct kn_overflow *overflow, struct kn_arrival *arrival, int tag)
+void kn_overflow_add(struct kn_overflow *overflow, struct kn_unexpected *message, int tag)
 {
-    add(overflow, (uintptr_t)arrival, tag);
+    add(overflow, (uintptr_t)message, tag);
 }
 
 bool kn_overflow_add_compactly(struct kn_overflow *overflow, const struct kn_peer *peer,
@@ -103,7 +106,7 @@ bool kn_overflow_add_compactly(struct kn_overflow *overflow, const struct kn_pee
     if (peer != overflow->peer)
         return false;
     if (kind != KN_PACKET_EAGER && bytes <= LONGEST_OFFER) {
-        const enum form form = kind == KN_PACKET_OFFER ? OFFER : HELD_BACK;
+        const enum form form = kind == KN_PACKET_RTS ? OFFER : HELD_BACK;
         add(overflow, (uint64_t)header->token << 32 | bytes << FORM_BITS | form,
             kn_header_tag(header));
         return true;
@@ -120,13 +123,13 @@ bool kn_overflow_add_compactly(struct kn_overflow *overflow, const struct kn_pee
 
 void kn_overflow_fetch(struct kn_overflow *overflow)
 {
-    const struct kn_followers *followers = &overflow->followers;
+    const struct kn_compact_list *followers = &overflow->followers;
     for (uint32_t i = followers->begin; i < followers->end && kn_flow_has_room(); i++) {
-        struct kn_follower *follower = &followers->items[i];
-        const struct kn_arrival *arrival =
+        struct kn_compact_entry *follower = &followers->items[i];
+        const struct kn_unexpected *message =
             form_of(follower) == ARRIVAL ? address_of(follower) : NULL;
-        if (form_of(follower) == HELD_BACK || (arrival && arrival->is_held_back))
-            kn_arrival_fetch(expand(overflow, follower));
+        if (form_of(follower) == HELD_BACK || (message && message->is_held_back))
+            kn_unexpected_fetch(expand(overflow, follower));
     }
 }
 
@@ -141,7 +144,7 @@ struct kn_overflow *kn_overflow_of(const struct kn_queue *queue, int source)
     return overflows ? kn_map_get(overflows, source) : NULL;
 }
 
-void kn_overflow_begin(struct kn_queue *queue, struct kn_arrival *leader)
+void kn_overflow_begin(struct kn_queue *queue, struct kn_unexpected *leader)
 {
     if (!overflows_of(queue))
         kn_map_put(&kn_overflows, (uintptr_t)queue, KN_NEW(struct kn_map));
@@ -160,38 +163,38 @@ static void end(struct kn_overflow *overflow)
         kn_map_clear(overflows);
         free(overflows);
     }
-    kn_followers_destroy(&overflow->followers);
+    kn_compact_list_destroy(&overflow->followers);
     free(overflow);
 }
 
-void kn_overflow_succeed(struct kn_arrival *leader)
+void kn_overflow_succeed(struct kn_unexpected *leader)
 {
     struct kn_overflow *overflow = leader->overflow;
-    struct kn_follower *first = kn_followers_first(&overflow->followers);
+    struct kn_compact_entry *first = kn_compact_list_first(&overflow->followers);
     leader->overflow = NULL;
     if (!first) {
         end(overflow);
         return;
     }
-    struct kn_arrival *next = take(overflow, first);
+    struct kn_unexpected *next = take(overflow, first);
     kn_queue_append(overflow->queue, &next->match, next->match.source, next->match.tag);
     overflow->leader = next;
     next->overflow = overflow;
 }
 
-static struct kn_follower *find(const struct kn_queue *queue, int source, int tag,
-                                struct kn_overflow **overflow)
+static struct kn_compact_entry *find(const struct kn_queue *queue, int source, int tag,
+                                     struct kn_overflow **overflow)
 {
     if (source != MPI_ANY_SOURCE) {
         *overflow = kn_overflow_of(queue, source);
-        return *overflow ? kn_followers_find(&(*overflow)->followers, tag, NULL) : NULL;
+        return *overflow ? kn_compact_list_find(&(*overflow)->followers, tag, NULL) : NULL;
     }
     const struct kn_map *overflows = overflows_of(queue);
-    struct kn_follower *follower = NULL;
+    struct kn_compact_entry *follower = NULL;
     for (size_t i = 0; overflows && !follower && i < overflows->capacity; i++) {
         *overflow = overflows->entries[i].value;
         if (*overflow)
-            follower = kn_followers_find(&(*overflow)->followers, tag, NULL);
+            follower = kn_compact_list_find(&(*overflow)->followers, tag, NULL);
     }
     return follower;
 }
@@ -199,36 +202,36 @@ static struct kn_follower *find(const struct kn_queue *queue, int source, int ta
 bool kn_overflow_peek(struct kn_queue *queue, int source, int tag, struct kn_status *status)
 {
     struct kn_overflow *overflow;
-    const struct kn_follower *follower = find(queue, source, tag, &overflow);
+    const struct kn_compact_entry *follower = find(queue, source, tag, &overflow);
     if (follower && status)
         *status = (struct kn_status){overflow->leader->match.source, tag,
                                      .bytes = (MPI_Count)bytes_of(follower)};
     return follower;
 }
 
-struct kn_arrival *kn_overflow_take(struct kn_queue *queue, int source, int tag)
+struct kn_unexpected *kn_overflow_take(struct kn_queue *queue, int source, int tag)
 {
     struct kn_overflow *overflow;
-    struct kn_follower *follower = find(queue, source, tag, &overflow);
+    struct kn_compact_entry *follower = find(queue, source, tag, &overflow);
     return follower ? take(overflow, follower) : NULL;
 }
 
-static bool is_offer(const struct kn_overflow *overflow, const struct kn_follower *follower,
+static bool is_offer(const struct kn_overflow *overflow, const struct kn_compact_entry *follower,
                      const struct kn_peer *peer, uint32_t token)
 {
     if (form_of(follower) != ARRIVAL)
         return form_of(follower) != SHORT_MESSAGE && overflow->peer == peer &&
                follower->message >> 32 == token;
-    const struct kn_arrival *arrival = address_of(follower);
-    return arrival->peer == peer && arrival->token == token;
+    const struct kn_unexpected *message = address_of(follower);
+    return message->peer == peer && message->token == token;
 }
 
-struct kn_arrival *kn_overflow_take_offer(struct kn_queue *queue, const struct kn_peer *peer,
-                                          const struct kn_header *header)
+struct kn_unexpected *kn_overflow_take_offer(struct kn_queue *queue, const struct kn_peer *peer,
+                                             const struct kn_header *header)
 {
     struct kn_overflow *overflow;
-    struct kn_follower *follower = find(queue, header->source, header->tag, &overflow);
+    struct kn_compact_entry *follower = find(queue, header->source, header->tag, &overflow);
     while (follower && !is_offer(overflow, follower, peer, header->token))
-        follower = kn_followers_find(&overflow->followers, header->tag, follower);
+        follower = kn_compact_list_find(&overflow->followers, header->tag, follower);
     return follower ? take(overflow, follower) : NULL;
 }

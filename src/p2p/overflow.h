@@ -5,9 +5,9 @@
 #pragma once
 
 #include "base/map.h"
-#include "p2p/arrival.h"
+#include "p2p/unexpected.h"
 
-/* The longest message that is worth keeping without a struct kn_arrival. */
+/* The longest message that is worth keeping without a struct kn_unexpected. */
 enum { KN_COMPACT_PAYLOAD = 512 };
 
 /* Followers in all. */
@@ -22,7 +22,7 @@ KN_INLINE bool kn_has_overflows(void)
 }
 
 /* Makes a message a leader. It is its sender's last in that queue. */
-void kn_overflow_begin(struct kn_queue *queue, struct kn_arrival *leader);
+void kn_overflow_begin(struct kn_queue *queue, struct kn_unexpected *leader);
 
 /* NULL if that sender has no leader there. */
 struct kn_overflow *kn_overflow_of(const struct kn_queue *queue, int source);
@@ -31,39 +31,40 @@ struct kn_overflow *kn_overflow_of(const struct kn_queue *queue, int source);
 bool kn_overflow_add_compactly(struct kn_overflow *overflow, const struct kn_peer *peer,
                                const struct kn_header *header, size_t bytes, const void *payload);
 /* Adds any message. */
-void kn_overflow_add(struct kn_overflow *overflow, struct kn_arrival *arrival, int tag);
+void kn_overflow_add(struct kn_overflow *overflow, struct kn_unexpected *message, int tag);
 
-/* kn_arrival_fetch() of the followers that are held back, as far as flow control allows. */
+/* kn_unexpected_fetch() of the followers that are held back, as far as flow control allows. */
 void kn_overflow_fetch(struct kn_overflow *overflow);
 
 /* For a leader that has left its queue: the first follower takes its place. */
-void kn_overflow_succeed(struct kn_arrival *leader);
+void kn_overflow_succeed(struct kn_unexpected *leader);
 
 /* For a search that found nothing in the queue. */
 bool kn_overflow_peek(struct kn_queue *queue, int source, int tag, struct kn_status *status);
-struct kn_arrival *kn_overflow_take(struct kn_queue *queue, int source, int tag);
+struct kn_unexpected *kn_overflow_take(struct kn_queue *queue, int source, int tag);
 
-/* The follower that a KN_PACKET_WITHDRAW names, or NULL. */
-struct kn_arrival *kn_overflow_take_offer(struct kn_queue *queue, const struct kn_peer *peer,
-                                          const struct kn_header *header);
+/* The follower that a KN_PACKET_CANCEL names, or NULL. */
+struct kn_unexpected *kn_overflow_take_offer(struct kn_queue *queue, const struct kn_peer *peer,
+                                             const struct kn_header *header);
 
 /* Takes a message out of its queue. */
-KN_INLINE void kn_arrival_unqueue(struct kn_queue *queue, struct kn_arrival *arrival)
+KN_INLINE void kn_unexpected_unqueue(struct kn_queue *queue, struct kn_unexpected *message)
 {
-    kn_queue_remove(queue, &arrival->match);
-    if (kn_unlikely(arrival->overflow))
-        kn_overflow_succeed(arrival);
+    kn_queue_remove(queue, &message->match);
+    if (kn_unlikely(message->overflow))
+        kn_overflow_succeed(message);
 }
 
 /* Takes the oldest message that a receive with that source and tag matches, if there is one. */
-KN_INLINE struct kn_arrival *kn_arrival_take(struct kn_queue *queue, int source, int tag)
+KN_INLINE struct kn_unexpected *kn_unexpected_take(struct kn_queue *queue, int source, int tag)
 {
     if (!kn_queue_first(queue))
         return NULL;
-    struct kn_arrival *arrival = (struct kn_arrival *)kn_queue_find_message(queue, source, tag);
-    if (arrival)
-        kn_arrival_unqueue(queue, arrival);
+    struct kn_unexpected *message =
+        (struct kn_unexpected *)kn_queue_find_message(queue, source, tag);
+    if (message)
+        kn_unexpected_unqueue(queue, message);
     else if (kn_unlikely(kn_overflow_count))
         return kn_overflow_take(queue, source, tag);
-    return arrival;
+    return message;
 }

@@ -22,7 +22,7 @@ struct partitioned {
     struct kn_request *whole;
     struct kn_envelope other;
     /* That of the partitions, from their first use on. */
-    struct kn_channel *channel;
+    struct kn_comm_base *comm;
     char *buffer;
     struct kn_type *type;
     MPI_Count count;
@@ -44,10 +44,10 @@ struct partitioned {
 static struct kn_envelope own_envelope(struct partitioned *transfer)
 {
     const uint64_t serial = transfer->introduction.serial;
-    if (!transfer->channel)
-        transfer->channel = kn_channel_extend(transfer->other.channel, serial);
+    if (!transfer->comm)
+        transfer->comm = kn_comm_base_extend(transfer->other.comm, serial);
     /* Below every user's tag, and below the wildcard. */
-    return (struct kn_envelope){transfer->channel, KN_LANE_PARTITIONED, transfer->other.rank,
+    return (struct kn_envelope){transfer->comm, KN_SUBCONTEXT_PARTITIONED, transfer->other.rank,
                                 INT_MIN + (int)kn_serial_tag(serial)};
 }
 
@@ -74,7 +74,7 @@ static int release(struct kn_request *request)
 {
     struct partitioned *transfer = request->state;
     kn_release(transfer->type);
-    kn_release(transfer->channel);
+    kn_release(transfer->comm);
     transfer->whole = NULL;
     if (transfer->introduced)
         free(transfer);
@@ -219,7 +219,7 @@ static int create(const struct kn_request_class *class, const void *buffer, int 
         calloc(1, sizeof *transfer + (size_t)partitions * sizeof *transfer->parts);
     if (!transfer)
         return kn_fail(MPI_ERR_NO_MEM, "no memory for %d partitions", partitions);
-    *request = kn_request_create(class, other.channel, transfer);
+    *request = kn_request_create(class, other.comm, transfer);
     *transfer = (struct partitioned){
         *request,        other, NULL,       (char *)buffer,
         kn_retain(type), count, partitions, .partition_bytes = (size_t)count * (size_t)type->size};
@@ -236,18 +236,18 @@ static int create(const struct kn_request_class *class, const void *buffer, int 
 }
 
 int kn_psend_init(const void *buf, int partitions, MPI_Count count, struct kn_type *datatype,
-                  int dest, int tag, struct kn_channel *comm, struct kn_info *info,
+                  int dest, int tag, struct kn_comm_base *comm, struct kn_info *info,
                   struct kn_request **request)
 {
-    struct kn_envelope to = {comm, KN_LANE_PARTITIONED, dest, tag};
+    struct kn_envelope to = {comm, KN_SUBCONTEXT_PARTITIONED, dest, tag};
     return create(&sending, buf, partitions, count, datatype, to, request);
 }
 
 int kn_precv_init(void *buf, int partitions, MPI_Count count, struct kn_type *datatype, int source,
-                  int tag, struct kn_channel *comm, struct kn_info *info,
+                  int tag, struct kn_comm_base *comm, struct kn_info *info,
                   struct kn_request **request)
 {
-    struct kn_envelope from = {comm, KN_LANE_PARTITIONED, source, tag};
+    struct kn_envelope from = {comm, KN_SUBCONTEXT_PARTITIONED, source, tag};
     return create(&receiving, buf, partitions, count, datatype, from, request);
 }
 
@@ -326,7 +326,7 @@ int kn_parrived(struct kn_request *request, int partition, int *flag)
     KN_TRY(kn_request_blame_owner(request, check_partition(request, &receiving, partition)));
     const struct partitioned *transfer = request->state;
     if (!has_arrived(transfer, partition))
-        kn_progress_politely();
+        kn_progress_or_yield();
     *flag = has_arrived(transfer, partition);
     return MPI_SUCCESS;
 }

@@ -10,8 +10,8 @@
 
 struct kn_message {
     struct kn_object object;
-    struct kn_channel *channel;
-    struct kn_arrival *arrival;
+    struct kn_comm_base *comm;
+    struct kn_unexpected *unexpected;
 };
 
 static struct kn_message no_proc = {.object.kind = KN_MESSAGE};
@@ -23,26 +23,26 @@ KN_AT_LOAD void predefine_message(void)
 
 static struct kn_queue *queue_of(const struct kn_envelope *from)
 {
-    return &from->channel->context->lanes[from->lane].unexpected;
+    return &from->comm->context->subcontexts[from->subcontext].unexpected;
 }
 
-static struct kn_arrival *find(const struct kn_envelope *from)
+static struct kn_unexpected *find(const struct kn_envelope *from)
 {
-    return (struct kn_arrival *)kn_queue_find_message(queue_of(from), from->rank, from->tag);
+    return (struct kn_unexpected *)kn_queue_find_message(queue_of(from), from->rank, from->tag);
 }
 
 bool kn_peek(const struct kn_envelope *from, struct kn_status *status)
 {
     bool nobody = from->rank == MPI_PROC_NULL;
-    const struct kn_arrival *arrival = nobody ? NULL : find(from);
-    if (kn_unlikely(kn_overflow_count) && !nobody && !arrival)
+    const struct kn_unexpected *unexpected = nobody ? NULL : find(from);
+    if (kn_unlikely(kn_overflow_count) && !nobody && !unexpected)
         return kn_overflow_peek(queue_of(from), from->rank, from->tag, status);
-    if (status && (nobody || arrival))
-        *status = nobody ? KN_STATUS_NOBODY : kn_arrival_status(arrival);
-    return nobody || arrival;
+    if (status && (nobody || unexpected))
+        *status = nobody ? KN_STATUS_NOBODY : kn_unexpected_status(unexpected);
+    return nobody || unexpected;
 }
 
-int kn_probe(int source, int tag, struct kn_channel *comm, struct kn_status *status)
+int kn_probe(int source, int tag, struct kn_comm_base *comm, struct kn_status *status)
 {
     const struct kn_envelope *from = KN_USER_ENVELOPE(comm, source, tag);
     kn_retain(comm);
@@ -51,12 +51,12 @@ int kn_probe(int source, int tag, struct kn_channel *comm, struct kn_status *sta
     return MPI_SUCCESS;
 }
 
-int kn_iprobe(int source, int tag, struct kn_channel *comm, int *flag, struct kn_status *status)
+int kn_iprobe(int source, int tag, struct kn_comm_base *comm, int *flag, struct kn_status *status)
 {
     const struct kn_envelope *from = KN_USER_ENVELOPE(comm, source, tag);
     *flag = kn_peek(from, status);
     if (!*flag) {
-        kn_progress_politely();
+        kn_progress_or_yield();
         *flag = kn_peek(from, status);
     }
     return MPI_SUCCESS;
@@ -64,7 +64,7 @@ int kn_iprobe(int source, int tag, struct kn_channel *comm, int *flag, struct kn
 
 static void destroy_message(struct kn_object *object)
 {
-    kn_release(((struct kn_message *)object)->channel);
+    kn_release(((struct kn_message *)object)->comm);
     free(object);
 }
 
@@ -73,15 +73,15 @@ static struct kn_message *take(const struct kn_envelope *from)
 {
     if (from->rank == MPI_PROC_NULL)
         return &no_proc;
-    struct kn_arrival *arrival = kn_arrival_take(queue_of(from), from->rank, from->tag);
-    assert(arrival);
+    struct kn_unexpected *unexpected = kn_unexpected_take(queue_of(from), from->rank, from->tag);
+    assert(unexpected);
     struct kn_message *message = KN_NEW(struct kn_message);
-    *message = (struct kn_message){KN_OBJECT(KN_MESSAGE, destroy_message), kn_retain(from->channel),
-                                   arrival};
+    *message = (struct kn_message){KN_OBJECT(KN_MESSAGE, destroy_message), kn_retain(from->comm),
+                                   unexpected};
     return message;
 }
 
-int kn_mprobe(int source, int tag, struct kn_channel *comm, struct kn_message **message,
+int kn_mprobe(int source, int tag, struct kn_comm_base *comm, struct kn_message **message,
               struct kn_status *status)
 {
     KN_TRY(kn_probe(source, tag, comm, status));
@@ -89,8 +89,8 @@ int kn_mprobe(int source, int tag, struct kn_channel *comm, struct kn_message **
     return MPI_SUCCESS;
 }
 
-int kn_improbe(int source, int tag, struct kn_channel *comm, int *flag, struct kn_message **message,
-               struct kn_status *status)
+int kn_improbe(int source, int tag, struct kn_comm_base *comm, int *flag,
+               struct kn_message **message, struct kn_status *status)
 {
     KN_TRY(kn_iprobe(source, tag, comm, flag, status));
     *message = *flag ? take(KN_USER_ENVELOPE(comm, source, tag)) : NULL;
@@ -101,7 +101,7 @@ int kn_imrecv(void *buf, MPI_Count count, struct kn_type *datatype, struct kn_me
               struct kn_request **request)
 {
     struct kn_data data = kn_data_of(buf, count, datatype);
-    *request = kn_receive_arrival((*message)->channel, (*message)->arrival, &data);
+    *request = kn_receive_unexpected((*message)->comm, (*message)->unexpected, &data);
     kn_release(*message);
     *message = NULL;
     return MPI_SUCCESS;

@@ -9,9 +9,9 @@
 bool kn_progress(void);
 
 /* The same for a call that tests and found nothing: it lets others run on a crowded node. */
-void kn_progress_politely(void);
+void kn_progress_or_yield(void);
 
-/* Counts calls of kn_progress(), for the steward to see. */
+/* Counts calls of kn_progress(), for the progress thread to see. */
 extern _Atomic uint32_t kn_polls;
 
 struct kn_waiter {
@@ -49,7 +49,7 @@ void kn_wait_end(struct kn_waiter *waiter);
 void kn_wake_threads(void);
 
 /* Whether this node has more ranks than CPUs for them. */
-bool kn_is_crowded(void);
+bool kn_is_oversubscribed(void);
 
 /* Whether a brief spin that does nothing else keeps no other rank or thread from running. */
 bool kn_may_spin(void);

@@ -13,19 +13,19 @@ struct kn_packet_handlers kn_one_sided_handlers;
 
 KN_INLINE struct kn_queues *queues_of(const struct kn_envelope *envelope)
 {
-    return &envelope->channel->context->lanes[envelope->lane];
+    return &envelope->comm->context->subcontexts[envelope->subcontext];
 }
 
 static KN_NOINLINE void report_truncation(struct kn_request *request, size_t bytes)
 {
     struct kn_status *status = &request->status;
-    status->bytes = (MPI_Count)request->sink.data.bytes;
+    status->bytes = (MPI_Count)request->destination.data.bytes;
     char tag[32] = "";
-    if (request->envelope.lane == KN_LANE_USER)
+    if (request->envelope.subcontext == KN_SUBCONTEXT_USER)
         snprintf(tag, sizeof tag, " with tag %d", status->tag);
     status->error = kn_error_capture(kn_fail(
         MPI_ERR_TRUNCATE, "the message from rank %d%s has %zu bytes, but the buffer holds %zu",
-        status->source, tag, bytes, request->sink.data.bytes));
+        status->source, tag, bytes, request->destination.data.bytes));
 }
 
 KN_INLINE void record_match(struct kn_request *request, int source, int tag, size_t bytes)
@@ -33,13 +33,13 @@ KN_INLINE void record_match(struct kn_request *request, int source, int tag, siz
     request->status.source = source;
     request->status.tag = tag;
     request->status.bytes = (MPI_Count)bytes;
-    if (kn_unlikely(bytes > request->sink.data.bytes))
+    if (kn_unlikely(bytes > request->destination.data.bytes))
         report_truncation(request, bytes);
 }
 
 KN_INLINE void deliver(struct kn_request *request, const void *payload)
 {
-    const struct kn_data *data = &request->sink.data;
+    const struct kn_data *data = &request->destination.data;
     size_t bytes = (size_t)request->status.bytes;
     if (kn_likely(bytes <= KN_SMALL_PAYLOAD && !data->type))
         kn_copy_small(data->base, payload, bytes);
@@ -50,44 +50,44 @@ KN_INLINE void deliver(struct kn_request *request, const void *payload)
 
 static void ask_for(struct kn_request *request, struct kn_peer *peer, uint32_t token, size_t bytes)
 {
-    struct kn_acceptance acceptance = {bytes, request->object.handle};
-    struct kn_header header = kn_header_of(KN_PACKET_ACCEPT, token, sizeof acceptance);
+    struct kn_cts acceptance = {bytes, request->object.handle};
+    struct kn_header header = kn_header_of(KN_PACKET_CTS, token, sizeof acceptance);
     peer->awaited += acceptance.bytes > 0;
     kn_peer_send_copy(peer, &header, &acceptance);
     if (!acceptance.bytes)
         kn_request_complete(request);
 }
 
-static void pledge_read(struct kn_sink *sink)
+static void pledge_read(struct kn_destination *destination)
 {
-    struct kn_request *request = KN_CONTAINER(sink, struct kn_request, sink);
+    struct kn_request *request = KN_CONTAINER(destination, struct kn_request, destination);
     ask_for(request, request->pledge.peer, request->pledge.token, 0);
 }
 
 static void accept_offer(struct kn_request *request, struct kn_peer *peer, uint32_t token)
 {
-    if (peer->transport->pledging) {
+    if (peer->transport->rget) {
         request->pledge.peer = peer;
         request->pledge.token = token;
-        request->sink.done = pledge_read;
-        if (peer->transport->pledging->take(peer, token, &request->sink))
+        request->destination.done = pledge_read;
+        if (peer->transport->rget->take(peer, token, &request->destination))
             return;
     }
     ask_for(request, peer, token, (size_t)request->status.bytes);
 }
 
-static KN_NOINLINE void take_arrival(struct kn_request *request, struct kn_arrival *arrival)
+static KN_NOINLINE void take_unexpected(struct kn_request *request, struct kn_unexpected *message)
 {
-    record_match(request, arrival->match.source, arrival->match.tag, arrival->bytes);
-    if (arrival->incomplete) {
-        arrival->taker = request;
+    record_match(request, message->match.source, message->match.tag, message->bytes);
+    if (message->incomplete) {
+        message->taker = request;
         return;
     }
-    if (arrival->token)
-        accept_offer(request, arrival->peer, arrival->token);
+    if (message->token)
+        accept_offer(request, message->peer, message->token);
     else
-        deliver(request, arrival->sink.data.base);
-    kn_arrival_destroy(arrival);
+        deliver(request, message->destination.data.base);
+    kn_unexpected_destroy(message);
 }
 
 KN_INLINE int start_receive(struct kn_request *request)
@@ -99,9 +99,9 @@ KN_INLINE int start_receive(struct kn_request *request)
         return MPI_SUCCESS;
     }
     struct kn_queues *queues = queues_of(from);
-    struct kn_arrival *found = kn_arrival_take(&queues->unexpected, from->rank, from->tag);
+    struct kn_unexpected *found = kn_unexpected_take(&queues->unexpected, from->rank, from->tag);
     if (found) {
-        take_arrival(request, found);
+        take_unexpected(request, found);
     } else {
         request->unmatched = true;
         kn_queue_append(&queues->posted, &request->match, from->rank, from->tag);
@@ -143,19 +143,19 @@ struct kn_request *kn_post_receive(const struct kn_envelope *from, const struct 
     return post_receive(from, data);
 }
 
-struct kn_request *kn_receive_arrival(struct kn_channel *channel, struct kn_arrival *arrival,
-                                      const struct kn_data *data)
+struct kn_request *kn_receive_unexpected(struct kn_comm_base *comm, struct kn_unexpected *message,
+                                         const struct kn_data *data)
 {
-    const struct kn_envelope *nobody = KN_USER_ENVELOPE(channel, MPI_PROC_NULL, MPI_ANY_TAG);
-    if (!arrival)
+    const struct kn_envelope *nobody = KN_USER_ENVELOPE(comm, MPI_PROC_NULL, MPI_ANY_TAG);
+    if (!message)
         return kn_post_receive(nobody, data);
     struct kn_request *request = kn_transfer_create(&kn_single_receive, nobody, data);
-    take_arrival(request, arrival);
+    take_unexpected(request, message);
     return request;
 }
 
 KN_HOT int kn_irecv(void *buf, MPI_Count count, struct kn_type *datatype, int source, int tag,
-                    struct kn_channel *comm, struct kn_request **request)
+                    struct kn_comm_base *comm, struct kn_request **request)
 {
     struct kn_data data = kn_data_of(buf, count, datatype);
     *request = post_receive(KN_USER_ENVELOPE(comm, source, tag), &data);
@@ -163,7 +163,7 @@ KN_HOT int kn_irecv(void *buf, MPI_Count count, struct kn_type *datatype, int so
 }
 
 int kn_recv_init(void *buf, MPI_Count count, struct kn_type *datatype, int source, int tag,
-                 struct kn_channel *comm, struct kn_request **request)
+                 struct kn_comm_base *comm, struct kn_request **request)
 {
     struct kn_data data = kn_data_of(buf, count, datatype);
     *request = kn_transfer_create(&persistent_receive, KN_USER_ENVELOPE(comm, source, tag), &data);
@@ -190,32 +190,32 @@ KN_INLINE struct kn_request *meet(struct kn_queues *queues, const struct kn_head
 
 static void offer_arrived(struct kn_peer *peer, const struct kn_header *header, const void *payload)
 {
-    struct kn_offer offer;
+    struct kn_rts offer;
     memcpy(&offer, payload, sizeof offer);
     struct kn_queues *queues = kn_queues_named(header->context);
     struct kn_request *request = meet(queues, header, offer.bytes);
     if (request)
         accept_offer(request, peer, header->token);
     else
-        kn_arrival_create(&queues->unexpected, peer, header, offer.bytes, NULL);
+        kn_unexpected_create(&queues->unexpected, peer, header, offer.bytes, NULL);
 }
 
 static void withdraw_offer(struct kn_peer *peer, const struct kn_header *header)
 {
     struct kn_queue *queue = &kn_queues_named(header->context)->unexpected;
-    struct kn_arrival *found = kn_overflow_take_offer(queue, peer, header);
+    struct kn_unexpected *found = kn_overflow_take_offer(queue, peer, header);
     for (struct kn_link *link = queue->entries.last; link && !found; link = link->previous) {
-        struct kn_arrival *arrival = KN_CONTAINER(link, struct kn_arrival, match.link);
-        if (arrival->peer == peer && arrival->token == header->token) {
-            kn_arrival_unqueue(queue, arrival);
-            found = arrival;
+        struct kn_unexpected *message = KN_CONTAINER(link, struct kn_unexpected, match.link);
+        if (message->peer == peer && message->token == header->token) {
+            kn_unexpected_unqueue(queue, message);
+            found = message;
         }
     }
     if (found) {
-        kn_arrival_destroy(found);
-        if (peer->transport->pledging)
-            peer->transport->pledging->take(peer, header->token, NULL);
-        struct kn_header answer = kn_header_of(KN_PACKET_WITHDRAWN, header->token, 0);
+        kn_unexpected_destroy(found);
+        if (peer->transport->rget)
+            peer->transport->rget->take(peer, header->token, NULL);
+        struct kn_header answer = kn_header_of(KN_PACKET_CANCELLED, header->token, 0);
         kn_peer_send_copy(peer, &answer, NULL);
     }
 }
@@ -227,13 +227,13 @@ static KN_NOINLINE void control_arrived(struct kn_peer *peer, const struct kn_he
         kn_one_sided_handlers.arrived(peer, header, payload);
         return;
     }
-    struct kn_acceptance acceptance;
+    struct kn_cts acceptance;
     switch (kn_header_kind(header)) {
-    case KN_PACKET_OFFER:
-    case KN_PACKET_HELD_BACK:
+    case KN_PACKET_RTS:
+    case KN_PACKET_THROTTLED_RTS:
         offer_arrived(peer, header, payload);
         break;
-    case KN_PACKET_ACCEPT:
+    case KN_PACKET_CTS:
         memcpy(&acceptance, payload, sizeof acceptance);
         kn_send_accepted(peer, header->token, acceptance);
         break;
@@ -244,10 +244,10 @@ static KN_NOINLINE void control_arrived(struct kn_peer *peer, const struct kn_he
         peer->awaited--;
         deliver(kn_request_of_token(header->token), payload);
         break;
-    case KN_PACKET_WITHDRAW:
+    case KN_PACKET_CANCEL:
         withdraw_offer(peer, header);
         break;
-    case KN_PACKET_WITHDRAWN:
+    case KN_PACKET_CANCELLED:
         kn_send_withdrawn(peer, header->token);
         break;
     default:
@@ -270,41 +270,41 @@ KN_HOT void kn_packet_arrived(struct kn_peer *peer, const struct kn_header *head
     if (kn_likely(request))
         deliver(request, payload);
     else
-        kn_arrival_create(&queues->unexpected, peer, header, bytes, payload);
+        kn_unexpected_create(&queues->unexpected, peer, header, bytes, payload);
 }
 
-static void request_filled(struct kn_sink *sink)
+static void request_filled(struct kn_destination *destination)
 {
-    kn_request_complete(KN_CONTAINER(sink, struct kn_request, sink));
+    kn_request_complete(KN_CONTAINER(destination, struct kn_request, destination));
 }
 
-static void arrival_filled(struct kn_sink *sink)
+static void unexpected_filled(struct kn_destination *destination)
 {
-    struct kn_arrival *arrival = KN_CONTAINER(sink, struct kn_arrival, sink);
-    arrival->incomplete = false;
-    if (arrival->taker) {
-        deliver(arrival->taker, arrival->sink.data.base);
-        kn_arrival_destroy(arrival);
+    struct kn_unexpected *message = KN_CONTAINER(destination, struct kn_unexpected, destination);
+    message->incomplete = false;
+    if (message->taker) {
+        deliver(message->taker, message->destination.data.base);
+        kn_unexpected_destroy(message);
     }
 }
 
-static void arrival_fetched(struct kn_request *request, void *arrival)
+static void unexpected_fetched(struct kn_request *request, void *message)
 {
-    arrival_filled(&((struct kn_arrival *)arrival)->sink);
+    unexpected_filled(&((struct kn_unexpected *)message)->destination);
 }
 
-void kn_arrival_fetch(struct kn_arrival *arrival)
+void kn_unexpected_fetch(struct kn_unexpected *message)
 {
     static const struct kn_request_class fetch;
-    const uint32_t token = kn_arrival_make_room(arrival);
+    const uint32_t token = kn_unexpected_make_room(message);
     struct kn_request *request = kn_request_create(&fetch, NULL, NULL);
-    request->sink.data = arrival->sink.data;
-    request->status.bytes = (MPI_Count)arrival->bytes;
-    kn_request_then(request, arrival_fetched, arrival);
-    accept_offer(request, arrival->peer, token);
+    request->destination.data = message->destination.data;
+    request->status.bytes = (MPI_Count)message->bytes;
+    kn_request_then(request, unexpected_fetched, message);
+    accept_offer(request, message->peer, token);
 }
 
-struct kn_sink *kn_packet_arriving(struct kn_peer *peer, const struct kn_header *header)
+struct kn_destination *kn_packet_arriving(struct kn_peer *peer, const struct kn_header *header)
 {
     if (kn_header_kind(header) >= KN_PACKET_ONE_SIDED)
         return kn_one_sided_handlers.arriving(peer, header);
@@ -317,11 +317,12 @@ struct kn_sink *kn_packet_arriving(struct kn_peer *peer, const struct kn_header 
         eager ? meet(queues, header, bytes) : kn_request_of_token(header->token);
     peer->awaited -= !eager;
     if (!eager || request) {
-        request->sink.done = request_filled;
-        return &request->sink;
+        request->destination.done = request_filled;
+        return &request->destination;
     }
-    struct kn_arrival *arrival = kn_arrival_create(&queues->unexpected, peer, header, bytes, NULL);
-    arrival->incomplete = true;
-    arrival->sink.done = arrival_filled;
-    return &arrival->sink;
+    struct kn_unexpected *message =
+        kn_unexpected_create(&queues->unexpected, peer, header, bytes, NULL);
+    message->incomplete = true;
+    message->destination.done = unexpected_filled;
+    return &message->destination;
 }

@@ -52,7 +52,7 @@ KN_HOT struct kn_request *kn_request_create(const struct kn_request_class *class
 
 int kn_transfer_release(struct kn_request *request)
 {
-    kn_release(request->sink.data.type);
+    kn_release(request->destination.data.type);
     return MPI_SUCCESS;
 }
 
@@ -70,7 +70,7 @@ KN_HOT bool kn_request_destroy_if_plain(struct kn_request *request)
 {
     if (kn_unlikely(request->class != &kn_single_receive) ||
         kn_unlikely(request->phase != KN_REQUEST_COMPLETE) || kn_unlikely(request->status.error) ||
-        kn_unlikely(request->sink.data.type))
+        kn_unlikely(request->destination.data.type))
         return false;
     recycle(request);
     return true;

@@ -1,14 +1,14 @@
 /* Requests: operations that complete later. */
 #pragma once
 
-#include "p2p/channel.h"
+#include "p2p/comm_base.h"
 #include "p2p/match.h"
 #include "p2p/progress.h"
 #include "transport/transport.h"
 
 struct kn_envelope {
-    struct kn_channel *channel;
-    enum kn_lane lane;
+    struct kn_comm_base *comm;
+    enum kn_subcontext subcontext;
     int rank, tag;
 };
 
@@ -46,9 +46,9 @@ struct kn_request {
     struct kn_envelope envelope;
     enum kn_send_mode mode;
     /* The user's buffer. */
-    struct kn_sink sink;
+    struct kn_destination destination;
     union {
-        struct kn_parcel parcel;
+        struct kn_pending_send pending;
         struct kn_match_entry match;
         /* Whose memory a receive is reading. */
         struct {

@@ -15,14 +15,14 @@ KN_INLINE struct kn_header header_to(const struct kn_envelope *to, enum kn_packe
 {
     return (struct kn_header){.token = token,
                               .context = kn_envelope_context(to),
-                              .source = to->channel->rank,
+                              .source = to->comm->rank,
                               .tag = to->tag,
                               .length_and_kind = kn_header_of(kind, token, length).length_and_kind};
 }
 
 KN_INLINE int proc_of(const struct kn_envelope *to)
 {
-    return kn_procs_at(&to->channel->peers, to->rank);
+    return kn_procs_at(&to->comm->peers, to->rank);
 }
 
 static KN_NOINLINE bool renew_eager_room(struct kn_peer *peer)
@@ -99,25 +99,25 @@ bool kn_try_transmit(const struct kn_envelope *to, const struct kn_data *data)
     return try_transmit(to, data);
 }
 
-static void parcel_left(struct kn_parcel *parcel)
+static void parcel_left(struct kn_pending_send *pending)
 {
-    kn_request_complete(KN_CONTAINER(parcel, struct kn_request, parcel));
+    kn_request_complete(KN_CONTAINER(pending, struct kn_request, pending));
 }
 
 static void send_payload(struct kn_request *request, struct kn_peer *peer, struct kn_header header)
 {
-    request->parcel.header = header;
-    request->parcel.data = request->sink.data;
-    request->parcel.data.bytes = kn_header_length(&header);
-    request->parcel.done = parcel_left;
-    kn_peer_send(peer, &request->parcel);
+    request->pending.header = header;
+    request->pending.data = request->destination.data;
+    request->pending.data.bytes = kn_header_length(&header);
+    request->pending.done = parcel_left;
+    kn_peer_send(peer, &request->pending);
 }
 
 static bool try_pledge(struct kn_peer *peer, const struct kn_header *header,
                        const struct kn_data *data)
 {
-    const struct kn_pledging *pledging = peer->transport->pledging;
-    bool sent = pledging && !peer->backlog.first && pledging->try_offer(peer, header, data);
+    const struct kn_rget *rget = peer->transport->rget;
+    bool sent = rget && !peer->backlog.first && rget->try_send_rts(peer, header, data);
     kn_activity.packets_sent += sent;
     return sent;
 }
@@ -127,12 +127,12 @@ static int start_send(struct kn_request *request)
     const struct kn_envelope *to = &request->envelope;
     if (to->rank == MPI_PROC_NULL || request->mode == KN_SEND_BUFFERED) {
         if (to->rank != MPI_PROC_NULL)
-            KN_TRY(kn_send_buffered(to, &request->sink.data));
+            KN_TRY(kn_send_buffered(to, &request->destination.data));
         kn_request_complete(request);
         return MPI_SUCCESS;
     }
     struct kn_peer *peer = kn_peer_of(proc_of(to));
-    struct kn_offer offer = {request->sink.data.bytes};
+    struct kn_rts offer = {request->destination.data.bytes};
     bool eager = request->mode == KN_SEND_STANDARD && may_be_eager(peer, offer.bytes);
     count_message(peer, offer.bytes);
     if (eager) {
@@ -140,10 +140,10 @@ static int start_send(struct kn_request *request)
     } else {
         const bool is_short =
             request->mode == KN_SEND_STANDARD && offer.bytes <= peer->transport->eager_limit;
-        struct kn_header header = header_to(to, is_short ? KN_PACKET_HELD_BACK : KN_PACKET_OFFER,
+        struct kn_header header = header_to(to, is_short ? KN_PACKET_THROTTLED_RTS : KN_PACKET_RTS,
                                             request->object.handle, sizeof offer);
         request->unmatched = true;
-        if (!try_pledge(peer, &header, &request->sink.data))
+        if (!try_pledge(peer, &header, &request->destination.data))
             kn_peer_send_copy(peer, &header, &offer);
     }
     return MPI_SUCCESS;
@@ -151,14 +151,14 @@ static int start_send(struct kn_request *request)
 
 static struct kn_request *end_offer(struct kn_peer *peer, uint32_t token)
 {
-    if (peer->transport->pledging)
-        peer->transport->pledging->answered(peer, token);
+    if (peer->transport->rget)
+        peer->transport->rget->answered(peer, token);
     struct kn_request *request = kn_request_of_token(token);
     request->unmatched = false;
     return request;
 }
 
-void kn_send_accepted(struct kn_peer *peer, uint32_t token, struct kn_acceptance acceptance)
+void kn_send_accepted(struct kn_peer *peer, uint32_t token, struct kn_cts acceptance)
 {
     struct kn_request *request = end_offer(peer, token);
     if (acceptance.bytes)
@@ -173,7 +173,7 @@ static int cancel_send(struct kn_request *request)
 {
     if (request->unmatched) {
         const struct kn_envelope *to = &request->envelope;
-        struct kn_header header = header_to(to, KN_PACKET_WITHDRAW, request->object.handle, 0);
+        struct kn_header header = header_to(to, KN_PACKET_CANCEL, request->object.handle, 0);
         kn_peer_send_copy(kn_peer_of(proc_of(to)), &header, NULL);
     }
     return MPI_SUCCESS;
@@ -223,14 +223,14 @@ int kn_transmit(const struct kn_envelope *to, const struct kn_data *data)
 }
 
 KN_HOT int kn_send(const void *buf, MPI_Count count, struct kn_type *datatype, int dest, int tag,
-                   struct kn_channel *comm)
+                   struct kn_comm_base *comm)
 {
     struct kn_data data = kn_data_of(buf, count, datatype);
     return transmit(KN_USER_ENVELOPE(comm, dest, tag), &data);
 }
 
 KN_HOT int kn_isend(const void *buf, MPI_Count count, struct kn_type *datatype, int dest, int tag,
-                    struct kn_channel *comm, struct kn_request **request)
+                    struct kn_comm_base *comm, struct kn_request **request)
 {
     struct kn_data data = kn_data_of(buf, count, datatype);
     const struct kn_envelope *to = KN_USER_ENVELOPE(comm, dest, tag);
@@ -239,7 +239,7 @@ KN_HOT int kn_isend(const void *buf, MPI_Count count, struct kn_type *datatype, 
 }
 
 int kn_issend(const void *buf, MPI_Count count, struct kn_type *datatype, int dest, int tag,
-              struct kn_channel *comm, struct kn_request **request)
+              struct kn_comm_base *comm, struct kn_request **request)
 {
     struct kn_data data = kn_data_of(buf, count, datatype);
     *request = kn_post_send(KN_USER_ENVELOPE(comm, dest, tag), &data, KN_SEND_SYNCHRONOUS);
@@ -247,7 +247,7 @@ int kn_issend(const void *buf, MPI_Count count, struct kn_type *datatype, int de
 }
 
 int kn_ssend(const void *buf, MPI_Count count, struct kn_type *datatype, int dest, int tag,
-             struct kn_channel *comm)
+             struct kn_comm_base *comm)
 {
     struct kn_request *request;
     KN_TRY(kn_issend(buf, count, datatype, dest, tag, comm, &request));
@@ -255,7 +255,7 @@ int kn_ssend(const void *buf, MPI_Count count, struct kn_type *datatype, int des
 }
 
 int kn_send_init(int mode, const void *buf, MPI_Count count, struct kn_type *datatype, int dest,
-                 int tag, struct kn_channel *comm, struct kn_request **request)
+                 int tag, struct kn_comm_base *comm, struct kn_request **request)
 {
     struct kn_data data = kn_data_of(buf, count, datatype);
     *request = kn_transfer_create(&persistent_send, KN_USER_ENVELOPE(comm, dest, tag), &data);

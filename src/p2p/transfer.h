@@ -3,13 +3,13 @@
 
 #include "p2p/p2p.h"
 
-#define KN_USER_ENVELOPE(channel, rank, tag)                                                       \
-    (&(struct kn_envelope){channel, KN_LANE_USER, rank, tag})
+#define KN_USER_ENVELOPE(comm, rank, tag)                                                          \
+    (&(struct kn_envelope){comm, KN_SUBCONTEXT_USER, rank, tag})
 
 /* An envelope and data as the arguments of a call on a slower path. The copies let the originals
  * stay in registers. Copying whole structures would stall on the narrower stores that made them. */
 #define KN_SPILL(envelope, data)                                                                   \
-    &(struct kn_envelope){(envelope)->channel, (envelope)->lane, (envelope)->rank,                 \
+    &(struct kn_envelope){(envelope)->comm, (envelope)->subcontext, (envelope)->rank,              \
                           (envelope)->tag},                                                        \
         &(struct kn_data)                                                                          \
     {                                                                                              \
@@ -23,16 +23,16 @@ KN_INLINE struct kn_request *kn_transfer_create(const struct kn_request_class *c
                                                 const struct kn_envelope *envelope,
                                                 const struct kn_data *data)
 {
-    struct kn_request *request = kn_request_create(class, envelope->channel, NULL);
+    struct kn_request *request = kn_request_create(class, envelope->comm, NULL);
     request->envelope = *envelope;
-    request->sink.data = *data;
+    request->destination.data = *data;
     request->unmatched = false;
     kn_retain(data->type);
     return request;
 }
 
-struct kn_arrival;
+struct kn_unexpected;
 
 /* Starts to receive a message that has been taken out of its queue. */
-struct kn_request *kn_receive_arrival(struct kn_channel *channel, struct kn_arrival *arrival,
-                                      const struct kn_data *data);
+struct kn_request *kn_receive_unexpected(struct kn_comm_base *comm, struct kn_unexpected *message,
+                                         const struct kn_data *data);

@@ -67,10 +67,10 @@ static void judge_crowding(void)
     usable_cpus = (int)KN_MIN(cpus, quota);
     crowded = yields_at_once = kn_job.local_size > usable_cpus;
     crowding_is_known = true;
-    kn_home_choose(cpus);
+    kn_preferred_cpu_choose(cpus);
 }
 
-bool kn_is_crowded(void)
+bool kn_is_oversubscribed(void)
 {
     if (kn_unlikely(!crowding_is_known))
         judge_crowding();
@@ -97,10 +97,10 @@ static void yield(int64_t began)
     if (now - began >= YIELD_WAS_COSTLY)
         shun_yields(began, now);
     /* Ranks that sleep are no crowd. */
-    if (kn_is_crowded() && kn_shm_count_awake() > usable_cpus) {
+    if (kn_is_oversubscribed() && kn_shm_count_awake() > usable_cpus) {
         yields_at_once = true;
         lonely_yields = 0;
-        kn_home_return(now);
+        kn_preferred_cpu_return(now);
         return;
     }
     lonely_yields = now - began < YIELD_WAS_TAKEN ? lonely_yields + 1 : 0;
@@ -126,7 +126,7 @@ static void watch_job(int64_t now)
 
 static KN_NOINLINE void wake_sleepers(void)
 {
-    kn_mailbox_wake(kn_own_mailbox, KN_ASLEEP);
+    kn_control_block_wake(kn_own_control_block, KN_ASLEEP);
     if (followers) {
         followers = 0;
         atomic_fetch_add_explicit(&awakenings, 1, memory_order_relaxed);
@@ -249,7 +249,7 @@ void kn_wait_step(struct kn_waiter *waiter)
     }
 }
 
-void kn_progress_politely(void)
+void kn_progress_or_yield(void)
 {
     static unsigned idle_calls;
     if (kn_progress())

@@ -23,7 +23,7 @@ struct kn_wait {
 
 extern struct kn_list kn_waits;
 
-/* The layer above sets this before the steward starts. */
+/* The layer above sets this before the progress thread starts. */
 extern const struct kn_watcher {
     /* For KN_PACKET_SURVEY. */
     struct kn_packet_handlers packets;

@@ -29,7 +29,7 @@ static int check_group(const struct kn_win *win, const struct kn_group *group)
 static struct kn_envelope notice_for(struct kn_win *win, const struct kn_group *group, int member)
 {
     int rank = kn_group_find(win->comm->group, kn_procs_at(&group->procs, member));
-    return (struct kn_envelope){&win->comm->channel, KN_LANE_USER, rank, 0};
+    return (struct kn_envelope){&win->comm->base, KN_SUBCONTEXT_USER, rank, 0};
 }
 
 static const struct kn_data nothing;
@@ -102,7 +102,7 @@ int kn_win_test(struct kn_win *win, int *flag)
 {
     KN_TRY(check_posted(win));
     if (win->completions < win->completions_due)
-        kn_progress_politely();
+        kn_progress_or_yield();
     *flag = end_exposure(win);
     return MPI_SUCCESS;
 }

@@ -237,8 +237,8 @@ static int create(int flavor, void *base, struct kn_extent extent, struct kn_inf
     win->object = KN_OBJECT(KN_WIN, destroy);
     win->object.errhandler = kn_retain(kn_errhandler_named(MPI_ERRORS_ARE_FATAL));
     win->comm = clone;
-    win->size = clone->channel.peers.size;
-    win->rank = clone->channel.rank;
+    win->size = clone->base.peers.size;
+    win->rank = clone->base.rank;
     win->targets = kn_allocate(win->size, sizeof *win->targets);
     win->flavor = flavor;
     win->base = base;

@@ -63,7 +63,7 @@ static void push(struct kn_target *target, unsigned sequel)
     if (sequel & (KN_UNLOCK_SHARED | KN_UNLOCK_EXCLUSIVE)) {
         /* A rank that polls under a lock would take it again before those who wait could. */
         if (kn_rwlock_release(target->lock, sequel & KN_UNLOCK_EXCLUSIVE))
-            kn_progress_politely();
+            kn_progress_or_yield();
         return;
     }
     kn_order_direct_accesses();

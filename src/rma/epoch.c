@@ -12,7 +12,7 @@ KN_NOINLINE void kn_win_move(void)
     static unsigned calls;
     kn_win_calls_left = kn_windows_taking_messages ? 0 : CALLS_PER_YIELD;
     if (kn_win_calls_left || ++calls % CALLS_PER_YIELD == 0)
-        kn_progress_politely();
+        kn_progress_or_yield();
     else
         kn_progress();
 }

@@ -87,7 +87,8 @@ struct patience {
     int64_t since;
 };
 
-/* A target on this node that keeps this rank waiting may be computing. Its steward then answers. */
+/* A target on this node that keeps this rank waiting may be computing. Its progress thread then
+ * answers. */
 static bool nudge_if_slow(const struct link *link, struct patience *patience)
 {
     if (link->peer->transport != &kn_transport_shm || ++patience->looks % 32)
@@ -96,7 +97,7 @@ static bool nudge_if_slow(const struct link *link, struct patience *patience)
     if (patience->since && now - patience->since < KN_MILLISECOND / 2)
         return false;
     if (patience->since)
-        kn_mailbox_nudge(&kn_node->mailboxes[kn_job_local_rank_of(link->peer->proc)]);
+        kn_control_block_nudge(&kn_node->mailboxes[kn_job_local_rank_of(link->peer->proc)]);
     patience->since = now;
     return false;
 }
@@ -202,7 +203,7 @@ static struct fetch *expect(struct link *link, const struct kn_data *to, size_t 
 {
     struct fetch *fetch = kn_reallocate(NULL, 1, sizeof *fetch);
     *fetch = (struct fetch){.to = *to, .position = position, .bytes = bytes};
-    fetch->load = sizeof *fetch + (is_copied ? bytes : sizeof(struct kn_parcel));
+    fetch->load = sizeof *fetch + (is_copied ? bytes : sizeof(struct kn_pending_send));
     kn_retain(to->type);
     kn_list_append(&link->fetches, &fetch->link);
     add_load(link, fetch->load);

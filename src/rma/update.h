@@ -41,7 +41,7 @@ extern uint32_t kn_lock_free_mode;
  */
 KN_INLINE bool kn_guard_enter(const struct kn_guard *guard)
 {
-    atomic_store_explicit(&kn_own_mailbox->in_atomic_update, 1, memory_order_relaxed);
+    atomic_store_explicit(&kn_own_control_block->in_atomic_update, 1, memory_order_relaxed);
     /* forbid_atomics() supplies the processor's fence: it sees that store, or this load sees its.
      */
     atomic_signal_fence(memory_order_seq_cst);
@@ -50,7 +50,7 @@ KN_INLINE bool kn_guard_enter(const struct kn_guard *guard)
 
 KN_INLINE void kn_guard_leave(void)
 {
-    atomic_store_explicit(&kn_own_mailbox->in_atomic_update, 0, memory_order_release);
+    atomic_store_explicit(&kn_own_control_block->in_atomic_update, 0, memory_order_release);
 }
 
 /* The commonest update, with no call: adds to an aligned integer of 4 or 8 bytes and fetches it, or

@@ -118,12 +118,12 @@ struct kn_win *kn_win_find(uint64_t id);
 
 KN_INLINE uint64_t kn_win_id(const struct kn_win *win)
 {
-    return win->comm->channel.context_id;
+    return win->comm->base.context_id;
 }
 
 KN_INLINE int kn_win_proc(const struct kn_win *win, int rank)
 {
-    return kn_procs_at(&win->comm->channel.peers, rank);
+    return kn_procs_at(&win->comm->base.peers, rank);
 }
 
 KN_INLINE struct kn_extent kn_win_extent(const struct kn_win *win, int rank)

@@ -31,10 +31,10 @@ static void discard(struct kn_draft *draft)
 }
 
 struct outbound {
-    struct kn_parcel parcel;
+    struct kn_pending_send pending;
     struct kn_draft draft;
     struct kn_departure departure;
-    /* While the parcel is being handed over: where to note that it has left already. */
+    /* While the pending send is being handed over: where to note that it has left already. */
     size_t *memory_to_clear;
 };
 
@@ -43,14 +43,14 @@ static size_t memory_of(const struct outbound *outbound)
     return sizeof *outbound + outbound->draft.capacity;
 }
 
-static void depart(struct kn_parcel *parcel)
+static void depart(struct kn_pending_send *pending)
 {
-    struct outbound *outbound = (struct outbound *)parcel;
+    struct outbound *outbound = (struct outbound *)pending;
     if (outbound->memory_to_clear)
         *outbound->memory_to_clear = 0;
     else if (outbound->departure.report)
         outbound->departure.report(outbound->departure.argument, memory_of(outbound));
-    kn_release(parcel->data.type);
+    kn_release(pending->data.type);
     discard(&outbound->draft);
     free(outbound);
 }
@@ -70,7 +70,7 @@ static size_t send(struct kn_peer *peer, struct kn_header header, const struct k
     kn_retain(data->type);
     size_t memory = memory_of(outbound);
     outbound->memory_to_clear = &memory;
-    kn_peer_send(peer, &outbound->parcel);
+    kn_peer_send(peer, &outbound->pending);
     if (memory)
         outbound->memory_to_clear = NULL;
     return memory;
@@ -126,34 +126,34 @@ static void arrived(struct kn_peer *peer, const struct kn_header *header, const 
 
 /* A payload that comes in pieces: straight to its place if it has one, else into `draft`. */
 struct inbound {
-    struct kn_sink sink;
+    struct kn_destination destination;
     struct kn_peer *peer;
     struct kn_header header;
     struct kn_draft draft;
 };
 
-static void filled(struct kn_sink *sink)
+static void filled(struct kn_destination *destination)
 {
-    struct inbound *inbound = (struct inbound *)sink;
+    struct inbound *inbound = (struct inbound *)destination;
     if (kind_of(&inbound->header) != KN_WIRE_PUT)
         arrived(inbound->peer, &inbound->header, inbound->draft.bytes);
     discard(&inbound->draft);
     free(inbound);
 }
 
-static struct kn_sink *arriving(struct kn_peer *peer, const struct kn_header *header)
+static struct kn_destination *arriving(struct kn_peer *peer, const struct kn_header *header)
 {
     struct kn_win *win = kn_win_find(header->context);
     size_t bytes = kn_header_length(header);
     struct inbound *inbound = kn_reallocate(NULL, 1, sizeof *inbound);
-    *inbound = (struct inbound){.sink.done = filled, .peer = peer, .header = *header};
-    struct kn_data *place = &inbound->sink.data;
+    *inbound = (struct inbound){.destination.done = filled, .peer = peer, .header = *header};
+    struct kn_data *place = &inbound->destination.data;
     if (kind_of(header) == KN_WIRE_PUT)
         *place = kn_serve_put(win, peer, header);
     else if (kind_of(header) != KN_WIRE_ANSWER ||
              !kn_answer_has_place(win->targets[header->token], bytes, place))
         *place = kn_data_bytes(kn_draft_extend(&inbound->draft, bytes), bytes);
-    return &inbound->sink;
+    return &inbound->destination;
 }
 
 void kn_wire_listen(void)

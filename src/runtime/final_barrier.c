@@ -35,7 +35,7 @@ static void transfer(enum direction direction, struct kn_comm *everyone, int ran
     if (watch->is_seen)
         return;
     buffer = *flags;
-    const struct kn_envelope other = {&everyone->channel, KN_LANE_COLLECTIVE, rank, 0};
+    const struct kn_envelope other = {&everyone->base, KN_SUBCONTEXT_COLLECTIVE, rank, 0};
     const struct kn_data data = kn_data_bytes(&buffer, 1);
     struct kn_request *request = direction == SEND ? kn_post_send(&other, &data, KN_SEND_STANDARD)
                                                    : kn_post_receive(&other, &data);

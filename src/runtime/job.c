@@ -15,7 +15,7 @@
 #include "dynamic/dynamic.h"
 #include "object/errhandler.h"
 #include "p2p/progress.h"
-#include "p2p/steward.h"
+#include "p2p/progress_thread.h"
 #include "runtime/final_barrier.h"
 #include "tool/explain/explain.h"
 #include "tool/profile/profile.h"
@@ -53,7 +53,7 @@ static int join(void)
     kn_transports_warn();
     /* The program's other threads may have started more meanwhile, and those might yet send. */
     KN_TRY(kn_watch_start(was_alone && !__libc_single_threaded ? kn_thread_count() - 1 : 0));
-    kn_steward_start();
+    kn_progress_thread_start();
     return kn_dynamic_start();
 }
 
@@ -136,7 +136,7 @@ int kn_job_leave(bool stays)
     }
     kn_dynamic_stop();
     kn_watch_stop();
-    kn_steward_stop();
+    kn_progress_thread_stop();
     /* Closing would wait for a word from the rank that has gone. */
     if (all_came)
         kn_transports_close();

@@ -18,7 +18,7 @@ enum { SHM, FIRST_FABRIC, TCP = FIRST_FABRIC + KN_FABRICS };
 static const struct kn_transport *const candidates[] = {
     &kn_transport_shm, &kn_fabric_ucx.transport, &kn_fabric_ofi.transport, &kn_transport_tcp};
 
-static struct kn_verdict verdicts[KN_LENGTH(candidates)];
+static struct kn_probe_result verdicts[KN_LENGTH(candidates)];
 /* A job that shared memory holds together needs none. */
 static bool has_offers;
 
@@ -30,7 +30,7 @@ const struct kn_transport *kn_transport_candidate(int place)
     return place < (int)KN_LENGTH(candidates) ? candidates[place] : NULL;
 }
 
-const struct kn_verdict *kn_transport_verdict(int place)
+const struct kn_probe_result *kn_transport_probe_result(int place)
 {
     return place < (int)KN_LENGTH(candidates) ? &verdicts[place] : NULL;
 }
@@ -87,7 +87,7 @@ static const char *reasons(void)
 
 static bool open_own(int place)
 {
-    struct kn_verdict *verdict = &verdicts[place];
+    struct kn_probe_result *verdict = &verdicts[place];
     verdict->why.text[0] = '\0';
     bool is_open = candidates[place]->open(&verdict->why);
     verdict->outcome = is_open ? KN_OUTCOME_OPEN : KN_OUTCOME_FAILED;
@@ -98,13 +98,13 @@ static bool open_own(int place)
 
 static bool open_fabric(int place, bool is_demanded)
 {
-    struct kn_wish wish = {.is_demanded = is_demanded,
-                           .spans_nodes = kn_job.nodes > 1,
-                           .ranks = kn_job.size,
-                           .local_ranks = kn_job.local_size,
-                           .local_rank = kn_job.local_rank,
-                           .job_name = kn_job.name};
-    kn_hardware_survey(kn_setting_text(KOINE_SYSFS), &wish.hardware);
+    struct kn_fabric_hints wish = {.is_demanded = is_demanded,
+                                   .spans_nodes = kn_job.nodes > 1,
+                                   .ranks = kn_job.size,
+                                   .local_ranks = kn_job.local_size,
+                                   .local_rank = kn_job.local_rank,
+                                   .job_name = kn_job.name};
+    kn_hardware_scan(kn_setting_text(KOINE_SYSFS), &wish.hardware);
     bool is_open = kn_fabric_open(kn_fabrics[place - FIRST_FABRIC], &wish, &verdicts[place]);
     kn_offer_add(place - FIRST_FABRIC, &wish, &verdicts[place]);
     return is_open;
@@ -122,7 +122,7 @@ int kn_transports_open(void)
     bool has_shm = !named || named & 1U << SHM, has_network = false;
     has_offers = kn_job.nodes > 1 || (kn_job.size > 1 && !has_shm);
     for (int place = 0, opened = 0; place < (int)KN_LENGTH(candidates); place++) {
-        struct kn_verdict *verdict = &verdicts[place];
+        struct kn_probe_result *verdict = &verdicts[place];
         snprintf(verdict->name, sizeof verdict->name, "%s", candidates[place]->name);
         bool is_demanded = named & 1U << place, is_fabric = place != SHM && place != TCP;
         if (named && !is_demanded) {
@@ -134,7 +134,8 @@ int kn_transports_open(void)
             has_network |= place != SHM;
         } else if (is_demanded) {
             return kn_fail(MPI_ERR_OTHER, "KOINE_TRANSPORTS asks for %s, but %s%s%s", verdict->name,
-                           verdict->why.text, *verdict->mend.text ? "; " : "", verdict->mend.text);
+                           verdict->why.text, *verdict->remedy.text ? "; " : "",
+                           verdict->remedy.text);
         }
     }
     if (has_offers && !has_network)
@@ -163,7 +164,7 @@ int kn_transport_open_late(const struct kn_transport *transport)
                        verdicts[candidate].why.text);
     *place = transport;
     /* A thread that sleeps must learn to watch it too. */
-    kn_mailbox_wake(kn_own_mailbox, KN_ASLEEP);
+    kn_control_block_wake(kn_own_control_block, KN_ASLEEP);
     return MPI_SUCCESS;
 }
 

@@ -83,7 +83,7 @@ const struct kn_contact *kn_contact_of(int proc)
 
 static long all_ties;
 
-void kn_proc_tie(int proc, int change)
+void kn_proc_add_connections(int proc, int change)
 {
     if (proc < kn_job.size)
         return;

@@ -41,7 +41,7 @@ const struct kn_contact *kn_contact_of(int proc);
 
 /* Adds or removes (-1) a reason to need the process. While there is one, its death ends this job.
  * Otherwise it may end in any way, and what is sent to it then is dropped. */
-void kn_proc_tie(int proc, int change);
+void kn_proc_add_connections(int proc, int change);
 /* Whether this job cannot go on without it. */
 bool kn_proc_is_needed(int proc);
 bool kn_other_jobs_are_needed(void);

@@ -41,49 +41,50 @@ static bool push_backlog(struct kn_peer *peer)
 {
     bool moved = false;
     while (peer->backlog.first) {
-        struct kn_parcel *parcel = KN_CONTAINER(peer->backlog.first, struct kn_parcel, link);
-        size_t sent = parcel->sent;
-        if (!peer->transport->push(peer, parcel))
-            return moved || parcel->sent != sent;
-        kn_list_remove(&peer->backlog, &parcel->link);
+        struct kn_pending_send *pending =
+            KN_CONTAINER(peer->backlog.first, struct kn_pending_send, link);
+        size_t sent = pending->sent;
+        if (!peer->transport->push(peer, pending))
+            return moved || pending->sent != sent;
+        kn_list_remove(&peer->backlog, &pending->link);
         if (!peer->backlog.first)
             kn_list_remove(&kn_peers.waiting, &peer->waiting);
-        parcel->done(parcel);
+        pending->done(pending);
         moved = true;
     }
     return moved;
 }
 
-static void enqueue(struct kn_peer *peer, struct kn_parcel *parcel)
+static void enqueue(struct kn_peer *peer, struct kn_pending_send *pending)
 {
     bool first = !peer->backlog.first;
-    parcel->sent = 0;
+    pending->sent = 0;
     kn_activity.packets_sent++;
-    kn_list_append(&peer->backlog, &parcel->link);
+    kn_list_append(&peer->backlog, &pending->link);
     if (first) {
         kn_list_append(&kn_peers.waiting, &peer->waiting);
         /* A thread that sleeps must learn to wait for room too. */
-        kn_mailbox_wake(kn_own_mailbox, KN_ASLEEP);
+        kn_control_block_wake(kn_own_control_block, KN_ASLEEP);
     }
     push_backlog(peer);
 }
 
-void kn_peer_send(struct kn_peer *peer, struct kn_parcel *parcel)
+void kn_peer_send(struct kn_peer *peer, struct kn_pending_send *pending)
 {
-    if (kn_peer_try_send(peer, &parcel->header, &parcel->data))
-        parcel->done(parcel);
+    if (kn_peer_try_send(peer, &pending->header, &pending->data))
+        pending->done(pending);
     else
-        enqueue(peer, parcel);
+        enqueue(peer, pending);
 }
 
 struct copied_parcel {
-    struct kn_parcel parcel;
+    struct kn_pending_send pending;
     char payload[KN_SMALL_PAYLOAD];
 };
 
-static void free_copy(struct kn_parcel *parcel)
+static void free_copy(struct kn_pending_send *pending)
 {
-    free(parcel);
+    free(pending);
 }
 
 void kn_peer_send_copy(struct kn_peer *peer, const struct kn_header *header, const void *payload)
@@ -93,10 +94,10 @@ void kn_peer_send_copy(struct kn_peer *peer, const struct kn_header *header, con
         return;
     struct copied_parcel *copy = KN_NEW(struct copied_parcel);
     kn_data_read(&data, 0, copy->payload, data.bytes);
-    copy->parcel.header = *header;
-    copy->parcel.data = kn_data_bytes(copy->payload, data.bytes);
-    copy->parcel.done = free_copy;
-    enqueue(peer, &copy->parcel);
+    copy->pending.header = *header;
+    copy->pending.data = kn_data_bytes(copy->payload, data.bytes);
+    copy->pending.done = free_copy;
+    enqueue(peer, &copy->pending);
 }
 
 static KN_NOINLINE bool push_backlogs(void)

@@ -34,7 +34,7 @@ KN_INLINE bool kn_peer_try_send(struct kn_peer *peer, const struct kn_header *he
 
 /* Sends what it can now, and the rest from kn_transports_poll(). done() may run before it returns.
  */
-void kn_peer_send(struct kn_peer *peer, struct kn_parcel *parcel);
+void kn_peer_send(struct kn_peer *peer, struct kn_pending_send *pending);
 
 /* Sends a copy of a packet with at most KN_SMALL_PAYLOAD bytes. */
 void kn_peer_send_copy(struct kn_peer *peer, const struct kn_header *header, const void *payload);

@@ -9,9 +9,9 @@ static bool self_try_send(struct kn_peer *peer, const struct kn_header *header,
         kn_data_read(data, 0, payload, data->bytes);
         kn_packet_arrived(peer, header, payload);
     } else {
-        struct kn_sink *sink = kn_packet_arriving(peer, header);
-        kn_data_copy(&sink->data, data);
-        kn_sink_done(sink);
+        struct kn_destination *destination = kn_packet_arriving(peer, header);
+        kn_data_copy(&destination->data, data);
+        kn_destination_done(destination);
     }
     return true;
 }

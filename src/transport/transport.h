@@ -25,20 +25,20 @@ KN_INLINE size_t kn_header_length(const struct kn_header *header)
 enum { KN_SMALL_PAYLOAD = 32 };
 
 /* A packet that could not be sent at once. */
-struct kn_parcel {
+struct kn_pending_send {
     struct kn_link link;
     struct kn_header header;
     struct kn_data data;
     /* How far the transport has come, as it likes to count; 0 at first. */
     size_t sent;
     /* Called when the data is no longer needed. */
-    void (*done)(struct kn_parcel *parcel);
+    void (*done)(struct kn_pending_send *pending);
 };
 
 /* Where a payload goes that arrives in pieces. `data` may be shorter than the payload. */
-struct kn_sink {
+struct kn_destination {
     struct kn_data data;
-    void (*done)(struct kn_sink *sink);
+    void (*done)(struct kn_destination *destination);
 };
 
 /* Another process, or this one. It is created on first use, and lasts until the end. */
@@ -46,8 +46,8 @@ struct kn_peer {
     const struct kn_transport *transport;
     /* The transport's own. */
     void *link;
-    /* Parcels that wait, in order. A transport may read those behind the first, to send several
-     * with one system call; push() is still called for each. */
+    /* Pending sends that wait, in order. A transport may read those behind the first, to send
+     * several with one system call; push() is still called for each. */
     struct kn_list backlog;
     /* The point-to-point layer's flow control. */
     ptrdiff_t eager_room;
@@ -62,15 +62,15 @@ struct kn_peer {
 
 /* Where a receiver can read the sender's memory, the offer of a long message may pledge that
  * memory, which saves a round trip. A pledge is known by the offer's token. */
-struct kn_pledging {
+struct kn_rget {
     /* Like try_send(), for a packet whose payload is data->bytes as a uint64_t. The memory stays
      * pledged until answered(), which ignores other tokens. */
-    bool (*try_offer)(struct kn_peer *peer, const struct kn_header *header,
-                      const struct kn_data *data);
+    bool (*try_send_rts)(struct kn_peer *peer, const struct kn_header *header,
+                         const struct kn_data *data);
     void (*answered)(struct kn_peer *peer, uint32_t token);
-    /* The receiver calls this once for each offer; with no sink, to refuse. If it is true, the
-     * transport fills the sink, perhaps before it returns. */
-    bool (*take)(struct kn_peer *peer, uint32_t token, struct kn_sink *sink);
+    /* The receiver calls this once for each offer; with no destination, to refuse. If it is true,
+     * the transport fills the destination, perhaps before it returns. */
+    bool (*take)(struct kn_peer *peer, uint32_t token, struct kn_destination *destination);
 };
 
 struct kn_transport {
@@ -78,7 +78,7 @@ struct kn_transport {
     /* The longest message that is worth sending before its receive is known to be posted. */
     size_t eager_limit;
     /* Optional. */
-    const struct kn_pledging *pledging;
+    const struct kn_rget *rget;
 
     /* Before the job's exchange: becomes able to accept peers and publishes how, or declines. It is
      * not called when better transports reach every rank. */
@@ -90,8 +90,8 @@ struct kn_transport {
      * and returns false. */
     bool (*try_send)(struct kn_peer *peer, const struct kn_header *header,
                      const struct kn_data *data);
-    /* Sends more of the first parcel of the backlog; true once all of it is taken. */
-    bool (*push)(struct kn_peer *peer, struct kn_parcel *parcel);
+    /* Sends more of the first pending send of the backlog; true once all of it is taken. */
+    bool (*push)(struct kn_peer *peer, struct kn_pending_send *pending);
     /* Delivers what has arrived, and says whether anything happened. Never blocks. Whatever was
      * taken must reach the peer with no further call, or else is_flushed() is false until then. */
     bool (*poll)(void);
@@ -114,19 +114,19 @@ struct kn_peer *kn_peer_find(int proc);
 /* The layer above defines these two, which poll() calls for each packet. They may send, to any
  * peer, but never poll. The payload is valid during the call. */
 void kn_packet_arrived(struct kn_peer *peer, const struct kn_header *header, const void *payload);
-/* The transport fills the sink with kn_data_write(), or directly, and then calls kn_sink_done(),
- * which may also send. */
-struct kn_sink *kn_packet_arriving(struct kn_peer *peer, const struct kn_header *header);
+/* The transport fills the destination with kn_data_write(), or directly, and then calls
+ * kn_destination_done(), which may also send. */
+struct kn_destination *kn_packet_arriving(struct kn_peer *peer, const struct kn_header *header);
 
 /* A deadlock is proved from these: all that was sent has been received, and no count changes. */
 extern struct kn_activity {
     uint64_t packets_sent, packets_received, other;
 } kn_activity;
 
-KN_INLINE void kn_sink_done(struct kn_sink *sink)
+KN_INLINE void kn_destination_done(struct kn_destination *destination)
 {
     kn_activity.packets_received++;
-    sink->done(sink);
+    destination->done(destination);
 }
 
 /* The layer above sets this when a packet meets the last receive that was posted. A transport may

@@ -16,7 +16,7 @@ static struct {
     const uint8_t *next, *end;
 } unread;
 
-static struct kn_sink sink;
+static struct kn_destination destination;
 static const uint8_t *sinks_payload;
 static bool has_ended;
 
@@ -51,21 +51,21 @@ void kn_packet_arrived(struct kn_peer *peer, const struct kn_header *header, con
     assert(memcmp(expect(header), payload, kn_header_length(header)) == 0);
 }
 
-static void check_sink(struct kn_sink *filled)
+static void check_sink(struct kn_destination *filled)
 {
-    assert(memcmp(sinks_payload, sink.data.base, sink.data.bytes) == 0);
+    assert(memcmp(sinks_payload, destination.data.base, destination.data.bytes) == 0);
     sinks_payload = NULL;
 }
 
-/* The token sets the sink's size, which may be too short, as for a truncated message. */
-struct kn_sink *kn_packet_arriving(struct kn_peer *peer, const struct kn_header *header)
+/* The token sets the destination's size, which may be too short, as for a truncated message. */
+struct kn_destination *kn_packet_arriving(struct kn_peer *peer, const struct kn_header *header)
 {
     assert(kn_header_length(header) > KN_SMALL_PAYLOAD);
     sinks_payload = expect(header);
     size_t room = KN_MIN(kn_header_length(header), (size_t)(uint16_t)header->token);
-    free(sink.data.base);
-    sink = (struct kn_sink){kn_data_bytes(kn_allocate(1, room), room), check_sink};
-    return &sink;
+    free(destination.data.base);
+    destination = (struct kn_destination){kn_data_bytes(kn_allocate(1, room), room), check_sink};
+    return &destination;
 }
 
 void kn_tcp_link_end(struct kn_tcp_link *link, int error)
@@ -89,7 +89,7 @@ void kn_guest_key(uint8_t key[KN_KEY_BYTES])
     memset(key, 7, KN_KEY_BYTES);
 }
 
-/* Only a caller with the key gets as far as these, and no sink here has a type. */
+/* Only a caller with the key gets as far as these, and no destination here has a type. */
 #define UNREACHABLE(declaration)                                                                   \
     declaration                                                                                    \
     {                                                                                              \

@@ -195,15 +195,15 @@ def descriptor_body(plain: str, function: Function) -> list[str]:
             after.append(f"kn_elements_release(&{name}_);")
         elif isinstance(p.kind, Buffer) or p.fortran == "packed":
             use = "WRITTEN" if changes(p) else "READ_LATER" if "request" in names else "READ_NOW"
-            arguments[name] = f"kn_section_shadow({name}, KN_{use}, &shadows)"
+            arguments[name] = f"kn_section_copy_of({name}, KN_{use}, &copies)"
             # A shadow can stand in for a temporary copy only if nothing touches the array again.
             if "request" in names and (changes(p) or stem.endswith("_init")):
                 before.append(f"kn_section_base({name}, {call});")
         elif not function.bare:
             arguments[name] = f"kn_section_base({name}, {call})"
-    if not any("&shadows" in argument for argument in arguments.values()):
+    if not any("&copies" in argument for argument in arguments.values()):
         return [*before, forwarding(plain, function, arguments, "ierror"), *after]
     request = "rc ? NULL : request" if "request" in names else "NULL"
-    return [*before, "struct kn_shadow *shadows = NULL;", "int rc;",
+    return [*before, "struct kn_section_copy *copies = NULL;", "int rc;",
             forwarding(plain, function, arguments, "&rc"),
-            f"if (shadows) kn_shadows_finish(shadows, {request});", "if (ierror) *ierror = rc;"]
+            f"if (copies) kn_section_copies_finish(copies, {request});", "if (ierror) *ierror = rc;"]

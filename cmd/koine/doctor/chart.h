@@ -16,7 +16,7 @@ struct kn_chart_link {
 
 struct kn_finding {
     bool is_fault;
-    const char *kind, *text, *mend;
+    const char *kind, *text, *remedy;
     struct kn_words hosts;
 };
 

@@ -92,7 +92,7 @@ static const char *failure_of(const struct kn_chart_link *link)
 }
 
 struct ailment {
-    const char *kind, *adjective, *mend;
+    const char *kind, *adjective, *remedy;
     /* NULL for a link that does not have it. */
     const char *(*describe)(const struct kn_chart_link *link);
 };
@@ -103,7 +103,7 @@ static void report(const struct ailment *ailment, const char *subject, const cha
     kn_chart_add_finding(NULL, (struct kn_finding){true, ailment->kind,
                                                    kn_pool_format("%s is %s: %s", subject,
                                                                   ailment->adjective, detail),
-                                                   ailment->mend, hosts});
+                                                   ailment->remedy, hosts});
 }
 
 struct score {

@@ -126,9 +126,9 @@ static void report_failure(const struct job *job)
                                  {0}};
     if (job->wrong_size || strstr(cause, "KOINE_WIREUP")) {
         finding.kind = "launcher-mismatch";
-        finding.mend = "unset KOINE_WIREUP, so that ranks meet as their launcher offers";
+        finding.remedy = "unset KOINE_WIREUP, so that ranks meet as their launcher offers";
     } else if (strstr(cause, "MPI cannot start")) {
-        finding.mend = "see to what the message names; koine info shows each setting's source";
+        finding.remedy = "see to what the message names; koine info shows each setting's source";
     }
     kn_chart_add_finding(NULL, finding);
 }

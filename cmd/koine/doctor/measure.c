@@ -10,7 +10,7 @@
 #include "doctor/rank.h"
 #include "p2p/p2p.h"
 #include "p2p/progress.h"
-#include "transport/verdict.h"
+#include "transport/probe_result.h"
 #include "wireup/wireup.h"
 
 enum { SHORT_BYTES = 8, FIRST_LONG_BYTES = 64 << 10, MOST_BYTES = 4 << 20 };
@@ -24,7 +24,7 @@ static const char *spin_time;
 
 static struct kn_envelope envelope(int peer, int tag)
 {
-    return (struct kn_envelope){&everyone->channel, KN_LANE_COLLECTIVE, peer, tag};
+    return (struct kn_envelope){&everyone->base, KN_SUBCONTEXT_COLLECTIVE, peer, tag};
 }
 
 static void wait_as(enum tag way)

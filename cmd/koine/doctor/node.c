@@ -54,13 +54,13 @@ static void check_fabrics(void)
 {
     const char *severity = is_open("ucx") || is_open("ofi") ? "warning" : "fault";
     for (size_t i = 0; i < KN_LENGTH(machine.fabrics); i++) {
-        const struct kn_verdict *verdict = &machine.fabrics[i];
-        bool has_idle_card = kn_verdict_has_idle_card(verdict);
-        if (has_idle_card || kn_verdict_is_fault(verdict))
+        const struct kn_probe_result *verdict = &machine.fabrics[i];
+        bool has_idle_card = kn_probe_result_has_idle_nic(verdict);
+        if (has_idle_card || kn_probe_result_is_fault(verdict))
             KN_RECORD("finding", severity,
                       kn_outcome_name(has_idle_card ? KN_OUTCOME_PORT_DOWN : verdict->outcome),
                       kn_pool_format("a fast network is idle, because %s", verdict->why.text),
-                      verdict->mend.text);
+                      verdict->remedy.text);
         if (*verdict->ignored.text)
             KN_RECORD(
                 "finding", "warning", "stale-setting",
@@ -74,18 +74,19 @@ static bool is_unheeded(const char *fabric)
 {
     for (size_t i = 0; fabric && i < KN_LENGTH(machine.fabrics); i++)
         if (strcmp(machine.fabrics[i].name, fabric) == 0)
-            return !is_open(fabric) && !kn_verdict_is_fault(&machine.fabrics[i]);
+            return !is_open(fabric) && !kn_probe_result_is_fault(&machine.fabrics[i]);
     return true;
 }
 
 /* A list that begins with ^ only rules networks out, as distributions do by default. */
-static void check_leftover(const char *name, const char *value, const char *text, const char *mend)
+static void check_leftover(const char *name, const char *value, const char *text,
+                           const char *remedy)
 {
     for (size_t i = 0; i < KN_LENGTH(choosers) && *value && *value != '^'; i++)
         if (kn_word_matches(name, choosers[i].names) && is_unheeded(choosers[i].fabric))
             KN_RECORD("finding", "warning", "stale-setting",
                       kn_pool_format("%s chooses a network, but has no effect on Koine here", text),
-                      mend);
+                      remedy);
 }
 
 static void check_environment(void)

@@ -98,7 +98,7 @@ static void print_finding(const struct kn_finding *finding)
                     kn_pool_format("%s [%s]", finding->text, finding->kind));
     if (finding->hosts.count)
         print_paragraph("  on", kn_hosts_in_brief(finding->hosts));
-    print_paragraph("  mend", finding->mend);
+    print_paragraph("  mend", finding->remedy);
 }
 
 void kn_chart_print(void)
@@ -156,7 +156,7 @@ void kn_chart_print_json(void)
         kn_json_print_member(stdout, ", ", "severity", finding->is_fault ? "fault" : "warning");
         kn_json_print_member(stdout, ", ", "kind", finding->kind);
         kn_json_print_member(stdout, ", ", "text", finding->text);
-        kn_json_print_member(stdout, ", ", "mend", finding->mend);
+        kn_json_print_member(stdout, ", ", "mend", finding->remedy);
         putchar('}');
     }
     puts("]}");

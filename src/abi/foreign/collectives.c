@@ -28,7 +28,7 @@ KN_OVERRIDE(scatterv);
 
 KN_INLINE int peers(const struct kn_comm *comm)
 {
-    return comm->channel.peers.size;
+    return comm->base.peers.size;
 }
 
 int kn_foreign_gather(const void *sendbuf, MPI_Count sendcount, struct kn_type *sendtype,
@@ -215,7 +215,7 @@ int kn_foreign_reduce(const void *sendbuf, void *recvbuf, MPI_Count count, struc
                       struct kn_op *op, int root, struct kn_comm *comm, struct kn_form form)
 {
     /* Both buffers count only at the root of an intracommunicator. */
-    MPI_Count received = root == comm->channel.rank && !kn_comm_is_inter(comm) ? count : 0;
+    MPI_Count received = root == comm->base.rank && !kn_comm_is_inter(comm) ? count : 0;
     RETURN_REDUCTION(count, received, form.request,
                      kn_reduce(sendbuf, recvbuf, count, datatype, op, root, comm, form));
 }
@@ -256,7 +256,7 @@ int kn_foreign_reduce_scatter(const void *sendbuf, void *recvbuf, struct kn_coun
                               struct kn_type *datatype, struct kn_op *op, struct kn_comm *comm,
                               struct kn_form form)
 {
-    MPI_Count total = 0, own = kn_count_at(recvcounts, comm->channel.rank);
+    MPI_Count total = 0, own = kn_count_at(recvcounts, comm->base.rank);
     for (int i = 0; i < comm->group->procs.size; i++)
         total += kn_count_at(recvcounts, i);
     RETURN_REDUCTION(total, own, form.request,

@@ -20,7 +20,7 @@ int kn_foreign_cart_get(struct kn_comm *comm, int maxdims, int dims[], int perio
     int wanted = KN_MPICH && maxdims ? cart->ndims : maxdims;
     kn_copy_ints(dims, wanted, cart->dims, cart->ndims);
     kn_copy_ints(periods, wanted, cart->periods, cart->ndims);
-    return kn_leading_coords(comm, comm->channel.rank, wanted, coords);
+    return kn_leading_coords(comm, comm->base.rank, wanted, coords);
 }
 
 int kn_leading_coords(struct kn_comm *comm, int rank, int wanted, int coords[])
@@ -36,7 +36,7 @@ int kn_leading_coords(struct kn_comm *comm, int rank, int wanted, int coords[])
 
 int kn_foreign_comm_remote_size(struct kn_comm *comm, int *size)
 {
-    *size = KN_MPICH || kn_comm_is_inter(comm) ? comm->channel.peers.size : 0;
+    *size = KN_MPICH || kn_comm_is_inter(comm) ? comm->base.peers.size : 0;
     return MPI_SUCCESS;
 }
 

@@ -81,9 +81,9 @@ void *kn_section_whole(const struct kn_descriptor *array, const char *call)
     return kn_section_base(array, call);
 }
 
-struct kn_shadow {
+struct kn_section_copy {
     struct kn_watcher watcher;
-    struct kn_shadow *next;
+    struct kn_section_copy *next;
     struct kn_descriptor array;
     size_t bytes;
     bool is_written;
@@ -92,70 +92,75 @@ struct kn_shadow {
     alignas(max_align_t) char data[];
 };
 
-static void fill(struct kn_shadow *shadow)
+static void fill(struct kn_section_copy *section_copy)
 {
     struct cursor cursor = {0};
-    size_t size = shadow->array.element_bytes;
-    for (size_t at = 0; at < shadow->bytes; at += size, advance(&cursor, &shadow->array))
-        memcpy(shadow->data + at, shadow->array.base + cursor.offset, size);
-    if (shadow->is_written)
-        memcpy(shadow->data + shadow->bytes, shadow->data, shadow->bytes);
+    size_t size = section_copy->array.element_bytes;
+    for (size_t at = 0; at < section_copy->bytes;
+         at += size, advance(&cursor, &section_copy->array))
+        memcpy(section_copy->data + at, section_copy->array.base + cursor.offset, size);
+    if (section_copy->is_written)
+        memcpy(section_copy->data + section_copy->bytes, section_copy->data, section_copy->bytes);
 }
 
-static void write_back(const struct kn_shadow *shadow)
+static void write_back(const struct kn_section_copy *section_copy)
 {
     struct cursor cursor = {0};
-    size_t size = shadow->array.element_bytes;
-    const char *now = shadow->data, *before = now + shadow->bytes;
-    for (size_t at = 0; at < shadow->bytes; at += size, advance(&cursor, &shadow->array))
+    size_t size = section_copy->array.element_bytes;
+    const char *now = section_copy->data, *before = now + section_copy->bytes;
+    for (size_t at = 0; at < section_copy->bytes;
+         at += size, advance(&cursor, &section_copy->array))
         for (size_t i = 0; i < size; i++)
             if (now[at + i] != before[at + i])
-                shadow->array.base[cursor.offset + (ptrdiff_t)i] = now[at + i];
+                section_copy->array.base[cursor.offset + (ptrdiff_t)i] = now[at + i];
 }
 
-#define FOR_EACH_SHADOW(shadow, first)                                                             \
-    for (struct kn_shadow *shadow = (struct kn_shadow *)(first); shadow; shadow = shadow->next)
+#define FOR_EACH_SHADOW(section_copy, first)                                                       \
+    for (struct kn_section_copy *section_copy = (struct kn_section_copy *)(first); section_copy;   \
+         section_copy = section_copy->next)
 
 static void fill_all(struct kn_watcher *watcher)
 {
-    FOR_EACH_SHADOW(shadow, watcher)
-    fill(shadow);
+    FOR_EACH_SHADOW(section_copy, watcher)
+    fill(section_copy);
 }
 
 static void write_all_back(struct kn_watcher *watcher)
 {
-    FOR_EACH_SHADOW(shadow, watcher)
-    if (shadow->is_written)
-        write_back(shadow);
+    FOR_EACH_SHADOW(section_copy, watcher)
+    if (section_copy->is_written)
+        write_back(section_copy);
 }
 
 static void free_all(struct kn_watcher *watcher)
 {
-    for (struct kn_shadow *shadow = (struct kn_shadow *)watcher, *next; shadow; shadow = next) {
-        next = shadow->next;
-        free(shadow);
+    for (struct kn_section_copy *section_copy = (struct kn_section_copy *)watcher, *next;
+         section_copy; section_copy = next) {
+        next = section_copy->next;
+        free(section_copy);
     }
 }
 
-void *kn_section_shadow(const struct kn_descriptor *array, enum kn_buffer_use use,
-                        struct kn_shadow **list)
+void *kn_section_copy_of(const struct kn_descriptor *array, enum kn_buffer_use use,
+                         struct kn_section_copy **list)
 {
     if (kn_likely(!has_gaps(array) && !(use == KN_READ_LATER && is_temporary(array))))
         return array->base;
     size_t bytes = bytes_of(array);
     bool is_written = use == KN_WRITTEN;
-    struct kn_shadow *shadow = kn_f_allocate(sizeof *shadow + (1 + is_written) * bytes);
-    shadow->watcher = (struct kn_watcher){fill_all, write_all_back, free_all};
-    shadow->next = *list;
-    memcpy(&shadow->array, array, offsetof(struct kn_descriptor, dimensions[array->rank]));
-    shadow->bytes = bytes;
-    shadow->is_written = is_written;
-    fill(shadow);
-    *list = shadow;
-    return shadow->data;
+    struct kn_section_copy *section_copy =
+        kn_f_allocate(sizeof *section_copy + (1 + is_written) * bytes);
+    section_copy->watcher = (struct kn_watcher){fill_all, write_all_back, free_all};
+    section_copy->next = *list;
+    memcpy(&section_copy->array, array, offsetof(struct kn_descriptor, dimensions[array->rank]));
+    section_copy->bytes = bytes;
+    section_copy->is_written = is_written;
+    fill(section_copy);
+    *list = section_copy;
+    return section_copy->data;
 }
 
-void kn_shadows_finish(struct kn_shadow *list, const int *request)
+void kn_section_copies_finish(struct kn_section_copy *list, const int *request)
 {
     if (request) {
         KOINE_Request_watch(KN_F2C(KN_Request, *request, KN_REQUEST), &list->watcher);

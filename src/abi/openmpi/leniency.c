@@ -22,7 +22,7 @@ static void free_copy(struct kn_request *send, void *copy)
 
 /* A message within Open MPI's largest eager limit, TCP's, needs no room in the attached buffer. */
 int kn_foreign_bsend(const void *buf, MPI_Count count, struct kn_type *datatype, int dest, int tag,
-                     struct kn_channel *comm)
+                     struct kn_comm_base *comm)
 {
     enum { EAGER_LIMIT = 64 << 10 };
     int rc = kn_bsend(buf, count, datatype, dest, tag, comm);
@@ -38,7 +38,7 @@ int kn_foreign_bsend(const void *buf, MPI_Count count, struct kn_type *datatype,
 }
 
 int kn_foreign_ibsend(const void *buf, MPI_Count count, struct kn_type *datatype, int dest, int tag,
-                      struct kn_channel *comm, struct kn_request **request)
+                      struct kn_comm_base *comm, struct kn_request **request)
 {
     int rc = kn_ibsend(buf, count, datatype, dest, tag, comm, request);
     if (kn_likely(rc != MPI_ERR_BUFFER))

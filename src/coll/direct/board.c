@@ -35,7 +35,7 @@ void kn_board_wake(const struct kn_board *board, uint64_t value)
         const struct kn_seat *other = &board->seats[seat];
         if (atomic_load_explicit(&other->awaited, memory_order_relaxed) == board->me + 1 &&
             (int64_t)(value - atomic_load_explicit(&other->wanted, memory_order_relaxed)) >= 0)
-            kn_shm_wake(kn_procs_at(&team->channel->peers, kn_team_rank(team, seat)));
+            kn_shm_wake(kn_procs_at(&team->comm->peers, kn_team_rank(team, seat)));
     }
 }
 
@@ -77,7 +77,7 @@ static KN_COLD void grow_area(struct kn_board *board, size_t wanted)
 /* A longer stream was measured to be quicker without. */
 static bool suits_marks(const struct kn_board *board, size_t bytes)
 {
-    return board->size == 2 && !board->crowded && kn_marks_pay() &&
+    return board->size == 2 && !board->crowded && kn_dirtying_pays() &&
            bytes <= kn_caches()->per_core / 8;
 }
 

@@ -120,7 +120,7 @@ struct kn_board {
         size_t stride;
     } streams[KN_BOARD_MOST_NOTICES];
     uint64_t stream_count, oldest;
-    struct kn_filler filler;
+    struct kn_copy_costs copy_costs;
 
     size_t tray_bytes;
     /* The rounds that earlier calls have passed through this member's trays. */
@@ -240,7 +240,7 @@ KN_INLINE void kn_board_fill(struct kn_board *board, const struct kn_data *data,
     if (board->where.shuttle)
         kn_data_read(data, offset, to, bytes);
     else
-        kn_filler_fill(&board->filler, data, offset, to, bytes);
+        kn_adaptive_read(&board->copy_costs, data, offset, to, bytes);
 }
 
 KN_INLINE void kn_board_publish(struct kn_board *board, size_t round)

@@ -49,7 +49,7 @@ KN_INLINE void mark_operands(const struct kn_fold *fold, MPI_Count count)
     const struct kn_team *team = fold->team;
     const int other = !team->me;
     if (other < fold->members && kn_board_wants_marks(team->board, team->first_seat + other))
-        kn_mark_lines(fold->operands[other], (size_t)(count * fold->reduction->type->size));
+        kn_dirty_lines(fold->operands[other], (size_t)(count * fold->reduction->type->size));
 }
 
 KN_INLINE void combine_briefly(struct kn_fold *fold, const void *own, MPI_Count count)

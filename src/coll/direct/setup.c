@@ -139,7 +139,7 @@ static struct offer share_region(struct kn_comm *comm, const struct kn_team *nod
     const int size = node->ranks.size;
     struct offer offer = {0};
     if (node->me == 0) {
-        offer.crowded = kn_is_crowded();
+        offer.crowded = kn_is_oversubscribed();
         offer.cpus = (uint32_t)KN_MAX(kn_node_cpus(), 1);
         offer.area_bytes = choose_area_bytes(size);
         if (can_afford(size, offer.area_bytes))
@@ -167,7 +167,7 @@ struct kn_board *kn_board_create(struct kn_comm *comm, const struct kn_team *nod
 {
     const int size = node->ranks.size;
     if (size < 2 || size > KN_BOARD_MOST_SEATS ||
-        !kn_shm_reaches(kn_procs_at(&comm->channel.peers, kn_team_rank(node, !node->me))))
+        !kn_shm_reaches(kn_procs_at(&comm->base.peers, kn_team_rank(node, !node->me))))
         return NULL;
     struct kn_region region = {0};
     const struct offer offer = share_region(comm, node, &region);

@@ -46,7 +46,7 @@ KN_INLINE const char *kn_slate_swap(struct kn_board *board, const void *payload,
             break;
         kn_relax();
         /* Where a read takes the only copy anyway, a store fetches it ready for the next swap. */
-        if (kn_marks_pay()) {
+        if (kn_dirtying_pays()) {
             kn_stop_speculating();
             atomic_store_explicit(&mine->label, label, memory_order_release);
         }

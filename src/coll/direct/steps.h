@@ -114,7 +114,7 @@ KN_INLINE void kn_direct_take(const struct kn_team *team, int writer, size_t rou
     const int seat = team->first_seat + writer;
     const char *from = kn_board_round(team->board, seat, round) + part.first;
     if (kn_board_wants_marks(team->board, seat))
-        kn_store_and_mark(data, offset, from, part.length, huge);
+        kn_store_and_dirty(data, offset, from, part.length, huge);
     else
         kn_data_store(data, offset, from, part.length, huge);
 }

@@ -7,13 +7,13 @@
 #include "base/cpu_list.h"
 #include "base/memory.h"
 #include "base/settings.h"
-#include "transport/verdict.h"
+#include "transport/probe_result.h"
 #include "wireup/wireup.h"
 
 /* The fields, each ending in a null byte. It takes as many cards as it needs, the last not full. */
 struct sheet {
     size_t size;
-    char bytes[KN_ROUND_UP(KN_MOST_TRANSPORTS * sizeof(struct kn_verdict), KN_CARD_BYTES) +
+    char bytes[KN_ROUND_UP(KN_MOST_TRANSPORTS * sizeof(struct kn_probe_result), KN_CARD_BYTES) +
                2 * (size_t)KN_CARD_BYTES];
 };
 
@@ -50,12 +50,12 @@ static void describe_node(struct sheet *sheet)
     add_number(sheet, CPU_COUNT_S(sizeof cpus.set, cpus.set));
     add_number(sheet, sysconf(_SC_NPROCESSORS_ONLN));
     for (int place = 0; place < KN_MOST_TRANSPORTS; place++) {
-        const struct kn_verdict *verdict = kn_transport_verdict(place);
+        const struct kn_probe_result *verdict = kn_transport_probe_result(place);
         add(sheet, kn_outcome_name(verdict->outcome));
         add(sheet, verdict->library);
         add(sheet, verdict->device);
         add(sheet, verdict->why.text);
-        add(sheet, verdict->mend.text);
+        add(sheet, verdict->remedy.text);
         add(sheet, verdict->ignored.text);
     }
     sheet->size += sheet->size % KN_CARD_BYTES == 0;

@@ -5,7 +5,7 @@
 
 #include "transport/choice.h"
 
-enum kn_verdict_field {
+enum kn_probe_result_field {
     KN_FIELD_OUTCOME,
     KN_FIELD_LIBRARY,
     KN_FIELD_DEVICE,

@@ -5,7 +5,7 @@
 
 #include "object/front_end.h"
 #include "tool/explain/census.h"
-#include "transport/verdict.h"
+#include "transport/probe_result.h"
 #include "wireup/report.h"
 
 static void print_kinds(FILE *out, const struct kn_census *census, int first, int count,
@@ -79,7 +79,7 @@ void kn_census_print_json(FILE *out, const struct kn_census *census)
     print_pairings(out, census);
     fputs(", \"transports\": {", out);
     for (int place = 0; place < KN_MOST_TRANSPORTS; place++) {
-        fprintf(out, "%s\"%s\": ", place ? ", " : "", kn_transport_verdict(place)->name);
+        fprintf(out, "%s\"%s\": ", place ? ", " : "", kn_transport_probe_result(place)->name);
         print_kinds(out, census, KN_FIELD_VERDICTS + place * KN_VERDICT_FIELDS, KN_VERDICT_FIELDS,
                     (const char *[]){"outcome", "library", "device", "why", "mend", "ignored"});
     }

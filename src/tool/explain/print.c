@@ -5,7 +5,7 @@
 #include "base/settings_file.h"
 #include "object/front_end.h"
 #include "tool/explain/census.h"
-#include "transport/verdict.h"
+#include "transport/probe_result.h"
 #include "wireup/report.h"
 
 enum { SHOWN_KINDS = 3 };
@@ -156,7 +156,7 @@ void kn_census_print(FILE *out, const struct kn_census *census)
     print_cpu_lists(out, census);
     print_pairings(out, census);
     for (int place = 0; place < KN_MOST_TRANSPORTS; place++)
-        print_topic(out, kn_transport_verdict(place)->name,
+        print_topic(out, kn_transport_probe_result(place)->name,
                     kn_census_fold(census, KN_FIELD_VERDICTS + place * KN_VERDICT_FIELDS,
                                    KN_VERDICT_FIELDS),
                     print_verdict);

@@ -35,7 +35,7 @@ int kn_profile_start(int64_t start)
 
 static void move(struct kn_comm *everyone, int rank, void *start, size_t bytes)
 {
-    struct kn_envelope envelope = {&everyone->channel, KN_LANE_COLLECTIVE, rank, TAG};
+    struct kn_envelope envelope = {&everyone->base, KN_SUBCONTEXT_COLLECTIVE, rank, TAG};
     struct kn_data data = kn_data_bytes(start, bytes);
     if (rank < kn_job.rank)
         kn_transmit(&envelope, &data);

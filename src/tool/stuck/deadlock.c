@@ -12,7 +12,7 @@
 #include "base/log.h"
 #include "base/settings.h"
 #include "base/thread.h"
-#include "p2p/steward.h"
+#include "p2p/progress_thread.h"
 #include "tool/stuck/survey.h"
 #include "transport/choice.h"
 #include "wireup/wireup.h"
@@ -55,7 +55,8 @@ struct kn_tally kn_own_tally(void)
     struct kn_tally tally = {.activity = kn_activity, .threaded = kn_threaded};
     if (!waiting || unmet < waiting || kn_meets_other_jobs || !kn_pollers_follow_peers())
         return tally;
-    const bool all_wait = kn_thread_count() == waiting + library_threads + kn_steward_runs();
+    const bool all_wait =
+        kn_thread_count() == waiting + library_threads + kn_progress_thread_runs();
     tally.blocked = all_wait || !kn_threaded;
     tally.with_idle_threads = !all_wait && !kn_threaded;
     return tally;

@@ -4,10 +4,10 @@
 
 #include "base/clock.h"
 #include "object/name.h"
-#include "p2p/arrival.h"
 #include "p2p/context.h"
 #include "p2p/flow_control.h"
 #include "p2p/transfer.h"
+#include "p2p/unexpected.h"
 #include "p2p/watch.h"
 #include "tool/stuck/caller.h"
 #include "tool/stuck/lines.h"
@@ -32,7 +32,7 @@ static void name_subject(struct kn_state *state, const struct kn_object *object)
         snprintf(state->subject, sizeof state->subject, "%s", name);
     else if (object->kind == KN_COMM)
         snprintf(state->subject, sizeof state->subject, "an unnamed communicator of %d",
-                 ((const struct kn_channel *)object)->peers.size);
+                 ((const struct kn_comm_base *)object)->peers.size);
     else
         snprintf(state->subject, sizeof state->subject, "a %s", kn_kind_noun(object->kind));
 }
@@ -40,37 +40,37 @@ static void name_subject(struct kn_state *state, const struct kn_object *object)
 static int peer_of(const struct kn_envelope *envelope)
 {
     return envelope->rank < 0 ? MPI_ANY_SOURCE
-                              : kn_procs_at(&envelope->channel->peers, envelope->rank);
+                              : kn_procs_at(&envelope->comm->peers, envelope->rank);
 }
 
 /* How alike a message is to the one wanted: 2 if one thing differs, 0 if more do. */
-static int likeness(const struct kn_envelope *wanted, const struct kn_channel *channel,
-                    const struct kn_arrival *arrival)
+static int likeness(const struct kn_envelope *wanted, const struct kn_comm_base *comm,
+                    const struct kn_unexpected *message)
 {
     int proc = peer_of(wanted);
-    return (channel == wanted->channel) + (proc == MPI_ANY_SOURCE || proc == arrival->peer->proc) +
-           (wanted->tag == MPI_ANY_TAG || wanted->tag == arrival->match.tag);
+    return (comm == wanted->comm) + (proc == MPI_ANY_SOURCE || proc == message->peer->proc) +
+           (wanted->tag == MPI_ANY_TAG || wanted->tag == message->match.tag);
 }
 
 static bool add_near_miss_in(struct kn_lines *lines, struct kn_line line,
-                             const struct kn_envelope *wanted, const struct kn_channel *channel)
+                             const struct kn_envelope *wanted, const struct kn_comm_base *comm)
 {
     int searched = 0;
-    KN_LIST_FOR_EACH (link, &channel->context->lanes[KN_LANE_USER].unexpected.entries) {
-        const struct kn_arrival *arrival = KN_CONTAINER(link, struct kn_arrival, match.link);
+    KN_LIST_FOR_EACH (link, &comm->context->subcontexts[KN_SUBCONTEXT_USER].unexpected.entries) {
+        const struct kn_unexpected *message = KN_CONTAINER(link, struct kn_unexpected, match.link);
         if (searched++ == MESSAGES_SEARCHED)
             break;
-        if (likeness(wanted, channel, arrival) != 2)
+        if (likeness(wanted, comm, message) != 2)
             continue;
         memset(&line.state, 0, sizeof line.state);
         line.state.doing = KN_DOING_NEAR_MISS;
         line.state.transfer = KN_RECEIVING;
-        line.state.tag = arrival->match.tag;
+        line.state.tag = message->match.tag;
         line.state.wanted_tag = wanted->tag;
-        line.state.on_other_comm = channel != wanted->channel;
-        line.state.from_other_rank = wanted->rank >= 0 && peer_of(wanted) != arrival->peer->proc;
-        name_subject(&line.state, &channel->object);
-        line.peer = arrival->peer->proc;
+        line.state.on_other_comm = comm != wanted->comm;
+        line.state.from_other_rank = wanted->rank >= 0 && peer_of(wanted) != message->peer->proc;
+        name_subject(&line.state, &comm->object);
+        line.peer = message->peer->proc;
         kn_lines_add(lines, &line, 1);
         return true;
     }
@@ -80,9 +80,9 @@ static bool add_near_miss_in(struct kn_lines *lines, struct kn_line line,
 static void add_near_miss(struct kn_lines *lines, const struct kn_line *line,
                           const struct kn_envelope *wanted)
 {
-    bool found = add_near_miss_in(lines, *line, wanted, wanted->channel);
+    bool found = add_near_miss_in(lines, *line, wanted, wanted->comm);
     for (size_t handle = 0; !found && handle < kn_handles.capacity; handle++) {
-        const struct kn_channel *other = kn_import((void *)handle, KN_COMM);
+        const struct kn_comm_base *other = kn_import((void *)handle, KN_COMM);
         found = other && other->context && add_near_miss_in(lines, *line, wanted, other);
     }
 }
@@ -90,7 +90,8 @@ static void add_near_miss(struct kn_lines *lines, const struct kn_line *line,
 static bool is_users_transfer(const struct kn_request *request)
 {
     return request && request->phase == KN_REQUEST_ACTIVE &&
-           request->class->release == kn_transfer_release && request->envelope.lane == KN_LANE_USER;
+           request->class->release == kn_transfer_release &&
+           request->envelope.subcontext == KN_SUBCONTEXT_USER;
 }
 
 /* A wait for any of several requests names none, so all the unfinished transfers stand for them. */
@@ -124,7 +125,7 @@ static void describe_wait(struct kn_lines *lines, struct kn_line line, const str
         state->transfer = request && kn_request_is_send(request) ? KN_SENDING : KN_RECEIVING;
         state->tag = envelope->tag;
         line.peer = peer_of(envelope);
-        name_subject(state, &envelope->channel->object);
+        name_subject(state, &envelope->comm->object);
     } else {
         name_subject(state, wait->subject || !request ? object_at(wait->subject) : request->owner);
     }

@@ -7,14 +7,14 @@
 #include "base/clock.h"
 #include "base/lock.h"
 #include "base/memory.h"
-#include "p2p/steward.h"
+#include "p2p/progress_thread.h"
 #include "transport/peer.h"
 #include "wireup/stream.h"
 #include "wireup/wireup.h"
 
 enum { BRANCHES = 32 };
 
-/* A steward looks once a second, and may then have to connect. */
+/* A progress thread looks once a second, and may then have to connect. */
 #define TIME_PER_LEVEL (4 * KN_SECOND)
 #define TIME_FOR_STACKS (KN_SECOND / 2)
 
@@ -43,8 +43,8 @@ struct survey {
 
 /* An answer on its way: a tally, and then lines. */
 struct letter {
-    struct kn_parcel parcel;
-    struct kn_sink sink;
+    struct kn_pending_send pending;
+    struct kn_destination destination;
     char bytes[];
 };
 
@@ -123,7 +123,7 @@ static void answer_for_self(struct survey *survey, int64_t now)
     if (survey->ask.question == KN_ASK_TALLY)
         add_tally(&survey->tally, (struct kn_tally[]){kn_own_tally()});
     else if (has_stacks() || now - survey->began > TIME_FOR_STACKS)
-        kn_lines_describe_self(&survey->lines, kn_is_steward() ? NULL : kn_call);
+        kn_lines_describe_self(&survey->lines, kn_is_progress_thread() ? NULL : kn_call);
     else
         return;
     survey->described = true;
@@ -143,9 +143,9 @@ static void add_missing(struct survey *survey, enum kn_doing doing, int first, i
     }
 }
 
-static void letter_left(struct kn_parcel *parcel)
+static void letter_left(struct kn_pending_send *pending)
 {
-    free(parcel);
+    free(pending);
 }
 
 static void send_answer(const struct survey *survey)
@@ -156,10 +156,10 @@ static void send_answer(const struct survey *survey)
     memcpy(letter->bytes, &survey->tally, sizeof survey->tally);
     if (line_bytes)
         memcpy(letter->bytes + sizeof survey->tally, survey->lines.items, line_bytes);
-    letter->parcel.header = header_of(ANSWER, survey->reply.token, survey->reply.source, bytes);
-    letter->parcel.data = kn_data_bytes(letter->bytes, bytes);
-    letter->parcel.done = letter_left;
-    kn_peer_send(survey->asker, &letter->parcel);
+    letter->pending.header = header_of(ANSWER, survey->reply.token, survey->reply.source, bytes);
+    letter->pending.data = kn_data_bytes(letter->bytes, bytes);
+    letter->pending.done = letter_left;
+    kn_peer_send(survey->asker, &letter->pending);
     kn_activity.packets_sent--;
 }
 
@@ -243,18 +243,19 @@ void kn_survey_packet_arrived(struct kn_peer *peer, const struct kn_header *head
     kn_surveys_advance();
 }
 
-static void letter_came(struct kn_sink *sink)
+static void letter_came(struct kn_destination *destination)
 {
-    struct letter *letter = KN_CONTAINER(sink, struct letter, sink);
-    kn_survey_packet_arrived(NULL, &letter->parcel.header, letter->bytes);
+    struct letter *letter = KN_CONTAINER(destination, struct letter, destination);
+    kn_survey_packet_arrived(NULL, &letter->pending.header, letter->bytes);
     free(letter);
 }
 
-struct kn_sink *kn_survey_packet_arriving(struct kn_peer *peer, const struct kn_header *header)
+struct kn_destination *kn_survey_packet_arriving(struct kn_peer *peer,
+                                                 const struct kn_header *header)
 {
     struct letter *letter = kn_allocate(1, sizeof *letter + kn_header_length(header));
-    letter->parcel.header = *header;
-    letter->sink =
-        (struct kn_sink){kn_data_bytes(letter->bytes, kn_header_length(header)), letter_came};
-    return &letter->sink;
+    letter->pending.header = *header;
+    letter->destination = (struct kn_destination){
+        kn_data_bytes(letter->bytes, kn_header_length(header)), letter_came};
+    return &letter->destination;
 }

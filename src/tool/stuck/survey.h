@@ -26,7 +26,8 @@ bool kn_surveys_are_open(void);
 
 void kn_survey_packet_arrived(struct kn_peer *peer, const struct kn_header *header,
                               const void *payload);
-struct kn_sink *kn_survey_packet_arriving(struct kn_peer *peer, const struct kn_header *header);
+struct kn_destination *kn_survey_packet_arriving(struct kn_peer *peer,
+                                                 const struct kn_header *header);
 
 /* The layer that proves deadlocks defines this. */
 struct kn_tally kn_own_tally(void);

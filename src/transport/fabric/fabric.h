@@ -6,10 +6,10 @@
 #include "base/map.h"
 #include "transport/fabric/flight.h"
 #include "transport/fabric/hardware.h"
-#include "transport/verdict.h"
+#include "transport/probe_result.h"
 
 /* What a driver is asked to open. */
-struct kn_wish {
+struct kn_fabric_hints {
     /* The ports that are up and of the driver's networks. */
     struct kn_hardware hardware;
     /* By KOINE_TRANSPORTS: then any device will do, and software too. */
@@ -62,14 +62,14 @@ struct kn_atomic_words {
 
 struct kn_driver {
     /* NAME=value, up to a NULL: in force while it loads and opens, unless NAME is already set. */
-    const char *const *(*environment)(const struct kn_wish *wish);
+    const char *const *(*environment)(const struct kn_fabric_hints *wish);
     /* Whether a loan is over when the borrower says so, and not when the library does. */
     bool needs_returns;
 
     /* Finds the functions, and gives the version; false if it is not that library. */
-    bool (*bind)(void *library, struct kn_verdict *verdict);
+    bool (*bind)(void *library, struct kn_probe_result *verdict);
     /* Fills in the verdict, and the fabric's first fields. close() follows even a failure. */
-    bool (*open)(const struct kn_wish *wish, struct kn_verdict *verdict);
+    bool (*open)(const struct kn_fabric_hints *wish, struct kn_probe_result *verdict);
     void (*connect)(struct kn_fabric_link *link, const void *address);
     /* Optional. The flight lands once all that was sent has left. */
     void (*disconnect)(struct kn_flight *flight);
@@ -137,12 +137,14 @@ extern const struct kn_driver kn_driver_ucx, kn_driver_ofi;
 
 /* Opens it if the wish's hardware, which is all of the machine's, or the user calls for it. It
  * narrows the wish to its own ports. */
-bool kn_fabric_open(struct kn_fabric *fabric, struct kn_wish *wish, struct kn_verdict *verdict);
+bool kn_fabric_open(struct kn_fabric *fabric, struct kn_fabric_hints *wish,
+                    struct kn_probe_result *verdict);
 
 /* For drivers. Sets the outcome and the mend, and is false, like the kn_decline() that gave why. */
-bool kn_fabric_decline(struct kn_verdict *verdict, enum kn_outcome outcome, const char *mend);
-#define KN_FABRIC_DECLINE(verdict, outcome, mend, ...)                                             \
-    (kn_decline(&(verdict)->why, __VA_ARGS__), kn_fabric_decline(verdict, outcome, mend))
+bool kn_fabric_decline(struct kn_probe_result *verdict, enum kn_outcome outcome,
+                       const char *remedy);
+#define KN_FABRIC_DECLINE(verdict, outcome, remedy, ...)                                           \
+    (kn_decline(&(verdict)->why, __VA_ARGS__), kn_fabric_decline(verdict, outcome, remedy))
 
 /* Adds to a text that is a list separated by commas, as far as there is room. */
 KN_PRINTF(3) void kn_text_append(char *list, size_t room, const char *format, ...);

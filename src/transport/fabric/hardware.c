@@ -128,7 +128,7 @@ static int compare_ports(const void *one, const void *other)
     return strverscmp(a->device, b->device) ?: a->number - b->number;
 }
 
-void kn_hardware_survey(const char *root, struct kn_hardware *hardware)
+void kn_hardware_scan(const char *root, struct kn_hardware *hardware)
 {
     memset(hardware, 0, sizeof *hardware);
     find_ports(hardware, root, "infiniband", "ports", read_verbs_port);

@@ -41,7 +41,7 @@ struct kn_hardware {
 };
 
 /* `root` stands for /sys; a job takes it from KOINE_SYSFS. */
-void kn_hardware_survey(const char *root, struct kn_hardware *hardware);
+void kn_hardware_scan(const char *root, struct kn_hardware *hardware);
 
 /* The gigabits that are lost by a port that is down, whose own rate says nothing. 0 for a spare: an
  * Ethernet port, or one beside a working port of the same model and network. */

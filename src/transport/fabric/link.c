@@ -115,7 +115,7 @@ enum kn_takeoff kn_flight_settle(struct kn_flight *flight, enum kn_takeoff takeo
     was_refused |= takeoff == KN_NO_ROOM;
     /* A thread that sleeps must learn to look after it. */
     if (kn_flights_out)
-        kn_mailbox_wake(kn_own_mailbox, KN_ASLEEP);
+        kn_control_block_wake(kn_own_control_block, KN_ASLEEP);
     return takeoff;
 }
 

@@ -18,10 +18,10 @@ struct kn_fabric_link {
     bool is_connected, has_answered;
     int64_t connected_at;
 
-    /* Sending. `last_sent` is the last parcel of the backlog that has wholly taken off. */
+    /* Sending. `last_sent` is the last pending send of the backlog that has wholly taken off. */
     uint64_t frames_sent;
     uint32_t loans_returned;
-    struct kn_parcel *last_sent;
+    struct kn_pending_send *last_sent;
     int loans_out;
     struct kn_list unreturned;
 
@@ -29,7 +29,7 @@ struct kn_fabric_link {
     uint64_t frames_taken;
     uint32_t loans_read;
     struct kn_list held;
-    struct kn_sink *sink;
+    struct kn_destination *destination;
     size_t arrived, length;
     enum { KN_LOAN_NONE, KN_LOAN_READING, KN_LOAN_READ } loan;
     char *staging;
@@ -71,7 +71,7 @@ void kn_fabrics_close(void);
 /* send.c */
 bool kn_fabric_try_send(struct kn_peer *peer, const struct kn_header *header,
                         const struct kn_data *data);
-bool kn_fabric_push(struct kn_peer *peer, struct kn_parcel *parcel);
+bool kn_fabric_push(struct kn_peer *peer, struct kn_pending_send *pending);
 /* A flight with the frame in its buffer; NULL if there is no room. */
 struct kn_flight *kn_fabric_board(struct kn_fabric_link *link, const struct kn_header *header,
                                   enum kn_frame_kind kind, uint32_t number);
@@ -90,7 +90,7 @@ bool kn_fabric_attend(void);
 void kn_fabric_watches_tend(int64_t now);
 
 /* pledge.c */
-extern const struct kn_pledging kn_fabric_pledging;
+extern const struct kn_rget kn_fabric_rget;
 extern int kn_pledges_out;
 void kn_pledge_arrived(struct kn_fabric_link *link, const struct kn_header *header,
                        const struct kn_ticket *ticket);

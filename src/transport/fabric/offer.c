@@ -50,17 +50,18 @@ static const struct network *find_network(const struct part *part, struct networ
     return NULL;
 }
 
-void kn_offer_add(int place, const struct kn_wish *wish, const struct kn_verdict *verdict)
+void kn_offer_add(int place, const struct kn_fabric_hints *wish,
+                  const struct kn_probe_result *verdict)
 {
     struct part *part = &own.parts[place];
     const struct kn_fabric *fabric = kn_fabrics[place];
     part->gigabits = wish->hardware.count ? wish->hardware.ports[0].gigabits : 0;
     if (!fabric->is_open)
         part->gigabits = KN_MAX(part->gigabits, wish->idle_gigabits);
-    part->complaint = kn_verdict_is_fault(verdict)        ? verdict->outcome
-                      : kn_verdict_has_idle_card(verdict) ? KN_OUTCOME_PORT_DOWN
-                      : *verdict->ignored.text            ? STALE_SETTING
-                                                          : 0;
+    part->complaint = kn_probe_result_is_fault(verdict)       ? verdict->outcome
+                      : kn_probe_result_has_idle_nic(verdict) ? KN_OUTCOME_PORT_DOWN
+                      : *verdict->ignored.text                ? STALE_SETTING
+                                                              : 0;
     if (!fabric->is_open)
         return;
     part->protocol = fabric->protocol;
@@ -208,7 +209,7 @@ static bool complains_first(int place)
     return true;
 }
 
-void kn_offer_warn(int place, const struct kn_verdict *verdict)
+void kn_offer_warn(int place, const struct kn_probe_result *verdict)
 {
     if (!own.parts[place].complaint || !complains_first(place))
         return;
@@ -220,7 +221,7 @@ void kn_offer_warn(int place, const struct kn_verdict *verdict)
         snprintf(where, sizeof where, "this node and %d more", more);
     if (own.parts[place].complaint != STALE_SETTING)
         kn_warn("a fast network is idle on %s, because %s; to use it, %s", where, verdict->why.text,
-                verdict->mend.text);
+                verdict->remedy.text);
     else
         kn_warn("ignoring %s, which leaves nothing usable on %s; unset it", verdict->ignored.text,
                 where);

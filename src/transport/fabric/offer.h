@@ -5,7 +5,8 @@
 #include "transport/fabric/fabric.h"
 
 /* Before the exchange: adds a fabric, open or not, to this rank's offer; and publishes that. */
-void kn_offer_add(int place, const struct kn_wish *wish, const struct kn_verdict *verdict);
+void kn_offer_add(int place, const struct kn_fabric_hints *wish,
+                  const struct kn_probe_result *verdict);
 int kn_offer_publish(bool has_shm, bool has_tcp);
 
 /* NULL if they have none in common. */
@@ -22,4 +23,4 @@ void *kn_offer_fetch_address(const struct kn_fabric *fabric, int rank);
 uint64_t kn_offer_network_id(const struct kn_fabric *fabric);
 
 /* After the exchange: warns of a fault or a stale setting, unless an earlier rank has the same. */
-void kn_offer_warn(int place, const struct kn_verdict *verdict);
+void kn_offer_warn(int place, const struct kn_probe_result *verdict);

@@ -28,10 +28,10 @@ struct manners {
     unsigned variables_set;
 };
 
-bool kn_fabric_decline(struct kn_verdict *verdict, enum kn_outcome outcome, const char *mend)
+bool kn_fabric_decline(struct kn_probe_result *verdict, enum kn_outcome outcome, const char *remedy)
 {
     verdict->outcome = outcome;
-    return kn_decline(&verdict->mend, "%s", mend);
+    return kn_decline(&verdict->remedy, "%s", remedy);
 }
 
 void kn_fabric_set_address(struct kn_fabric *fabric, const void *address, size_t bytes)
@@ -95,7 +95,7 @@ static void after_library(const struct manners *manners, const char *const *envi
 }
 
 /* A library stays loaded, as it may have threads and exit handlers. */
-static bool load(const struct kn_fabric *fabric, struct kn_verdict *verdict)
+static bool load(const struct kn_fabric *fabric, struct kn_probe_result *verdict)
 {
     const char *list = kn_setting_text(fabric->setting);
     char *paths = kn_copy_string(*list ? list : fabric->file), tried[200] = "";
@@ -115,7 +115,7 @@ static bool load(const struct kn_fabric *fabric, struct kn_verdict *verdict)
     if (found)
         return true;
     verdict->outcome = KN_OUTCOME_NO_LIBRARY;
-    kn_decline(&verdict->mend, "install %s, or name its %s in %s", fabric->title, fabric->file,
+    kn_decline(&verdict->remedy, "install %s, or name its %s in %s", fabric->title, fabric->file,
                kn_settings[fabric->setting].name);
     return kn_decline(&verdict->why, "%s cannot be loaded:%s", fabric->title, tried);
 }
@@ -127,7 +127,7 @@ static bool may_lock_any_amount(void)
     return syscall(SYS_capget, &header, sets) == 0 && sets[0].effective & 1U << CAP_IPC_LOCK;
 }
 
-static bool can_lock_memory(struct kn_verdict *verdict)
+static bool can_lock_memory(struct kn_probe_result *verdict)
 {
     struct rlimit limit;
     getrlimit(RLIMIT_MEMLOCK, &limit);
@@ -144,7 +144,7 @@ static bool can_lock_memory(struct kn_verdict *verdict)
 
 /* The verdict if no port is up. It names the port that is the greatest loss, and gives that. */
 static unsigned judge_ports_down(const struct kn_hardware *hardware, unsigned networks,
-                                 struct kn_verdict *verdict)
+                                 struct kn_probe_result *verdict)
 {
     unsigned greatest = 0;
     verdict->outcome = KN_OUTCOME_NO_HARDWARE;
@@ -177,7 +177,8 @@ static bool narrow(struct kn_hardware *hardware, unsigned networks)
     return kept;
 }
 
-static bool start(struct kn_fabric *fabric, const struct kn_wish *wish, struct kn_verdict *verdict)
+static bool start(struct kn_fabric *fabric, const struct kn_fabric_hints *wish,
+                  struct kn_probe_result *verdict)
 {
     if (wish->hardware.count && !can_lock_memory(verdict) && !wish->is_demanded)
         return false;
@@ -191,8 +192,8 @@ static bool start(struct kn_fabric *fabric, const struct kn_wish *wish, struct k
     return false;
 }
 
-static bool open_fabric(struct kn_fabric *fabric, struct kn_wish *wish, bool always_loads,
-                        struct kn_verdict *verdict)
+static bool open_fabric(struct kn_fabric *fabric, struct kn_fabric_hints *wish, bool always_loads,
+                        struct kn_probe_result *verdict)
 {
     const struct kn_driver *driver = fabric->driver;
     wish->idle_gigabits = judge_ports_down(&wish->hardware, fabric->networks, verdict);
@@ -206,7 +207,7 @@ static bool open_fabric(struct kn_fabric *fabric, struct kn_wish *wish, bool alw
         return is_wanted && KN_FABRIC_DECLINE(verdict, KN_OUTCOME_NO_LIBRARY,
                                               "build Koine with that library's headers",
                                               "this Koine was built without %s", fabric->title);
-    struct kn_verdict unwanted = *verdict;
+    struct kn_probe_result unwanted = *verdict;
     struct manners *manners = KN_NEW(struct manners);
     const char *const *environment = driver->environment(wish);
     before_library(manners, environment);
@@ -220,25 +221,26 @@ static bool open_fabric(struct kn_fabric *fabric, struct kn_wish *wish, bool alw
     if (is_open) {
         verdict->outcome = KN_OUTCOME_OPEN;
         verdict->why = has_idle_card ? unwanted.why : (struct kn_reason){""};
-        verdict->mend = has_idle_card ? unwanted.mend : (struct kn_reason){""};
+        verdict->remedy = has_idle_card ? unwanted.remedy : (struct kn_reason){""};
     }
     return is_open;
 }
 
-bool kn_fabric_open(struct kn_fabric *fabric, struct kn_wish *wish, struct kn_verdict *verdict)
+bool kn_fabric_open(struct kn_fabric *fabric, struct kn_fabric_hints *wish,
+                    struct kn_probe_result *verdict)
 {
     return fabric->is_open = open_fabric(fabric, wish, false, verdict);
 }
 
-bool kn_fabric_inspect(int place, struct kn_verdict *verdict)
+bool kn_fabric_inspect(int place, struct kn_probe_result *verdict)
 {
     if (place >= KN_FABRICS)
         return false;
     struct kn_fabric *fabric = kn_fabrics[place];
-    *verdict = (struct kn_verdict){0};
+    *verdict = (struct kn_probe_result){0};
     snprintf(verdict->name, sizeof verdict->name, "%s", fabric->transport.name);
-    struct kn_wish wish = {.spans_nodes = true, .ranks = 2, .local_ranks = 1};
-    kn_hardware_survey(kn_setting_text(KOINE_SYSFS), &wish.hardware);
+    struct kn_fabric_hints wish = {.spans_nodes = true, .ranks = 2, .local_ranks = 1};
+    kn_hardware_scan(kn_setting_text(KOINE_SYSFS), &wish.hardware);
     bool is_left_out = kn_transport_is_left_out(verdict->name, &wish.is_demanded);
     if (is_left_out)
         wish.hardware.count = 0;

@@ -14,8 +14,8 @@ struct pledge {
 
 int kn_pledges_out;
 
-static bool try_offer(struct kn_peer *peer, const struct kn_header *header,
-                      const struct kn_data *data)
+static bool try_send_rts(struct kn_peer *peer, const struct kn_header *header,
+                         const struct kn_data *data)
 {
     struct kn_fabric_link *link = peer->link;
     if (data->type || data->bytes <= KN_FABRIC_EAGER_LIMIT || data->bytes > KN_LOAN_BYTES ||
@@ -65,43 +65,44 @@ void kn_pledge_arrived(struct kn_fabric_link *link, const struct kn_header *head
 
 static void was_read(struct kn_flight *flight)
 {
-    kn_sink_done(flight->owner);
+    kn_destination_done(flight->owner);
 }
 
 /* The read counts as a packet, so that a rank which waits for it is not taken to be deadlocked. */
 static bool start_reading(struct kn_fabric_link *link, const struct kn_ticket *ticket,
-                          struct kn_sink *sink)
+                          struct kn_destination *destination)
 {
-    if (sink->data.type || sink->data.bytes < ticket->bytes)
+    if (destination->data.type || destination->data.bytes < ticket->bytes)
         return false;
     kn_fabric_link_connect(link);
     struct kn_flight *flight = kn_flight_take(link, false);
     if (!flight)
         return false;
-    flight->owner = sink;
+    flight->owner = destination;
     flight->landed = was_read;
-    enum kn_takeoff takeoff = link->fabric->driver->borrow(flight, ticket, sink->data.base);
+    enum kn_takeoff takeoff = link->fabric->driver->borrow(flight, ticket, destination->data.base);
     kn_activity.packets_sent += takeoff == KN_TAKEN;
     return kn_flight_settle(flight, takeoff) == KN_TAKEN;
 }
 
-static bool redeem(struct kn_fabric_link *link, struct pledge *pledge, struct kn_sink *sink)
+static bool redeem(struct kn_fabric_link *link, struct pledge *pledge,
+                   struct kn_destination *destination)
 {
     kn_list_remove(&link->pledges_held, &pledge->link);
-    bool is_taken = sink && start_reading(link, &pledge->ticket, sink);
+    bool is_taken = destination && start_reading(link, &pledge->ticket, destination);
     if (!is_taken && link->fabric->driver->refuse)
         link->fabric->driver->refuse(&pledge->ticket);
     free(pledge);
     return is_taken;
 }
 
-static bool take(struct kn_peer *peer, uint32_t token, struct kn_sink *sink)
+static bool take(struct kn_peer *peer, uint32_t token, struct kn_destination *destination)
 {
     struct kn_fabric_link *link = peer->link;
     KN_LIST_FOR_EACH (item, &link->pledges_held) {
         struct pledge *pledge = KN_CONTAINER(item, struct pledge, link);
         if (pledge->token == token)
-            return redeem(link, pledge, sink);
+            return redeem(link, pledge, destination);
     }
     return false;
 }
@@ -114,4 +115,4 @@ void kn_pledges_drop(struct kn_fabric_link *link)
         release(KN_CONTAINER(item, struct kn_flight, queued));
 }
 
-const struct kn_pledging kn_fabric_pledging = {try_offer, answered, take};
+const struct kn_rget kn_fabric_rget = {try_send_rts, answered, take};

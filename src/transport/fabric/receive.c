@@ -26,21 +26,21 @@ static void call_for_attention(struct kn_fabric_link *link)
 
 static void begin_packet(struct kn_fabric_link *link, const struct kn_header *header)
 {
-    link->sink = kn_packet_arriving(link->peer, header);
+    link->destination = kn_packet_arriving(link->peer, header);
     link->arrived = 0;
     link->length = kn_header_length(header);
 }
 
 static void advance_packet(struct kn_fabric_link *link, const void *from, size_t bytes)
 {
-    struct kn_sink *sink = link->sink;
+    struct kn_destination *destination = link->destination;
     if (from)
-        kn_data_write(&sink->data, link->arrived, from, bytes);
+        kn_data_write(&destination->data, link->arrived, from, bytes);
     link->arrived += bytes;
     if (link->arrived < link->length)
         return;
-    link->sink = NULL;
-    kn_sink_done(sink);
+    link->destination = NULL;
+    kn_destination_done(destination);
 }
 
 static void take_piece(struct kn_fabric_link *link, const struct kn_header *header,
@@ -51,7 +51,7 @@ static void take_piece(struct kn_fabric_link *link, const struct kn_header *head
         kn_packet_arrived(link->peer, header, piece);
         return;
     }
-    if (!link->sink)
+    if (!link->destination)
         begin_packet(link, header);
     advance_packet(link, piece, bytes);
 }
@@ -133,9 +133,9 @@ static void use_staging(struct kn_fabric_link *link)
 static void borrow(struct kn_fabric_link *link, const struct kn_header *header,
                    const struct kn_ticket *ticket)
 {
-    if (!link->sink)
+    if (!link->destination)
         begin_packet(link, header);
-    const struct kn_data *place = &link->sink->data;
+    const struct kn_data *place = &link->destination->data;
     if (!link->staging && (place->type || link->arrived + ticket->bytes > place->bytes))
         use_staging(link);
     kn_fabric_link_connect(link);

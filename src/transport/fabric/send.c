@@ -1,4 +1,4 @@
-/* Sending. A parcel's `sent` is one more than the bytes that have taken off, and its header's
+/* Sending. A pending send's `sent` is one more than the bytes that have taken off, and its header's
  * `framing` counts the flights that have yet to land. */
 #include "transport/fabric/link.h"
 #include "wireup/wireup.h"
@@ -30,7 +30,7 @@ static bool send_piece(struct kn_flight *flight, const struct kn_data *data, siz
     return kn_flight_settle(flight, takeoff) == KN_TAKEN;
 }
 
-/* The first packet goes as a parcel, so that its sender polls until the connection stands. */
+/* The first packet goes as a pending send, so that its sender polls until the connection stands. */
 bool kn_fabric_try_send(struct kn_peer *peer, const struct kn_header *header,
                         const struct kn_data *data)
 {
@@ -52,7 +52,7 @@ bool kn_fabric_signal(struct kn_fabric_link *link, enum kn_frame_kind kind, uint
 
 static void piece_landed(struct kn_flight *flight)
 {
-    ((struct kn_parcel *)flight->owner)->header.framing--;
+    ((struct kn_pending_send *)flight->owner)->header.framing--;
 }
 
 static void loan_landed(struct kn_flight *flight)
@@ -88,42 +88,42 @@ void kn_fabric_loans_returned(struct kn_fabric_link *link, uint32_t count)
     }
 }
 
-static enum kn_takeoff send_next(struct kn_fabric_link *link, struct kn_parcel *parcel,
+static enum kn_takeoff send_next(struct kn_fabric_link *link, struct kn_pending_send *pending,
                                  bool may_lend)
 {
-    size_t offset = parcel->sent - (parcel->sent > 0);
-    size_t left = kn_header_length(&parcel->header) - offset;
+    size_t offset = pending->sent - (pending->sent > 0);
+    size_t left = kn_header_length(&pending->header) - offset;
     bool lends = may_lend && left > KN_FABRIC_EAGER_LIMIT;
     size_t bytes = KN_MIN(left, (size_t)(lends ? KN_LOAN_BYTES : KN_PIECE_BYTES));
     if (lends && link->loans_out == MOST_LOANS)
         return KN_NO_ROOM;
     struct kn_flight *flight = kn_fabric_board(
-        link, &parcel->header, lends ? KN_FRAME_LOAN : KN_FRAME_PIECE, link->frames_sent);
+        link, &pending->header, lends ? KN_FRAME_LOAN : KN_FRAME_PIECE, link->frames_sent);
     if (!flight)
         return KN_NO_ROOM;
-    flight->owner = parcel;
+    flight->owner = pending;
     flight->landed = lends ? loan_landed : piece_landed;
-    parcel->header.framing = parcel->sent ? parcel->header.framing + 1 : 1;
-    enum kn_takeoff takeoff = lends ? lend(flight, parcel->data.base + offset, bytes)
-                              : send_piece(flight, &parcel->data, offset, bytes) ? KN_TAKEN
-                                                                                 : KN_NO_ROOM;
+    pending->header.framing = pending->sent ? pending->header.framing + 1 : 1;
+    enum kn_takeoff takeoff = lends ? lend(flight, pending->data.base + offset, bytes)
+                              : send_piece(flight, &pending->data, offset, bytes) ? KN_TAKEN
+                                                                                  : KN_NO_ROOM;
     if (takeoff == KN_TAKEN)
-        parcel->sent = offset + bytes + 1;
+        pending->sent = offset + bytes + 1;
     else
-        parcel->header.framing--;
+        pending->header.framing--;
     return takeoff;
 }
 
-static bool has_taken_off(const struct kn_parcel *parcel)
+static bool has_taken_off(const struct kn_pending_send *pending)
 {
-    return parcel->sent > kn_header_length(&parcel->header);
+    return pending->sent > kn_header_length(&pending->header);
 }
 
-static bool send_rest(struct kn_fabric_link *link, struct kn_parcel *parcel)
+static bool send_rest(struct kn_fabric_link *link, struct kn_pending_send *pending)
 {
-    bool may_lend = !parcel->data.type;
-    while (!has_taken_off(parcel)) {
-        enum kn_takeoff takeoff = send_next(link, parcel, may_lend);
+    bool may_lend = !pending->data.type;
+    while (!has_taken_off(pending)) {
+        enum kn_takeoff takeoff = send_next(link, pending, may_lend);
         if (takeoff == KN_NO_ROOM)
             return false;
         may_lend &= takeoff == KN_TAKEN;
@@ -131,18 +131,19 @@ static bool send_rest(struct kn_fabric_link *link, struct kn_parcel *parcel)
     return true;
 }
 
-bool kn_fabric_push(struct kn_peer *peer, struct kn_parcel *parcel)
+bool kn_fabric_push(struct kn_peer *peer, struct kn_pending_send *pending)
 {
     struct kn_fabric_link *link = peer->link;
-    if (!send_rest(link, parcel))
+    if (!send_rest(link, pending))
         return false;
-    link->last_sent = link->last_sent ?: parcel;
+    link->last_sent = link->last_sent ?: pending;
     for (struct kn_link *next = link->last_sent->link.next;
-         next && send_rest(link, KN_CONTAINER(next, struct kn_parcel, link)); next = next->next)
-        link->last_sent = KN_CONTAINER(next, struct kn_parcel, link);
-    if (parcel->header.framing)
+         next && send_rest(link, KN_CONTAINER(next, struct kn_pending_send, link));
+         next = next->next)
+        link->last_sent = KN_CONTAINER(next, struct kn_pending_send, link);
+    if (pending->header.framing)
         return false;
-    if (link->last_sent == parcel)
+    if (link->last_sent == pending)
         link->last_sent = NULL;
     return true;
 }

@@ -5,7 +5,7 @@
 #define TRANSPORT(title)                                                                           \
     {                                                                                              \
         .name = (title), .eager_limit = KN_FABRIC_EAGER_LIMIT, .connect = kn_fabric_connect,       \
-        .pledging = &kn_fabric_pledging, .try_send = kn_fabric_try_send, .push = kn_fabric_push,   \
+        .rget = &kn_fabric_rget, .try_send = kn_fabric_try_send, .push = kn_fabric_push,           \
         .is_flushed = kn_fabrics_are_flushed, .close = kn_fabrics_close                            \
     }
 

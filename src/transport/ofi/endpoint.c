@@ -76,7 +76,7 @@ static int open_completions(void)
     return fi_cq_open(own->domain, &attributes, &own->completions, NULL);
 }
 
-static int make_endpoint(const struct kn_wish *wish, const char **step)
+static int make_endpoint(const struct kn_fabric_hints *wish, const char **step)
 {
     struct fi_info *info = own->info;
     /* Only puts wait for delivery, and they ask for it. */
@@ -123,7 +123,7 @@ static bool has_word_atomics(enum fi_datatype word)
            fi_compare_atomicvalid(own->ep, word, FI_CSWAP, &count) == 0;
 }
 
-bool kn_ofi_open(const struct kn_wish *wish, struct kn_verdict *verdict)
+bool kn_ofi_open(const struct kn_fabric_hints *wish, struct kn_probe_result *verdict)
 {
     struct fi_info *info = own->info = kn_ofi_choose_provider(wish, verdict);
     if (!info)

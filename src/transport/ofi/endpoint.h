@@ -33,7 +33,7 @@ extern struct kn_ofi_endpoint {
     struct fid_mr *inbox_region, *flight_region;
 } kn_ofi_endpoint;
 
-bool kn_ofi_open(const struct kn_wish *wish, struct kn_verdict *verdict);
+bool kn_ofi_open(const struct kn_fabric_hints *wish, struct kn_probe_result *verdict);
 void kn_ofi_close(void);
 
 /* Posts what there is room for. Returns 0 or a negative error. */

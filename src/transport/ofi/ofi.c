@@ -16,7 +16,7 @@ _Static_assert(sizeof(struct fi_context2) <= offsetof(struct kn_flight, queued),
 
 static struct kn_ofi_endpoint *const own = &kn_ofi_endpoint;
 
-static const char *const *environment(const struct kn_wish *wish)
+static const char *const *environment(const struct kn_fabric_hints *wish)
 {
     /* Jobs on Omni-Path that share a node must not share a key. */
     static char psm2_key[64], psm3_key[64], opx_key[64];

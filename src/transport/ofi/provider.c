@@ -20,7 +20,7 @@ struct names {
 
 struct kn_ofi kn_ofi;
 
-bool kn_ofi_bind(void *library, struct kn_verdict *verdict)
+bool kn_ofi_bind(void *library, struct kn_probe_result *verdict)
 {
     bool has_all = true;
 #define BIND(name) has_all &= (*(void **)&kn_ofi.name = dlsym(library, #name)) != NULL;
@@ -49,7 +49,7 @@ static void add_name(struct names *names, const char *name)
         names->list[names->count++] = name;
 }
 
-static struct names providers_for(const struct kn_wish *wish)
+static struct names providers_for(const struct kn_fabric_hints *wish)
 {
     static const char *const providers[][2] = {[KN_NETWORK_OMNI_PATH] = {"psm2", "opx"},
                                                [KN_NETWORK_EFA] = {"efa"},
@@ -81,7 +81,7 @@ static struct fi_info *skip_bare_efa(struct fi_info *list)
 
 /* The provider verbs drives any RDMA device, emulated ones too, and names its domains after them.
  */
-static char *copy_domain_for(const struct kn_wish *wish, const char *provider)
+static char *copy_domain_for(const struct kn_fabric_hints *wish, const char *provider)
 {
     static const struct names verbs = {1, {"verbs"}};
     for (int i = 0; i < wish->hardware.count; i++)
@@ -91,8 +91,8 @@ static char *copy_domain_for(const struct kn_wish *wish, const char *provider)
 }
 
 /* Every mode that the driver can work in, and no order, which the frames' numbers give. */
-static struct fi_info *ask(const struct kn_wish *wish, const char *provider, uint64_t capabilities,
-                           uint64_t completion)
+static struct fi_info *ask(const struct kn_fabric_hints *wish, const char *provider,
+                           uint64_t capabilities, uint64_t completion)
 {
     struct fi_info *hints = kn_ofi.fi_dupinfo(NULL), *found = NULL;
     if (!hints)
@@ -124,7 +124,7 @@ static bool is_alike(const struct fi_info *one, const struct fi_info *other)
 
 /* Frees the list. All of a node's EFA or Slingshot cards are on one network, so its ranks share
  * them out. */
-static struct fi_info *pick_domain(const struct kn_wish *wish, struct fi_info *list)
+static struct fi_info *pick_domain(const struct kn_fabric_hints *wish, struct fi_info *list)
 {
     static const struct names with_several_cards = {2, {"efa", "cxi"}};
     struct fi_info *domains[MOST_NAMES] = {list};
@@ -142,7 +142,7 @@ static struct fi_info *pick_domain(const struct kn_wish *wish, struct fi_info *l
 
 /* Windows need puts that complete on delivery, and may use atomics. Neither is worth a layer of
  * emulation that would slow all messages. */
-static struct fi_info *try_provider(const struct kn_wish *wish, const char *provider)
+static struct fi_info *try_provider(const struct kn_fabric_hints *wish, const char *provider)
 {
     /* Asking for FI_REMOTE_COMM would also rule out an interface that the user has named. */
     static const struct names within_a_node = {2, {"shm", "sm2"}};
@@ -167,7 +167,7 @@ static struct fi_info *try_provider(const struct kn_wish *wish, const char *prov
 }
 
 /* The first that works of those names which are in the filter, or of those which are not. */
-static struct fi_info *try_providers(const struct kn_wish *wish, const struct names *names,
+static struct fi_info *try_providers(const struct kn_fabric_hints *wish, const struct names *names,
                                      const struct names *filter, bool in_filter)
 {
     struct fi_info *found = NULL;
@@ -177,8 +177,8 @@ static struct fi_info *try_providers(const struct kn_wish *wish, const struct na
     return found;
 }
 
-static struct fi_info *fail_to_find(const struct kn_wish *wish, const struct names *wanted,
-                                    struct kn_verdict *verdict)
+static struct fi_info *fail_to_find(const struct kn_fabric_hints *wish, const struct names *wanted,
+                                    struct kn_probe_result *verdict)
 {
     char names[80] = "";
     for (int i = 0; i < wanted->count; i++)
@@ -191,8 +191,8 @@ static struct fi_info *fail_to_find(const struct kn_wish *wish, const struct nam
 }
 
 /* A setting that leaves a working provider is obeyed. One that leaves none is stale. */
-static struct fi_info *choose(const struct kn_wish *wish, const char *setting, char *words,
-                              struct kn_verdict *verdict)
+static struct fi_info *choose(const struct kn_fabric_hints *wish, const char *setting, char *words,
+                              struct kn_probe_result *verdict)
 {
     bool excludes = !*setting || *setting == '^';
     struct names wanted = providers_for(wish), named = {0};
@@ -223,7 +223,8 @@ static struct fi_info *choose(const struct kn_wish *wish, const char *setting, c
 }
 
 /* libfabric applies FI_PROVIDER once and for all, so it must not see one that may be stale. */
-struct fi_info *kn_ofi_choose_provider(const struct kn_wish *wish, struct kn_verdict *verdict)
+struct fi_info *kn_ofi_choose_provider(const struct kn_fabric_hints *wish,
+                                       struct kn_probe_result *verdict)
 {
     char *setting = kn_copy_string(kn_env("FI_PROVIDER") ?: ""), *words = kn_copy_string(setting);
     if (*setting)

@@ -15,7 +15,8 @@ extern struct kn_ofi {
 #undef KN_OFI_POINTER
 } kn_ofi;
 
-bool kn_ofi_bind(void *library, struct kn_verdict *verdict);
+bool kn_ofi_bind(void *library, struct kn_probe_result *verdict);
 
 /* For fi_freeinfo(); or NULL, and the verdict says why. Sets what the fabric can do for windows. */
-struct fi_info *kn_ofi_choose_provider(const struct kn_wish *wish, struct kn_verdict *verdict);
+struct fi_info *kn_ofi_choose_provider(const struct kn_fabric_hints *wish,
+                                       struct kn_probe_result *verdict);

@@ -47,7 +47,7 @@ static void replace(struct kn_shm_link *link, struct kn_region *region, size_t b
 /* Marked lines are best rewritten while a cache still has them. */
 static size_t largest_area(void)
 {
-    return kn_marks_pay() ? kn_caches()->per_core / 4 : 2 * kn_caches()->per_core;
+    return kn_dirtying_pays() ? kn_caches()->per_core / 4 : 2 * kn_caches()->per_core;
 }
 
 /* The receiver frees the old area, on seeing the first piece in the new one. */

@@ -41,7 +41,8 @@ static void start_polling(struct kn_shm_link *link)
 static KN_NOINLINE void answer_callers(void)
 {
     /* Pairs with the release in kn_ring_call_receiver(). */
-    uint64_t caller = atomic_exchange_explicit(&kn_own_mailbox->callers, 0, memory_order_acquire);
+    uint64_t caller =
+        atomic_exchange_explicit(&kn_own_control_block->callers, 0, memory_order_acquire);
     while (caller) {
         int proc = kn_job_local_peer((int)(caller % KN_MOST_LOCAL_RANKS));
         struct kn_shm_link *link = kn_peer_find(proc)->link;
@@ -116,7 +117,7 @@ KN_INLINE void give_back_piece(struct kn_shm_link *link)
 /* A shuttle's next writer is this rank. */
 KN_INLINE bool wants_marks(const struct kn_ring_piece *piece)
 {
-    return piece->shuttle == KN_SHUTTLES && kn_marks_pay();
+    return piece->shuttle == KN_SHUTTLES && kn_dirtying_pays();
 }
 
 void kn_ring_consume_piece(struct kn_shm_link *link, const struct kn_data *data, size_t offset)
@@ -125,7 +126,7 @@ void kn_ring_consume_piece(struct kn_shm_link *link, const struct kn_data *data,
     const char *bytes = piece_address(link, piece);
     const bool huge = kn_outgrows_caches(kn_header_length(&link->in.slot->header));
     if (wants_marks(piece))
-        kn_store_and_mark(data, offset, bytes, piece->bytes, huge);
+        kn_store_and_dirty(data, offset, bytes, piece->bytes, huge);
     else
         kn_data_store(data, offset, bytes, piece->bytes, huge);
     give_back_piece(link);
@@ -139,17 +140,17 @@ static void receive_piece(struct kn_shm_link *link)
         const char *payload = piece_address(link, &slot->piece);
         kn_packet_arrived(link->peer, &slot->header, payload);
         if (wants_marks(&slot->piece))
-            kn_mark_lines(payload, bytes);
+            kn_dirty_lines(payload, bytes);
         give_back_piece(link);
         return;
     }
     if (!link->received)
-        link->sink = kn_packet_arriving(link->peer, &slot->header);
-    kn_ring_consume_piece(link, &link->sink->data, link->received);
+        link->destination = kn_packet_arriving(link->peer, &slot->header);
+    kn_ring_consume_piece(link, &link->destination->data, link->received);
     link->received += bytes;
     if (link->received == length) {
         link->received = 0;
-        kn_sink_done(link->sink);
+        kn_destination_done(link->destination);
     }
 }
 
@@ -193,7 +194,7 @@ static KN_NOINLINE void drain(struct kn_shm_link *link)
 
 KN_HOT bool kn_shm_poll(void)
 {
-    if (kn_unlikely(atomic_load_explicit(&kn_own_mailbox->callers, memory_order_relaxed)))
+    if (kn_unlikely(atomic_load_explicit(&kn_own_control_block->callers, memory_order_relaxed)))
         answer_callers();
     bool busy = false;
     for (int i = 0; i < polled; i++) {
@@ -215,5 +216,5 @@ void kn_shm_nudge_debtors(void)
     for (int i = 0; i < known; i++)
         if (links[i]->peer->awaited ||
             atomic_load_explicit(&links[i]->in.ring->backlogged, memory_order_relaxed))
-            kn_mailbox_nudge(links[i]->mailbox);
+            kn_control_block_nudge(links[i]->mailbox);
 }

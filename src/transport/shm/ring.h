@@ -69,7 +69,7 @@ struct kn_ring_end {
 
 struct kn_shm_link {
     struct kn_peer *peer;
-    struct kn_mailbox *mailbox;
+    struct kn_control_block *mailbox;
 
     struct kn_ring_end out;
     /* The turn at which the ring is full, and how far `written` may go, as last seen. */
@@ -78,13 +78,13 @@ struct kn_shm_link {
     uint32_t written;
     uint64_t written_here;
     uint64_t ring_name;
-    struct kn_filler filler;
+    struct kn_copy_costs copy_costs;
     /* The bytes sent in pieces, and those of all the buffers that were made for them. */
     uint64_t carried, spent;
 
     struct kn_ring_end in;
     /* Where the rest of a payload in pieces goes. */
-    struct kn_sink *sink;
+    struct kn_destination *destination;
     size_t received;
     uint32_t turn_at_sweep;
     int position;
@@ -146,14 +146,14 @@ KN_INLINE void kn_ring_publish(struct kn_shm_link *link, const struct kn_header 
     atomic_signal_fence(memory_order_seq_cst);
     if (kn_unlikely(!atomic_load_explicit(&link->out.ring->watched, memory_order_relaxed)))
         kn_ring_call_receiver(link);
-    kn_mailbox_wake(link->mailbox, KN_ASLEEP);
+    kn_control_block_wake(link->mailbox, KN_ASLEEP);
     if (kn_unlikely(link->out.turn % KN_SLOTS_CLAIMED == 0))
         kn_ring_claim_slots(link);
 }
 
 bool kn_shm_try_send(struct kn_peer *peer, const struct kn_header *header,
                      const struct kn_data *data);
-bool kn_shm_push(struct kn_peer *peer, struct kn_parcel *parcel);
+bool kn_shm_push(struct kn_peer *peer, struct kn_pending_send *pending);
 
 /* The quick case of kn_shm_try_send(). */
 KN_INLINE bool kn_ring_try_send_small(struct kn_shm_link *link, const struct kn_header *header,
@@ -182,7 +182,7 @@ KN_INLINE bool kn_ring_has_packet(const struct kn_shm_link *link)
 KN_INLINE void kn_ring_give_back(struct kn_shm_link *link)
 {
     atomic_store_explicit(&link->in.ring->slots_read, link->in.turn, memory_order_release);
-    kn_mailbox_wake(link->mailbox, KN_WANTS_ROOM);
+    kn_control_block_wake(link->mailbox, KN_WANTS_ROOM);
 }
 
 KN_INLINE void kn_ring_consume(struct kn_shm_link *link)
@@ -196,5 +196,5 @@ void kn_ring_consume_piece(struct kn_shm_link *link, const struct kn_data *data,
 
 bool kn_shm_poll(void);
 
-/* Wakes the stewards of the ranks that have yet to send something that they began to. */
+/* Wakes the progress threads of the ranks that have yet to send something that they began to. */
 void kn_shm_nudge_debtors(void);

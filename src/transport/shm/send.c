@@ -110,7 +110,7 @@ static size_t send_pieces(struct kn_shm_link *link, const struct kn_header *head
         size_t taken = KN_ROUND_UP(bytes, KN_CACHE_LINE);
         if (!has_room(link, 1, taken))
             break;
-        kn_filler_fill(&link->filler, data, offset, (char *)area->base + at, bytes);
+        kn_adaptive_read(&link->copy_costs, data, offset, (char *)area->base + at, bytes);
         link->written += taken;
         link->written_here += taken;
         link->carried += taken + KN_PIECE_OVERHEAD;
@@ -146,20 +146,20 @@ bool kn_shm_try_send(struct kn_peer *peer, const struct kn_header *header,
     return true;
 }
 
-static bool push(struct kn_peer *peer, struct kn_parcel *parcel)
+static bool push(struct kn_peer *peer, struct kn_pending_send *pending)
 {
     struct kn_shm_link *link = peer->link;
-    if (parcel->data.bytes <= KN_SMALL_PAYLOAD)
-        return kn_shm_try_send(peer, &parcel->header, &parcel->data);
-    if (!parcel->sent)
-        kn_ring_fit_area(link, parcel->data.bytes);
-    parcel->sent = send_pieces(link, &parcel->header, &parcel->data, parcel->sent);
-    return parcel->sent == parcel->data.bytes;
+    if (pending->data.bytes <= KN_SMALL_PAYLOAD)
+        return kn_shm_try_send(peer, &pending->header, &pending->data);
+    if (!pending->sent)
+        kn_ring_fit_area(link, pending->data.bytes);
+    pending->sent = send_pieces(link, &pending->header, &pending->data, pending->sent);
+    return pending->sent == pending->data.bytes;
 }
 
-bool kn_shm_push(struct kn_peer *peer, struct kn_parcel *parcel)
+bool kn_shm_push(struct kn_peer *peer, struct kn_pending_send *pending)
 {
-    bool whole = push(peer, parcel);
+    bool whole = push(peer, pending);
     struct kn_shm_link *link = peer->link;
     if (link->out.ring)
         atomic_store_explicit(&link->out.ring->backlogged, !whole, memory_order_relaxed);

@@ -28,8 +28,8 @@ struct kn_tcp_link {
     /* Why a peer that is not needed was lost. */
     char *failure;
 
-    /* The packet that is arriving in pieces, if `sink` is set. */
-    struct kn_sink *sink;
+    /* The packet that is arriving in pieces, if `destination` is set. */
+    struct kn_destination *destination;
     size_t arrived, length;
     bool must_acknowledge, said_goodbye;
     /* The start of a header, or of a small packet. */
@@ -78,7 +78,7 @@ bool kn_tcp_receive(struct kn_tcp_link *link);
 extern struct kn_list kn_tcp_stalled, kn_tcp_coalescing;
 bool kn_tcp_try_send(struct kn_peer *peer, const struct kn_header *header,
                      const struct kn_data *data);
-bool kn_tcp_push(struct kn_peer *peer, struct kn_parcel *parcel);
+bool kn_tcp_push(struct kn_peer *peer, struct kn_pending_send *pending);
 /* Sends the stalled links' spills, and ends bursts. */
 bool kn_tcp_flush(void);
 bool kn_tcp_is_flushed(void);

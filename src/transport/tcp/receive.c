@@ -24,15 +24,15 @@ static void advance_sink(struct kn_tcp_link *link, size_t bytes)
     link->arrived += bytes;
     if (link->arrived < link->length)
         return;
-    struct kn_sink *sink = link->sink;
-    link->sink = NULL;
-    kn_sink_done(sink);
+    struct kn_destination *destination = link->destination;
+    link->destination = NULL;
+    kn_destination_done(destination);
 }
 
 static size_t fill_sink(struct kn_tcp_link *link, const char *from, size_t available)
 {
     size_t bytes = KN_MIN(available, link->length - link->arrived);
-    kn_data_write(&link->sink->data, link->arrived, from, bytes);
+    kn_data_write(&link->destination->data, link->arrived, from, bytes);
     advance_sink(link, bytes);
     return bytes;
 }
@@ -56,7 +56,7 @@ static size_t take_packet(struct kn_tcp_link *link, const char *from, size_t ava
     }
     if (length <= KN_SMALL_PAYLOAD)
         return 0;
-    link->sink = kn_packet_arriving(link->peer, &header);
+    link->destination = kn_packet_arriving(link->peer, &header);
     link->arrived = 0;
     link->length = length;
     return HEADER;
@@ -66,24 +66,26 @@ static void deliver(struct kn_tcp_link *link, size_t bytes)
 {
     size_t at = 0;
     for (size_t used = 1; at < bytes && used; at += used)
-        used = (link->sink ? fill_sink : take_packet)(link, buffer + at, bytes - at);
+        used = (link->destination ? fill_sink : take_packet)(link, buffer + at, bytes - at);
     link->fragment_bytes = bytes - at;
     memcpy(link->fragment, buffer + at, bytes - at);
 }
 
-/* How much of the arriving payload can be read straight into its sink. */
+/* How much of the arriving payload can be read straight into its destination. */
 static size_t direct_room(const struct kn_tcp_link *link)
 {
-    if (!link->sink || link->sink->data.type || link->arrived >= link->sink->data.bytes)
+    if (!link->destination || link->destination->data.type ||
+        link->arrived >= link->destination->data.bytes)
         return 0;
-    return KN_MIN(link->length, link->sink->data.bytes) - link->arrived;
+    return KN_MIN(link->length, link->destination->data.bytes) - link->arrived;
 }
 
 /* The two readers return what recv() does, and say whether the socket may hold more. */
 static ssize_t read_directly(struct kn_tcp_link *link, size_t room, bool *more)
 {
     /* Only the next header is read with it, as that packet may well be long too. */
-    struct iovec pieces[] = {{link->sink->data.base + link->arrived, room}, {buffer, HEADER}};
+    struct iovec pieces[] = {{link->destination->data.base + link->arrived, room},
+                             {buffer, HEADER}};
     ssize_t got = recvmsg(link->socket.fd, &(struct msghdr){.msg_iov = pieces, .msg_iovlen = 2}, 0);
     if (got <= 0)
         return got;
@@ -96,7 +98,7 @@ static ssize_t read_directly(struct kn_tcp_link *link, size_t room, bool *more)
 
 static ssize_t read_into_buffer(struct kn_tcp_link *link, bool *more)
 {
-    size_t kept = link->fragment_bytes, room = link->sink ? BUFFER_BYTES : LOOK_AHEAD;
+    size_t kept = link->fragment_bytes, room = link->destination ? BUFFER_BYTES : LOOK_AHEAD;
     ssize_t got = recv(link->socket.fd, buffer + kept, room, 0);
     if (got <= 0)
         return got;
@@ -122,7 +124,7 @@ bool kn_tcp_receive(struct kn_tcp_link *link)
     if (reads && link->must_acknowledge) {
         /* An even value sends a delayed acknowledgement now, but goes on delaying later ones. */
         setsockopt(link->socket.fd, IPPROTO_TCP, TCP_QUICKACK, &(int){2}, sizeof(int));
-        link->must_acknowledge = link->sink != NULL;
+        link->must_acknowledge = link->destination != NULL;
     }
     return reads;
 }

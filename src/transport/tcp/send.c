@@ -15,7 +15,7 @@ enum {
     HEADER = sizeof(struct kn_header),
     /* Up to here, copying header and payload together is cheaper than a vector. */
     SHORT_PAYLOAD = 2 << 10,
-    /* A longer packet waits its turn as a parcel, so that little is ever spilled. */
+    /* A longer packet waits its turn as a pending send, so that little is ever spilled. */
     LONGEST_AT_ONCE = 64 << 10,
     STAGE_BYTES = 128 << 10,
     MOST_PARCELS = 64,
@@ -135,69 +135,70 @@ bool kn_tcp_try_send(struct kn_peer *peer, const struct kn_header *header,
     return send_or_spill(link, &(struct iovec){stage, HEADER + length}, 1, HEADER + length);
 }
 
-/* A parcel's `sent` counts its header too. */
-static size_t unsent(const struct kn_parcel *parcel)
+/* A pending send's `sent` counts its header too. */
+static size_t unsent(const struct kn_pending_send *pending)
 {
-    return HEADER + kn_header_length(&parcel->header) - parcel->sent;
+    return HEADER + kn_header_length(&pending->header) - pending->sent;
 }
 
-static struct kn_parcel *next_parcel(const struct kn_parcel *parcel)
+static struct kn_pending_send *next_parcel(const struct kn_pending_send *pending)
 {
-    return parcel->link.next ? KN_CONTAINER(parcel->link.next, struct kn_parcel, link) : NULL;
+    return pending->link.next ? KN_CONTAINER(pending->link.next, struct kn_pending_send, link)
+                              : NULL;
 }
 
-static struct iovec unsent_header(const struct kn_tcp_link *link, struct kn_parcel *parcel)
+static struct iovec unsent_header(const struct kn_tcp_link *link, struct kn_pending_send *pending)
 {
-    if (!parcel->sent)
-        parcel->header.framing = link->coalesces ? KN_TCP_ACKNOWLEDGE : 0;
-    size_t done = KN_MIN(parcel->sent, HEADER);
-    return (struct iovec){(char *)&parcel->header + done, HEADER - done};
+    if (!pending->sent)
+        pending->header.framing = link->coalesces ? KN_TCP_ACKNOWLEDGE : 0;
+    size_t done = KN_MIN(pending->sent, HEADER);
+    return (struct iovec){(char *)&pending->header + done, HEADER - done};
 }
 
-/* Sends as much as fits of this parcel and of the contiguous ones behind it. */
-static void send_contiguous(struct kn_tcp_link *link, struct kn_parcel *first)
+/* Sends as much as fits of this pending send and of the contiguous ones behind it. */
+static void send_contiguous(struct kn_tcp_link *link, struct kn_pending_send *first)
 {
     struct iovec pieces[2 * MOST_PARCELS];
     size_t count = 0, bytes = 0;
-    for (struct kn_parcel *parcel = first;
-         parcel && !parcel->data.type && count + 2 <= KN_LENGTH(pieces);
-         parcel = next_parcel(parcel)) {
-        pieces[count] = unsent_header(link, parcel);
-        size_t left = unsent(parcel) - pieces[count++].iov_len;
+    for (struct kn_pending_send *pending = first;
+         pending && !pending->data.type && count + 2 <= KN_LENGTH(pieces);
+         pending = next_parcel(pending)) {
+        pieces[count] = unsent_header(link, pending);
+        size_t left = unsent(pending) - pieces[count++].iov_len;
         if (left)
-            pieces[count++] =
-                (struct iovec){parcel->data.base + kn_header_length(&parcel->header) - left, left};
-        bytes += unsent(parcel);
+            pieces[count++] = (struct iovec){
+                pending->data.base + kn_header_length(&pending->header) - left, left};
+        bytes += unsent(pending);
     }
     size_t sent = transmit(link, pieces, count, bytes);
-    for (struct kn_parcel *parcel = first; sent; parcel = next_parcel(parcel)) {
-        size_t share = KN_MIN(sent, unsent(parcel));
-        parcel->sent += share;
+    for (struct kn_pending_send *pending = first; sent; pending = next_parcel(pending)) {
+        size_t share = KN_MIN(sent, unsent(pending));
+        pending->sent += share;
         sent -= share;
     }
 }
 
-static void send_packed(struct kn_tcp_link *link, struct kn_parcel *parcel)
+static void send_packed(struct kn_tcp_link *link, struct kn_pending_send *pending)
 {
     do {
-        struct iovec header = unsent_header(link, parcel);
-        size_t bytes = KN_MIN(unsent(parcel), STAGE_BYTES);
+        struct iovec header = unsent_header(link, pending);
+        size_t bytes = KN_MIN(unsent(pending), STAGE_BYTES);
         memcpy(stage, header.iov_base, header.iov_len);
-        kn_data_read(&parcel->data, parcel->sent + header.iov_len - HEADER, stage + header.iov_len,
-                     bytes - header.iov_len);
+        kn_data_read(&pending->data, pending->sent + header.iov_len - HEADER,
+                     stage + header.iov_len, bytes - header.iov_len);
         if (send_or_spill(link, &(struct iovec){stage, bytes}, 1, bytes))
-            parcel->sent += bytes;
-    } while (unsent(parcel) && !link->is_stalled);
+            pending->sent += bytes;
+    } while (unsent(pending) && !link->is_stalled);
 }
 
-bool kn_tcp_push(struct kn_peer *peer, struct kn_parcel *parcel)
+bool kn_tcp_push(struct kn_peer *peer, struct kn_pending_send *pending)
 {
     struct kn_tcp_link *link = peer->link;
     if (link->said_goodbye || !can_send(link))
         return link->said_goodbye;
-    if (unsent(parcel))
-        (parcel->data.type ? send_packed : send_contiguous)(link, parcel);
-    return !unsent(parcel) && !link->spill;
+    if (unsent(pending))
+        (pending->data.type ? send_packed : send_contiguous)(link, pending);
+    return !unsent(pending) && !link->spill;
 }
 
 bool kn_tcp_flush(void)

@@ -42,7 +42,7 @@ const char *kn_ucx_problem(ucs_status_t status)
     return problem.text;
 }
 
-bool kn_ucx_bind(void *library, struct kn_verdict *verdict)
+bool kn_ucx_bind(void *library, struct kn_probe_result *verdict)
 {
     bool has_all = true;
 #define BIND(name) has_all &= (*(void **)&kn_ucx.name = dlsym(library, #name)) != NULL;
@@ -136,7 +136,7 @@ static void name_ports(const struct kn_hardware *hardware, char *list, size_t ro
         kn_text_append(list, room, "%s:%d", hardware->ports[i].device, hardware->ports[i].number);
 }
 
-static void configure(ucp_config_t *config, const struct kn_wish *wish, unsigned ignored)
+static void configure(ucp_config_t *config, const struct kn_fabric_hints *wish, unsigned ignored)
 {
     const struct kn_hardware *hardware = &wish->hardware;
     char ports[PORT_LIST_BYTES] = "";
@@ -154,8 +154,8 @@ static void configure(ucp_config_t *config, const struct kn_wish *wish, unsigned
             kn_ucx.ucp_config_modify(config, "MAX_RNDV_RAILS", "1");
 }
 
-static enum reach make_context(const struct kn_wish *wish, unsigned ignored,
-                               struct kn_verdict *verdict, ucs_status_t *status)
+static enum reach make_context(const struct kn_fabric_hints *wish, unsigned ignored,
+                               struct kn_probe_result *verdict, ucs_status_t *status)
 {
     kn_ucx_close();
     last_error[0] = '\0';
@@ -205,7 +205,7 @@ static bool names_tcp_as_allowed(const char *transports)
 }
 
 /* Settings that leave a working network are obeyed. Those that leave none are stale. */
-static bool find_context(const struct kn_wish *wish, struct kn_verdict *verdict)
+static bool find_context(const struct kn_fabric_hints *wish, struct kn_probe_result *verdict)
 {
     enum reach needed = !wish->is_demanded  ? HARDWARE
                         : wish->spans_nodes ? SOFTWARE_NETWORK
@@ -257,7 +257,7 @@ static ucs_status_t make_worker(void)
     return kn_ucx.ucp_worker_get_efd(worker, &kn_ucx.wakeup_fd);
 }
 
-bool kn_ucx_open(const struct kn_wish *wish, struct kn_verdict *verdict)
+bool kn_ucx_open(const struct kn_fabric_hints *wish, struct kn_probe_result *verdict)
 {
     if (!find_context(wish, verdict))
         return false;

@@ -27,9 +27,9 @@ extern struct kn_ucx {
     int wakeup_fd;
 } kn_ucx;
 
-bool kn_ucx_bind(void *library, struct kn_verdict *verdict);
+bool kn_ucx_bind(void *library, struct kn_probe_result *verdict);
 /* Makes the context and the worker. */
-bool kn_ucx_open(const struct kn_wish *wish, struct kn_verdict *verdict);
+bool kn_ucx_open(const struct kn_fabric_hints *wish, struct kn_probe_result *verdict);
 void kn_ucx_close(void);
 
 /* The status in words, with the last error that UCX logged in this thread. */

@@ -13,7 +13,7 @@ enum {
     SHORT_FRAME = 8000,
 };
 
-static const char *const *environment(const struct kn_wish *wish)
+static const char *const *environment(const struct kn_fabric_hints *wish)
 {
     static const char *const variables[] = {
         /* No hooks on the allocator, and so no cache of registrations. */
@@ -123,7 +123,7 @@ static void refuse(const struct kn_ticket *ticket)
     kn_ucx.ucp_am_data_release(kn_ucx.worker, (void *)ticket->address);
 }
 
-static bool open_ucx(const struct kn_wish *wish, struct kn_verdict *verdict)
+static bool open_ucx(const struct kn_fabric_hints *wish, struct kn_probe_result *verdict)
 {
     if (!kn_ucx_open(wish, verdict))
         return false;

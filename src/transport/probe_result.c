@@ -1,4 +1,4 @@
-#include "transport/verdict.h"
+#include "transport/probe_result.h"
 
 const char *kn_outcome_name(enum kn_outcome outcome)
 {

@@ -1,4 +1,4 @@
-#include "comm/roster.h"
+#include "comm/serialized_group.h"
 
 #include <string.h>
 
@@ -10,7 +10,7 @@ struct roster {
     int table[];
 };
 
-void *kn_roster_write(const struct kn_group *group, size_t *bytes)
+void *kn_serialized_group_write(const struct kn_group *group, size_t *bytes)
 {
     const struct kn_procs *procs = &group->procs;
     *bytes = sizeof(struct roster) + (procs->table ? procs->size * sizeof(int) : 0);
@@ -21,7 +21,7 @@ void *kn_roster_write(const struct kn_group *group, size_t *bytes)
     return roster;
 }
 
-struct kn_group *kn_roster_read(const void *bytes, struct kn_session *session)
+struct kn_group *kn_serialized_group_read(const void *bytes, struct kn_session *session)
 {
     const struct roster *roster = bytes;
     struct kn_procs procs = {roster->size, roster->first, roster->stride, NULL};
@@ -31,8 +31,8 @@ struct kn_group *kn_roster_read(const void *bytes, struct kn_session *session)
     return kn_group_new(procs, session);
 }
 
-struct kn_group *kn_roster_learn(const struct kn_contact *contacts, int count,
-                                 struct kn_session *session)
+struct kn_group *kn_serialized_group_learn(const struct kn_contact *contacts, int count,
+                                           struct kn_session *session)
 {
     struct kn_procs procs = {.size = count, .table = kn_allocate(count, sizeof(int))};
     for (int rank = 0; rank < count; rank++)

@@ -14,18 +14,18 @@ KN_INLINE int kn_procs_at(const struct kn_procs *procs, int rank)
     return kn_unlikely(procs->table) ? procs->table[rank] : procs->first + rank * procs->stride;
 }
 
-/* Messages of one lane never match receives of another. */
-enum kn_lane {
-    KN_LANE_USER,
-    KN_LANE_COLLECTIVE,
+/* Messages of one subcontext never match receives of another. */
+enum kn_subcontext {
+    KN_SUBCONTEXT_USER,
+    KN_SUBCONTEXT_COLLECTIVE,
     /* For constructors that are not collective over the whole communicator. */
-    KN_LANE_SETUP,
-    KN_LANE_PARTITIONED,
-    KN_LANES
+    KN_SUBCONTEXT_SETUP,
+    KN_SUBCONTEXT_PARTITIONED,
+    KN_SUBCONTEXTS
 };
 
 /* The first member of a communicator. Requests retain it. */
-struct kn_channel {
+struct kn_comm_base {
     struct kn_object object;
     /* This process's rank, which is in the local group of an intercommunicator. */
     int rank;
@@ -36,15 +36,15 @@ struct kn_channel {
     struct kn_send_buffer *send_buffer;
     /* Where the buffer of the communicator's session is kept, if it has a session. */
     struct kn_send_buffer **session_buffer;
-    /* Only in one from kn_channel_extend(): the communicator's, which outlives it. */
-    struct kn_channel *extended;
+    /* Only in one from kn_comm_base_extend(): the communicator's, which outlives it. */
+    struct kn_comm_base *extended;
 };
 
 enum {
-    KN_CONTEXT_WORLD = 1 * KN_LANES,
-    KN_CONTEXT_SELF = 2 * KN_LANES,
-    KN_CONTEXT_RUNTIME = 3 * KN_LANES,
-    KN_CONTEXT_PORTS = 4 * KN_LANES
+    KN_CONTEXT_WORLD = 1 * KN_SUBCONTEXTS,
+    KN_CONTEXT_SELF = 2 * KN_SUBCONTEXTS,
+    KN_CONTEXT_RUNTIME = 3 * KN_SUBCONTEXTS,
+    KN_CONTEXT_PORTS = 4 * KN_SUBCONTEXTS
 };
 
 /* An id that no other call returns, in any process. One member makes it, and tells the others.
@@ -65,8 +65,8 @@ KN_INLINE unsigned kn_serial_tag(uint64_t serial)
 
 /* The channel of the operation with that number, which the caller releases. It has the ranks of
  * `channel`, and for the first numbers is `channel`. */
-struct kn_channel *kn_channel_extend(struct kn_channel *channel, uint64_t serial);
+struct kn_comm_base *kn_comm_base_extend(struct kn_comm_base *comm, uint64_t serial);
 
 /* Messages may arrive before a channel is opened; they wait. */
-void kn_channel_open(struct kn_channel *channel, uint64_t context_id);
-void kn_channel_close(struct kn_channel *channel);
+void kn_comm_base_open(struct kn_comm_base *comm, uint64_t context_id);
+void kn_comm_base_close(struct kn_comm_base *comm);

@@ -7,9 +7,9 @@
 #include "transport/foreign.h"
 
 /* The caller frees the result. */
-void *kn_roster_write(const struct kn_group *group, size_t *bytes);
+void *kn_serialized_group_write(const struct kn_group *group, size_t *bytes);
 
-struct kn_group *kn_roster_read(const void *roster, struct kn_session *session);
+struct kn_group *kn_serialized_group_read(const void *roster, struct kn_session *session);
 
-struct kn_group *kn_roster_learn(const struct kn_contact *contacts, int count,
-                                 struct kn_session *session);
+struct kn_group *kn_serialized_group_learn(const struct kn_contact *contacts, int count,
+                                           struct kn_session *session);

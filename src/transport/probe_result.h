@@ -24,12 +24,12 @@ enum kn_outcome {
 const char *kn_outcome_name(enum kn_outcome outcome);
 
 /* It has no pointers, and may be sent as bytes. A text that does not apply is empty. */
-struct kn_verdict {
+struct kn_probe_result {
     /* shm, ucx, ofi or tcp. */
     char name[8];
     enum kn_outcome outcome;
     /* Why it is not open, or not on the fastest card; and after a fault, what to do. */
-    struct kn_reason why, mend;
+    struct kn_reason why, remedy;
     /* Stale settings that it was opened without, such as "UCX_NET_DEVICES=mlx4_0:1". */
     struct kn_reason ignored;
     /* Once it is loaded: "UCX 1.13.1", "libfabric 1.17". */
@@ -38,20 +38,20 @@ struct kn_verdict {
     char device[128];
 };
 
-KN_INLINE bool kn_verdict_is_fault(const struct kn_verdict *verdict)
+KN_INLINE bool kn_probe_result_is_fault(const struct kn_probe_result *verdict)
 {
     return verdict->outcome >= KN_OUTCOME_PORT_DOWN;
 }
 
 /* It is open, but a faster card's port is down. */
-KN_INLINE bool kn_verdict_has_idle_card(const struct kn_verdict *verdict)
+KN_INLINE bool kn_probe_result_has_idle_nic(const struct kn_probe_result *verdict)
 {
     return verdict->outcome == KN_OUTCOME_OPEN && *verdict->why.text;
 }
 
 /* This process's verdict on the candidate at that place, after kn_transports_open(); NULL past the
  * last. The order is shm, ucx, ofi, tcp. */
-const struct kn_verdict *kn_transport_verdict(int place);
+const struct kn_probe_result *kn_transport_probe_result(int place);
 
 /* The name of the transport between any two ranks of the job, or NULL if there is none. Any rank
  * may ask, after the exchange; each rank that is new to it costs one look-up at the launcher. */
@@ -60,4 +60,4 @@ const char *kn_transport_between(int rank, int other);
 /* For a process that is in no job: the verdict that a job of several nodes would get here, for ucx
  * (0) or ofi (1); false past the last. It loads the library even where there is no hardware for it,
  * so `library` is empty only if that fails. What it opens, it closes again. */
-bool kn_fabric_inspect(int place, struct kn_verdict *verdict);
+bool kn_fabric_inspect(int place, struct kn_probe_result *verdict);

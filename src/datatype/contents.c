@@ -6,7 +6,7 @@
 #include "core_api.h"
 #include "datatype/build.h"
 
-struct kn_recipe {
+struct kn_contents {
     int combiner;
     /* Indexed by the array in which they are reported; KN_AS_COUNT is that of large counts. */
     MPI_Count lengths[KN_ROLES], *values[KN_ROLES];
@@ -14,13 +14,13 @@ struct kn_recipe {
     struct kn_type *types[];
 };
 
-static const struct kn_recipe *recipe_of(const struct kn_type *type)
+static const struct kn_contents *recipe_of(const struct kn_type *type)
 {
-    static const struct kn_recipe named = {.combiner = MPI_COMBINER_NAMED};
+    static const struct kn_contents named = {.combiner = MPI_COMBINER_NAMED};
     return type->recipe ? type->recipe : &named;
 }
 
-static void record_argument(struct kn_recipe *recipe, const struct kn_argument *argument,
+static void record_argument(struct kn_contents *recipe, const struct kn_argument *argument,
                             bool large)
 {
     enum kn_role array = argument->role;
@@ -36,7 +36,7 @@ static void record_argument(struct kn_recipe *recipe, const struct kn_argument *
 
 void kn_type_record(struct kn_type *type, const struct kn_construction *call)
 {
-    struct kn_recipe *recipe =
+    struct kn_contents *recipe =
         kn_allocate(1, sizeof *recipe + call->type_count * sizeof *recipe->types);
     recipe->combiner = call->combiner;
     recipe->type_count = call->type_count;
@@ -49,7 +49,7 @@ void kn_type_record(struct kn_type *type, const struct kn_construction *call)
     type->user_references = 1;
 }
 
-void kn_recipe_free(struct kn_recipe *recipe, struct kn_type **unused)
+void kn_contents_free(struct kn_contents *recipe, struct kn_type **unused)
 {
     if (!recipe)
         return;
@@ -64,7 +64,7 @@ int kn_type_get_envelope_c(struct kn_type *datatype, MPI_Count *num_integers,
                            MPI_Count *num_addresses, MPI_Count *num_large_counts,
                            MPI_Count *num_datatypes, int *combiner)
 {
-    const struct kn_recipe *recipe = recipe_of(datatype);
+    const struct kn_contents *recipe = recipe_of(datatype);
     *num_integers = recipe->lengths[KN_AS_INT];
     *num_addresses = recipe->lengths[KN_AS_ADDRESS];
     *num_large_counts = recipe->lengths[KN_AS_COUNT];
@@ -73,7 +73,7 @@ int kn_type_get_envelope_c(struct kn_type *datatype, MPI_Count *num_integers,
     return MPI_SUCCESS;
 }
 
-static int check_small(const struct kn_recipe *recipe)
+static int check_small(const struct kn_contents *recipe)
 {
     if (recipe->lengths[KN_AS_COUNT] || recipe->lengths[KN_AS_INT] > INT_MAX)
         return kn_fail(MPI_ERR_TYPE,
@@ -84,7 +84,7 @@ static int check_small(const struct kn_recipe *recipe)
 int kn_type_get_envelope(struct kn_type *datatype, int *num_integers, int *num_addresses,
                          int *num_datatypes, int *combiner)
 {
-    const struct kn_recipe *recipe = recipe_of(datatype);
+    const struct kn_contents *recipe = recipe_of(datatype);
     KN_TRY(check_small(recipe));
     *num_integers = (int)recipe->lengths[KN_AS_INT];
     *num_addresses = (int)recipe->lengths[KN_AS_ADDRESS];
@@ -107,7 +107,7 @@ int kn_type_get_contents_c(struct kn_type *datatype, MPI_Count max_integers,
                            MPI_Aint array_of_addresses[], MPI_Count array_of_large_counts[],
                            struct kn_type **array_of_datatypes)
 {
-    const struct kn_recipe *recipe = datatype->recipe;
+    const struct kn_contents *recipe = datatype->recipe;
     if (!recipe)
         return kn_fail(MPI_ERR_TYPE, "datatype is %s, which is predefined and has no contents",
                        kn_type_label(datatype));

@@ -1,4 +1,4 @@
-#include "p2p/steward.h"
+#include "p2p/progress_thread.h"
 
 #include "base/futex.h"
 #include "base/lock.h"
@@ -31,7 +31,7 @@ static bool move_packets(void)
 
 static void *serve(void *unused)
 {
-    _Atomic uint32_t *nudges = &kn_own_mailbox->nudges;
+    _Atomic uint32_t *nudges = &kn_own_control_block->nudges;
     uint32_t nudges_seen = 0, polls_seen = 0;
     for (int64_t patience = KN_SECOND;; patience = KN_MIN(2 * patience, KN_SECOND)) {
         kn_futex_wait(nudges, nudges_seen, patience);
@@ -54,27 +54,27 @@ static void *serve(void *unused)
     }
 }
 
-void kn_steward_start(void)
+void kn_progress_thread_start(void)
 {
     runs = kn_thread_start(&thread, serve);
 }
 
-void kn_steward_stop(void)
+void kn_progress_thread_stop(void)
 {
     if (!runs)
         return;
     runs = false;
     atomic_store_explicit(&stopping, true, memory_order_relaxed);
-    kn_mailbox_nudge(kn_own_mailbox);
+    kn_control_block_nudge(kn_own_control_block);
     KN_UNLOCKED(pthread_join(thread, NULL));
 }
 
-bool kn_steward_runs(void)
+bool kn_progress_thread_runs(void)
 {
     return runs;
 }
 
-bool kn_is_steward(void)
+bool kn_is_progress_thread(void)
 {
     return runs && pthread_equal(pthread_self(), thread);
 }

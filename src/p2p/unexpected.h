@@ -3,13 +3,13 @@
 
 #include "p2p/packet.h"
 
-struct kn_arrival {
+struct kn_unexpected {
     struct kn_match_entry match;
     struct kn_peer *peer;
     size_t bytes;
     /* Of the send, while the message is only offered; else 0. */
     uint32_t token;
-    /* Whether that offer is a KN_PACKET_HELD_BACK. */
+    /* Whether that offer is a KN_PACKET_THROTTLED_RTS. */
     bool is_held_back;
     bool incomplete;
     /* The receive that matched it while it was incomplete. */
@@ -17,31 +17,31 @@ struct kn_arrival {
     /* If it leads one; see overflow.h. */
     struct kn_overflow *overflow;
     /* Holds the message: in `payload`, or in memory of its own if it was held back. */
-    struct kn_sink sink;
+    struct kn_destination destination;
     char payload[];
 };
 
 /* A message of that many bytes, in no queue, with room for them unless it has a send's token. */
-struct kn_arrival *kn_arrival_allocate(struct kn_peer *peer, size_t bytes, uint32_t token);
+struct kn_unexpected *kn_unexpected_allocate(struct kn_peer *peer, size_t bytes, uint32_t token);
 
 /* Queues the message of that packet, which has that many bytes. They are at `payload` if they have
  * come whole. Only if they have yet to come in pieces is the result of use, as their place. */
-struct kn_arrival *kn_arrival_create(struct kn_queue *queue, struct kn_peer *peer,
-                                     const struct kn_header *header, size_t bytes,
-                                     const void *payload);
+struct kn_unexpected *kn_unexpected_create(struct kn_queue *queue, struct kn_peer *peer,
+                                           const struct kn_header *header, size_t bytes,
+                                           const void *payload);
 
 /* Turns one that is held back into one that has room and is incomplete. Returns the send's token.
  */
-uint32_t kn_arrival_make_room(struct kn_arrival *arrival);
+uint32_t kn_unexpected_make_room(struct kn_unexpected *message);
 
 /* Accepts the offer of one that is held back, with no receive. It is in receive.c. */
-void kn_arrival_fetch(struct kn_arrival *arrival);
+void kn_unexpected_fetch(struct kn_unexpected *message);
 
 /* It must be out of its queue. */
-void kn_arrival_destroy(struct kn_arrival *arrival);
+void kn_unexpected_destroy(struct kn_unexpected *message);
 
-KN_INLINE struct kn_status kn_arrival_status(const struct kn_arrival *arrival)
+KN_INLINE struct kn_status kn_unexpected_status(const struct kn_unexpected *message)
 {
-    return (struct kn_status){arrival->match.source, arrival->match.tag,
-                              .bytes = (MPI_Count)arrival->bytes};
+    return (struct kn_status){message->match.source, message->match.tag,
+                              .bytes = (MPI_Count)message->bytes};
 }

@@ -1,4 +1,4 @@
-#include "p2p/followers.h"
+#include "p2p/compact_list.h"
 
 #include "base/compiler.h"
 #include "base/log.h"
@@ -7,24 +7,24 @@
 enum { SMALLEST = 64, PLACES_PER_CHAIN = 8 };
 
 /* The followers whose tags leave one remainder, oldest first, by their places plus one. */
-struct kn_follower_chain {
+struct kn_compact_chain {
     uint32_t first, last;
 };
 
 /* An odd number spreads tags that differ only in their high bits. */
-static uint32_t chain_count(const struct kn_followers *followers)
+static uint32_t chain_count(const struct kn_compact_list *followers)
 {
     return followers->capacity / PLACES_PER_CHAIN | 1;
 }
 
-static struct kn_follower_chain *chain_of(const struct kn_followers *followers, int tag)
+static struct kn_compact_chain *chain_of(const struct kn_compact_list *followers, int tag)
 {
     return &followers->chains[(uint32_t)tag % chain_count(followers)];
 }
 
-static void append(struct kn_followers *followers, struct kn_follower follower)
+static void append(struct kn_compact_list *followers, struct kn_compact_entry follower)
 {
-    struct kn_follower_chain *chain = chain_of(followers, follower.tag);
+    struct kn_compact_chain *chain = chain_of(followers, follower.tag);
     follower.next = 0;
     followers->items[followers->end++] = follower;
     *(chain->first ? &followers->items[chain->last - 1].next : &chain->first) = followers->end;
@@ -32,7 +32,7 @@ static void append(struct kn_followers *followers, struct kn_follower follower)
 }
 
 /* Closes the gaps, and leaves room for as many again. */
-static void rebuild(struct kn_followers *followers)
+static void rebuild(struct kn_compact_list *followers)
 {
     uint32_t count = 0;
     for (uint32_t i = followers->begin; i < followers->end; i++)
@@ -49,14 +49,14 @@ static void rebuild(struct kn_followers *followers)
         append(followers, followers->items[followers->end]);
 }
 
-void kn_followers_add(struct kn_followers *followers, struct kn_follower follower)
+void kn_compact_list_add(struct kn_compact_list *followers, struct kn_compact_entry follower)
 {
     if (followers->end == followers->capacity)
         rebuild(followers);
     append(followers, follower);
 }
 
-struct kn_follower *kn_followers_first(struct kn_followers *followers)
+struct kn_compact_entry *kn_compact_list_first(struct kn_compact_list *followers)
 {
     for (; followers->begin < followers->end; followers->begin++)
         if (followers->items[followers->begin].message)
@@ -64,15 +64,15 @@ struct kn_follower *kn_followers_first(struct kn_followers *followers)
     return NULL;
 }
 
-struct kn_follower *kn_followers_find(struct kn_followers *followers, int tag,
-                                      struct kn_follower *after)
+struct kn_compact_entry *kn_compact_list_find(struct kn_compact_list *followers, int tag,
+                                              struct kn_compact_entry *after)
 {
     if (!followers->end)
         return NULL;
-    struct kn_follower_chain *chain = chain_of(followers, tag);
+    struct kn_compact_chain *chain = chain_of(followers, tag);
     uint32_t previous = after ? (uint32_t)(after - followers->items) + 1 : 0;
     for (uint32_t *link = after ? &after->next : &chain->first; *link;) {
-        struct kn_follower *follower = &followers->items[*link - 1];
+        struct kn_compact_entry *follower = &followers->items[*link - 1];
         if (!follower->message) {
             *link = follower->next;
             if (!*link)
@@ -87,7 +87,7 @@ struct kn_follower *kn_followers_find(struct kn_followers *followers, int tag,
     return NULL;
 }
 
-void kn_followers_destroy(struct kn_followers *followers)
+void kn_compact_list_destroy(struct kn_compact_list *followers)
 {
     free(followers->items);
     free(followers->chains);
