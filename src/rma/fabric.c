@@ -5,7 +5,7 @@
 #include "node/region.h"
 #include "object/info.h"
 #include "p2p/request.h"
-#include "transport/fabric/offer.h"
+#include "transport/capabilities.h"
 #include "transport/fabric/remote.h"
 #include "transport/peer.h"
 #include "wireup/wireup.h"
@@ -22,7 +22,7 @@ struct key {
 
 struct kn_win_fabric {
     struct kn_fabric *fabric;
-    struct kn_exposure exposure;
+    struct kn_memory_region exposure;
     /* By rank, each `key_room` long. */
     char *keys;
     size_t key_room;
@@ -35,12 +35,12 @@ struct kn_target_fabric {
     /* False if it is here only for atomics. */
     bool transfers;
     bool has_unconfirmed_puts;
-    struct kn_tally unfinished;
+    struct kn_completion_counter unfinished;
 };
 
 /* A put or get that has a request. It counts as one in the target's tally. */
 struct requested {
-    struct kn_tally tally;
+    struct kn_completion_counter tally;
     struct kn_target_fabric *state;
     struct kn_request *request;
 };
@@ -62,11 +62,11 @@ struct kn_fabric_card kn_win_fabric_start(struct kn_win *win, const struct kn_in
     win->fabric->fabric = fabric;
     size_t bytes = (size_t)win->extent.size;
     /* Messages still reach memory that cannot be registered. */
-    if (bytes && !kn_exposure_open(&win->fabric->exposure, fabric, win->base, bytes))
+    if (bytes && !kn_memory_region_register(&win->fabric->exposure, fabric, win->base, bytes))
         return card;
     card.key_bytes = win->fabric->exposure.key_bytes;
     if (is_one_job && fabric->has_atomics && kn_info_find_switch(info, ATOMICS_HINT, false))
-        card.atomics = kn_offer_network_id(fabric);
+        card.atomics = kn_capabilities_network_id(fabric);
     return card;
 }
 
@@ -94,12 +94,12 @@ void kn_win_fabric_stop(struct kn_win *win)
 {
     if (!win->fabric)
         return;
-    kn_exposure_close(&win->fabric->exposure);
+    kn_memory_region_deregister(&win->fabric->exposure);
     free(win->fabric->keys);
     free(win->fabric);
 }
 
-static void request_finished(struct kn_tally *tally)
+static void request_finished(struct kn_completion_counter *tally)
 {
     struct requested *requested = KN_CONTAINER(tally, struct requested, tally);
     requested->state->unfinished.pending--;
@@ -108,7 +108,8 @@ static void request_finished(struct kn_tally *tally)
 }
 
 /* Its tally begins at one, so that it cannot end before the last piece has begun. */
-static struct kn_tally *begin_request(struct kn_target *target, struct kn_request **request)
+static struct kn_completion_counter *begin_request(struct kn_target *target,
+                                                   struct kn_request **request)
 {
     static const struct kn_request_class class;
     *request = kn_request_create(&class, target->win, NULL);
@@ -122,7 +123,8 @@ static void transfer(struct kn_target *target, const struct kn_access *access,
                      struct kn_request **request)
 {
     struct kn_target_fabric *state = target->fabric;
-    struct kn_tally *tally = request ? begin_request(target, request) : &state->unfinished;
+    struct kn_completion_counter *tally =
+        request ? begin_request(target, request) : &state->unfinished;
     bool is_put = access->operand.bytes;
     char *local = is_put ? access->operand.base : access->result.base;
     size_t offset = (uintptr_t)access->there.base, bytes = access->there.bytes;
@@ -139,7 +141,7 @@ static void transfer(struct kn_target *target, const struct kn_access *access,
 static void apply(const struct kn_target *target, const struct kn_data *there,
                   enum kn_atomic atomic, struct kn_atomic_words *words)
 {
-    struct kn_tally tally = {0};
+    struct kn_completion_counter tally = {0};
     KN_WAIT_UNTIL(kn_remote_atomic(&target->fabric->remote, atomic, (uintptr_t)there->base,
                                    there->bytes, words, &tally));
     KN_WAIT_UNTIL(!tally.pending);

@@ -13,12 +13,12 @@ struct known {
     struct kn_contact contact;
     int proc;
     bool is_learnt;
-    long ties;
+    long needs;
 };
 
 /* From a job's id to a map from its ranks; and from process numbers. */
 static struct kn_map jobs, procs;
-static int next_foreigner;
+static int next_foreign;
 
 static struct known *find(struct kn_identity identity)
 {
@@ -30,7 +30,7 @@ static struct known *find(struct kn_identity identity)
         return known;
     known = KN_NEW(struct known);
     known->contact.identity = identity;
-    known->proc = identity.job == kn_job.id ? identity.rank : kn_job.size + next_foreigner++;
+    known->proc = identity.job == kn_job.id ? identity.rank : kn_job.size + next_foreign++;
     kn_map_put(ranks, (uint32_t)identity.rank, known);
     kn_map_put(&procs, known->proc, known);
     return known;
@@ -48,7 +48,7 @@ struct kn_identity kn_identity_of(int proc)
     return ((struct known *)kn_map_get(&procs, proc))->contact.identity;
 }
 
-void kn_guest_key(uint8_t key[KN_KEY_BYTES])
+void kn_foreign_key(uint8_t key[KN_KEY_BYTES])
 {
     struct kn_proof halves[] = {kn_prove(kn_job.key, "guest 0", 7),
                                 kn_prove(kn_job.key, "guest 1", 7)};
@@ -59,7 +59,7 @@ int kn_contact_own(struct kn_contact *contact)
 {
     KN_TRY(kn_transport_open_late(&kn_transport_tcp));
     *contact = (struct kn_contact){.identity = kn_identity_of(kn_job.rank)};
-    kn_guest_key(contact->key);
+    kn_foreign_key(contact->key);
     kn_tcp_describe_self(contact);
     kn_contact_learn(contact);
     return MPI_SUCCESS;
@@ -81,26 +81,26 @@ const struct kn_contact *kn_contact_of(int proc)
     return known && known->is_learnt ? &known->contact : NULL;
 }
 
-static long all_ties;
+static long all_needs;
 
 void kn_proc_add_connections(int proc, int change)
 {
     if (proc < kn_job.size)
         return;
-    ((struct known *)kn_map_get(&procs, proc))->ties += change;
-    if (!all_ties)
+    ((struct known *)kn_map_get(&procs, proc))->needs += change;
+    if (!all_needs)
         kn_supervisor_note_disconnected(false);
-    all_ties += change;
+    all_needs += change;
 }
 
 bool kn_other_jobs_are_needed(void)
 {
-    return all_ties;
+    return all_needs;
 }
 
 bool kn_proc_is_needed(int proc)
 {
-    return proc < kn_job.size || ((struct known *)kn_map_get(&procs, proc))->ties;
+    return proc < kn_job.size || ((struct known *)kn_map_get(&procs, proc))->needs;
 }
 
 bool kn_job_is_known(uint64_t job)
@@ -111,5 +111,5 @@ bool kn_job_is_known(uint64_t job)
 bool kn_contact_try(int proc, int *result)
 {
     *result = MPI_SUCCESS;
-    return proc < kn_job.size || kn_tcp_try_link(kn_peer_find(proc), result);
+    return proc < kn_job.size || kn_tcp_try_connect(kn_peer_find(proc), result);
 }

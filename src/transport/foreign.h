@@ -54,4 +54,4 @@ bool kn_job_is_known(uint64_t job);
 bool kn_contact_try(int proc, int *result);
 
 /* The key in this job's contacts. */
-void kn_guest_key(uint8_t key[KN_KEY_BYTES]);
+void kn_foreign_key(uint8_t key[KN_KEY_BYTES]);

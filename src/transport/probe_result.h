@@ -1,5 +1,5 @@
 /* What became of each transport, and why: all that a report needs, with no detection of its own.
- * fabric/hardware.h lists the cards. docs/fabrics.md gives the rules. */
+ * fabric/hardware.h lists the NICs. docs/fabrics.md gives the rules. */
 #pragma once
 
 #include "base/error.h"
@@ -28,7 +28,7 @@ struct kn_probe_result {
     /* shm, ucx, ofi or tcp. */
     char name[8];
     enum kn_outcome outcome;
-    /* Why it is not open, or not on the fastest card; and after a fault, what to do. */
+    /* Why it is not open, or not on the fastest NIC; and after a fault, what to do. */
     struct kn_reason why, remedy;
     /* Stale settings that it was opened without, such as "UCX_NET_DEVICES=mlx4_0:1". */
     struct kn_reason ignored;
@@ -38,26 +38,26 @@ struct kn_probe_result {
     char device[128];
 };
 
-KN_INLINE bool kn_probe_result_is_fault(const struct kn_probe_result *verdict)
+KN_INLINE bool kn_probe_result_is_fault(const struct kn_probe_result *result)
 {
-    return verdict->outcome >= KN_OUTCOME_PORT_DOWN;
+    return result->outcome >= KN_OUTCOME_PORT_DOWN;
 }
 
-/* It is open, but a faster card's port is down. */
-KN_INLINE bool kn_probe_result_has_idle_nic(const struct kn_probe_result *verdict)
+/* It is open, but a faster NIC's port is down. */
+KN_INLINE bool kn_probe_result_has_idle_nic(const struct kn_probe_result *result)
 {
-    return verdict->outcome == KN_OUTCOME_OPEN && *verdict->why.text;
+    return result->outcome == KN_OUTCOME_OPEN && *result->why.text;
 }
 
-/* This process's verdict on the candidate at that place, after kn_transports_open(); NULL past the
- * last. The order is shm, ucx, ofi, tcp. */
+/* This process's probe result on the candidate at that place, after kn_transports_open(); NULL past
+ * the last. The order is shm, ucx, ofi, tcp. */
 const struct kn_probe_result *kn_transport_probe_result(int place);
 
 /* The name of the transport between any two ranks of the job, or NULL if there is none. Any rank
  * may ask, after the exchange; each rank that is new to it costs one look-up at the launcher. */
 const char *kn_transport_between(int rank, int other);
 
-/* For a process that is in no job: the verdict that a job of several nodes would get here, for ucx
- * (0) or ofi (1); false past the last. It loads the library even where there is no hardware for it,
- * so `library` is empty only if that fails. What it opens, it closes again. */
-bool kn_fabric_inspect(int place, struct kn_probe_result *verdict);
+/* For a process that is in no job: the probe result that a job of several nodes would get here, for
+ * ucx (0) or ofi (1); false past the last. It loads the library even where there is no hardware for
+ * it, so `library` is empty only if that fails. What it opens, it closes again. */
+bool kn_fabric_inspect(int place, struct kn_probe_result *result);

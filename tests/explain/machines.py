@@ -3,7 +3,7 @@
 import json
 import shutil
 
-from fabric.cards import write_sysfs
+from fabric.nics import write_sysfs
 from harness import Koine
 
 # It stands for rsh. A host is what its file of shell commands makes it.

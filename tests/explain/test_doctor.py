@@ -9,7 +9,7 @@ import subprocess
 import pytest
 
 from explain.machines import copy_of, findings, info, sysfs, unlike_hosts
-from fabric.cards import CONNECTX3, CONNECTX5, PORT_DOWN, write_sysfs
+from fabric.nics import CONNECTX3, CONNECTX5, PORT_DOWN, write_sysfs
 from fabric.conftest import standins  # noqa: F401
 from harness import clean_environment
 from mpiexec.jobs import HOST, assert_refused, simulated
@@ -90,13 +90,13 @@ def test_card_that_the_library_cannot_open(doctor, card):
 
 
 def test_card_that_a_setting_rules_out(doctor, card, standins):  # noqa: F811
-    result = doctor(**card, **standins, STANDIN_CARDS="mlx5_99:1", UCX_TLS="tcp")
+    result = doctor(**card, **standins, STANDIN_NICS="mlx5_99:1", UCX_TLS="tcp")
     assert findings(result) == [("fault", "ruled-out", HOST)] and "UCX_TLS=tcp" in result.stdout
 
 
 def test_faster_card_that_is_down(doctor, card, standins, tmp_path):  # noqa: F811
     result = doctor(KOINE_SYSFS=write_sysfs(tmp_path / "both", CONNECTX3, PORT_DOWN), **standins,
-                    STANDIN_CARDS="mlx4_0:1")
+                    STANDIN_NICS="mlx4_0:1")
     assert findings(result) == [("warning", "port-down", HOST)] and "mlx5_0" in result.stdout
 
 

@@ -7,7 +7,7 @@ import re
 import pytest
 
 from explain.machines import sysfs, unlike_hosts
-from fabric.cards import CONNECTX5
+from fabric.nics import CONNECTX5
 from harness import assert_healthy
 from mpiexec.jobs import HOST, simulated
 

@@ -7,7 +7,7 @@ import shutil
 import pytest
 
 from explain.machines import info, sysfs
-from fabric.cards import CONNECTX5
+from fabric.nics import CONNECTX5
 from harness import SOURCE, assert_healthy
 from mpiexec.jobs import assert_refused
 

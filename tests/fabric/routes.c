@@ -12,31 +12,31 @@ enum { MOST_RANKS = 16, LINE = 128, CODE_BYTES = 16 };
 static const char *const transports[] = {"self", "shm", "ucx", "ofi", "tcp"};
 enum { TRANSPORTS = sizeof transports / sizeof *transports };
 
-struct manners {
+struct process_state {
     void (*handlers[NSIG])(int);
     /* UCX's hooks rewrite these functions. */
     char code[2][CODE_BYTES];
     size_t environment_bytes;
 };
 
-static void observe(struct manners *manners)
+static void observe(struct process_state *state)
 {
-    memset(manners, 0, sizeof *manners);
+    memset(state, 0, sizeof *state);
     for (int number = 1; number < NSIG; number++) {
         struct sigaction action;
         if (sigaction(number, NULL, &action) == 0)
-            manners->handlers[number] = action.sa_handler;
+            state->handlers[number] = action.sa_handler;
     }
-    memcpy(manners->code[0], (const void *)mmap, CODE_BYTES);
-    memcpy(manners->code[1], (const void *)munmap, CODE_BYTES);
+    memcpy(state->code[0], (const void *)mmap, CODE_BYTES);
+    memcpy(state->code[1], (const void *)munmap, CODE_BYTES);
     for (char **entry = environ; *entry; entry++)
         if (strncmp(*entry, "UCX_", 4) == 0 || strncmp(*entry, "FI_", 3) == 0)
-            manners->environment_bytes += strlen(*entry);
+            state->environment_bytes += strlen(*entry);
 }
 
-static void check_manners(const struct manners *before)
+static void check_unchanged(const struct process_state *before)
 {
-    struct manners now;
+    struct process_state now;
     observe(&now);
     for (int number = 1; number < NSIG; number++)
         CHECK_THAT(now.handlers[number] == before->handlers[number], "signal %d", number);
@@ -97,7 +97,7 @@ static void linger(void)
 
 int main(int argc, char **argv)
 {
-    struct manners before;
+    struct process_state before;
     observe(&before);
     MPI_Init(NULL, NULL);
     MPI_T_init_thread(MPI_THREAD_SINGLE, &(int){0});
@@ -124,10 +124,10 @@ int main(int argc, char **argv)
     if (world_rank() == 0)
         print_libraries();
 
-    check_manners(&before);
+    check_unchanged(&before);
     MPI_T_pvar_session_free(&session);
     MPI_T_finalize();
     MPI_Finalize();
-    check_manners(&before);
+    check_unchanged(&before);
     return 0;
 }

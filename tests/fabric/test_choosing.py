@@ -8,27 +8,27 @@ from pathlib import Path
 
 import pytest
 
-from fabric.cards import (CONNECTX3, CONNECTX5, EFA, IWARP, OMNI_PATH, PORT_DOWN, ROCE,
-                          ROCE_WITHOUT_ADDRESS, SOFT_ROCE, Slingshot, write_sysfs)
+from fabric.nics import (CONNECTX3, CONNECTX5, EFA, IWARP, OMNI_PATH, PORT_DOWN, ROCE,
+                         ROCE_WITHOUT_ADDRESS, SOFT_ROCE, Slingshot, write_sysfs)
 from harness import LOOPBACK, assert_healthy
 
-WORKING_CARDS = {"STANDIN_CARDS": "mlx4_0:1 mlx5_0:1 mlx5_1:1 mlx5_2:1 psm2 efa cxi verbs"}
+WORKING_NICS = {"STANDIN_NICS": "mlx4_0:1 mlx5_0:1 mlx5_1:1 mlx5_2:1 psm2 efa cxi verbs"}
 MISSING = {"KOINE_UCX_LIBRARY": "/missing/libucp.so.0", "KOINE_OFI_LIBRARY": "/missing/fabric.so"}
 needs_locked_memory = pytest.mark.skipif(
     0 <= resource.getrlimit(resource.RLIMIT_MEMLOCK)[1] < 256 << 20
     and not int(re.search(r"CapEff:\s*(\w+)", open("/proc/self/status").read())[1], 16) & 1 << 14,
-    reason="CARDS ARE NOT TESTED: that needs ulimit -Hl of 256 MiB, or CAP_IPC_LOCK")
+    reason="NICS ARE NOT TESTED: that needs ulimit -Hl of 256 MiB, or CAP_IPC_LOCK")
 
 
 @pytest.fixture
 def job(koine, tmp_path):
     def run(*nodes, env=None, ranks=1, wrapper=(), program=("fabric/routes",)):
-        """A node is a list of its cards, and of NAME=value words."""
+        """A node is a list of its NICs, and of NAME=value words."""
         words, folder = [], Path(tempfile.mkdtemp(dir=tmp_path))
         for number, node in enumerate(nodes):
-            cards = [item for item in node if not isinstance(item, str)]
+            nics = [item for item in node if not isinstance(item, str)]
             words += [":", "-n", ranks, *wrapper, "env",
-                      f"KOINE_SYSFS={write_sysfs(folder / str(number), *cards)}",
+                      f"KOINE_SYSFS={write_sysfs(folder / str(number), *nics)}",
                       *(item for item in node if isinstance(item, str)),
                       koine.program(program[0]), *program[1:]]
         hosts = ",".join(f"n{number}:{ranks}" for number in range(len(nodes)))
@@ -48,7 +48,7 @@ def assert_one_warning(result, *phrases):
     assert all(phrase in result.stderr for phrase in phrases), result.stderr
 
 
-def test_one_node_looks_at_no_card_and_loads_no_library(koine, tmp_path):
+def test_one_node_looks_at_no_nic_and_loads_no_library(koine, tmp_path):
     sysfs, trace = write_sysfs(tmp_path / "sys", CONNECTX5, OMNI_PATH), tmp_path / "trace"
     result = koine.mpiexec("-n", 2, "strace", "-ff", "-e", "trace=%file", "-o", trace,
                            koine.program("fabric/routes"),
@@ -62,10 +62,10 @@ def test_one_node_looks_at_no_card_and_loads_no_library(koine, tmp_path):
 
 @pytest.mark.parametrize("cards", [[], [SOFT_ROCE], [ROCE_WITHOUT_ADDRESS],
                                    [ROCE.but(states=("1: DOWN",))]])
-def test_nodes_without_fast_cards_use_tcp_whatever_is_left_over(job, cards):
+def test_nodes_without_fast_nics_use_tcp_whatever_is_left_over(job, nics):
     stale = {"UCX_TLS": "rc,dc", "UCX_NET_DEVICES": "mlx4_0:1", "FI_PROVIDER": "psm2",
              "OMPI_MCA_mtl": "psm2", "OMPI_MCA_pml": "cm"}
-    result = job(cards, cards, env=stale | MISSING)
+    result = job(nics, nics, env=stale | MISSING)
     assert_healthy(result)
     assert result.stdout == "self tcp \ntcp self \nloaded:\n"
 
@@ -74,7 +74,7 @@ def test_nodes_without_fast_cards_use_tcp_whatever_is_left_over(job, cards):
 def test_each_pair_gets_the_best_that_both_have(job, standins):
     other_subnet = CONNECTX5.but(gids=("fe80:0000:0000:0007:0002:c903:00f1:2a41",))
     result = job([CONNECTX3, CONNECTX5], [CONNECTX3, OMNI_PATH], [CONNECTX5, OMNI_PATH, ROCE], [],
-                 [other_subnet], [ROCE], env=standins | WORKING_CARDS)
+                 [other_subnet], [ROCE], env=standins | WORKING_NICS)
     assert_healthy(result)
     assert routes(result) == ["self ucx ucx tcp tcp tcp",
                               "ucx self ofi tcp tcp tcp",
@@ -85,8 +85,8 @@ def test_each_pair_gets_the_best_that_both_have(job, standins):
 
 
 @needs_locked_memory
-def test_libfabric_joins_only_cards_of_one_network(job, standins):
-    result = job([EFA], [EFA], [Slingshot()], [Slingshot()], env=standins | WORKING_CARDS)
+def test_libfabric_joins_only_nics_of_one_network(job, standins):
+    result = job([EFA], [EFA], [Slingshot()], [Slingshot()], env=standins | WORKING_NICS)
     assert_healthy(result)
     assert routes(result) == ["self ofi tcp tcp", "ofi self tcp tcp",
                               "tcp tcp self ofi", "tcp tcp ofi self"]
@@ -95,13 +95,13 @@ def test_libfabric_joins_only_cards_of_one_network(job, standins):
 @needs_locked_memory
 def test_a_port_that_ucx_is_kept_from_is_not_offered(job, standins):
     result = job([CONNECTX5, ROCE, "UCX_NET_DEVICES=mlx5_0:1"], [ROCE], [CONNECTX5],
-                 env=standins | WORKING_CARDS)
+                 env=standins | WORKING_NICS)
     assert routes(result) == ["self tcp ucx", "tcp self tcp", "ucx tcp self"]
 
 
 @needs_locked_memory
 def test_omni_path_without_psm2(job, standins):
-    result = job([OMNI_PATH], [OMNI_PATH], env=standins | {"STANDIN_CARDS": "opx"})
+    result = job([OMNI_PATH], [OMNI_PATH], env=standins | {"STANDIN_NICS": "opx"})
     assert_healthy(result)
     assert routes(result) == ["self ofi", "ofi self"]
 
@@ -109,7 +109,7 @@ def test_omni_path_without_psm2(job, standins):
 @needs_locked_memory
 def test_each_job_on_omni_path_has_a_key_of_its_own(job, standins, tmp_path):
     def keys(name, **settings):
-        settings |= {"STANDIN_KEYS": str(tmp_path / name), **standins, **WORKING_CARDS}
+        settings |= {"STANDIN_KEYS": str(tmp_path / name), **standins, **WORKING_NICS}
         assert_healthy(job([OMNI_PATH], [OMNI_PATH], env=settings))
         [line] = set((tmp_path / name).read_text().splitlines())
         return line.split()
@@ -122,9 +122,9 @@ def test_each_job_on_omni_path_has_a_key_of_its_own(job, standins, tmp_path):
 
 
 @needs_locked_memory
-def test_iwarp_opens_its_own_card_among_the_verbs_devices(job, standins):
+def test_iwarp_opens_its_own_nic_among_the_verbs_devices(job, standins):
     result = job([SOFT_ROCE, IWARP], [IWARP],
-                 env=standins | WORKING_CARDS | {"STANDIN_VERBS_DOMAIN": IWARP.name})
+                 env=standins | WORKING_NICS | {"STANDIN_VERBS_DOMAIN": IWARP.name})
     assert_healthy(result)
     assert routes(result) == ["self ofi", "ofi self"]
 
@@ -132,7 +132,7 @@ def test_iwarp_opens_its_own_card_among_the_verbs_devices(job, standins):
 @needs_locked_memory
 def test_ucx_joins_only_nodes_with_one_of_its_transports_in_common(job, standins):
     result = job([CONNECTX5], [CONNECTX5], [CONNECTX3], [CONNECTX3],
-                 env=standins | WORKING_CARDS | {"UCX_TLS": "dc"})
+                 env=standins | WORKING_NICS | {"UCX_TLS": "dc"})
     assert routes(result) == ["self ucx tcp tcp", "ucx self tcp tcp",
                               "tcp tcp self ucx", "tcp tcp ucx self"]
     assert_one_warning(result, "ignoring UCX_TLS=dc", "this node and 1 more")
@@ -143,17 +143,17 @@ def test_ucx_joins_only_nodes_with_one_of_its_transports_in_common(job, standins
     ([CONNECTX5], [CONNECTX5], "yes"), ([CONNECTX5], [CONNECTX3], "no"),
     ([CONNECTX5], [CONNECTX5, CONNECTX5.but(name="mlx5_1")], "no")])
 def test_the_hint_for_atomics_needs_one_port_of_one_kind(job, standins, one, other, is_taken):
-    assert_healthy(job(one, other, env=standins | WORKING_CARDS,
+    assert_healthy(job(one, other, env=standins | WORKING_NICS,
                        program=("fabric/remote", is_taken)))
 
 
 @needs_locked_memory
-@pytest.mark.parametrize("cards, route, phrase", [
+@pytest.mark.parametrize("nics, route, phrase", [
     ([CONNECTX3, PORT_DOWN], "ucx", "InfiniBand port 1 of mlx5_0 is DOWN"),
     ([IWARP, PORT_DOWN], "ofi", "InfiniBand port 1 of mlx5_0 is DOWN"),
     ([ROCE, OMNI_PATH.but(states=("1: DOWN",))], "ucx", "Omni-Path port 1 of hfi1_0 is DOWN")])
-def test_a_faster_card_that_is_down_draws_one_warning(job, standins, cards, route, phrase):
-    result = job(cards, cards, env=standins | WORKING_CARDS)
+def test_a_faster_nic_that_is_down_draws_one_warning(job, standins, nics, route, phrase):
+    result = job(nics, nics, env=standins | WORKING_NICS)
     assert routes(result) == [f"self {route}", f"{route} self"]
     assert_one_warning(result, "this node and 1 more", phrase, "cable")
 
@@ -162,38 +162,38 @@ def test_a_faster_card_that_is_down_draws_one_warning(job, standins, cards, rout
 @pytest.mark.parametrize("cards", [
     [CONNECTX5.but(rate="56 Gb/sec (4X FDR)"), PORT_DOWN.but(name="mlx5_1")],
     [CONNECTX5, CONNECTX3.but(states=("1: DOWN",)), OMNI_PATH.but(states=("1: DOWN",))]])
-def test_a_spare_or_a_slower_card_may_be_down(job, standins, cards):
-    assert_healthy(job(cards, cards, env=standins | WORKING_CARDS))
+def test_a_spare_or_a_slower_nic_may_be_down(job, standins, nics):
+    assert_healthy(job(nics, nics, env=standins | WORKING_NICS))
 
 
 @needs_locked_memory
 def test_a_faulty_node_alone_falls_back(job, standins):
     result = job([CONNECTX5], [CONNECTX5, "KOINE_UCX_LIBRARY=/missing"], [CONNECTX5], ranks=2,
-                 env=standins | WORKING_CARDS)
+                 env=standins | WORKING_NICS)
     assert routes(result)[::2] == ["self shm tcp tcp ucx ucx", "tcp tcp self shm tcp tcp",
                                    "ucx ucx tcp tcp self shm"]
     assert_one_warning(result, "rank 2 ", "on this node, because UCX cannot be loaded")
 
 
-@pytest.mark.parametrize("card, phrases", [
+@pytest.mark.parametrize("nic, phrases", [
     (CONNECTX5, ["UCX cannot be loaded: /missing/libucp.so.0", "KOINE_UCX_LIBRARY"]),
     (IWARP, ["libfabric cannot be loaded: /missing/fabric.so", "KOINE_OFI_LIBRARY"]),
     (PORT_DOWN, ["InfiniBand port 1 of mlx5_0 is DOWN", "cable"]),
     (OMNI_PATH.but(states=("2: INIT",)), ["Omni-Path port 1 of hfi1_0 is INIT", "subnet manager"]),
     (Slingshot(carrier=0), ["Slingshot port 1 of cxi0 is DOWN"]),
 ])
-def test_an_unusable_card_draws_one_warning(job, card, phrases):
-    result = job([], [card], [card], [card], ranks=2, env=MISSING)
+def test_an_unusable_nic_draws_one_warning(job, nic, phrases):
+    result = job([], [nic], [nic], [nic], ranks=2, env=MISSING)
     assert routes(result)[2] == "tcp tcp self shm tcp tcp tcp tcp"
     assert_one_warning(result, "this node and 2 more", *phrases)
 
 
 @needs_locked_memory
-@pytest.mark.parametrize("card, phrase", [
+@pytest.mark.parametrize("nic, phrase", [
     (CONNECTX5.but(name="mlx5_99"), "UCX cannot open mlx5_99:1 (InfiniBand)"),
     (Slingshot(), "no working provider for cxi0 (tried cxi)")])
-def test_the_real_library_does_not_find_the_card(job, card, phrase):
-    result = job([card], [card])
+def test_the_real_library_does_not_find_the_nic(job, nic, phrase):
+    result = job([nic], [nic])
     assert routes(result) == ["self tcp", "tcp self"]
     assert_one_warning(result, phrase)
 
@@ -206,7 +206,7 @@ def test_too_little_locked_memory(job):
 
 
 @needs_locked_memory
-@pytest.mark.parametrize("card, setting, route, phrase", [
+@pytest.mark.parametrize("nic, setting, route, phrase", [
     (CONNECTX5, "UCX_TLS=tcp", "tcp", "UCX_TLS=tcp keeps UCX from mlx5_0:1"),
     (CONNECTX5, "UCX_TLS=^ib", "tcp", "UCX_TLS=^ib keeps UCX from mlx5_0:1"),
     (CONNECTX5, "UCX_NET_DEVICES=lo", "tcp", "UCX_NET_DEVICES=lo keeps UCX from mlx5_0:1"),
@@ -215,8 +215,8 @@ def test_too_little_locked_memory(job):
     (EFA, "FI_PROVIDER=tcp", "tcp", "FI_PROVIDER=tcp keeps libfabric from rdmap0s6"),
     (EFA, "FI_PROVIDER=gni", "ofi", "ignoring FI_PROVIDER=gni"),
 ])
-def test_a_setting_is_obeyed_unless_it_is_stale(job, standins, card, setting, route, phrase):
-    result = job([card, setting], [card, setting], env=standins | WORKING_CARDS)
+def test_a_setting_is_obeyed_unless_it_is_stale(job, standins, nic, setting, route, phrase):
+    result = job([nic, setting], [nic, setting], env=standins | WORKING_NICS)
     assert routes(result) == [f"self {route}", f"{route} self"]
     assert_one_warning(result, phrase, "unset")
 

@@ -34,8 +34,8 @@ def test_windows_and_long_messages_beside_shared_memory(koine, fabric):
 
 
 @FABRICS
-def test_each_end_of_a_pledge(koine, fabric):
-    run(koine, fabric, "fabric/pledges")
+def test_each_end_of_an_rget(koine, fabric):
+    run(koine, fabric, "fabric/rget")
 
 
 @FABRICS
@@ -54,13 +54,13 @@ def test_the_hint_for_atomics_is_not_taken_without_a_fabric(koine):
 
 
 @pytest.mark.parametrize("program", ["p2p/test_random_traffic", "rma/test_random_operations",
-                                     "fabric/pledges"])
+                                     "fabric/rget"])
 def test_frames_that_overtake_one_another(koine, standins, program):
     run(koine, "ucx", program, STANDIN_SHUFFLE="1", **standins)
 
 
 def test_a_provider_that_wants_all_memory_registered(koine, standins):
-    run(koine, "ofi", "fabric/remote", "yes", STANDIN_CARDS="verbs", **standins)
+    run(koine, "ofi", "fabric/remote", "yes", STANDIN_NICS="verbs", **standins)
 
 
 @FABRICS
@@ -73,7 +73,7 @@ def test_a_newer_library(koine, fabric):
     assert f"self {fabric} {fabric}" in run(koine, fabric, "fabric/routes", **libraries)
     run(koine, fabric, "p2p/test_random_traffic", **libraries)
     run(koine, fabric, "rma/test_random_operations", **libraries)
-    run(koine, fabric, "fabric/pledges", **libraries)
+    run(koine, fabric, "fabric/rget", **libraries)
 
 
 def test_a_sum_has_the_same_bits_over_every_transport_and_placement(koine):

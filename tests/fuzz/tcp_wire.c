@@ -1,13 +1,14 @@
-/* What a TCP port reads: the greeting of a caller that has no key, and the packets on a link.
+/* What a TCP port reads: the greeting of a caller that has no key, and the packets on a connection.
  *
  * The input is a stream, but for its first byte, which sets the pieces in which it arrives. No
- * stream may become a link. As packets, it must give what a reading of it in one piece gives. */
+ * stream may become a connection. As packets, it must give what a reading of it in one piece gives.
+ */
 #include <assert.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
 #include "base/memory.h"
-#include "transport/tcp/call.h"
+#include "transport/tcp/handshake.h"
 
 struct kn_job kn_job = {.size = 2, .id = 1, .key = {1, 2, 3}};
 struct kn_activity kn_activity;
@@ -17,7 +18,7 @@ static struct {
 } unread;
 
 static struct kn_destination destination;
-static const uint8_t *sinks_payload;
+static const uint8_t *expected_payload;
 static bool has_ended;
 
 static size_t unread_bytes(void)
@@ -30,7 +31,7 @@ static bool peek(struct kn_header *header)
 {
     for (; unread_bytes() >= sizeof *header; unread.next += sizeof *header) {
         memcpy(header, unread.next, sizeof *header);
-        if (!(header->framing & KN_TCP_GOODBYE))
+        if (!(header->framing & KN_TCP_CLOSE))
             return true;
     }
     return false;
@@ -39,7 +40,7 @@ static bool peek(struct kn_header *header)
 static const uint8_t *expect(const struct kn_header *header)
 {
     struct kn_header due;
-    assert(!sinks_payload && peek(&due) && memcmp(&due, header, sizeof due) == 0);
+    assert(!expected_payload && peek(&due) && memcmp(&due, header, sizeof due) == 0);
     unread.next += sizeof due;
     const uint8_t *payload = unread.next;
     unread.next += KN_MIN(kn_header_length(header), unread_bytes());
@@ -51,29 +52,30 @@ void kn_packet_arrived(struct kn_peer *peer, const struct kn_header *header, con
     assert(memcmp(expect(header), payload, kn_header_length(header)) == 0);
 }
 
-static void check_sink(struct kn_destination *filled)
+static void check_destination(struct kn_destination *filled)
 {
-    assert(memcmp(sinks_payload, destination.data.base, destination.data.bytes) == 0);
-    sinks_payload = NULL;
+    assert(memcmp(expected_payload, destination.data.base, destination.data.bytes) == 0);
+    expected_payload = NULL;
 }
 
 /* The token sets the destination's size, which may be too short, as for a truncated message. */
 struct kn_destination *kn_packet_arriving(struct kn_peer *peer, const struct kn_header *header)
 {
     assert(kn_header_length(header) > KN_SMALL_PAYLOAD);
-    sinks_payload = expect(header);
+    expected_payload = expect(header);
     size_t room = KN_MIN(kn_header_length(header), (size_t)(uint16_t)header->token);
     free(destination.data.base);
-    destination = (struct kn_destination){kn_data_bytes(kn_allocate(1, room), room), check_sink};
+    destination =
+        (struct kn_destination){kn_data_bytes(kn_allocate(1, room), room), check_destination};
     return &destination;
 }
 
-void kn_tcp_link_end(struct kn_tcp_link *link, int error)
+void kn_tcp_connection_end(struct kn_tcp_connection *conn, int error)
 {
     has_ended = true;
 }
 
-static void end_call(struct kn_tcp_call *call, int error)
+static void end_handshake(struct kn_tcp_handshake *handshake, int error)
 {
     assert(error);
     has_ended = true;
@@ -84,7 +86,7 @@ struct kn_identity kn_identity_of(int proc)
     return (struct kn_identity){kn_job.id, proc};
 }
 
-void kn_guest_key(uint8_t key[KN_KEY_BYTES])
+void kn_foreign_key(uint8_t key[KN_KEY_BYTES])
 {
     memset(key, 7, KN_KEY_BYTES);
 }
@@ -96,9 +98,9 @@ void kn_guest_key(uint8_t key[KN_KEY_BYTES])
         abort();                                                                                   \
     }
 UNREACHABLE(int kn_proc_of(struct kn_identity identity))
-UNREACHABLE(struct kn_tcp_link *kn_tcp_link_to(int proc))
+UNREACHABLE(struct kn_tcp_connection *kn_tcp_connection_to(int proc))
 UNREACHABLE(const struct kn_contact *kn_contact_of(int proc))
-UNREACHABLE(void kn_tcp_link_open(struct kn_tcp_link *link, int fd, const char *host))
+UNREACHABLE(void kn_tcp_connection_open(struct kn_tcp_connection *conn, int fd, const char *host))
 UNREACHABLE(void kn_data_scatter(const struct kn_data *data, size_t at, const void *from, size_t n))
 
 static void feed(struct kn_tcp_socket *socket, int fd, const uint8_t *data, size_t size)
@@ -114,30 +116,30 @@ static void feed(struct kn_tcp_socket *socket, int fd, const uint8_t *data, size
         socket->on_ready(socket);
 }
 
-static void read_as_greeting(const uint8_t *data, size_t size, const int ends[2])
+static void read_as_hello(const uint8_t *data, size_t size, const int ends[2])
 {
-    struct kn_tcp_call call = {.on_end = end_call};
-    kn_tcp_call_answer(&call, ends[1]);
-    feed(&call.socket, ends[0], data, size);
-    assert(kn_tcp_call_is_anonymous(&call) && recv(ends[0], &(char){0}, 1, 0) <= 0);
+    struct kn_tcp_handshake handshake = {.on_end = end_handshake};
+    kn_tcp_handshake_accept(&handshake, ends[1]);
+    feed(&handshake.socket, ends[0], data, size);
+    assert(kn_tcp_handshake_is_anonymous(&handshake) && recv(ends[0], &(char){0}, 1, 0) <= 0);
 }
 
 static bool receive(struct kn_tcp_socket *socket)
 {
-    return kn_tcp_receive(KN_CONTAINER(socket, struct kn_tcp_link, socket));
+    return kn_tcp_receive(KN_CONTAINER(socket, struct kn_tcp_connection, socket));
 }
 
 static void read_as_packets(const uint8_t *data, size_t size, const int ends[2])
 {
-    struct kn_tcp_link link = {.socket = {.fd = ends[1], .on_ready = receive}};
+    struct kn_tcp_connection conn = {.socket = {.fd = ends[1], .on_ready = receive}};
     unread.next = data + 1;
     unread.end = data + size;
-    sinks_payload = NULL;
-    feed(&link.socket, ends[0], data, size);
+    expected_payload = NULL;
+    feed(&conn.socket, ends[0], data, size);
     close(ends[1]);
     struct kn_header left;
     assert(!peek(&left) || kn_header_length(&left) > unread_bytes() - sizeof left);
-    assert(!sinks_payload || link.length > (size_t)(unread.end - sinks_payload));
+    assert(!expected_payload || conn.length > (size_t)(unread.end - expected_payload));
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
@@ -148,7 +150,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     for (int i = 0, ends[2]; i < 2 && size; i++) {
         if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends) != 0)
             abort();
-        (i ? read_as_packets : read_as_greeting)(data, size, ends);
+        (i ? read_as_packets : read_as_hello)(data, size, ends);
         close(ends[0]);
     }
     return 0;

@@ -9,7 +9,7 @@ from mpiexec.jobs import running, wait_for
 from tcp.network import PATH
 
 LOOPBACK = {"KOINE_TCP_INTERFACES": "lo"}
-GREETING_BYTES = 152
+HELLO_BYTES = 152
 TCP = {"KOINE_TRANSPORTS": "tcp", **LOOPBACK}
 
 
@@ -35,8 +35,8 @@ def await_a_link(enter, whole=0):
         sockets = subprocess.run([*enter, "ss", "-Htinp", "state", "established"], text=True,
                                  env={"PATH": PATH}, capture_output=True, check=True).stdout
         counts = list(map(int, re.findall(r'"traffic".*\n.*bytes_received:(\d+)', sockets)))
-        return (any(count % GREETING_BYTES for count in counts)
-                and sum(count >= 2 * GREETING_BYTES for count in counts) >= whole)
+        return (any(count % HELLO_BYTES for count in counts)
+                and sum(count >= 2 * HELLO_BYTES for count in counts) >= whole)
     wait_for(has_link)
 
 

@@ -55,7 +55,7 @@ class Lan:
         """Its packets vanish, and nobody is told."""
         self.ip("switch", f"link set to-{host} nomaster")
 
-    def mend(self, host):
+    def restore(self, host):
         self.ip("switch", f"link set to-{host} master switch")
 
     def place(self, counts, *argv):

@@ -58,7 +58,7 @@ def test_brief_loss_of_all_packets(koine, lan):
         await_a_link(lan.enter("b"))
         lan.cut("b")
         time.sleep(1.5)
-        lan.mend("b")
+        lan.restore("b")
         assert_healthy(job.finish())
 
 
@@ -69,7 +69,7 @@ def test_brief_loss_while_ranks_connect(koine, lan):
     lan.cut("b")
     with on_lan(koine, lan) as job:
         time.sleep(1)
-        lan.mend("b")
+        lan.restore("b")
         assert_healthy(job.finish())
 
 

@@ -93,7 +93,7 @@ def run_job(koine, plan, lan, folder):
         if plan.fault == "brief cut":
             lan.cut(plan.host_of(plan.victim))
             time.sleep(10 * plan.delay)
-            lan.mend(plan.host_of(plan.victim))
+            lan.restore(plan.host_of(plan.victim))
         if plan.fault in ("none", "brief cut"):
             assert_healthy(job.finish())
             return None

@@ -8,7 +8,7 @@ from wireup.jobs import assert_stopped, at_once
 # listens on that address, and table 9 to nobody.
 CALLS = "rule add ipproto 6 dport 5000"
 ANSWERS = "rule add ipproto 6 sport 5000"
-AWAIT_LINK = "until ss -Htn state established | grep -qw 5000; do sleep 0.2; done; sleep 1"
+AWAIT_CONNECTION = "until ss -Htn state established | grep -qw 5000; do sleep 0.2; done; sleep 1"
 
 
 def run(koine, fabric, rules, *argv, **settings):
@@ -30,7 +30,7 @@ def on_both(rule):
 
 def test_blocked_tcp(koine, namespaces):
     lasting = koine.program("fabric/lasting")
-    later = f'({AWAIT_LINK}; ip {CALLS} table 9; ip {ANSWERS} table 9) & exec "$0" 13'
+    later = f'({AWAIT_CONNECTION}; ip {CALLS} table 9; ip {ANSWERS} table 9) & exec "$0" 13'
     one_way = f'[ $PMI_RANK = 0 ] && exec "$0" 13; {later}'
     cases = [
         ("ucx", on_both(f"{CALLS} prohibit"), [lasting, 4], {}),
@@ -46,7 +46,7 @@ def test_blocked_tcp(koine, namespaces):
 
 
 def test_a_node_that_is_cut_off_from_both_still_ends_the_job(koine, namespaces):
-    cut = f'({AWAIT_LINK}; ip rule add ipproto 6 table 9) & exec "$0" stall'
+    cut = f'({AWAIT_CONNECTION}; ip rule add ipproto 6 table 9) & exec "$0" stall'
     result = run(koine, "ofi", {}, "sh", "-c", cut, koine.program("wireup/job"),
                  KOINE_SILENCE_TIME="1s")
     assert_stopped(result, "has answered nothing", "does not answer over ofi either")

@@ -40,7 +40,7 @@ def test_bad_range_is_explained_once(run, ports, words):
 
 
 def test_strangers_hear_nothing_and_change_nothing(run):
-    strangers = shlex.join([sys.executable, "-IS", str(SOURCE / "tests/tcp/strangers.py")])
+    strangers = shlex.join([sys.executable, "-IS", str(SOURCE / "tests/tcp/unauthenticated.py")])
     result = run(f'{strangers} "$@" /run/log')
     assert sizes_of(result) == [3] * 3
 

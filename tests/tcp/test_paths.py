@@ -7,7 +7,7 @@ import pytest
 from wireup.jobs import assert_stopped, sizes_of
 
 # Takes calls on port 5000, and answers each with the same bytes or with none.
-STRANGER = """
+OTHER_SERVER = """
 import socket, sys
 listener, calls = socket.create_server(("", 5000)), []
 print(flush=True)
@@ -61,7 +61,7 @@ def test_address_that_leads_to_a_stranger(network, job, answer):
     # 6 is TCP: a minimal system has no /etc/protocols.
     network.ip("b", "rule add ipproto 6 dport 5000 table 9", "route add default dev home table 9")
     network.drop("b", "home", "10.1.0.1")
-    network.start_on_c(sys.executable, "-ISc", STRANGER, answer)
+    network.start_on_c(sys.executable, "-ISc", OTHER_SERVER, answer)
     assert carriers(network, job, KOINE_TCP_PORTS="5000") == ["eth0"] * 2
 
 

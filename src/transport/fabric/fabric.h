@@ -4,8 +4,8 @@
 #pragma once
 
 #include "base/map.h"
-#include "transport/fabric/flight.h"
 #include "transport/fabric/hardware.h"
+#include "transport/fabric/work_request.h"
 #include "transport/probe_result.h"
 
 /* What a driver is asked to open. */
@@ -24,17 +24,17 @@ struct kn_fabric_hints {
     unsigned idle_gigabits;
 };
 
-/* What became of an operation: it will land; it may be tried again after a poll; or its memory
+/* What became of an operation: it will complete; it may be tried again after a poll; or its memory
  * cannot be registered. */
-enum kn_takeoff { KN_TAKEN, KN_NO_ROOM, KN_UNREGISTERED };
+enum kn_post_status { KN_POSTED, KN_NO_ROOM, KN_UNREGISTERED };
 
-/* A driver's description of a loan, which the borrower's driver gets with the frame. */
-struct kn_ticket {
+/* A driver's description of a zcopy chunk, which the borrower's driver gets with the frame. */
+struct kn_remote_buffer {
     uint64_t address, key, bytes;
 };
 
 /* Memory that other processes may access. */
-struct kn_exposure {
+struct kn_memory_region {
     struct kn_fabric *fabric;
     void *base, *registration;
     /* What they need for that, allocated: its base, its address, and the driver's key. */
@@ -42,9 +42,9 @@ struct kn_exposure {
     size_t key_bytes;
 };
 
-/* Another process's exposure. */
+/* Another process's memory region. */
 struct kn_remote {
-    struct kn_fabric_link *link;
+    struct kn_fabric_connection *conn;
     /* Where it begins in its process, and what the library calls that. */
     uint64_t base, address;
     union {
@@ -55,46 +55,47 @@ struct kn_remote {
 
 enum kn_atomic { KN_ATOMIC_ADD, KN_ATOMIC_SWAP, KN_ATOMIC_COMPARE_SWAP };
 
-/* An atomic operation's flight has this in its buffer. A word of 4 bytes begins its field. */
+/* An atomic operation's work request has this in its buffer. A word of 4 bytes begins its field. */
 struct kn_atomic_words {
     uint64_t operand, expected, result;
 };
 
 struct kn_driver {
     /* NAME=value, up to a NULL: in force while it loads and opens, unless NAME is already set. */
-    const char *const *(*environment)(const struct kn_fabric_hints *wish);
-    /* Whether a loan is over when the borrower says so, and not when the library does. */
-    bool needs_returns;
+    const char *const *(*environment)(const struct kn_fabric_hints *hints);
+    /* Whether a zcopy chunk is over when the borrower says so, and not when the library does. */
+    bool needs_fin;
 
     /* Finds the functions, and gives the version; false if it is not that library. */
-    bool (*bind)(void *library, struct kn_probe_result *verdict);
-    /* Fills in the verdict, and the fabric's first fields. close() follows even a failure. */
-    bool (*open)(const struct kn_fabric_hints *wish, struct kn_probe_result *verdict);
-    void (*connect)(struct kn_fabric_link *link, const void *address);
-    /* Optional. The flight lands once all that was sent has left. */
-    void (*disconnect)(struct kn_flight *flight);
+    bool (*bind)(void *library, struct kn_probe_result *result);
+    /* Fills in the probe result, and the fabric's first fields. close() follows even a failure. */
+    bool (*open)(const struct kn_fabric_hints *hints, struct kn_probe_result *result);
+    void (*connect)(struct kn_fabric_connection *conn, const void *address);
+    /* Optional. The work request completes once all that was sent has left. */
+    void (*disconnect)(struct kn_work_request *wr);
     void (*close)(void);
     /* As in struct kn_transport. */
     bool (*poll)(void);
     int (*prepare_sleep)(int64_t *timeout);
 
-    /* Each of these starts a flight, which may land before it returns. */
-    /* Sends that many bytes of the flight's buffer. */
-    enum kn_takeoff (*send)(struct kn_flight *flight, size_t bytes);
-    /* Sends the frame in the buffer, with a ticket for the memory. */
-    enum kn_takeoff (*lend)(struct kn_flight *flight, void *from, size_t bytes);
-    enum kn_takeoff (*borrow)(struct kn_flight *flight, const struct kn_ticket *ticket, void *to);
-    /* Optional, and starts no flight: the ticket will not be used. */
-    void (*refuse)(const struct kn_ticket *ticket);
-    enum kn_takeoff (*transfer)(struct kn_flight *flight, const struct kn_remote *remote,
-                                bool is_put, size_t offset, void *local, size_t bytes);
-    enum kn_takeoff (*atomic)(struct kn_flight *flight, const struct kn_remote *remote,
-                              enum kn_atomic atomic, size_t offset, size_t bytes);
-    /* Lands once earlier puts are in the target's memory. NULL if they are when they land. */
-    void (*confirm)(struct kn_flight *flight);
+    /* Each of these starts a work request, which may complete before it returns. */
+    /* Sends that many bytes of the work request's buffer. */
+    enum kn_post_status (*send)(struct kn_work_request *wr, size_t bytes);
+    /* Sends the frame in the buffer, with a remote buffer for the memory. */
+    enum kn_post_status (*send_zcopy)(struct kn_work_request *wr, void *from, size_t bytes);
+    enum kn_post_status (*read_zcopy)(struct kn_work_request *wr,
+                                      const struct kn_remote_buffer *source, void *to);
+    /* Optional, and starts no work request: the remote buffer will not be used. */
+    void (*refuse)(const struct kn_remote_buffer *source);
+    enum kn_post_status (*transfer)(struct kn_work_request *wr, const struct kn_remote *remote,
+                                    bool is_put, size_t offset, void *local, size_t bytes);
+    enum kn_post_status (*atomic)(struct kn_work_request *wr, const struct kn_remote *remote,
+                                  enum kn_atomic atomic, size_t offset, size_t bytes);
+    /* Lands once earlier puts are in the target's memory. NULL if they are when they complete. */
+    void (*confirm)(struct kn_work_request *wr);
 
-    bool (*expose)(struct kn_exposure *exposure, size_t bytes);
-    void (*conceal)(void *registration);
+    bool (*register_memory)(struct kn_memory_region *region, size_t bytes);
+    void (*deregister)(void *registration);
     void (*unpack_key)(struct kn_remote *remote, const void *key);
     /* Optional. */
     void (*forget_key)(struct kn_remote *remote);
@@ -114,18 +115,18 @@ struct kn_fabric {
     /* Allocated. */
     void *address;
     size_t address_bytes;
-    /* Two processes can talk only if they have the same protocol, and a dialect in common. */
+    /* Two processes can talk only if they have the same protocol, and a subtransport in common. */
     uint32_t protocol;
-    uint8_t dialects;
-    /* Bits, by place in the wish: ports that the library does not drive. */
+    uint8_t subtransports;
+    /* Bits, by place in the hints: ports that the library does not drive. */
     uint64_t unused_ports;
     bool has_windows, has_atomics;
 
     bool is_open;
-    size_t exposures;
+    size_t regions;
     /* By process number, and all in a row. */
-    struct kn_map links;
-    struct kn_list all_links;
+    struct kn_map connections;
+    struct kn_list all_connections;
 };
 
 enum { KN_FABRICS = 2 };
@@ -135,21 +136,21 @@ extern struct kn_fabric *const kn_fabrics[KN_FABRICS];
 extern struct kn_fabric kn_fabric_ucx, kn_fabric_ofi;
 extern const struct kn_driver kn_driver_ucx, kn_driver_ofi;
 
-/* Opens it if the wish's hardware, which is all of the machine's, or the user calls for it. It
- * narrows the wish to its own ports. */
-bool kn_fabric_open(struct kn_fabric *fabric, struct kn_fabric_hints *wish,
-                    struct kn_probe_result *verdict);
+/* Opens it if the hints's hardware, which is all of the machine's, or the user calls for it. It
+ * narrows the hints to its own ports. */
+bool kn_fabric_open(struct kn_fabric *fabric, struct kn_fabric_hints *hints,
+                    struct kn_probe_result *result);
 
-/* For drivers. Sets the outcome and the mend, and is false, like the kn_decline() that gave why. */
-bool kn_fabric_decline(struct kn_probe_result *verdict, enum kn_outcome outcome,
-                       const char *remedy);
-#define KN_FABRIC_DECLINE(verdict, outcome, remedy, ...)                                           \
-    (kn_decline(&(verdict)->why, __VA_ARGS__), kn_fabric_decline(verdict, outcome, remedy))
+/* For drivers. Sets the outcome and the remedy, and is false, like the kn_decline() that gave why.
+ */
+bool kn_fabric_decline(struct kn_probe_result *result, enum kn_outcome outcome, const char *remedy);
+#define KN_FABRIC_DECLINE(result, outcome, remedy, ...)                                            \
+    (kn_decline(&(result)->why, __VA_ARGS__), kn_fabric_decline(result, outcome, remedy))
 
 /* Adds to a text that is a list separated by commas, as far as there is room. */
 KN_PRINTF(3) void kn_text_append(char *list, size_t room, const char *format, ...);
 
 /* Both take a copy. */
 void kn_fabric_set_address(struct kn_fabric *fabric, const void *address, size_t bytes);
-void kn_exposure_set_key(struct kn_exposure *exposure, uint64_t address, const void *key,
-                         size_t bytes);
+void kn_memory_region_set_key(struct kn_memory_region *region, uint64_t address, const void *key,
+                              size_t bytes);

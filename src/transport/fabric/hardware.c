@@ -60,7 +60,7 @@ static enum kn_network network_of(const char *driver, const char *device, const 
         return KN_NETWORK_OMNI_PATH;
     if (strcmp(driver, "efa") == 0)
         return KN_NETWORK_EFA;
-    /* rxe and siw emulate a card on a parent interface. */
+    /* rxe and siw emulate a NIC on a parent interface. */
     if (!*driver || *kn_first_line("%s/parent", device).text)
         return KN_NETWORK_OTHER;
     long type = strtol(kn_first_line("%s/node_type", device).text, NULL, 10);
@@ -143,7 +143,7 @@ static unsigned rating_of(const struct kn_port *port)
         {4131, 800}, {4129, 400}, {4123, 200}, {4115, 100}, {4099, 56}};
     if (port->network != KN_NETWORK_INFINIBAND)
         return port->network == KN_NETWORK_SLINGSHOT ? 200 : 100;
-    /* Higher numbers belong to older cards, and to BlueField. */
+    /* Higher numbers belong to older NICs, and to BlueField. */
     for (size_t i = 0; i < KN_LENGTH(ratings) && port->model < 5000; i++)
         if (port->model >= ratings[i][0])
             return ratings[i][1];
@@ -152,7 +152,7 @@ static unsigned rating_of(const struct kn_port *port)
 
 unsigned kn_port_loss(const struct kn_hardware *hardware, const struct kn_port *port)
 {
-    /* Many Ethernet cards could do RDMA, and are not meant to. */
+    /* Many Ethernet NICs could do RDMA, and are not meant to. */
     if (port->is_up || port->network == KN_NETWORK_ROCE || port->network == KN_NETWORK_IWARP)
         return 0;
     for (const struct kn_port *other = hardware->ports; other < hardware->ports + hardware->count;

@@ -1,4 +1,4 @@
-/* The fast network cards of a machine, as sysfs describes them. No library is loaded. */
+/* The fast network NICs of a machine, as sysfs describes them. No library is loaded. */
 #pragma once
 
 #include "base/compiler.h"
@@ -20,13 +20,13 @@ struct kn_port {
     int number;
     /* "mlx5_core" */
     char driver[24];
-    /* 4119 for an MT4119; 0 for other makers' cards. */
+    /* 4119 for an MT4119; 0 for other makers' NICs. */
     unsigned model;
     enum kn_network network;
     bool is_up;
     /* "ACTIVE", "DOWN", "INIT"; or "without an IP address", which RoCE needs. */
     char state[24];
-    /* 0 if the card does not say. */
+    /* 0 if the NIC does not say. */
     unsigned gigabits;
     /* Ports with different prefixes cannot reach each other. 0 where the network has none. */
     uint64_t subnet;

@@ -15,11 +15,11 @@
 #include "transport/choice.h"
 #include "transport/fabric/fabric.h"
 
-/* Queues and buffers take some tens of MiB, and each loan its length. */
+/* Queues and buffers take some tens of MiB, and each zcopy chunk its length. */
 enum { LEAST_LOCKED_MIB = 256 };
 
 /* What libraries are known to change as they load or open. */
-struct manners {
+struct saved_state {
     struct sigaction actions[NSIG];
     sigset_t mask;
     cpu_set_t cpus;
@@ -28,10 +28,10 @@ struct manners {
     unsigned variables_set;
 };
 
-bool kn_fabric_decline(struct kn_probe_result *verdict, enum kn_outcome outcome, const char *remedy)
+bool kn_fabric_decline(struct kn_probe_result *result, enum kn_outcome outcome, const char *remedy)
 {
-    verdict->outcome = outcome;
-    return kn_decline(&verdict->remedy, "%s", remedy);
+    result->outcome = outcome;
+    return kn_decline(&result->remedy, "%s", remedy);
 }
 
 void kn_fabric_set_address(struct kn_fabric *fabric, const void *address, size_t bytes)
@@ -58,44 +58,44 @@ static const char *split_variable(const char *entry, char name[64])
     return entry + length + 1;
 }
 
-static void before_library(struct manners *manners, const char *const *environment)
+static void before_library(struct saved_state *saved, const char *const *environment)
 {
     /* Its threads inherit the mask, and so never take the application's signals. */
     sigset_t all;
     sigfillset(&all);
-    pthread_sigmask(SIG_BLOCK, &all, &manners->mask);
+    pthread_sigmask(SIG_BLOCK, &all, &saved->mask);
     for (int number = 1; number < NSIG; number++)
-        sigaction(number, NULL, &manners->actions[number]);
-    manners->knows_cpus = sched_getaffinity(0, sizeof manners->cpus, &manners->cpus) == 0;
+        sigaction(number, NULL, &saved->actions[number]);
+    saved->knows_cpus = sched_getaffinity(0, sizeof saved->cpus, &saved->cpus) == 0;
     for (int i = 0; environment[i]; i++) {
         char name[64];
         const char *value = split_variable(environment[i], name);
         if (!getenv(name) && setenv(name, value, false) == 0)
-            manners->variables_set |= 1U << i;
+            saved->variables_set |= 1U << i;
     }
 }
 
-static void after_library(const struct manners *manners, const char *const *environment)
+static void after_library(const struct saved_state *saved, const char *const *environment)
 {
     for (int i = 0; environment[i]; i++) {
         char name[64];
         split_variable(environment[i], name);
-        if (manners->variables_set & 1U << i)
+        if (saved->variables_set & 1U << i)
             unsetenv(name);
     }
-    if (manners->knows_cpus)
-        sched_setaffinity(0, sizeof manners->cpus, &manners->cpus);
+    if (saved->knows_cpus)
+        sched_setaffinity(0, sizeof saved->cpus, &saved->cpus);
     for (int number = 1; number < NSIG; number++) {
         struct sigaction now;
         if (sigaction(number, NULL, &now) == 0 &&
-            now.sa_handler != manners->actions[number].sa_handler)
-            sigaction(number, &manners->actions[number], NULL);
+            now.sa_handler != saved->actions[number].sa_handler)
+            sigaction(number, &saved->actions[number], NULL);
     }
-    pthread_sigmask(SIG_SETMASK, &manners->mask, NULL);
+    pthread_sigmask(SIG_SETMASK, &saved->mask, NULL);
 }
 
 /* A library stays loaded, as it may have threads and exit handlers. */
-static bool load(const struct kn_fabric *fabric, struct kn_probe_result *verdict)
+static bool load(const struct kn_fabric *fabric, struct kn_probe_result *result)
 {
     const char *list = kn_setting_text(fabric->setting);
     char *paths = kn_copy_string(*list ? list : fabric->file), tried[200] = "";
@@ -105,7 +105,7 @@ static bool load(const struct kn_fabric *fabric, struct kn_probe_result *verdict
         if (!*path)
             continue;
         void *library = dlopen(path, RTLD_LAZY | RTLD_LOCAL);
-        found = library && fabric->driver->bind(library, verdict);
+        found = library && fabric->driver->bind(library, result);
         if (!library)
             kn_text_append(tried, sizeof tried, " %s", dlerror());
         else if (!found)
@@ -114,10 +114,10 @@ static bool load(const struct kn_fabric *fabric, struct kn_probe_result *verdict
     free(paths);
     if (found)
         return true;
-    verdict->outcome = KN_OUTCOME_NO_LIBRARY;
-    kn_decline(&verdict->remedy, "install %s, or name its %s in %s", fabric->title, fabric->file,
+    result->outcome = KN_OUTCOME_NO_LIBRARY;
+    kn_decline(&result->remedy, "install %s, or name its %s in %s", fabric->title, fabric->file,
                kn_settings[fabric->setting].name);
-    return kn_decline(&verdict->why, "%s cannot be loaded:%s", fabric->title, tried);
+    return kn_decline(&result->why, "%s cannot be loaded:%s", fabric->title, tried);
 }
 
 static bool may_lock_any_amount(void)
@@ -127,7 +127,7 @@ static bool may_lock_any_amount(void)
     return syscall(SYS_capget, &header, sets) == 0 && sets[0].effective & 1U << CAP_IPC_LOCK;
 }
 
-static bool can_lock_memory(struct kn_probe_result *verdict)
+static bool can_lock_memory(struct kn_probe_result *result)
 {
     struct rlimit limit;
     getrlimit(RLIMIT_MEMLOCK, &limit);
@@ -135,30 +135,31 @@ static bool can_lock_memory(struct kn_probe_result *verdict)
     setrlimit(RLIMIT_MEMLOCK, &limit);
     return limit.rlim_max >= (rlim_t)LEAST_LOCKED_MIB << 20 || may_lock_any_amount() ||
            KN_FABRIC_DECLINE(
-               verdict, KN_OUTCOME_LOCKED_MEMORY,
+               result, KN_OUTCOME_LOCKED_MEMORY,
                "set ulimit -l to unlimited (memlock in limits.conf, LimitMEMLOCK for "
                "slurmd)",
                "the limit on locked memory is %llu KiB, and at least %d MiB is needed",
                (unsigned long long)limit.rlim_max >> 10, LEAST_LOCKED_MIB);
 }
 
-/* The verdict if no port is up. It names the port that is the greatest loss, and gives that. */
+/* The probe result if no port is up. It names the port that is the greatest loss, and gives that.
+ */
 static unsigned judge_ports_down(const struct kn_hardware *hardware, unsigned networks,
-                                 struct kn_probe_result *verdict)
+                                 struct kn_probe_result *result)
 {
     unsigned greatest = 0;
-    verdict->outcome = KN_OUTCOME_NO_HARDWARE;
-    kn_decline(&verdict->why, "this node has no card for it");
+    result->outcome = KN_OUTCOME_NO_HARDWARE;
+    kn_decline(&result->why, "this node has no card for it");
     for (int i = hardware->count - 1; i >= 0; i--) {
         const struct kn_port *port = &hardware->ports[i];
         unsigned loss = kn_port_loss(hardware, port);
         if (!(networks & 1U << port->network) || port->is_up || loss < greatest)
             continue;
         greatest = loss;
-        kn_decline(&verdict->why, "%s port %d of %s is %s", kn_network_name(port->network),
+        kn_decline(&result->why, "%s port %d of %s is %s", kn_network_name(port->network),
                    port->number, port->device, port->state);
         if (loss)
-            kn_fabric_decline(verdict, KN_OUTCOME_PORT_DOWN,
+            kn_fabric_decline(result, KN_OUTCOME_PORT_DOWN,
                               strcmp(port->state, "INIT") == 0
                                   ? "start the network's subnet manager"
                                   : "check its cable and its port at the switch");
@@ -177,76 +178,76 @@ static bool narrow(struct kn_hardware *hardware, unsigned networks)
     return kept;
 }
 
-static bool start(struct kn_fabric *fabric, const struct kn_fabric_hints *wish,
-                  struct kn_probe_result *verdict)
+static bool start(struct kn_fabric *fabric, const struct kn_fabric_hints *hints,
+                  struct kn_probe_result *result)
 {
-    if (wish->hardware.count && !can_lock_memory(verdict) && !wish->is_demanded)
+    if (hints->hardware.count && !can_lock_memory(result) && !hints->is_demanded)
         return false;
-    kn_flight_buffers();
+    kn_work_request_buffers();
     fabric->transport.poll = fabric->driver->poll;
     fabric->transport.prepare_sleep = fabric->driver->prepare_sleep;
-    if (fabric->driver->open(wish, verdict))
+    if (fabric->driver->open(hints, result))
         return true;
     fabric->driver->close();
-    verdict->device[0] = '\0';
+    result->device[0] = '\0';
     return false;
 }
 
-static bool open_fabric(struct kn_fabric *fabric, struct kn_fabric_hints *wish, bool always_loads,
-                        struct kn_probe_result *verdict)
+static bool open_fabric(struct kn_fabric *fabric, struct kn_fabric_hints *hints, bool always_loads,
+                        struct kn_probe_result *result)
 {
     const struct kn_driver *driver = fabric->driver;
-    wish->idle_gigabits = judge_ports_down(&wish->hardware, fabric->networks, verdict);
-    const struct kn_port *best = wish->hardware.ports;
-    bool has_idle_card =
-        wish->hardware.count && best->is_up && wish->idle_gigabits > best->gigabits;
-    bool is_wanted = narrow(&wish->hardware, fabric->networks) || wish->is_demanded;
+    hints->idle_gigabits = judge_ports_down(&hints->hardware, fabric->networks, result);
+    const struct kn_port *best = hints->hardware.ports;
+    bool has_idle_nic =
+        hints->hardware.count && best->is_up && hints->idle_gigabits > best->gigabits;
+    bool is_wanted = narrow(&hints->hardware, fabric->networks) || hints->is_demanded;
     if (!is_wanted && !always_loads)
         return false;
     if (!driver)
-        return is_wanted && KN_FABRIC_DECLINE(verdict, KN_OUTCOME_NO_LIBRARY,
+        return is_wanted && KN_FABRIC_DECLINE(result, KN_OUTCOME_NO_LIBRARY,
                                               "build Koine with that library's headers",
                                               "this Koine was built without %s", fabric->title);
-    struct kn_probe_result unwanted = *verdict;
-    struct manners *manners = KN_NEW(struct manners);
-    const char *const *environment = driver->environment(wish);
-    before_library(manners, environment);
-    bool is_open = load(fabric, verdict) && is_wanted && start(fabric, wish, verdict);
-    after_library(manners, environment);
-    free(manners);
+    struct kn_probe_result unwanted = *result;
+    struct saved_state *saved = KN_NEW(struct saved_state);
+    const char *const *environment = driver->environment(hints);
+    before_library(saved, environment);
+    bool is_open = load(fabric, result) && is_wanted && start(fabric, hints, result);
+    after_library(saved, environment);
+    free(saved);
     if (!is_wanted) {
-        memcpy(unwanted.library, verdict->library, sizeof unwanted.library);
-        *verdict = unwanted;
+        memcpy(unwanted.library, result->library, sizeof unwanted.library);
+        *result = unwanted;
     }
     if (is_open) {
-        verdict->outcome = KN_OUTCOME_OPEN;
-        verdict->why = has_idle_card ? unwanted.why : (struct kn_reason){""};
-        verdict->remedy = has_idle_card ? unwanted.remedy : (struct kn_reason){""};
+        result->outcome = KN_OUTCOME_OPEN;
+        result->why = has_idle_nic ? unwanted.why : (struct kn_reason){""};
+        result->remedy = has_idle_nic ? unwanted.remedy : (struct kn_reason){""};
     }
     return is_open;
 }
 
-bool kn_fabric_open(struct kn_fabric *fabric, struct kn_fabric_hints *wish,
-                    struct kn_probe_result *verdict)
+bool kn_fabric_open(struct kn_fabric *fabric, struct kn_fabric_hints *hints,
+                    struct kn_probe_result *result)
 {
-    return fabric->is_open = open_fabric(fabric, wish, false, verdict);
+    return fabric->is_open = open_fabric(fabric, hints, false, result);
 }
 
-bool kn_fabric_inspect(int place, struct kn_probe_result *verdict)
+bool kn_fabric_inspect(int place, struct kn_probe_result *result)
 {
     if (place >= KN_FABRICS)
         return false;
     struct kn_fabric *fabric = kn_fabrics[place];
-    *verdict = (struct kn_probe_result){0};
-    snprintf(verdict->name, sizeof verdict->name, "%s", fabric->transport.name);
-    struct kn_fabric_hints wish = {.spans_nodes = true, .ranks = 2, .local_ranks = 1};
-    kn_hardware_scan(kn_setting_text(KOINE_SYSFS), &wish.hardware);
-    bool is_left_out = kn_transport_is_left_out(verdict->name, &wish.is_demanded);
+    *result = (struct kn_probe_result){0};
+    snprintf(result->name, sizeof result->name, "%s", fabric->transport.name);
+    struct kn_fabric_hints hints = {.spans_nodes = true, .ranks = 2, .local_ranks = 1};
+    kn_hardware_scan(kn_setting_text(KOINE_SYSFS), &hints.hardware);
+    bool is_left_out = kn_transport_is_left_out(result->name, &hints.is_demanded);
     if (is_left_out)
-        wish.hardware.count = 0;
-    if (open_fabric(fabric, &wish, true, verdict))
+        hints.hardware.count = 0;
+    if (open_fabric(fabric, &hints, true, result))
         fabric->driver->close();
     if (is_left_out)
-        KN_FABRIC_DECLINE(verdict, KN_OUTCOME_LEFT_OUT, "", "KOINE_TRANSPORTS leaves it out");
+        KN_FABRIC_DECLINE(result, KN_OUTCOME_LEFT_OUT, "", "KOINE_TRANSPORTS leaves it out");
     return true;
 }

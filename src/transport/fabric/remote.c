@@ -1,7 +1,7 @@
 #include "transport/fabric/remote.h"
 
 #include "base/memory.h"
-#include "transport/fabric/link.h"
+#include "transport/fabric/connection.h"
 
 struct kn_fabric *kn_fabric_for_windows(void)
 {
@@ -11,39 +11,39 @@ struct kn_fabric *kn_fabric_for_windows(void)
     return NULL;
 }
 
-void kn_exposure_set_key(struct kn_exposure *exposure, uint64_t address, const void *key,
-                         size_t bytes)
+void kn_memory_region_set_key(struct kn_memory_region *region, uint64_t address, const void *key,
+                              size_t bytes)
 {
-    uint64_t start[] = {(uintptr_t)exposure->base, address};
-    exposure->key_bytes = sizeof start + bytes;
-    exposure->key = kn_allocate(1, exposure->key_bytes);
-    memcpy(mempcpy(exposure->key, start, sizeof start), key, bytes);
+    uint64_t start[] = {(uintptr_t)region->base, address};
+    region->key_bytes = sizeof start + bytes;
+    region->key = kn_allocate(1, region->key_bytes);
+    memcpy(mempcpy(region->key, start, sizeof start), key, bytes);
 }
 
-bool kn_exposure_open(struct kn_exposure *exposure, struct kn_fabric *fabric, void *base,
-                      size_t bytes)
+bool kn_memory_region_register(struct kn_memory_region *region, struct kn_fabric *fabric,
+                               void *base, size_t bytes)
 {
-    exposure->base = base;
-    if (!fabric->driver->expose(exposure, bytes))
+    region->base = base;
+    if (!fabric->driver->register_memory(region, bytes))
         return false;
-    exposure->fabric = fabric;
-    fabric->exposures++;
+    region->fabric = fabric;
+    fabric->regions++;
     return true;
 }
 
-void kn_exposure_close(struct kn_exposure *exposure)
+void kn_memory_region_deregister(struct kn_memory_region *region)
 {
-    if (!exposure->fabric)
+    if (!region->fabric)
         return;
-    exposure->fabric->exposures--;
-    exposure->fabric->driver->conceal(exposure->registration);
-    free(exposure->key);
+    region->fabric->regions--;
+    region->fabric->driver->deregister(region->registration);
+    free(region->key);
 }
 
 void kn_remote_open(struct kn_remote *remote, struct kn_fabric *fabric, int proc, const void *key)
 {
-    remote->link = kn_fabric_link_to(fabric, proc);
-    kn_fabric_link_connect(remote->link);
+    remote->conn = kn_fabric_connection_to(fabric, proc);
+    kn_fabric_connection_open(remote->conn);
     uint64_t start[2];
     memcpy(start, key, sizeof start);
     remote->base = start[0];
@@ -53,100 +53,104 @@ void kn_remote_open(struct kn_remote *remote, struct kn_fabric *fabric, int proc
 
 void kn_remote_close(struct kn_remote *remote)
 {
-    if (remote->link->fabric->driver->forget_key)
-        remote->link->fabric->driver->forget_key(remote);
+    if (remote->conn->fabric->driver->forget_key)
+        remote->conn->fabric->driver->forget_key(remote);
 }
 
 /* It counts as a packet, so that a rank which waits for it is not taken to be deadlocked. */
-static void operation_landed(struct kn_flight *flight)
+static void operation_completed(struct kn_work_request *wr)
 {
-    struct kn_tally *tally = flight->owner;
-    if (flight->destination)
-        memcpy(flight->destination, flight->buffer, flight->bytes);
+    struct kn_completion_counter *counter = wr->owner;
+    if (wr->destination)
+        memcpy(wr->destination, wr->buffer, wr->bytes);
     kn_activity.packets_received++;
-    if (!--tally->pending && tally->done)
-        tally->done(tally);
+    if (!--counter->pending && counter->done)
+        counter->done(counter);
 }
 
-static struct kn_flight *board(const struct kn_remote *remote, struct kn_tally *tally)
+static struct kn_work_request *start_operation(const struct kn_remote *remote,
+                                               struct kn_completion_counter *counter)
 {
-    struct kn_flight *flight = kn_flight_take(remote->link, false);
-    if (!flight)
+    struct kn_work_request *wr = kn_work_request_get(remote->conn, false);
+    if (!wr)
         return NULL;
-    flight->owner = tally;
-    flight->destination = NULL;
-    flight->landed = operation_landed;
-    tally->pending++;
+    wr->owner = counter;
+    wr->destination = NULL;
+    wr->on_complete = operation_completed;
+    counter->pending++;
     kn_activity.packets_sent++;
-    return flight;
+    return wr;
 }
 
-static enum kn_takeoff settle(struct kn_flight *flight, struct kn_tally *tally,
-                              enum kn_takeoff takeoff)
+static enum kn_post_status finish_post(struct kn_work_request *wr,
+                                       struct kn_completion_counter *counter,
+                                       enum kn_post_status status)
 {
-    if (takeoff != KN_TAKEN) {
-        tally->pending--;
+    if (status != KN_POSTED) {
+        counter->pending--;
         kn_activity.packets_sent--;
     }
-    return kn_flight_settle(flight, takeoff);
+    return kn_work_request_posted(wr, status);
 }
 
-/* Short pieces go through the flight's buffer, which needs no registration. */
-static enum kn_takeoff transfer(const struct kn_remote *remote, bool is_put, size_t offset,
-                                char *local, size_t bytes, struct kn_tally *tally)
+/* Short pieces go through the work request's buffer, which needs no registration. */
+static enum kn_post_status transfer(const struct kn_remote *remote, bool is_put, size_t offset,
+                                    char *local, size_t bytes,
+                                    struct kn_completion_counter *counter)
 {
-    struct kn_flight *flight = board(remote, tally);
-    if (!flight)
+    struct kn_work_request *wr = start_operation(remote, counter);
+    if (!wr)
         return KN_NO_ROOM;
-    if (bytes <= KN_FLIGHT_BYTES) {
+    if (bytes <= KN_FRAME_BYTES) {
         if (is_put)
-            memcpy(flight->buffer, local, bytes);
+            memcpy(wr->buffer, local, bytes);
         else
-            flight->destination = local;
-        flight->bytes = bytes;
-        local = flight->buffer;
+            wr->destination = local;
+        wr->bytes = bytes;
+        local = wr->buffer;
     }
-    const struct kn_driver *driver = remote->link->fabric->driver;
-    return settle(flight, tally, driver->transfer(flight, remote, is_put, offset, local, bytes));
+    const struct kn_driver *driver = remote->conn->fabric->driver;
+    return finish_post(wr, counter, driver->transfer(wr, remote, is_put, offset, local, bytes));
 }
 
 size_t kn_remote_transfer(const struct kn_remote *remote, bool is_put, size_t offset, char *local,
-                          size_t bytes, struct kn_tally *tally)
+                          size_t bytes, struct kn_completion_counter *counter)
 {
-    enum kn_takeoff takeoff = KN_UNREGISTERED;
+    enum kn_post_status status = KN_UNREGISTERED;
     if (bytes > KN_FABRIC_EAGER_LIMIT) {
-        bytes = KN_MIN(bytes, KN_LOAN_BYTES);
-        takeoff = transfer(remote, is_put, offset, local, bytes, tally);
+        bytes = KN_MIN(bytes, KN_ZCOPY_BYTES);
+        status = transfer(remote, is_put, offset, local, bytes, counter);
     }
-    if (takeoff == KN_UNREGISTERED) {
-        bytes = KN_MIN(bytes, KN_FLIGHT_BYTES);
-        takeoff = transfer(remote, is_put, offset, local, bytes, tally);
+    if (status == KN_UNREGISTERED) {
+        bytes = KN_MIN(bytes, KN_FRAME_BYTES);
+        status = transfer(remote, is_put, offset, local, bytes, counter);
     }
-    return takeoff == KN_TAKEN ? bytes : 0;
+    return status == KN_POSTED ? bytes : 0;
 }
 
-bool kn_remote_confirm(const struct kn_remote *remote, struct kn_tally *tally)
+bool kn_remote_confirm(const struct kn_remote *remote, struct kn_completion_counter *counter)
 {
-    const struct kn_driver *driver = remote->link->fabric->driver;
+    const struct kn_driver *driver = remote->conn->fabric->driver;
     if (!driver->confirm)
         return true;
-    struct kn_flight *flight = board(remote, tally);
-    if (!flight)
+    struct kn_work_request *wr = start_operation(remote, counter);
+    if (!wr)
         return false;
-    driver->confirm(flight);
-    settle(flight, tally, KN_TAKEN);
+    driver->confirm(wr);
+    finish_post(wr, counter, KN_POSTED);
     return true;
 }
 
 bool kn_remote_atomic(const struct kn_remote *remote, enum kn_atomic atomic, size_t offset,
-                      size_t bytes, struct kn_atomic_words *words, struct kn_tally *tally)
+                      size_t bytes, struct kn_atomic_words *words,
+                      struct kn_completion_counter *counter)
 {
-    struct kn_flight *flight = board(remote, tally);
-    if (!flight)
+    struct kn_work_request *wr = start_operation(remote, counter);
+    if (!wr)
         return false;
-    memcpy(flight->buffer, words, sizeof *words);
-    flight->destination = words;
-    flight->bytes = sizeof *words;
-    const struct kn_driver *driver = remote->link->fabric->driver;
-    return settle(flight, tally, driver->atomic(flight, remote, atomic, offset, bytes)) == KN_TAKEN;
+    memcpy(wr->buffer, words, sizeof *words);
+    wr->destination = words;
+    wr->bytes = sizeof *words;
+    const struct kn_driver *driver = remote->conn->fabric->driver;
+    return finish_post(wr, counter, driver->atomic(wr, remote, atomic, offset, bytes)) == KN_POSTED;
 }

@@ -1,149 +1,152 @@
 /* Sending. A pending send's `sent` is one more than the bytes that have taken off, and its header's
- * `framing` counts the flights that have yet to land. */
-#include "transport/fabric/link.h"
+ * `framing` counts the work requests that have yet to complete. */
+#include "transport/fabric/connection.h"
 #include "wireup/wireup.h"
 
-/* With several loans announced, the receiver starts each read as the last one ends. */
-enum { MOST_LOANS = 4 };
+/* With several zcopy chunks announced, the receiver starts each read as the last one ends. */
+enum { MOST_ZCOPIES = 4 };
 
-struct kn_flight *kn_fabric_board(struct kn_fabric_link *link, const struct kn_header *header,
-                                  enum kn_frame_kind kind, uint32_t number)
+struct kn_work_request *kn_fabric_start_frame(struct kn_fabric_connection *conn,
+                                              const struct kn_header *header,
+                                              enum kn_frame_kind kind, uint32_t number)
 {
-    if (kn_unlikely(!link->is_connected))
-        kn_fabric_link_connect(link);
-    struct kn_flight *flight = kn_flight_take(link, kind >= KN_FRAME_RETURN);
-    if (!flight)
+    if (kn_unlikely(!conn->is_connected))
+        kn_fabric_connection_open(conn);
+    struct kn_work_request *wr = kn_work_request_get(conn, kind >= KN_FRAME_FIN);
+    if (!wr)
         return NULL;
-    struct kn_frame *frame = (struct kn_frame *)flight->buffer;
-    *frame = (struct kn_frame){*header, kn_fabric_stamp(), kn_job.rank, kind};
+    struct kn_frame *frame = (struct kn_frame *)wr->buffer;
+    *frame = (struct kn_frame){*header, kn_fabric_job_tag(), kn_job.rank, kind};
     frame->header.framing = number;
-    return flight;
+    return wr;
 }
 
-static bool send_piece(struct kn_flight *flight, const struct kn_data *data, size_t offset,
+static bool send_piece(struct kn_work_request *wr, const struct kn_data *data, size_t offset,
                        size_t bytes)
 {
-    struct kn_fabric_link *link = flight->link;
-    kn_data_read(data, offset, flight->buffer + sizeof(struct kn_frame), bytes);
-    enum kn_takeoff takeoff = link->fabric->driver->send(flight, sizeof(struct kn_frame) + bytes);
-    link->frames_sent += takeoff == KN_TAKEN;
-    return kn_flight_settle(flight, takeoff) == KN_TAKEN;
+    struct kn_fabric_connection *conn = wr->conn;
+    kn_data_read(data, offset, wr->buffer + sizeof(struct kn_frame), bytes);
+    enum kn_post_status status = conn->fabric->driver->send(wr, sizeof(struct kn_frame) + bytes);
+    conn->frames_sent += status == KN_POSTED;
+    return kn_work_request_posted(wr, status) == KN_POSTED;
 }
 
 /* The first packet goes as a pending send, so that its sender polls until the connection stands. */
 bool kn_fabric_try_send(struct kn_peer *peer, const struct kn_header *header,
                         const struct kn_data *data)
 {
-    struct kn_fabric_link *link = peer->link;
+    struct kn_fabric_connection *conn = peer->link;
     size_t length = kn_header_length(header);
-    if (length > KN_PIECE_BYTES || !link->has_answered)
+    if (length > KN_PIECE_BYTES || !conn->has_answered)
         return false;
-    struct kn_flight *flight = kn_fabric_board(link, header, KN_FRAME_PIECE, link->frames_sent);
-    return flight && send_piece(flight, data, 0, length);
+    struct kn_work_request *wr =
+        kn_fabric_start_frame(conn, header, KN_FRAME_PIECE, conn->frames_sent);
+    return wr && send_piece(wr, data, 0, length);
 }
 
-bool kn_fabric_signal(struct kn_fabric_link *link, enum kn_frame_kind kind, uint32_t number)
+bool kn_fabric_send_control(struct kn_fabric_connection *conn, enum kn_frame_kind kind,
+                            uint32_t number)
 {
-    struct kn_flight *flight = kn_fabric_board(link, &(struct kn_header){0}, kind, number);
-    return flight &&
-           kn_flight_settle(flight, link->fabric->driver->send(flight, sizeof(struct kn_frame))) ==
-               KN_TAKEN;
+    struct kn_work_request *wr = kn_fabric_start_frame(conn, &(struct kn_header){0}, kind, number);
+    return wr && kn_work_request_posted(
+                     wr, conn->fabric->driver->send(wr, sizeof(struct kn_frame))) == KN_POSTED;
 }
 
-static void piece_landed(struct kn_flight *flight)
+static void piece_completed(struct kn_work_request *wr)
 {
-    ((struct kn_pending_send *)flight->owner)->header.framing--;
+    ((struct kn_pending_send *)wr->owner)->header.framing--;
 }
 
-static void loan_landed(struct kn_flight *flight)
+static void zcopy_completed(struct kn_work_request *wr)
 {
-    piece_landed(flight);
-    flight->link->loans_out--;
+    piece_completed(wr);
+    wr->conn->zcopies_out--;
 }
 
-static enum kn_takeoff lend(struct kn_flight *flight, void *from, size_t bytes)
+static enum kn_post_status send_zcopy(struct kn_work_request *wr, void *from, size_t bytes)
 {
-    struct kn_fabric_link *link = flight->link;
-    const struct kn_driver *driver = link->fabric->driver;
-    flight->legs += driver->needs_returns;
-    link->loans_out++;
-    enum kn_takeoff takeoff = kn_flight_settle(flight, driver->lend(flight, from, bytes));
-    if (takeoff != KN_TAKEN) {
-        link->loans_out--;
-        return takeoff;
+    struct kn_fabric_connection *conn = wr->conn;
+    const struct kn_driver *driver = conn->fabric->driver;
+    wr->completions_left += driver->needs_fin;
+    conn->zcopies_out++;
+    enum kn_post_status status = kn_work_request_posted(wr, driver->send_zcopy(wr, from, bytes));
+    if (status != KN_POSTED) {
+        conn->zcopies_out--;
+        return status;
     }
-    link->frames_sent++;
-    if (driver->needs_returns)
-        kn_list_append(&link->unreturned, &flight->queued);
-    return takeoff;
+    conn->frames_sent++;
+    if (driver->needs_fin)
+        kn_list_append(&conn->awaiting_fin, &wr->queued);
+    return status;
 }
 
-void kn_fabric_loans_returned(struct kn_fabric_link *link, uint32_t count)
+void kn_fabric_fin_arrived(struct kn_fabric_connection *conn, uint32_t count)
 {
     /* Returns may overtake one another. */
-    for (; (int32_t)(count - link->loans_returned) > 0; link->loans_returned++) {
-        struct kn_flight *flight = KN_CONTAINER(link->unreturned.first, struct kn_flight, queued);
-        kn_list_remove(&link->unreturned, &flight->queued);
-        kn_flight_land(flight);
+    for (; (int32_t)(count - conn->zcopies_finished) > 0; conn->zcopies_finished++) {
+        struct kn_work_request *wr =
+            KN_CONTAINER(conn->awaiting_fin.first, struct kn_work_request, queued);
+        kn_list_remove(&conn->awaiting_fin, &wr->queued);
+        kn_work_request_complete(wr);
     }
 }
 
-static enum kn_takeoff send_next(struct kn_fabric_link *link, struct kn_pending_send *pending,
-                                 bool may_lend)
+static enum kn_post_status send_next(struct kn_fabric_connection *conn,
+                                     struct kn_pending_send *pending, bool may_zcopy)
 {
     size_t offset = pending->sent - (pending->sent > 0);
     size_t left = kn_header_length(&pending->header) - offset;
-    bool lends = may_lend && left > KN_FABRIC_EAGER_LIMIT;
-    size_t bytes = KN_MIN(left, (size_t)(lends ? KN_LOAN_BYTES : KN_PIECE_BYTES));
-    if (lends && link->loans_out == MOST_LOANS)
+    bool is_zcopy = may_zcopy && left > KN_FABRIC_EAGER_LIMIT;
+    size_t bytes = KN_MIN(left, (size_t)(is_zcopy ? KN_ZCOPY_BYTES : KN_PIECE_BYTES));
+    if (is_zcopy && conn->zcopies_out == MOST_ZCOPIES)
         return KN_NO_ROOM;
-    struct kn_flight *flight = kn_fabric_board(
-        link, &pending->header, lends ? KN_FRAME_LOAN : KN_FRAME_PIECE, link->frames_sent);
-    if (!flight)
+    struct kn_work_request *wr = kn_fabric_start_frame(
+        conn, &pending->header, is_zcopy ? KN_FRAME_ZCOPY : KN_FRAME_PIECE, conn->frames_sent);
+    if (!wr)
         return KN_NO_ROOM;
-    flight->owner = pending;
-    flight->landed = lends ? loan_landed : piece_landed;
+    wr->owner = pending;
+    wr->on_complete = is_zcopy ? zcopy_completed : piece_completed;
     pending->header.framing = pending->sent ? pending->header.framing + 1 : 1;
-    enum kn_takeoff takeoff = lends ? lend(flight, pending->data.base + offset, bytes)
-                              : send_piece(flight, &pending->data, offset, bytes) ? KN_TAKEN
-                                                                                  : KN_NO_ROOM;
-    if (takeoff == KN_TAKEN)
+    enum kn_post_status status = is_zcopy ? send_zcopy(wr, pending->data.base + offset, bytes)
+                                 : send_piece(wr, &pending->data, offset, bytes) ? KN_POSTED
+                                                                                 : KN_NO_ROOM;
+    if (status == KN_POSTED)
         pending->sent = offset + bytes + 1;
     else
         pending->header.framing--;
-    return takeoff;
+    return status;
 }
 
-static bool has_taken_off(const struct kn_pending_send *pending)
+static bool is_all_posted(const struct kn_pending_send *pending)
 {
     return pending->sent > kn_header_length(&pending->header);
 }
 
-static bool send_rest(struct kn_fabric_link *link, struct kn_pending_send *pending)
+static bool send_rest(struct kn_fabric_connection *conn, struct kn_pending_send *pending)
 {
-    bool may_lend = !pending->data.type;
-    while (!has_taken_off(pending)) {
-        enum kn_takeoff takeoff = send_next(link, pending, may_lend);
-        if (takeoff == KN_NO_ROOM)
+    bool may_zcopy = !pending->data.type;
+    while (!is_all_posted(pending)) {
+        enum kn_post_status status = send_next(conn, pending, may_zcopy);
+        if (status == KN_NO_ROOM)
             return false;
-        may_lend &= takeoff == KN_TAKEN;
+        may_zcopy &= status == KN_POSTED;
     }
     return true;
 }
 
 bool kn_fabric_push(struct kn_peer *peer, struct kn_pending_send *pending)
 {
-    struct kn_fabric_link *link = peer->link;
-    if (!send_rest(link, pending))
+    struct kn_fabric_connection *conn = peer->link;
+    if (!send_rest(conn, pending))
         return false;
-    link->last_sent = link->last_sent ?: pending;
-    for (struct kn_link *next = link->last_sent->link.next;
-         next && send_rest(link, KN_CONTAINER(next, struct kn_pending_send, link));
+    conn->last_sent = conn->last_sent ?: pending;
+    for (struct kn_link *next = conn->last_sent->link.next;
+         next && send_rest(conn, KN_CONTAINER(next, struct kn_pending_send, link));
          next = next->next)
-        link->last_sent = KN_CONTAINER(next, struct kn_pending_send, link);
+        conn->last_sent = KN_CONTAINER(next, struct kn_pending_send, link);
     if (pending->header.framing)
         return false;
-    if (link->last_sent == pending)
-        link->last_sent = NULL;
+    if (conn->last_sent == pending)
+        conn->last_sent = NULL;
     return true;
 }

@@ -1,6 +1,6 @@
 /* The fabrics, and the networks that each is for. */
 #include "base/settings.h"
-#include "transport/fabric/link.h"
+#include "transport/fabric/connection.h"
 
 #define TRANSPORT(title)                                                                           \
     {                                                                                              \

@@ -1,26 +1,26 @@
-/* The driver for libfabric. A frame is a message, and a loan is read with fi_read(). */
+/* The driver for libfabric. A frame is a message, and a zcopy chunk is read with fi_read(). */
 #include <rdma/fi_atomic.h>
 #include <rdma/fi_errno.h>
 #include <rdma/fi_rma.h>
 #include <stdio.h>
 
 #include "base/log.h"
-#include "transport/ofi/endpoint.h"
+#include "transport/ofi/resources.h"
 
 /* Each read also takes messages from the network, which the library keeps without limit unless they
  * are handed on as fast. */
-enum { COMPLETIONS_PER_POLL = 2 * KN_OFI_INBOXES };
+enum { COMPLETIONS_PER_POLL = 2 * KN_OFI_RECEIVES };
 
-_Static_assert(sizeof(struct fi_context2) <= offsetof(struct kn_flight, queued),
+_Static_assert(sizeof(struct fi_context2) <= offsetof(struct kn_work_request, queued),
                "a flight begins with the provider's context");
 
-static struct kn_ofi_endpoint *const own = &kn_ofi_endpoint;
+static struct kn_ofi_resources *const own = &kn_ofi_resources;
 
-static const char *const *environment(const struct kn_fabric_hints *wish)
+static const char *const *environment(const struct kn_fabric_hints *hints)
 {
     /* Jobs on Omni-Path that share a node must not share a key. */
     static char psm2_key[64], psm3_key[64], opx_key[64];
-    unsigned long long name = wish->job_name;
+    unsigned long long name = hints->job_name;
     char uuid[40];
     snprintf(uuid, sizeof uuid, "%08llx-%04llx-%04llx-0000-000000000001", name >> 32,
              name >> 16 & 0xffff, name & 0xffff);
@@ -36,39 +36,39 @@ static const char *const *environment(const struct kn_fabric_hints *wish)
         "IPATH_NO_BACKTRACE=1", "HFI_NO_BACKTRACE=1", "HFI_NO_CPUAFFINITY=1",
         /* On older kernels, EFA would abort a program that forks. */
         "FI_EFA_FORK_SAFE=1",
-        /* Slingshot would abort once unexpected messages have filled the card's lists. */
+        /* Slingshot would abort once unexpected messages have filled the NIC's lists. */
         "FI_CXI_RX_MATCH_MODE=hybrid", psm2_key, psm3_key, opx_key, NULL};
-    for (int i = 0; i < wish->hardware.count; i++)
-        if (wish->hardware.ports[i].network == KN_NETWORK_OMNI_PATH)
+    for (int i = 0; i < hints->hardware.count; i++)
+        if (hints->hardware.ports[i].network == KN_NETWORK_OMNI_PATH)
             return variables;
     return variables + 1;
 }
 
-static void conceal(void *registration)
+static void deregister(void *registration)
 {
     fi_close(&((struct fid_mr *)registration)->fid);
 }
 
 /* A provider that has no room, or is still connecting, asks for a poll and another try. */
-static enum kn_takeoff follow(struct kn_flight *flight, ssize_t result)
+static enum kn_post_status follow(struct kn_work_request *wr, ssize_t result)
 {
     if (kn_likely(result == 0))
-        return KN_TAKEN;
+        return KN_POSTED;
     if (result != -FI_EAGAIN) {
-        kn_flight_crash(flight, kn_ofi.fi_strerror((int)-result));
-        return KN_TAKEN;
+        kn_work_request_fail(wr, kn_ofi.fi_strerror((int)-result));
+        return KN_POSTED;
     }
-    if (flight->registration)
-        conceal(flight->registration);
-    flight->registration = NULL;
+    if (wr->registration)
+        deregister(wr->registration);
+    wr->registration = NULL;
     return KN_NO_ROOM;
 }
 
-static bool register_for(struct kn_flight *flight, void *base, size_t bytes, uint64_t access)
+static bool register_for(struct kn_work_request *wr, void *base, size_t bytes, uint64_t access)
 {
     struct fid_mr *region = NULL;
     kn_ofi_register(base, bytes, access, &region);
-    flight->registration = region;
+    wr->registration = region;
     return region;
 }
 
@@ -77,75 +77,73 @@ static uint64_t remote_address_of(const void *base)
     return own->mr_mode & FI_MR_VIRT_ADDR ? (uintptr_t)base : 0;
 }
 
-static enum kn_takeoff send_buffer(struct kn_flight *flight, size_t bytes)
+static enum kn_post_status send_buffer(struct kn_work_request *wr, size_t bytes)
 {
-    return follow(flight,
-                  fi_send(own->ep, flight->buffer, bytes, kn_ofi_descriptor(own->flight_region),
-                          flight->link->address, flight));
+    return follow(wr, fi_send(own->ep, wr->buffer, bytes, kn_ofi_descriptor(own->send_region),
+                              wr->conn->address, wr));
 }
 
-static enum kn_takeoff lend(struct kn_flight *flight, void *from, size_t bytes)
+static enum kn_post_status send_zcopy(struct kn_work_request *wr, void *from, size_t bytes)
 {
-    if (!register_for(flight, from, bytes, FI_REMOTE_READ))
+    if (!register_for(wr, from, bytes, FI_REMOTE_READ))
         return KN_UNREGISTERED;
-    struct kn_ticket ticket = {remote_address_of(from), fi_mr_key(flight->registration), bytes};
-    memcpy(flight->buffer + sizeof(struct kn_frame), &ticket, sizeof ticket);
-    return send_buffer(flight, sizeof(struct kn_frame) + sizeof ticket);
+    struct kn_remote_buffer source = {remote_address_of(from), fi_mr_key(wr->registration), bytes};
+    memcpy(wr->buffer + sizeof(struct kn_frame), &source, sizeof source);
+    return send_buffer(wr, sizeof(struct kn_frame) + sizeof source);
 }
 
-static enum kn_takeoff transfer(struct kn_flight *flight, const struct kn_remote *remote,
-                                bool is_put, size_t offset, void *local, size_t bytes)
+static enum kn_post_status transfer(struct kn_work_request *wr, const struct kn_remote *remote,
+                                    bool is_put, size_t offset, void *local, size_t bytes)
 {
-    if (own->mr_mode & FI_MR_LOCAL && local != flight->buffer &&
-        !register_for(flight, local, bytes, is_put ? FI_WRITE : FI_READ))
+    if (own->mr_mode & FI_MR_LOCAL && local != wr->buffer &&
+        !register_for(wr, local, bytes, is_put ? FI_WRITE : FI_READ))
         return KN_UNREGISTERED;
-    void *descriptor = kn_ofi_descriptor(flight->registration ?: own->flight_region);
+    void *descriptor = kn_ofi_descriptor(wr->registration ?: own->send_region);
     struct fi_msg_rma message = {
         .msg_iov = &(struct iovec){local, bytes},
         .desc = &descriptor,
         .iov_count = 1,
-        .addr = flight->link->address,
+        .addr = wr->conn->address,
         .rma_iov = &(struct fi_rma_iov){remote->address + offset, bytes, remote->key},
         .rma_iov_count = 1,
-        .context = flight};
-    return follow(flight, is_put
-                              ? fi_writemsg(own->ep, &message, FI_COMPLETION | FI_DELIVERY_COMPLETE)
-                              : fi_readmsg(own->ep, &message, FI_COMPLETION));
+        .context = wr};
+    return follow(wr, is_put ? fi_writemsg(own->ep, &message, FI_COMPLETION | FI_DELIVERY_COMPLETE)
+                             : fi_readmsg(own->ep, &message, FI_COMPLETION));
 }
 
-static enum kn_takeoff borrow(struct kn_flight *flight, const struct kn_ticket *ticket, void *to)
+static enum kn_post_status read_zcopy(struct kn_work_request *wr,
+                                      const struct kn_remote_buffer *source, void *to)
 {
-    struct kn_remote remote = {.address = ticket->address, .key = ticket->key};
-    return transfer(flight, &remote, false, 0, to, ticket->bytes);
+    struct kn_remote remote = {.address = source->address, .key = source->key};
+    return transfer(wr, &remote, false, 0, to, source->bytes);
 }
 
-static enum kn_takeoff update(struct kn_flight *flight, const struct kn_remote *remote,
-                              enum kn_atomic atomic, size_t offset, size_t bytes)
+static enum kn_post_status update(struct kn_work_request *wr, const struct kn_remote *remote,
+                                  enum kn_atomic atomic, size_t offset, size_t bytes)
 {
-    struct kn_atomic_words *words = (struct kn_atomic_words *)flight->buffer;
-    void *descriptor = kn_ofi_descriptor(own->flight_region);
+    struct kn_atomic_words *words = (struct kn_atomic_words *)wr->buffer;
+    void *descriptor = kn_ofi_descriptor(own->send_region);
     enum fi_datatype word = bytes == sizeof(uint64_t) ? FI_UINT64 : FI_UINT32;
-    fi_addr_t peer = flight->link->address;
+    fi_addr_t peer = wr->conn->address;
     uint64_t address = remote->address + offset;
     if (atomic == KN_ATOMIC_COMPARE_SWAP)
-        return follow(flight,
+        return follow(wr,
                       fi_compare_atomic(own->ep, &words->operand, 1, descriptor, &words->expected,
                                         descriptor, &words->result, descriptor, peer, address,
-                                        remote->key, word, FI_CSWAP, flight));
-    return follow(flight,
-                  fi_fetch_atomic(own->ep, &words->operand, 1, descriptor, &words->result,
-                                  descriptor, peer, address, remote->key, word,
-                                  atomic == KN_ATOMIC_ADD ? FI_SUM : FI_ATOMIC_WRITE, flight));
+                                        remote->key, word, FI_CSWAP, wr));
+    return follow(wr, fi_fetch_atomic(own->ep, &words->operand, 1, descriptor, &words->result,
+                                      descriptor, peer, address, remote->key, word,
+                                      atomic == KN_ATOMIC_ADD ? FI_SUM : FI_ATOMIC_WRITE, wr));
 }
 
-static bool expose(struct kn_exposure *exposure, size_t bytes)
+static bool register_memory(struct kn_memory_region *region, size_t bytes)
 {
-    struct fid_mr *region;
-    if (kn_ofi_register(exposure->base, bytes, FI_REMOTE_READ | FI_REMOTE_WRITE, &region) != 0)
+    struct fid_mr *mr;
+    if (kn_ofi_register(region->base, bytes, FI_REMOTE_READ | FI_REMOTE_WRITE, &mr) != 0)
         return false;
-    uint64_t key = fi_mr_key(region);
-    exposure->registration = region;
-    kn_exposure_set_key(exposure, remote_address_of(exposure->base), &key, sizeof key);
+    uint64_t key = fi_mr_key(mr);
+    region->registration = mr;
+    kn_memory_region_set_key(region, remote_address_of(region->base), &key, sizeof key);
     return true;
 }
 
@@ -154,33 +152,33 @@ static void unpack_key(struct kn_remote *remote, const void *key)
     memcpy(&remote->key, key, sizeof remote->key);
 }
 
-static void connect_to(struct kn_fabric_link *link, const void *address)
+static void connect_to(struct kn_fabric_connection *conn, const void *address)
 {
     fi_addr_t known;
     if (fi_av_insert(own->addresses, address, 1, &known, 0, NULL) != 1)
         kn_fatal("libfabric refuses the address of rank %d; KOINE_TRANSPORTS=shm,tcp avoids it",
-                 link->proc);
-    link->address = known;
+                 conn->proc);
+    conn->address = known;
 }
 
-static bool is_inbox(const void *context)
+static bool is_receive(const void *context)
 {
-    return (uintptr_t)context - (uintptr_t)own->inboxes < sizeof own->inboxes;
+    return (uintptr_t)context - (uintptr_t)own->receives < sizeof own->receives;
 }
 
 static void take_completion(const struct fi_cq_msg_entry *entry)
 {
-    if (!is_inbox(entry->op_context)) {
+    if (!is_receive(entry->op_context)) {
         if (entry->op_context)
-            kn_flight_land(entry->op_context);
+            kn_work_request_complete(entry->op_context);
         return;
     }
-    struct kn_ofi_inbox *inbox = entry->op_context;
+    struct kn_ofi_receive *receive = entry->op_context;
     const size_t frame_bytes = sizeof(struct kn_frame);
     if (entry->len >= frame_bytes)
-        kn_fabric_arrived(&kn_fabric_ofi, inbox->buffer, inbox->buffer + frame_bytes,
+        kn_fabric_arrived(&kn_fabric_ofi, receive->buffer, receive->buffer + frame_bytes,
                           entry->len - frame_bytes);
-    kn_list_append(&own->unposted, &inbox->unposted);
+    kn_list_append(&own->unposted, &receive->unposted);
 }
 
 static KN_COLD void take_error(ssize_t result)
@@ -193,8 +191,8 @@ static KN_COLD void take_error(ssize_t result)
     if (result != -FI_EAVAIL || fi_cq_readerr(own->completions, &error.entry, 0) != 1)
         error.entry.err = (int)-result;
     const char *problem = kn_ofi.fi_strerror(error.entry.err);
-    if (error.entry.op_context && !is_inbox(error.entry.op_context))
-        kn_flight_crash(error.entry.op_context, problem);
+    if (error.entry.op_context && !is_receive(error.entry.op_context))
+        kn_work_request_fail(error.entry.op_context, problem);
     else
         kn_fabric_fail("a message has been lost on ofi: %s", problem);
 }
@@ -202,7 +200,7 @@ static KN_COLD void take_error(ssize_t result)
 static bool poll_completions(void)
 {
     /* Posting only now keeps it out of the time between a message and its answer. */
-    int refusal = own->unposted.first ? kn_ofi_post_inboxes() : 0;
+    int refusal = own->unposted.first ? kn_ofi_post_receives() : 0;
     if (kn_unlikely(refusal))
         kn_fabric_fail("libfabric refuses a receive: %s", kn_ofi.fi_strerror(-refusal));
     struct fi_cq_msg_entry entries[COMPLETIONS_PER_POLL];
@@ -226,7 +224,7 @@ static int prepare_sleep(int64_t *timeout)
 
 const struct kn_driver kn_driver_ofi = {
     .environment = environment,
-    .needs_returns = true,
+    .needs_fin = true,
     .bind = kn_ofi_bind,
     .open = kn_ofi_open,
     .connect = connect_to,
@@ -234,11 +232,11 @@ const struct kn_driver kn_driver_ofi = {
     .poll = poll_completions,
     .prepare_sleep = prepare_sleep,
     .send = send_buffer,
-    .lend = lend,
-    .borrow = borrow,
+    .send_zcopy = send_zcopy,
+    .read_zcopy = read_zcopy,
     .transfer = transfer,
     .atomic = update,
-    .expose = expose,
-    .conceal = conceal,
+    .register_memory = register_memory,
+    .deregister = deregister,
     .unpack_key = unpack_key,
 };

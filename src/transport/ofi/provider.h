@@ -3,7 +3,7 @@
 
 #include <rdma/fabric.h>
 
-#include "transport/fabric/link.h"
+#include "transport/fabric/connection.h"
 
 /* Its other functions are inline, and call through the objects. */
 #define KN_OFI_FUNCTIONS(X)                                                                        \
@@ -15,8 +15,9 @@ extern struct kn_ofi {
 #undef KN_OFI_POINTER
 } kn_ofi;
 
-bool kn_ofi_bind(void *library, struct kn_probe_result *verdict);
+bool kn_ofi_bind(void *library, struct kn_probe_result *probe);
 
-/* For fi_freeinfo(); or NULL, and the verdict says why. Sets what the fabric can do for windows. */
-struct fi_info *kn_ofi_choose_provider(const struct kn_fabric_hints *wish,
-                                       struct kn_probe_result *verdict);
+/* For fi_freeinfo(); or NULL, and the probe result says why. Sets what the fabric can do for
+ * windows. */
+struct fi_info *kn_ofi_choose_provider(const struct kn_fabric_hints *hints,
+                                       struct kn_probe_result *probe);

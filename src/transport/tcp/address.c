@@ -30,23 +30,23 @@ static struct local {
 } * locals;
 static int local_count;
 
-union kn_tcp_endpoint kn_tcp_endpoint_of(const struct in6_addr *address, uint16_t port)
+union kn_tcp_sockaddr kn_tcp_sockaddr_of(const struct in6_addr *address, uint16_t port)
 {
-    union kn_tcp_endpoint endpoint = {.v6 = {.sin6_family = AF_INET6, .sin6_port = htons(port)}};
+    union kn_tcp_sockaddr name = {.v6 = {.sin6_family = AF_INET6, .sin6_port = htons(port)}};
     if (IN6_IS_ADDR_V4MAPPED(address)) {
-        endpoint.v4.sin_family = AF_INET;
-        endpoint.v4.sin_addr.s_addr = address->s6_addr32[3];
+        name.v4.sin_family = AF_INET;
+        name.v4.sin_addr.s_addr = address->s6_addr32[3];
     } else {
-        endpoint.v6.sin6_addr = *address;
+        name.v6.sin6_addr = *address;
     }
-    return endpoint;
+    return name;
 }
 
-struct in6_addr kn_tcp_address_of(const struct sockaddr *endpoint)
+struct in6_addr kn_tcp_address_of(const struct sockaddr *name)
 {
-    if (endpoint->sa_family == AF_INET6)
-        return ((const struct sockaddr_in6 *)endpoint)->sin6_addr;
-    uint32_t v4 = ((const struct sockaddr_in *)endpoint)->sin_addr.s_addr;
+    if (name->sa_family == AF_INET6)
+        return ((const struct sockaddr_in6 *)name)->sin6_addr;
+    uint32_t v4 = ((const struct sockaddr_in *)name)->sin_addr.s_addr;
     return (struct in6_addr){.s6_addr32 = {0, 0, htonl(0xffff), v4}};
 }
 

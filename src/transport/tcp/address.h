@@ -12,7 +12,7 @@ struct kn_tcp_addresses {
     struct in6_addr list[KN_CARD_BYTES / sizeof(struct in6_addr)];
 };
 
-union kn_tcp_endpoint {
+union kn_tcp_sockaddr {
     struct sockaddr any;
     struct sockaddr_in v4;
     struct sockaddr_in6 v6;
@@ -31,6 +31,6 @@ bool kn_tcp_is_own(const struct in6_addr *address);
  * would lead back here, as a container bridge does that has one address on every node. */
 int kn_tcp_rank_addresses(struct kn_tcp_addresses *theirs);
 
-union kn_tcp_endpoint kn_tcp_endpoint_of(const struct in6_addr *address, uint16_t port);
-struct in6_addr kn_tcp_address_of(const struct sockaddr *endpoint);
+union kn_tcp_sockaddr kn_tcp_sockaddr_of(const struct in6_addr *address, uint16_t port);
+struct in6_addr kn_tcp_address_of(const struct sockaddr *name);
 const char *kn_tcp_address_text(const struct in6_addr *address, char text[INET6_ADDRSTRLEN]);

@@ -8,4 +8,4 @@
 void kn_tcp_describe_self(struct kn_contact *contact);
 
 /* See kn_contact_try(). */
-bool kn_tcp_try_link(struct kn_peer *peer, int *result);
+bool kn_tcp_try_connect(struct kn_peer *peer, int *result);

@@ -50,7 +50,7 @@ static int learn_host(int node)
     return MPI_SUCCESS;
 }
 
-static int look_up_foreigner(int proc, struct kn_tcp_host **host, uint16_t *port)
+static int look_up_foreign(int proc, struct kn_tcp_host **host, uint16_t *port)
 {
     const struct kn_contact *contact = kn_contact_of(proc);
     if (!contact)
@@ -69,14 +69,14 @@ static int look_up_foreigner(int proc, struct kn_tcp_host **host, uint16_t *port
 int kn_tcp_look_up(int proc, struct kn_tcp_host **host, uint16_t *port)
 {
     if (proc >= kn_job.size)
-        return look_up_foreigner(proc, host, port);
+        return look_up_foreign(proc, host, port);
     int node = kn_job_node_of(proc);
     if (!kn_map_get(&hosts, node))
         KN_TRY(learn_host(node));
     *host = kn_map_get(&hosts, node);
-    char card[KN_CARD_BYTES] = "";
+    char value[KN_CARD_BYTES] = "";
     size_t bytes;
-    KN_TRY(kn_wireup_fetch(KN_SCOPE_RANK, proc, "port", card, &bytes));
-    memcpy(port, card, sizeof *port);
+    KN_TRY(kn_wireup_fetch(KN_SCOPE_RANK, proc, "port", value, &bytes));
+    memcpy(port, value, sizeof *port);
     return MPI_SUCCESS;
 }

@@ -9,7 +9,7 @@ struct kn_tcp_host {
     struct kn_tcp_addresses addresses;
     int usable;
     /* The one that worked last. */
-    int favourite;
+    int last_working;
 };
 
 int kn_tcp_publish(uint16_t port);

@@ -1,20 +1,20 @@
-/* Finding the sockets that have data. The few links that are busy leave the epoll set and are read
- * directly, which saves a system call here and a wake-up in the kernel for every packet. */
+/* Finding the sockets that have data. The few connections that are busy leave the epoll set and are
+ * read directly, which saves a system call here and a wake-up in the kernel for every packet. */
 #include "base/clock.h"
 #include "node/region.h"
 #include "transport/choice.h"
-#include "transport/tcp/dial.h"
-#include "transport/tcp/link.h"
+#include "transport/tcp/connect.h"
+#include "transport/tcp/connection.h"
 #include "wireup/wireup.h"
 
 enum {
     MOST_BUSY = 2,
-    /* Reads with no sleep between them that make a link busy, and pay for the move. */
+    /* Reads with no sleep between them that make a connection busy, and pay for the move. */
     BUSY_READS = 8,
     /* Empty reads after which it is busy no longer, or gives way to another. */
     QUIET_READS = 4096,
     DISPLACEABLE_READS = 256,
-    /* While a link is busy, epoll gets one turn in this many, unless it finds something. */
+    /* While a connection is busy, epoll gets one turn in this many, unless it finds something. */
     EPOLL_EVERY = 32,
     /* Beside a faster transport, each fruitless poll lengthens the gap to the next, up to this. */
     LONGEST_GAP = 1024,
@@ -24,7 +24,7 @@ enum {
 unsigned kn_tcp_polls;
 
 static struct busy {
-    struct kn_tcp_link *link;
+    struct kn_tcp_connection *conn;
     unsigned empty_reads;
 } busy[MOST_BUSY];
 static int busy_count;
@@ -45,59 +45,59 @@ void kn_tcp_poll_eagerly(void)
     fruitless_polls = gap_left = 0;
 }
 
-void kn_tcp_stop_polling(struct kn_tcp_link *link)
+void kn_tcp_stop_polling(struct kn_tcp_connection *conn)
 {
     for (int i = 0; i < busy_count; i++)
-        if (busy[i].link == link)
+        if (busy[i].conn == conn)
             busy[i] = busy[--busy_count];
 }
 
-static void return_to_epoll(struct kn_tcp_link *link)
+static void return_to_epoll(struct kn_tcp_connection *conn)
 {
-    kn_tcp_stop_polling(link);
-    link->reads = 0;
-    kn_tcp_watch(&link->socket, EPOLLIN);
+    kn_tcp_stop_polling(conn);
+    conn->reads = 0;
+    kn_tcp_watch(&conn->socket, EPOLLIN);
 }
 
-static void note_read(struct kn_tcp_link *link)
+static void note_read(struct kn_tcp_connection *conn)
 {
-    link->reads = link->reads_era == sleeps ? link->reads + 1 : 1;
-    link->reads_era = sleeps;
-    if (link->reads < BUSY_READS)
+    conn->reads = conn->reads_epoch == sleeps ? conn->reads + 1 : 1;
+    conn->reads_epoch = sleeps;
+    if (conn->reads < BUSY_READS)
         return;
     for (int i = 0; i < busy_count && busy_count == MOST_BUSY; i++)
         if (busy[i].empty_reads > DISPLACEABLE_READS)
-            return_to_epoll(busy[i].link);
+            return_to_epoll(busy[i].conn);
     if (busy_count < MOST_BUSY) {
-        kn_tcp_watch(&link->socket, 0);
-        busy[busy_count++] = (struct busy){.link = link};
+        kn_tcp_watch(&conn->socket, 0);
+        busy[busy_count++] = (struct busy){.conn = conn};
     }
 }
 
-bool kn_tcp_link_is_ready(struct kn_tcp_socket *socket)
+bool kn_tcp_connection_is_ready(struct kn_tcp_socket *socket)
 {
-    struct kn_tcp_link *link = KN_CONTAINER(socket, struct kn_tcp_link, socket);
+    struct kn_tcp_connection *conn = KN_CONTAINER(socket, struct kn_tcp_connection, socket);
     /* Room to send is watched for only during a sleep. */
     bool has_room = socket->events & EPOLLOUT;
     kn_tcp_watch(socket, EPOLLIN);
-    if (!kn_tcp_receive(link))
+    if (!kn_tcp_receive(conn))
         return has_room;
-    if (link->state == KN_TCP_OPEN)
-        note_read(link);
+    if (conn->state == KN_TCP_OPEN)
+        note_read(conn);
     return true;
 }
 
-static bool read_busy_links(void)
+static bool read_busy_connections(void)
 {
     bool happened = false;
-    /* Backwards, because a link may leave the table. */
+    /* Backwards, because a connection may leave the table. */
     for (int i = busy_count - 1; i >= 0; i--) {
         unsigned empty_reads = busy[i].empty_reads + 1;
         busy[i].empty_reads = 0;
-        if (kn_tcp_receive(busy[i].link))
+        if (kn_tcp_receive(busy[i].conn))
             happened = true;
         else if ((busy[i].empty_reads = empty_reads) > QUIET_READS)
-            return_to_epoll(busy[i].link);
+            return_to_epoll(busy[i].conn);
     }
     return happened;
 }
@@ -133,7 +133,7 @@ bool kn_tcp_poll(void)
     }
     kn_tcp_polls++;
     bool happened = (kn_tcp_stalled.first || kn_tcp_coalescing.first) && kn_tcp_flush();
-    happened |= read_busy_links();
+    happened |= read_busy_connections();
     if (!busy_count || !turns_until_epoll--)
         happened |= ask_epoll();
     if (happened)
@@ -149,9 +149,10 @@ int kn_tcp_prepare_sleep(int64_t *timeout)
     sleeps++;
     gap_left = 0;
     while (busy_count)
-        return_to_epoll(busy[0].link);
+        return_to_epoll(busy[0].conn);
     KN_LIST_FOR_EACH (item, &kn_tcp_stalled)
-        kn_tcp_watch(&KN_CONTAINER(item, struct kn_tcp_link, stalled)->socket, EPOLLIN | EPOLLOUT);
+        kn_tcp_watch(&KN_CONTAINER(item, struct kn_tcp_connection, stalled)->socket,
+                     EPOLLIN | EPOLLOUT);
     int64_t until_timer = kn_tcp_run_timers();
     *timeout = KN_MIN(*timeout, until_timer);
     return kn_tcp_epoll;

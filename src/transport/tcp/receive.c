@@ -1,11 +1,11 @@
-/* All links read into one buffer, so an idle one keeps only a fragment of a packet. The rest of a
- * long payload goes from the kernel straight to its place. */
+/* All connections read into one buffer, so an idle one keeps only a fragment of a packet. The rest
+ * of a long payload goes from the kernel straight to its place. */
 #include <errno.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <sys/socket.h>
 
-#include "transport/tcp/link.h"
+#include "transport/tcp/connection.h"
 
 enum {
     /* Copying more than this out of the buffer costs more than a second system call. */
@@ -19,112 +19,112 @@ enum {
 
 static _Alignas(KN_CACHE_LINE) char buffer[BUFFER_BYTES];
 
-static void advance_sink(struct kn_tcp_link *link, size_t bytes)
+static void advance_destination(struct kn_tcp_connection *conn, size_t bytes)
 {
-    link->arrived += bytes;
-    if (link->arrived < link->length)
+    conn->arrived += bytes;
+    if (conn->arrived < conn->length)
         return;
-    struct kn_destination *destination = link->destination;
-    link->destination = NULL;
+    struct kn_destination *destination = conn->destination;
+    conn->destination = NULL;
     kn_destination_done(destination);
 }
 
-static size_t fill_sink(struct kn_tcp_link *link, const char *from, size_t available)
+static size_t fill_destination(struct kn_tcp_connection *conn, const char *from, size_t available)
 {
-    size_t bytes = KN_MIN(available, link->length - link->arrived);
-    kn_data_write(&link->destination->data, link->arrived, from, bytes);
-    advance_sink(link, bytes);
+    size_t bytes = KN_MIN(available, conn->length - conn->arrived);
+    kn_data_write(&conn->destination->data, conn->arrived, from, bytes);
+    advance_destination(conn, bytes);
     return bytes;
 }
 
 /* Returns how many bytes it used: none if more must come first. */
-static size_t take_packet(struct kn_tcp_link *link, const char *from, size_t available)
+static size_t take_packet(struct kn_tcp_connection *conn, const char *from, size_t available)
 {
     if (available < HEADER)
         return 0;
     struct kn_header header;
     memcpy(&header, from, HEADER);
     size_t length = kn_header_length(&header);
-    link->must_acknowledge |= header.framing & KN_TCP_ACKNOWLEDGE;
-    if (kn_unlikely(header.framing & KN_TCP_GOODBYE)) {
-        link->said_goodbye = true;
+    conn->must_acknowledge |= header.framing & KN_TCP_ACKNOWLEDGE;
+    if (kn_unlikely(header.framing & KN_TCP_CLOSE)) {
+        conn->peer_closed = true;
         return HEADER;
     }
     if (length <= available - HEADER) {
-        kn_packet_arrived(link->peer, &header, from + HEADER);
+        kn_packet_arrived(conn->peer, &header, from + HEADER);
         return HEADER + length;
     }
     if (length <= KN_SMALL_PAYLOAD)
         return 0;
-    link->destination = kn_packet_arriving(link->peer, &header);
-    link->arrived = 0;
-    link->length = length;
+    conn->destination = kn_packet_arriving(conn->peer, &header);
+    conn->arrived = 0;
+    conn->length = length;
     return HEADER;
 }
 
-static void deliver(struct kn_tcp_link *link, size_t bytes)
+static void deliver(struct kn_tcp_connection *conn, size_t bytes)
 {
     size_t at = 0;
     for (size_t used = 1; at < bytes && used; at += used)
-        used = (link->destination ? fill_sink : take_packet)(link, buffer + at, bytes - at);
-    link->fragment_bytes = bytes - at;
-    memcpy(link->fragment, buffer + at, bytes - at);
+        used = (conn->destination ? fill_destination : take_packet)(conn, buffer + at, bytes - at);
+    conn->fragment_bytes = bytes - at;
+    memcpy(conn->fragment, buffer + at, bytes - at);
 }
 
 /* How much of the arriving payload can be read straight into its destination. */
-static size_t direct_room(const struct kn_tcp_link *link)
+static size_t direct_room(const struct kn_tcp_connection *conn)
 {
-    if (!link->destination || link->destination->data.type ||
-        link->arrived >= link->destination->data.bytes)
+    if (!conn->destination || conn->destination->data.type ||
+        conn->arrived >= conn->destination->data.bytes)
         return 0;
-    return KN_MIN(link->length, link->destination->data.bytes) - link->arrived;
+    return KN_MIN(conn->length, conn->destination->data.bytes) - conn->arrived;
 }
 
 /* The two readers return what recv() does, and say whether the socket may hold more. */
-static ssize_t read_directly(struct kn_tcp_link *link, size_t room, bool *more)
+static ssize_t read_directly(struct kn_tcp_connection *conn, size_t room, bool *more)
 {
     /* Only the next header is read with it, as that packet may well be long too. */
-    struct iovec pieces[] = {{link->destination->data.base + link->arrived, room},
+    struct iovec pieces[] = {{conn->destination->data.base + conn->arrived, room},
                              {buffer, HEADER}};
-    ssize_t got = recvmsg(link->socket.fd, &(struct msghdr){.msg_iov = pieces, .msg_iovlen = 2}, 0);
+    ssize_t got = recvmsg(conn->socket.fd, &(struct msghdr){.msg_iov = pieces, .msg_iovlen = 2}, 0);
     if (got <= 0)
         return got;
-    advance_sink(link, KN_MIN((size_t)got, room));
+    advance_destination(conn, KN_MIN((size_t)got, room));
     *more = (size_t)got == room + HEADER;
     if ((size_t)got > room)
-        deliver(link, got - room);
+        deliver(conn, got - room);
     return got;
 }
 
-static ssize_t read_into_buffer(struct kn_tcp_link *link, bool *more)
+static ssize_t read_into_buffer(struct kn_tcp_connection *conn, bool *more)
 {
-    size_t kept = link->fragment_bytes, room = link->destination ? BUFFER_BYTES : LOOK_AHEAD;
-    ssize_t got = recv(link->socket.fd, buffer + kept, room, 0);
+    size_t kept = conn->fragment_bytes, room = conn->destination ? BUFFER_BYTES : LOOK_AHEAD;
+    ssize_t got = recv(conn->socket.fd, buffer + kept, room, 0);
     if (got <= 0)
         return got;
-    memcpy(buffer, link->fragment, kept);
+    memcpy(buffer, conn->fragment, kept);
     *more = (size_t)got == room;
-    deliver(link, kept + got);
+    deliver(conn, kept + got);
     return got;
 }
 
-bool kn_tcp_receive(struct kn_tcp_link *link)
+bool kn_tcp_receive(struct kn_tcp_connection *conn)
 {
     int reads = 0;
     for (bool more = true; more && reads < MOST_READS; reads++) {
-        size_t room = direct_room(link);
-        ssize_t got = room ? read_directly(link, room, &more) : read_into_buffer(link, &more);
+        size_t room = direct_room(conn);
+        ssize_t got = room ? read_directly(conn, room, &more) : read_into_buffer(conn, &more);
         if (got < 0 && (errno == EAGAIN || errno == EINTR))
             break;
         if (got <= 0) {
-            kn_tcp_link_end(link, got ? errno : 0);
+            kn_tcp_connection_end(conn, got ? errno : 0);
             return true;
         }
     }
-    if (reads && link->must_acknowledge) {
+    if (reads && conn->must_acknowledge) {
         /* An even value sends a delayed acknowledgement now, but goes on delaying later ones. */
-        setsockopt(link->socket.fd, IPPROTO_TCP, TCP_QUICKACK, &(int){2}, sizeof(int));
-        link->must_acknowledge = link->destination != NULL;
+        setsockopt(conn->socket.fd, IPPROTO_TCP, TCP_QUICKACK, &(int){2}, sizeof(int));
+        conn->must_acknowledge = conn->destination != NULL;
     }
     return reads;
 }

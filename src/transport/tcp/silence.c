@@ -17,7 +17,7 @@ int64_t kn_tcp_silence_limit(void)
     return known >= 0 ? known : (known = kn_setting_duration(KOINE_SILENCE_TIME));
 }
 
-void kn_tcp_keep_asking(int fd)
+void kn_tcp_enable_keepalive(int fd)
 {
     if (!kn_tcp_silence_limit())
         return;

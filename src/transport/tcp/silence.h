@@ -1,5 +1,5 @@
-/* Telling a lost node or a cut link from a peer that is only slow, busy or stopped. A peer's kernel
- * acknowledges whatever its process does, so silence is the lack of any acknowledgement. */
+/* Telling a lost node or a cut cable from a peer that is only slow, busy or stopped. A peer's
+ * kernel acknowledges whatever its process does, so silence is the lack of any acknowledgement. */
 #pragma once
 
 #include "base/compiler.h"
@@ -8,7 +8,7 @@
 int64_t kn_tcp_silence_limit(void);
 
 /* Has the kernel probe the connection while it is idle. */
-void kn_tcp_keep_asking(int fd);
+void kn_tcp_enable_keepalive(int fd);
 
 /* Whether the other end has been asked again and again, and KOINE_SILENCE_TIME has passed. */
 bool kn_tcp_is_silent(int fd);

@@ -3,15 +3,15 @@
 #include <unistd.h>
 
 #include "base/descriptors.h"
-#include "transport/tcp/dial.h"
+#include "transport/tcp/connect.h"
 #include "transport/tcp/directory.h"
 #include "transport/tcp/listener.h"
 
 static void close_tcp(void)
 {
     kn_tcp_stop_listening();
-    kn_tcp_dials_stop();
-    kn_tcp_links_close();
+    kn_tcp_connectors_stop();
+    kn_tcp_connections_close();
     close(kn_tcp_epoll);
     kn_tcp_epoll = -1;
 }
@@ -36,7 +36,7 @@ const struct kn_transport kn_transport_tcp = {
     .name = "tcp",
     .eager_limit = 256 << 10,
     .open = open_tcp,
-    .connect = kn_tcp_link_create,
+    .connect = kn_tcp_connection_create,
     .try_send = kn_tcp_try_send,
     .push = kn_tcp_push,
     .poll = kn_tcp_poll,

@@ -19,7 +19,7 @@ struct kn_ucx kn_ucx;
 
 static _Thread_local char last_error[160];
 
-/* UCX would print on standard output, from every rank, even what Koine goes on to mend. */
+/* UCX would print on standard output, from every rank, even what Koine goes on to work around. */
 static ucs_log_func_rc_t keep_message(const char *file, unsigned line, const char *function,
                                       ucs_log_level_t level,
                                       const ucs_log_component_config_t *component,
@@ -42,7 +42,7 @@ const char *kn_ucx_problem(ucs_status_t status)
     return problem.text;
 }
 
-bool kn_ucx_bind(void *library, struct kn_probe_result *verdict)
+bool kn_ucx_bind(void *library, struct kn_probe_result *result)
 {
     bool has_all = true;
 #define BIND(name) has_all &= (*(void **)&kn_ucx.name = dlsym(library, #name)) != NULL;
@@ -53,7 +53,7 @@ bool kn_ucx_bind(void *library, struct kn_probe_result *verdict)
     kn_ucx.ucp_get_version(&major, &minor, &release);
     if (major != 1 || minor < OLDEST_MINOR)
         return false;
-    snprintf(verdict->library, sizeof verdict->library, "UCX %u.%u.%u", major, minor, release);
+    snprintf(result->library, sizeof result->library, "UCX %u.%u.%u", major, minor, release);
     __typeof__(ucs_log_push_handler) *push_handler;
     *(void **)&push_handler = dlsym(library, "ucs_log_push_handler");
     if (push_handler && !kn_env("UCX_LOG_LEVEL"))
@@ -71,7 +71,7 @@ static bool lists(const char *list, const char *item)
 }
 
 /* Two ends connect only by transports of the same name. All that are not listed count as one. */
-static unsigned dialect_of(const char *resource)
+static unsigned subtransport_of(const char *resource)
 {
     static const char *const names[] = {"tcp/",      "rc_verbs/", "rc_mlx5/",
                                         "ud_verbs/", "ud_mlx5/",  "dc_mlx5/"};
@@ -93,7 +93,7 @@ static enum reach find_reach(char *devices, size_t room)
     kn_ucx.ucp_context_print_info(kn_ucx.context, stream);
     fclose(stream);
     enum reach best = NOTHING;
-    unsigned dialects = 0;
+    unsigned subtransports = 0;
     for (char *line = strtok_r(text, "\n", &rest); line; line = strtok_r(NULL, "\n", &rest)) {
         char *resource = strrchr(line, ' '), *slash = strchr(line, '/');
         if (!strstr(line, " resource ") || strstr(line, " flags a") || !slash || slash < resource)
@@ -106,7 +106,7 @@ static enum reach find_reach(char *devices, size_t room)
                                : NOTHING;
         const char *name = reach == HARDWARE ? slash + 1 : resource;
         if (reach >= SOFTWARE_NETWORK)
-            dialects |= dialect_of(resource);
+            subtransports |= subtransport_of(resource);
         if (reach > best)
             devices[0] = '\0';
         best = KN_MAX(best, reach);
@@ -114,7 +114,7 @@ static enum reach find_reach(char *devices, size_t room)
             kn_text_append(devices, room, "%s", name);
     }
     free(text);
-    kn_fabric_ucx.dialects = dialects ?: UINT8_MAX;
+    kn_fabric_ucx.subtransports = subtransports ?: UINT8_MAX;
     return best;
 }
 
@@ -136,12 +136,12 @@ static void name_ports(const struct kn_hardware *hardware, char *list, size_t ro
         kn_text_append(list, room, "%s:%d", hardware->ports[i].device, hardware->ports[i].number);
 }
 
-static void configure(ucp_config_t *config, const struct kn_fabric_hints *wish, unsigned ignored)
+static void configure(ucp_config_t *config, const struct kn_fabric_hints *hints, unsigned ignored)
 {
-    const struct kn_hardware *hardware = &wish->hardware;
+    const struct kn_hardware *hardware = &hints->hardware;
     char ports[PORT_LIST_BYTES] = "";
     /* Left with Ethernet too, UCX would turn to its TCP in silence. */
-    if (!wish->is_demanded)
+    if (!hints->is_demanded)
         name_ports(hardware, ports, sizeof ports);
     if (ignored & NET_DEVICES || (*ports && !kn_env("UCX_NET_DEVICES")))
         kn_ucx.ucp_config_modify(config, "NET_DEVICES", *ports ? ports : "all");
@@ -154,8 +154,8 @@ static void configure(ucp_config_t *config, const struct kn_fabric_hints *wish, 
             kn_ucx.ucp_config_modify(config, "MAX_RNDV_RAILS", "1");
 }
 
-static enum reach make_context(const struct kn_fabric_hints *wish, unsigned ignored,
-                               struct kn_probe_result *verdict, ucs_status_t *status)
+static enum reach make_context(const struct kn_fabric_hints *hints, unsigned ignored,
+                               struct kn_probe_result *result, ucs_status_t *status)
 {
     kn_ucx_close();
     last_error[0] = '\0';
@@ -163,14 +163,14 @@ static enum reach make_context(const struct kn_fabric_hints *wish, unsigned igno
     *status = kn_ucx.ucp_config_read(NULL, NULL, &config);
     if (*status != UCS_OK)
         return NOTHING;
-    configure(config, wish, ignored);
+    configure(config, hints, ignored);
     ucp_params_t parameters = {.field_mask = UCP_PARAM_FIELD_FEATURES |
                                              UCP_PARAM_FIELD_ESTIMATED_NUM_EPS |
                                              UCP_PARAM_FIELD_ESTIMATED_NUM_PPN,
                                .features = UCP_FEATURE_AM | UCP_FEATURE_RMA | UCP_FEATURE_AMO32 |
                                            UCP_FEATURE_AMO64 | UCP_FEATURE_WAKEUP,
-                               .estimated_num_eps = wish->ranks,
-                               .estimated_num_ppn = wish->local_ranks};
+                               .estimated_num_eps = hints->ranks,
+                               .estimated_num_ppn = hints->local_ranks};
     ucp_context_h context;
     *status = kn_ucx.ucp_init_version(1, OLDEST_MINOR, &parameters, config, &context);
     kn_ucx.ucp_config_release(config);
@@ -179,11 +179,11 @@ static enum reach make_context(const struct kn_fabric_hints *wish, unsigned igno
     kn_ucx.context = context;
     char devices[PORT_LIST_BYTES] = "";
     enum reach reach = find_reach(devices, sizeof devices);
-    snprintf(verdict->device, sizeof verdict->device, "%.*s", (int)sizeof verdict->device - 1,
+    snprintf(result->device, sizeof result->device, "%.*s", (int)sizeof result->device - 1,
              devices);
-    kn_fabric_ucx.unused_ports = find_unused_ports(&wish->hardware, devices);
-    /* A process takes the card's atomics on one port only. An origin with no path to that port
-     * would have the target's processor do them, which is not atomic against the card. */
+    kn_fabric_ucx.unused_ports = find_unused_ports(&hints->hardware, devices);
+    /* A process takes the NIC's atomics on one port only. An origin with no path to that port
+     * would have the target's processor do them, which is not atomic against the NIC. */
     kn_fabric_ucx.has_atomics = reach != HARDWARE || !strchr(devices, ',');
     return reach;
 }
@@ -205,15 +205,15 @@ static bool names_tcp_as_allowed(const char *transports)
 }
 
 /* Settings that leave a working network are obeyed. Those that leave none are stale. */
-static bool find_context(const struct kn_fabric_hints *wish, struct kn_probe_result *verdict)
+static bool find_context(const struct kn_fabric_hints *hints, struct kn_probe_result *result)
 {
-    enum reach needed = !wish->is_demanded  ? HARDWARE
-                        : wish->spans_nodes ? SOFTWARE_NETWORK
-                                            : THIS_NODE;
+    enum reach needed = !hints->is_demanded  ? HARDWARE
+                        : hints->spans_nodes ? SOFTWARE_NETWORK
+                                             : THIS_NODE;
     ucs_status_t status;
     bool is_deliberate = false;
     for (unsigned ignored = 0; ignored <= (TLS | NET_DEVICES); ignored++) {
-        enum reach reach = make_context(wish, ignored, verdict, &status);
+        enum reach reach = make_context(hints, ignored, result, &status);
         if (!ignored)
             is_deliberate = reach == SOFTWARE_NETWORK ||
                             (kn_env("UCX_TLS") && names_tcp_as_allowed(kn_env("UCX_TLS")) &&
@@ -222,18 +222,18 @@ static bool find_context(const struct kn_fabric_hints *wish, struct kn_probe_res
             continue;
         struct kn_reason settings = {""};
         name_settings(ignored, &settings);
-        if (ignored && is_deliberate && !wish->is_demanded)
-            return KN_FABRIC_DECLINE(verdict, KN_OUTCOME_RULED_OUT, "unset that",
-                                     "%s keeps UCX from %s", settings.text, verdict->device);
-        verdict->ignored = settings;
+        if (ignored && is_deliberate && !hints->is_demanded)
+            return KN_FABRIC_DECLINE(result, KN_OUTCOME_RULED_OUT, "unset that",
+                                     "%s keeps UCX from %s", settings.text, result->device);
+        result->ignored = settings;
         return true;
     }
-    if (wish->is_demanded)
-        return KN_FABRIC_DECLINE(verdict, KN_OUTCOME_FAILED, "see what ucx_info -d finds",
+    if (hints->is_demanded)
+        return KN_FABRIC_DECLINE(result, KN_OUTCOME_FAILED, "see what ucx_info -d finds",
                                  "UCX finds no network: %s", kn_ucx_problem(status));
-    const struct kn_port *port = wish->hardware.ports;
+    const struct kn_port *port = hints->hardware.ports;
     return KN_FABRIC_DECLINE(
-        verdict, KN_OUTCOME_FAILED,
+        result, KN_OUTCOME_FAILED,
         "install rdma-core and UCX's InfiniBand module, and give the job /dev/infiniband",
         "UCX cannot open %s:%d (%s)", port->device, port->number, kn_network_name(port->network));
 }
@@ -257,15 +257,15 @@ static ucs_status_t make_worker(void)
     return kn_ucx.ucp_worker_get_efd(worker, &kn_ucx.wakeup_fd);
 }
 
-bool kn_ucx_open(const struct kn_fabric_hints *wish, struct kn_probe_result *verdict)
+bool kn_ucx_open(const struct kn_fabric_hints *hints, struct kn_probe_result *result)
 {
-    if (!find_context(wish, verdict))
+    if (!find_context(hints, result))
         return false;
     ucs_status_t status = make_worker();
     kn_fabric_ucx.has_windows = true;
     return status == UCS_OK ||
-           KN_FABRIC_DECLINE(verdict, KN_OUTCOME_FAILED, "see what ucx_info -w -u a says",
-                             "UCX cannot start on %s: %s", verdict->device, kn_ucx_problem(status));
+           KN_FABRIC_DECLINE(result, KN_OUTCOME_FAILED, "see what ucx_info -w -u a says",
+                             "UCX cannot start on %s: %s", result->device, kn_ucx_problem(status));
 }
 
 void kn_ucx_close(void)

@@ -3,7 +3,7 @@
 
 #include <ucp/api/ucp.h>
 
-#include "transport/fabric/link.h"
+#include "transport/fabric/connection.h"
 
 /* clang-format off */
 #define KN_UCX_FUNCTIONS(X) \
@@ -27,9 +27,9 @@ extern struct kn_ucx {
     int wakeup_fd;
 } kn_ucx;
 
-bool kn_ucx_bind(void *library, struct kn_probe_result *verdict);
+bool kn_ucx_bind(void *library, struct kn_probe_result *result);
 /* Makes the context and the worker. */
-bool kn_ucx_open(const struct kn_fabric_hints *wish, struct kn_probe_result *verdict);
+bool kn_ucx_open(const struct kn_fabric_hints *hints, struct kn_probe_result *result);
 void kn_ucx_close(void);
 
 /* The status in words, with the last error that UCX logged in this thread. */

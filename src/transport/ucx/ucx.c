@@ -1,5 +1,5 @@
-/* The driver for UCX. A frame is an active message, and a loan is UCX's own rendezvous, which reads
- * or writes remotely and registers memory as the device requires. */
+/* The driver for UCX. A frame is an active message, and a zcopy chunk is UCX's own rendezvous,
+ * which reads or writes remotely and registers memory as the device requires. */
 #include <linux/futex.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -13,7 +13,7 @@ enum {
     SHORT_FRAME = 8000,
 };
 
-static const char *const *environment(const struct kn_fabric_hints *wish)
+static const char *const *environment(const struct kn_fabric_hints *hints)
 {
     static const char *const variables[] = {
         /* No hooks on the allocator, and so no cache of registrations. */
@@ -25,51 +25,51 @@ static const char *const *environment(const struct kn_fabric_hints *wish)
     return variables;
 }
 
-static void end_flight(struct kn_flight *flight, ucs_status_t status)
+static void end_work_request(struct kn_work_request *wr, ucs_status_t status)
 {
     if (kn_likely(status == UCS_OK))
-        kn_flight_land(flight);
+        kn_work_request_complete(wr);
     else
-        kn_flight_crash(flight, kn_ucx_problem(status));
+        kn_work_request_fail(wr, kn_ucx_problem(status));
 }
 
-static void completed(void *request, ucs_status_t status, void *flight)
+static void completed(void *request, ucs_status_t status, void *wr)
 {
     kn_ucx.ucp_request_free(request);
-    end_flight(flight, status);
+    end_work_request(wr, status);
 }
 
-static void received(void *request, ucs_status_t status, size_t length, void *flight)
+static void received(void *request, ucs_status_t status, size_t length, void *wr)
 {
-    completed(request, status, flight);
+    completed(request, status, wr);
 }
 
-static ucp_request_param_t parameters_of(struct kn_flight *flight)
+static ucp_request_param_t parameters_of(struct kn_work_request *wr)
 {
     return (ucp_request_param_t){.op_attr_mask =
                                      UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA,
                                  .cb.send = completed,
-                                 .user_data = flight};
+                                 .user_data = wr};
 }
 
 /* UCX queues what it has no room for. An operation that ends at once has no callback. */
-static enum kn_takeoff follow(struct kn_flight *flight, ucs_status_ptr_t request)
+static enum kn_post_status follow(struct kn_work_request *wr, ucs_status_ptr_t request)
 {
     if (!UCS_PTR_IS_PTR(request))
-        end_flight(flight, UCS_PTR_STATUS(request));
-    return KN_TAKEN;
+        end_work_request(wr, UCS_PTR_STATUS(request));
+    return KN_POSTED;
 }
 
 /* Left to itself, UCX would ask what kind of memory this is, and register even a few bytes. */
-static enum kn_takeoff send_buffer(struct kn_flight *flight, size_t bytes)
+static enum kn_post_status send_buffer(struct kn_work_request *wr, size_t bytes)
 {
-    ucp_request_param_t parameters = parameters_of(flight);
+    ucp_request_param_t parameters = parameters_of(wr);
     parameters.op_attr_mask |= UCP_OP_ATTR_FIELD_FLAGS | UCP_OP_ATTR_FIELD_MEMORY_TYPE |
                                (bytes <= SHORT_FRAME ? UCP_OP_ATTR_FLAG_FAST_CMPL : 0);
     parameters.flags = UCP_AM_SEND_FLAG_EAGER;
     parameters.memory_type = UCS_MEMORY_TYPE_HOST;
-    return follow(flight, kn_ucx.ucp_am_send_nbx(flight->link->endpoint, MESSAGE_ID, NULL, 0,
-                                                 flight->buffer, bytes, &parameters));
+    return follow(wr, kn_ucx.ucp_am_send_nbx(wr->conn->ep, MESSAGE_ID, NULL, 0, wr->buffer, bytes,
+                                             &parameters));
 }
 
 /* UCX registers even a source for writing, and cannot go on if that fails. The kernel adds zero to
@@ -81,16 +81,15 @@ static bool is_writable(char *memory)
                    FUTEX_OP(FUTEX_OP_ADD, 0, FUTEX_OP_CMP_EQ, 0)) >= 0;
 }
 
-static enum kn_takeoff lend(struct kn_flight *flight, void *from, size_t bytes)
+static enum kn_post_status send_zcopy(struct kn_work_request *wr, void *from, size_t bytes)
 {
     if (!is_writable(from))
         return KN_UNREGISTERED;
-    ucp_request_param_t parameters = parameters_of(flight);
+    ucp_request_param_t parameters = parameters_of(wr);
     parameters.op_attr_mask |= UCP_OP_ATTR_FIELD_FLAGS;
     parameters.flags = UCP_AM_SEND_FLAG_RNDV;
-    return follow(flight,
-                  kn_ucx.ucp_am_send_nbx(flight->link->endpoint, MESSAGE_ID, flight->buffer,
-                                         sizeof(struct kn_frame), from, bytes, &parameters));
+    return follow(wr, kn_ucx.ucp_am_send_nbx(wr->conn->ep, MESSAGE_ID, wr->buffer,
+                                             sizeof(struct kn_frame), from, bytes, &parameters));
 }
 
 static ucs_status_t arrived(void *unused, const void *header, size_t header_bytes, void *data,
@@ -103,29 +102,30 @@ static ucs_status_t arrived(void *unused, const void *header, size_t header_byte
                               bytes - frame_bytes);
         return UCS_OK;
     }
-    /* `data` is a descriptor, which UCX keeps until the loan is read. */
-    struct kn_ticket ticket = {.address = (uintptr_t)data, .bytes = bytes};
+    /* `data` is a descriptor, which UCX keeps until the zcopy chunk is read. */
+    struct kn_remote_buffer source = {.address = (uintptr_t)data, .bytes = bytes};
     bool is_kept = header_bytes == frame_bytes &&
-                   kn_fabric_arrived(&kn_fabric_ucx, header, &ticket, sizeof ticket);
+                   kn_fabric_arrived(&kn_fabric_ucx, header, &source, sizeof source);
     return is_kept ? UCS_INPROGRESS : UCS_OK;
 }
 
-static enum kn_takeoff borrow(struct kn_flight *flight, const struct kn_ticket *ticket, void *to)
+static enum kn_post_status read_zcopy(struct kn_work_request *wr,
+                                      const struct kn_remote_buffer *source, void *to)
 {
-    ucp_request_param_t parameters = parameters_of(flight);
+    ucp_request_param_t parameters = parameters_of(wr);
     parameters.cb.recv_am = received;
-    return follow(flight, kn_ucx.ucp_am_recv_data_nbx(kn_ucx.worker, (void *)ticket->address, to,
-                                                      ticket->bytes, &parameters));
+    return follow(wr, kn_ucx.ucp_am_recv_data_nbx(kn_ucx.worker, (void *)source->address, to,
+                                                  source->bytes, &parameters));
 }
 
-static void refuse(const struct kn_ticket *ticket)
+static void refuse(const struct kn_remote_buffer *source)
 {
-    kn_ucx.ucp_am_data_release(kn_ucx.worker, (void *)ticket->address);
+    kn_ucx.ucp_am_data_release(kn_ucx.worker, (void *)source->address);
 }
 
-static bool open_ucx(const struct kn_fabric_hints *wish, struct kn_probe_result *verdict)
+static bool open_ucx(const struct kn_fabric_hints *hints, struct kn_probe_result *result)
 {
-    if (!kn_ucx_open(wish, verdict))
+    if (!kn_ucx_open(hints, result))
         return false;
     ucp_am_handler_param_t handler = {.field_mask = UCP_AM_HANDLER_PARAM_FIELD_ID |
                                                     UCP_AM_HANDLER_PARAM_FIELD_FLAGS |
@@ -135,35 +135,35 @@ static bool open_ucx(const struct kn_fabric_hints *wish, struct kn_probe_result 
                                       .cb = arrived};
     ucs_status_t status = kn_ucx.ucp_worker_set_am_recv_handler(kn_ucx.worker, &handler);
     return status == UCS_OK ||
-           KN_FABRIC_DECLINE(verdict, KN_OUTCOME_FAILED, "install a newer UCX",
+           KN_FABRIC_DECLINE(result, KN_OUTCOME_FAILED, "install a newer UCX",
                              "UCX refuses active messages: %s", kn_ucx_problem(status));
 }
 
-static void endpoint_failed(void *link, ucp_ep_h endpoint, ucs_status_t status)
+static void endpoint_failed(void *conn, ucp_ep_h ep, ucs_status_t status)
 {
-    kn_fabric_link_fail(link, kn_ucx_problem(status));
+    kn_fabric_connection_fail(conn, kn_ucx_problem(status));
 }
 
 /* The default mode of error handling reports what the device notices. The stricter one would rule
  * out UCX's fastest protocols, to recover from a fault that ends the job anyway. */
-static void connect_to(struct kn_fabric_link *link, const void *address)
+static void connect_to(struct kn_fabric_connection *conn, const void *address)
 {
     ucp_ep_params_t parameters = {.field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS |
                                                 UCP_EP_PARAM_FIELD_ERR_HANDLER,
                                   .address = address,
-                                  .err_handler = {endpoint_failed, link}};
-    ucp_ep_h endpoint;
-    ucs_status_t status = kn_ucx.ucp_ep_create(kn_ucx.worker, &parameters, &endpoint);
+                                  .err_handler = {endpoint_failed, conn}};
+    ucp_ep_h ep;
+    ucs_status_t status = kn_ucx.ucp_ep_create(kn_ucx.worker, &parameters, &ep);
     if (status != UCS_OK)
         kn_fatal("rank %d cannot be reached over ucx: %s; KOINE_TRANSPORTS=shm,tcp avoids UCX",
-                 link->proc, kn_ucx_problem(status));
-    link->endpoint = endpoint;
+                 conn->proc, kn_ucx_problem(status));
+    conn->ep = ep;
 }
 
-static void disconnect(struct kn_flight *flight)
+static void disconnect(struct kn_work_request *wr)
 {
-    ucp_request_param_t parameters = parameters_of(flight);
-    follow(flight, kn_ucx.ucp_ep_close_nbx(flight->link->endpoint, &parameters));
+    ucp_request_param_t parameters = parameters_of(wr);
+    follow(wr, kn_ucx.ucp_ep_close_nbx(wr->conn->ep, &parameters));
 }
 
 static bool poll_worker(void)
@@ -180,16 +180,16 @@ static int prepare_sleep(int64_t *timeout)
     return kn_ucx.wakeup_fd;
 }
 
-static void conceal(void *registration)
+static void deregister(void *registration)
 {
     kn_ucx.ucp_mem_unmap(kn_ucx.context, registration);
 }
 
-static bool expose(struct kn_exposure *exposure, size_t bytes)
+static bool register_memory(struct kn_memory_region *region, size_t bytes)
 {
     ucp_mem_map_params_t parameters = {.field_mask = UCP_MEM_MAP_PARAM_FIELD_ADDRESS |
                                                      UCP_MEM_MAP_PARAM_FIELD_LENGTH,
-                                       .address = exposure->base,
+                                       .address = region->base,
                                        .length = bytes};
     ucp_mem_h memory;
     if (kn_ucx.ucp_mem_map(kn_ucx.context, &parameters, &memory) != UCS_OK)
@@ -197,11 +197,11 @@ static bool expose(struct kn_exposure *exposure, size_t bytes)
     void *key;
     size_t key_bytes;
     if (kn_ucx.ucp_rkey_pack(kn_ucx.context, memory, &key, &key_bytes) != UCS_OK) {
-        conceal(memory);
+        deregister(memory);
         return false;
     }
-    exposure->registration = memory;
-    kn_exposure_set_key(exposure, (uintptr_t)exposure->base, key, key_bytes);
+    region->registration = memory;
+    kn_memory_region_set_key(region, (uintptr_t)region->base, key, key_bytes);
     kn_ucx.ucp_rkey_buffer_release(key);
     return true;
 }
@@ -209,9 +209,9 @@ static bool expose(struct kn_exposure *exposure, size_t bytes)
 static void unpack_key(struct kn_remote *remote, const void *key)
 {
     ucp_rkey_h handle;
-    ucs_status_t status = kn_ucx.ucp_ep_rkey_unpack(remote->link->endpoint, key, &handle);
+    ucs_status_t status = kn_ucx.ucp_ep_rkey_unpack(remote->conn->ep, key, &handle);
     if (status != UCS_OK)
-        kn_fatal("UCX cannot use the key to a window of rank %d: %s", remote->link->proc,
+        kn_fatal("UCX cannot use the key to a window of rank %d: %s", remote->conn->proc,
                  kn_ucx_problem(status));
     remote->handle = handle;
 }
@@ -221,42 +221,41 @@ static void forget_key(struct kn_remote *remote)
     kn_ucx.ucp_rkey_destroy(remote->handle);
 }
 
-static enum kn_takeoff transfer(struct kn_flight *flight, const struct kn_remote *remote,
-                                bool is_put, size_t offset, void *local, size_t bytes)
+static enum kn_post_status transfer(struct kn_work_request *wr, const struct kn_remote *remote,
+                                    bool is_put, size_t offset, void *local, size_t bytes)
 {
-    if (is_put && local != flight->buffer && !is_writable(local))
+    if (is_put && local != wr->buffer && !is_writable(local))
         return KN_UNREGISTERED;
-    ucp_request_param_t parameters = parameters_of(flight);
-    ucp_ep_h endpoint = flight->link->endpoint;
+    ucp_request_param_t parameters = parameters_of(wr);
+    ucp_ep_h ep = wr->conn->ep;
     uint64_t address = remote->address + offset;
     return follow(
-        flight,
-        is_put ? kn_ucx.ucp_put_nbx(endpoint, local, bytes, address, remote->handle, &parameters)
-               : kn_ucx.ucp_get_nbx(endpoint, local, bytes, address, remote->handle, &parameters));
+        wr, is_put ? kn_ucx.ucp_put_nbx(ep, local, bytes, address, remote->handle, &parameters)
+                   : kn_ucx.ucp_get_nbx(ep, local, bytes, address, remote->handle, &parameters));
 }
 
-static void confirm(struct kn_flight *flight)
+static void confirm(struct kn_work_request *wr)
 {
-    ucp_request_param_t parameters = parameters_of(flight);
-    follow(flight, kn_ucx.ucp_ep_flush_nbx(flight->link->endpoint, &parameters));
+    ucp_request_param_t parameters = parameters_of(wr);
+    follow(wr, kn_ucx.ucp_ep_flush_nbx(wr->conn->ep, &parameters));
 }
 
-static enum kn_takeoff update(struct kn_flight *flight, const struct kn_remote *remote,
-                              enum kn_atomic atomic, size_t offset, size_t bytes)
+static enum kn_post_status update(struct kn_work_request *wr, const struct kn_remote *remote,
+                                  enum kn_atomic atomic, size_t offset, size_t bytes)
 {
     static const ucp_atomic_op_t operations[] = {[KN_ATOMIC_ADD] = UCP_ATOMIC_OP_ADD,
                                                  [KN_ATOMIC_SWAP] = UCP_ATOMIC_OP_SWAP,
                                                  [KN_ATOMIC_COMPARE_SWAP] = UCP_ATOMIC_OP_CSWAP};
-    struct kn_atomic_words *words = (struct kn_atomic_words *)flight->buffer;
-    ucp_request_param_t parameters = parameters_of(flight);
+    struct kn_atomic_words *words = (struct kn_atomic_words *)wr->buffer;
+    ucp_request_param_t parameters = parameters_of(wr);
     parameters.op_attr_mask |= UCP_OP_ATTR_FIELD_DATATYPE | UCP_OP_ATTR_FIELD_REPLY_BUFFER;
     parameters.datatype = ucp_dt_make_contig(bytes);
     parameters.reply_buffer = &words->result;
     /* To compare and swap, UCX takes the new value from where it will leave the old. */
     words->result = words->operand;
     const void *given = atomic == KN_ATOMIC_COMPARE_SWAP ? &words->expected : &words->operand;
-    return follow(flight,
-                  kn_ucx.ucp_atomic_op_nbx(flight->link->endpoint, operations[atomic], given, 1,
+    return follow(wr,
+                  kn_ucx.ucp_atomic_op_nbx(wr->conn->ep, operations[atomic], given, 1,
                                            remote->address + offset, remote->handle, &parameters));
 }
 
@@ -270,14 +269,14 @@ const struct kn_driver kn_driver_ucx = {
     .poll = poll_worker,
     .prepare_sleep = prepare_sleep,
     .send = send_buffer,
-    .lend = lend,
-    .borrow = borrow,
+    .send_zcopy = send_zcopy,
+    .read_zcopy = read_zcopy,
     .refuse = refuse,
     .transfer = transfer,
     .atomic = update,
     .confirm = confirm,
-    .expose = expose,
-    .conceal = conceal,
+    .register_memory = register_memory,
+    .deregister = deregister,
     .unpack_key = unpack_key,
     .forget_key = forget_key,
 };

@@ -1,5 +1,5 @@
 /* Lies over the real libfabric, to give it what only hardware has. Any provider whose name is in
- * STANDIN_CARDS is tcp in disguise, and demands the registration that verbs and EFA do. The
+ * STANDIN_NICS is tcp in disguise, and demands the registration that verbs and EFA do. The
  * keys that Omni-Path's providers would read are appended to the file STANDIN_KEYS. */
 #include <dlfcn.h>
 #include <rdma/fabric.h>
@@ -32,7 +32,7 @@ int fi_getinfo(uint32_t version, const char *node, const char *service, uint64_t
 {
     __typeof__(fi_getinfo) *real = (__typeof__(fi_getinfo) *)dlsym(RTLD_NEXT, "fi_getinfo");
     const char *provider = hints && hints->fabric_attr ? hints->fabric_attr->prov_name : NULL;
-    if (!provider || !strstr(getenv("STANDIN_CARDS") ?: "", provider))
+    if (!provider || !strstr(getenv("STANDIN_NICS") ?: "", provider))
         return real(version, node, service, flags, hints, found);
     /* The real one fails later, in fi_domain(). */
     if (strcmp(provider, "opx") == 0 &&

@@ -1,5 +1,5 @@
 /* Lies over the real UCX, to give it what only hardware has. Any device whose name is in
- * STANDIN_CARDS is loopback in disguise. With STANDIN_SHUFFLE, messages arrive out of order. */
+ * STANDIN_NICS is loopback in disguise. With STANDIN_SHUFFLE, messages arrive out of order. */
 #include <dlfcn.h>
 #include <stdbool.h>
 #include <stdlib.h>
@@ -47,7 +47,7 @@ ucs_status_t ucp_init_version(unsigned major, unsigned minor, const ucp_params_t
     char first[sizeof devices];
     snprintf(first, sizeof first, "%.*s", (int)strcspn(devices, ","), devices);
     is_disguised =
-        strstr(getenv("STANDIN_CARDS") ?: "", first) &&
+        strstr(getenv("STANDIN_NICS") ?: "", first) &&
         (strcmp(transports, "all") == 0 || (strcmp(transports, "dc") == 0 && has_dc(first)));
     if (is_disguised) {
         REAL(ucp_config_modify)((ucp_config_t *)config, "NET_DEVICES", "lo");

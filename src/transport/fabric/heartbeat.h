@@ -7,4 +7,4 @@
  * stopped process does not answer either, so silence ends the job only if there is other evidence:
  * then `suspicion` says what, from the peer's name on, and `seconds` is how long the first answer
  * may take. With 0 there is no limit. */
-void kn_fabric_watch(struct kn_peer *peer, int64_t seconds, const char *suspicion);
+void kn_fabric_heartbeat_start(struct kn_peer *peer, int64_t seconds, const char *suspicion);

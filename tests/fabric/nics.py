@@ -1,4 +1,4 @@
-"""Writes sysfs trees that describe network cards, for KOINE_SYSFS."""
+"""Writes sysfs trees that describe network nics, for KOINE_SYSFS."""
 
 from dataclasses import dataclass, replace
 
@@ -6,7 +6,7 @@ DEFAULT_SUBNET = "fe80:0000:0000:0000"
 
 
 @dataclass(frozen=True)
-class Card:
+class Nic:
     name: str
     driver: str
     rate: str
@@ -45,17 +45,17 @@ class Slingshot:
         write_line(interface / "speed", 200000 if self.carrier else -1)
 
 
-CONNECTX3 = Card("mlx4_0", "mlx4_core", "56 Gb/sec (4X FDR)", states=("4: ACTIVE", "1: DOWN"),
-                 model="MT4099")
-CONNECTX5 = Card("mlx5_0", "mlx5_core", "100 Gb/sec (4X EDR)", model="MT4119")
+CONNECTX3 = Nic("mlx4_0", "mlx4_core", "56 Gb/sec (4X FDR)", states=("4: ACTIVE", "1: DOWN"),
+                model="MT4099")
+CONNECTX5 = Nic("mlx5_0", "mlx5_core", "100 Gb/sec (4X EDR)", model="MT4119")
 PORT_DOWN = CONNECTX5.but(states=("1: DOWN",))
-ROCE_WITHOUT_ADDRESS = Card("mlx5_2", "mlx5_core", "25 Gb/sec (1X EDR)", "Ethernet",
-                            model="MT4117")
+ROCE_WITHOUT_ADDRESS = Nic("mlx5_2", "mlx5_core", "25 Gb/sec (1X EDR)", "Ethernet",
+                           model="MT4117")
 ROCE = ROCE_WITHOUT_ADDRESS.but(gids=(*CONNECTX5.gids, "0000:0000:0000:0000:0000:ffff:0a00:0001"))
 SOFT_ROCE = ROCE.but(name="rxe0", driver="", rate="2.5 Gb/sec (1X SDR)")
-IWARP = Card("cxgb4_0", "cxgb4", "40 Gb/sec (4X QDR)", "Ethernet", "4: RNIC")
-OMNI_PATH = Card("hfi1_0", "hfi1", "100 Gb/sec (4X EDR)")
-EFA = Card("rdmap0s6", "efa", "100 Gb/sec (4X EDR)", "Unknown", "7: unspecified")
+IWARP = Nic("cxgb4_0", "cxgb4", "40 Gb/sec (4X QDR)", "Ethernet", "4: RNIC")
+OMNI_PATH = Nic("hfi1_0", "hfi1", "100 Gb/sec (4X EDR)")
+EFA = Nic("rdmap0s6", "efa", "100 Gb/sec (4X EDR)", "Unknown", "7: unspecified")
 
 
 def write_line(path, text):
@@ -73,9 +73,9 @@ def add_device(root, kind, name, driver):
     return device
 
 
-def write_sysfs(root, *cards):
+def write_sysfs(root, *nics):
     """Returns the root, as text."""
     root.mkdir(parents=True)
-    for card in cards:
-        card.write(root)
+    for nic in nics:
+        nic.write(root)
     return str(root)

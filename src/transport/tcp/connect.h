@@ -2,12 +2,12 @@
  * and the first call to be proven wins. */
 #pragma once
 
-#include "transport/tcp/link.h"
+#include "transport/tcp/connection.h"
 
-void kn_tcp_dial_start(struct kn_tcp_link *link);
-/* Hangs up the link's outgoing calls, if it has any. */
-void kn_tcp_dial_stop(struct kn_tcp_link *link);
-void kn_tcp_dials_stop(void);
+void kn_tcp_connector_start(struct kn_tcp_connection *conn);
+/* Hangs up the connection's outgoing calls, if it has any. */
+void kn_tcp_connector_stop(struct kn_tcp_connection *conn);
+void kn_tcp_connectors_stop(void);
 
 /* Does what is due, and returns the nanoseconds until more will be. */
 int64_t kn_tcp_run_timers(void);

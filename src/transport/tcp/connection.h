@@ -1,5 +1,5 @@
-/* A link is the TCP transport's state for one peer. It has one connection, for both directions,
- * which carries each packet as its header and then its payload. */
+/* A connection is the TCP transport's state for one peer. It has one connection, for both
+ * directions, which carries each packet as its header and then its payload. */
 #pragma once
 
 #include "transport/tcp/events.h"
@@ -10,19 +10,19 @@ enum {
     /* The sender's kernel keeps later packets until this one is acknowledged. */
     KN_TCP_ACKNOWLEDGE = 1,
     /* Not a packet: the sender has finalized, so the end of the stream is no fault. */
-    KN_TCP_GOODBYE = 2,
+    KN_TCP_CLOSE = 2,
 };
 
 enum { KN_TCP_HOST_BYTES = 64 };
 
-enum kn_tcp_state { KN_TCP_UNUSED, KN_TCP_DIALING, KN_TCP_OPEN, KN_TCP_ENDED };
+enum kn_tcp_state { KN_TCP_UNUSED, KN_TCP_CONNECTING, KN_TCP_OPEN, KN_TCP_ENDED };
 
-struct kn_tcp_link {
+struct kn_tcp_connection {
     struct kn_tcp_socket socket;
     enum kn_tcp_state state;
     struct kn_peer *peer;
-    struct kn_tcp_dial *dial;
-    /* Among the open links, and among those that wait for room in their socket. */
+    struct kn_tcp_connector *connector;
+    /* Among the open connections, and among those that wait for room in their socket. */
     struct kn_link open, stalled;
     bool is_stalled, was_open;
     /* Why a peer that is not needed was lost. */
@@ -31,18 +31,18 @@ struct kn_tcp_link {
     /* The packet that is arriving in pieces, if `destination` is set. */
     struct kn_destination *destination;
     size_t arrived, length;
-    bool must_acknowledge, said_goodbye;
+    bool must_acknowledge, peer_closed;
     /* The start of a header, or of a small packet. */
     uint8_t fragment_bytes;
     char fragment[sizeof(struct kn_header) + KN_SMALL_PAYLOAD];
     /* How often epoll has found data here, and the number of sleeps at the time. */
-    unsigned reads, reads_era;
+    unsigned reads, reads_epoch;
 
     /* Bytes that were taken but did not fit in the socket. */
     char *spill;
     size_t spill_sent, spill_bytes;
     /* Packets sent since the poll with that number. */
-    unsigned burst, burst_era;
+    unsigned burst, burst_epoch;
     bool coalesces;
     struct kn_link coalescing;
 
@@ -50,46 +50,46 @@ struct kn_tcp_link {
     char host[KN_TCP_HOST_BYTES + 1];
 };
 
-/* link.c */
-void kn_tcp_link_create(struct kn_peer *peer);
-/* Where a fabric carries the packets, the link only keeps watch. */
-struct kn_tcp_link *kn_tcp_link_to(int proc);
+/* connection.c */
+void kn_tcp_connection_create(struct kn_peer *peer);
+/* Where a fabric carries the packets, the connection only keeps watch. */
+struct kn_tcp_connection *kn_tcp_connection_to(int proc);
 /* Starts connecting, unless that has been done. */
-void kn_tcp_link_need(struct kn_tcp_link *link);
-void kn_tcp_link_open(struct kn_tcp_link *link, int fd, const char *host);
+void kn_tcp_connection_need(struct kn_tcp_connection *conn);
+void kn_tcp_connection_open(struct kn_tcp_connection *conn, int fd, const char *host);
 /* The connection has ended, with that errno, or 0. */
-void kn_tcp_link_end(struct kn_tcp_link *link, int error);
-void kn_tcp_links_close(void);
+void kn_tcp_connection_end(struct kn_tcp_connection *conn, int error);
+void kn_tcp_connections_close(void);
 /* Ends those whose peer's node has fallen silent. It is cheap to call often. */
-void kn_tcp_links_check(int64_t now);
+void kn_tcp_connections_check(int64_t now);
 
 /* The peer is lost; the message goes on from its name. If the job needs that peer, it ends, after a
  * delay in which the launcher may name the true cause. `error` is an errno, or 0 if the peer's own
  * kernel has closed the connection. */
-KN_COLD KN_PRINTF(3) void kn_tcp_link_fail(struct kn_tcp_link *link, int error, const char *format,
-                                           ...);
+KN_COLD KN_PRINTF(3) void kn_tcp_connection_fail(struct kn_tcp_connection *conn, int error,
+                                                 const char *format, ...);
 /* Ends the job if it is time; otherwise returns when it will be, or KN_NEVER. */
-int64_t kn_tcp_check_doom(int64_t now);
+int64_t kn_tcp_check_abort(int64_t now);
 
 /* receive.c: reads what has arrived, and says whether there was anything. */
-bool kn_tcp_receive(struct kn_tcp_link *link);
+bool kn_tcp_receive(struct kn_tcp_connection *conn);
 
 /* send.c */
 extern struct kn_list kn_tcp_stalled, kn_tcp_coalescing;
 bool kn_tcp_try_send(struct kn_peer *peer, const struct kn_header *header,
                      const struct kn_data *data);
 bool kn_tcp_push(struct kn_peer *peer, struct kn_pending_send *pending);
-/* Sends the stalled links' spills, and ends bursts. */
+/* Sends the stalled connections' spills, and ends bursts. */
 bool kn_tcp_flush(void);
 bool kn_tcp_is_flushed(void);
-void kn_tcp_forget_unsent(struct kn_tcp_link *link);
+void kn_tcp_forget_unsent(struct kn_tcp_connection *conn);
 
 /* poll.c */
 extern unsigned kn_tcp_polls;
 void kn_tcp_poll_start(void);
 bool kn_tcp_poll(void);
 int kn_tcp_prepare_sleep(int64_t *timeout);
-bool kn_tcp_link_is_ready(struct kn_tcp_socket *socket);
+bool kn_tcp_connection_is_ready(struct kn_tcp_socket *socket);
 /* Something was sent, so an answer may come soon. */
 void kn_tcp_poll_eagerly(void);
-void kn_tcp_stop_polling(struct kn_tcp_link *link);
+void kn_tcp_stop_polling(struct kn_tcp_connection *conn);

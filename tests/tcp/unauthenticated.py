@@ -12,7 +12,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-GREETING_BYTES = 152
+HELLO_BYTES = 152
 
 mpiexec, program, log = sys.argv[1:]
 relay = [sys.executable, "-IS", Path(__file__).parent.parent / "wireup/relay.py", log, "^$", ""]
@@ -24,7 +24,7 @@ job_id = bytes.fromhex(re.search("key=koine-job-0 value=(.{16})", Path(log).read
 
 def hello(callers_job):
     """Rank 1's first words to rank 0, right in everything but the proof."""
-    return struct.pack("<8s8si8si", b"koine/1", callers_job, 1, job_id, 0).ljust(GREETING_BYTES,
+    return struct.pack("<8s8si8si", b"koine/1", callers_job, 1, job_id, 0).ljust(HELLO_BYTES,
                                                                                  b"\0")
 
 
@@ -36,7 +36,7 @@ messages = [
     hello(job_id)[:40],
     # What would be a message from rank 1, if anything were parsed before the proof.
     struct.pack("<IIQiiQi", 0, 0, 0, 1, 0, 4 << 8, -1) * 10,
-    *(generator.randbytes(GREETING_BYTES * 3) for _ in range(10)),
+    *(generator.randbytes(HELLO_BYTES * 3) for _ in range(10)),
     # More silent callers than a rank keeps.
     *[b""] * 300,
 ]

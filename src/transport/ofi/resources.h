@@ -7,15 +7,15 @@
 #include "transport/ofi/provider.h"
 
 /* A posted receive. */
-struct kn_ofi_inbox {
+struct kn_ofi_receive {
     struct fi_context2 context;
     char *buffer;
     struct kn_link unposted;
 };
 
-enum { KN_OFI_INBOXES = 64 };
+enum { KN_OFI_RECEIVES = 64 };
 
-extern struct kn_ofi_endpoint {
+extern struct kn_ofi_resources {
     struct fi_info *info;
     struct fid_fabric *fabric;
     struct fid_domain *domain;
@@ -26,18 +26,18 @@ extern struct kn_ofi_endpoint {
     int wait_fd;
     int mr_mode;
 
-    struct kn_ofi_inbox inboxes[KN_OFI_INBOXES];
+    struct kn_ofi_receive receives[KN_OFI_RECEIVES];
     struct kn_list unposted;
-    char *inbox_buffers;
+    char *receive_buffers;
     /* NULL unless the provider needs local memory registered. */
-    struct fid_mr *inbox_region, *flight_region;
-} kn_ofi_endpoint;
+    struct fid_mr *receive_region, *send_region;
+} kn_ofi_resources;
 
-bool kn_ofi_open(const struct kn_fabric_hints *wish, struct kn_probe_result *verdict);
+bool kn_ofi_open(const struct kn_fabric_hints *hints, struct kn_probe_result *probe);
 void kn_ofi_close(void);
 
 /* Posts what there is room for. Returns 0 or a negative error. */
-int kn_ofi_post_inboxes(void);
+int kn_ofi_post_receives(void);
 
 /* In whichever way the provider requires. Returns 0 or a negative error. */
 int kn_ofi_register(void *base, size_t bytes, uint64_t access, struct fid_mr **region);

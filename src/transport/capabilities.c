@@ -1,4 +1,4 @@
-#include "transport/fabric/offer.h"
+#include "transport/capabilities.h"
 
 #include <stdio.h>
 
@@ -18,20 +18,20 @@ struct __attribute__((packed)) network {
 struct __attribute__((packed)) part {
     /* An enum kn_outcome that deserves a warning, or STALE_SETTING, or 0. */
     uint8_t complaint;
-    /* Of the fastest card, usable or not. */
+    /* Of the fastest NIC, usable or not. */
     uint16_t gigabits;
     uint32_t protocol, address_bytes;
-    uint8_t dialects, count;
+    uint8_t subtransports, count;
     struct network networks[MOST_NETWORKS];
 };
 
 /* It is published without its trailing zeros. */
-struct __attribute__((packed)) offer {
+struct __attribute__((packed)) capabilities {
     bool has_shm, has_tcp;
     struct part parts[KN_FABRICS];
 };
 
-static struct offer own;
+static struct capabilities own;
 static struct kn_map others;
 
 static int place_of(const struct kn_fabric *fabric)
@@ -50,36 +50,36 @@ static const struct network *find_network(const struct part *part, struct networ
     return NULL;
 }
 
-void kn_offer_add(int place, const struct kn_fabric_hints *wish,
-                  const struct kn_probe_result *verdict)
+void kn_capabilities_add(int place, const struct kn_fabric_hints *hints,
+                         const struct kn_probe_result *result)
 {
     struct part *part = &own.parts[place];
     const struct kn_fabric *fabric = kn_fabrics[place];
-    part->gigabits = wish->hardware.count ? wish->hardware.ports[0].gigabits : 0;
+    part->gigabits = hints->hardware.count ? hints->hardware.ports[0].gigabits : 0;
     if (!fabric->is_open)
-        part->gigabits = KN_MAX(part->gigabits, wish->idle_gigabits);
-    part->complaint = kn_probe_result_is_fault(verdict)       ? verdict->outcome
-                      : kn_probe_result_has_idle_nic(verdict) ? KN_OUTCOME_PORT_DOWN
-                      : *verdict->ignored.text                ? STALE_SETTING
-                                                              : 0;
+        part->gigabits = KN_MAX(part->gigabits, hints->idle_gigabits);
+    part->complaint = kn_probe_result_is_fault(result)       ? result->outcome
+                      : kn_probe_result_has_idle_nic(result) ? KN_OUTCOME_PORT_DOWN
+                      : *result->ignored.text                ? STALE_SETTING
+                                                             : 0;
     if (!fabric->is_open)
         return;
     part->protocol = fabric->protocol;
-    part->dialects = fabric->dialects;
+    part->subtransports = fabric->subtransports;
     part->address_bytes = fabric->address_bytes;
-    if (wish->is_demanded) {
+    if (hints->is_demanded) {
         part->networks[part->count++] = (struct network){KN_NETWORK_OTHER, part->gigabits, 0};
         return;
     }
-    for (int i = 0; i < wish->hardware.count && part->count < MOST_NETWORKS; i++) {
-        const struct kn_port *port = &wish->hardware.ports[i];
+    for (int i = 0; i < hints->hardware.count && part->count < MOST_NETWORKS; i++) {
+        const struct kn_port *port = &hints->hardware.ports[i];
         struct network network = {port->network, port->gigabits, port->subnet};
         if (!(fabric->unused_ports >> i & 1) && !find_network(part, network))
             part->networks[part->count++] = network;
     }
 }
 
-/* An address may take several cards. */
+/* An address may take several NICs. */
 static const char *topic_of(const struct kn_fabric *fabric, size_t offset)
 {
     static char topic[24];
@@ -88,7 +88,7 @@ static const char *topic_of(const struct kn_fabric *fabric, size_t offset)
     return topic;
 }
 
-/* A card that cannot be used is no loss beside one as fast that can. */
+/* A NIC that cannot be used is no loss beside one as fast that can. */
 static void drop_idle_complaints(void)
 {
     for (int i = 0; i < KN_FABRICS; i++)
@@ -98,7 +98,7 @@ static void drop_idle_complaints(void)
                 own.parts[i].complaint = 0;
 }
 
-int kn_offer_publish(bool has_shm, bool has_tcp)
+int kn_capabilities_publish(bool has_shm, bool has_tcp)
 {
     own.has_shm = has_shm;
     own.has_tcp = has_tcp;
@@ -118,32 +118,32 @@ int kn_offer_publish(bool has_shm, bool has_tcp)
 
 static void fetch(int rank, const char *topic, void *to, size_t room)
 {
-    char card[KN_CARD_BYTES];
+    char value[KN_CARD_BYTES];
     size_t bytes;
-    if (kn_wireup_fetch(KN_SCOPE_RANK, rank, topic, card, &bytes) != MPI_SUCCESS)
+    if (kn_wireup_fetch(KN_SCOPE_RANK, rank, topic, value, &bytes) != MPI_SUCCESS)
         kn_fatal("cannot learn how to reach rank %d: %s", rank, kn_fault());
-    memcpy(to, card, KN_MIN(bytes, room));
+    memcpy(to, value, KN_MIN(bytes, room));
 }
 
-static const struct offer *offer_of(int rank)
+static const struct capabilities *capabilities_of(int rank)
 {
-    struct offer *offer = rank == kn_job.rank ? &own : kn_map_get(&others, rank);
-    if (offer)
-        return offer;
-    offer = KN_NEW(struct offer);
-    fetch(rank, "offer", offer, sizeof *offer);
-    kn_map_put(&others, rank, offer);
-    return offer;
+    struct capabilities *capabilities = rank == kn_job.rank ? &own : kn_map_get(&others, rank);
+    if (capabilities)
+        return capabilities;
+    capabilities = KN_NEW(struct capabilities);
+    fetch(rank, "offer", capabilities, sizeof *capabilities);
+    kn_map_put(&others, rank, capabilities);
+    return capabilities;
 }
 
-bool kn_offer_has_tcp(int rank)
+bool kn_capabilities_has_tcp(int rank)
 {
-    return offer_of(rank)->has_tcp;
+    return capabilities_of(rank)->has_tcp;
 }
 
-void *kn_offer_fetch_address(const struct kn_fabric *fabric, int rank)
+void *kn_capabilities_fetch_address(const struct kn_fabric *fabric, int rank)
 {
-    size_t bytes = offer_of(rank)->parts[place_of(fabric)].address_bytes;
+    size_t bytes = capabilities_of(rank)->parts[place_of(fabric)].address_bytes;
     char *address = kn_allocate(1, bytes + 1);
     if (rank == kn_job.rank)
         return memcpy(address, fabric->address, bytes);
@@ -156,7 +156,7 @@ void *kn_offer_fetch_address(const struct kn_fabric *fabric, int rank)
 static int speed_between(const struct part *one, const struct part *other)
 {
     int best = -1;
-    if (one->protocol != other->protocol || !(one->dialects & other->dialects))
+    if (one->protocol != other->protocol || !(one->subtransports & other->subtransports))
         return best;
     for (int i = 0; i < one->count; i++) {
         const struct network *match = find_network(other, one->networks[i]);
@@ -166,9 +166,9 @@ static int speed_between(const struct part *one, const struct part *other)
     return best;
 }
 
-const struct kn_transport *kn_offer_match(int rank, int other)
+const struct kn_transport *kn_capabilities_match(int rank, int other)
 {
-    const struct offer *a = offer_of(rank), *b = offer_of(other);
+    const struct capabilities *a = capabilities_of(rank), *b = capabilities_of(other);
     if (a->has_shm && b->has_shm && kn_job_node_of(rank) == kn_job_node_of(other))
         return &kn_transport_shm;
     const struct kn_transport *best = a->has_tcp && b->has_tcp ? &kn_transport_tcp : NULL;
@@ -182,18 +182,18 @@ const struct kn_transport *kn_offer_match(int rank, int other)
     return best;
 }
 
-uint64_t kn_offer_network_id(const struct kn_fabric *fabric)
+uint64_t kn_capabilities_network_id(const struct kn_fabric *fabric)
 {
     const struct network *network = own.parts[place_of(fabric)].networks;
     char name[80];
     snprintf(name, sizeof name, "%.3s %u %u %u %llu", fabric->transport.name, fabric->protocol,
-             fabric->dialects, network->kind, (unsigned long long)network->subnet);
+             fabric->subtransports, network->kind, (unsigned long long)network->subnet);
     return kn_hash_text(kn_job.id, name) | 1;
 }
 
 static bool shares_complaint(int place, int rank)
 {
-    return offer_of(rank)->parts[place].complaint == own.parts[place].complaint;
+    return capabilities_of(rank)->parts[place].complaint == own.parts[place].complaint;
 }
 
 /* Each rank looks back only as far as the last with its complaint, so a job makes about one look-up
@@ -209,7 +209,7 @@ static bool complains_first(int place)
     return true;
 }
 
-void kn_offer_warn(int place, const struct kn_probe_result *verdict)
+void kn_capabilities_warn(int place, const struct kn_probe_result *result)
 {
     if (!own.parts[place].complaint || !complains_first(place))
         return;
@@ -220,9 +220,9 @@ void kn_offer_warn(int place, const struct kn_probe_result *verdict)
     if (more)
         snprintf(where, sizeof where, "this node and %d more", more);
     if (own.parts[place].complaint != STALE_SETTING)
-        kn_warn("a fast network is idle on %s, because %s; to use it, %s", where, verdict->why.text,
-                verdict->remedy.text);
+        kn_warn("a fast network is idle on %s, because %s; to use it, %s", where, result->why.text,
+                result->remedy.text);
     else
-        kn_warn("ignoring %s, which leaves nothing usable on %s; unset it", verdict->ignored.text,
+        kn_warn("ignoring %s, which leaves nothing usable on %s; unset it", result->ignored.text,
                 where);
 }

@@ -1,4 +1,4 @@
-#include "transport/ofi/endpoint.h"
+#include "transport/ofi/resources.h"
 
 #include <rdma/fi_atomic.h>
 #include <rdma/fi_cm.h>
@@ -19,8 +19,8 @@
 
 enum { MOST_KEY_TRIES = 4096, LONGEST_ADDRESS = 256 };
 
-struct kn_ofi_endpoint kn_ofi_endpoint;
-static struct kn_ofi_endpoint *const own = &kn_ofi_endpoint;
+struct kn_ofi_resources kn_ofi_resources;
+static struct kn_ofi_resources *const own = &kn_ofi_resources;
 
 int kn_ofi_register(void *base, size_t bytes, uint64_t access, struct fid_mr **out)
 {
@@ -44,23 +44,23 @@ int kn_ofi_register(void *base, size_t bytes, uint64_t access, struct fid_mr **o
     return result;
 }
 
-int kn_ofi_post_inboxes(void)
+int kn_ofi_post_receives(void)
 {
     while (own->unposted.first) {
-        struct kn_ofi_inbox *inbox =
-            KN_CONTAINER(own->unposted.first, struct kn_ofi_inbox, unposted);
-        ssize_t result = fi_recv(own->ep, inbox->buffer, KN_FLIGHT_BYTES,
-                                 kn_ofi_descriptor(own->inbox_region), FI_ADDR_UNSPEC, inbox);
+        struct kn_ofi_receive *receive =
+            KN_CONTAINER(own->unposted.first, struct kn_ofi_receive, unposted);
+        ssize_t result = fi_recv(own->ep, receive->buffer, KN_FRAME_BYTES,
+                                 kn_ofi_descriptor(own->receive_region), FI_ADDR_UNSPEC, receive);
         if (result)
             return result == -FI_EAGAIN ? 0 : (int)result;
-        kn_list_remove(&own->unposted, &inbox->unposted);
+        kn_list_remove(&own->unposted, &receive->unposted);
     }
     return 0;
 }
 
 static int open_completions(void)
 {
-    struct fi_cq_attr attributes = {.size = 2 * (size_t)(KN_FLIGHTS + KN_OFI_INBOXES),
+    struct fi_cq_attr attributes = {.size = 2 * (size_t)(KN_WORK_REQUESTS + KN_OFI_RECEIVES),
                                     .format = FI_CQ_FORMAT_MSG,
                                     .wait_obj = FI_WAIT_FD};
     own->wait_fd = -1;
@@ -76,13 +76,13 @@ static int open_completions(void)
     return fi_cq_open(own->domain, &attributes, &own->completions, NULL);
 }
 
-static int make_endpoint(const struct kn_fabric_hints *wish, const char **step)
+static int make_endpoint(const struct kn_fabric_hints *hints, const char **step)
 {
     struct fi_info *info = own->info;
     /* Only puts wait for delivery, and they ask for it. */
     info->tx_attr->op_flags &= ~FI_DELIVERY_COMPLETE;
     own->mr_mode = info->domain_attr->mr_mode;
-    struct fi_av_attr addresses = {.type = info->domain_attr->av_type, .count = wish->ranks};
+    struct fi_av_attr addresses = {.type = info->domain_attr->av_type, .count = hints->ranks};
     STEP(kn_ofi.fi_fabric, info->fabric_attr, &own->fabric, NULL);
     STEP(fi_domain, own->fabric, info, &own->domain, NULL);
     STEP(fi_av_open, own->domain, &addresses, &own->addresses, NULL);
@@ -100,18 +100,18 @@ static int make_endpoint(const struct kn_fabric_hints *wish, const char **step)
 
 static int make_buffers(const char **step)
 {
-    own->inbox_buffers = kn_allocate(KN_OFI_INBOXES, KN_FLIGHT_BYTES);
+    own->receive_buffers = kn_allocate(KN_OFI_RECEIVES, KN_FRAME_BYTES);
     if (own->mr_mode & FI_MR_LOCAL) {
-        STEP(kn_ofi_register, own->inbox_buffers, (size_t)KN_OFI_INBOXES * KN_FLIGHT_BYTES, FI_RECV,
-             &own->inbox_region);
-        STEP(kn_ofi_register, kn_flight_buffers(), (size_t)KN_FLIGHTS * KN_FLIGHT_BYTES,
-             FI_SEND | FI_READ | FI_WRITE, &own->flight_region);
+        STEP(kn_ofi_register, own->receive_buffers, (size_t)KN_OFI_RECEIVES * KN_FRAME_BYTES,
+             FI_RECV, &own->receive_region);
+        STEP(kn_ofi_register, kn_work_request_buffers(), (size_t)KN_WORK_REQUESTS * KN_FRAME_BYTES,
+             FI_SEND | FI_READ | FI_WRITE, &own->send_region);
     }
-    for (size_t i = 0; i < KN_OFI_INBOXES; i++) {
-        own->inboxes[i].buffer = own->inbox_buffers + i * KN_FLIGHT_BYTES;
-        kn_list_append(&own->unposted, &own->inboxes[i].unposted);
+    for (size_t i = 0; i < KN_OFI_RECEIVES; i++) {
+        own->receives[i].buffer = own->receive_buffers + i * KN_FRAME_BYTES;
+        kn_list_append(&own->unposted, &own->receives[i].unposted);
     }
-    STEP(kn_ofi_post_inboxes, );
+    STEP(kn_ofi_post_receives, );
     return 0;
 }
 
@@ -123,22 +123,22 @@ static bool has_word_atomics(enum fi_datatype word)
            fi_compare_atomicvalid(own->ep, word, FI_CSWAP, &count) == 0;
 }
 
-bool kn_ofi_open(const struct kn_fabric_hints *wish, struct kn_probe_result *verdict)
+bool kn_ofi_open(const struct kn_fabric_hints *hints, struct kn_probe_result *probe)
 {
-    struct fi_info *info = own->info = kn_ofi_choose_provider(wish, verdict);
+    struct fi_info *info = own->info = kn_ofi_choose_provider(hints, probe);
     if (!info)
         return false;
-    snprintf(verdict->device, sizeof verdict->device, "%s on %s", info->fabric_attr->prov_name,
+    snprintf(probe->device, sizeof probe->device, "%s on %s", info->fabric_attr->prov_name,
              info->domain_attr->name);
     const char *step;
-    int result = make_endpoint(wish, &step) ?: make_buffers(&step);
+    int result = make_endpoint(hints, &step) ?: make_buffers(&step);
     if (result)
-        return KN_FABRIC_DECLINE(verdict, KN_OUTCOME_FAILED, "see what FI_LOG_LEVEL=warn prints",
-                                 "libfabric cannot start %s: %s (%s)", verdict->device,
+        return KN_FABRIC_DECLINE(probe, KN_OUTCOME_FAILED, "see what FI_LOG_LEVEL=warn prints",
+                                 "libfabric cannot start %s: %s (%s)", probe->device,
                                  kn_ofi.fi_strerror(-result), step);
     kn_fabric_ofi.protocol = kn_hash_text(
         (uint64_t)info->ep_attr->protocol << 32 | info->addr_format, info->fabric_attr->prov_name);
-    kn_fabric_ofi.dialects = 1;
+    kn_fabric_ofi.subtransports = 1;
     kn_fabric_ofi.has_atomics =
         kn_fabric_ofi.has_atomics && has_word_atomics(FI_UINT32) && has_word_atomics(FI_UINT64);
     return true;
@@ -148,9 +148,9 @@ bool kn_ofi_open(const struct kn_fabric_hints *wish, struct kn_probe_result *ver
 
 static void close_regions(void)
 {
-    CLOSE(own->inbox_region);
-    CLOSE(own->flight_region);
-    own->inbox_region = own->flight_region = NULL;
+    CLOSE(own->receive_region);
+    CLOSE(own->send_region);
+    own->receive_region = own->send_region = NULL;
 }
 
 /* Regions outlast the endpoint's receives, unless they are bound to it. */
@@ -167,6 +167,6 @@ void kn_ofi_close(void)
     CLOSE(own->domain);
     CLOSE(own->fabric);
     kn_ofi.fi_freeinfo(own->info);
-    free(own->inbox_buffers);
+    free(own->receive_buffers);
     memset(own, 0, sizeof *own);
 }

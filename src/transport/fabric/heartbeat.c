@@ -1,0 +1,53 @@
+#include "transport/fabric/heartbeat.h"
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/memory.h"
+#include "transport/fabric/connection.h"
+#include "wireup/stream.h"
+
+struct heartbeat {
+    struct kn_link among_heartbeats;
+    struct kn_fabric_connection *conn;
+    /* Counted in pings, since this rank sends none while it computes. */
+    int64_t seconds_left;
+    uint64_t pongs_before;
+    bool has_pinged;
+    char *suspicion;
+};
+
+static struct kn_list heartbeats;
+static int64_t next_ping;
+
+void kn_fabric_heartbeat_start(struct kn_peer *peer, int64_t seconds, const char *suspicion)
+{
+    struct heartbeat *heartbeat = KN_NEW(struct heartbeat);
+    *heartbeat = (struct heartbeat){
+        .conn = peer->link, .seconds_left = seconds, .suspicion = kn_copy_string(suspicion)};
+    heartbeat->pongs_before = heartbeat->conn->pongs;
+    kn_list_append(&heartbeats, &heartbeat->among_heartbeats);
+    /* If the peer has only finalized, this process is about to finish too. */
+    next_ping = kn_running_time() + KN_SECOND;
+}
+
+void kn_fabric_heartbeats_run(int64_t now)
+{
+    if (!heartbeats.first || now < next_ping)
+        return;
+    next_ping = now + KN_SECOND;
+    KN_LIST_FOR_EACH (item, &heartbeats) {
+        struct heartbeat *heartbeat = KN_CONTAINER(item, struct heartbeat, among_heartbeats);
+        struct kn_fabric_connection *conn = heartbeat->conn;
+        if (conn->got_close)
+            continue;
+        if (conn->pongs != heartbeat->pongs_before)
+            heartbeat->seconds_left = 0;
+        if (heartbeat->seconds_left && !--heartbeat->seconds_left)
+            kn_fatal("%s. It does not answer over %s either", heartbeat->suspicion,
+                     conn->fabric->transport.name);
+        /* A peer that is stopped must not use up the work requests. */
+        if (!conn->work_requests || !heartbeat->has_pinged)
+            heartbeat->has_pinged |= kn_fabric_send_control(conn, KN_FRAME_PING, 0);
+        conn->sent_ping |= heartbeat->has_pinged;
+    }
+}

@@ -1,0 +1,231 @@
+/* The life of a connection. */
+#include "transport/tcp/connection.h"
+
+#include <errno.h>
+#include <linux/sockios.h>
+#include <netinet/tcp.h>
+#include <poll.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <sys/ioctl.h>
+
+#include "base/clock.h"
+#include "base/lock.h"
+#include "base/log.h"
+#include "base/map.h"
+#include "base/memory.h"
+#include "base/settings.h"
+#include "transport/fabric/heartbeat.h"
+#include "transport/tcp/connect.h"
+#include "transport/tcp/contact.h"
+#include "transport/tcp/silence.h"
+#include "wireup/pmi/supervisor.h"
+#include "wireup/stream.h"
+
+static struct kn_list open_connections;
+
+static struct {
+    int64_t time;
+    const char *message;
+    bool is_known_to_mpiexec;
+} deferred_abort = {.time = KN_NEVER};
+
+static bool only_monitors(const struct kn_tcp_connection *conn)
+{
+    return !conn->peer->transport;
+}
+
+/* A firewall may block TCP and leave the fabric alone, so the fabric has the last word. */
+static void monitor_over_fabric(struct kn_tcp_connection *conn, int error, const char *message)
+{
+    enum { FEWEST_SECONDS = 5 };
+    int64_t limit = kn_tcp_silence_limit() / KN_SECOND, seconds = 0;
+    if (conn->was_open)
+        seconds = KN_MAX(limit / 3, FEWEST_SECONDS);
+    else if (error == ECONNREFUSED && !kn_job.is_supervised)
+        seconds = KN_MAX(limit, FEWEST_SECONDS);
+    /* The other direction may be open, and a call that comes by it must be taken. */
+    if (!conn->was_open)
+        conn->state = KN_TCP_UNUSED;
+    kn_fabric_heartbeat_start(kn_peer_find(conn->peer->proc), kn_tcp_silence_limit() ? seconds : 0,
+                              message);
+}
+
+void kn_tcp_connection_fail(struct kn_tcp_connection *conn, int error, const char *format, ...)
+{
+    char message[3000];
+    int proc = conn->peer->proc;
+    int used =
+        sprintf(message, "rank %d%s%s%s ", kn_identity_of(proc).rank,
+                proc < kn_job.size ? "" : " of another job", *conn->host ? " on " : "", conn->host);
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(message + used, sizeof message - used, format, arguments);
+    va_end(arguments);
+    bool has_ended = !error || error == ECONNRESET || error == EPIPE;
+    if (!kn_proc_is_needed(proc) || ((has_ended || error == ECONNREFUSED) && proc < kn_job.size &&
+                                     kn_supervisor_knows_rank_rests(proc))) {
+        conn->state = KN_TCP_ENDED;
+        conn->peer_closed = true;
+        conn->failure = kn_copy_string(message);
+    } else if (error && only_monitors(conn)) {
+        monitor_over_fabric(conn, error, message);
+    } else if (!deferred_abort.message) {
+        deferred_abort.message = kn_copy_string(message);
+        deferred_abort.is_known_to_mpiexec =
+            kn_job.is_supervised && proc < kn_job.size && conn->was_open && has_ended;
+        /* A peer that has finalized looks dead to a new connection. If that is all, this process
+         * is about to finish too. */
+        deferred_abort.time = kn_running_time() + (kn_transports_closing ? 10 : 1) * KN_SECOND;
+    }
+}
+
+int64_t kn_tcp_check_abort(int64_t now)
+{
+    /* Outside MPI this rank may be writing a checkpoint, and mpiexec decides how long it has. */
+    if (deferred_abort.is_known_to_mpiexec && kn_lock_is_borrowed())
+        return KN_NEVER;
+    if (now >= deferred_abort.time)
+        kn_fatal("%s", deferred_abort.message);
+    return deferred_abort.time;
+}
+
+void kn_tcp_connection_create(struct kn_peer *peer)
+{
+    struct kn_tcp_connection *conn = KN_NEW(struct kn_tcp_connection);
+    conn->socket = (struct kn_tcp_socket){.fd = -1, .on_ready = kn_tcp_connection_is_ready};
+    conn->peer = peer;
+    peer->link = conn;
+}
+
+struct kn_tcp_connection *kn_tcp_connection_to(int proc)
+{
+    static struct kn_map monitors;
+    struct kn_peer *peer = kn_peer_find(proc);
+    if (peer->transport == &kn_transport_tcp)
+        return peer->link;
+    peer = kn_map_get(&monitors, proc);
+    if (!peer) {
+        kn_map_put(&monitors, proc, peer = KN_NEW(struct kn_peer));
+        peer->proc = proc;
+        kn_tcp_connection_create(peer);
+    }
+    return peer->link;
+}
+
+void kn_tcp_connection_need(struct kn_tcp_connection *conn)
+{
+    if (conn->state == KN_TCP_UNUSED) {
+        conn->state = KN_TCP_CONNECTING;
+        kn_tcp_connector_start(conn);
+        kn_tcp_poll_eagerly();
+    }
+}
+
+bool kn_tcp_try_connect(struct kn_peer *peer, int *result)
+{
+    struct kn_tcp_connection *conn = peer->link;
+    kn_tcp_connection_need(conn);
+    if (conn->state == KN_TCP_CONNECTING)
+        return false;
+    if (conn->state == KN_TCP_OPEN && !conn->peer_closed)
+        return true;
+    *result = kn_fail(MPI_ERR_PORT, "%s", conn->failure ?: "that process has finalized");
+    if (conn->failure && !conn->was_open) {
+        /* The next contact for the same process may be right. */
+        free(conn->failure);
+        *conn = (struct kn_tcp_connection){.socket = conn->socket, .peer = peer};
+    }
+    return true;
+}
+
+void kn_tcp_connection_open(struct kn_tcp_connection *conn, int fd, const char *host)
+{
+    conn->was_open = true;
+    memcpy(conn->host, host, KN_TCP_HOST_BYTES);
+    kn_tcp_connector_stop(conn);
+    conn->state = KN_TCP_OPEN;
+    conn->socket.fd = fd;
+    kn_tcp_watch(&conn->socket, EPOLLIN);
+    kn_list_append(&open_connections, &conn->open);
+}
+
+static void shut(struct kn_tcp_connection *conn)
+{
+    conn->state = KN_TCP_ENDED;
+    kn_tcp_stop_polling(conn);
+    kn_tcp_forget_unsent(conn);
+    kn_tcp_shut(&conn->socket);
+    kn_list_remove(&open_connections, &conn->open);
+}
+
+void kn_tcp_connection_end(struct kn_tcp_connection *conn, int error)
+{
+    shut(conn);
+    if (conn->peer_closed)
+        return;
+    if (!error || error == ECONNRESET)
+        kn_tcp_connection_fail(conn, error,
+                               "has ended without MPI_Finalize: its TCP connection closed");
+    else if (error == ETIMEDOUT)
+        kn_tcp_connection_fail(conn, error,
+                               "has answered nothing within KOINE_SILENCE_TIME (%s): its node is "
+                               "down, or the network is cut",
+                               kn_setting_text(KOINE_SILENCE_TIME));
+    else
+        kn_tcp_connection_fail(conn, error, "can no longer be reached over TCP: %s",
+                               strerror(error));
+}
+
+void kn_tcp_connections_check(int64_t now)
+{
+    static int64_t due;
+    if (now < due)
+        return;
+    due = now + kn_tcp_silence_check_interval();
+    KN_LIST_FOR_EACH (item, &open_connections) {
+        struct kn_tcp_connection *conn = KN_CONTAINER(item, struct kn_tcp_connection, open);
+        if (kn_tcp_is_silent(conn->socket.fd)) {
+            kn_tcp_reset_on_close(conn->socket.fd);
+            kn_tcp_connection_end(conn, ETIMEDOUT);
+        }
+    }
+}
+
+/* Closing a socket that has or gets unread data resets it, and drops what it has yet to deliver. */
+static void await_delivery(int fd, int64_t deadline)
+{
+    int undelivered;
+    while (ioctl(fd, SIOCOUTQ, &undelivered) == 0 && undelivered && kn_running_time() < deadline) {
+        ssize_t got = recv(fd, NULL, 1 << 20, MSG_TRUNC);
+        if (got == 0 || (got < 0 && errno != EAGAIN) || kn_tcp_is_silent(fd))
+            return;
+        kn_stream_wait(fd, POLLIN, kn_running_time() + KN_MILLISECOND);
+    }
+}
+
+/* This job's ranks are all finalizing, but a process of another may compute for any time. */
+static int64_t deadline_for(const struct kn_tcp_connection *conn, int64_t deadline)
+{
+    return conn->peer->proc < kn_job.size ? deadline : KN_NEVER;
+}
+
+void kn_tcp_connections_close(void)
+{
+    int64_t deadline = kn_running_time() + kn_setting_duration(KOINE_CONNECT_TIME);
+    KN_LIST_FOR_EACH (item, &open_connections) {
+        struct kn_tcp_connection *conn = KN_CONTAINER(item, struct kn_tcp_connection, open);
+        struct kn_header closing = {.framing = KN_TCP_CLOSE};
+        if (!conn->peer_closed)
+            kn_stream_write(conn->socket.fd, &closing, sizeof closing,
+                            deadline_for(conn, deadline));
+        shutdown(conn->socket.fd, SHUT_WR);
+    }
+    KN_LIST_FOR_EACH (item, &open_connections) {
+        struct kn_tcp_connection *conn = KN_CONTAINER(item, struct kn_tcp_connection, open);
+        /* A connection that only keeps watch has nothing unread but the peer's own goodbye. */
+        if (!conn->peer_closed && !only_monitors(conn))
+            await_delivery(conn->socket.fd, deadline_for(conn, deadline));
+        shut(conn);
+    }
+}
