@@ -1,218 +1,225 @@
 #include "coll/algorithms.h"
-#include "coll/direct/direct.h"
+#include "coll/shm/shm.h"
 #include "core_api.h"
 
 /* From this many bytes a rank on average, the ring's many steps no longer count. */
 enum { RING_FROM_BYTES = 32 << 10 };
 
 /* The parts of `count` places from `first` on, which are two runs if they wrap round. */
-static void move_parts(struct kn_plan *plan, const struct kn_team *team,
-                       const struct kn_sharing *sharing, int peer, int first, int count,
-                       typeof(kn_plan_send) *move)
+static void move_parts(struct kn_executor *exec, const struct kn_subgroup *group,
+                       const struct kn_packed_parts *parts, int peer, int first, int count,
+                       typeof(kn_exec_send) *move)
 {
-    const struct kn_cuts *cuts = &sharing->cuts;
-    const int before_end = KN_MIN(count, team->ranks.size - first);
-    move(plan, team, peer,
-         kn_slice(sharing->whole, kn_cut(cuts, first), kn_cut(cuts, first + before_end)));
-    move(plan, team, peer, kn_slice(sharing->whole, 0, kn_cut(cuts, count - before_end)));
+    const struct kn_boundaries *boundaries = &parts->boundaries;
+    const int before_end = KN_MIN(count, group->ranks.size - first);
+    move(exec, group, peer,
+         kn_slice(parts->whole, kn_boundary(boundaries, first),
+                  kn_boundary(boundaries, first + before_end)));
+    move(exec, group, peer, kn_slice(parts->whole, 0, kn_boundary(boundaries, count - before_end)));
 }
 
 /* Bruck's algorithm, without its rotations: what a member has doubles with each step. */
-void kn_team_share(struct kn_plan *plan, const struct kn_team *team,
-                   const struct kn_sharing *sharing)
+void kn_bruck_allgather(struct kn_executor *exec, const struct kn_subgroup *group,
+                        const struct kn_packed_parts *parts)
 {
-    const int size = team->ranks.size, place = kn_team_shift(team, team->me, -sharing->first);
+    const int size = group->ranks.size, place = kn_subgroup_shift(group, group->me, -parts->first);
     for (long held = 1; held < size; held *= 2) {
         int distance = (int)held, count = KN_MIN(distance, size - distance);
-        if (!sharing->first_has_all || place != distance)
-            move_parts(plan, team, sharing, kn_team_shift(team, team->me, -distance), place, count,
-                       kn_plan_send);
-        if (!sharing->first_has_all || place != 0)
-            move_parts(plan, team, sharing, kn_team_shift(team, team->me, distance),
-                       kn_team_shift(team, place, distance), count, kn_plan_receive);
-        kn_plan_wait(plan);
+        if (!parts->first_has_all || place != distance)
+            move_parts(exec, group, parts, kn_subgroup_shift(group, group->me, -distance), place,
+                       count, kn_exec_send);
+        if (!parts->first_has_all || place != 0)
+            move_parts(exec, group, parts, kn_subgroup_shift(group, group->me, distance),
+                       kn_subgroup_shift(group, place, distance), count, kn_exec_receive);
+        kn_exec_wait(exec);
     }
 }
 
 /* With ranks in order of node, one message a step enters each node. */
-static void by_ring(struct kn_plan *plan, const struct kn_team *team, const struct kn_blocks *all)
+static void by_ring(struct kn_executor *exec, const struct kn_subgroup *group,
+                    const struct kn_blocks *all)
 {
-    const int me = team->me;
-    for (int step = 0; step < team->ranks.size - 1; step++)
-        kn_plan_exchange(plan, team, kn_team_shift(team, me, 1),
-                         kn_block(all, kn_team_shift(team, me, -step)), kn_team_shift(team, me, -1),
-                         kn_block(all, kn_team_shift(team, me, -step - 1)));
+    const int me = group->me;
+    for (int step = 0; step < group->ranks.size - 1; step++)
+        kn_exec_exchange(exec, group, kn_subgroup_shift(group, me, 1),
+                         kn_block(all, kn_subgroup_shift(group, me, -step)),
+                         kn_subgroup_shift(group, me, -1),
+                         kn_block(all, kn_subgroup_shift(group, me, -step - 1)));
 }
 
-void kn_team_allgather(struct kn_plan *plan, const struct kn_team *team,
-                       const struct kn_blocks *all)
+void kn_subgroup_allgather(struct kn_executor *exec, const struct kn_subgroup *group,
+                           const struct kn_blocks *all)
 {
-    if (team->board)
-        kn_plan_note(plan, kn_direct_allgather(team, kn_block(all, team->me), all));
+    if (group->segment)
+        kn_exec_note(exec, kn_shm_allgather(group, kn_block(all, group->me), all));
     else
-        by_ring(plan, team, all);
+        by_ring(exec, group, all);
 }
 
-static struct kn_data part_of(const struct kn_sharing *sharing, int rank)
+static struct kn_data part_of(const struct kn_packed_parts *parts, int rank)
 {
-    return kn_slice(sharing->whole, kn_cut(&sharing->cuts, rank), kn_cut(&sharing->cuts, rank + 1));
+    return kn_slice(parts->whole, kn_boundary(&parts->boundaries, rank),
+                    kn_boundary(&parts->boundaries, rank + 1));
 }
 
-static void share_among_leaders(struct kn_plan *plan, const struct kn_sharing *sharing)
+static void share_among_leaders(struct kn_executor *exec, const struct kn_packed_parts *parts)
 {
-    const struct kn_team *leaders = &kn_tiers_of(plan->comm)->leaders;
+    const struct kn_subgroup *leaders = &kn_hierarchy_of(exec->comm)->leaders;
     const int nodes = leaders->ranks.size;
-    size_t *table = kn_plan_scratch(plan, ((size_t)nodes + 1) * sizeof *table);
+    size_t *table = kn_exec_scratch(exec, ((size_t)nodes + 1) * sizeof *table);
     if (!table)
         return;
     for (int node = 0; node < nodes; node++)
-        table[node] = kn_cut(&sharing->cuts, kn_team_rank(leaders, node));
-    table[nodes] = sharing->whole.bytes;
-    kn_team_share(plan, leaders, &(struct kn_sharing){sharing->whole, .cuts.table = table});
+        table[node] = kn_boundary(&parts->boundaries, kn_subgroup_rank(leaders, node));
+    table[nodes] = parts->whole.bytes;
+    kn_bruck_allgather(exec, leaders,
+                       &(struct kn_packed_parts){parts->whole, .boundaries.table = table});
 }
 
 /* Only the first rank of each node talks to other nodes. */
-static void share_by_nodes(struct kn_plan *plan, const struct kn_sharing *sharing)
+static void share_by_nodes(struct kn_executor *exec, const struct kn_packed_parts *parts)
 {
-    const struct kn_team *node = kn_team_node(plan->comm, plan->form);
-    const struct kn_blocks parts = kn_blocks_cut(sharing->whole.base, &sharing->cuts,
-                                                 kn_team_rank(node, 0), kn_type_named(MPI_BYTE));
-    kn_team_gather(plan, node, kn_block(&parts, node->me), &parts, 0);
+    const struct kn_subgroup *node = kn_subgroup_node(exec->comm, exec->form);
+    const struct kn_blocks blocks = kn_blocks_bounded(
+        parts->whole.base, &parts->boundaries, kn_subgroup_rank(node, 0), kn_type_named(MPI_BYTE));
+    kn_subgroup_gather(exec, node, kn_block(&blocks, node->me), &blocks, 0);
     if (node->me == 0)
-        share_among_leaders(plan, sharing);
-    kn_team_bcast(plan, node, sharing->whole, 0);
+        share_among_leaders(exec, parts);
+    kn_subgroup_bcast(exec, node, parts->whole, 0);
 }
 
 /* Where each block lies once all are packed. Says whether there was memory for that. */
-static bool cut_blocks(struct kn_plan *plan, const struct kn_blocks *all, int size,
-                       struct kn_cuts *cuts)
+static bool cut_blocks(struct kn_executor *exec, const struct kn_blocks *all, int size,
+                       struct kn_boundaries *boundaries)
 {
     if (all->shape == KN_BLOCKS_EVEN) {
-        *cuts = (struct kn_cuts){.each = kn_block(all, 0).bytes};
+        *boundaries = (struct kn_boundaries){.each = kn_block(all, 0).bytes};
         return true;
     }
-    size_t *table = kn_plan_scratch(plan, ((size_t)size + 1) * sizeof *table);
+    size_t *table = kn_exec_scratch(exec, ((size_t)size + 1) * sizeof *table);
     if (!table)
         return false;
     table[0] = 0;
     for (int rank = 0; rank < size; rank++)
         table[rank + 1] = table[rank] + kn_block(all, rank).bytes;
-    *cuts = (struct kn_cuts){.table = table};
+    *boundaries = (struct kn_boundaries){.table = table};
     return true;
 }
 
 /* The user's buffer if its blocks lie packed already, or else scratch memory. */
-static struct kn_data packed_room(struct kn_plan *plan, const struct kn_blocks *all, int size,
-                                  const struct kn_cuts *cuts)
+static struct kn_data packed_room(struct kn_executor *exec, const struct kn_blocks *all, int size,
+                                  const struct kn_boundaries *boundaries)
 {
-    const struct kn_data first = cuts->table ? kn_block(all, 0) : kn_blocks_run(all, 0, size);
+    const struct kn_data first = boundaries->table ? kn_block(all, 0) : kn_blocks_run(all, 0, size);
     bool packed = !first.type;
-    for (int rank = 1; cuts->table && packed && rank < size; rank++)
-        packed = kn_data_is_same(kn_block(all, rank),
-                                 kn_slice(first, kn_cut(cuts, rank), kn_cut(cuts, rank + 1)));
-    return packed ? kn_data_bytes(first.base, kn_cut(cuts, size))
-                  : kn_plan_buffer(plan, kn_cut(cuts, size));
+    for (int rank = 1; boundaries->table && packed && rank < size; rank++)
+        packed = kn_data_is_same(kn_block(all, rank), kn_slice(first, kn_boundary(boundaries, rank),
+                                                               kn_boundary(boundaries, rank + 1)));
+    return packed ? kn_data_bytes(first.base, kn_boundary(boundaries, size))
+                  : kn_exec_buffer(exec, kn_boundary(boundaries, size));
 }
 
-static void unpack(struct kn_plan *plan, const struct kn_blocks *all, int size,
-                   const struct kn_sharing *sharing)
+static void unpack(struct kn_executor *exec, const struct kn_blocks *all, int size,
+                   const struct kn_packed_parts *parts)
 {
     if (all->shape == KN_BLOCKS_EVEN)
-        kn_plan_copy(plan, kn_blocks_run(all, 0, size), sharing->whole);
+        kn_exec_copy(exec, kn_blocks_run(all, 0, size), parts->whole);
     else
         for (int rank = 0; rank < size; rank++)
-            kn_plan_copy(plan, kn_block(all, rank), part_of(sharing, rank));
+            kn_exec_copy(exec, kn_block(all, rank), part_of(parts, rank));
 }
 
 /* This rank's block is in its place already. */
-static void by_messages(struct kn_plan *plan, const struct kn_blocks *all)
+static void by_messages(struct kn_executor *exec, const struct kn_blocks *all)
 {
-    const struct kn_team team = kn_team_of(plan->comm);
-    const int size = team.ranks.size;
-    struct kn_sharing sharing = {0};
-    if (!cut_blocks(plan, all, size, &sharing.cuts))
+    const struct kn_subgroup group = kn_subgroup_of(exec->comm);
+    const int size = group.ranks.size;
+    struct kn_packed_parts parts = {0};
+    if (!cut_blocks(exec, all, size, &parts.boundaries))
         return;
-    if (size <= 3 || kn_cut(&sharing.cuts, size) >= (size_t)size * RING_FROM_BYTES) {
-        by_ring(plan, &team, all);
+    if (size <= 3 || kn_boundary(&parts.boundaries, size) >= (size_t)size * RING_FROM_BYTES) {
+        by_ring(exec, &group, all);
         return;
     }
-    sharing.whole = packed_room(plan, all, size, &sharing.cuts);
-    kn_plan_copy(plan, part_of(&sharing, team.me), kn_block(all, team.me));
-    if (kn_tiers_of(plan->comm)->in_order)
-        share_by_nodes(plan, &sharing);
+    parts.whole = packed_room(exec, all, size, &parts.boundaries);
+    kn_exec_copy(exec, part_of(&parts, group.me), kn_block(all, group.me));
+    if (kn_hierarchy_of(exec->comm)->in_order)
+        share_by_nodes(exec, &parts);
     else
-        kn_team_share(plan, &team, &sharing);
-    unpack(plan, all, size, &sharing);
+        kn_bruck_allgather(exec, &group, &parts);
+    unpack(exec, all, size, &parts);
 }
 
-static void within_group(struct kn_plan *plan, struct kn_data own, bool in_place,
+static void within_group(struct kn_executor *exec, struct kn_data own, bool in_place,
                          const struct kn_blocks *all)
 {
-    const struct kn_team team = kn_team_whole(plan->comm, plan->form);
-    const struct kn_data place = kn_block(all, team.me);
+    const struct kn_subgroup group = kn_subgroup_whole(exec->comm, exec->form);
+    const struct kn_data place = kn_block(all, group.me);
     if (!in_place)
-        kn_plan_check_delivery(plan, place, own);
+        kn_exec_check_delivery(exec, place, own);
     if (all->shape == KN_BLOCKS_EVEN && !place.bytes)
         return;
-    if (team.board) {
-        kn_plan_note(plan, kn_direct_allgather(&team, in_place ? place : own, all));
+    if (group.segment) {
+        kn_exec_note(exec, kn_shm_allgather(&group, in_place ? place : own, all));
         return;
     }
     if (!in_place)
-        kn_plan_copy(plan, place, own);
-    by_messages(plan, all);
+        kn_exec_copy(exec, place, own);
+    by_messages(exec, all);
 }
 
 /* Each group's rank 0 collects the other group's blocks, and passes them on. */
-static void between_groups(struct kn_plan *plan, struct kn_data own, const struct kn_blocks *all)
+static void between_groups(struct kn_executor *exec, struct kn_data own,
+                           const struct kn_blocks *all)
 {
-    const struct kn_team local = kn_team_of(plan->comm->local), remote = kn_team_of(plan->comm);
+    const struct kn_subgroup local = kn_subgroup_of(exec->comm->local),
+                             remote = kn_subgroup_of(exec->comm);
     const int size = remote.ranks.size;
-    struct kn_sharing sharing = {0};
-    if (!cut_blocks(plan, all, size, &sharing.cuts))
+    struct kn_packed_parts parts = {0};
+    if (!cut_blocks(exec, all, size, &parts.boundaries))
         return;
-    sharing.whole = packed_room(plan, all, size, &sharing.cuts);
+    parts.whole = packed_room(exec, all, size, &parts.boundaries);
     if (all->shape == KN_BLOCKS_EVEN) {
-        kn_plan_send(plan, &remote, 0, kn_team_gather_packed(plan, &local, own));
+        kn_exec_send(exec, &remote, 0, kn_subgroup_gather_packed(exec, &local, own));
         if (local.me == 0)
-            kn_plan_receive(plan, &remote, 0, sharing.whole);
+            kn_exec_receive(exec, &remote, 0, parts.whole);
     } else {
-        kn_plan_send(plan, &remote, 0, own);
+        kn_exec_send(exec, &remote, 0, own);
         for (int rank = 0; local.me == 0 && rank < size; rank++) {
-            kn_plan_receive(plan, &remote, rank, part_of(&sharing, rank));
-            if ((rank + 1) % KN_PLAN_WINDOW == 0)
-                kn_plan_wait(plan);
+            kn_exec_receive(exec, &remote, rank, part_of(&parts, rank));
+            if ((rank + 1) % KN_PEERS_AT_ONCE == 0)
+                kn_exec_wait(exec);
         }
     }
-    kn_plan_wait(plan);
-    kn_intra_bcast(plan, plan->comm->local, sharing.whole, 0);
-    unpack(plan, all, size, &sharing);
+    kn_exec_wait(exec);
+    kn_intra_bcast(exec, exec->comm->local, parts.whole, 0);
+    unpack(exec, all, size, &parts);
 }
 
-static KN_NOINLINE int by_plan(struct kn_data own, bool in_place, const struct kn_blocks *all,
-                               struct kn_comm *comm, struct kn_form form)
+static KN_NOINLINE int with_executor(struct kn_data own, bool in_place, const struct kn_blocks *all,
+                                     struct kn_comm *comm, struct kn_form form)
 {
     if (!kn_comm_is_inter(comm))
         KN_TRY(kn_coll_check_apart(comm, form, kn_block(all, comm->base.rank), own));
-    struct kn_plan plan;
-    kn_plan_begin(&plan, comm, form, KN_ALLGATHER, 0);
+    struct kn_executor exec;
+    kn_exec_begin(&exec, comm, form, KN_ALLGATHER, 0);
     if (kn_comm_is_inter(comm))
-        between_groups(&plan, own, all);
+        between_groups(&exec, own, all);
     else
-        within_group(&plan, own, in_place, all);
-    return kn_plan_end(&plan);
+        within_group(&exec, own, in_place, all);
+    return kn_exec_end(&exec);
 }
 
 KN_INLINE int run(const void *sendbuf, MPI_Count count, struct kn_type *type, struct kn_blocks all,
                   struct kn_comm *comm, struct kn_form form)
 {
     const struct kn_data own = kn_data_if_any(sendbuf, count, type);
-    const struct kn_team *direct = kn_coll_begin(comm, form);
-    if (direct && kn_coll_is_deliverable(kn_block(&all, direct->me), own))
-        return kn_direct_allgather(direct, own, &all);
+    const struct kn_subgroup *shm = kn_coll_begin(comm, form);
+    if (shm && kn_coll_is_deliverable(kn_block(&all, shm->me), own))
+        return kn_shm_allgather(shm, own, &all);
     if (!own.bytes && kn_coll_may_skip(comm, form) && kn_blocks_are_evenly_empty(&all))
         return MPI_SUCCESS;
-    return by_plan(own, sendbuf == MPI_IN_PLACE, &all, comm, form);
+    return with_executor(own, sendbuf == MPI_IN_PLACE, &all, comm, form);
 }
 
 int kn_allgather(const void *sendbuf, MPI_Count sendcount, struct kn_type *sendtype, void *recvbuf,

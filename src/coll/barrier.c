@@ -1,8 +1,8 @@
 #include "coll/algorithms.h"
-#include "coll/direct/direct.h"
+#include "coll/shm/shm.h"
 #include "core_api.h"
 
-/* A plan leaves out empty messages, so a signal is one byte. */
+/* A executor leaves out empty messages, so a signal is one byte. */
 static struct kn_data outgoing_signal(void)
 {
     static const char byte;
@@ -16,76 +16,77 @@ static struct kn_data incoming_signal(void)
     return kn_data_bytes(&byte, 1);
 }
 
-static void disseminate(struct kn_plan *plan, const struct kn_team *team)
+static void disseminate(struct kn_executor *exec, const struct kn_subgroup *group)
 {
-    for (long distance = 1; distance < team->ranks.size; distance *= 2)
-        kn_plan_exchange(plan, team, kn_team_shift(team, team->me, (int)distance),
-                         outgoing_signal(), kn_team_shift(team, team->me, (int)-distance),
+    for (long distance = 1; distance < group->ranks.size; distance *= 2)
+        kn_exec_exchange(exec, group, kn_subgroup_shift(group, group->me, (int)distance),
+                         outgoing_signal(), kn_subgroup_shift(group, group->me, (int)-distance),
                          incoming_signal());
 }
 
 /* Member 0 returns once all have come. */
-static void report(struct kn_plan *plan, const struct kn_team *team)
+static void report(struct kn_executor *exec, const struct kn_subgroup *group)
 {
-    if (team->board) {
+    if (group->segment) {
         const struct kn_blocks none = kn_blocks_same(NULL, 0, kn_type_named(MPI_BYTE));
-        kn_plan_note(plan, kn_direct_gather(team, kn_block(&none, 0), &none, 0));
+        kn_exec_note(exec, kn_shm_gather(group, kn_block(&none, 0), &none, 0));
         return;
     }
-    const int me = team->me, size = team->ranks.size;
+    const int me = group->me, size = group->ranks.size;
     const long reach = kn_binomial_reach(me, size);
     for (long step = 1; step < reach && me + step < size; step *= 2)
-        kn_plan_receive(plan, team, (int)(me + step), incoming_signal());
-    kn_plan_wait(plan);
+        kn_exec_receive(exec, group, (int)(me + step), incoming_signal());
+    kn_exec_wait(exec);
     if (me)
-        kn_plan_send_now(plan, team, (int)(me - reach), outgoing_signal());
+        kn_exec_send_now(exec, group, (int)(me - reach), outgoing_signal());
 }
 
-static void dismiss(struct kn_plan *plan, const struct kn_team *team)
+static void dismiss(struct kn_executor *exec, const struct kn_subgroup *group)
 {
-    kn_team_bcast(plan, team, team->me ? incoming_signal() : outgoing_signal(), 0);
+    kn_subgroup_bcast(exec, group, group->me ? incoming_signal() : outgoing_signal(), 0);
 }
 
-static void inter_barrier(struct kn_plan *plan, struct kn_comm *comm)
+static void inter_barrier(struct kn_executor *exec, struct kn_comm *comm)
 {
-    const struct kn_team local = kn_team_whole(comm->local, plan->form), remote = kn_team_of(comm);
-    report(plan, &local);
+    const struct kn_subgroup local = kn_subgroup_whole(comm->local, exec->form),
+                             remote = kn_subgroup_of(comm);
+    report(exec, &local);
     if (local.me == 0)
-        kn_plan_exchange(plan, &remote, 0, outgoing_signal(), 0, incoming_signal());
-    dismiss(plan, &local);
+        kn_exec_exchange(exec, &remote, 0, outgoing_signal(), 0, incoming_signal());
+    dismiss(exec, &local);
 }
 
-static void intra_barrier(struct kn_plan *plan, struct kn_comm *comm)
+static void intra_barrier(struct kn_executor *exec, struct kn_comm *comm)
 {
-    const struct kn_tiers *tiers = kn_tiers_of(comm);
-    if (!tiers->tiered) {
-        const struct kn_team team = kn_team_whole(comm, plan->form);
-        if (team.board && kn_direct_is_flat(&team))
-            kn_direct_barrier(&team);
+    const struct kn_hierarchy *hierarchy = kn_hierarchy_of(comm);
+    if (!hierarchy->has_two_levels) {
+        const struct kn_subgroup group = kn_subgroup_whole(comm, exec->form);
+        if (group.segment && kn_shm_is_flat(&group))
+            kn_shm_barrier(&group);
         else
-            disseminate(plan, &team);
+            disseminate(exec, &group);
         return;
     }
-    const struct kn_team *node = kn_team_node(comm, plan->form);
-    report(plan, node);
+    const struct kn_subgroup *node = kn_subgroup_node(comm, exec->form);
+    report(exec, node);
     if (node->me == 0)
-        disseminate(plan, &tiers->leaders);
-    dismiss(plan, node);
+        disseminate(exec, &hierarchy->leaders);
+    dismiss(exec, node);
 }
 
-static KN_NOINLINE int by_plan(struct kn_comm *comm, struct kn_form form)
+static KN_NOINLINE int with_executor(struct kn_comm *comm, struct kn_form form)
 {
-    struct kn_plan plan;
-    kn_plan_begin(&plan, comm, form, KN_BARRIER, 0);
-    (kn_comm_is_inter(comm) ? inter_barrier : intra_barrier)(&plan, comm);
-    return kn_plan_end(&plan);
+    struct kn_executor exec;
+    kn_exec_begin(&exec, comm, form, KN_BARRIER, 0);
+    (kn_comm_is_inter(comm) ? inter_barrier : intra_barrier)(&exec, comm);
+    return kn_exec_end(&exec);
 }
 
 int kn_barrier(struct kn_comm *comm, struct kn_form form)
 {
-    const struct kn_team *direct = kn_coll_begin(comm, form);
-    if (!direct || !kn_direct_is_flat(direct))
-        return by_plan(comm, form);
-    kn_direct_barrier(direct);
+    const struct kn_subgroup *shm = kn_coll_begin(comm, form);
+    if (!shm || !kn_shm_is_flat(shm))
+        return with_executor(comm, form);
+    kn_shm_barrier(shm);
     return MPI_SUCCESS;
 }

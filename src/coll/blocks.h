@@ -21,36 +21,36 @@ KN_INLINE bool kn_data_is_same(struct kn_data a, struct kn_data b)
 }
 
 /* Where a run of bytes or of elements is cut into parts. */
-struct kn_cuts {
+struct kn_boundaries {
     /* Without a table, the first `longer` parts have one more than `each`. */
     size_t each, longer;
     const size_t *table;
 };
 
-KN_INLINE struct kn_cuts kn_cuts_even(size_t total, int parts)
+KN_INLINE struct kn_boundaries kn_boundaries_even(size_t total, int parts)
 {
-    return (struct kn_cuts){total / (size_t)parts, total % (size_t)parts, NULL};
+    return (struct kn_boundaries){total / (size_t)parts, total % (size_t)parts, NULL};
 }
 
 /* Where that part begins, or the one before it ends. */
-KN_INLINE size_t kn_cut(const struct kn_cuts *cuts, int part)
+KN_INLINE size_t kn_boundary(const struct kn_boundaries *boundaries, int part)
 {
-    if (cuts->table)
-        return cuts->table[part];
-    return (size_t)part * cuts->each + KN_MIN((size_t)part, cuts->longer);
+    if (boundaries->table)
+        return boundaries->table[part];
+    return (size_t)part * boundaries->each + KN_MIN((size_t)part, boundaries->longer);
 }
 
 /* A user's buffer, as the plain, the v or the w form of a collective describes it; or one
  * that is cut into blocks. */
 struct kn_blocks {
-    enum { KN_BLOCKS_EVEN, KN_BLOCKS_VARYING, KN_BLOCKS_TYPED, KN_BLOCKS_CUT } shape;
+    enum { KN_BLOCKS_EVEN, KN_BLOCKS_VARYING, KN_BLOCKS_TYPED, KN_BLOCKS_BOUNDED } shape;
     const void *base;
     /* Even blocks have `count` elements each, and begin `stride` elements apart. */
     MPI_Count count, stride;
     struct kn_counts counts, displacements;
     struct kn_type *type, *const *types;
     /* The first block is part `first_part` of the elements. */
-    const struct kn_cuts *cuts;
+    const struct kn_boundaries *boundaries;
     int first_part;
 };
 
@@ -80,10 +80,11 @@ KN_INLINE struct kn_blocks kn_blocks_typed(const void *base, struct kn_counts co
                               .displacements = displacements, .types = types};
 }
 
-KN_INLINE struct kn_blocks kn_blocks_cut(const void *base, const struct kn_cuts *cuts,
-                                         int first_part, struct kn_type *type)
+KN_INLINE struct kn_blocks kn_blocks_bounded(const void *base,
+                                             const struct kn_boundaries *boundaries, int first_part,
+                                             struct kn_type *type)
 {
-    return (struct kn_blocks){KN_BLOCKS_CUT, base, .type = type, .cuts = cuts,
+    return (struct kn_blocks){KN_BLOCKS_BOUNDED, base, .type = type, .boundaries = boundaries,
                               .first_part = first_part};
 }
 
@@ -115,9 +116,9 @@ KN_INLINE struct kn_data kn_block(const struct kn_blocks *blocks, int rank)
 {
     if (blocks->shape == KN_BLOCKS_EVEN)
         return kn_blocks_run(blocks, rank, 1);
-    if (blocks->shape == KN_BLOCKS_CUT) {
-        MPI_Count first = (MPI_Count)kn_cut(blocks->cuts, blocks->first_part + rank);
-        MPI_Count end = (MPI_Count)kn_cut(blocks->cuts, blocks->first_part + rank + 1);
+    if (blocks->shape == KN_BLOCKS_BOUNDED) {
+        MPI_Count first = (MPI_Count)kn_boundary(blocks->boundaries, blocks->first_part + rank);
+        MPI_Count end = (MPI_Count)kn_boundary(blocks->boundaries, blocks->first_part + rank + 1);
         return kn_data_of(kn_displace(blocks->base, first * blocks->type->extent), end - first,
                           blocks->type);
     }
@@ -129,23 +130,24 @@ KN_INLINE struct kn_data kn_block(const struct kn_blocks *blocks, int rank)
 }
 
 /* Even blocks, in the form that is quickest to use. */
-struct kn_row {
+struct kn_even_blocks {
     struct kn_data first;
     /* In bytes. */
     MPI_Count stride;
 };
 
-KN_INLINE struct kn_row kn_row_of(const void *base, MPI_Count count, struct kn_type *type)
+KN_INLINE struct kn_even_blocks kn_even_blocks_of(const void *base, MPI_Count count,
+                                                  struct kn_type *type)
 {
-    return (struct kn_row){kn_data_of(base, count, type), count * type->extent};
+    return (struct kn_even_blocks){kn_data_of(base, count, type), count * type->extent};
 }
 
-KN_INLINE struct kn_row kn_blocks_row(const struct kn_blocks *blocks)
+KN_INLINE struct kn_even_blocks kn_blocks_as_even(const struct kn_blocks *blocks)
 {
-    return kn_row_of(blocks->base, blocks->count, blocks->type);
+    return kn_even_blocks_of(blocks->base, blocks->count, blocks->type);
 }
 
-KN_INLINE struct kn_data kn_row_block(const struct kn_row *row, int rank)
+KN_INLINE struct kn_data kn_even_block(const struct kn_even_blocks *row, int rank)
 {
     return (struct kn_data){kn_displace(row->first.base, rank * row->stride), row->first.type,
                             row->first.bytes};

@@ -10,20 +10,20 @@ static int run(struct kn_blocks outgoing, struct kn_blocks incoming, struct kn_c
     if (!neighbors)
         return kn_fail(MPI_ERR_TOPOLOGY, "comm has no topology, and so no neighbours");
 
-    const struct kn_team team = kn_team_of(comm);
-    struct kn_plan plan;
-    kn_plan_begin(&plan, comm, form, KN_NEIGHBOR, 0);
+    const struct kn_subgroup group = kn_subgroup_of(comm);
+    struct kn_executor exec;
+    kn_exec_begin(&exec, comm, form, KN_NEIGHBOR, 0);
     for (int i = 0; i < neighbors->indegree; i++) {
         /* What a rank sends down arrives from above. Messages match in order, so this sorts them
          * out where both neighbours of a dimension are the same rank. */
         int block = neighbors->cartesian ? i ^ 1 : i;
         if (neighbors->sources[block] != MPI_PROC_NULL)
-            kn_plan_receive(&plan, &team, neighbors->sources[block], kn_block(&incoming, block));
+            kn_exec_receive(&exec, &group, neighbors->sources[block], kn_block(&incoming, block));
     }
     for (int block = 0; block < neighbors->outdegree; block++)
         if (neighbors->targets[block] != MPI_PROC_NULL)
-            kn_plan_send(&plan, &team, neighbors->targets[block], kn_block(&outgoing, block));
-    return kn_plan_end(&plan);
+            kn_exec_send(&exec, &group, neighbors->targets[block], kn_block(&outgoing, block));
+    return kn_exec_end(&exec);
 }
 
 int kn_neighbor_allgather(const void *sendbuf, MPI_Count sendcount, struct kn_type *sendtype,

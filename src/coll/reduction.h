@@ -64,20 +64,21 @@ KN_INLINE struct kn_data kn_reduction_run(const struct kn_reduction *reduction, 
 }
 
 /* Scratch memory for elements laid out as the user's are. */
-void *kn_plan_elements(struct kn_plan *plan, const struct kn_type *type, MPI_Count count);
+void *kn_exec_elements(struct kn_executor *exec, const struct kn_type *type, MPI_Count count);
 
 /* The reduction for the algorithms: a grouped one becomes one of basic elements, in place in
  * scratch memory. kn_reduction_unstage() then delivers so many bytes of its result. */
-struct kn_reduction kn_reduction_stage(struct kn_plan *plan, const struct kn_reduction *given,
+struct kn_reduction kn_reduction_stage(struct kn_executor *exec, const struct kn_reduction *given,
                                        bool has_input);
-void kn_reduction_unstage(struct kn_plan *plan, const struct kn_reduction *given,
+void kn_reduction_unstage(struct kn_executor *exec, const struct kn_reduction *given,
                           const struct kn_reduction *staged, size_t bytes);
 
-void kn_team_allreduce(struct kn_plan *plan, const struct kn_team *team,
-                       const struct kn_reduction *reduction);
+void kn_subgroup_allreduce(struct kn_executor *exec, const struct kn_subgroup *group,
+                           const struct kn_reduction *reduction);
 /* The output counts at the root alone. */
-void kn_team_reduce(struct kn_plan *plan, const struct kn_team *team,
-                    const struct kn_reduction *reduction, int root);
-/* `cuts` say which elements each member gets, at the start of its output. */
-void kn_team_reduce_scatter(struct kn_plan *plan, const struct kn_team *team,
-                            const struct kn_reduction *reduction, const struct kn_cuts *cuts);
+void kn_subgroup_reduce(struct kn_executor *exec, const struct kn_subgroup *group,
+                        const struct kn_reduction *reduction, int root);
+/* `boundaries` say which elements each member gets, at the start of its output. */
+void kn_subgroup_reduce_scatter(struct kn_executor *exec, const struct kn_subgroup *group,
+                                const struct kn_reduction *reduction,
+                                const struct kn_boundaries *boundaries);

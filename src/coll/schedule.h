@@ -31,7 +31,7 @@ struct kn_step {
 };
 
 struct kn_schedule *kn_schedule_create(void);
-/* Retains the step's channel, datatypes and operation. */
+/* Retains the step's comm base, datatypes and operation. */
 void kn_schedule_add(struct kn_schedule *schedule, struct kn_step step);
 void kn_schedule_destroy(struct kn_schedule *schedule);
 

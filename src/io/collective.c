@@ -24,11 +24,13 @@ static struct kn_share *own_share(struct kn_collective *collective)
 int kn_collective_rank_of(const struct kn_collective *collective, int aggregator)
 {
     struct kn_comm *comm = collective->file->comm;
-    const struct kn_tiers *tiers = kn_tiers_of(comm);
-    struct kn_team team = tiers->tiered && collective->aggregators <= tiers->nodes
-                              ? tiers->leaders
-                              : kn_team_of(comm);
-    return kn_team_rank(&team, (int)((long)aggregator * team.ranks.size / collective->aggregators));
+    const struct kn_hierarchy *hierarchy = kn_hierarchy_of(comm);
+    struct kn_subgroup group =
+        hierarchy->has_two_levels && collective->aggregators <= hierarchy->nodes
+            ? hierarchy->leaders
+            : kn_subgroup_of(comm);
+    return kn_subgroup_rank(&group,
+                            (int)((long)aggregator * group.ranks.size / collective->aggregators));
 }
 
 bool kn_collective_pairs(const struct kn_collective *collective, int rank, int aggregator)

@@ -86,7 +86,7 @@ static bool wants_sieved_writes(const struct kn_file *file)
         return false;
     /* FUSE may hide that another node has made the file longer, and the gaps would read as zeros.
      */
-    if (file->facts.is_fuse && kn_tiers_of(file->comm)->nodes > 1)
+    if (file->facts.is_fuse && kn_hierarchy_of(file->comm)->nodes > 1)
         return false;
     /* On coherent storage, locking every write may cost more than sieving saves. */
     return file->facts.storage == KN_CACHING_STORAGE
@@ -101,7 +101,7 @@ static int choose_policies(struct kn_file *file)
     if (sieves)
         KN_TRY(kn_file_prepare_locks(file, &sieves));
     bool caches = disk->storage == KN_CACHING_STORAGE && !(file->amode & MPI_MODE_RDONLY);
-    bool one_node = kn_tiers_of(file->comm)->nodes == 1;
+    bool one_node = kn_hierarchy_of(file->comm)->nodes == 1;
     disk->policies[false] = (struct kn_disk_policy){
         .together_below = together_below(file, false),
         .buffer_bytes = file->hints.sieve_bytes[false],
@@ -141,7 +141,7 @@ static int take_hints(struct kn_file *file, const struct kn_info *info, bool ope
 int kn_hints_start(struct kn_file *file, const struct kn_info *info)
 {
     bool local = file->facts.storage == KN_LOCAL_STORAGE;
-    int nodes = kn_tiers_of(file->comm)->nodes;
+    int nodes = kn_hierarchy_of(file->comm)->nodes;
     long long sieve_bytes = local ? 512 << 10 : 4 << 20;
     file->hints = (struct kn_hints){
         .window_bytes = local ? 512 << 10 : 16 << 20,

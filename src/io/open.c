@@ -152,7 +152,7 @@ static int pool_facts(struct kn_file *file, bool *same_inode)
 static int check_same_file(struct kn_file *file, bool same_inode)
 {
     if (file->facts.storage != KN_LOCAL_STORAGE || file->amode & MPI_MODE_RDONLY ||
-        (same_inode && kn_tiers_of(file->comm)->nodes == 1))
+        (same_inode && kn_hierarchy_of(file->comm)->nodes == 1))
         return MPI_SUCCESS;
     enum kn_lock_reach reach;
     KN_TRY(kn_file_probe_locks(file, &reach));

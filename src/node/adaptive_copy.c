@@ -5,11 +5,11 @@
 #include "base/caches.h"
 #include "base/clock.h"
 
-/* One fill in so many is timed, and one in so many tries the other way. */
+/* One copy in so many is timed, and one in so many tries the other way. */
 enum { TIMING_PERIOD = 16, TRIAL_PERIOD = 4 * TIMING_PERIOD };
 
-/* Going past the caches also costs the readers time, which the writer does not see. */
-enum { HANDICAP = 2 };
+/* Non-temporal stores also cost the readers time, which the writer does not see. */
+enum { NON_TEMPORAL_PENALTY = 2 };
 
 static void copy(bool non_temporal, char *to, const char *from, size_t bytes)
 {
@@ -21,9 +21,9 @@ static void copy(bool non_temporal, char *to, const char *from, size_t bytes)
 
 void kn_adaptive_copy(struct kn_copy_costs *copy_costs, char *to, const char *from, size_t bytes)
 {
-    const unsigned number = copy_costs->fills++;
-    bool non_temporal =
-        copy_costs->costs[1] > 0 && copy_costs->costs[0] > HANDICAP * copy_costs->costs[1];
+    const unsigned number = copy_costs->copies++;
+    bool non_temporal = copy_costs->costs[1] > 0 &&
+                        copy_costs->costs[0] > NON_TEMPORAL_PENALTY * copy_costs->costs[1];
     if (number % TIMING_PERIOD) {
         copy(non_temporal, to, from, bytes);
         return;
@@ -31,7 +31,7 @@ void kn_adaptive_copy(struct kn_copy_costs *copy_costs, char *to, const char *fr
     non_temporal ^= number % TRIAL_PERIOD == TIMING_PERIOD;
     const int64_t start = kn_now();
     copy(non_temporal, to, from, bytes);
-    /* Or the last stores would still be under way. */
+    /* The timing must include the stores that are still in flight. */
     atomic_thread_fence(memory_order_seq_cst);
     copy_costs->costs[non_temporal] = (float)(kn_now() - start) / (float)bytes;
 }

@@ -2,7 +2,7 @@
 
 #include "base/features.h"
 
-KN_INLINE void mark(const char *byte)
+KN_INLINE void dirty(const char *byte)
 {
     *(volatile char *)byte = *byte;
 }
@@ -20,8 +20,8 @@ bool kn_dirtying_pays(void)
 }
 
 /* Fills whole lines from an aligned address on, and says how many bytes that was. */
-static __attribute__((target("avx2"))) size_t copy_and_mark(char *to, const char *from,
-                                                            size_t bytes, bool non_temporal)
+static __attribute__((target("avx2"))) size_t copy_and_dirty(char *to, const char *from,
+                                                             size_t bytes, bool non_temporal)
 {
     size_t at = 0;
     for (; at + KN_CACHE_LINE <= bytes; at += KN_CACHE_LINE) {
@@ -35,7 +35,7 @@ static __attribute__((target("avx2"))) size_t copy_and_mark(char *to, const char
             _mm256_store_si256(line, low);
             _mm256_store_si256(line + 1, high);
         }
-        mark(from + at);
+        dirty(from + at);
     }
     /* See kn_copy_non_temporal(). */
     if (non_temporal)
@@ -48,7 +48,7 @@ bool kn_dirtying_pays(void)
     return false;
 }
 
-static size_t copy_and_mark(char *to, const char *from, size_t bytes, bool non_temporal)
+static size_t copy_and_dirty(char *to, const char *from, size_t bytes, bool non_temporal)
 {
     return 0;
 }
@@ -57,7 +57,7 @@ static size_t copy_and_mark(char *to, const char *from, size_t bytes, bool non_t
 void kn_dirty_lines(const char *start, size_t bytes)
 {
     for (size_t at = 0; at < bytes; at += KN_CACHE_LINE)
-        mark(start + at);
+        dirty(start + at);
 }
 
 void kn_store_and_dirty(const struct kn_data *data, size_t offset, const char *from, size_t bytes,
@@ -68,7 +68,7 @@ void kn_store_and_dirty(const struct kn_data *data, size_t offset, const char *f
         char *to = data->base + offset;
         done = -(uintptr_t)to % KN_CACHE_LINE;
         memcpy(to, from, done);
-        done += copy_and_mark(to + done, from + done, bytes - done, non_temporal);
+        done += copy_and_dirty(to + done, from + done, bytes - done, non_temporal);
     }
     kn_data_write(data, offset + done, from + done, bytes - done);
     kn_dirty_lines(from + done, bytes - done);

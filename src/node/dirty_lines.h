@@ -1,8 +1,8 @@
 /* On AMD processors, a core that reads a line which another has just written gets the only copy.
  * The writer then takes five times as long to rewrite that line as one that the reader has changed.
- * So the only reader of a buffer marks its lines, by storing to each what it read there. That costs
- * the reader little, since it owns them. Elsewhere a read may leave both cores a copy, and so
- * nothing is marked. */
+ * So the only reader of a buffer dirties its lines, by storing to each what it read there. That
+ * costs the reader little, since it owns them. Elsewhere a read may leave both cores a copy, and so
+ * no line is dirtied. */
 #pragma once
 
 #include "datatype/data.h"

@@ -14,13 +14,13 @@ enum { MOST_SPANS = 1 << 20, FEWEST_SPANS_PER_RANK = 1024 };
 enum { TAG = 1 };
 
 /* What one rank tells rank 0. A rank of -1 ends a series. */
-struct letter {
+struct profile_item {
     int64_t rank;
     size_t bytes;
 };
 
-/* In rank 0. `accounts` is by rank, with NULL for one that recorded nothing. */
-static struct kn_account **accounts;
+/* In rank 0. `profiles` is by rank, with NULL for one that recorded nothing. */
+static struct kn_rank_profile **profiles;
 static int64_t origin = INT64_MAX;
 
 int kn_profile_start(int64_t start)
@@ -33,7 +33,7 @@ int kn_profile_start(int64_t start)
     return MPI_SUCCESS;
 }
 
-static void move(struct kn_comm *everyone, int rank, void *start, size_t bytes)
+static void transfer(struct kn_comm *everyone, int rank, void *start, size_t bytes)
 {
     struct kn_envelope envelope = {&everyone->base, KN_SUBCONTEXT_COLLECTIVE, rank, TAG};
     struct kn_data data = kn_data_bytes(start, bytes);
@@ -45,74 +45,75 @@ static void move(struct kn_comm *everyone, int rank, void *start, size_t bytes)
 
 typedef void reader(int rank, void *content, size_t bytes);
 
-static void pass_on(struct kn_comm *everyone, struct letter letter, void *content, reader *read)
+static void forward(struct kn_comm *everyone, struct profile_item item, void *content, reader *read)
 {
     if (kn_job.rank > 0) {
-        move(everyone, kn_job_kin().parent, &letter, sizeof letter);
-        if (letter.bytes)
-            move(everyone, kn_job_kin().parent, content, letter.bytes);
-    } else if (letter.bytes) {
-        read((int)letter.rank, content, letter.bytes);
+        transfer(everyone, kn_job_kin().parent, &item, sizeof item);
+        if (item.bytes)
+            transfer(everyone, kn_job_kin().parent, content, item.bytes);
+    } else if (item.bytes) {
+        read((int)item.rank, content, item.bytes);
     }
 }
 
 /* Rank 0 reads each rank's content that is not empty. They go up the tree one at a time, so no rank
  * needs more links, or room for them all. */
-static void funnel(void *own, size_t bytes, reader *read)
+static void collect_at_rank_0(void *own, size_t bytes, reader *read)
 {
     struct kn_comm *everyone = kn_comm_over_range(0, kn_job.size, KN_CONTEXT_RUNTIME);
     struct kn_kin kin = kn_job_kin();
     if (bytes)
-        pass_on(everyone, (struct letter){kn_job.rank, bytes}, own, read);
+        forward(everyone, (struct profile_item){kn_job.rank, bytes}, own, read);
     for (int i = 0; i < kin.children; i++) {
         const int child = kn_job_child(i);
-        struct letter letter;
-        while (move(everyone, child, &letter, sizeof letter), letter.rank >= 0) {
-            void *content = kn_allocate(1, letter.bytes);
-            move(everyone, child, content, letter.bytes);
-            pass_on(everyone, letter, content, read);
+        struct profile_item item;
+        while (transfer(everyone, child, &item, sizeof item), item.rank >= 0) {
+            void *content = kn_allocate(1, item.bytes);
+            transfer(everyone, child, content, item.bytes);
+            forward(everyone, item, content, read);
             free(content);
         }
     }
-    pass_on(everyone, (struct letter){.rank = -1}, NULL, read);
+    forward(everyone, (struct profile_item){.rank = -1}, NULL, read);
     kn_release(everyone);
 }
 
-static void read_account(int rank, void *content, size_t bytes)
+static void read_profile(int rank, void *content, size_t bytes)
 {
-    accounts[rank] = memcpy(kn_allocate(1, bytes), content, bytes);
-    origin = KN_MIN(origin, accounts[rank]->start);
+    profiles[rank] = memcpy(kn_allocate(1, bytes), content, bytes);
+    origin = KN_MIN(origin, profiles[rank]->start);
 }
 
 static void read_spans(int rank, void *content, size_t bytes)
 {
     if (kn_timeline_is_open())
-        kn_timeline_add(accounts[rank], content, bytes / sizeof(struct kn_span), origin);
+        kn_timeline_add(profiles[rank], content, bytes / sizeof(struct kn_timeline_span), origin);
 }
 
 static void report(void)
 {
     int count = 0;
     for (int rank = 0; rank < kn_job.size; rank++)
-        if (accounts[rank])
-            accounts[count++] = accounts[rank];
-    kn_summary_print(accounts, count);
+        if (profiles[rank])
+            profiles[count++] = profiles[rank];
+    kn_summary_print(profiles, count);
     if (kn_timeline_is_open())
         kn_timeline_close();
     while (count)
-        free(accounts[--count]);
-    free(accounts);
+        free(profiles[--count]);
+    free(profiles);
 }
 
 void kn_profile_finish(void)
 {
-    struct kn_span *spans;
+    struct kn_timeline_span *spans;
     size_t span_count;
-    struct kn_account *own = kn_record_stop(&spans, &span_count);
+    struct kn_rank_profile *own = kn_record_stop(&spans, &span_count);
     if (kn_job.rank == 0)
-        accounts = kn_allocate(kn_job.size, sizeof *accounts);
-    funnel(own, own ? sizeof *own + own->function_count * sizeof *own->functions : 0, read_account);
-    funnel(spans, span_count * sizeof *spans, read_spans);
+        profiles = kn_allocate(kn_job.size, sizeof *profiles);
+    collect_at_rank_0(own, own ? sizeof *own + own->function_count * sizeof *own->functions : 0,
+                      read_profile);
+    collect_at_rank_0(spans, span_count * sizeof *spans, read_spans);
     free(own);
     free(spans);
     if (kn_job.rank == 0)

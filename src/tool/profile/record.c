@@ -9,14 +9,14 @@
 #include "base/memory.h"
 #include "wireup/wireup.h"
 
-/* Calls this brief and this close share a span, so that a polling loop does not fill the timeline.
+/* Calls this short and this close share a span, so that a polling loop does not fill the timeline.
  */
-#define BRIEF (2 * KN_MICROSECOND)
+#define MERGE_GAP (2 * KN_MICROSECOND)
 
-/* The lock guards these. The account is NULL unless this rank records. */
-static struct kn_account *account;
+/* The lock guards these. The profile is NULL unless this rank records. */
+static struct kn_rank_profile *profile;
 static struct kn_map functions_by_address;
-static struct kn_span *spans;
+static struct kn_timeline_span *spans;
 static size_t span_count, span_room;
 static int64_t origin, first_thread_inside;
 static uint16_t thread_count;
@@ -46,38 +46,38 @@ static struct kn_function_time *function_named(const char *name)
 {
     struct kn_function_time *function = kn_map_get(&functions_by_address, (uintptr_t)name);
     if (!function) {
-        account->function_count += account->function_count < KN_MOST_FUNCTIONS;
-        function = &account->functions[account->function_count - 1];
+        profile->function_count += profile->function_count < KN_MOST_FUNCTIONS;
+        function = &profile->functions[profile->function_count - 1];
         snprintf(function->name, sizeof function->name, "%s", name);
         kn_map_put(&functions_by_address, (uintptr_t)name, function);
     }
     return function;
 }
 
-static bool continues(const struct kn_span *last, const struct kn_span *span)
+static bool can_merge(const struct kn_timeline_span *last, const struct kn_timeline_span *span)
 {
     return last->function == span->function && last->thread == span->thread &&
-           span->end - last->end < BRIEF && last->calls < UINT32_MAX &&
-           last->end - last->start < last->calls * BRIEF;
+           span->end - last->end < MERGE_GAP && last->calls < UINT32_MAX &&
+           last->end - last->start < last->calls * MERGE_GAP;
 }
 
-static void add_span(struct kn_span span)
+static void add_span(struct kn_timeline_span span)
 {
-    if (span_count && continues(&spans[span_count - 1], &span)) {
-        struct kn_span *last = &spans[span_count - 1];
+    if (span_count && can_merge(&spans[span_count - 1], &span)) {
+        struct kn_timeline_span *last = &spans[span_count - 1];
         last->end = span.end;
         last->waiting += span.waiting;
         last->calls++;
     } else if (span_count < span_room) {
         spans[span_count++] = span;
     } else {
-        account->calls_left_out++;
+        profile->calls_left_out++;
     }
 }
 
 static void call_ends(void)
 {
-    if (!account || !current.name)
+    if (!profile || !current.name)
         return;
     int64_t now = kn_now();
     struct kn_function_time *function = function_named(current.name);
@@ -89,19 +89,20 @@ static void call_ends(void)
     if (current.thread == 1)
         first_thread_inside += now - current.start;
     if (span_room)
-        add_span((struct kn_span){current.start - origin, now - origin, current.waiting, 1,
-                                  (uint16_t)(function - account->functions), current.thread});
+        add_span((struct kn_timeline_span){current.start - origin, now - origin, current.waiting, 1,
+                                           (uint16_t)(function - profile->functions),
+                                           current.thread});
 }
 
 void kn_record_start(int64_t start, size_t most_spans)
 {
     static const struct kn_call_observer observer = {call_begins, call_ends, idled};
-    account = kn_allocate(1, sizeof *account + KN_MOST_FUNCTIONS * sizeof *account->functions);
-    account->rank = kn_job.rank;
-    gethostname(account->host, sizeof account->host);
+    profile = kn_allocate(1, sizeof *profile + KN_MOST_FUNCTIONS * sizeof *profile->functions);
+    profile->rank = kn_job.rank;
+    gethostname(profile->host, sizeof profile->host);
     struct timespec calendar;
     clock_gettime(CLOCK_REALTIME, &calendar);
-    account->start = calendar.tv_sec * KN_SECOND + calendar.tv_nsec - (kn_now() - start);
+    profile->start = calendar.tv_sec * KN_SECOND + calendar.tv_nsec - (kn_now() - start);
     span_room = most_spans;
     spans = most_spans ? kn_allocate(most_spans, sizeof *spans) : NULL;
     origin = current.start = start;
@@ -110,11 +111,11 @@ void kn_record_start(int64_t start, size_t most_spans)
     atomic_store_explicit(&kn_installed_observer, &observer, memory_order_relaxed);
 }
 
-struct kn_account *kn_record_stop(struct kn_span **kept, size_t *count)
+struct kn_rank_profile *kn_record_stop(struct kn_timeline_span **kept, size_t *count)
 {
     call_ends();
-    struct kn_account *result = account;
-    account = NULL;
+    struct kn_rank_profile *result = profile;
+    profile = NULL;
     *kept = spans;
     *count = span_count;
     if (!result)

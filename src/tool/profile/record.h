@@ -12,7 +12,7 @@ struct kn_function_time {
     int64_t calls, time, waiting;
 };
 
-struct kn_account {
+struct kn_rank_profile {
     int32_t rank, function_count;
     char host[72];
     /* On the calendar's clock, which the nodes have in common. */
@@ -24,8 +24,8 @@ struct kn_account {
     struct kn_function_time functions[];
 };
 
-/* A call, or a run of brief calls of one function. Times count from the account's start. */
-struct kn_span {
+/* A call, or a run of short calls of one function. Times count from the profile's start. */
+struct kn_timeline_span {
     int64_t start, end, waiting;
     uint32_t calls;
     uint16_t function, thread;
@@ -34,4 +34,4 @@ struct kn_span {
 void kn_record_start(int64_t start, size_t most_spans);
 
 /* Ends the running call and the recording, and hands over the results. */
-struct kn_account *kn_record_stop(struct kn_span **spans, size_t *span_count);
+struct kn_rank_profile *kn_record_stop(struct kn_timeline_span **spans, size_t *span_count);

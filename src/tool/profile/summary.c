@@ -9,7 +9,7 @@
 
 enum { MOST_ROWS = 20, EXTREME_RANKS = 3 };
 
-struct row {
+struct function_row {
     struct kn_function_time total;
     int64_t longest;
     int slowest_rank;
@@ -25,10 +25,10 @@ static double percent(int64_t part, int64_t whole)
     return 100.0 * (double)part / (double)KN_MAX(whole, 1);
 }
 
-static int add_function(struct row *rows, int count, const struct kn_function_time *function,
-                        int rank)
+static int add_function(struct function_row *rows, int count,
+                        const struct kn_function_time *function, int rank)
 {
-    struct row *row = rows;
+    struct function_row *row = rows;
     while (row < rows + count && strcmp(row->total.name, function->name) != 0)
         row++;
     if (row == rows + KN_MOST_FUNCTIONS)
@@ -46,26 +46,27 @@ static int add_function(struct row *rows, int count, const struct kn_function_ti
 
 static int by_time(const void *one, const void *other)
 {
-    int64_t a = ((const struct row *)one)->total.time, b = ((const struct row *)other)->total.time;
+    int64_t a = ((const struct function_row *)one)->total.time,
+            b = ((const struct function_row *)other)->total.time;
     return (a < b) - (a > b);
 }
 
 static int by_time_outside(const void *one, const void *other)
 {
-    int64_t a = (*(struct kn_account *const *)one)->outside;
-    int64_t b = (*(struct kn_account *const *)other)->outside;
+    int64_t a = (*(struct kn_rank_profile *const *)one)->outside;
+    int64_t b = (*(struct kn_rank_profile *const *)other)->outside;
     return (a < b) - (a > b);
 }
 
-static void print_functions(FILE *out, struct kn_account *const *accounts, int ranks)
+static void print_functions(FILE *out, struct kn_rank_profile *const *profiles, int ranks)
 {
-    struct row *rows = kn_allocate(KN_MOST_FUNCTIONS, sizeof *rows);
+    struct function_row *rows = kn_allocate(KN_MOST_FUNCTIONS, sizeof *rows);
     int count = 0;
     int64_t lifetime = 0, inside = 0, waiting = 0;
     for (int i = 0; i < ranks; i++) {
-        lifetime += accounts[i]->end - accounts[i]->start;
-        for (int f = 0; f < accounts[i]->function_count; f++)
-            count = add_function(rows, count, &accounts[i]->functions[f], accounts[i]->rank);
+        lifetime += profiles[i]->end - profiles[i]->start;
+        for (int f = 0; f < profiles[i]->function_count; f++)
+            count = add_function(rows, count, &profiles[i]->functions[f], profiles[i]->rank);
     }
     qsort(rows, count, sizeof *rows, by_time);
     for (int i = 0; i < count; i++) {
@@ -77,7 +78,7 @@ static void print_functions(FILE *out, struct kn_account *const *accounts, int r
             percent(waiting, lifetime));
     fprintf(out, "  %-28s %12s %10s %7s %8s %10s %8s\n", "function", "calls", "mean s", "of run",
             "waiting", "most s", "in rank");
-    for (const struct row *row = rows; row < rows + KN_MIN(count, MOST_ROWS); row++)
+    for (const struct function_row *row = rows; row < rows + KN_MIN(count, MOST_ROWS); row++)
         fprintf(out, "  %-28s %12lld %10.6f %6.1f%% %7.1f%% %10.6f %8d\n", row->total.name,
                 (long long)row->total.calls, seconds(row->total.time / ranks),
                 percent(row->total.time, lifetime), percent(row->total.waiting, row->total.time),
@@ -87,25 +88,25 @@ static void print_functions(FILE *out, struct kn_account *const *accounts, int r
     free(rows);
 }
 
-static void print_ranks(FILE *out, const char *label, struct kn_account *const *first, int count,
-                        int step)
+static void print_ranks(FILE *out, const char *label, struct kn_rank_profile *const *first,
+                        int count, int step)
 {
     fprintf(out, "    %s:", label);
     for (int i = 0; i < count; i++) {
-        const struct kn_account *account = first[(ptrdiff_t)i * step];
-        fprintf(out, "%s rank %d on %s (%.3f s)", i ? "," : "", account->rank, account->host,
-                seconds(account->outside));
+        const struct kn_rank_profile *profile = first[(ptrdiff_t)i * step];
+        fprintf(out, "%s rank %d on %s (%.3f s)", i ? "," : "", profile->rank, profile->host,
+                seconds(profile->outside));
     }
     fputc('\n', out);
 }
 
-static void print_balance(FILE *out, struct kn_account *const *accounts, int ranks)
+static void print_balance(FILE *out, struct kn_rank_profile *const *profiles, int ranks)
 {
-    struct kn_account **sorted = kn_allocate(ranks, sizeof *sorted);
+    struct kn_rank_profile **sorted = kn_allocate(ranks, sizeof *sorted);
     int64_t total = 0;
     for (int i = 0; i < ranks; i++) {
-        sorted[i] = accounts[i];
-        total += accounts[i]->outside;
+        sorted[i] = profiles[i];
+        total += profiles[i]->outside;
     }
     qsort(sorted, ranks, sizeof *sorted, by_time_outside);
     fprintf(out, "  outside MPI: %.3f s on average; the busiest rank is %.0f%% above that\n",
@@ -116,13 +117,13 @@ static void print_balance(FILE *out, struct kn_account *const *accounts, int ran
     free(sorted);
 }
 
-static void print_traffic(FILE *out, struct kn_account *const *accounts, int ranks)
+static void print_traffic(FILE *out, struct kn_rank_profile *const *profiles, int ranks)
 {
     for (int place = 0; place < KN_MOST_TRANSPORTS; place++) {
         unsigned long long messages = 0, bytes = 0;
         for (int i = 0; i < ranks; i++) {
-            messages += accounts[i]->sent[place].messages;
-            bytes += accounts[i]->sent[place].bytes;
+            messages += profiles[i]->sent[place].messages;
+            bytes += profiles[i]->sent[place].bytes;
         }
         if (messages)
             fprintf(out, "  sent over %s: %llu bytes in %llu messages\n",
@@ -130,7 +131,7 @@ static void print_traffic(FILE *out, struct kn_account *const *accounts, int ran
     }
 }
 
-void kn_summary_print(struct kn_account *const *accounts, int count)
+void kn_summary_print(struct kn_rank_profile *const *profiles, int count)
 {
     /* One write keeps other ranks' lines out of it. */
     char *text;
@@ -138,10 +139,10 @@ void kn_summary_print(struct kn_account *const *accounts, int count)
     FILE *out = open_memstream(&text, &bytes);
     if (!out)
         kn_fatal("no memory for the profile");
-    print_functions(out, accounts, count);
+    print_functions(out, profiles, count);
     if (count > 1)
-        print_balance(out, accounts, count);
-    print_traffic(out, accounts, count);
+        print_balance(out, profiles, count);
+    print_traffic(out, profiles, count);
     fclose(out);
     fflush(stdout);
     dprintf(STDERR_FILENO, "%s", text);

@@ -3,5 +3,5 @@
 
 #include "tool/profile/record.h"
 
-/* There is at least one account. */
-void kn_summary_print(struct kn_account *const *accounts, int count);
+/* There is at least one profile. */
+void kn_summary_print(struct kn_rank_profile *const *profiles, int count);

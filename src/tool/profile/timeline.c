@@ -46,33 +46,33 @@ static void print_time(const char *key, int64_t nanoseconds)
     fprintf(file, "\"%s\":%" PRId64 ".%03d", key, nanoseconds / 1000, (int)(nanoseconds % 1000));
 }
 
-static void name_rank(const struct kn_account *account)
+static void name_rank(const struct kn_rank_profile *profile)
 {
-    char name[sizeof account->host + 32];
-    snprintf(name, sizeof name, "rank %d on %s", account->rank, account->host);
+    char name[sizeof profile->host + 32];
+    snprintf(name, sizeof name, "rank %d on %s", profile->rank, profile->host);
     /* Perfetto takes process 0 for the kernel's idle task. */
     fprintf(file, "{\"ph\":\"M\",\"name\":\"process_name\",\"pid\":%d,\"args\":{\"name\":",
-            account->rank + 1);
+            profile->rank + 1);
     kn_json_print_string(file, name);
     fputs("}}", file);
 }
 
-void kn_timeline_add(const struct kn_account *account, const struct kn_span *spans, size_t count,
-                     int64_t origin)
+void kn_timeline_add(const struct kn_rank_profile *profile, const struct kn_timeline_span *spans,
+                     size_t count, int64_t origin)
 {
     /* A pipe or a terminal has nothing to cut off. */
     if (!has_events && ftruncate(fileno(file), 0) != 0 && errno != EINVAL)
         kn_warn("%s cannot be emptied: %s", path, strerror(errno));
     fputs(has_events ? ",\n" : "{\"displayTimeUnit\":\"ns\",\"traceEvents\":[\n", file);
     has_events = true;
-    calls_left_out += account->calls_left_out;
-    name_rank(account);
+    calls_left_out += profile->calls_left_out;
+    name_rank(profile);
     int base = last_thread_id;
-    for (const struct kn_span *span = spans; count--; span++) {
+    for (const struct kn_timeline_span *span = spans; count--; span++) {
         last_thread_id = KN_MAX(last_thread_id, base + span->thread);
         fprintf(file, ",\n{\"ph\":\"X\",\"name\":\"%s\",\"pid\":%d,\"tid\":%d,",
-                account->functions[span->function].name, account->rank + 1, base + span->thread);
-        print_time("ts", account->start - origin + span->start);
+                profile->functions[span->function].name, profile->rank + 1, base + span->thread);
+        print_time("ts", profile->start - origin + span->start);
         fputc(',', file);
         print_time("dur", span->end - span->start);
         fprintf(file, ",\"args\":{\"calls\":%" PRIu32 ",", span->calls);

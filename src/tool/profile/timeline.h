@@ -7,7 +7,7 @@
 int kn_timeline_open(const char *path);
 bool kn_timeline_is_open(void);
 
-/* `origin` is the earliest start of any account. */
-void kn_timeline_add(const struct kn_account *account, const struct kn_span *spans, size_t count,
-                     int64_t origin);
+/* `origin` is the earliest start of any profile. */
+void kn_timeline_add(const struct kn_rank_profile *profile, const struct kn_timeline_span *spans,
+                     size_t count, int64_t origin);
 void kn_timeline_close(void);

@@ -2,4 +2,4 @@
 #define TABLE kn_kernels_portable
 #define TARGET
 #define WIDTH(type) 16
-#include "op/lanes.h"
+#include "op/vector_kernels.h"

@@ -2,5 +2,5 @@
 #define TABLE kn_kernels_avx2
 #define TARGET __attribute__((target("avx2")))
 #define WIDTH(type) 32
-#include "op/lanes.h"
+#include "op/vector_kernels.h"
 #endif

@@ -2,5 +2,5 @@
 #define TABLE kn_kernels_avx512
 #define TARGET __attribute__((target("avx512bw,avx512dq")))
 #define WIDTH(type) 64
-#include "op/lanes.h"
+#include "op/vector_kernels.h"
 #endif

@@ -1,4 +1,4 @@
-/* Makes enough calls to ask for a board, and only then needs a buffer to its neighbour. */
+/* Makes enough calls to ask for a segment, and only then needs a buffer to its neighbour. */
 #include "check.h"
 
 int main(void)

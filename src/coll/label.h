@@ -1,4 +1,4 @@
-/* What a collective call is. Tags and notices carry it, so ranks that make different calls wait,
+/* What a collective call is. Tags and headers carry it, so ranks that make different calls wait,
  * which the deadlock report then explains, and do not take each other's bytes. They
  * also carry a blocking call's number, which keeps a rank that had nothing to move in one call from
  * taking the others' data of that one in the next. */
@@ -21,18 +21,18 @@ enum kn_collective {
     KN_SCAN,
     KN_EXSCAN,
     KN_NEIGHBOR,
-    KN_BOARD_SETUP,
+    KN_SEGMENT_SETUP,
 };
 
 enum { KN_KIND_BITS = 4 };
 
 /* `detail` is the root, or 0 for a kind that has none. */
-KN_INLINE unsigned kn_topic(enum kn_collective kind, unsigned detail)
+KN_INLINE unsigned kn_label(enum kn_collective kind, unsigned detail)
 {
     return detail << KN_KIND_BITS | kind;
 }
 
-KN_INLINE enum kn_collective kn_topic_kind(unsigned topic)
+KN_INLINE enum kn_collective kn_label_kind(unsigned label)
 {
-    return (enum kn_collective)(topic & ((1U << KN_KIND_BITS) - 1));
+    return (enum kn_collective)(label & ((1U << KN_KIND_BITS) - 1));
 }

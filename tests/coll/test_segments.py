@@ -45,14 +45,14 @@ def test_busy_communicators_leave_the_address_space_to_the_program(koine, words,
     assert int(result.stdout) <= most_mib
 
 
-def test_messages_serve_where_a_board_would_pass_the_file_size_limit(koine):
+def test_messages_serve_where_a_segment_would_pass_the_file_size_limit(koine):
     result = koine.mpiexec("-n", 4, "prlimit", f"--fsize={2 << 20}",
-                           koine.program("coll/late_board"), env=koine.over("shm"))
+                           koine.program("coll/late_segment"), env=koine.over("shm"))
     assert_healthy(result)
 
 
 def test_only_a_bounded_number_of_busy_communicators_take_shared_memory(koine):
-    result = koine.mpiexec("-n", 2, koine.program("coll/many_boards"), env=koine.over("shm"))
+    result = koine.mpiexec("-n", 2, koine.program("coll/many_segments"), env=koine.over("shm"))
     assert_healthy(result)
     at_first, rarely_used, often_used, freed = map(int, result.stdout.split())
     assert rarely_used == at_first

@@ -1,4 +1,4 @@
-#include "coll/tiers.h"
+#include "coll/hierarchy.h"
 
 #include "base/memory.h"
 #include "wireup/wireup.h"
@@ -9,15 +9,15 @@ static int node_of(const struct kn_comm_base *comm, int rank)
 }
 
 /* Takes over `ranks`, which may have room to spare. */
-static struct kn_team listed_team(struct kn_comm_base *comm, int *ranks, int size, int me)
+static struct kn_subgroup listed_team(struct kn_comm_base *comm, int *ranks, int size, int me)
 {
-    return (struct kn_team){
+    return (struct kn_subgroup){
         .comm = comm,
         .ranks = {.size = size, .table = kn_reallocate(ranks, (size_t)size, sizeof *ranks)},
         .me = me};
 }
 
-static void find_node(struct kn_comm_base *comm, struct kn_tiers *tiers)
+static void find_node(struct kn_comm_base *comm, struct kn_hierarchy *hierarchy)
 {
     int *ranks = kn_allocate((size_t)kn_job.local_size, sizeof *ranks);
     int size = 0, me = 0;
@@ -27,10 +27,10 @@ static void find_node(struct kn_comm_base *comm, struct kn_tiers *tiers)
         if (node_of(comm, rank) == kn_job.node)
             ranks[size++] = rank;
     }
-    tiers->node = listed_team(comm, ranks, size, me);
+    hierarchy->node = listed_team(comm, ranks, size, me);
 }
 
-static void find_leaders(struct kn_comm_base *comm, struct kn_tiers *tiers)
+static void find_leaders(struct kn_comm_base *comm, struct kn_hierarchy *hierarchy)
 {
     const int size = comm->peers.size;
     int *lowest = kn_allocate((size_t)kn_job.nodes, sizeof *lowest);
@@ -53,36 +53,36 @@ static void find_leaders(struct kn_comm_base *comm, struct kn_tiers *tiers)
         if (lowest[node])
             lowest[nodes++] = lowest[node] - 1;
     }
-    tiers->nodes = nodes;
-    tiers->tiered = nodes > 1 && nodes < size;
-    if (!tiers->tiered) {
+    hierarchy->nodes = nodes;
+    hierarchy->has_two_levels = nodes > 1 && nodes < size;
+    if (!hierarchy->has_two_levels) {
         free(lowest);
         return;
     }
-    tiers->leaders = listed_team(comm, lowest, nodes, me);
-    tiers->in_order = in_order;
-    tiers->cell = borders & -borders;
+    hierarchy->leaders = listed_team(comm, lowest, nodes, me);
+    hierarchy->in_order = in_order;
+    hierarchy->aligned = borders & -borders;
 }
 
-void kn_tiers_find(struct kn_comm *comm, struct kn_tiers *tiers)
+void kn_hierarchy_find(struct kn_comm *comm, struct kn_hierarchy *hierarchy)
 {
-    *tiers = (struct kn_tiers){.nodes = 1, .node = kn_team_of(comm), .cell = 1};
+    *hierarchy = (struct kn_hierarchy){.nodes = 1, .node = kn_subgroup_of(comm), .aligned = 1};
     /* No job knows how another is placed, so all agree on a node for each rank. */
     if (comm->group->has_foreigners)
-        tiers->nodes = comm->base.peers.size;
+        hierarchy->nodes = comm->base.peers.size;
     else if (kn_job.nodes > 1)
-        find_leaders(&comm->base, tiers);
+        find_leaders(&comm->base, hierarchy);
 
-    if (tiers->tiered)
-        find_node(&comm->base, tiers);
-    else if (tiers->nodes > 1)
-        tiers->node = kn_team_strided(comm, 1, comm->base.rank, 1);
+    if (hierarchy->has_two_levels)
+        find_node(&comm->base, hierarchy);
+    else if (hierarchy->nodes > 1)
+        hierarchy->node = kn_subgroup_strided(comm, 1, comm->base.rank, 1);
 }
 
-void kn_tiers_free(struct kn_tiers *tiers)
+void kn_hierarchy_free(struct kn_hierarchy *hierarchy)
 {
-    free(tiers->node.ranks.table);
-    free(tiers->leaders.ranks.table);
+    free(hierarchy->node.ranks.table);
+    free(hierarchy->leaders.ranks.table);
 }
 
 static int itself(const struct kn_comm_base *comm, int rank)
@@ -90,14 +90,14 @@ static int itself(const struct kn_comm_base *comm, int rank)
     return rank;
 }
 
-/* The member that has the same key as `rank`, in a team whose keys rise. */
-static int search(const struct kn_team *team, int (*key)(const struct kn_comm_base *, int),
+/* The member that has the same key as `rank`, in a subgroup whose keys rise. */
+static int search(const struct kn_subgroup *group, int (*key)(const struct kn_comm_base *, int),
                   int rank)
 {
-    int wanted = key(team->comm, rank), low = 0, high = team->ranks.size - 1;
+    int wanted = key(group->comm, rank), low = 0, high = group->ranks.size - 1;
     while (low < high) {
         int middle = low + (high - low) / 2;
-        if (key(team->comm, kn_team_rank(team, middle)) < wanted)
+        if (key(group->comm, kn_subgroup_rank(group, middle)) < wanted)
             low = middle + 1;
         else
             high = middle;
@@ -105,12 +105,12 @@ static int search(const struct kn_team *team, int (*key)(const struct kn_comm_ba
     return low;
 }
 
-int kn_tiers_node_of(const struct kn_tiers *tiers, int rank)
+int kn_hierarchy_node_of(const struct kn_hierarchy *hierarchy, int rank)
 {
-    return search(&tiers->leaders, node_of, rank);
+    return search(&hierarchy->leaders, node_of, rank);
 }
 
-int kn_tiers_place_of(const struct kn_tiers *tiers, int rank)
+int kn_hierarchy_place_of(const struct kn_hierarchy *hierarchy, int rank)
 {
-    return search(&tiers->node, itself, rank);
+    return search(&hierarchy->node, itself, rank);
 }

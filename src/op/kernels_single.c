@@ -1,4 +1,4 @@
 #define TABLE kn_kernels_single
 #define TARGET
 #define WIDTH(type) sizeof(type)
-#include "op/lanes.h"
+#include "op/vector_kernels.h"

@@ -1,0 +1,109 @@
+#include "coll/shm/local_reduction.h"
+
+#include <stdlib.h>
+
+/* Partial results of this size stay in the first cache. */
+enum { BATCH_BYTES = 4096 };
+
+static void copy_batch(const struct kn_local_reduction *local, void *to, const void *from)
+{
+    const struct kn_data target = kn_data_of(to, local->count, local->reduction->type);
+    const struct kn_data source = kn_data_of(from, local->count, local->reduction->type);
+    if (to != from)
+        kn_data_copy(&target, &source);
+}
+
+/* Whether the operation can read the operands where they lie. */
+static bool works_in_place(const struct kn_reduction *reduction)
+{
+    return kn_shm_is_plain(reduction->type) && !kn_op_is_users(reduction->op);
+}
+
+static const void *operand(const struct kn_local_reduction *local, int member, void *buffer)
+{
+    if (member == local->group->me) {
+        if (kn_likely(!kn_op_is_users(local->reduction->op)))
+            return local->own;
+        copy_batch(local, buffer, local->own);
+        return buffer;
+    }
+    const char *packed = local->operands[member] + local->offset;
+    if (kn_likely(works_in_place(local->reduction)))
+        return packed;
+    const struct kn_data elements = kn_data_of(buffer, local->count, local->reduction->type);
+    kn_data_write(&elements, 0, packed, elements.bytes);
+    return buffer;
+}
+
+/* Returns the result of a subtree: in `out`, unless it is one member's operand. */
+static const void *subtree(const struct kn_local_reduction *local, int first, int members,
+                           void *const *temporaries, void *out)
+{
+    if (members == 1)
+        return operand(local, first, out);
+    const int on_left =
+        local->is_prefix ? kn_order_left_of_prefix(members) : kn_order_left(members);
+    const void *right =
+        subtree(local, first + on_left, members - on_left, temporaries, temporaries[0]);
+    const void *left = subtree(local, first, on_left, temporaries + 1, temporaries[1]);
+    kn_op_combine(local->reduction->op, local->reduction->type, local->count, left, right, out);
+    return out;
+}
+
+static void whole_tree(const struct kn_local_reduction *local, void *const *temporaries, void *out)
+{
+    const void *result = subtree(local, 0, local->members, temporaries, out);
+    if (result != out)
+        copy_batch(local, out, result);
+}
+
+/* One more than the tree has levels. */
+static int temporaries_needed(int size)
+{
+    return 33 - __builtin_clz((unsigned)size - 1);
+}
+
+bool kn_local_reduction_prepare(struct kn_local_reduction *local, struct kn_executor *exec,
+                                MPI_Count piece)
+{
+    const struct kn_type *type = local->reduction->type;
+    const int size = KN_MAX(local->members, 2);
+    const bool needs_temporaries = size > 2 || !works_in_place(local->reduction);
+    local->batch = piece;
+    if (needs_temporaries && !kn_op_is_users(local->reduction->op))
+        local->batch = KN_MIN(piece, KN_MAX(BATCH_BYTES / KN_MAX(llabs(type->extent), 1), 1));
+    for (int i = 0; i < temporaries_needed(size); i++)
+        local->temporaries[i] =
+            needs_temporaries ? kn_exec_elements(exec, type, local->batch) : NULL;
+    return !exec->halted;
+}
+
+void kn_local_reduction_run(struct kn_local_reduction *local, MPI_Count first, MPI_Count count,
+                            void *elements, bool packs)
+{
+    struct kn_type *type = local->reduction->type;
+    for (MPI_Count done = 0; done < count; done += local->batch) {
+        local->own = kn_displace(local->reduction->input, (first + done) * type->extent);
+        local->offset = (size_t)(done * type->size);
+        local->count = KN_MIN(local->batch, count - done);
+        const bool by_room = packs && !kn_shm_is_plain(type);
+        whole_tree(local, local->temporaries,
+                   by_room ? local->temporaries[0] : kn_displace(elements, done * type->extent));
+        if (by_room) {
+            const struct kn_data result = kn_data_of(local->temporaries[0], local->count, type);
+            kn_data_read(&result, 0, (char *)elements + local->offset, result.bytes);
+        }
+    }
+}
+
+void kn_local_reduction_short(struct kn_local_reduction *local, const void *own, MPI_Count count)
+{
+    alignas(KN_CACHE_LINE) char memory[KN_MAX_TEMPORARIES][KN_SHORT_VECTOR_BYTES];
+    void *temporaries[KN_MAX_TEMPORARIES];
+    for (int i = 0; i < KN_MAX_TEMPORARIES; i++)
+        temporaries[i] = memory[i];
+    local->own = own;
+    local->offset = 0;
+    local->count = count;
+    whole_tree(local, temporaries, local->reduction->output);
+}

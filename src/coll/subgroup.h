@@ -1,0 +1,46 @@
+/* Subgroups: the parts of a communicator on which an algorithm runs. */
+#pragma once
+
+#include "comm/comm.h"
+
+struct kn_subgroup {
+    struct kn_comm_base *comm;
+    /* The members, as ranks of the comm base. */
+    struct kn_procs ranks;
+    /* This process's place among them; it means nothing to a process that is no member. */
+    int me;
+    /* With `has_deputy`, the rank `deputy` takes the place `absent`. */
+    bool has_substitute;
+    int replaced, substitute;
+    /* For a blocking call within a node, maybe: a segment, on which the members sit in a row. */
+    struct kn_segment *segment;
+    int first_index;
+};
+
+KN_INLINE int kn_subgroup_rank(const struct kn_subgroup *group, int member)
+{
+    if (kn_unlikely(group->has_substitute) && member == group->replaced)
+        return group->substitute;
+    return kn_procs_at(&group->ranks, member);
+}
+
+KN_INLINE struct kn_subgroup kn_subgroup_strided(struct kn_comm *comm, int size, int first,
+                                                 int stride)
+{
+    return (struct kn_subgroup){.comm = &comm->base,
+                                .ranks = {.size = size, .first = first, .stride = stride},
+                                .me = (comm->base.rank - first) / stride};
+}
+
+/* Whom the communicator's ranks stand for: the remote group of an intercommunicator. */
+KN_INLINE struct kn_subgroup kn_subgroup_of(struct kn_comm *comm)
+{
+    return kn_subgroup_strided(comm, comm->base.peers.size, 0, 1);
+}
+
+/* The member `distance` places on, round the ring. The distance is at most the size, either way. */
+KN_INLINE int kn_subgroup_shift(const struct kn_subgroup *group, int member, int distance)
+{
+    long size = group->ranks.size, place = (long)member + distance;
+    return (int)(place < 0 ? place + size : place >= size ? place - size : place);
+}
