@@ -1,8 +1,7 @@
 #include "coll/shm/segment.h"
 
-#include <sys/mman.h>
-
 #include "base/caches.h"
+#include "node/buffer_growth.h"
 #include "node/dirty_lines.h"
 
 enum { LONG_CHUNK = 1 << 10 };
@@ -72,8 +71,7 @@ static KN_COLD void grow_copy_buffer(struct kn_segment *segment, size_t wanted)
     segment->capacity = power_of_two_from(KN_MAX(wanted, KN_MIN_COPY_BUFFER));
     if (segment->capacity > KN_MIN_COPY_BUFFER)
         kn_segment_map_buffer(segment, segment->me, segment->capacity);
-    /* One call is cheaper than a fault for each page. */
-    madvise(segment->views[segment->me].buffer, segment->capacity, MADV_POPULATE_WRITE);
+    kn_buffer_populate(segment->views[segment->me].buffer, segment->capacity);
 }
 
 /* A longer stream was measured to be quicker without. */
@@ -107,7 +105,7 @@ static KN_NOINLINE void open_copy_buffer(struct kn_segment *segment, size_t chun
         grow_copy_buffer(segment, wanted);
     else if (!wants_dirtying && is_cramped(segment, stride, chunks) &&
              segment->capacity < segment->copy_buffer_bytes &&
-             segment->written > KN_REGION_PRICE * segment->capacity)
+             kn_buffer_may_grow(segment->capacity, 0, segment->written))
         grow_copy_buffer(segment, 2 * segment->capacity);
     segment->written = (segment->written + stride - 1) & -stride;
     segment->streams[segment->stream_count++ % KN_SEGMENT_MAX_HEADERS] =
