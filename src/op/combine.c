@@ -25,15 +25,17 @@ bool kn_number_is_supported(const struct kn_type *basic)
     return kn_comparisons[number_of(basic->family == KN_PAIR ? basic->shape.parts[0].type : basic)];
 }
 
-struct kn_op_shortcut kn_op_shortcuts[KN_OP_USER + 1];
+kn_kernel *_Atomic kn_checked_kernels[KN_NAMED_TYPES][KN_OPERATION_SLOTS];
+_Static_assert((int)KN_OP_USER < KN_OPERATION_SLOTS, "every operation has a column");
 
-void kn_op_remember(enum kn_operation operation, const struct kn_type *type)
+void kn_op_note_checked(enum kn_operation operation, const struct kn_type *type)
 {
-    if (type != type->basic || type->family == KN_PAIR || type->family == KN_COMPLEX)
+    const unsigned row = kn_checked_kernels_row(type);
+    if (row >= KN_NAMED_TYPES || type->family == KN_PAIR || type->family == KN_COMPLEX)
         return;
     kn_kernel *kernel = kn_kernels_single[number_of(type)][operation];
     if (kernel)
-        kn_op_shortcuts[operation] = (struct kn_op_shortcut){type, kernel};
+        atomic_store_explicit(&kn_checked_kernels[row][operation], kernel, memory_order_relaxed);
 }
 
 static kn_kernel *widest_kernel(enum kn_number number, enum kn_operation operation)

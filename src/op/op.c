@@ -76,7 +76,7 @@ int kn_check_any_reduction(const char *name, const struct kn_op *op, const struc
     if (op->operation == KN_OP_USER)
         return MPI_SUCCESS;
     if (basic && applies(op, basic)) {
-        kn_op_remember(op->operation, type);
+        kn_op_note_checked(op->operation, type);
         return MPI_SUCCESS;
     }
     return type->size || is_one_sided(op) ? refuse(name, op, type) : MPI_SUCCESS;

@@ -1,6 +1,8 @@
 /* Reduction operations. */
 #pragma once
 
+#include <stdatomic.h>
+
 #include "datatype/data.h"
 
 enum kn_operation {
@@ -44,12 +46,25 @@ KN_INLINE bool kn_op_is_users(const struct kn_op *op)
 /* The arrays need no alignment, and `out` may be either of the others. */
 typedef void kn_kernel(const char *left, const char *right, char *out, size_t bytes);
 
-/* For each operation, the predefined type that it was last found to apply to, and the kernel that
- * takes those one at a time. A program that reduces in a loop so does not look them up again. */
-extern struct kn_op_shortcut {
-    const struct kn_type *type;
-    kn_kernel *kernel;
-} kn_op_shortcuts[KN_OP_USER + 1];
+/* By named datatype and operation: the kernel that combines single elements, once a call has found
+ * that the operation applies to the type. An entry only ever changes from NULL to that kernel, so
+ * threads need no order among them, and a program that reduces in a loop writes nothing here. */
+enum { KN_NAMED_TYPES = 256, KN_OPERATION_SLOTS = 16 };
+extern kn_kernel *_Atomic kn_checked_kernels[KN_NAMED_TYPES][KN_OPERATION_SLOTS];
+
+/* The row of that table; KN_NAMED_TYPES or more for a type that has none. */
+KN_INLINE unsigned kn_checked_kernels_row(const struct kn_type *type)
+{
+    return (unsigned)type->object.handle - (unsigned)(uintptr_t)MPI_DATATYPE_NULL;
+}
+
+KN_INLINE kn_kernel *kn_checked_kernel(const struct kn_op *op, const struct kn_type *type)
+{
+    const unsigned row = kn_checked_kernels_row(type);
+    if (kn_unlikely(row >= KN_NAMED_TYPES))
+        return NULL;
+    return atomic_load_explicit(&kn_checked_kernels[row][op->operation], memory_order_relaxed);
+}
 
 /* The slow halves of the functions below. */
 int kn_check_any_reduction(const char *name, const struct kn_op *op, const struct kn_type *type);
@@ -61,9 +76,8 @@ void kn_op_combine_any(const struct kn_op *op, struct kn_type *type, MPI_Count c
 KN_INLINE int kn_check_reduction(const char *name, const struct kn_op *op,
                                  const struct kn_type *type)
 {
-    return kn_likely(kn_op_shortcuts[op->operation].type == type)
-               ? MPI_SUCCESS
-               : kn_check_any_reduction(name, op, type);
+    return kn_likely(kn_checked_kernel(op, type)) ? MPI_SUCCESS
+                                                  : kn_check_any_reduction(name, op, type);
 }
 
 /* The same for a one-sided call, which may use MPI_REPLACE and MPI_NO_OP but no user's operation.
@@ -78,9 +92,9 @@ KN_INLINE void kn_op_combine(const struct kn_op *op, struct kn_type *type, MPI_C
                              const void *left, const void *right, void *out)
 {
     enum { FEW = 4 };
-    const struct kn_op_shortcut *shortcut = &kn_op_shortcuts[op->operation];
-    if (count <= FEW && shortcut->type == type)
-        shortcut->kernel(left, right, out, (size_t)(count * type->size));
+    kn_kernel *kernel = count <= FEW ? kn_checked_kernel(op, type) : NULL;
+    if (kernel)
+        kernel(left, right, out, (size_t)(count * type->size));
     else
         kn_op_combine_any(op, type, count, left, right, out);
 }
