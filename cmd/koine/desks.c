@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "base/desk.h"
+#include "base/query_mailbox.h"
 #include "common/launch.h"
 #include "common/pool.h"
 #include "common/procfs.h"
@@ -26,10 +26,11 @@ static bool is_memfd(const char *path, const char *name)
 }
 
 /* Returns -1 if the descriptor no longer holds an open desk. */
-static int open_desk(const char *path, struct kn_desk *copy)
+static int open_desk(const char *path, struct kn_query_mailbox *copy)
 {
     int fd = open(path, O_RDWR | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
-    if (fd < 0 || (pread(fd, copy, sizeof *copy, 0) == sizeof *copy && copy->state == KN_DESK_OPEN))
+    if (fd < 0 ||
+        (pread(fd, copy, sizeof *copy, 0) == sizeof *copy && copy->state == KN_MAILBOX_OPEN))
         return fd;
     close(fd);
     return -1;
@@ -37,8 +38,8 @@ static int open_desk(const char *path, struct kn_desk *copy)
 
 static void add_if_desk(struct kn_clerks *clerks, pid_t pid, const char *path)
 {
-    struct kn_clerk clerk = {.pid = pid, .is_launcher = is_memfd(path, KN_LAUNCH_DESK)};
-    struct kn_desk desk;
+    struct kn_clerk clerk = {.pid = pid, .is_launcher = is_memfd(path, KN_LAUNCH_MAILBOX)};
+    struct kn_query_mailbox desk;
     int fd = clerk.is_launcher || is_memfd(path, "koine") ? open_desk(path, &desk) : -1;
     if (fd < 0)
         return;
@@ -100,15 +101,15 @@ static const char *print_answer(int fd, off_t offset, size_t bytes)
     return NULL;
 }
 
-static const char *ask_at(int fd, struct kn_desk *desk, bool as_json)
+static const char *ask_at(int fd, struct kn_query_mailbox *desk, bool as_json)
 {
     int64_t deadline = kn_now() + SECONDS_TO_ANSWER * KN_SECOND;
     while (flock(fd, LOCK_EX | LOCK_NB) < 0)
         if (!nap_until(deadline))
             return "another process is asking it, and does not finish";
-    uint32_t last = atomic_load_explicit(&desk->question, memory_order_relaxed);
-    uint32_t question = (last | KN_DESK_JSON) + 1 + (as_json ? KN_DESK_JSON : 0);
-    atomic_store_explicit(&desk->question, question, memory_order_relaxed);
+    uint32_t last = atomic_load_explicit(&desk->query, memory_order_relaxed);
+    uint32_t question = (last | KN_QUERY_JSON) + 1 + (as_json ? KN_QUERY_JSON : 0);
+    atomic_store_explicit(&desk->query, question, memory_order_relaxed);
     if (!await_value(&desk->taken, question, SECONDS_TO_TAKE))
         return "its processes on this host are stopped, or have ended";
     if (!await_value(&desk->answered, question, SECONDS_TO_ANSWER))
@@ -119,9 +120,10 @@ static const char *ask_at(int fd, struct kn_desk *desk, bool as_json)
 static bool ask(const struct kn_clerk *clerk, bool as_json)
 {
     const char *problem = "it has ended";
-    struct kn_desk copy;
+    struct kn_query_mailbox copy;
     int fd = open_desk(clerk->path, &copy);
-    struct kn_desk *desk = mmap(NULL, sizeof *desk, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    struct kn_query_mailbox *desk =
+        mmap(NULL, sizeof *desk, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
     if (desk != MAP_FAILED) {
         problem = ask_at(fd, desk, as_json);
         munmap(desk, sizeof *desk);

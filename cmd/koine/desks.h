@@ -1,4 +1,5 @@
-/* The asker's side of base/desk.h: finding the user's jobs on this machine, and asking one. */
+/* The asker's side of base/query_mailbox.h: finding the user's jobs on this machine, and asking
+ * one. */
 #pragma once
 
 #include <stdint.h>

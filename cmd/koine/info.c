@@ -52,16 +52,16 @@ static void print_transports(void)
 {
     puts("\nTransports between nodes");
     for (size_t i = 0; i < KN_LENGTH(machine.fabrics); i++) {
-        const struct kn_probe_result *verdict = &machine.fabrics[i];
-        print_row(verdict->name, verdict->outcome == KN_OUTCOME_OPEN
-                                     ? kn_pool_format("usable, on %s", verdict->device)
-                                     : kn_pool_format("not usable, because %s", verdict->why.text));
-        if (kn_probe_result_has_idle_nic(verdict))
-            print_row("", kn_pool_format("a faster card is idle, because %s", verdict->why.text));
-        if (*verdict->remedy.text)
-            print_row("", kn_pool_format("to use it, %s", verdict->remedy.text));
-        if (*verdict->ignored.text)
-            print_row("", kn_pool_format("ignoring %s", verdict->ignored.text));
+        const struct kn_probe_result *result = &machine.fabrics[i];
+        print_row(result->name, result->outcome == KN_OUTCOME_OPEN
+                                    ? kn_pool_format("usable, on %s", result->device)
+                                    : kn_pool_format("not usable, because %s", result->why.text));
+        if (kn_probe_result_has_idle_nic(result))
+            print_row("", kn_pool_format("a faster card is idle, because %s", result->why.text));
+        if (*result->remedy.text)
+            print_row("", kn_pool_format("to use it, %s", result->remedy.text));
+        if (*result->ignored.text)
+            print_row("", kn_pool_format("ignoring %s", result->ignored.text));
     }
     if (!kn_tcp_own.count)
         print_row("tcp", kn_pool_format("not usable, because %s", why_no_tcp.text));
@@ -75,9 +75,9 @@ static void print_text(void)
     printf("Koine " KOINE_VERSION " in %s, on %s\n", kn_self_prefix(), system_names.nodename);
     puts("\nLaunch protocols");
     for (size_t i = 0; i < machine.protocol_count; i++) {
-        const struct kn_wireup_verdict *verdict = &machine.protocols[i];
-        print_row(verdict->name,
-                  kn_pool_format("%s%s", verdict->chosen ? "" : "not usable: ", verdict->why.text));
+        const struct kn_wireup_probe_result *result = &machine.protocols[i];
+        print_row(result->name,
+                  kn_pool_format("%s%s", result->chosen ? "" : "not usable: ", result->why.text));
     }
     printf("\nSlurm's MPI plug-ins\n  %s\n", why_no_plugins
                                                  ? kn_pool_format("not known: %s", why_no_plugins)
@@ -126,13 +126,13 @@ static void print_networks_as_json(void)
     }
     fputs("], \"fabrics\": [", stdout);
     for (size_t i = 0; i < KN_LENGTH(machine.fabrics); i++) {
-        const struct kn_probe_result *verdict = &machine.fabrics[i];
-        first_member(i, "name", verdict->name);
-        member("outcome", kn_outcome_name(verdict->outcome));
-        member("device", verdict->device);
-        member("why", verdict->why.text);
-        member("mend", verdict->remedy.text);
-        member("ignored", verdict->ignored.text);
+        const struct kn_probe_result *result = &machine.fabrics[i];
+        first_member(i, "name", result->name);
+        member("outcome", kn_outcome_name(result->outcome));
+        member("device", result->device);
+        member("why", result->why.text);
+        member("mend", result->remedy.text);
+        member("ignored", result->ignored.text);
         putchar('}');
     }
     fputs("], \"tcp\": [", stdout);

@@ -24,11 +24,11 @@ static const char *hwloc_version(void)
 void kn_machine_survey(struct kn_machine *machine)
 {
     *machine = (struct kn_machine){.versions[KN_LIBRARY_HWLOC] = hwloc_version()};
-    for (struct kn_wireup_verdict verdict;
-         kn_wireup_inspect((int)machine->protocol_count, &verdict);) {
-        KN_APPEND(machine->protocols, machine->protocol_count) = verdict;
-        if (verdict.chosen && strcmp(verdict.name, "pmix") == 0)
-            machine->versions[KN_LIBRARY_PMIX] = kn_pool_copy(verdict.why.text);
+    for (struct kn_wireup_probe_result result;
+         kn_wireup_inspect((int)machine->protocol_count, &result);) {
+        KN_APPEND(machine->protocols, machine->protocol_count) = result;
+        if (result.chosen && strcmp(result.name, "pmix") == 0)
+            machine->versions[KN_LIBRARY_PMIX] = kn_pool_copy(result.why.text);
     }
     for (int i = 0; i < (int)KN_LENGTH(machine->fabrics); i++) {
         kn_fabric_inspect(i, &machine->fabrics[i]);

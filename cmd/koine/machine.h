@@ -10,7 +10,7 @@ enum kn_library { KN_LIBRARY_PMIX, KN_LIBRARY_UCX, KN_LIBRARY_OFI, KN_LIBRARY_HW
 extern const char *const kn_library_names[KN_LIBRARIES];
 
 struct kn_machine {
-    struct kn_wireup_verdict *protocols;
+    struct kn_wireup_probe_result *protocols;
     size_t protocol_count;
     /* ucx and ofi. */
     struct kn_probe_result fabrics[2];

@@ -44,7 +44,7 @@ static int swap_rosters(struct kn_comm *local, int leader, const struct meeting 
     return rc;
 }
 
-static int check_contacts(const struct kn_contact *contacts, size_t count, const char *side)
+static int check_contacts(const struct kn_proc_address *contacts, size_t count, const char *side)
 {
     for (size_t rank = 0; rank < count; rank++)
         if (!contacts[rank].port)
@@ -58,9 +58,9 @@ static int swap_contacts(struct kn_comm *local, int leader, const struct meeting
                          struct kn_group **remote)
 {
     size_t our_size = meeting->ours.size, their_size = meeting->theirs.size;
-    struct kn_contact mine = {0}, *ours = kn_allocate(our_size + their_size, sizeof mine);
-    struct kn_contact *theirs = ours + our_size;
-    int own_rc = kn_error_capture(kn_contact_own(&mine));
+    struct kn_proc_address mine = {0}, *ours = kn_allocate(our_size + their_size, sizeof mine);
+    struct kn_proc_address *theirs = ours + our_size;
+    int own_rc = kn_error_capture(kn_proc_address_own(&mine));
     int rc = kn_allgather_bytes(&mine, sizeof mine, ours, local);
     rc = rc
              ?: swap(local, leader, &meeting->other_leader,

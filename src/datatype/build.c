@@ -132,8 +132,8 @@ void kn_type_release_later(struct kn_type *type, struct kn_type **unused)
 
 static void release_parts(struct kn_type *type, struct kn_type **unused)
 {
-    kn_contents_free(type->recipe, unused);
-    type->recipe = NULL;
+    kn_contents_free(type->contents, unused);
+    type->contents = NULL;
     for (MPI_Count i = 0; i < type->shape.part_count; i++)
         kn_type_release_later(type->shape.parts[i].type, unused);
     type->shape.part_count = 0;

@@ -61,7 +61,7 @@ struct kn_construction {
 /* Makes the type the user's. */
 void kn_type_record(struct kn_type *type, const struct kn_construction *call);
 /* Gives up its types by kn_type_release_later(). */
-void kn_contents_free(struct kn_contents *recipe, struct kn_type **unused);
+void kn_contents_free(struct kn_contents *contents, struct kn_type **unused);
 
 /* Like kn_release(), but a last reference goes on the list `unused`, so that destroying a nested
  * type does not recurse. */

@@ -37,9 +37,9 @@ static bool suits_columns(const struct kn_layout *layout, size_t count)
 static void move_whole(enum kn_direction direction, const struct kn_layout *layout,
                        uintptr_t memory, size_t first, size_t end, char *stream)
 {
-    if (layout->window && end - first >= 16) {
-        size_t done = kn_loop_windows(direction, layout, memory + first * layout->stride, stream,
-                                      end - first);
+    if (layout->mask && end - first >= 16) {
+        size_t done =
+            kn_loop_masked(direction, layout, memory + first * layout->stride, stream, end - first);
         first += done;
         stream += done * layout->size;
     }

@@ -14,7 +14,7 @@ struct pieces {
 
 static size_t find_reach(const struct kn_layout *loop)
 {
-    /* In an even loop, the first two pieces speak for all. */
+    /* In an even loop, what holds for the first two pieces holds for all. */
     size_t end = 0, reach = 0;
     for (size_t i = 0; i < (loop->offsets ? loop->count : 2); i++) {
         struct kn_piece piece = kn_layout_piece(loop, i);
@@ -65,14 +65,14 @@ static struct kn_layout *new_layout(struct kn_compiled *owner, struct kn_layout 
     return layout;
 }
 
-/* A window can only be compressed and expanded if the bytes ascend. */
-static uint64_t find_window(const struct kn_layout *loop)
+/* A mask can only be compressed and expanded if the bytes ascend. */
+static uint64_t find_mask(const struct kn_layout *loop)
 {
     const struct kn_layout *child = loop->child;
     if (!loop->stride || loop->stride > 64 || loop->size >= loop->stride ||
         (child && !kn_layout_is_flat(child)))
         return 0;
-    uint64_t one = 0, window = 0;
+    uint64_t one = 0, mask = 0;
     for (size_t i = 0, end = 0; i < (child ? child->count : 1); i++) {
         struct kn_piece run = child ? kn_layout_piece(child, i) : kn_layout_piece(loop, 0);
         if (run.offset < end || run.offset > loop->stride - run.size)
@@ -81,8 +81,8 @@ static uint64_t find_window(const struct kn_layout *loop)
         end = run.offset + run.size;
     }
     for (size_t at = 0; at + loop->stride <= 64; at += loop->stride)
-        window |= one << at;
-    return window;
+        mask |= one << at;
+    return mask;
 }
 
 static struct kn_piece repeat(struct kn_compiled *owner, struct kn_piece piece, size_t count,
@@ -100,7 +100,7 @@ static struct kn_piece repeat(struct kn_compiled *owner, struct kn_piece piece, 
         loop = *inner;
         loop.count *= count;
     }
-    loop.window = find_window(&loop);
+    loop.mask = find_mask(&loop);
     whole.layout = new_layout(owner, loop);
     return whole;
 }
@@ -154,7 +154,8 @@ static struct likeness compare_pieces(const struct pieces *list)
 
 static void merge_runs(struct pieces *list)
 {
-    /* A long list of runs of one size has a loop without branches, which a few joints would spoil.
+    /* A long list of runs of one size has a loop without branches, which merging a few neighbours
+     * would spoil.
      */
     struct likeness same = compare_pieces(list);
     if (same.size && list->count > 64 && same.joints < list->count / 4 * 3)
@@ -243,23 +244,23 @@ void kn_layout_compile(struct kn_type *type)
     kn_type_visit_parts_first(type, &(struct kn_type_visitor){is_compiled, compile}, NULL);
 }
 
-void kn_layout_compile_stripes(struct kn_compiled *compiled, const struct kn_stripe *stripes,
-                               size_t count)
+void kn_layout_compile_strided_runs(struct kn_compiled *compiled,
+                                    const struct kn_strided_run *strided_runs, size_t count)
 {
     struct pieces list = {0};
-    const struct kn_stripe *stripe = stripes;
+    const struct kn_strided_run *strided = strided_runs;
     do {
-        struct kn_piece run = {stripe->address, stripe->size, NULL};
-        if (stripe->count > SPLICE_LIMIT) {
-            append(&list, repeat(compiled, run, stripe->count, stripe->stride));
+        struct kn_piece run = {strided->address, strided->size, NULL};
+        if (strided->count > SPLICE_LIMIT) {
+            append(&list, repeat(compiled, run, strided->count, strided->stride));
             continue;
         }
         append(&list, run);
-        for (size_t i = 1; i < stripe->count; i++) {
-            run.offset += stripe->stride;
+        for (size_t i = 1; i < strided->count; i++) {
+            run.offset += strided->stride;
             append(&list, run);
         }
-    } while (++stripe < stripes + count);
+    } while (++strided < strided_runs + count);
     compiled->stream = join(compiled, &list);
     free(list.items);
 }

@@ -24,7 +24,7 @@ struct kn_layout {
     const struct kn_layout *child, **children;
     /* In a loop with a short stride, which of the 64 bytes from a piece's offset belong to it and
      * to those that follow; or 0. */
-    uint64_t window;
+    uint64_t mask;
     /* Where its last run ends, if each run begins after the one before has ended; or else 0. The
      * first run of a layout is always at 0. */
     size_t reach;
@@ -47,15 +47,15 @@ struct kn_compiled {
 };
 
 /* `count` runs of `size` bytes, `stride` apart. */
-struct kn_stripe {
+struct kn_strided_run {
     uintptr_t address, stride;
     size_t size, count;
 };
 
 void kn_layout_compile(struct kn_type *type);
-/* Makes the stream that of the stripes, of which there is at least one. */
-void kn_layout_compile_stripes(struct kn_compiled *compiled, const struct kn_stripe *stripes,
-                               size_t count);
+/* Makes the stream that of the strided runs, of which there is at least one. */
+void kn_layout_compile_strided_runs(struct kn_compiled *compiled,
+                                    const struct kn_strided_run *strided_runs, size_t count);
 void kn_layout_free(struct kn_compiled *compiled);
 
 KN_INLINE size_t kn_layout_start(const struct kn_layout *layout, size_t index)

@@ -13,7 +13,7 @@ void kn_loop_strided(enum kn_direction direction, uintptr_t memory, uintptr_t st
 void kn_loop_listed(enum kn_direction direction, const struct kn_layout *layout, uintptr_t memory,
                     size_t first, size_t end, char *stream);
 
-/* The first pieces, of `count`, of a layout that has a window. Returns how many it moved: none
+/* The first pieces, of `count`, of a layout that has a mask. Returns how many it moved: none
  * where the processor has no instructions for it. */
-size_t kn_loop_windows(enum kn_direction direction, const struct kn_layout *layout,
-                       uintptr_t memory, char *stream, size_t count);
+size_t kn_loop_masked(enum kn_direction direction, const struct kn_layout *layout, uintptr_t memory,
+                      char *stream, size_t count);

@@ -19,7 +19,7 @@ KN_INLINE void kn_frames_free(void *frames, void *local)
 
 struct kn_type_visitor {
     bool (*is_done)(void *state, const struct kn_type *type);
-    /* Makes it done. Any result but MPI_SUCCESS ends the search. */
+    /* Afterwards, is_done holds for the type. Any result but MPI_SUCCESS ends the search. */
     int (*visit)(void *state, struct kn_type *type);
 };
 

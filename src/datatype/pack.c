@@ -1,4 +1,4 @@
-/* MPI_Pack and its kin. Packed data is the bare stream, with no header. */
+/* MPI_Pack and the calls like it. Packed data is the bare stream, with no header. */
 #include "base/error.h"
 #include "core_api.h"
 #include "datatype/external32.h"

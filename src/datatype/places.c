@@ -4,15 +4,15 @@
 #include "base/memory.h"
 #include "datatype/nesting.h"
 
-typedef int stripe_visitor(void *state, struct kn_stripe stripe);
+typedef int strided_run_visitor(void *state, struct kn_strided_run strided);
 
 static int walk(struct kn_piece piece, uintptr_t memory, size_t position, size_t bytes,
-                stripe_visitor *visit, void *state)
+                strided_run_visitor *visit, void *state)
 {
     const struct kn_layout *layout = piece.layout;
     memory += piece.offset;
     if (!layout)
-        return visit(state, (struct kn_stripe){memory + position, 0, bytes, 1});
+        return visit(state, (struct kn_strided_run){memory + position, 0, bytes, 1});
     size_t index = kn_layout_find(layout, position);
     position -= kn_layout_start(layout, index);
     for (bool even = kn_layout_is_flat(layout) && !layout->offsets; bytes; position = 0) {
@@ -20,8 +20,8 @@ static int walk(struct kn_piece piece, uintptr_t memory, size_t position, size_t
         size_t length = KN_MIN(bytes, inner.size - position), count = 1;
         if (even && length == inner.size) {
             count = bytes / length;
-            KN_TRY(visit(state,
-                         (struct kn_stripe){memory + inner.offset, layout->stride, length, count}));
+            KN_TRY(visit(state, (struct kn_strided_run){memory + inner.offset, layout->stride,
+                                                        length, count}));
         } else {
             KN_TRY(walk(inner, memory, position, length, visit, state));
         }
@@ -37,29 +37,29 @@ static const struct kn_compiled *compiled_of(const struct kn_data *data)
     return data->type ? &data->type->compiled : &one_run;
 }
 
-struct stripe_walk {
-    stripe_visitor *visit;
+struct strided_run_walk {
+    strided_run_visitor *visit;
     void *state;
 };
 
 static int walk_portion(void *state, struct kn_portion portion)
 {
-    const struct stripe_walk *stripes = state;
-    return walk(portion.piece, portion.memory, portion.position, portion.bytes, stripes->visit,
-                stripes->state);
+    const struct strided_run_walk *strided_runs = state;
+    return walk(portion.piece, portion.memory, portion.position, portion.bytes, strided_runs->visit,
+                strided_runs->state);
 }
 
-static int walk_stripes(const struct kn_data *data, size_t offset, size_t bytes,
-                        stripe_visitor *visit, void *state)
+static int walk_strided_runs(const struct kn_data *data, size_t offset, size_t bytes,
+                             strided_run_visitor *visit, void *state)
 {
     if (!bytes)
         return MPI_SUCCESS;
     const struct kn_compiled *compiled = compiled_of(data);
     struct kn_portion whole = {compiled->stream, (uintptr_t)data->base, compiled->origin + offset,
                                bytes};
-    struct stripe_walk stripes = {visit, state};
-    return kn_piece_is_deep(whole.piece) ? kn_portion_split(whole, walk_portion, &stripes)
-                                         : walk_portion(&stripes, whole);
+    struct strided_run_walk strided_runs = {visit, state};
+    return kn_piece_is_deep(whole.piece) ? kn_portion_split(whole, walk_portion, &strided_runs)
+                                         : walk_portion(&strided_runs, whole);
 }
 
 struct run_walk {
@@ -67,21 +67,21 @@ struct run_walk {
     void *state;
 };
 
-static int visit_runs(void *state, struct kn_stripe stripe)
+static int visit_runs(void *state, struct kn_strided_run strided)
 {
     const struct run_walk *runs = state;
-    for (size_t i = 0; i < stripe.count; i++)
-        KN_TRY(runs->visit(runs->state, stripe.address + i * stripe.stride, stripe.size));
+    for (size_t i = 0; i < strided.count; i++)
+        KN_TRY(runs->visit(runs->state, strided.address + i * strided.stride, strided.size));
     return MPI_SUCCESS;
 }
 
 int kn_data_walk(const struct kn_data *data, size_t offset, size_t bytes, kn_run_visitor *visit,
                  void *state)
 {
-    return walk_stripes(data, offset, bytes, visit_runs, &(struct run_walk){visit, state});
+    return walk_strided_runs(data, offset, bytes, visit_runs, &(struct run_walk){visit, state});
 }
 
-static bool extend(struct kn_stripe *last, struct kn_stripe next)
+static bool extend(struct kn_strided_run *last, struct kn_strided_run next)
 {
     if (last->count == 1 && next.count == 1 && last->address + last->size == next.address) {
         last->size += next.size;
@@ -96,39 +96,39 @@ static bool extend(struct kn_stripe *last, struct kn_stripe next)
     return true;
 }
 
-void kn_stripes_add(struct kn_stripes *list, struct kn_stripe stripe)
+void kn_strided_runs_add(struct kn_strided_runs *list, struct kn_strided_run strided)
 {
-    if (list->count > list->sealed && extend(&list->items[list->count - 1], stripe))
+    if (list->count > list->sealed && extend(&list->items[list->count - 1], strided))
         return;
     if (list->count == list->capacity) {
         list->capacity = 2 * list->capacity + 8;
-        list->items = kn_reallocate(list->items, list->capacity, sizeof stripe);
+        list->items = kn_reallocate(list->items, list->capacity, sizeof strided);
     }
-    list->items[list->count++] = stripe;
+    list->items[list->count++] = strided;
 }
 
-static int collect(void *list, struct kn_stripe stripe)
+static int collect(void *list, struct kn_strided_run strided)
 {
-    kn_stripes_add(list, stripe);
+    kn_strided_runs_add(list, strided);
     return MPI_SUCCESS;
 }
 
-void kn_stripes_collect(struct kn_stripes *list, const struct kn_data *data, size_t offset,
-                        size_t bytes)
+void kn_strided_runs_collect(struct kn_strided_runs *list, const struct kn_data *data,
+                             size_t offset, size_t bytes)
 {
-    walk_stripes(data, offset, bytes, collect, list);
+    walk_strided_runs(data, offset, bytes, collect, list);
 }
 
-static int count_runs(void *runs, struct kn_stripe stripe)
+static int count_runs(void *runs, struct kn_strided_run strided)
 {
-    *(size_t *)runs += stripe.count;
+    *(size_t *)runs += strided.count;
     return MPI_SUCCESS;
 }
 
 size_t kn_data_count_runs(const struct kn_data *data, size_t offset, size_t bytes)
 {
     size_t runs = 0;
-    walk_stripes(data, offset, bytes, count_runs, &runs);
+    walk_strided_runs(data, offset, bytes, count_runs, &runs);
     return runs;
 }
 
@@ -173,27 +173,27 @@ size_t kn_data_below(const struct kn_data *data, size_t offset, size_t bytes, ui
 }
 
 /* A type that has a stream and nothing else. */
-struct carrier {
+struct stream_type {
     struct kn_type type;
-    /* Whose layouts it borrows. */
-    struct kn_type *lender;
+    /* The type whose layouts it refers to. */
+    struct kn_type *layout_owner;
 };
 
 static void destroy(struct kn_object *object)
 {
-    struct carrier *carrier = (struct carrier *)object;
-    kn_layout_free(&carrier->type.compiled);
-    kn_release(carrier->lender);
-    free(carrier);
+    struct stream_type *stream_type = (struct stream_type *)object;
+    kn_layout_free(&stream_type->type.compiled);
+    kn_release(stream_type->layout_owner);
+    free(stream_type);
 }
 
-static struct kn_type *new_carrier(struct kn_compiled compiled, struct kn_type *lender)
+static struct kn_type *new_stream_type(struct kn_compiled compiled, struct kn_type *layout_owner)
 {
-    struct carrier *carrier = KN_NEW(struct carrier);
-    carrier->type.object = KN_OBJECT(KN_TYPE, destroy);
-    carrier->type.compiled = compiled;
-    carrier->lender = kn_retain(lender);
-    return &carrier->type;
+    struct stream_type *stream_type = KN_NEW(struct stream_type);
+    stream_type->type.object = KN_OBJECT(KN_TYPE, destroy);
+    stream_type->type.compiled = compiled;
+    stream_type->layout_owner = kn_retain(layout_owner);
+    return &stream_type->type;
 }
 
 struct kn_data kn_data_slice(const struct kn_data *data, size_t offset, size_t bytes)
@@ -203,14 +203,14 @@ struct kn_data kn_data_slice(const struct kn_data *data, size_t offset, size_t b
     struct kn_compiled compiled = data->type->compiled;
     compiled.origin += offset;
     compiled.owned = NULL;
-    return (struct kn_data){data->base, new_carrier(compiled, data->type), bytes};
+    return (struct kn_data){data->base, new_stream_type(compiled, data->type), bytes};
 }
 
-struct kn_data kn_data_of_stripes(const struct kn_stripe *stripes, size_t count)
+struct kn_data kn_data_of_strided_runs(const struct kn_strided_run *strided_runs, size_t count)
 {
     struct kn_compiled compiled = {0};
-    kn_layout_compile_stripes(&compiled, stripes, count);
+    kn_layout_compile_strided_runs(&compiled, strided_runs, count);
     if (!compiled.stream.layout)
         return kn_data_bytes((char *)compiled.stream.offset, compiled.stream.size);
-    return (struct kn_data){NULL, new_carrier(compiled, NULL), compiled.stream.size};
+    return (struct kn_data){NULL, new_stream_type(compiled, NULL), compiled.stream.size};
 }

@@ -39,13 +39,13 @@ int kn_signature_walk(struct kn_type *type, MPI_Count count, kn_scalar_visitor *
     return rc;
 }
 
-static MPI_Count measure(const struct kn_type *type, enum kn_measure how)
+static MPI_Count measure(const struct kn_type *type, enum kn_stream_unit how)
 {
     return how == KN_IN_BYTES ? type->size : type->scalars;
 }
 
-MPI_Count kn_signature_convert(const struct kn_type *type, MPI_Count *amount, enum kn_measure from,
-                               enum kn_measure to)
+MPI_Count kn_signature_convert(const struct kn_type *type, MPI_Count *amount,
+                               enum kn_stream_unit from, enum kn_stream_unit to)
 {
     MPI_Count result = 0;
     /* Each round goes down into the part in which the amount ends. */

@@ -9,8 +9,8 @@ typedef int kn_scalar_visitor(void *state, struct kn_type *scalar, MPI_Count cou
 int kn_signature_walk(struct kn_type *type, MPI_Count count, kn_scalar_visitor *visit, void *state);
 
 /* Ways to measure the start of a stream of elements. */
-enum kn_measure { KN_IN_BYTES, KN_IN_SCALARS };
+enum kn_stream_unit { KN_IN_BYTES, KN_IN_SCALARS };
 
 /* Converts between them, counting whole scalars only. What is left over stays in `*amount`. */
-MPI_Count kn_signature_convert(const struct kn_type *type, MPI_Count *amount, enum kn_measure from,
-                               enum kn_measure to);
+MPI_Count kn_signature_convert(const struct kn_type *type, MPI_Count *amount,
+                               enum kn_stream_unit from, enum kn_stream_unit to);

@@ -63,7 +63,7 @@ struct kn_type {
     /* How often the user may free it, since MPI_Type_get_contents hands out the same handle. */
     long user_references;
     struct kn_shape shape;
-    struct kn_contents *recipe;
+    struct kn_contents *contents;
     struct kn_compiled compiled;
     void *serialized;
     size_t serialized_bytes;

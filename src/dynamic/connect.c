@@ -1,4 +1,4 @@
-/* Connecting groups through a port or a socket, and parting them again. */
+/* Connecting groups through a port or a socket, and disconnecting them. */
 #include <errno.h>
 #include <poll.h>
 #include <string.h>
@@ -28,14 +28,14 @@ int kn_comm_accept(const char *port_name, struct kn_info *info, int root, struct
     return kn_intercomm_build_over_pair(comm, root, rc, pair, newcomm);
 }
 
-static int call_port(const char *port_name, const struct kn_info *info, struct kn_comm **pair)
+static int connect_to_port(const char *port_name, const struct kn_info *info, struct kn_comm **pair)
 {
     const char *text = kn_info_find(info, "timeout");
     int64_t timeout = text ? kn_parse_duration(text) : kn_setting_duration(KOINE_ACCEPT_TIME);
     if (timeout < 0)
         return kn_fail(MPI_ERR_INFO_VALUE, "timeout is '%.100s'; give a time, such as 30 or 500ms",
                        text);
-    return kn_port_call(port_name, timeout, pair);
+    return kn_port_connect(port_name, timeout, pair);
 }
 
 int kn_comm_connect(const char *port_name, struct kn_info *info, int root, struct kn_comm *comm,
@@ -43,18 +43,19 @@ int kn_comm_connect(const char *port_name, struct kn_info *info, int root, struc
 {
     KN_TRY(kn_comm_check_inter("comm", comm, false));
     struct kn_comm *pair = NULL;
-    int rc = comm->base.rank == root ? call_port(port_name, info, &pair) : MPI_SUCCESS;
+    int rc = comm->base.rank == root ? connect_to_port(port_name, info, &pair) : MPI_SUCCESS;
     return kn_intercomm_build_over_pair(comm, root, rc, pair, newcomm);
 }
 
-struct greeting {
+struct hello {
     char protocol[8];
     uint64_t context_id;
-    struct kn_contact contact;
+    struct kn_proc_address proc_address;
 };
 
-/* The other process may come only once this one's messages have moved on. */
-static bool swap_greetings(int fd, const struct greeting *ours, struct greeting *theirs)
+/* It makes progress meanwhile, since the other process may be waiting for a message from this one.
+ */
+static bool exchange_hellos(int fd, const struct hello *ours, struct hello *theirs)
 {
     if (!kn_stream_write(fd, ours, sizeof *ours, KN_NEVER))
         return false;
@@ -68,14 +69,14 @@ static bool swap_greetings(int fd, const struct greeting *ours, struct greeting 
 
 int kn_comm_join(int fd, struct kn_comm **intercomm)
 {
-    struct greeting ours = {.protocol = "koine/j", .context_id = kn_context_id_create()}, theirs;
-    KN_TRY(kn_contact_own(&ours.contact));
-    if (!swap_greetings(fd, &ours, &theirs))
+    struct hello ours = {.protocol = "koine/j", .context_id = kn_context_id_create()}, theirs;
+    KN_TRY(kn_proc_address_own(&ours.proc_address));
+    if (!exchange_hellos(fd, &ours, &theirs))
         return kn_fail(MPI_ERR_ARG, "fd is %d, over which no process answers: %s", fd,
                        strerror(errno));
     if (memcmp(ours.protocol, theirs.protocol, sizeof ours.protocol) != 0)
         return kn_fail(MPI_ERR_ARG, "what came over fd is not from Koine's MPI_Comm_join");
-    int other = kn_contact_learn(&theirs.contact);
+    int other = kn_proc_address_learn(&theirs.proc_address);
     if (other == kn_job.rank)
         return kn_fail(MPI_ERR_ARG, "both ends of fd are in this process");
     struct kn_comm *self = kn_comm_over_range(kn_job.rank, 1, kn_context_id_create());
@@ -92,7 +93,7 @@ static bool is_same(const struct kn_comm *comm, const void *other)
     return comm == other;
 }
 
-static int meet_all(struct kn_comm *comm)
+static int barrier_of_both_groups(struct kn_comm *comm)
 {
     if (comm->local)
         KN_TRY(kn_barrier(comm->local, KN_BLOCKING_FORM));
@@ -105,13 +106,13 @@ int kn_comm_disconnect(struct kn_comm **comm)
         return kn_comm_free(comm);
     KN_TRY(kn_comm_prepare_to_free(*comm));
     kn_await_transfers(is_same, *comm);
-    KN_TRY(meet_all(*comm));
+    KN_TRY(barrier_of_both_groups(*comm));
     kn_await_transfers(is_same, *comm);
     if ((*comm)->is_connected_to_other_jobs) {
         /* None may return, and be free to die, while another still needs it. */
         kn_comm_drop_connections(*comm);
         kn_supervisor_note_disconnected(!kn_other_jobs_are_needed());
-        KN_TRY(meet_all(*comm));
+        KN_TRY(barrier_of_both_groups(*comm));
     }
     return kn_comm_free(comm);
 }

@@ -7,5 +7,5 @@ int kn_dynamic_start(void);
 /* Other jobs do not wait for this one to finalize, so it finishes what it has begun with them. */
 void kn_dynamic_finish_transfers(void);
 
-/* Withdraws this process's ports and names, before the transports close. */
+/* Closes this process's ports and unpublishes its names, before the transports close. */
 void kn_dynamic_stop(void);

@@ -148,7 +148,7 @@ int kn_mpiexec_ask_line(struct kn_pmi_message *reply, const char *format, ...)
     return kn_mpiexec_ask(&request, reply);
 }
 
-void kn_mpiexec_dismiss(void)
+void kn_mpiexec_finalize(void)
 {
     if (own.fd < 0)
         return;

@@ -24,4 +24,4 @@ int kn_mpiexec_ask(struct kn_mpiexec_request *request, struct kn_pmi_message *re
 KN_PRINTF(2) int kn_mpiexec_ask_line(struct kn_pmi_message *reply, const char *format, ...);
 
 /* Tells an mpiexec of this process's own that the process has finalized. */
-void kn_mpiexec_dismiss(void);
+void kn_mpiexec_finalize(void);

@@ -176,7 +176,7 @@ bool kn_name_file_find(uint64_t service, enum kn_name_scope scope, char *port,
         return false;
     char own[FILE_NAME_BYTES];
     name_own_file(service, own);
-    int best_kinship = -1;
+    int best_closeness = -1;
     int64_t best_time = 0;
     for (const struct dirent *file; (file = readdir(folder));) {
         struct record record;
@@ -184,17 +184,17 @@ bool kn_name_file_find(uint64_t service, enum kn_name_scope scope, char *port,
         if (strncmp(file->d_name, own, HASH_DIGITS + 1) != 0 ||
             !read_file(folder, file->d_name, &record) || !(is_own || is_shared(&record, scope)))
             continue;
-        int kinship = is_own ? 2 : kn_job_is_known(record.job);
-        if (kinship < best_kinship || (kinship == best_kinship && record.time < best_time))
+        int closeness = is_own ? 2 : kn_job_is_known(record.job);
+        if (closeness < best_closeness || (closeness == best_closeness && record.time < best_time))
             continue;
         if (!is_own && !record.is_of_this_host && kn_port_is_gone(record.port)) {
             kn_decline(why, "%s", kn_fault());
             continue;
         }
-        best_kinship = kinship;
+        best_closeness = closeness;
         best_time = record.time;
         memcpy(port, record.port, strlen(record.port) + 1);
     }
     closedir(folder);
-    return best_kinship >= 0;
+    return best_closeness >= 0;
 }

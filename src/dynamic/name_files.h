@@ -13,7 +13,7 @@ bool kn_name_file_remove(uint64_t service);
 /* Removes the file that `fd` holds, if that is still there, and closes it. */
 void kn_name_file_close(uint64_t service, int fd);
 
-/* The family's own name comes first, then that of a job which this process has met, and then the
- * newest. If none is found, `why` may tell of one that was passed over. */
+/* The family's own name comes first, then that of a job which this process has connected to, and
+ * then the newest. If none is found, `why` may tell of one that was passed over. */
 bool kn_name_file_find(uint64_t service, enum kn_name_scope scope, char *port,
                        struct kn_reason *why);

@@ -47,7 +47,7 @@ static void forget(struct published *entry)
     free(entry);
 }
 
-void kn_names_withdraw(void)
+void kn_names_unpublish_all(void)
 {
     KN_LIST_FOR_EACH (link, &published) {
         struct published *entry = KN_CONTAINER(link, struct published, link);

@@ -3,4 +3,4 @@
 #pragma once
 
 /* Unpublishes what this process has published. */
-void kn_names_withdraw(void);
+void kn_names_unpublish_all(void);

@@ -1,7 +1,8 @@
-/* A port is no socket: its process gets notes about all its ports in one fixed context, whenever it
- * makes progress. A client CALLs; the server REFUSEs, or INVITEs it on accepting; and the client
- * CONFIRMs, unless it has given up and WITHDRAWN first. So no accept is spent on a client that has
- * gone. Until then neither needs the other, and may see it die. */
+/* MPI's ports. A port is not a socket: its process receives the control messages of all its ports
+ * in one fixed context, whenever it makes progress. A client sends CONNECT. The server answers
+ * REJECT if the port is closed, or ACCEPT from MPI_Comm_accept. The client then sends CONFIRM,
+ * unless it has timed out and sent CANCEL, so no accept is spent on a client that has gone. Until
+ * CONFIRM, either process survives the other's death. */
 #include "dynamic/port.h"
 
 #include "base/clock.h"
@@ -13,93 +14,93 @@
 #include "wireup/proof.h"
 #include "wireup/stream.h"
 
-enum step { CALL, REFUSE, INVITE, CONFIRM, WITHDRAW };
+enum step { CONNECT, REJECT, ACCEPT, CONFIRM, CANCEL };
 
-struct note {
+struct message {
     uint64_t step, port;
-    /* Names the call, and then serves as the context id of the pair. */
+    /* Identifies the attempt to connect, and then serves as the context id of the pair. */
     uint64_t id;
     struct kn_identity sender;
     uint32_t padding;
 };
 
-struct call {
+struct attempt {
     uint64_t id;
     int other;
-    /* What the other end said last. */
-    enum step heard;
+    /* The latest step that the other process has sent. */
+    enum step last_step;
     /* At a server: the port at which it waits, if it does. */
     struct port *port;
     struct kn_link link;
 };
 
 struct port {
-    struct kn_list callers;
+    struct kn_list clients;
 };
 
 /* By number, and by id. */
-static struct kn_map ports, calls;
+static struct kn_map ports, attempts;
 
-static struct kn_comm *switchboard;
+static struct kn_comm *control_comm;
 static struct kn_request *listening;
-static struct note arrived;
+static struct message arrived;
 
-static void free_note(struct kn_request *request, void *note)
+static void free_message(struct kn_request *request, void *message)
 {
-    free(note);
+    free(message);
 }
 
-static void say(const struct call *call, enum step step, uint64_t port)
+static void send_step(const struct attempt *attempt, enum step step, uint64_t port)
 {
-    struct note *note = KN_NEW(struct note);
-    *note = (struct note){step, port, call->id, kn_identity_of(kn_job.rank), 0};
-    struct kn_data data = kn_data_bytes(note, sizeof *note);
-    struct kn_envelope to = {&switchboard->base, KN_SUBCONTEXT_SETUP, call->other, 0};
-    kn_request_then(kn_post_send(&to, &data, KN_SEND_STANDARD), free_note, note);
+    struct message *message = KN_NEW(struct message);
+    *message = (struct message){step, port, attempt->id, kn_identity_of(kn_job.rank), 0};
+    struct kn_data data = kn_data_bytes(message, sizeof *message);
+    struct kn_envelope to = {&control_comm->base, KN_SUBCONTEXT_SETUP, attempt->other, 0};
+    kn_request_then(kn_post_send(&to, &data, KN_SEND_STANDARD), free_message, message);
 }
 
-static struct call *remember(uint64_t id, int other)
+static struct attempt *remember(uint64_t id, int other)
 {
-    struct call *call = KN_NEW(struct call);
-    *call = (struct call){.id = id, .other = other, .heard = CALL};
-    kn_map_put(&calls, id, call);
-    return call;
+    struct attempt *attempt = KN_NEW(struct attempt);
+    *attempt = (struct attempt){.id = id, .other = other, .last_step = CONNECT};
+    kn_map_put(&attempts, id, attempt);
+    return attempt;
 }
 
-static void leave_queue(struct call *call)
+static void leave_queue(struct attempt *attempt)
 {
-    if (call->port)
-        kn_list_remove(&call->port->callers, &call->link);
-    call->port = NULL;
+    if (attempt->port)
+        kn_list_remove(&attempt->port->clients, &attempt->link);
+    attempt->port = NULL;
 }
 
-static void forget(struct call *call)
+static void forget(struct attempt *attempt)
 {
-    leave_queue(call);
-    kn_map_remove(&calls, call->id);
-    free(call);
+    leave_queue(attempt);
+    kn_map_remove(&attempts, attempt->id);
+    free(attempt);
 }
 
-static void refuse(struct call *call)
+static void reject(struct attempt *attempt)
 {
-    say(call, REFUSE, 0);
-    forget(call);
+    send_step(attempt, REJECT, 0);
+    forget(attempt);
 }
 
-static void take_note(const struct note *note)
+static void handle_message(const struct message *message)
 {
-    struct call *call = kn_map_get(&calls, note->id);
-    if (note->step == CALL) {
-        call = remember(note->id, kn_proc_of(note->sender));
-        call->port = kn_map_get(&ports, note->port);
-        if (call->port)
-            kn_list_append(&call->port->callers, &call->link);
+    struct attempt *attempt = kn_map_get(&attempts, message->id);
+    if (message->step == CONNECT) {
+        attempt = remember(message->id, kn_proc_of(message->sender));
+        attempt->port = kn_map_get(&ports, message->port);
+        if (attempt->port)
+            kn_list_append(&attempt->port->clients, &attempt->link);
         else
-            refuse(call);
-    } else if (call && call->port) {
-        forget(call);
-    } else if (call) {
-        call->heard = note->step;
+            reject(attempt);
+    } else if (attempt && attempt->port) {
+        forget(attempt);
+    } else if (attempt) {
+        attempt->last_step = message->step;
     }
 }
 
@@ -108,29 +109,29 @@ static void listen_on(struct kn_request *done, void *unused)
     if (done && done != listening)
         return;
     if (done)
-        take_note(&arrived);
+        handle_message(&arrived);
     struct kn_data data = kn_data_bytes(&arrived, sizeof arrived);
     listening = kn_post_receive(
-        &(struct kn_envelope){&switchboard->base, KN_SUBCONTEXT_SETUP, MPI_ANY_SOURCE, 0}, &data);
+        &(struct kn_envelope){&control_comm->base, KN_SUBCONTEXT_SETUP, MPI_ANY_SOURCE, 0}, &data);
     kn_request_then(listening, listen_on, NULL);
 }
 
-/* On the switchboard, ranks are process numbers. */
-static void open_switchboard(void)
+/* In this communicator, ranks are process numbers. */
+static void open_control_comm(void)
 {
-    if (switchboard)
+    if (control_comm)
         return;
-    switchboard = kn_comm_over_range(0, kn_job.size, KN_CONTEXT_PORTS);
-    switchboard->base.peers = (struct kn_procs){.size = INT32_MAX, .stride = 1};
+    control_comm = kn_comm_over_range(0, kn_job.size, KN_CONTEXT_PORTS);
+    control_comm->base.peers = (struct kn_procs){.size = INT32_MAX, .stride = 1};
     listen_on(NULL, NULL);
 }
 
 int kn_open_port(struct kn_info *info, char *port_name)
 {
     struct kn_port_address address;
-    KN_TRY(kn_contact_own(&address.contact));
+    KN_TRY(kn_proc_address_own(&address.proc_address));
     kn_random(&address.number, sizeof address.number);
-    open_switchboard();
+    open_control_comm();
     kn_map_put(&ports, address.number, KN_NEW(struct port));
     kn_port_name_write(&address, port_name);
     return MPI_SUCCESS;
@@ -143,7 +144,7 @@ static int find_own_port(const char *name, uint64_t *number)
     *number = address.number;
     if (kn_map_get(&ports, address.number))
         return MPI_SUCCESS;
-    struct kn_identity owner = address.contact.identity;
+    struct kn_identity owner = address.proc_address.identity;
     return kn_fail(MPI_ERR_PORT, owner.job == kn_job.id && owner.rank == kn_job.rank
                                      ? "the port has been closed"
                                      : "the port was opened by another process");
@@ -151,8 +152,8 @@ static int find_own_port(const char *name, uint64_t *number)
 
 static void close_port(struct port *port)
 {
-    KN_LIST_FOR_EACH (link, &port->callers)
-        refuse(KN_CONTAINER(link, struct call, link));
+    KN_LIST_FOR_EACH (link, &port->clients)
+        reject(KN_CONTAINER(link, struct attempt, link));
     free(port);
 }
 
@@ -168,7 +169,7 @@ int kn_close_port(const char *port_name)
 
 void kn_ports_close(void)
 {
-    if (!switchboard)
+    if (!control_comm)
         return;
     for (size_t i = 0; i < ports.capacity; i++)
         if (ports.entries[i].value)
@@ -178,8 +179,8 @@ void kn_ports_close(void)
     listening = NULL;
     kn_cancel(&last);
     kn_requests_run_callbacks();
-    kn_release(switchboard);
-    switchboard = NULL;
+    kn_release(control_comm);
+    control_comm = NULL;
 }
 
 struct kn_comm *kn_pair_open(int other, uint64_t context_id)
@@ -191,63 +192,65 @@ struct kn_comm *kn_pair_open(int other, uint64_t context_id)
     return pair;
 }
 
-/* True once the other end has said something, or is lost. */
-static bool has_answered(const struct call *call, int *rc)
+/* True once the other process has answered, or is lost. */
+static bool has_answered(const struct attempt *attempt, int *rc)
 {
     *rc = MPI_SUCCESS;
-    return call->heard != CALL || (kn_contact_try(call->other, rc) && *rc != MPI_SUCCESS);
+    return attempt->last_step != CONNECT ||
+           (kn_proc_try_connect(attempt->other, rc) && *rc != MPI_SUCCESS);
 }
 
-/* True once there is a caller, or a reason to give up. Another thread may close the port. */
-static bool take_caller(uint64_t number, struct kn_patience *patience, struct call **call, int *rc)
+/* True once there is a client, or a reason to give up. Another thread may close the port. */
+static bool take_client(uint64_t number, struct kn_accept_watchdog *watchdog,
+                        struct attempt **attempt, int *rc)
 {
     const struct port *port = kn_map_get(&ports, number);
-    if (port && port->callers.first) {
-        leave_queue(*call = KN_CONTAINER(port->callers.first, struct call, link));
+    if (port && port->clients.first) {
+        leave_queue(*attempt = KN_CONTAINER(port->clients.first, struct attempt, link));
         return true;
     }
     if (!port)
         *rc = kn_fail(MPI_ERR_PORT, "the port was closed before a client came");
-    else if (patience)
-        *rc = patience->check(patience);
+    else if (watchdog)
+        *rc = watchdog->check(watchdog);
     return *rc != MPI_SUCCESS;
 }
 
-int kn_port_accept(const char *name, struct kn_patience *patience, struct kn_comm **pair)
+int kn_port_accept(const char *name, struct kn_accept_watchdog *watchdog, struct kn_comm **pair)
 {
     uint64_t number;
     KN_TRY(find_own_port(name, &number));
     for (*pair = NULL; !*pair;) {
-        struct call *call = NULL;
+        struct attempt *attempt = NULL;
         int rc = MPI_SUCCESS;
-        KN_WAIT_UNTIL(take_caller(number, patience, &call, &rc));
-        if (!call)
+        KN_WAIT_UNTIL(take_client(number, watchdog, &attempt, &rc));
+        if (!attempt)
             return rc;
-        say(call, INVITE, 0);
-        KN_WAIT_UNTIL(has_answered(call, &rc));
-        if (call->heard == CONFIRM)
-            *pair = kn_pair_open(call->other, call->id);
-        forget(call);
+        send_step(attempt, ACCEPT, 0);
+        KN_WAIT_UNTIL(has_answered(attempt, &rc));
+        if (attempt->last_step == CONFIRM)
+            *pair = kn_pair_open(attempt->other, attempt->id);
+        forget(attempt);
     }
     return MPI_SUCCESS;
 }
 
-static int await_invitation(struct call *call, uint64_t port, int64_t timeout)
+static int await_acceptance(struct attempt *attempt, uint64_t port, int64_t timeout)
 {
     int64_t began = kn_running_time();
     int rc = MPI_SUCCESS;
     bool is_reached;
-    KN_WAIT_UNTIL((is_reached = kn_contact_try(call->other, &rc)) ||
+    KN_WAIT_UNTIL((is_reached = kn_proc_try_connect(attempt->other, &rc)) ||
                   kn_running_time() - began > timeout);
     if (is_reached && rc == MPI_SUCCESS) {
-        say(call, CALL, port);
-        KN_WAIT_UNTIL(has_answered(call, &rc) || kn_running_time() - began > timeout);
-        if (call->heard == INVITE)
+        send_step(attempt, CONNECT, port);
+        KN_WAIT_UNTIL(has_answered(attempt, &rc) || kn_running_time() - began > timeout);
+        if (attempt->last_step == ACCEPT)
             return MPI_SUCCESS;
-        if (call->heard == REFUSE)
+        if (attempt->last_step == REJECT)
             return kn_fail(MPI_ERR_PORT, "the port has been closed");
         if (rc == MPI_SUCCESS)
-            say(call, WITHDRAW, 0);
+            send_step(attempt, CANCEL, 0);
     }
     if (rc != MPI_SUCCESS)
         return kn_fail(MPI_ERR_PORT, "the port's process is gone or out of reach: %s", kn_fault());
@@ -257,35 +260,36 @@ static int await_invitation(struct call *call, uint64_t port, int64_t timeout)
                    (double)timeout / KN_SECOND);
 }
 
-int kn_port_call(const char *name, int64_t timeout, struct kn_comm **pair)
+int kn_port_connect(const char *name, int64_t timeout, struct kn_comm **pair)
 {
     struct kn_port_address address;
-    struct kn_contact own;
+    struct kn_proc_address own;
     KN_TRY(kn_port_name_read(name, &address));
-    KN_TRY(kn_contact_own(&own));
-    int server = kn_contact_learn(&address.contact);
+    KN_TRY(kn_proc_address_own(&own));
+    int server = kn_proc_address_learn(&address.proc_address);
     if (server == kn_job.rank)
         return kn_fail(MPI_ERR_PORT, "the port is this process's own, and no process can be in "
                                      "both groups of an intercommunicator");
-    open_switchboard();
-    struct call *call = remember(kn_context_id_create(), server);
-    int rc = await_invitation(call, address.number, timeout);
+    open_control_comm();
+    struct attempt *attempt = remember(kn_context_id_create(), server);
+    int rc = await_acceptance(attempt, address.number, timeout);
     if (rc == MPI_SUCCESS) {
-        say(call, CONFIRM, 0);
-        *pair = kn_pair_open(server, call->id);
+        send_step(attempt, CONFIRM, 0);
+        *pair = kn_pair_open(server, attempt->id);
     }
-    forget(call);
+    forget(attempt);
     return rc;
 }
 
 bool kn_port_is_gone(const char *name)
 {
     struct kn_port_address address;
-    struct kn_contact own;
-    if (kn_port_name_read(name, &address) != MPI_SUCCESS || kn_contact_own(&own) != MPI_SUCCESS)
+    struct kn_proc_address own;
+    if (kn_port_name_read(name, &address) != MPI_SUCCESS ||
+        kn_proc_address_own(&own) != MPI_SUCCESS)
         return false;
-    int server = kn_contact_learn(&address.contact), rc = MPI_SUCCESS;
+    int server = kn_proc_address_learn(&address.proc_address), rc = MPI_SUCCESS;
     int64_t deadline = kn_running_time() + 5 * KN_SECOND;
-    KN_WAIT_UNTIL(kn_contact_try(server, &rc) || kn_running_time() > deadline);
+    KN_WAIT_UNTIL(kn_proc_try_connect(server, &rc) || kn_running_time() > deadline);
     return rc != MPI_SUCCESS;
 }

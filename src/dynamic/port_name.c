@@ -25,10 +25,10 @@ static uint16_t checksum_of(struct kn_port_address address)
 
 void kn_port_name_write(const struct kn_port_address *address, char *name)
 {
-    const struct kn_contact *contact = &address->contact;
+    const struct kn_proc_address *proc_address = &address->proc_address;
     struct encoding encoding = {checksum_of(*address), *address};
-    size_t unused = KN_LENGTH(contact->addresses) - contact->address_count;
-    kn_pmi_encode(&encoding, sizeof encoding - unused * sizeof *contact->addresses,
+    size_t unused = KN_LENGTH(proc_address->addresses) - proc_address->address_count;
+    kn_pmi_encode(&encoding, sizeof encoding - unused * sizeof *proc_address->addresses,
                   stpcpy(name, PREFIX));
 }
 
@@ -47,7 +47,7 @@ int kn_port_name_read(const char *name, struct kn_port_address *address)
     size_t bytes;
     if (!kn_pmi_decode(word + strlen(PREFIX), &encoding, sizeof encoding, &bytes) ||
         encoding.checksum != checksum_of(encoding.address) ||
-        encoding.address.contact.identity.rank < 0)
+        encoding.address.proc_address.identity.rank < 0)
         return kn_fail(MPI_ERR_PORT, "port_name has been cut short or mistyped");
     *address = encoding.address;
     return MPI_SUCCESS;

@@ -7,7 +7,7 @@
 struct kn_port_address {
     /* Tells the port from the process's others. */
     uint64_t number;
-    struct kn_contact contact;
+    struct kn_proc_address proc_address;
 };
 
 void kn_port_name_write(const struct kn_port_address *address, char *name);

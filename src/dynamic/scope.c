@@ -14,7 +14,7 @@ static int read_settings(enum kn_name_scope *scope)
 {
     static const char *const words[] = {"job", "allocation", "user"};
     const char *text = kn_setting_text(KOINE_NAME_SCOPE);
-    /* A folder in koine.conf is the site's choice for all runs, and asks for nothing. */
+    /* A folder in koine.conf is the site's choice for all runs, so it does not widen the scope. */
     bool has_own_folder =
         *kn_setting_text(KOINE_NAME_DIRECTORY) && !kn_setting_line(KOINE_NAME_DIRECTORY);
     *scope = has_own_folder ? KN_NAMES_USER : KN_NAMES_ALLOCATION;

@@ -22,7 +22,7 @@ uint64_t kn_allocation_id(void);
 struct kn_job_family {
     /* Its first job's. */
     uint64_t id;
-    /* Whether Koine's mpiexec started that job, and so hears from all of them. */
+    /* Whether Koine's mpiexec started that job, and so serves the whole family. */
     bool is_under_mpiexec;
 };
 

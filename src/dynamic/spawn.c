@@ -83,7 +83,7 @@ static void write_hints(FILE *text, const struct kn_info *info)
     }
     fprintf(text, "info_key_%d=env\ninfo_val_%d=", count, count);
     kn_escape(text, kn_info_find(info, "env") ?: "");
-    /* However the parents met, the children meet through mpiexec. */
+    /* Whichever launch protocol the parents use, the children use mpiexec's. */
     write_variable(text, kn_settings[KOINE_WIREUP].name, "");
     write_variable(text, kn_settings[KOINE_INITIAL_ERRHANDLER].name,
                    kn_info_find(info, ERRHANDLER_KEY));
@@ -111,7 +111,7 @@ static void write_program(FILE *text, const struct programs *programs, int index
     fputs("endcmd\n", text);
 }
 
-static int judge_reply(int rc, const struct kn_pmi_message *reply)
+static int check_reply(int rc, const struct kn_pmi_message *reply)
 {
     if (rc != MPI_SUCCESS)
         return rc == MPI_ERR_ARG ? rc : MPI_ERR_SPAWN;
@@ -129,25 +129,25 @@ static int launch(const struct programs *programs, const char *port)
     kn_mpiexec_begin(&request);
     for (int i = 0; i < programs->count; i++)
         write_program(request.text, programs, i, port);
-    return judge_reply(kn_mpiexec_ask(&request, &reply), &reply);
+    return check_reply(kn_mpiexec_ask(&request, &reply), &reply);
 }
 
-struct vigil {
-    struct kn_patience patience;
+struct spawn_watchdog {
+    struct kn_accept_watchdog base;
     const char *port;
-    int64_t last_look;
+    int64_t last_check;
 };
 
-/* A child that ends before MPI_Init never calls. */
-static int check_children(struct kn_patience *patience)
+/* A child that ends before MPI_Init never connects, so mpiexec is asked whether one has. */
+static int check_children(struct kn_accept_watchdog *base)
 {
-    struct vigil *vigil = (struct vigil *)patience;
+    struct spawn_watchdog *watchdog = (struct spawn_watchdog *)base;
     int64_t now = kn_now();
-    if (now - vigil->last_look < 10 * KN_MILLISECOND)
+    if (now - watchdog->last_check < 10 * KN_MILLISECOND)
         return MPI_SUCCESS;
-    vigil->last_look = now;
+    watchdog->last_check = now;
     struct kn_pmi_message reply;
-    return judge_reply(kn_mpiexec_ask_line(&reply, "cmd=spawn_status awaited=%s", vigil->port),
+    return check_reply(kn_mpiexec_ask_line(&reply, "cmd=spawn_status awaited=%s", watchdog->port),
                        &reply);
 }
 
@@ -159,7 +159,8 @@ static int start_children(const struct programs *programs, struct kn_comm **pair
         return MPI_ERR_SPAWN;
     int rc = launch(programs, port);
     if (rc == MPI_SUCCESS)
-        rc = kn_port_accept(port, &(struct vigil){{check_children}, port, kn_now()}.patience, pair);
+        rc = kn_port_accept(port, &(struct spawn_watchdog){{check_children}, port, kn_now()}.base,
+                            pair);
     kn_close_port(port);
     return rc;
 }
@@ -216,7 +217,7 @@ int kn_dynamic_start(void)
     KN_TRY(read_from_parents(KN_FAMILY_KEY, family));
     kn_job_family_join(family);
     struct kn_comm *pair = NULL, *children = kn_comm_over_range(0, kn_job.size, KN_CONTEXT_RUNTIME);
-    int rc = kn_job.rank == 0 ? kn_port_call(port, KN_NEVER, &pair) : MPI_SUCCESS;
+    int rc = kn_job.rank == 0 ? kn_port_connect(port, KN_NEVER, &pair) : MPI_SUCCESS;
     rc = kn_intercomm_build_over_pair(children, 0, rc, pair, &kn_parent_comm);
     kn_release(children);
     if (rc != MPI_SUCCESS)
@@ -227,7 +228,7 @@ int kn_dynamic_start(void)
 
 void kn_dynamic_stop(void)
 {
-    kn_names_withdraw();
+    kn_names_unpublish_all();
     kn_ports_close();
-    kn_mpiexec_dismiss();
+    kn_mpiexec_finalize();
 }

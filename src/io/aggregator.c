@@ -8,7 +8,7 @@ struct source {
     struct aggregator *aggregator;
     int rank;
     size_t count;
-    struct kn_stripe *stripes;
+    struct kn_strided_run *stripes;
     /* Those of the present window. */
     size_t first, end;
 };
@@ -21,7 +21,7 @@ struct aggregator {
     void (*next)(struct aggregator *aggregator);
     /* The present window: where it starts, and all the clients' stripes in it. */
     uintptr_t start;
-    struct kn_stripes wanted;
+    struct kn_strided_runs wanted;
     /* The first errno value. Later windows are exchanged all the same, so that no client waits. */
     int error;
     int source_count;
@@ -94,7 +94,7 @@ static void exchange_contents(struct aggregator *aggregator, uintptr_t end)
         if (source->first == source->end)
             continue;
         struct kn_data places =
-            kn_data_of_stripes(source->stripes + source->first, source->end - source->first);
+            kn_data_of_strided_runs(source->stripes + source->first, source->end - source->first);
         places.bytes = kn_data_below(&places, 0, places.bytes, end);
         post(source, !aggregator->writing, KN_TAG_CONTENTS, in_window(aggregator, places));
         kn_release(places.type);
@@ -120,7 +120,7 @@ static bool select_window(struct aggregator *aggregator)
         for (; source->end < source->count &&
                source->stripes[source->end].address < aggregator->start + bytes;
              source->end++)
-            kn_stripes_add(&aggregator->wanted, source->stripes[source->end]);
+            kn_strided_runs_add(&aggregator->wanted, source->stripes[source->end]);
     }
     return true;
 }

@@ -8,7 +8,7 @@ struct client {
     /* How far messages have been posted, and how many of all kinds are not over. */
     size_t posted, unfinished;
     struct dealing {
-        struct kn_stripes stripes;
+        struct kn_strided_runs stripes;
         int error;
     } with[];
 };
@@ -31,9 +31,9 @@ static void list_stripes(struct client *client)
     for (size_t done = 0, bytes; done < io->memory.bytes; done += bytes) {
         int aggregator;
         bytes = next_portion(client, done, &aggregator);
-        struct kn_stripes *stripes = &client->with[aggregator].stripes;
+        struct kn_strided_runs *stripes = &client->with[aggregator].stripes;
         stripes->sealed = stripes->count;
-        kn_stripes_collect(stripes, &io->places, io->position + done, bytes);
+        kn_strided_runs_collect(stripes, &io->places, io->position + done, bytes);
     }
 }
 
@@ -102,7 +102,7 @@ void kn_client_start(struct kn_collective *collective)
         if (!kn_collective_pairs(collective, collective->file->comm->base.rank, i))
             continue;
         struct dealing *with = &client->with[i];
-        const struct kn_stripes *stripes = &with->stripes;
+        const struct kn_strided_runs *stripes = &with->stripes;
         post(client, true, i, KN_TAG_STRIPE_COUNT,
              kn_data_bytes(&stripes->count, sizeof stripes->count));
         if (!stripes->count)

@@ -10,10 +10,11 @@ struct bitmap {
     uint64_t *words;
 };
 
-static struct bitmap bitmap_for(const struct kn_stripes *stripes)
+static struct bitmap bitmap_for(const struct kn_strided_runs *stripes)
 {
     uintptr_t start = UINTPTR_MAX, end = 0, used_bits = 0;
-    for (const struct kn_stripe *s = stripes->items; s < stripes->items + stripes->count; s++) {
+    for (const struct kn_strided_run *s = stripes->items; s < stripes->items + stripes->count;
+         s++) {
         start = KN_MIN(start, s->address);
         end = KN_MAX(end, s->address + (s->count - 1) * s->stride + s->size);
         used_bits |= (s->address - stripes->items->address) | s->size | s->stride;
@@ -43,21 +44,22 @@ static size_t find_bit(const struct bitmap *map, size_t at, bool value)
     return map->length;
 }
 
-struct kn_data kn_coverage_of(const struct kn_stripes *stripes)
+struct kn_data kn_coverage_of(const struct kn_strided_runs *stripes)
 {
     struct bitmap map = bitmap_for(stripes);
-    for (const struct kn_stripe *s = stripes->items; s < stripes->items + stripes->count; s++) {
+    for (const struct kn_strided_run *s = stripes->items; s < stripes->items + stripes->count;
+         s++) {
         size_t first = (s->address - map.start) >> map.shift, step = s->stride >> map.shift;
         for (size_t left = s->count, bits = s->size >> map.shift; left--; first += step)
             set_bits(map.words, first, bits);
     }
-    struct kn_stripes runs = {0};
+    struct kn_strided_runs runs = {0};
     for (size_t first = 0, end; first < map.length; first = find_bit(&map, end, true)) {
         end = find_bit(&map, first, false);
-        kn_stripes_add(&runs, (struct kn_stripe){map.start + (first << map.shift), 0,
-                                                 (end - first) << map.shift, 1});
+        kn_strided_runs_add(&runs, (struct kn_strided_run){map.start + (first << map.shift), 0,
+                                                           (end - first) << map.shift, 1});
     }
-    struct kn_data places = kn_data_of_stripes(runs.items, runs.count);
+    struct kn_data places = kn_data_of_strided_runs(runs.items, runs.count);
     free(runs.items);
     free(map.words);
     return places;

@@ -15,7 +15,7 @@ struct work {
     bool ascends;
     /* Whether each step takes its own lock. */
     bool locks;
-    struct kn_stripes stripes;
+    struct kn_strided_runs stripes;
     /* The sieved range, and the packed form of memory that has gaps. */
     struct buffer {
         char *bytes;
@@ -35,10 +35,10 @@ static size_t move_runs(struct work *work, char *stream, size_t bytes)
 {
     struct kn_io *io = work->io;
     work->stripes.count = 0;
-    kn_stripes_collect(&work->stripes, &io->places, io->position + io->done, bytes);
+    kn_strided_runs_collect(&work->stripes, &io->places, io->position + io->done, bytes);
     size_t done = 0;
     for (size_t i = 0; i < work->stripes.count; i++) {
-        struct kn_stripe stripe = work->stripes.items[i];
+        struct kn_strided_run stripe = work->stripes.items[i];
         for (; stripe.count--; stripe.address += stripe.stride) {
             size_t moved = move_run(io, io->writing, stream + done, stripe.size, stripe.address);
             done += moved;

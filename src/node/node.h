@@ -4,7 +4,7 @@
 
 #include <stdatomic.h>
 
-#include "base/desk.h"
+#include "base/query_mailbox.h"
 #include "node/extents.h"
 
 /* Processors fetch cache lines in pairs, so words with different writers keep this far apart. */
@@ -27,7 +27,7 @@ struct kn_control_block {
 };
 
 extern struct kn_node {
-    struct kn_desk desk;
+    struct kn_query_mailbox mailbox;
     KN_APART _Atomic uint32_t sleepers;
     /* Of the file's part that follows this one. */
     KN_APART struct kn_extents extents;

@@ -3,7 +3,7 @@
 #include "base/clock.h"
 #include "comm/comm.h"
 #include "p2p/p2p.h"
-#include "wireup/kin.h"
+#include "wireup/binomial_tree.h"
 #include "wireup/pmi/supervisor.h"
 
 #define FIRST_CHECK (10 * KN_MILLISECOND)
@@ -52,14 +52,14 @@ bool kn_final_barrier(uint8_t *flags, bool may_be_missed)
     if (!may_be_missed)
         watch.next_check = INT64_MAX;
     struct kn_comm *everyone = kn_comm_over_range(0, kn_job.size, KN_CONTEXT_RUNTIME);
-    struct kn_kin kin = kn_job_kin();
-    for (int i = 0; i < kin.children; i++)
+    struct kn_binomial_node node = kn_job_binomial_node();
+    for (int i = 0; i < node.children; i++)
         transfer(RECEIVE, everyone, kn_job_child(i), flags, &watch);
     if (kn_job.rank > 0) {
-        transfer(SEND, everyone, kin.parent, flags, &watch);
-        transfer(RECEIVE, everyone, kin.parent, flags, &watch);
+        transfer(SEND, everyone, node.parent, flags, &watch);
+        transfer(RECEIVE, everyone, node.parent, flags, &watch);
     }
-    for (int i = kin.children; i-- > 0;)
+    for (int i = node.children; i-- > 0;)
         transfer(SEND, everyone, kn_job_child(i), flags, &watch);
     kn_release(everyone);
     return !watch.is_seen;

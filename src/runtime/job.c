@@ -93,7 +93,7 @@ int kn_job_join(void)
     }
     KN_WAIT_UNTIL(stage != JOINING);
     if (is_resting && stage == JOINED && !kn_is_forked_child)
-        kn_supervisor_note_work();
+        kn_supervisor_note_active();
     is_resting = false;
     return MPI_SUCCESS;
 }
@@ -179,7 +179,7 @@ __attribute__((destructor)) static void note_destructors(void)
 void kn_job_leave_at_exit(void)
 {
     static bool is_registered;
-    kn_supervisor_expect_rests();
+    kn_supervisor_expect_inactive_ranks();
     if (!is_registered)
         is_registered = on_exit(note_exit, NULL) == 0;
 }
@@ -188,6 +188,6 @@ void kn_job_rest(void)
 {
     is_resting = true;
     if (stage == JOINED && !kn_is_forked_child)
-        kn_supervisor_note_rest(has_finalized);
+        kn_supervisor_note_inactive(has_finalized);
     leave_if_exiting();
 }

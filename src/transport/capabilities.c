@@ -84,7 +84,7 @@ static const char *topic_of(const struct kn_fabric *fabric, size_t offset)
 {
     static char topic[24];
     snprintf(topic, sizeof topic, "%.3s%u", fabric->transport.name,
-             (unsigned)(offset / KN_CARD_BYTES));
+             (unsigned)(offset / KN_KVS_VALUE_BYTES));
     return topic;
 }
 
@@ -106,9 +106,9 @@ int kn_capabilities_publish(bool has_shm, bool has_tcp)
     for (int i = 0; i < KN_FABRICS; i++) {
         const char *address = kn_fabrics[i]->address;
         size_t bytes = own.parts[i].address_bytes;
-        for (size_t at = 0; at < bytes; at += KN_CARD_BYTES)
+        for (size_t at = 0; at < bytes; at += KN_KVS_VALUE_BYTES)
             KN_TRY(kn_wireup_publish(KN_SCOPE_RANK, topic_of(kn_fabrics[i], at), address + at,
-                                     KN_MIN(bytes - at, KN_CARD_BYTES)));
+                                     KN_MIN(bytes - at, KN_KVS_VALUE_BYTES)));
     }
     size_t bytes = sizeof own;
     while (bytes > 1 && !((const char *)&own)[bytes - 1])
@@ -118,7 +118,7 @@ int kn_capabilities_publish(bool has_shm, bool has_tcp)
 
 static void fetch(int rank, const char *topic, void *to, size_t room)
 {
-    char value[KN_CARD_BYTES];
+    char value[KN_KVS_VALUE_BYTES];
     size_t bytes;
     if (kn_wireup_fetch(KN_SCOPE_RANK, rank, topic, value, &bytes) != MPI_SUCCESS)
         kn_fatal("cannot learn how to reach rank %d: %s", rank, kn_fault());
@@ -147,7 +147,7 @@ void *kn_capabilities_fetch_address(const struct kn_fabric *fabric, int rank)
     char *address = kn_allocate(1, bytes + 1);
     if (rank == kn_job.rank)
         return memcpy(address, fabric->address, bytes);
-    for (size_t at = 0; at < bytes; at += KN_CARD_BYTES)
+    for (size_t at = 0; at < bytes; at += KN_KVS_VALUE_BYTES)
         fetch(rank, topic_of(fabric, at), address + at, bytes - at);
     return address;
 }

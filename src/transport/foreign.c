@@ -10,7 +10,7 @@
 
 struct known {
     /* Its identity alone, until it is learnt. */
-    struct kn_contact contact;
+    struct kn_proc_address contact;
     int proc;
     bool is_learnt;
     long needs;
@@ -55,17 +55,17 @@ void kn_foreign_key(uint8_t key[KN_KEY_BYTES])
     memcpy(key, halves, KN_KEY_BYTES);
 }
 
-int kn_contact_own(struct kn_contact *contact)
+int kn_proc_address_own(struct kn_proc_address *contact)
 {
     KN_TRY(kn_transport_open_late(&kn_transport_tcp));
-    *contact = (struct kn_contact){.identity = kn_identity_of(kn_job.rank)};
+    *contact = (struct kn_proc_address){.identity = kn_identity_of(kn_job.rank)};
     kn_foreign_key(contact->key);
     kn_tcp_describe_self(contact);
-    kn_contact_learn(contact);
+    kn_proc_address_learn(contact);
     return MPI_SUCCESS;
 }
 
-int kn_contact_learn(const struct kn_contact *contact)
+int kn_proc_address_learn(const struct kn_proc_address *contact)
 {
     struct known *known = find(contact->identity);
     known->contact = *contact;
@@ -75,7 +75,7 @@ int kn_contact_learn(const struct kn_contact *contact)
     return known->proc;
 }
 
-const struct kn_contact *kn_contact_of(int proc)
+const struct kn_proc_address *kn_proc_address_of(int proc)
 {
     const struct known *known = kn_map_get(&procs, proc);
     return known && known->is_learnt ? &known->contact : NULL;
@@ -108,7 +108,7 @@ bool kn_job_is_known(uint64_t job)
     return kn_map_get(&jobs, job);
 }
 
-bool kn_contact_try(int proc, int *result)
+bool kn_proc_try_connect(int proc, int *result)
 {
     *result = MPI_SUCCESS;
     return proc < kn_job.size || kn_tcp_try_connect(kn_peer_find(proc), result);

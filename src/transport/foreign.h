@@ -13,7 +13,7 @@ struct kn_identity {
 } __attribute__((packed));
 
 /* What it takes to call a process. It may be copied as bytes, and has no padding. */
-struct kn_contact {
+struct kn_proc_address {
     struct kn_identity identity;
     uint16_t port, address_count;
     /* Admits a caller as a process of another job, never as a rank of that one. */
@@ -32,12 +32,12 @@ KN_INLINE bool kn_identity_precedes(struct kn_identity a, struct kn_identity b)
 }
 
 /* Opens TCP, if it is not open yet. */
-int kn_contact_own(struct kn_contact *contact);
+int kn_proc_address_own(struct kn_proc_address *contact);
 
 /* Returns the process's number. From now on it can be called. */
-int kn_contact_learn(const struct kn_contact *contact);
+int kn_proc_address_learn(const struct kn_proc_address *contact);
 /* What was learnt, or NULL. */
-const struct kn_contact *kn_contact_of(int proc);
+const struct kn_proc_address *kn_proc_address_of(int proc);
 
 /* Adds or removes (-1) a reason to need the process. While there is one, its death ends this job.
  * Otherwise it may end in any way, and what is sent to it then is dropped. */
@@ -51,7 +51,7 @@ bool kn_job_is_known(uint64_t job);
 
 /* For KN_WAIT_UNTIL(), about a process that is not needed and may be long gone. True once it is
  * connected, or once that has failed: then `result` is MPI_ERR_PORT. */
-bool kn_contact_try(int proc, int *result);
+bool kn_proc_try_connect(int proc, int *result);
 
 /* The key in this job's contacts. */
 void kn_foreign_key(uint8_t key[KN_KEY_BYTES]);

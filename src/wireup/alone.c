@@ -3,7 +3,7 @@
 
 #include "base/settings.h"
 #include "wireup/ancestors.h"
-#include "wireup/launcher.h"
+#include "wireup/launch_protocol.h"
 #include "wireup/slurm/step.h"
 
 /* The variables that probe() reads. */
@@ -51,5 +51,5 @@ static int start(char job_name[KN_JOB_NAME_BYTES])
     return MPI_SUCCESS;
 }
 
-const struct kn_launcher kn_launcher_alone = {
+const struct kn_launch_protocol kn_launch_protocol_alone = {
     .name = "alone", .identity = identity, .probe = probe, .start = start};

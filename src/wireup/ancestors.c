@@ -10,7 +10,7 @@
 #include "wireup/proof.h"
 
 /* Hashes of the variables that an ancestor had as a rank. */
-#define BEQUEST "_KOINE_ANCESTOR"
+#define ANCESTOR_VARIABLE "_KOINE_ANCESTOR"
 
 enum { HASH_DIGITS = 16, MOST_HASHES = 8 };
 
@@ -98,7 +98,7 @@ bool kn_is_inherited_from_rank(const char *const *names)
 {
     char hash[HASH_DIGITS + 1];
     write_hash(names, hash);
-    if (strstr(kn_env(BEQUEST) ?: "", hash))
+    if (strstr(kn_env(ANCESTOR_VARIABLE) ?: "", hash))
         return true;
     /* A rank may pass on a copy of its environment from before MPI_Init, as Python does. */
     for (pid_t pid = getppid(); pid > 0 && began_with_same_values(pid, names); pid = parent_of(pid))
@@ -107,9 +107,9 @@ bool kn_is_inherited_from_rank(const char *const *names)
     return false;
 }
 
-void kn_bequeath(const char *const *names)
+void kn_export_to_descendants(const char *const *names)
 {
     static char hashes[MOST_HASHES * HASH_DIGITS + 1];
     write_hash(names, hashes + KN_MIN(strlen(hashes), (MOST_HASHES - 1) * HASH_DIGITS));
-    setenv(BEQUEST, hashes, true);
+    setenv(ANCESTOR_VARIABLE, hashes, true);
 }

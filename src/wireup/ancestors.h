@@ -10,7 +10,7 @@
  * run in turn sets other values. `names` are such variables, ending in NULL. */
 bool kn_is_inherited_from_rank(const char *const *names);
 /* Notes their values for this process's descendants. */
-void kn_bequeath(const char *const *names);
+void kn_export_to_descendants(const char *const *names);
 
 /* The nearest ancestor of that name; 0 if there is none, or an MPI process comes first. */
 pid_t kn_find_ancestor_below_ranks(const char *name);

@@ -1,6 +1,6 @@
-/* Choosing among the launchers. */
+/* Choosing among the launch protocols. */
 #pragma once
 
-#include "wireup/launcher.h"
+#include "wireup/launch_protocol.h"
 
-int kn_launcher_choose(const struct kn_launcher **chosen);
+int kn_launch_protocol_choose(const struct kn_launch_protocol **chosen);

@@ -10,14 +10,14 @@
 #include "base/clock.h"
 #include "base/descriptors.h"
 #include "base/local_socket.h"
-#include "wireup/launcher.h"
+#include "wireup/launch_protocol.h"
 #include "wireup/proof.h"
 #include "wireup/stream.h"
 
-/* The roll has a byte for each local rank, which the rank keeps locked and sets when it leaves.
- * The kernel drops a lock however its holder ends, and no child inherits it. */
+/* The liveness file has a byte for each local rank, which the rank keeps locked and sets when it
+ * leaves. The kernel drops a lock however its holder ends, and no child inherits it. */
 static struct files {
-    int shared, roll;
+    int shared, liveness;
 } files = {-1, -1};
 
 static int receive_files(int fd)
@@ -37,8 +37,8 @@ static int receive_files(int fd)
 static int create_files(void)
 {
     files.shared = memfd_create("koine", MFD_CLOEXEC);
-    files.roll = memfd_create("koine-roll", MFD_CLOEXEC);
-    if (files.shared < 0 || files.roll < 0)
+    files.liveness = memfd_create("koine-liveness", MFD_CLOEXEC);
+    if (files.shared < 0 || files.liveness < 0)
         return kn_fail(MPI_ERR_OTHER, "memfd_create cannot make shared memory: %s",
                        kn_error_text(errno));
     return MPI_SUCCESS;
@@ -66,7 +66,7 @@ static int serve(int listener)
         KN_TRY(await_rank(listener, missing, deadline));
         int fd = kn_local_accept(listener);
         if (fd >= 0) {
-            missing -= kn_local_send_fds(fd, 0, (int[]){files.shared, files.roll}, 2);
+            missing -= kn_local_send_fds(fd, 0, (int[]){files.shared, files.liveness}, 2);
             close(fd);
         } else if (errno != EACCES) {
             return kn_fail(MPI_ERR_OTHER, "this node's ranks cannot meet: %s",
@@ -103,7 +103,7 @@ int kn_node_join(const char *job_name)
                                   : share_files(kn_hash_text(kn_job.node, job_name)));
     kn_job.shared_fd = files.shared;
     struct flock lock = lock_of(kn_job.local_rank);
-    if (!kn_job.is_supervised && fcntl(files.roll, F_SETLK, &lock) != 0)
+    if (!kn_job.is_supervised && fcntl(files.liveness, F_SETLK, &lock) != 0)
         return kn_fail(MPI_ERR_OTHER, "another process is rank %d of this job too", kn_job.rank);
     return MPI_SUCCESS;
 }
@@ -113,8 +113,8 @@ int kn_node_find_dead_rank(void)
     for (int i = 0; i < kn_job.local_size; i++) {
         struct flock lock = lock_of(i);
         char has_left = false;
-        if (i != kn_job.local_rank && fcntl(files.roll, F_GETLK, &lock) == 0 &&
-            lock.l_type == F_UNLCK && pread(files.roll, &has_left, 1, i) >= 0 && !has_left)
+        if (i != kn_job.local_rank && fcntl(files.liveness, F_GETLK, &lock) == 0 &&
+            lock.l_type == F_UNLCK && pread(files.liveness, &has_left, 1, i) >= 0 && !has_left)
             return kn_job_local_peer(i);
     }
     return -1;
@@ -122,6 +122,6 @@ int kn_node_find_dead_rank(void)
 
 void kn_node_leave(void)
 {
-    if (kn_job.is_supervised || pwrite(files.roll, &(char){true}, 1, kn_job.local_rank) == 1)
-        close(files.roll);
+    if (kn_job.is_supervised || pwrite(files.liveness, &(char){true}, 1, kn_job.local_rank) == 1)
+        close(files.liveness);
 }

@@ -1,5 +1,5 @@
-/* Ranks dealt to the nodes in equal hands (block, cyclic and plane placements) take constant
- * space. Any other placement is a list of runs of ranks. */
+/* Ranks that go round the nodes in blocks of equal size (block, cyclic and plane placements) take
+ * constant space. Any other placement is a list of runs of ranks. */
 #include "wireup/placement.h"
 
 #include "base/map.h"
@@ -14,7 +14,7 @@ static int run_count, described;
 /* From a label to its node's number, plus one. */
 static struct kn_map numbers;
 /* The length of every run, when `runs` is not needed. */
-static int hand;
+static int block_ranks;
 static int *local_peers;
 
 void kn_placement_add(uint64_t label, int count)
@@ -52,7 +52,7 @@ void kn_placement_clear(void)
     kn_map_clear(&numbers);
 }
 
-static bool is_dealt_evenly(void)
+static bool is_block_cyclic(void)
 {
     for (int i = 0; i < run_count; i++)
         if (runs[i].node != i % kn_job.nodes || runs[i].first_rank != (int64_t)i * runs[0].count)
@@ -95,21 +95,21 @@ void kn_placement_settle(void)
     kn_map_clear(&numbers);
     kn_job.node = run_of(kn_job.rank)->node;
     number_local_ranks();
-    hand = is_dealt_evenly() ? runs[0].count : 0;
-    if (hand)
+    block_ranks = is_block_cyclic() ? runs[0].count : 0;
+    if (block_ranks)
         kn_placement_clear();
     kn_job.local_rank = kn_job_local_rank_of(kn_job.rank);
 }
 
 int kn_job_node_of(int rank)
 {
-    return hand ? rank / hand % kn_job.nodes : run_of(rank)->node;
+    return block_ranks ? rank / block_ranks % kn_job.nodes : run_of(rank)->node;
 }
 
 int kn_job_local_rank_of(int rank)
 {
-    if (hand)
-        return rank / hand / kn_job.nodes * hand + rank % hand;
+    if (block_ranks)
+        return rank / block_ranks / kn_job.nodes * block_ranks + rank % block_ranks;
     const struct run *run = run_of(rank);
     return run->first_local_rank + (rank - run->first_rank);
 }
@@ -121,8 +121,8 @@ int kn_job_local_peer(int local_rank)
 
 int kn_job_first_rank_of(int node)
 {
-    if (hand)
-        return node * hand;
+    if (block_ranks)
+        return node * block_ranks;
     /* Each lower node has a run before this node's first. */
     const struct run *run = &runs[node];
     while (run->node != node)

@@ -1,4 +1,4 @@
-/* Showing that one knows a key without giving it away; random bytes; hashes of names. */
+/* Message authentication codes, which prove knowledge of a key; random bytes; hashes of names. */
 #pragma once
 
 #include "wireup/wireup.h"

@@ -1,4 +1,4 @@
-/* What reports say of launchers, beside kn_wireup_verdicts(). */
+/* What reports say of launchers, beside kn_wireup_probe_results(). */
 #pragma once
 
 #include "wireup/wireup.h"
@@ -10,4 +10,4 @@ const char *kn_wireup_protocol(void);
 
 /* Whether this machine has what the candidate at that place needs, and what that is; false past the
  * last. It talks to no launcher. */
-bool kn_wireup_inspect(int place, struct kn_wireup_verdict *verdict);
+bool kn_wireup_inspect(int place, struct kn_wireup_probe_result *result);

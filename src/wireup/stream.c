@@ -113,7 +113,7 @@ void kn_let_launcher_read(void)
     }
 }
 
-static int dial_address(const struct addrinfo *address, int64_t deadline)
+static int connect_to_address(const struct addrinfo *address, int64_t deadline)
 {
     int fd = socket(address->ai_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
     if (fd < 0 || (connect(fd, address->ai_addr, address->ai_addrlen) != 0 && errno != EINPROGRESS))
@@ -126,7 +126,7 @@ static int dial_address(const struct addrinfo *address, int64_t deadline)
     return error ? kn_discard_socket(fd) : fd;
 }
 
-int kn_stream_dial(const char *host, const char *port, int64_t patience, struct kn_reason *why)
+int kn_stream_connect(const char *host, const char *port, int64_t timeout, struct kn_reason *why)
 {
     struct addrinfo *addresses;
     int error = getaddrinfo(host, port, &(struct addrinfo){.ai_socktype = SOCK_STREAM}, &addresses);
@@ -137,7 +137,7 @@ int kn_stream_dial(const char *host, const char *port, int64_t patience, struct 
     }
     int fd = -1;
     for (const struct addrinfo *at = addresses; at && fd < 0; at = at->ai_next) {
-        fd = dial_address(at, kn_running_time() + patience);
+        fd = connect_to_address(at, kn_running_time() + timeout);
         error = error == ECONNREFUSED ? error : errno;
     }
     freeaddrinfo(addresses);

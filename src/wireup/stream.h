@@ -10,8 +10,9 @@
 #define KN_NEVER INT64_MAX
 
 /* The clock for limits on waiting. It is kn_now() less the time for which this process was stopped,
- * as by scontrol suspend, Ctrl-Z or a debugger. Nothing tells a process of that, so a gap between
- * two readings counts as at most one and a half seconds: whoever waits reads it every second. */
+ * as by scontrol suspend, Ctrl-Z or a debugger. A process is not told that it was stopped, so a gap
+ * between two readings counts as at most one and a half seconds: whoever waits reads it every
+ * second. */
 int64_t kn_running_time(void);
 
 bool kn_stream_wait(int fd, short events, int64_t deadline);
@@ -23,7 +24,7 @@ bool kn_stream_has_ended(int fd);
 
 /* Connects by TCP, giving each of the host's addresses that long; or declines and returns -1,
  * with ECONNREFUSED if any of them refused. */
-int kn_stream_dial(const char *host, const char *port, int64_t patience, struct kn_reason *why);
+int kn_stream_connect(const char *host, const char *port, int64_t timeout, struct kn_reason *why);
 
 /* Waits briefly until standard output and error are read. Launchers drop what they have not read
  * when they end a job, and that may say why it ends. */

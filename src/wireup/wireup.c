@@ -11,7 +11,7 @@
 #include "wireup/choice.h"
 #include "wireup/node.h"
 #include "wireup/placement.h"
-#include "wireup/pmi/server.h"
+#include "wireup/pmi/connection.h"
 #include "wireup/proof.h"
 #include "wireup/slurm/step.h"
 #include "wireup/stream.h"
@@ -19,7 +19,7 @@
 struct kn_job kn_job = {.mpiexec_fd = -1, .shared_fd = -1};
 
 /* NULL before the start and after the finish. */
-static const struct kn_launcher *launcher;
+static const struct kn_launch_protocol *protocol;
 static bool has_exchanged;
 
 int64_t kn_start_deadline(void)
@@ -28,7 +28,7 @@ int64_t kn_start_deadline(void)
                                 : kn_running_time() + kn_setting_duration(KOINE_START_TIME);
 }
 
-void kn_give_way_to_rank_0(int own_rank)
+void kn_let_rank_0_report(int own_rank)
 {
     if (own_rank > 0)
         sleep(5);
@@ -36,41 +36,41 @@ void kn_give_way_to_rank_0(int own_rank)
 
 int kn_fail_to_start_in_time(void)
 {
-    kn_give_way_to_rank_0(kn_job.rank);
+    kn_let_rank_0_report(kn_job.rank);
     return kn_fail(MPI_ERR_OTHER, "some ranks did not call MPI_Init within KOINE_START_TIME; they "
                                   "may have died");
 }
 
-static char *name_card(char name[KN_CARD_NAME_BYTES], int owner, const char *topic)
+static char *format_key(char name[KN_KVS_KEY_BYTES], int owner, const char *topic)
 {
-    snprintf(name, KN_CARD_NAME_BYTES, "koine-%s-%d", topic, owner);
+    snprintf(name, KN_KVS_KEY_BYTES, "koine-%s-%d", topic, owner);
     return name;
 }
 
-static int put(int owner, const char *topic, const void *card, size_t bytes)
+static int put(int owner, const char *topic, const void *value, size_t bytes)
 {
-    char name[KN_CARD_NAME_BYTES];
+    char name[KN_KVS_KEY_BYTES];
     return kn_job.size == 1 ? MPI_SUCCESS
-                            : launcher->put(name_card(name, owner, topic), card, bytes);
+                            : protocol->put(format_key(name, owner, topic), value, bytes);
 }
 
-static int get(int owner, const char *topic, void *card, size_t *bytes)
+static int get(int owner, const char *topic, void *value, size_t *bytes)
 {
-    char name[KN_CARD_NAME_BYTES];
-    name_card(name, owner, topic);
-    if (!launcher || kn_job.size == 1)
+    char name[KN_KVS_KEY_BYTES];
+    format_key(name, owner, topic);
+    if (!protocol || kn_job.size == 1)
         return kn_fail(MPI_ERR_INTERN, "there is no launcher to ask for %s", name);
-    return launcher->get(owner, name, card, bytes);
+    return protocol->get(owner, name, value, bytes);
 }
 
 static int get_exactly(int owner, const char *topic, void *to, size_t bytes)
 {
-    char card[KN_CARD_BYTES];
+    char value[KN_KVS_VALUE_BYTES];
     size_t found;
-    KN_TRY(get(owner, topic, card, &found));
+    KN_TRY(get(owner, topic, value, &found));
     if (found != bytes)
         return kn_fail(MPI_ERR_OTHER, "rank %d runs another version of Koine", owner);
-    memcpy(to, card, bytes);
+    memcpy(to, value, bytes);
     return MPI_SUCCESS;
 }
 
@@ -81,7 +81,7 @@ static int place_by_host_names(void)
     uname(&system);
     uint64_t label = kn_hash_text(0, system.nodename);
     KN_TRY(put(kn_job.rank, "host", &label, sizeof label));
-    KN_TRY(launcher->fence(NULL));
+    KN_TRY(protocol->fence(NULL));
     for (int rank = 0; rank < kn_job.size; rank++) {
         KN_TRY(get_exactly(rank, "host", &label, sizeof label));
         kn_placement_add(label, 1);
@@ -92,8 +92,8 @@ static int place_by_host_names(void)
 int kn_wireup_start(void)
 {
     char job_name[KN_JOB_NAME_BYTES] = "";
-    KN_TRY(kn_launcher_choose(&launcher));
-    int result = launcher->start(job_name);
+    KN_TRY(kn_launch_protocol_choose(&protocol));
+    int result = protocol->start(job_name);
     kn_log_join_job((struct kn_log_hooks){.rank = kn_job.rank, .abort = kn_wireup_abort});
     KN_TRY(result);
     /* For srun -m arbitrary, Slurm's pmi2 plugin claims a node for each rank. */
@@ -109,11 +109,11 @@ int kn_wireup_start(void)
     return kn_node_join(job_name);
 }
 
-int kn_wireup_publish(enum kn_scope scope, const char *topic, const void *card, size_t bytes)
+int kn_wireup_publish(enum kn_scope scope, const char *topic, const void *value, size_t bytes)
 {
     if (has_exchanged || (scope == KN_SCOPE_NODE && kn_job.local_rank != 0))
         return MPI_SUCCESS;
-    return put(kn_job.rank, topic, card, bytes);
+    return put(kn_job.rank, topic, value, bytes);
 }
 
 int kn_wireup_exchange(void)
@@ -126,9 +126,9 @@ int kn_wireup_exchange(void)
         kn_random(&secrets, sizeof secrets);
         KN_TRY(put(0, "job", &secrets, sizeof secrets));
     }
-    char name[KN_CARD_NAME_BYTES];
+    char name[KN_KVS_KEY_BYTES];
     if (kn_job.size > 1)
-        KN_TRY(launcher->fence(kn_job.rank ? name_card(name, 0, "job") : NULL));
+        KN_TRY(protocol->fence(kn_job.rank ? format_key(name, 0, "job") : NULL));
     if (kn_job.rank != 0)
         KN_TRY(get_exactly(0, "job", &secrets, sizeof secrets));
     kn_job.id = secrets.id;
@@ -137,16 +137,16 @@ int kn_wireup_exchange(void)
     return MPI_SUCCESS;
 }
 
-int kn_wireup_fetch(enum kn_scope scope, int owner, const char *topic, void *card, size_t *bytes)
+int kn_wireup_fetch(enum kn_scope scope, int owner, const char *topic, void *value, size_t *bytes)
 {
-    return get(scope == KN_SCOPE_NODE ? kn_job_first_rank_of(owner) : owner, topic, card, bytes);
+    return get(scope == KN_SCOPE_NODE ? kn_job_first_rank_of(owner) : owner, topic, value, bytes);
 }
 
 void kn_wireup_check(void)
 {
-    if (!launcher)
+    if (!protocol)
         return;
-    if (launcher->has_died && launcher->has_died())
+    if (protocol->has_died && protocol->has_died())
         kn_fatal("the launcher has died");
     int dead = has_exchanged && !kn_job.is_supervised ? kn_node_find_dead_rank() : -1;
     if (dead >= 0)
@@ -155,20 +155,20 @@ void kn_wireup_check(void)
 
 int kn_wireup_finish(void)
 {
-    const struct kn_launcher *finished = launcher;
-    launcher = NULL;
+    const struct kn_launch_protocol *finished = protocol;
+    protocol = NULL;
     kn_node_leave();
     return finished->finish ? finished->finish() : MPI_SUCCESS;
 }
 
 void kn_wireup_abort(int status, const char *message)
 {
-    if (launcher && launcher->abort) {
+    if (protocol && protocol->abort) {
         kn_let_launcher_read();
         if (kn_job.mpiexec_fd >= 0)
             kn_pmi_abort_with_message(status, message);
         else
-            launcher->abort(status);
+            protocol->abort(status);
     }
     _exit(status);
 }

@@ -4,7 +4,7 @@
 
 #include "base/error.h"
 
-enum { KN_KEY_BYTES = 32, KN_CARD_BYTES = 400 };
+enum { KN_KEY_BYTES = 32, KN_KVS_VALUE_BYTES = 400 };
 
 extern struct kn_job {
     int rank, size;
@@ -14,7 +14,8 @@ extern struct kn_job {
     int appnum;
     /* 0 when the launcher does not say. */
     int universe_size;
-    /* Whether the launcher is known to end the job when a rank dies. If not, ranks keep watch. */
+    /* Whether the launcher is known to end the job when a rank dies. If not, the ranks of a node
+     * check on each other. */
     bool is_supervised;
     /* The PMI socket if the server is Koine's mpiexec, or -1. After the exchange, the wire-up
      * leaves no reply unread on it. */
@@ -38,24 +39,24 @@ int kn_job_local_peer(int local_rank);
 /* Finds the launcher and fills in kn_job. */
 int kn_wireup_start(void);
 
-struct kn_wireup_verdict {
+struct kn_wireup_probe_result {
     const char *name;
     bool chosen;
     struct kn_reason why;
 };
 
 /* The candidates that kn_wireup_start() asked, in order, and how many there were. */
-int kn_wireup_verdicts(const struct kn_wireup_verdict **list);
+int kn_wireup_probe_results(const struct kn_wireup_probe_result **list);
 
-/* A card of node scope is published by local rank 0 alone, and fetched by node number. */
+/* A value of node scope is published by local rank 0 alone, and fetched by node number. */
 enum kn_scope { KN_SCOPE_RANK, KN_SCOPE_NODE };
 
-/* `topic` is a short lower-case word, of one scope; `bytes` at most KN_CARD_BYTES. After the
+/* `topic` is a short lower-case word, of one scope; `bytes` at most KN_KVS_VALUE_BYTES. After the
  * exchange, this does nothing. */
-int kn_wireup_publish(enum kn_scope scope, const char *topic, const void *card, size_t bytes);
+int kn_wireup_publish(enum kn_scope scope, const char *topic, const void *value, size_t bytes);
 int kn_wireup_exchange(void);
-/* `card` has room for KN_CARD_BYTES. */
-int kn_wireup_fetch(enum kn_scope scope, int owner, const char *topic, void *card, size_t *bytes);
+/* `value` has room for KN_KVS_VALUE_BYTES. */
+int kn_wireup_fetch(enum kn_scope scope, int owner, const char *topic, void *value, size_t *bytes);
 
 /* A rank that waits calls this about once a second. It ends the job if the launcher or another
  * rank has died. */

@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "wireup/placement.h"
-#include "wireup/pmi/server.h"
+#include "wireup/pmi/connection.h"
 #include "wireup/stream.h"
 
 struct kn_job kn_job;
@@ -20,15 +20,15 @@ int kn_fail_to_start_in_time(void)
     abort();
 }
 
-static int start_up(const struct kn_launcher *launcher)
+static int start_up(const struct kn_launch_protocol *protocol)
 {
-    char name[KN_JOB_NAME_BYTES], card[KN_CARD_BYTES] = "";
+    char name[KN_JOB_NAME_BYTES], value[KN_KVS_VALUE_BYTES] = "";
     size_t bytes;
-    KN_TRY(launcher->start(name));
-    KN_TRY(launcher->put("card", card, sizeof card));
-    KN_TRY(launcher->fence("card"));
-    KN_TRY(launcher->get(1, "card", card, &bytes));
-    assert(bytes <= sizeof card);
+    KN_TRY(protocol->start(name));
+    KN_TRY(protocol->put("key", value, sizeof value));
+    KN_TRY(protocol->fence("key"));
+    KN_TRY(protocol->get(1, "key", value, &bytes));
+    assert(bytes <= sizeof value);
     return MPI_SUCCESS;
 }
 
@@ -50,10 +50,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     kn_job = (struct kn_job){0};
     kn_forget_fault();
     struct kn_reason why;
-    const struct kn_launcher *launcher = kn_launcher_pmi.probe(&why)    ? &kn_launcher_pmi
-                                         : kn_launcher_pmi2.probe(&why) ? &kn_launcher_pmi2
-                                                                        : NULL;
-    if (launcher && start_up(launcher) != MPI_SUCCESS)
+    const struct kn_launch_protocol *protocol =
+        kn_launch_protocol_pmi.probe(&why)    ? &kn_launch_protocol_pmi
+        : kn_launch_protocol_pmi2.probe(&why) ? &kn_launch_protocol_pmi2
+                                              : NULL;
+    if (protocol && start_up(protocol) != MPI_SUCCESS)
         assert(*kn_fault());
     kn_placement_clear();
     kn_pmi_close(NULL);

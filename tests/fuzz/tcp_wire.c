@@ -99,7 +99,7 @@ void kn_foreign_key(uint8_t key[KN_KEY_BYTES])
     }
 UNREACHABLE(int kn_proc_of(struct kn_identity identity))
 UNREACHABLE(struct kn_tcp_connection *kn_tcp_connection_to(int proc))
-UNREACHABLE(const struct kn_contact *kn_contact_of(int proc))
+UNREACHABLE(const struct kn_proc_address *kn_proc_address_of(int proc))
 UNREACHABLE(void kn_tcp_connection_open(struct kn_tcp_connection *conn, int fd, const char *host))
 UNREACHABLE(void kn_data_scatter(const struct kn_data *data, size_t at, const void *from, size_t n))
 

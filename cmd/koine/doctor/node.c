@@ -54,17 +54,17 @@ static void check_fabrics(void)
 {
     const char *severity = is_open("ucx") || is_open("ofi") ? "warning" : "fault";
     for (size_t i = 0; i < KN_LENGTH(machine.fabrics); i++) {
-        const struct kn_probe_result *verdict = &machine.fabrics[i];
-        bool has_idle_card = kn_probe_result_has_idle_nic(verdict);
-        if (has_idle_card || kn_probe_result_is_fault(verdict))
+        const struct kn_probe_result *result = &machine.fabrics[i];
+        bool has_idle_card = kn_probe_result_has_idle_nic(result);
+        if (has_idle_card || kn_probe_result_is_fault(result))
             KN_RECORD("finding", severity,
-                      kn_outcome_name(has_idle_card ? KN_OUTCOME_PORT_DOWN : verdict->outcome),
-                      kn_pool_format("a fast network is idle, because %s", verdict->why.text),
-                      verdict->remedy.text);
-        if (*verdict->ignored.text)
+                      kn_outcome_name(has_idle_card ? KN_OUTCOME_PORT_DOWN : result->outcome),
+                      kn_pool_format("a fast network is idle, because %s", result->why.text),
+                      result->remedy.text);
+        if (*result->ignored.text)
             KN_RECORD(
                 "finding", "warning", "stale-setting",
-                kn_pool_format("%s leaves nothing usable, and is ignored", verdict->ignored.text),
+                kn_pool_format("%s leaves nothing usable, and is ignored", result->ignored.text),
                 "unset it");
     }
 }

@@ -97,8 +97,8 @@ static void measure_links(char **left_out)
 
 static void check_protocol(void)
 {
-    const struct kn_wireup_verdict *verdicts;
-    int count = kn_wireup_verdicts(&verdicts);
+    const struct kn_wireup_probe_result *verdicts;
+    int count = kn_wireup_probe_results(&verdicts);
     for (int i = 0; i < count && kn_env("PMIX_RANK"); i++)
         if (!verdicts[i].chosen && strcmp(verdicts[i].name, "pmix") == 0)
             KN_RECORD("finding", "warning", "launcher-mismatch",

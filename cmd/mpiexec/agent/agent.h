@@ -43,9 +43,9 @@ struct kn_rank {
     uint32_t number, program;
     pid_t pid; /* 0 when it is not running */
     enum kn_stage stage;
-    bool is_resting; /* see src/wireup/pmi/supervisor.h */
-    bool is_blocked; /* it only waits in MPI */
-    uint32_t joins;  /* a script may run several MPI programs in turn */
+    bool is_inactive; /* see src/wireup/pmi/supervisor.h */
+    bool is_blocked;  /* it only waits in MPI */
+    uint32_t joins;   /* a script may run several MPI programs in turn */
 
     /* The socket that it was started with, and that of a descendant which has lost that one. */
     struct kn_pmi_link inherited, attached;

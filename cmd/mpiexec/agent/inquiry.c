@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "agent/agent.h"
-#include "base/desk.h"
+#include "base/query_mailbox.h"
 #include "common/pool.h"
 #include "common/self.h"
 #include "link/process.h"
@@ -36,7 +36,7 @@ void kn_inquiry_make(uint32_t question)
     kn_reader_open(&inquiry->reader, ends[0], read_answer);
     int nothing = open("/dev/null", O_RDWR | O_CLOEXEC);
     char *arguments[] = {kn_pool_format("%s/bin/koine", kn_self_prefix()), "why",
-                         kn_pool_format("%d", getpid()), question & KN_DESK_JSON ? "--json" : NULL,
+                         kn_pool_format("%d", getpid()), question & KN_QUERY_JSON ? "--json" : NULL,
                          NULL};
     /* Without PATH, it does not go on to try the number as a Slurm job's. */
     kn_process_start(&(struct kn_process){.file = *arguments,

@@ -51,9 +51,9 @@ static void greet(struct kn_rank *rank, bool is_known)
 
 static void note_end_of_process(struct kn_rank *rank)
 {
-    if (rank->is_resting)
+    if (rank->is_inactive)
         kn_agent_report_on(rank, KN_REPORT_LEFT, rank->joins, (struct kn_span){0});
-    rank->is_resting = false;
+    rank->is_inactive = false;
 }
 
 static void serve_init(struct kn_rank *rank, struct kn_words fields)
@@ -77,7 +77,7 @@ static void serve_init(struct kn_rank *rank, struct kn_words fields)
 static void serve_finalize(struct kn_rank *rank, struct kn_words fields)
 {
     rank->stage = KN_STAGE_FINALIZED;
-    rank->is_resting = false;
+    rank->is_inactive = false;
     if (!kn_words_value(fields, "unanswered"))
         reply(rank, "cmd=finalize_ack rc=0");
 }
@@ -164,10 +164,10 @@ static void serve_blocked(struct kn_rank *rank, struct kn_words fields)
 static void serve_state(struct kn_rank *rank, struct kn_words fields)
 {
     const char *state = kn_pmi_field(fields, "state");
-    rank->stage = strcmp(state, "finalized") == 0 ? KN_STAGE_FINALIZED
-                  : strcmp(state, "resting") == 0 ? KN_STAGE_RESTING
-                                                  : KN_STAGE_INITIALIZED;
-    rank->is_resting = rank->stage != KN_STAGE_INITIALIZED;
+    rank->stage = strcmp(state, "finalized") == 0  ? KN_STAGE_FINALIZED
+                  : strcmp(state, "inactive") == 0 ? KN_STAGE_INACTIVE
+                                                   : KN_STAGE_INITIALIZED;
+    rank->is_inactive = rank->stage != KN_STAGE_INITIALIZED;
 }
 
 static const struct command {
@@ -188,7 +188,7 @@ static const struct command {
     {"set_blocked", .serve = serve_blocked},
     {"set_state", serve_state, .is_for_head = true},
     {"set_disconnected", .is_for_head = true},
-    {"is_resting", .is_for_head = true},
+    {"is_inactive", .is_for_head = true},
     {"has_any_left", .is_for_head = true},
     {"spawn", .is_for_head = true},
     {"spawn_status", .is_for_head = true},

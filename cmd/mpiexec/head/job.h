@@ -34,7 +34,7 @@ struct kn_job_world {
     uint32_t most_joins, joins_of_departed; /* calls of MPI_Init by any rank, and by that one */
     /* The last of those calls after which each rank rests (NULL until one does), and after which
      * any has ended during a rest. */
-    uint32_t *rests_after, left_after;
+    uint32_t *inactive_after, left_after;
 
     struct kn_rank_stream *streams; /* two for each rank: see output.c */
 };

@@ -3,7 +3,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "base/desk.h"
+#include "base/query_mailbox.h"
 #include "common/launch.h"
 #include "common/pool.h"
 #include "head/agents.h"
@@ -19,7 +19,7 @@
 enum { LAST_QUESTION = 0 };
 
 static const struct kn_job_world *first_world;
-static struct kn_desk *desk;
+static struct kn_query_mailbox *desk;
 static int desk_fd;
 static void (*after_last)(void);
 
@@ -32,7 +32,7 @@ static void ask(uint32_t question)
 static void look_at_desk(void)
 {
     static struct kn_timer timer = {.expired = look_at_desk};
-    uint32_t question = atomic_load_explicit(&desk->question, memory_order_relaxed);
+    uint32_t question = atomic_load_explicit(&desk->query, memory_order_relaxed);
     if (atomic_exchange_explicit(&desk->taken, question, memory_order_relaxed) != question)
         ask(question);
     kn_timer_start(&timer, TIME_BETWEEN_LOOKS);
@@ -44,8 +44,9 @@ void kn_questions_init(const struct kn_job_world *world, uint64_t launch)
     /* A forked agent comes first, and its ranks are found below mpiexec. */
     if (kn_agents_get(0)->is_forked && !kn_agents_get(0)->is_in_local_step)
         return;
-    desk_fd = memfd_create(KN_LAUNCH_DESK, MFD_CLOEXEC);
-    struct kn_desk blank = {.state = KN_DESK_OPEN, .ranks = (int)world->world.size, .job = launch};
+    desk_fd = memfd_create(KN_LAUNCH_MAILBOX, MFD_CLOEXEC);
+    struct kn_query_mailbox blank = {
+        .state = KN_MAILBOX_OPEN, .ranks = (int)world->world.size, .job = launch};
     if (write(desk_fd, &blank, sizeof blank) != sizeof blank)
         return;
     desk = mmap(NULL, sizeof *desk, PROT_READ | PROT_WRITE, MAP_SHARED, desk_fd, 0);
@@ -80,7 +81,7 @@ void kn_questions_take_answer(const struct kn_message *answer)
         if (text.size)
             kn_console_say(kn_pool_format("time is up. %.*s", (int)text.size - 1, text.data));
         stop_waiting();
-    } else if (answer->value == atomic_load_explicit(&desk->question, memory_order_relaxed)) {
+    } else if (answer->value == atomic_load_explicit(&desk->query, memory_order_relaxed)) {
         desk->answer_offset = (uint64_t)getpagesize();
         bool is_written =
             pwrite(desk_fd, text.data, text.size, getpagesize()) == (ssize_t)text.size;

@@ -153,23 +153,23 @@ static void serve_spawn(struct kn_plan *plan, struct kn_job_world *parent,
 }
 
 /* A request's value numbers the program that asks, among those that a rank's script runs. */
-static bool serve_rests(struct kn_job_world *world, const struct kn_message *request,
-                        struct kn_words fields)
+static bool serve_inactivity(struct kn_job_world *world, const struct kn_message *request,
+                             struct kn_words fields)
 {
-    if (!world->rests_after) {
+    if (!world->inactive_after) {
         struct kn_pool *previous = kn_pool_use(&world->pool);
-        world->rests_after = kn_pool_alloc(world->world.size, sizeof *world->rests_after);
+        world->inactive_after = kn_pool_alloc(world->world.size, sizeof *world->inactive_after);
         kn_pool_use(previous);
     }
     const char *command = kn_pmi_command(fields);
     uint32_t program = request->value, rank;
     if (strcmp(command, "has_any_left") == 0)
         return world->left_after >= program;
-    if (strcmp(command, "is_resting") == 0)
+    if (strcmp(command, "is_inactive") == 0)
         return kn_number_parse(kn_pmi_field(fields, "rank"), &rank) && rank < world->world.size &&
-               world->rests_after[rank] >= program;
-    bool works = strcmp(kn_pmi_field(fields, "state"), "working") == 0;
-    world->rests_after[request->rank] = program - works;
+               world->inactive_after[rank] >= program;
+    bool is_active = strcmp(kn_pmi_field(fields, "state"), "active") == 0;
+    world->inactive_after[request->rank] = program - is_active;
     return true;
 }
 
@@ -191,8 +191,8 @@ void kn_requests_serve(struct kn_plan *plan, struct kn_job_world *world,
         serve_spawn_status(request, fields);
     else if (strcmp(command, "set_disconnected") == 0)
         serve_disconnection(world, request, fields);
-    else if (kn_word_matches(command, "set_state is_resting has_any_left"))
-        kn_job_reply(request, serve_rests(world, request, fields) ? KN_PMI_YES : KN_PMI_NO);
+    else if (kn_word_matches(command, "set_state is_inactive has_any_left"))
+        kn_job_reply(request, serve_inactivity(world, request, fields) ? KN_PMI_YES : KN_PMI_NO);
     else
         kn_job_reply(request, serve_names(command, fields));
 }

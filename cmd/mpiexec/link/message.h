@@ -21,7 +21,7 @@ enum kn_message_type {
     KN_ORDER_INPUT,       /* standard input; empty at its end */
     KN_ORDER_SIGNAL,      /* value: a signal for the ranks of one world or of every world */
     KN_ORDER_STEP_SIGNAL, /* value: a signal for all ranks that came through head/signal_step.h */
-    KN_ORDER_ASK,         /* value: a question, as in base/desk.h */
+    KN_ORDER_ASK,         /* value: a question, as in base/query_mailbox.h */
     KN_ORDER_WATCH,       /* send KN_REPORT_BLOCKED from now on */
     KN_ORDER_FORGET,      /* a spawned world is closed on every host */
     KN_ORDER_END,         /* value: a signal or 0; a kn_end, and seconds of grace or KN_EVERY */
@@ -57,7 +57,7 @@ enum kn_end {
 enum kn_stage {
     KN_STAGE_OUTSIDE_MPI,
     KN_STAGE_INITIALIZED,
-    KN_STAGE_RESTING, /* its sessions have ended, but others may wait for it in a later one */
+    KN_STAGE_INACTIVE, /* its sessions have ended, but others may wait for it in a later one */
     KN_STAGE_FINALIZED,
     KN_STAGE_ABORTED,
 };

@@ -115,19 +115,19 @@ static void write_back(const struct kn_section_copy *section_copy)
                 section_copy->array.base[cursor.offset + (ptrdiff_t)i] = now[at + i];
 }
 
-#define FOR_EACH_SHADOW(section_copy, first)                                                       \
+#define FOR_EACH_COPY(section_copy, first)                                                         \
     for (struct kn_section_copy *section_copy = (struct kn_section_copy *)(first); section_copy;   \
          section_copy = section_copy->next)
 
 static void fill_all(struct kn_watcher *watcher)
 {
-    FOR_EACH_SHADOW(section_copy, watcher)
+    FOR_EACH_COPY(section_copy, watcher)
     fill(section_copy);
 }
 
 static void write_all_back(struct kn_watcher *watcher)
 {
-    FOR_EACH_SHADOW(section_copy, watcher)
+    FOR_EACH_COPY(section_copy, watcher)
     if (section_copy->is_written)
         write_back(section_copy);
 }

@@ -27,13 +27,13 @@ void *kn_section_base(const struct kn_descriptor *array, const char *call);
 void *kn_section_whole(const struct kn_descriptor *array, const char *call);
 
 /* For one that is over when it returns, or when its request completes: the array itself, or else a
- * contiguous shadow of it, which joins the list. */
+ * contiguous copy of it, which joins the list. */
 struct kn_section_copy;
 enum kn_buffer_use { KN_READ_NOW, KN_READ_LATER, KN_WRITTEN };
 void *kn_section_copy_of(const struct kn_descriptor *array, enum kn_buffer_use use,
                          struct kn_section_copy **list);
 
-/* Carries what the call wrote into the arrays, and frees the shadows; with a request, in due time.
+/* Carries what the call wrote into the arrays, and frees the copies; with a request, in due time.
  */
 void kn_section_copies_finish(struct kn_section_copy *list, const int *request);
 

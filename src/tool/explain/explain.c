@@ -5,7 +5,7 @@
 
 #include "base/memory.h"
 #include "base/settings.h"
-#include "tool/explain/census.h"
+#include "tool/explain/node_reports.h"
 #include "wireup/wireup.h"
 
 static bool wants_json(void)
@@ -20,10 +20,10 @@ static bool is_wanted(void)
 
 int kn_explain_publish(void)
 {
-    const char *wish = kn_setting_text(KOINE_EXPLAIN);
-    if (!wants_json() && !kn_is_switch(wish))
-        return kn_fail(MPI_ERR_OTHER, "KOINE_EXPLAIN is '%s'; give 1, 0 or json", wish);
-    return is_wanted() ? kn_census_publish() : MPI_SUCCESS;
+    const char *value = kn_setting_text(KOINE_EXPLAIN);
+    if (!wants_json() && !kn_is_switch(value))
+        return kn_fail(MPI_ERR_OTHER, "KOINE_EXPLAIN is '%s'; give 1, 0 or json", value);
+    return is_wanted() ? kn_node_reports_publish() : MPI_SUCCESS;
 }
 
 void kn_explain_print(void)
@@ -34,10 +34,10 @@ void kn_explain_print(void)
     FILE *out = kn_job.rank == 0 && is_wanted() ? open_memstream(&text, &size) : NULL;
     if (!out)
         return;
-    struct kn_census census;
-    kn_census_take(&census);
-    (wants_json() ? kn_census_print_json : kn_census_print)(out, &census);
-    kn_census_free(&census);
+    struct kn_node_reports reports;
+    kn_node_reports_collect(&reports);
+    (wants_json() ? kn_node_reports_print_json : kn_node_reports_print)(out, &reports);
+    kn_node_reports_free(&reports);
     fclose(out);
     dprintf(STDERR_FILENO, "%s", text);
     free(text);

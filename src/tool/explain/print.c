@@ -4,7 +4,7 @@
 
 #include "base/settings_file.h"
 #include "object/front_end.h"
-#include "tool/explain/census.h"
+#include "tool/explain/node_reports.h"
 #include "transport/probe_result.h"
 #include "wireup/report.h"
 
@@ -67,16 +67,16 @@ static void print_share(FILE *out, char *const *fields)
         fprintf(out, "a node's first rank has %s of its %s CPUs", fields[0], fields[1]);
 }
 
-static void print_verdict(FILE *out, char *const *fields)
+static void print_probe_result(FILE *out, char *const *fields)
 {
     bool is_open = strcmp(fields[KN_FIELD_OUTCOME], kn_outcome_name(KN_OUTCOME_OPEN)) == 0;
     fputs(is_open ? "open" : "turned down", out);
-    static const char *const leads[KN_VERDICT_FIELDS] = {[KN_FIELD_LIBRARY] = ", with ",
-                                                         [KN_FIELD_DEVICE] = ", on ",
-                                                         [KN_FIELD_WHY] = ", because ",
-                                                         [KN_FIELD_MEND] = "; to use it, ",
-                                                         [KN_FIELD_IGNORED] = ", ignoring "};
-    for (int i = KN_FIELD_LIBRARY; i < KN_VERDICT_FIELDS; i++)
+    static const char *const leads[KN_PROBE_FIELDS] = {[KN_FIELD_LIBRARY] = ", with ",
+                                                       [KN_FIELD_DEVICE] = ", on ",
+                                                       [KN_FIELD_WHY] = ", because ",
+                                                       [KN_FIELD_REMEDY] = "; to use it, ",
+                                                       [KN_FIELD_IGNORED] = ", ignoring "};
+    for (int i = KN_FIELD_LIBRARY; i < KN_PROBE_FIELDS; i++)
         if (*fields[i])
             fprintf(out, "%s%s",
                     is_open && i == KN_FIELD_WHY ? "; a faster card is idle, because " : leads[i],
@@ -85,37 +85,37 @@ static void print_verdict(FILE *out, char *const *fields)
 
 static void print_launcher(FILE *out)
 {
-    const struct kn_wireup_verdict *verdicts;
-    int count = kn_wireup_verdicts(&verdicts);
+    const struct kn_wireup_probe_result *results;
+    int count = kn_wireup_probe_results(&results);
     begin_line(out, "launcher", true);
     fprintf(out, "%s; protocol: %s", kn_wireup_launcher_title(), kn_wireup_protocol());
     for (int i = 0; i < count; i++) {
-        if (verdicts[i].chosen)
+        if (results[i].chosen)
             continue;
         begin_line(out, "", false);
-        fprintf(out, "%s turned down, because %s", verdicts[i].name, verdicts[i].why.text);
+        fprintf(out, "%s turned down, because %s", results[i].name, results[i].why.text);
     }
 }
 
-static void print_cpu_lists(FILE *out, const struct kn_census *census)
+static void print_cpu_lists(FILE *out, const struct kn_node_reports *reports)
 {
     begin_line(out, "CPUs", true);
-    fprintf(out, "%s: ", kn_census_host(census, 0));
+    fprintf(out, "%s: ", kn_node_reports_host(reports, 0));
     int shown = 0;
-    for (; census->cpu_lists[shown]; shown++)
+    for (; reports->cpu_lists[shown]; shown++)
         fprintf(out, "%srank %d on %.40s%s", shown ? ", " : "", kn_job_local_peer(shown),
-                census->cpu_lists[shown], strlen(census->cpu_lists[shown]) > 40 ? "..." : "");
+                reports->cpu_lists[shown], strlen(reports->cpu_lists[shown]) > 40 ? "..." : "");
     if (shown < kn_job.local_size)
         fputs(", ...", out);
 }
 
-static void print_pairings(FILE *out, const struct kn_census *census)
+static void print_pairings(FILE *out, const struct kn_node_reports *reports)
 {
-    if (census->within_nodes) {
+    if (reports->within_nodes) {
         begin_line(out, "within nodes", true);
-        fputs(census->within_nodes, out);
+        fputs(reports->within_nodes, out);
     }
-    const struct kn_pairing *pairings = census->between_nodes;
+    const struct kn_pairing *pairings = reports->between_nodes;
     for (int i = 0; pairings[i].pairs; i++) {
         begin_line(out, "between nodes", i == 0);
         fputs(pairings[i].transport, out);
@@ -125,8 +125,8 @@ static void print_pairings(FILE *out, const struct kn_census *census)
             fprintf(out, " for %ld pairs, such as", pairings[i].pairs);
         else
             fputs(" for", out);
-        fprintf(out, " %s and %s", kn_census_host(census, pairings[i].example[0]),
-                kn_census_host(census, pairings[i].example[1]));
+        fprintf(out, " %s and %s", kn_node_reports_host(reports, pairings[i].example[0]),
+                kn_node_reports_host(reports, pairings[i].example[1]));
     }
 }
 
@@ -142,7 +142,7 @@ static void print_settings(FILE *out)
     }
 }
 
-void kn_census_print(FILE *out, const struct kn_census *census)
+void kn_node_reports_print(FILE *out, const struct kn_node_reports *reports)
 {
     fputs("koine: a job of ", out);
     print_count(out, kn_job.size, "rank");
@@ -151,19 +151,19 @@ void kn_census_print(FILE *out, const struct kn_census *census)
     begin_line(out, "library", true);
     fprintf(out, "Koine " KOINE_VERSION "; ABI: %s", kn_front_end.name);
     print_launcher(out);
-    print_topic(out, "placement", kn_census_fold(census, KN_FIELD_RANKS, 1), print_ranks);
-    print_topic(out, "binding", kn_census_fold(census, KN_FIELD_RANK_CPUS, 2), print_share);
-    print_cpu_lists(out, census);
-    print_pairings(out, census);
+    print_topic(out, "placement", kn_node_reports_group(reports, KN_FIELD_RANKS, 1), print_ranks);
+    print_topic(out, "binding", kn_node_reports_group(reports, KN_FIELD_RANK_CPUS, 2), print_share);
+    print_cpu_lists(out, reports);
+    print_pairings(out, reports);
     for (int place = 0; place < KN_MOST_TRANSPORTS; place++)
         print_topic(out, kn_transport_probe_result(place)->name,
-                    kn_census_fold(census, KN_FIELD_VERDICTS + place * KN_VERDICT_FIELDS,
-                                   KN_VERDICT_FIELDS),
-                    print_verdict);
+                    kn_node_reports_group(reports, KN_FIELD_PROBES + place * KN_PROBE_FIELDS,
+                                          KN_PROBE_FIELDS),
+                    print_probe_result);
     print_settings(out);
-    if (census->silent_nodes) {
+    if (reports->silent_nodes) {
         begin_line(out, "left out", true);
-        print_count(out, census->silent_nodes, "node");
+        print_count(out, reports->silent_nodes, "node");
         fputs(" without KOINE_EXPLAIN", out);
     }
     fputc('\n', out);

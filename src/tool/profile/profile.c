@@ -6,7 +6,7 @@
 #include "p2p/p2p.h"
 #include "tool/profile/summary.h"
 #include "tool/profile/timeline.h"
-#include "wireup/kin.h"
+#include "wireup/binomial_tree.h"
 
 /* The job's spans make a file of about 100 MB, which a browser can still show. */
 enum { MOST_SPANS = 1 << 20, FEWEST_SPANS_PER_RANK = 1024 };
@@ -48,9 +48,9 @@ typedef void reader(int rank, void *content, size_t bytes);
 static void forward(struct kn_comm *everyone, struct profile_item item, void *content, reader *read)
 {
     if (kn_job.rank > 0) {
-        transfer(everyone, kn_job_kin().parent, &item, sizeof item);
+        transfer(everyone, kn_job_binomial_node().parent, &item, sizeof item);
         if (item.bytes)
-            transfer(everyone, kn_job_kin().parent, content, item.bytes);
+            transfer(everyone, kn_job_binomial_node().parent, content, item.bytes);
     } else if (item.bytes) {
         read((int)item.rank, content, item.bytes);
     }
@@ -61,10 +61,10 @@ static void forward(struct kn_comm *everyone, struct profile_item item, void *co
 static void collect_at_rank_0(void *own, size_t bytes, reader *read)
 {
     struct kn_comm *everyone = kn_comm_over_range(0, kn_job.size, KN_CONTEXT_RUNTIME);
-    struct kn_kin kin = kn_job_kin();
+    struct kn_binomial_node node = kn_job_binomial_node();
     if (bytes)
         forward(everyone, (struct profile_item){kn_job.rank, bytes}, own, read);
-    for (int i = 0; i < kin.children; i++) {
+    for (int i = 0; i < node.children; i++) {
         const int child = kn_job_child(i);
         struct profile_item item;
         while (transfer(everyone, child, &item, sizeof item), item.rank >= 0) {

@@ -17,17 +17,17 @@ static uint32_t question;
 
 static void leave_answer(const char *text, size_t bytes)
 {
-    struct kn_desk *desk = &kn_node->desk;
+    struct kn_query_mailbox *mailbox = &kn_node->mailbox;
     struct kn_region region;
     /* The asker may have given up, and another be in its place. */
-    if (atomic_load_explicit(&desk->question, memory_order_relaxed) != question ||
+    if (atomic_load_explicit(&mailbox->query, memory_order_relaxed) != question ||
         kn_region_create(bytes, &region) != MPI_SUCCESS)
         return;
     memcpy(region.base, text, bytes);
-    desk->answer_offset = region.name;
-    desk->answer_bytes = bytes;
+    mailbox->answer_offset = region.name;
+    mailbox->answer_bytes = bytes;
     kn_region_detach(&region, false);
-    atomic_store_explicit(&desk->answered, question, memory_order_release);
+    atomic_store_explicit(&mailbox->answered, question, memory_order_release);
 }
 
 static void answer(const struct kn_tally *tally, const struct kn_lines *lines)
@@ -35,7 +35,7 @@ static void answer(const struct kn_tally *tally, const struct kn_lines *lines)
     char *text = NULL;
     size_t bytes = 0;
     FILE *out = open_memstream(&text, &bytes);
-    if (out && question & KN_DESK_JSON) {
+    if (out && question & KN_QUERY_JSON) {
         fprintf(out, "{\"ranks\": %d, \"nodes\": %d, \"states\": ", kn_job.size, kn_job.nodes);
         kn_lines_print_json(out, lines);
         fputs("}\n", out);
@@ -52,14 +52,14 @@ static void answer(const struct kn_tally *tally, const struct kn_lines *lines)
 
 static bool has_question(void)
 {
-    return atomic_load_explicit(&kn_node->desk.question, memory_order_relaxed) !=
-           atomic_load_explicit(&kn_node->desk.taken, memory_order_relaxed);
+    return atomic_load_explicit(&kn_node->mailbox.query, memory_order_relaxed) !=
+           atomic_load_explicit(&kn_node->mailbox.taken, memory_order_relaxed);
 }
 
 static void take_question(void)
 {
-    uint32_t asked = atomic_load_explicit(&kn_node->desk.question, memory_order_relaxed);
-    if (atomic_exchange_explicit(&kn_node->desk.taken, asked, memory_order_relaxed) != asked) {
+    uint32_t asked = atomic_load_explicit(&kn_node->mailbox.query, memory_order_relaxed);
+    if (atomic_exchange_explicit(&kn_node->mailbox.taken, asked, memory_order_relaxed) != asked) {
         question = asked;
         kn_survey_start(KN_ASK_LINES, answer);
     }
@@ -96,10 +96,10 @@ int kn_watch_start(int library_threads)
                                               is_called};
     KN_TRY(kn_deadlock_setup(library_threads));
     kn_watcher = &watcher;
-    struct kn_desk *desk = &kn_node->desk;
-    atomic_store_explicit(&desk->job, kn_job.id, memory_order_relaxed);
-    atomic_store_explicit(&desk->ranks, kn_job.size, memory_order_relaxed);
-    atomic_store_explicit(&desk->state, KN_DESK_OPEN, memory_order_release);
+    struct kn_query_mailbox *mailbox = &kn_node->mailbox;
+    atomic_store_explicit(&mailbox->job, kn_job.id, memory_order_relaxed);
+    atomic_store_explicit(&mailbox->ranks, kn_job.size, memory_order_relaxed);
+    atomic_store_explicit(&mailbox->state, KN_MAILBOX_OPEN, memory_order_release);
     return MPI_SUCCESS;
 }
 

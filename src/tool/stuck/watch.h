@@ -1,4 +1,4 @@
-/* Keeps watch for a deadlock, and answers the questions that are left at the node's desk. */
+/* Keeps watch for a deadlock, and answers the questions that are left at the node's mailbox. */
 #pragma once
 
 /* After the job's exchange. See kn_deadlock_setup(). */

@@ -103,7 +103,7 @@ void kn_fabric_fail(const char *format, ...)
 void kn_fabric_connection_fail(struct kn_fabric_connection *conn, const char *problem)
 {
     conn->sent_close = conn->got_close = true;
-    if (!kn_supervisor_knows_rank_rests(conn->proc))
+    if (!kn_supervisor_knows_rank_is_inactive(conn->proc))
         kn_fabric_fail("rank %d cannot be reached over %s: %s", conn->proc,
                        conn->fabric->transport.name, problem);
 }

@@ -9,7 +9,7 @@
 struct kn_tcp_addresses {
     int count;
     bool has_loopback;
-    struct in6_addr list[KN_CARD_BYTES / sizeof(struct in6_addr)];
+    struct in6_addr list[KN_KVS_VALUE_BYTES / sizeof(struct in6_addr)];
 };
 
 union kn_tcp_sockaddr {

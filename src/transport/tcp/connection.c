@@ -64,7 +64,7 @@ void kn_tcp_connection_fail(struct kn_tcp_connection *conn, int error, const cha
     va_end(arguments);
     bool has_ended = !error || error == ECONNRESET || error == EPIPE;
     if (!kn_proc_is_needed(proc) || ((has_ended || error == ECONNREFUSED) && proc < kn_job.size &&
-                                     kn_supervisor_knows_rank_rests(proc))) {
+                                     kn_supervisor_knows_rank_is_inactive(proc))) {
         conn->state = KN_TCP_ENDED;
         conn->peer_closed = true;
         conn->failure = kn_copy_string(message);

@@ -19,7 +19,7 @@ int kn_tcp_publish(uint16_t port)
     return kn_wireup_publish(KN_SCOPE_RANK, "port", &port, sizeof port);
 }
 
-void kn_tcp_describe_self(struct kn_contact *contact)
+void kn_tcp_describe_self(struct kn_proc_address *contact)
 {
     /* Loopback leads the list, and is the first that can be done without. */
     int room = KN_LENGTH(contact->addresses),
@@ -52,7 +52,7 @@ static int learn_host(int node)
 
 static int look_up_foreign(int proc, struct kn_tcp_host **host, uint16_t *port)
 {
-    const struct kn_contact *contact = kn_contact_of(proc);
+    const struct kn_proc_address *contact = kn_proc_address_of(proc);
     if (!contact)
         return kn_fail(MPI_ERR_OTHER, "no process of this job has been connected to it");
     struct kn_tcp_addresses addresses = {
@@ -74,7 +74,7 @@ int kn_tcp_look_up(int proc, struct kn_tcp_host **host, uint16_t *port)
     if (!kn_map_get(&hosts, node))
         KN_TRY(learn_host(node));
     *host = kn_map_get(&hosts, node);
-    char value[KN_CARD_BYTES] = "";
+    char value[KN_KVS_VALUE_BYTES] = "";
     size_t bytes;
     KN_TRY(kn_wireup_fetch(KN_SCOPE_RANK, proc, "port", value, &bytes));
     memcpy(port, value, sizeof *port);

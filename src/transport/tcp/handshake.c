@@ -31,7 +31,7 @@ static struct kn_proof proof_of(const struct kn_tcp_handshake *handshake,
     uint8_t own_foreign_key[KN_KEY_BYTES];
     const uint8_t *key = kn_job.key;
     if (handshake->conn && handshake->conn->peer->proc >= kn_job.size) {
-        key = kn_contact_of(handshake->conn->peer->proc)->key;
+        key = kn_proc_address_of(handshake->conn->peer->proc)->key;
     } else if (!handshake->conn && hello->body.initiator.job != kn_job.id) {
         kn_foreign_key(own_foreign_key);
         key = own_foreign_key;

@@ -2,7 +2,7 @@
 #include <stdio.h>
 
 #include "wireup/placement.h"
-#include "wireup/pmi/server.h"
+#include "wireup/pmi/connection.h"
 
 static char store[KN_JOB_NAME_BYTES];
 static int unanswered_puts;
@@ -39,12 +39,12 @@ static int ask_about_job(void)
 
 static int start(char job_name[KN_JOB_NAME_BYTES])
 {
-    /* Koine's mpiexec has told it all, unless the placement is long. */
-    const struct kn_pmi_message *greeting = &kn_pmi_greeting;
-    if (kn_job.is_supervised && kn_placement_parse(kn_pmi_text(greeting, "mapping"))) {
-        snprintf(store, sizeof store, "%s", kn_pmi_text(greeting, "kvsname"));
-        kn_job.appnum = KN_MAX(kn_pmi_number(greeting, "appnum"), 0);
-        kn_job.universe_size = KN_MAX(kn_pmi_number(greeting, "universe"), 0);
+    /* The reply of Koine's mpiexec to init has all that is needed, unless the placement is long. */
+    const struct kn_pmi_message *init_reply = &kn_pmi_init_reply;
+    if (kn_job.is_supervised && kn_placement_parse(kn_pmi_text(init_reply, "mapping"))) {
+        snprintf(store, sizeof store, "%s", kn_pmi_text(init_reply, "kvsname"));
+        kn_job.appnum = KN_MAX(kn_pmi_number(init_reply, "appnum"), 0);
+        kn_job.universe_size = KN_MAX(kn_pmi_number(init_reply, "universe"), 0);
     } else {
         KN_TRY(ask_about_job());
     }
@@ -52,11 +52,11 @@ static int start(char job_name[KN_JOB_NAME_BYTES])
     return MPI_SUCCESS;
 }
 
-static int put(const char *name, const void *card, size_t bytes)
+static int put(const char *name, const void *value, size_t bytes)
 {
-    char value[2 * KN_CARD_BYTES + 1];
-    kn_pmi_encode(card, bytes, value);
-    kn_pmi_request("cmd=put kvsname=%s key=%s value=%s", store, name, value);
+    char text[2 * KN_KVS_VALUE_BYTES + 1];
+    kn_pmi_encode(value, bytes, text);
+    kn_pmi_request("cmd=put kvsname=%s key=%s value=%s", store, name, text);
     unanswered_puts++;
     return MPI_SUCCESS;
 }
@@ -73,19 +73,19 @@ static int fence(const char *next)
     return kn_pmi_await_others("barrier_out");
 }
 
-static int get(int owner, const char *name, void *card, size_t *bytes)
+static int get(int owner, const char *name, void *value, size_t *bytes)
 {
     if (!has_asked_ahead)
         ask_for(name);
     has_asked_ahead = false;
-    return kn_pmi_read_card("get_result", name, card, bytes);
+    return kn_pmi_read_value("get_result", name, value, bytes);
 }
 
 static int finish(void)
 {
     /* Koine's mpiexec reads a rank's last requests before it judges its end. */
     if (kn_job.is_supervised) {
-        kn_pmi_interrupt("cmd=finalize unanswered=1");
+        kn_pmi_notify("cmd=finalize unanswered=1");
         return kn_pmi_close(NULL);
     }
     kn_pmi_request("cmd=finalize");
@@ -94,10 +94,10 @@ static int finish(void)
 
 static void abort_job(int status)
 {
-    kn_pmi_interrupt("cmd=abort exitcode=%d", status);
+    kn_pmi_notify("cmd=abort exitcode=%d", status);
 }
 
-const struct kn_launcher kn_launcher_pmi = {
+const struct kn_launch_protocol kn_launch_protocol_pmi = {
     .name = "pmi",
     .identity = kn_pmi_identity,
     .probe = probe,

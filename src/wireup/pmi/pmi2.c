@@ -4,7 +4,7 @@
 
 #include "base/settings.h"
 #include "wireup/placement.h"
-#include "wireup/pmi/server.h"
+#include "wireup/pmi/connection.h"
 
 static char store[KN_JOB_NAME_BYTES];
 
@@ -40,12 +40,12 @@ static int start(char job_name[KN_JOB_NAME_BYTES])
     return MPI_SUCCESS;
 }
 
-static int put(const char *name, const void *card, size_t bytes)
+static int put(const char *name, const void *value, size_t bytes)
 {
     struct kn_pmi_message reply;
-    char value[2 * KN_CARD_BYTES + 1];
-    kn_pmi_encode(card, bytes, value);
-    kn_pmi_request("cmd=kvs-put;key=%s;value=%s;", name, value);
+    char text[2 * KN_KVS_VALUE_BYTES + 1];
+    kn_pmi_encode(value, bytes, text);
+    kn_pmi_request("cmd=kvs-put;key=%s;value=%s;", name, text);
     return kn_pmi_success("kvs-put-response", &reply);
 }
 
@@ -55,10 +55,10 @@ static int fence(const char *next)
     return kn_pmi_await_others("kvs-fence-response");
 }
 
-static int get(int owner, const char *name, void *card, size_t *bytes)
+static int get(int owner, const char *name, void *value, size_t *bytes)
 {
     kn_pmi_request("cmd=kvs-get;jobid=%s;srcid=%d;key=%s;", store, owner, name);
-    return kn_pmi_read_card("kvs-get-response", name, card, bytes);
+    return kn_pmi_read_value("kvs-get-response", name, value, bytes);
 }
 
 static int finish(void)
@@ -69,10 +69,10 @@ static int finish(void)
 
 static void abort_job(int status)
 {
-    kn_pmi_interrupt("cmd=abort;isworld=TRUE;exitcode=%d;msg=status %d;", status, status);
+    kn_pmi_notify("cmd=abort;isworld=TRUE;exitcode=%d;msg=status %d;", status, status);
 }
 
-const struct kn_launcher kn_launcher_pmi2 = {
+const struct kn_launch_protocol kn_launch_protocol_pmi2 = {
     .name = "pmi2",
     .identity = kn_pmi_identity,
     .probe = probe,

@@ -7,7 +7,7 @@
 #include "base/local_socket.h"
 #include "wireup/ancestors.h"
 #include "wireup/pmi/agent.h"
-#include "wireup/pmi/server.h"
+#include "wireup/pmi/connection.h"
 #include "wireup/stream.h"
 
 static bool find_socket_name(pid_t agent, uint64_t *name)

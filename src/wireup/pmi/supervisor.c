@@ -1,9 +1,9 @@
 #include "wireup/pmi/supervisor.h"
 
 #include "base/settings.h"
-#include "wireup/pmi/server.h"
+#include "wireup/pmi/connection.h"
 
-static bool expects_rests;
+static bool expects_inactive_ranks;
 
 static bool answer_is_yes(void)
 {
@@ -20,32 +20,32 @@ static void note_state(const char *state)
     answer_is_yes();
 }
 
-void kn_supervisor_note_rest(bool has_finalized)
+void kn_supervisor_note_inactive(bool has_finalized)
 {
-    note_state(has_finalized ? "finalized" : "resting");
+    note_state(has_finalized ? "finalized" : "inactive");
 }
 
-void kn_supervisor_note_work(void)
+void kn_supervisor_note_active(void)
 {
-    note_state("working");
+    note_state("active");
 }
 
-void kn_supervisor_expect_rests(void)
+void kn_supervisor_expect_inactive_ranks(void)
 {
-    expects_rests = true;
+    expects_inactive_ranks = true;
 }
 
-bool kn_supervisor_knows_rank_rests(int rank)
+bool kn_supervisor_knows_rank_is_inactive(int rank)
 {
-    if (kn_job.mpiexec_fd < 0 || !expects_rests)
+    if (kn_job.mpiexec_fd < 0 || !expects_inactive_ranks)
         return false;
-    kn_pmi_request("cmd=is_resting rank=%d", rank);
+    kn_pmi_request("cmd=is_inactive rank=%d", rank);
     return answer_is_yes();
 }
 
 bool kn_supervisor_knows_any_has_left(void)
 {
-    if (kn_job.mpiexec_fd < 0 || !expects_rests)
+    if (kn_job.mpiexec_fd < 0 || !expects_inactive_ranks)
         return false;
     kn_pmi_request("cmd=has_any_left");
     return answer_is_yes();
@@ -54,7 +54,7 @@ bool kn_supervisor_knows_any_has_left(void)
 void kn_supervisor_note_blocked(bool is_blocked)
 {
     if (kn_job.mpiexec_fd >= 0)
-        kn_pmi_interrupt("cmd=set_blocked blocked=%d", is_blocked);
+        kn_pmi_notify("cmd=set_blocked blocked=%d", is_blocked);
 }
 
 void kn_supervisor_note_disconnected(bool is_disconnected)

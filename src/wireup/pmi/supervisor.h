@@ -4,14 +4,14 @@
 
 #include <stdbool.h>
 
-/* A rank rests while it has no session and is outside MPI_Init to MPI_Finalize. It may then end
- * without a word, as by _exit or exec. */
-void kn_supervisor_note_rest(bool has_finalized);
-void kn_supervisor_note_work(void);
+/* A rank is inactive while it has no session and is outside MPI_Init to MPI_Finalize. It may then
+ * end without telling mpiexec, as by _exit or exec. */
+void kn_supervisor_note_inactive(bool has_finalized);
+void kn_supervisor_note_active(void);
 
-/* From now on, a lost connection may be to a rank that ended while it rested. */
-void kn_supervisor_expect_rests(void);
-bool kn_supervisor_knows_rank_rests(int rank);
+/* From now on, a lost connection may be to a rank that ended while it was inactive. */
+void kn_supervisor_expect_inactive_ranks(void);
+bool kn_supervisor_knows_rank_is_inactive(int rank);
 bool kn_supervisor_knows_any_has_left(void);
 
 /* Whether this rank only waits in MPI. */

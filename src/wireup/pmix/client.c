@@ -80,7 +80,7 @@ static bool load(const char *path, struct kn_reason *why)
     return !problem || add_reason(why, path, problem);
 }
 
-static bool blame_start(const char *path, int status, struct kn_reason *why)
+static bool add_start_failure(const char *path, int status, struct kn_reason *why)
 {
     char problem[100];
     snprintf(problem, sizeof problem, "cannot talk to the server (%s)",
@@ -95,12 +95,12 @@ static bool try_library(const char *path, struct kn_reason *why)
     has_started_one = true;
     int status = initialize();
     return (status == 0 && strcmp(kn_pmix.self.job, kn_env("PMIX_NAMESPACE")) == 0) ||
-           blame_start(path, status, why);
+           add_start_failure(path, status, why);
 }
 
 /* Starts the library with the modules that the server asks for, but away from the server, which
  * would take the end of this process for the rank's. */
-static bool rehearse(const char *path, struct kn_reason *why)
+static bool try_without_server(const char *path, struct kn_reason *why)
 {
     int nowhere = open("/dev/null", O_WRONLY | O_CLOEXEC);
     dup2(nowhere, STDOUT_FILENO);
@@ -112,33 +112,33 @@ static bool rehearse(const char *path, struct kn_reason *why)
             *variable = "_=";
     int status = initialize();
     return status == 0 || status == KN_PMIX_UNREACHABLE || status == KN_PMIX_NO_NAMESPACE ||
-           blame_start(path, status, why);
+           add_start_failure(path, status, why);
 }
 
 /* In a child, so that a failure leaves no trace here. */
-static bool passes_rehearsal(const char *path, struct kn_reason *why)
+static bool works_in_child(const char *path, struct kn_reason *why)
 {
-    struct verdict {
+    struct result {
         bool is_given, passes;
         struct kn_reason why;
-    } *verdict =
-        mmap(NULL, sizeof *verdict, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    if (verdict == MAP_FAILED)
+    } *result =
+        mmap(NULL, sizeof *result, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (result == MAP_FAILED)
         return add_reason(why, path, strerror(errno));
     pid_t child = fork();
     if (child == 0) {
-        bool passes = rehearse(path, why);
-        *verdict = (struct verdict){true, passes, *why};
+        bool passes = try_without_server(path, why);
+        *result = (struct result){true, passes, *why};
         _exit(0);
     }
     if (child > 0)
         TEMP_FAILURE_RETRY(waitpid(child, NULL, 0));
-    bool passes = verdict->passes;
-    if (verdict->is_given)
-        *why = verdict->why;
+    bool passes = result->passes;
+    if (result->is_given)
+        *why = result->why;
     else
         add_reason(why, path, child < 0 ? strerror(errno) : "crashes");
-    munmap(verdict, sizeof *verdict);
+    munmap(result, sizeof *result);
     return passes;
 }
 
@@ -148,7 +148,7 @@ static bool try_list(const char *list, struct kn_reason *why)
     bool found = false;
     while (rest && !has_started_one) {
         const char *path = strsep(&rest, PATH_SEPARATORS);
-        found = *path && (!rest || passes_rehearsal(path, why)) && try_library(path, why);
+        found = *path && (!rest || works_in_child(path, why)) && try_library(path, why);
     }
     free(paths);
     return found;

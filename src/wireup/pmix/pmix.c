@@ -6,7 +6,7 @@
 #include "base/futex.h"
 #include "base/settings.h"
 #include "wireup/ancestors.h"
-#include "wireup/launcher.h"
+#include "wireup/launch_protocol.h"
 #include "wireup/placement.h"
 #include "wireup/pmix/client.h"
 #include "wireup/proof.h"
@@ -114,10 +114,10 @@ static int start(char job_name[KN_JOB_NAME_BYTES])
     return MPI_SUCCESS;
 }
 
-static int put(const char *name, const void *card, size_t bytes)
+static int put(const char *name, const void *value, size_t bytes)
 {
-    struct kn_pmix_value value = {.type = KN_PMIX_BYTES, .bytes = (char *)card, .length = bytes};
-    return check(kn_pmix.Put(KN_PMIX_GLOBAL, name, &value), "PMIx_Put");
+    struct kn_pmix_value boxed = {.type = KN_PMIX_BYTES, .bytes = (char *)value, .length = bytes};
+    return check(kn_pmix.Put(KN_PMIX_GLOBAL, name, &boxed), "PMIx_Put");
 }
 
 static bool has_died(void)
@@ -151,7 +151,7 @@ static int await_fence(void)
 
 static int fence(const char *next)
 {
-    /* A card that is fetched on demand might be asked for when its node has already finished. */
+    /* A value that is fetched on demand might be asked for when its node has already finished. */
     static struct kn_pmix_info collect;
     collect = flag("pmix.collect");
     KN_TRY(check(kn_pmix.Commit(), "PMIx_Commit"));
@@ -161,14 +161,15 @@ static int fence(const char *next)
     return status ? check(status, "PMIx_Fence") : await_fence();
 }
 
-static int get(int owner, const char *name, void *card, size_t *bytes)
+static int get(int owner, const char *name, void *value, size_t *bytes)
 {
-    struct kn_pmix_value *value = look_up(owner, name, false);
-    bool is_card = value && value->type == KN_PMIX_BYTES && value->length <= KN_CARD_BYTES;
-    if (is_card && (*bytes = value->length))
-        memcpy(card, value->bytes, value->length);
-    release(value);
-    return is_card ? MPI_SUCCESS : kn_fail(MPI_ERR_OTHER, "the launcher has no value for %s", name);
+    struct kn_pmix_value *found = look_up(owner, name, false);
+    bool is_valid = found && found->type == KN_PMIX_BYTES && found->length <= KN_KVS_VALUE_BYTES;
+    if (is_valid && (*bytes = found->length))
+        memcpy(value, found->bytes, found->length);
+    release(found);
+    return is_valid ? MPI_SUCCESS
+                    : kn_fail(MPI_ERR_OTHER, "the launcher has no value for %s", name);
 }
 
 static int finish(void)
@@ -178,14 +179,14 @@ static int finish(void)
 
 static void abort_job(int status)
 {
-    /* Slurm's server is deaf while it tries to take a fence to a node that has left. */
+    /* Slurm's server reads no request while it tries to send a fence to a node that has left. */
     if (is_in_fence && kn_step_offers_pmi())
         kn_step_end();
     else if (!has_died())
         kn_pmix.Abort(status, "", NULL, 0);
 }
 
-const struct kn_launcher kn_launcher_pmix = {
+const struct kn_launch_protocol kn_launch_protocol_pmix = {
     .name = "pmix",
     .identity = identity,
     .probe = probe,

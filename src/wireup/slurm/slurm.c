@@ -1,29 +1,30 @@
-/* Plain srun, which offers no server: the ranks meet on their own, and each keeps all the cards. */
+/* Plain srun, which offers no server: the ranks connect to each other, and each keeps a copy of the
+ * whole key-value store. */
 #include <stdio.h>
 #include <string.h>
 
 #include "base/map.h"
 #include "base/settings.h"
 #include "wireup/ancestors.h"
-#include "wireup/launcher.h"
+#include "wireup/launch_protocol.h"
 #include "wireup/placement.h"
 #include "wireup/proof.h"
-#include "wireup/slurm/meeting.h"
-#include "wireup/slurm/seal.h"
+#include "wireup/slurm/bootstrap.h"
+#include "wireup/slurm/credential.h"
 #include "wireup/slurm/step.h"
 #include "wireup/slurm/tree.h"
 
 static const char *const identity[] = {"SLURM_STEP_ID", "SLURM_JOB_ID", "SLURM_PROCID", NULL};
 
-/* What comes before each card. */
+/* The header of each value. */
 struct __attribute__((packed)) label {
     uint64_t name;
     uint16_t bytes;
 };
 
-static bool has_met;
-/* This rank's cards since the last fence, and everybody's of that fence. */
-static struct kn_bytes unsent, gathered;
+static bool has_fenced;
+/* This rank's values since the last fence, and everybody's of that fence. */
+static struct kn_gather_buffer unsent, gathered;
 /* From a name's hash to its label in `gathered`. */
 static struct kn_map labels;
 
@@ -61,7 +62,7 @@ static int start(char job_name[KN_JOB_NAME_BYTES])
     kn_job.size = kn_env_number("SLURM_STEP_NUM_TASKS");
     if (kn_env_number("SLURM_STEP_NUM_NODES") == 1)
         kn_placement_add(0, kn_job.size);
-    if (kn_tree_join(kn_hash_text(0, step_name)) == MPI_SUCCESS)
+    if (kn_step_tree_join(kn_hash_text(0, step_name)) == MPI_SUCCESS)
         return MPI_SUCCESS;
     return kn_fail(MPI_ERR_OTHER,
                    "the ranks of this plain srun cannot meet: %s. Use srun "
@@ -69,28 +70,28 @@ static int start(char job_name[KN_JOB_NAME_BYTES])
                    kn_fault());
 }
 
-static int put(const char *name, const void *card, size_t bytes)
+static int put(const char *name, const void *value, size_t bytes)
 {
     struct label label = {kn_hash_text(0, name), bytes};
-    char *room = kn_bytes_extend(&unsent, sizeof label + bytes);
-    memcpy(mempcpy(room, &label, sizeof label), card, bytes);
+    char *room = kn_gather_buffer_extend(&unsent, sizeof label + bytes);
+    memcpy(mempcpy(room, &label, sizeof label), value, bytes);
     return MPI_SUCCESS;
 }
 
-static void forget_cards(void)
+static void forget_values(void)
 {
     kn_map_clear(&labels);
     free(gathered.start);
-    gathered = (struct kn_bytes){0};
+    gathered = (struct kn_gather_buffer){0};
 }
 
 static int fence(const char *next)
 {
-    forget_cards();
+    forget_values();
     gathered = unsent;
-    unsent = (struct kn_bytes){0};
-    KN_TRY(kn_tree_gather(&gathered));
-    has_met = true;
+    unsent = (struct kn_gather_buffer){0};
+    KN_TRY(kn_step_tree_gather(&gathered));
+    has_fenced = true;
     for (size_t at = 0; at < gathered.length;) {
         struct label *label = (struct label *)(gathered.start + at);
         kn_map_put(&labels, label->name, label);
@@ -99,35 +100,35 @@ static int fence(const char *next)
     return MPI_SUCCESS;
 }
 
-static int get(int owner, const char *name, void *card, size_t *bytes)
+static int get(int owner, const char *name, void *value, size_t *bytes)
 {
     const struct label *label = kn_map_get(&labels, kn_hash_text(0, name));
     if (!label)
         return kn_fail(MPI_ERR_OTHER, "rank %d has not published %s", owner, name);
     *bytes = label->bytes;
-    memcpy(card, label + 1, *bytes);
+    memcpy(value, label + 1, *bytes);
     return MPI_SUCCESS;
 }
 
 static int finish(void)
 {
-    forget_cards();
-    kn_tree_leave();
+    forget_values();
+    kn_step_tree_leave();
     return MPI_SUCCESS;
 }
 
 /* Tasks that never came may be no ranks at all, and are left alone. */
 static void abort_job(int status)
 {
-    if (has_met || kn_meeting_has_refused || kn_step_offers_pmi())
+    if (has_fenced || kn_bootstrap_was_refused || kn_step_offers_pmi())
         kn_step_end();
 }
 
-const struct kn_launcher kn_launcher_slurm = {
+const struct kn_launch_protocol kn_launch_protocol_slurm = {
     .name = "slurm",
     .identity = identity,
     .probe = probe,
-    .inspect = kn_seal_inspect,
+    .inspect = kn_credential_inspect,
     .start = start,
     .put = put,
     .fence = fence,

@@ -1,4 +1,4 @@
-/* The Slurm step that this process belongs to, if any, whichever way its ranks meet. */
+/* The Slurm step that this process belongs to, if any, whichever launch protocol it uses. */
 #pragma once
 
 #include "base/compiler.h"

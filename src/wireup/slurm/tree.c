@@ -12,12 +12,12 @@
 #include "base/memory.h"
 #include "base/settings.h"
 #include "wireup/number.h"
-#include "wireup/slurm/meeting.h"
+#include "wireup/slurm/bootstrap.h"
 #include "wireup/stream.h"
 
 static int parent = -1, *children, child_count;
 
-char *kn_bytes_extend(struct kn_bytes *bytes, size_t more)
+char *kn_gather_buffer_extend(struct kn_gather_buffer *bytes, size_t more)
 {
     bytes->start = kn_reallocate(bytes->start, bytes->length + more, 1);
     bytes->length += more;
@@ -52,14 +52,13 @@ static int await_local_ranks(uint64_t name, int count)
     int listener = kn_local_listen(name);
     if (listener < 0)
         return kn_fail(MPI_ERR_OTHER, "a Unix socket cannot listen: %s", kn_error_text(errno));
-    int64_t patience = kn_setting_duration(KOINE_START_TIME),
-            deadline = kn_running_time() + patience;
+    int64_t timeout = kn_setting_duration(KOINE_START_TIME), deadline = kn_running_time() + timeout;
     while (child_count < count && kn_running_time() < deadline &&
            kn_stream_wait(listener, POLLIN, deadline)) {
         children[child_count] = kn_local_accept(listener);
         if (children[child_count] >= 0) {
             child_count++;
-            deadline = kn_running_time() + patience;
+            deadline = kn_running_time() + timeout;
         }
     }
     close(listener);
@@ -73,10 +72,10 @@ static int await_local_ranks(uint64_t name, int count)
 
 static int find_first_local_rank(uint64_t name)
 {
-    int64_t began = kn_running_time(), patience = kn_setting_duration(KOINE_START_TIME);
+    int64_t began = kn_running_time(), timeout = kn_setting_duration(KOINE_START_TIME);
     while ((parent = kn_local_connect(name)) < 0) {
         int64_t waited = kn_running_time() - began;
-        if (waited >= patience)
+        if (waited >= timeout)
             return kn_fail(MPI_ERR_OTHER, "this node's first task did not call MPI_Init within "
                                           "KOINE_START_TIME");
         usleep(500 + KN_MIN(waited, KN_SECOND) / 8 / KN_MICROSECOND);
@@ -88,15 +87,15 @@ static int join_nodes(uint64_t step, int others)
 {
     char *first = first_node(kn_env("SLURM_STEP_NODELIST"));
     bool is_first = strcmp(first, kn_env("SLURMD_NODENAME")) == 0;
-    int result = is_first ? kn_meeting_host(step, children + child_count, others)
-                          : kn_meeting_attend(step, first, &parent);
+    int result = is_first ? kn_bootstrap_serve(step, children + child_count, others)
+                          : kn_bootstrap_connect(step, first, &parent);
     free(first);
     if (is_first && result == MPI_SUCCESS)
         child_count += others;
     return result;
 }
 
-int kn_tree_join(uint64_t step)
+int kn_step_tree_join(uint64_t step)
 {
     uint64_t name = step + kn_env_number("SLURM_NODEID");
     if (kn_env_number("SLURM_LOCALID") != 0)
@@ -107,27 +106,27 @@ int kn_tree_join(uint64_t step)
     return others > 0 ? join_nodes(step, others) : MPI_SUCCESS;
 }
 
-static bool send_bytes(int fd, const struct kn_bytes *bytes)
+static bool send_bytes(int fd, const struct kn_gather_buffer *bytes)
 {
     return kn_stream_write(fd, &bytes->length, sizeof bytes->length, KN_NEVER) &&
            kn_stream_write(fd, bytes->start, bytes->length, KN_NEVER);
 }
 
-static bool append_bytes(int fd, struct kn_bytes *bytes)
+static bool append_bytes(int fd, struct kn_gather_buffer *bytes)
 {
     size_t more;
     return kn_stream_read(fd, &more, sizeof more, KN_NEVER) &&
-           kn_stream_read(fd, kn_bytes_extend(bytes, more), more, KN_NEVER);
+           kn_stream_read(fd, kn_gather_buffer_extend(bytes, more), more, KN_NEVER);
 }
 
-/* It has said why it ended, or srun has. */
-static _Noreturn void follow_parent(void)
+/* The parent has ended. It has printed the reason, or srun has. */
+static _Noreturn void exit_after_parent(void)
 {
     fflush(NULL);
     _exit(EXIT_FAILURE);
 }
 
-static bool gather(struct kn_bytes *bytes)
+static bool gather(struct kn_gather_buffer *bytes)
 {
     for (int i = 0; i < child_count; i++)
         if (!append_bytes(children[i], bytes))
@@ -136,7 +135,7 @@ static bool gather(struct kn_bytes *bytes)
         bool was_sent = send_bytes(parent, bytes);
         bytes->length = 0;
         if (!was_sent || !append_bytes(parent, bytes))
-            follow_parent();
+            exit_after_parent();
     }
     /* Other nodes come last in the list, and have the further way to go. */
     for (int i = child_count - 1; i >= 0; i--)
@@ -145,7 +144,7 @@ static bool gather(struct kn_bytes *bytes)
     return true;
 }
 
-int kn_tree_gather(struct kn_bytes *bytes)
+int kn_step_tree_gather(struct kn_gather_buffer *bytes)
 {
     if (gather(bytes))
         return MPI_SUCCESS;
@@ -154,7 +153,7 @@ int kn_tree_gather(struct kn_bytes *bytes)
     return kn_fail(MPI_ERR_OTHER, "another rank ended during MPI_Init");
 }
 
-void kn_tree_leave(void)
+void kn_step_tree_leave(void)
 {
     parent = kn_discard_socket(parent);
     while (child_count)

@@ -4,16 +4,16 @@
 
 #include "base/error.h"
 
-struct kn_bytes {
+struct kn_gather_buffer {
     char *start;
     size_t length;
 };
 
 /* Makes it longer, and returns the new part. */
-char *kn_bytes_extend(struct kn_bytes *bytes, size_t more);
+char *kn_gather_buffer_extend(struct kn_gather_buffer *bytes, size_t more);
 
 /* `step` stands for the step's name. */
-int kn_tree_join(uint64_t step);
+int kn_step_tree_join(uint64_t step);
 /* Replaces this rank's bytes by those of all ranks, in no particular order. */
-int kn_tree_gather(struct kn_bytes *bytes);
-void kn_tree_leave(void);
+int kn_step_tree_gather(struct kn_gather_buffer *bytes);
+void kn_step_tree_leave(void);

@@ -1,12 +1,13 @@
-/* One way of meeting the other ranks. choice.c has the table of them. */
+/* A launch protocol: one way to learn the rank and size, with a key-value store (KVS) through which
+ * ranks exchange their addresses. choice.c has the table of protocols. */
 #pragma once
 
 #include "wireup/number.h"
 #include "wireup/wireup.h"
 
-enum { KN_JOB_NAME_BYTES = 257, KN_CARD_NAME_BYTES = 48 };
+enum { KN_JOB_NAME_BYTES = 257, KN_KVS_KEY_BYTES = 48 };
 
-struct kn_launcher {
+struct kn_launch_protocol {
     const char *name;
     /* The variables that tell one rank of such a launcher from any other, ending in NULL. */
     const char *const *identity;
@@ -18,10 +19,10 @@ struct kn_launcher {
 
     /* What was put can be got by every rank between the next fence and the one after. The three
      * are not called in a job of one rank. */
-    int (*put)(const char *name, const void *card, size_t bytes);
+    int (*put)(const char *name, const void *value, size_t bytes);
     /* `next`, unless NULL, is what this rank will get first; one exchange may serve for both. */
     int (*fence)(const char *next);
-    int (*get)(int owner, const char *name, void *card, size_t *bytes);
+    int (*get)(int owner, const char *name, void *value, size_t *bytes);
 
     /* The rest are optional. */
     /* Whether this machine has what it needs; `what` names that, or says what is amiss. */
@@ -39,7 +40,7 @@ int64_t kn_start_deadline(void);
 int kn_fail_to_start_in_time(void);
 
 /* For a fault that most likely all ranks have: lets rank 0 say so and end the job. */
-void kn_give_way_to_rank_0(int own_rank);
+void kn_let_rank_0_report(int own_rank);
 
-extern const struct kn_launcher kn_launcher_pmi, kn_launcher_pmi2, kn_launcher_pmix,
-    kn_launcher_slurm, kn_launcher_alone;
+extern const struct kn_launch_protocol kn_launch_protocol_pmi, kn_launch_protocol_pmi2,
+    kn_launch_protocol_pmix, kn_launch_protocol_slurm, kn_launch_protocol_alone;

@@ -1,4 +1,4 @@
-#include "wireup/slurm/seal.h"
+#include "wireup/slurm/credential.h"
 
 #include <dlfcn.h>
 #include <fcntl.h>
@@ -22,8 +22,8 @@ static struct {
     void *(*ctx_create)(void);
     int (*ctx_set)(void *context, int option, ...);
     void (*ctx_destroy)(void *context);
-    int (*encode)(char **credential, void *context, const void *payload, int bytes);
-    int (*decode)(const char *credential, void *context, void **payload, int *bytes, uid_t *user,
+    int (*encode)(char **text, void *context, const void *payload, int bytes);
+    int (*decode)(const char *text, void *context, void **payload, int *bytes, uid_t *user,
                   gid_t *group);
     const char *(*strerror)(int error);
 } munge;
@@ -37,31 +37,31 @@ static bool load_munge(struct kn_reason *why)
            kn_decline(why, "%s", dlerror());
 }
 
-static bool encode(const uint8_t *secret, struct kn_seal *seal, struct kn_reason *why)
+static bool encode(const uint8_t *secret, struct kn_credential *credential, struct kn_reason *why)
 {
     void *context = load_munge(why) ? munge.ctx_create() : NULL;
     if (!context)
         return false;
-    char *credential = NULL;
+    char *text = NULL;
     int error = munge.ctx_set(context, OPTION_CIPHER, CIPHER_AES128)
                     ?: munge.ctx_set(context, OPTION_READER, geteuid())
-                    ?: munge.encode(&credential, context, secret, KN_KEY_BYTES);
+                    ?: munge.encode(&text, context, secret, KN_KEY_BYTES);
     munge.ctx_destroy(context);
-    snprintf(seal->credential, sizeof seal->credential, "%s", credential ?: "");
-    free(credential);
+    snprintf(credential->munge, sizeof credential->munge, "%s", text ?: "");
+    free(text);
     return !error || kn_decline(why, "munge: %s", munge.strerror(error));
 }
 
-static bool decode(const struct kn_seal *seal, uint8_t *secret, struct kn_reason *why)
+static bool decode(const struct kn_credential *credential, uint8_t *secret, struct kn_reason *why)
 {
     if (!load_munge(why))
         return false;
-    char credential[sizeof seal->credential + 1] = "";
-    memcpy(credential, seal->credential, sizeof seal->credential);
+    char text[sizeof credential->munge + 1] = "";
+    memcpy(text, credential->munge, sizeof credential->munge);
     void *payload = NULL;
     int bytes = 0;
     uid_t user;
-    int error = munge.decode(credential, NULL, &payload, &bytes, &user, NULL);
+    int error = munge.decode(text, NULL, &payload, &bytes, &user, NULL);
     /* Several Slurm nodes may share one munge daemon. */
     bool is_valid = !error || error == ALREADY_DECODED;
     bool is_ours = is_valid && user == geteuid() && bytes == KN_KEY_BYTES;
@@ -72,10 +72,10 @@ static bool decode(const struct kn_seal *seal, uint8_t *secret, struct kn_reason
                                  is_valid ? "another user's credential" : munge.strerror(error));
 }
 
-static const char *path_in(int folder, const struct kn_seal *seal, char path[PATH_MAX])
+static const char *path_in(int folder, const struct kn_credential *credential, char path[PATH_MAX])
 {
     snprintf(path, PATH_MAX, "%s/.koine-%016" PRIx64, folder ? "." : kn_env("HOME") ?: ".",
-             seal->file);
+             credential->file);
     return path;
 }
 
@@ -101,47 +101,48 @@ static bool read_file(const char *path, uint8_t *secret)
     return is_ours;
 }
 
-int kn_seal_create(const uint8_t secret[KN_KEY_BYTES], struct kn_seal *seal)
+int kn_credential_create(const uint8_t secret[KN_KEY_BYTES], struct kn_credential *credential)
 {
     struct kn_reason why = {""};
-    *seal = (struct kn_seal){0};
-    if (encode(secret, seal, &why))
+    *credential = (struct kn_credential){0};
+    if (encode(secret, credential, &why))
         return MPI_SUCCESS;
-    kn_random(&seal->file, sizeof seal->file);
-    seal->file |= 1;
+    kn_random(&credential->file, sizeof credential->file);
+    credential->file |= 1;
     char path[PATH_MAX];
     bool written = false;
     for (int folder = 0; folder < FOLDERS; folder++)
-        written |= write_file(path_in(folder, seal, path), secret);
+        written |= write_file(path_in(folder, credential, path), secret);
     if (written)
         return MPI_SUCCESS;
-    kn_seal_withdraw(seal);
+    kn_credential_remove(credential);
     return kn_fail(MPI_ERR_OTHER,
                    "they cannot prove that they are one user's, with neither munge "
                    "(%s) nor a home or working directory to write in",
                    why.text);
 }
 
-void kn_seal_withdraw(const struct kn_seal *seal)
+void kn_credential_remove(const struct kn_credential *credential)
 {
     char path[PATH_MAX];
-    for (int folder = 0; seal->file && folder < FOLDERS; folder++)
-        unlink(path_in(folder, seal, path));
+    for (int folder = 0; credential->file && folder < FOLDERS; folder++)
+        unlink(path_in(folder, credential, path));
 }
 
-bool kn_seal_open(const struct kn_seal *seal, uint8_t secret[KN_KEY_BYTES], struct kn_reason *why)
+bool kn_credential_decode(const struct kn_credential *credential, uint8_t secret[KN_KEY_BYTES],
+                          struct kn_reason *why)
 {
-    if (!seal->file)
-        return decode(seal, secret, why);
+    if (!credential->file)
+        return decode(credential, secret, why);
     char path[PATH_MAX];
     for (int folder = 0; folder < FOLDERS; folder++)
-        if (read_file(path_in(folder, seal, path), secret))
+        if (read_file(path_in(folder, credential, path), secret))
             return true;
     return kn_decline(why, "the first node has no munge, and shares neither the home nor the "
                            "working directory with this one");
 }
 
-bool kn_seal_inspect(struct kn_reason *what)
+bool kn_credential_inspect(struct kn_reason *what)
 {
     *what = load_munge(what) ? (struct kn_reason){"built in, with libmunge"}
                              : (struct kn_reason){"built in; without libmunge, it needs a shared "

@@ -1,7 +1,7 @@
 /* The connection to a PMI server, for both versions of the protocol. */
 #pragma once
 
-#include "wireup/launcher.h"
+#include "wireup/launch_protocol.h"
 #include "wireup/pmi/message.h"
 
 extern const char *const kn_pmi_identity[];
@@ -14,7 +14,7 @@ void kn_pmi_recover_variables(void);
  * the server does not speak it. */
 bool kn_pmi_open(int version, struct kn_reason *why);
 /* The server's answer to that proposal. It is valid until the next reply. */
-extern struct kn_pmi_message kn_pmi_greeting;
+extern struct kn_pmi_message kn_pmi_init_reply;
 /* Closes the connection; with a `command`, after that reply. */
 int kn_pmi_close(const char *command);
 bool kn_pmi_has_died(void);
@@ -29,9 +29,9 @@ int kn_pmi_success(const char *command, struct kn_pmi_message *reply);
 /* The same for the reply that comes once all ranks have asked. */
 int kn_pmi_await_others(const char *command);
 /* Sends a request that has no reply, ahead of any that are queued. */
-KN_PRINTF(1) void kn_pmi_interrupt(const char *format, ...);
+KN_PRINTF(1) void kn_pmi_notify(const char *format, ...);
 /* For Koine's mpiexec, which shows the message unless it has seen this rank print it. */
 void kn_pmi_abort_with_message(int status, const char *message);
 
 /* Waits for that reply to a get, and decodes its value. */
-int kn_pmi_read_card(const char *command, const char *name, void *card, size_t *bytes);
+int kn_pmi_read_value(const char *command, const char *name, void *value, size_t *bytes);

@@ -1,4 +1,4 @@
-#include "wireup/pmi/server.h"
+#include "wireup/pmi/connection.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -24,7 +24,7 @@ enum { LONGEST_REQUEST = 1021, READ_BYTES = 2048 };
 
 const char *const kn_pmi_identity[] = {"PMI_FD", "PMI_PORT", "PMI_RANK", "PMI_ID", NULL};
 
-struct kn_pmi_message kn_pmi_greeting;
+struct kn_pmi_message kn_pmi_init_reply;
 
 struct queue {
     char *text;
@@ -63,7 +63,7 @@ void kn_pmi_request(const char *format, ...)
     va_end(arguments);
 }
 
-void kn_pmi_interrupt(const char *format, ...)
+void kn_pmi_notify(const char *format, ...)
 {
     char text[LONGEST_REQUEST + 1];
     va_list arguments;
@@ -82,7 +82,7 @@ void kn_pmi_abort_with_message(int status, const char *message)
         pause();
     FILE *text = fmemopen(line, sizeof line, "w");
     if (!text) {
-        kn_pmi_interrupt("cmd=abort exitcode=%d", status);
+        kn_pmi_notify("cmd=abort exitcode=%d", status);
         return;
     }
     fprintf(text, "cmd=abort exitcode=%d escaped=1 printed=", status);
@@ -154,13 +154,13 @@ int kn_pmi_await_others(const char *command)
     return is_late ? kn_fail_to_start_in_time() : result;
 }
 
-int kn_pmi_read_card(const char *command, const char *name, void *card, size_t *bytes)
+int kn_pmi_read_value(const char *command, const char *name, void *value, size_t *bytes)
 {
     struct kn_pmi_message reply;
     KN_TRY(kn_pmi_reply(command, &reply));
     if (!kn_pmi_succeeded(&reply) || strcasecmp(kn_pmi_text(&reply, "found"), "FALSE") == 0)
         return kn_fail(MPI_ERR_OTHER, "the launcher has no value for %s", name);
-    if (!kn_pmi_decode(kn_pmi_text(&reply, "value"), card, KN_CARD_BYTES, bytes))
+    if (!kn_pmi_decode(kn_pmi_text(&reply, "value"), value, KN_KVS_VALUE_BYTES, bytes))
         return kn_fail(MPI_ERR_OTHER, "the launcher has garbled the value of %s", name);
     return MPI_SUCCESS;
 }
@@ -233,7 +233,7 @@ static int introduce_self(void)
     return kn_pmi_reply("set", &reply);
 }
 
-static bool dial(struct kn_reason *why)
+static bool connect_to_port(struct kn_reason *why)
 {
     char host[300];
     snprintf(host, sizeof host, "%s", kn_env("PMI_PORT"));
@@ -241,7 +241,7 @@ static bool dial(struct kn_reason *why)
     if (!colon)
         return kn_decline(why, "PMI_PORT is '%.80s', which is not HOST:PORT", host);
     *colon = '\0';
-    server = kn_stream_dial(host, colon + 1, kn_setting_duration(KOINE_CONNECT_TIME), why);
+    server = kn_stream_connect(host, colon + 1, kn_setting_duration(KOINE_CONNECT_TIME), why);
     return server >= 0 && (introduce_self() == MPI_SUCCESS || kn_decline(why, "%s", kn_fault()));
 }
 
@@ -252,12 +252,12 @@ static bool connect_to_server(struct kn_reason *why)
     if (!kn_env("PMI_PORT"))
         return kn_decline(why, "neither PMI_FD nor PMI_PORT is set");
     return kn_is_inherited_from_rank(kn_pmi_identity) ? kn_decline(why, "PMI_PORT is an ancestor's")
-                                                      : dial(why);
+                                                      : connect_to_port(why);
 }
 
 static bool propose(int version, struct kn_reason *why)
 {
-    struct kn_pmi_message *reply = &kn_pmi_greeting;
+    struct kn_pmi_message *reply = &kn_pmi_init_reply;
     if (kn_job.rank < 0 || kn_job.rank >= kn_job.size)
         return kn_decline(why, "the launcher gives no valid rank and size (PMI_RANK, PMI_SIZE)");
     kn_pmi_request("cmd=init pmi_version=%d pmi_subversion=%d", version, version == 1);

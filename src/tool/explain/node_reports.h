@@ -10,9 +10,9 @@ enum kn_probe_result_field {
     KN_FIELD_LIBRARY,
     KN_FIELD_DEVICE,
     KN_FIELD_WHY,
-    KN_FIELD_MEND,
+    KN_FIELD_REMEDY,
     KN_FIELD_IGNORED,
-    KN_VERDICT_FIELDS
+    KN_PROBE_FIELDS
 };
 
 enum kn_node_field {
@@ -21,8 +21,8 @@ enum kn_node_field {
     /* How many the node's first rank may use, and how many there are. */
     KN_FIELD_RANK_CPUS,
     KN_FIELD_NODE_CPUS,
-    KN_FIELD_VERDICTS,
-    KN_NODE_FIELDS = KN_FIELD_VERDICTS + KN_MOST_TRANSPORTS * KN_VERDICT_FIELDS
+    KN_FIELD_PROBES,
+    KN_NODE_FIELDS = KN_FIELD_PROBES + KN_MOST_TRANSPORTS * KN_PROBE_FIELDS
 };
 
 enum { KN_SHOWN_HOSTS = 3, KN_SHOWN_RANKS = 4 };
@@ -33,7 +33,7 @@ struct kn_pairing {
     int example[2];
 };
 
-struct kn_census {
+struct kn_node_reports {
     /* By node. Those of a node that published nothing are NULL. */
     char *(*fields)[KN_NODE_FIELDS];
     int silent_nodes;
@@ -44,12 +44,12 @@ struct kn_census {
     struct kn_pairing between_nodes[KN_MOST_TRANSPORTS + 2];
 };
 
-int kn_census_publish(void);
+int kn_node_reports_publish(void);
 /* For rank 0. */
-void kn_census_take(struct kn_census *census);
-void kn_census_free(struct kn_census *census);
+void kn_node_reports_collect(struct kn_node_reports *reports);
+void kn_node_reports_free(struct kn_node_reports *reports);
 
-const char *kn_census_host(const struct kn_census *census, int node);
+const char *kn_node_reports_host(const struct kn_node_reports *reports, int node);
 
 struct kn_node_kind {
     char *const *fields;
@@ -59,7 +59,8 @@ struct kn_node_kind {
 
 /* Groups the nodes by `count` fields from the `first` on. The list, which is to be freed, has the
  * largest group first and ends with an empty one. */
-struct kn_node_kind *kn_census_fold(const struct kn_census *census, int first, int count);
+struct kn_node_kind *kn_node_reports_group(const struct kn_node_reports *reports, int first,
+                                           int count);
 
-void kn_census_print(FILE *out, const struct kn_census *census);
-void kn_census_print_json(FILE *out, const struct kn_census *census);
+void kn_node_reports_print(FILE *out, const struct kn_node_reports *reports);
+void kn_node_reports_print_json(FILE *out, const struct kn_node_reports *reports);
