@@ -6,6 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/block_cache.h"
 #include "base/error.h"
 #include "base/fork.h"
 #include "base/memory.h"
@@ -20,7 +21,6 @@ enum {
     SMALLEST_SLAB = 512 << 10,
     LARGEST_SLAB = 4 << 20,
     /* A few freed regions are kept for programs that allocate and free in a loop. */
-    SPARES = 4,
     LARGEST_SPARE = 16 << 20,
 };
 
@@ -40,23 +40,11 @@ struct kn_slab {
     uint64_t words[];
 };
 
-static struct kn_mapping *spares[SPARES];
-
-static struct kn_mapping *take_spare(size_t bytes)
-{
-    for (int i = 0; i < SPARES; i++) {
-        struct kn_mapping *spare = spares[i];
-        if (spare && spare->region.bytes >= bytes && spare->region.bytes / 2 <= bytes) {
-            spares[i] = NULL;
-            return spare;
-        }
-    }
-    return NULL;
-}
+static struct kn_block_cache spare_regions;
 
 static int allocate_region(size_t bytes, enum kn_sharing sharing, struct kn_mapping **mapping)
 {
-    *mapping = take_spare(bytes);
+    *mapping = kn_block_cache_take(&spare_regions, bytes, 2 * bytes, NULL);
     if (!*mapping)
         KN_TRY(kn_mapping_create(bytes, mapping));
     (*mapping)->is_allocated = true;
@@ -67,17 +55,12 @@ static int allocate_region(size_t bytes, enum kn_sharing sharing, struct kn_mapp
 
 static void free_region(struct kn_mapping *mapping)
 {
-    static unsigned turn;
     kn_fork_copy_end(mapping->fork_copy);
     mapping->fork_copy = NULL;
     mapping->is_allocated = false;
-    if (mapping->region.bytes > LARGEST_SPARE) {
-        kn_mapping_close(mapping);
-        return;
-    }
-    struct kn_mapping **slot = &spares[turn++ % SPARES];
-    kn_mapping_close(*slot);
-    *slot = mapping;
+    if (mapping->region.bytes <= LARGEST_SPARE)
+        mapping = kn_block_cache_put(&spare_regions, mapping, mapping->region.bytes);
+    kn_mapping_close(mapping);
 }
 
 static int add_slab(struct size_class *class, size_t block_bytes, enum kn_sharing sharing)

@@ -1,18 +1,16 @@
 #include "rma/wire.h"
 
+#include "base/block_cache.h"
 #include "base/memory.h"
 
-/* The room of the last draft that was sent, which saves the next one from growing its own. */
-static struct kn_draft spare;
+static struct kn_block_cache spares;
 
 enum { FIRST_CAPACITY = 256 };
 
 void kn_draft_grow(struct kn_draft *draft, size_t bytes)
 {
-    if (!draft->bytes) {
-        *draft = spare;
-        spare = (struct kn_draft){0};
-    }
+    if (!draft->bytes)
+        draft->bytes = kn_block_cache_take(&spares, 0, SIZE_MAX, &draft->capacity);
     if (draft->capacity - draft->length >= bytes)
         return;
     draft->capacity = KN_MAX(draft->length + bytes, KN_MAX(2 * draft->capacity, FIRST_CAPACITY));
@@ -21,12 +19,10 @@ void kn_draft_grow(struct kn_draft *draft, size_t bytes)
 
 static void discard(struct kn_draft *draft)
 {
-    if (draft->capacity > spare.capacity && draft->capacity <= KN_LARGEST_SPARE_DRAFT) {
-        free(spare.bytes);
-        spare = (struct kn_draft){draft->bytes, 0, draft->capacity};
-    } else {
-        free(draft->bytes);
-    }
+    if (!draft->bytes)
+        return;
+    bool keeps = draft->capacity <= KN_LARGEST_SPARE_DRAFT;
+    free(keeps ? kn_block_cache_put(&spares, draft->bytes, draft->capacity) : draft->bytes);
     *draft = (struct kn_draft){0};
 }
 
