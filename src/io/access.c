@@ -4,13 +4,13 @@
 #include "base/lock.h"
 #include "base/memory.h"
 #include "datatype/signature.h"
-#include "io/collective.h"
+#include "io/two_phase.h"
 #include "object/error_class.h"
 
 /* A shorter access is over sooner than a thread could be started for it. */
 enum { BACKGROUND_BYTES = 256 << 10 };
 
-static int check_size(const struct kn_access *access, size_t *bytes)
+static int check_size(const struct kn_file_access *access, size_t *bytes)
 {
     const struct kn_access_call *call = &access->call;
     const struct kn_view *view = &call->file->view;
@@ -23,14 +23,14 @@ static int check_size(const struct kn_access *access, size_t *bytes)
                        "count and datatype make %lld bytes, which is no whole number of the "
                        "view's etypes of %lld",
                        (long long)total, (long long)view->etype_bytes);
-    if (total && call->writing && !view->tile->size)
+    if (total && call->writing && !view->stored_filetype->size)
         return kn_fail(MPI_ERR_TYPE, "the view's filetype is empty, so nothing can be written");
-    *bytes = view->tile->size ? total : 0;
+    *bytes = view->stored_filetype->size ? total : 0;
     return MPI_SUCCESS;
 }
 
 /* Finds the data as it is to lie in the file. */
-static int find_memory(struct kn_access *access, struct kn_data *memory)
+static int find_memory(struct kn_file_access *access, struct kn_data *memory)
 {
     const struct kn_access_call *call = &access->call;
     const struct kn_datarep *datarep = call->file->view.datarep;
@@ -64,7 +64,7 @@ static int find_memory(struct kn_access *access, struct kn_data *memory)
 }
 
 /* A pointer moves by what was asked for, even past the end of the file. */
-static int find_position(struct kn_access *access, size_t bytes)
+static int find_position(struct kn_file_access *access, size_t bytes)
 {
     const struct kn_access_call *call = &access->call;
     struct kn_file *file = call->file;
@@ -81,19 +81,19 @@ static int find_position(struct kn_access *access, size_t bytes)
     return MPI_SUCCESS;
 }
 
-static void note(struct kn_access *access, int rc)
+static void note(struct kn_file_access *access, int rc)
 {
     if (rc != MPI_SUCCESS && !access->error)
         access->error = kn_error_capture(rc);
 }
 
-static void prepare(struct kn_access *access, struct kn_access_call call)
+static void prepare(struct kn_file_access *access, struct kn_access_call call)
 {
     struct kn_file *file = call.file;
-    *access = (struct kn_access){
+    *access = (struct kn_file_access){
         call, .io = {&file->disk, call.writing, .places = kn_view_places(&file->view)}};
     kn_retain(call.type);
-    file->under_way++;
+    file->active_accesses++;
     struct kn_data memory = {0};
     note(access, find_memory(access, &memory));
     note(access, find_position(access, memory.bytes));
@@ -102,7 +102,7 @@ static void prepare(struct kn_access *access, struct kn_access_call call)
 }
 
 /* Returns how many bytes of the user's buffer were moved. */
-static MPI_Count convert_back(struct kn_access *access)
+static MPI_Count convert_back(struct kn_file_access *access)
 {
     const struct kn_access_call *call = &access->call;
     MPI_Count rest = (MPI_Count)access->io.done;
@@ -115,18 +115,18 @@ static MPI_Count convert_back(struct kn_access *access)
     return kn_signature_convert(call->type, &scalars, KN_IN_SCALARS, KN_IN_BYTES);
 }
 
-static void conclude(struct kn_access *access, struct kn_status *status)
+static void conclude(struct kn_file_access *access, struct kn_status *status)
 {
     const struct kn_access_call *call = &access->call;
     note(access,
-         kn_file_outcome(access->io.error, call->writing ? "write" : "read", call->file->name));
+         kn_file_check_errno(access->io.error, call->writing ? "write" : "read", call->file->name));
     *status = KN_STATUS_EMPTY;
     status->bytes = convert_back(access);
     status->error = access->error;
     free(access->converted);
     kn_release(access->stored);
     kn_release(call->type);
-    call->file->under_way--;
+    call->file->active_accesses--;
     kn_wake_threads();
 }
 
@@ -136,24 +136,24 @@ void kn_file_perform(struct kn_file *file, struct kn_io *io)
     file->dirty |= io->writing && io->done;
 }
 
-void kn_access_complete(struct kn_access *access)
+void kn_access_complete(struct kn_file_access *access)
 {
     conclude(access, &access->request->status);
     kn_request_complete(access->request);
     free(access);
 }
 
-static void complete_chore(struct kn_chore *chore)
+static void job_done(struct kn_io_job *job)
 {
-    kn_access_complete(KN_CONTAINER(chore, struct kn_access, chore));
+    kn_access_complete(KN_CONTAINER(job, struct kn_file_access, job));
 }
 
-void kn_access_go_alone(struct kn_access *access)
+void kn_access_run_independently(struct kn_file_access *access)
 {
     struct kn_file *file = access->call.file;
-    access->chore = (struct kn_chore){.io = &access->io, .done = complete_chore};
+    access->job = (struct kn_io_job){.io = &access->io, .done = job_done};
     if (access->overlaps && access->io.memory.bytes >= BACKGROUND_BYTES &&
-        kn_chore_start(&access->chore)) {
+        kn_io_job_start(&access->job)) {
         file->dirty |= access->io.writing;
         return;
     }
@@ -170,15 +170,15 @@ static int cancel(struct kn_request *request)
 static int launch(struct kn_access_call call, bool overlaps, struct kn_request **request)
 {
     static const struct kn_request_class class = {.cancel = cancel};
-    struct kn_access *access = KN_NEW(struct kn_access);
+    struct kn_file_access *access = KN_NEW(struct kn_file_access);
     prepare(access, call);
     access->overlaps = overlaps;
     struct kn_request *made = access->request = kn_request_create(&class, call.file, NULL);
     int error = access->error;
     if (call.collective)
-        kn_collective_start(access);
+        kn_two_phase_start(access);
     else
-        kn_access_go_alone(access);
+        kn_access_run_independently(access);
     if (error && overlaps) {
         kn_request_then(made, NULL, NULL);
         return error;
@@ -199,7 +199,7 @@ int kn_access_run(struct kn_access_call call, struct kn_status *status)
         KN_TRY(launch(call, false, &request));
         return kn_request_finish(request, status);
     }
-    struct kn_access access;
+    struct kn_file_access access;
     prepare(&access, call);
     kn_file_perform(call.file, &access.io);
     conclude(&access, status);

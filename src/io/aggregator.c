@@ -1,28 +1,29 @@
-/* Reading and writing windows for the clients of a collective access. Their messages go straight to
- * and from their places in the window. */
+/* Reading and writing chunks for the requesters of a collective access. Their messages go straight
+ * to and from their places in the chunk. */
 #include "base/memory.h"
-#include "io/collective.h"
 #include "io/coverage.h"
+#include "io/two_phase.h"
 
 struct source {
     struct aggregator *aggregator;
     int rank;
     size_t count;
-    struct kn_strided_run *stripes;
-    /* Those of the present window. */
+    struct kn_strided_run *strided_runs;
+    /* Those of the present chunk. */
     size_t first, end;
 };
 
 struct aggregator {
-    struct kn_collective *collective;
+    struct kn_two_phase *two_phase;
     bool writing;
     /* The messages that are not over, and what follows them. */
     size_t unfinished;
     void (*next)(struct aggregator *aggregator);
-    /* The present window: where it starts, and all the clients' stripes in it. */
+    /* The present chunk: where it starts, and all the requesters' strided runs in it. */
     uintptr_t start;
     struct kn_strided_runs wanted;
-    /* The first errno value. Later windows are exchanged all the same, so that no client waits. */
+    /* The first errno value. Later chunks are exchanged all the same, so that no requester waits.
+     */
     int error;
     int source_count;
     struct source sources[];
@@ -43,8 +44,8 @@ static void post(const struct source *source, bool sending, enum kn_file_tag tag
                  struct kn_data data)
 {
     source->aggregator->unfinished++;
-    kn_collective_post(source->aggregator->collective, sending, source->rank, tag, data,
-                       message_done, source->aggregator);
+    kn_two_phase_post(source->aggregator->two_phase, sending, source->rank, tag, data, message_done,
+                      source->aggregator);
 }
 
 /* Goes on at once if there is no message to wait for. */
@@ -57,29 +58,30 @@ static void then(struct aggregator *aggregator, void (*next)(struct aggregator *
 
 static void finish(struct aggregator *aggregator)
 {
-    struct kn_collective *collective = aggregator->collective;
+    struct kn_two_phase *two_phase = aggregator->two_phase;
     EACH_SOURCE (source, aggregator)
-        free(source->stripes);
+        free(source->strided_runs);
     free(aggregator->wanted.items);
     free(aggregator);
-    kn_collective_role_done(collective);
+    kn_two_phase_role_done(two_phase);
 }
 
-static struct kn_data in_window(const struct aggregator *aggregator, struct kn_data places)
+static struct kn_data in_collective_buffer(const struct aggregator *aggregator,
+                                           struct kn_data places)
 {
-    return kn_data_shifted(places,
-                           (uintptr_t)aggregator->collective->file->window - aggregator->start);
+    return kn_data_shifted(places, (uintptr_t)aggregator->two_phase->file->collective_buffer -
+                                       aggregator->start);
 }
 
 /* Returns the offset at which the file, or the access, came to an end. */
-static uintptr_t access_window(struct aggregator *aggregator)
+static uintptr_t access_chunk(struct aggregator *aggregator)
 {
     if (aggregator->error)
         return 0;
-    struct kn_file *file = aggregator->collective->file;
+    struct kn_file *file = aggregator->two_phase->file;
     struct kn_data places = kn_coverage_of(&aggregator->wanted);
     struct kn_io io = {&file->disk, aggregator->writing, places,
-                       .memory = in_window(aggregator, places)};
+                       .memory = in_collective_buffer(aggregator, places)};
     kn_file_perform(file, &io);
     aggregator->error = io.error;
     uintptr_t end = io.done < places.bytes ? kn_data_address(&places, io.done) : UINTPTR_MAX;
@@ -93,100 +95,101 @@ static void exchange_contents(struct aggregator *aggregator, uintptr_t end)
     EACH_SOURCE (source, aggregator) {
         if (source->first == source->end)
             continue;
-        struct kn_data places =
-            kn_data_of_strided_runs(source->stripes + source->first, source->end - source->first);
+        struct kn_data places = kn_data_of_strided_runs(source->strided_runs + source->first,
+                                                        source->end - source->first);
         places.bytes = kn_data_below(&places, 0, places.bytes, end);
-        post(source, !aggregator->writing, KN_TAG_CONTENTS, in_window(aggregator, places));
+        post(source, !aggregator->writing, KN_TAG_CONTENTS,
+             in_collective_buffer(aggregator, places));
         kn_release(places.type);
     }
 }
 
-/* False if no window is left. */
-static bool select_window(struct aggregator *aggregator)
+/* False if no chunk is left. */
+static bool select_chunk(struct aggregator *aggregator)
 {
     uintptr_t lowest = UINTPTR_MAX;
     EACH_SOURCE (source, aggregator) {
         source->first = source->end;
         if (source->first < source->count)
-            lowest = KN_MIN(lowest, source->stripes[source->first].address);
+            lowest = KN_MIN(lowest, source->strided_runs[source->first].address);
     }
     if (lowest == UINTPTR_MAX)
         return false;
-    size_t bytes = aggregator->collective->window_bytes;
+    size_t bytes = aggregator->two_phase->chunk_bytes;
     aggregator->start = lowest - lowest % bytes;
     aggregator->wanted.count = 0;
     EACH_SOURCE (source, aggregator) {
         aggregator->wanted.sealed = aggregator->wanted.count;
         for (; source->end < source->count &&
-               source->stripes[source->end].address < aggregator->start + bytes;
+               source->strided_runs[source->end].address < aggregator->start + bytes;
              source->end++)
-            kn_strided_runs_add(&aggregator->wanted, source->stripes[source->end]);
+            kn_strided_runs_add(&aggregator->wanted, source->strided_runs[source->end]);
     }
     return true;
 }
 
-static void write_window(struct aggregator *aggregator);
+static void write_chunk(struct aggregator *aggregator);
 
-static void next_window(struct aggregator *aggregator)
+static void next_chunk(struct aggregator *aggregator)
 {
-    if (!select_window(aggregator)) {
+    if (!select_chunk(aggregator)) {
         EACH_SOURCE (source, aggregator)
             if (source->count)
-                post(source, true, KN_TAG_OUTCOME,
+                post(source, true, KN_TAG_ERRNO,
                      kn_data_bytes(&aggregator->error, sizeof aggregator->error));
         then(aggregator, finish);
     } else if (aggregator->writing) {
         exchange_contents(aggregator, UINTPTR_MAX);
-        then(aggregator, write_window);
+        then(aggregator, write_chunk);
     } else {
-        exchange_contents(aggregator, access_window(aggregator));
-        then(aggregator, next_window);
+        exchange_contents(aggregator, access_chunk(aggregator));
+        then(aggregator, next_chunk);
     }
 }
 
-static void write_window(struct aggregator *aggregator)
+static void write_chunk(struct aggregator *aggregator)
 {
-    access_window(aggregator);
-    next_window(aggregator);
+    access_chunk(aggregator);
+    next_chunk(aggregator);
 }
 
 static void count_arrived(struct kn_request *request, void *argument)
 {
     struct source *source = argument;
     if (source->count) {
-        source->stripes = kn_allocate(source->count, sizeof *source->stripes);
-        post(source, false, KN_TAG_STRIPES,
-             kn_data_bytes(source->stripes, source->count * sizeof *source->stripes));
+        source->strided_runs = kn_allocate(source->count, sizeof *source->strided_runs);
+        post(source, false, KN_TAG_RUNS,
+             kn_data_bytes(source->strided_runs, source->count * sizeof *source->strided_runs));
     }
     message_done(request, source->aggregator);
 }
 
-static void reserve_window(struct kn_file *file, size_t bytes)
+static void reserve_collective_buffer(struct kn_file *file, size_t bytes)
 {
-    if (file->window_bytes >= bytes)
+    if (file->collective_buffer_bytes >= bytes)
         return;
-    free(file->window);
-    file->window = kn_allocate(bytes, 1);
-    file->window_bytes = bytes;
+    free(file->collective_buffer);
+    file->collective_buffer = kn_allocate(bytes, 1);
+    file->collective_buffer_bytes = bytes;
 }
 
-void kn_aggregator_start(struct kn_collective *collective, int number)
+void kn_aggregator_start(struct kn_two_phase *two_phase, int number)
 {
-    int size = collective->file->comm->base.peers.size;
+    int size = two_phase->file->comm->base.peers.size;
     struct aggregator *aggregator =
         kn_allocate(1, sizeof *aggregator + size * sizeof *aggregator->sources);
-    aggregator->collective = collective;
-    aggregator->writing = collective->access->io.writing;
-    reserve_window(collective->file, collective->window_bytes);
+    aggregator->two_phase = two_phase;
+    aggregator->writing = two_phase->access->io.writing;
+    reserve_collective_buffer(two_phase->file, two_phase->chunk_bytes);
     for (int rank = 0; rank < size; rank++) {
-        if (!kn_collective_pairs(collective, rank, number))
+        if (!kn_two_phase_may_exchange(two_phase, rank, number))
             continue;
         struct source *source = &aggregator->sources[aggregator->source_count++];
         *source = (struct source){.aggregator = aggregator, .rank = rank};
         aggregator->unfinished++;
-        kn_collective_post(collective, false, rank, KN_TAG_STRIPE_COUNT,
-                           kn_data_bytes(&source->count, sizeof source->count), count_arrived,
-                           source);
+        kn_two_phase_post(two_phase, false, rank, KN_TAG_RUN_COUNT,
+                          kn_data_bytes(&source->count, sizeof source->count), count_arrived,
+                          source);
     }
-    then(aggregator, next_window);
+    then(aggregator, next_chunk);
 }

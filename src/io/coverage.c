@@ -2,7 +2,7 @@
 
 #include "base/memory.h"
 
-/* A bit stands for 1 << shift bytes: the most of which all the stripes are made. */
+/* A bit stands for 1 << shift bytes: the most of which all the strided runs are made. */
 struct bitmap {
     uintptr_t start;
     int shift;
@@ -10,14 +10,14 @@ struct bitmap {
     uint64_t *words;
 };
 
-static struct bitmap bitmap_for(const struct kn_strided_runs *stripes)
+static struct bitmap bitmap_for(const struct kn_strided_runs *strided_runs)
 {
     uintptr_t start = UINTPTR_MAX, end = 0, used_bits = 0;
-    for (const struct kn_strided_run *s = stripes->items; s < stripes->items + stripes->count;
-         s++) {
+    for (const struct kn_strided_run *s = strided_runs->items;
+         s < strided_runs->items + strided_runs->count; s++) {
         start = KN_MIN(start, s->address);
         end = KN_MAX(end, s->address + (s->count - 1) * s->stride + s->size);
-        used_bits |= (s->address - stripes->items->address) | s->size | s->stride;
+        used_bits |= (s->address - strided_runs->items->address) | s->size | s->stride;
     }
     int shift = __builtin_ctzl(used_bits);
     size_t length = (end - start) >> shift;
@@ -44,11 +44,11 @@ static size_t find_bit(const struct bitmap *map, size_t at, bool value)
     return map->length;
 }
 
-struct kn_data kn_coverage_of(const struct kn_strided_runs *stripes)
+struct kn_data kn_coverage_of(const struct kn_strided_runs *strided_runs)
 {
-    struct bitmap map = bitmap_for(stripes);
-    for (const struct kn_strided_run *s = stripes->items; s < stripes->items + stripes->count;
-         s++) {
+    struct bitmap map = bitmap_for(strided_runs);
+    for (const struct kn_strided_run *s = strided_runs->items;
+         s < strided_runs->items + strided_runs->count; s++) {
         size_t first = (s->address - map.start) >> map.shift, step = s->stride >> map.shift;
         for (size_t left = s->count, bits = s->size >> map.shift; left--; first += step)
             set_bits(map.words, first, bits);

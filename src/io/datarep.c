@@ -8,7 +8,7 @@
 #include "datatype/build.h"
 #include "datatype/external32.h"
 #include "datatype/signature.h"
-#include "io/words.h"
+#include "io/ignore_case.h"
 
 struct kn_datarep {
     const char *name;

@@ -58,7 +58,7 @@ static enum kn_storage storage_of(uint32_t magic, dev_t device)
 }
 
 int kn_disk_open(struct kn_disk *disk, const char *path, int flags, int permissions,
-                 struct kn_disk_facts *facts)
+                 struct kn_disk_info *disk_info)
 {
     flags |= O_CLOEXEC | O_NOCTTY;
     bool write_only = (flags & O_ACCMODE) == O_WRONLY, reused;
@@ -73,13 +73,14 @@ int kn_disk_open(struct kn_disk *disk, const char *path, int flags, int permissi
         return errno;
     disk->storage = storage_of(system.f_type, status.st_dev);
     disk->is_fuse = system.f_type == FUSE_MAGIC;
-    *facts = (struct kn_disk_facts){disk->storage, status.st_size,         status.st_blksize,
-                                    disk->is_fuse, (int64_t)status.st_dev, (int64_t)status.st_ino};
+    *disk_info =
+        (struct kn_disk_info){disk->storage, status.st_size,         status.st_blksize,
+                              disk->is_fuse, (int64_t)status.st_dev, (int64_t)status.st_ino};
     if (!reused)
         return S_ISDIR(status.st_mode) ? EISDIR : 0;
     /* As a real open() would have. */
-    kn_disk_forget(disk);
-    return kn_disk_size(disk, &facts->size);
+    kn_disk_drop_cache(disk);
+    return kn_disk_size(disk, &disk_info->size);
 }
 
 int kn_disk_close(struct kn_disk *disk)
@@ -126,7 +127,7 @@ int kn_disk_flush(struct kn_disk *disk)
     return fdatasync(disk->fd) == 0 || errno == EINVAL ? 0 : errno;
 }
 
-void kn_disk_forget(const struct kn_disk *disk)
+void kn_disk_drop_cache(const struct kn_disk *disk)
 {
     if (disk->storage != KN_CACHING_STORAGE)
         return;

@@ -14,7 +14,7 @@ enum {
     KN_FOREIGN_LOCK = -2,
 };
 
-/* From the most forgiving to the least. */
+/* In order of growing restrictions. */
 enum kn_storage {
     KN_LOCAL_STORAGE,
     /* Lustre, GPFS and the like: coherent as POSIX demands, but each call and lock is costly. */
@@ -58,7 +58,7 @@ struct kn_disk {
                       .lock.mutex = PTHREAD_MUTEX_INITIALIZER,                                     \
                       .direct_mutex = PTHREAD_MUTEX_INITIALIZER})
 
-struct kn_disk_facts {
+struct kn_disk_info {
     enum kn_storage storage;
     int64_t size, block;
     bool is_fuse;
@@ -85,15 +85,15 @@ struct kn_io {
 
 /* `flags` are those of open(). The disk must be closed even if this fails. */
 int kn_disk_open(struct kn_disk *disk, const char *path, int flags, int permissions,
-                 struct kn_disk_facts *facts);
+                 struct kn_disk_info *disk_info);
 int kn_disk_close(struct kn_disk *disk);
 int kn_disk_size(const struct kn_disk *disk, int64_t *size);
 int kn_disk_truncate(struct kn_disk *disk, int64_t size);
 int kn_disk_allocate(struct kn_disk *disk, int64_t size);
 int kn_disk_flush(struct kn_disk *disk);
 
-/* Makes a client of caching storage drop what it knows of the file. */
-void kn_disk_forget(const struct kn_disk *disk);
+/* On caching storage, drops the file's cached size and contents. */
+void kn_disk_drop_cache(const struct kn_disk *disk);
 
 /* Moves one run, and says how much of it. A read ends at the end of the file. */
 int kn_disk_move(struct kn_disk *disk, bool writing, char *bytes, size_t size, uintptr_t offset,

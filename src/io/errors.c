@@ -79,9 +79,9 @@ static const char *text_of(int error)
     return strerror(error);
 }
 
-int kn_file_outcome(int error, const char *verb, const char *name)
+int kn_file_check_errno(int error, const char *action, const char *name)
 {
     if (!error)
         return MPI_SUCCESS;
-    return kn_fail(class_of(error), "cannot %s \"%.200s\": %s", verb, name, text_of(error));
+    return kn_fail(class_of(error), "cannot %s \"%.200s\": %s", action, name, text_of(error));
 }

@@ -10,7 +10,7 @@
 
 struct kn_file {
     struct kn_object object;
-    /* Private. */
+    /* A private duplicate of the user's communicator. */
     struct kn_comm *comm;
     char *name;
     /* The end of `name`, without a prefix such as "ufs:". */
@@ -19,8 +19,8 @@ struct kn_file {
     /* What `path` is relative to, in the process that will delete the file; or else AT_FDCWD. */
     int directory;
     struct kn_disk disk;
-    /* The same in all the processes: the worst that any has found. */
-    struct kn_disk_facts facts;
+    /* The same in all the processes: the most restrictive values that any has found. */
+    struct kn_disk_info disk_info;
     /* The table of range locks, if there is one. */
     struct kn_region lock_region;
     struct kn_hints hints;
@@ -35,35 +35,36 @@ struct kn_file {
     bool atomic;
 
     /* The accesses that have begun and not ended; and of those the collective ones, in order. */
-    size_t under_way;
+    size_t active_accesses;
     struct kn_list collectives;
     /* The split collective that has begun, or NULL; and which it is. */
     struct kn_request *split;
     int split_kind;
-    /* An aggregator's window. */
-    char *window;
-    size_t window_bytes;
+    /* Where an aggregator assembles a chunk of the file; see two_phase.h. */
+    char *collective_buffer;
+    size_t collective_buffer_bytes;
 };
 
 enum kn_file_tag {
     KN_TAG_POINTER_STEP,
     KN_TAG_POINTER_VALUE,
-    KN_TAG_STRIPE_COUNT,
-    KN_TAG_STRIPES,
+    KN_TAG_RUN_COUNT,
+    KN_TAG_RUNS,
     KN_TAG_CONTENTS,
-    KN_TAG_OUTCOME,
+    KN_TAG_ERRNO,
 };
 
 #define KN_FILE_ENVELOPE(file, rank, tag)                                                          \
     (&(struct kn_envelope){&(file)->comm->base, KN_SUBCONTEXT_USER, rank, tag})
 
-KN_INLINE bool kn_file_is_leader(const struct kn_file *file)
+KN_INLINE bool kn_file_is_rank_0(const struct kn_file *file)
 {
     return file->comm->base.rank == 0;
 }
 
-/* Fails with the class for that error of disk.h, saying "cannot <verb> <name>"; succeeds for 0. */
-int kn_file_outcome(int error, const char *verb, const char *name);
+/* Fails with the class for that error of disk.h, saying "cannot <action> <name>"; succeeds for 0.
+ */
+int kn_file_check_errno(int error, const char *action, const char *name);
 
 /* Collective, and a barrier. Fails everywhere if `rc` is a failure anywhere. */
 int kn_file_agree(struct kn_comm *comm, int rc);
@@ -71,7 +72,7 @@ int kn_file_agree(struct kn_comm *comm, int rc);
 int kn_file_agree_on(struct kn_comm *comm, int rc, const char *name, int64_t value);
 
 /* Waits for this process's accesses to end. An unfinished split collective is an error. */
-int kn_file_settle(struct kn_file *file);
+int kn_file_wait_for_accesses(struct kn_file *file);
 
 enum kn_lock_reach { KN_LOCKS_FAIL, KN_LOCKS_REACH_SOME, KN_LOCKS_REACH_ALL };
 

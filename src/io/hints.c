@@ -8,7 +8,7 @@
 #include "comm/memory_kinds.h"
 #include "create/bytes.h"
 #include "io/file.h"
-#include "io/words.h"
+#include "io/ignore_case.h"
 
 enum { LARGEST_NUMBER = 1 << 30, MOST_AGGREGATORS_ON_ONE_NODE = 8 };
 
@@ -24,9 +24,9 @@ static const struct row {
     const char *const *words;
 } rows[] = {
     {"collective_buffering", AT(buffering), switches},
-    {"cb_buffer_size", AT(window_bytes), NULL},
+    {"cb_buffer_size", AT(cb_buffer_size), NULL},
     {"cb_nodes", AT(aggregators), NULL},
-    {"striping_unit", AT(stripe_bytes), NULL},
+    {"striping_unit", AT(striping_unit), NULL},
     {"romio_cb_read", AT(collective[false]), choices},
     {"romio_cb_write", AT(collective[true]), choices},
     {"romio_ds_read", AT(sieves[false]), choices},
@@ -73,7 +73,7 @@ int kn_hints_permissions(const struct kn_info *info)
 static size_t together_below(const struct kn_file *file, bool writing)
 {
     enum kn_choice choice = file->hints.sieves[writing];
-    size_t call_cost = file->facts.storage == KN_LOCAL_STORAGE ? 4 << 10 : 128 << 10;
+    size_t call_cost = file->disk_info.storage == KN_LOCAL_STORAGE ? 4 << 10 : 128 << 10;
     return choice == KN_AUTOMATIC ? call_cost : choice == KN_ENABLE ? SIZE_MAX : 0;
 }
 
@@ -86,12 +86,12 @@ static bool wants_sieved_writes(const struct kn_file *file)
         return false;
     /* FUSE may hide that another node has made the file longer, and the gaps would read as zeros.
      */
-    if (file->facts.is_fuse && kn_hierarchy_of(file->comm)->nodes > 1)
+    if (file->disk_info.is_fuse && kn_hierarchy_of(file->comm)->nodes > 1)
         return false;
     /* On coherent storage, locking every write may cost more than sieving saves. */
-    return file->facts.storage == KN_CACHING_STORAGE
+    return file->disk_info.storage == KN_CACHING_STORAGE
                ? choice != KN_DISABLE
-               : file->facts.storage == KN_COHERENT_STORAGE && choice == KN_ENABLE;
+               : file->disk_info.storage == KN_COHERENT_STORAGE && choice == KN_ENABLE;
 }
 
 static int choose_policies(struct kn_file *file)
@@ -123,7 +123,7 @@ static int take_hints(struct kn_file *file, const struct kn_info *info, bool ope
     struct kn_hints *hints = &file->hints;
     long long was_unique = hints->unique;
     for (const struct row *row = rows; row < rows + KN_LENGTH(rows); row++) {
-        const char *text = kn_file_is_leader(file) ? kn_info_find(info, row->key) : NULL;
+        const char *text = kn_file_is_rank_0(file) ? kn_info_find(info, row->key) : NULL;
         long long *value = value_of(hints, row);
         if (text)
             *value =
@@ -140,13 +140,13 @@ static int take_hints(struct kn_file *file, const struct kn_info *info, bool ope
 /* A local file is a copy to memory, which is quickest from a buffer that stays in the cache. */
 int kn_hints_start(struct kn_file *file, const struct kn_info *info)
 {
-    bool local = file->facts.storage == KN_LOCAL_STORAGE;
+    bool local = file->disk_info.storage == KN_LOCAL_STORAGE;
     int nodes = kn_hierarchy_of(file->comm)->nodes;
     long long sieve_bytes = local ? 512 << 10 : 4 << 20;
     file->hints = (struct kn_hints){
-        .window_bytes = local ? 512 << 10 : 16 << 20,
+        .cb_buffer_size = local ? 512 << 10 : 16 << 20,
         .aggregators = nodes > 1 ? nodes : MOST_AGGREGATORS_ON_ONE_NODE,
-        .stripe_bytes = KN_MAX(file->facts.block, 1),
+        .striping_unit = KN_MAX(file->disk_info.block, 1),
         .sieve_bytes = {sieve_bytes, sieve_bytes},
         .buffering = true,
         .syncs_on_close = true,
@@ -161,7 +161,7 @@ int kn_hints_update(struct kn_file *file, const struct kn_info *info)
 
 int kn_file_set_info(struct kn_file *fh, struct kn_info *info)
 {
-    KN_TRY(kn_file_agree(fh->comm, kn_file_settle(fh)));
+    KN_TRY(kn_file_agree(fh->comm, kn_file_wait_for_accesses(fh)));
     return kn_hints_update(fh, info);
 }
 

@@ -9,7 +9,7 @@ enum kn_choice { KN_AUTOMATIC, KN_ENABLE, KN_DISABLE };
 
 /* Pairs are indexed by whether an access writes. */
 struct kn_hints {
-    long long window_bytes, aggregators, stripe_bytes, sieve_bytes[2];
+    long long cb_buffer_size, aggregators, striping_unit, sieve_bytes[2];
     /* Each is an enum kn_choice. */
     long long collective[2], sieves[2];
     long long buffering, syncs_on_close;

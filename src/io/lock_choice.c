@@ -19,17 +19,17 @@ static int holds_everywhere(const struct kn_file *file, bool here, bool *everywh
 int kn_file_probe_locks(struct kn_file *file, enum kn_lock_reach *reach)
 {
     int fd = file->disk.fd, error = EAGAIN;
-    bool leads = kn_file_is_leader(file), shared = false;
+    bool is_rank_0 = kn_file_is_rank_0(file), shared = false;
     /* Another's lock serves as well as rank 0's, but may be dropped before all have looked. */
     for (int tries = 0; tries < 5 && error == EAGAIN && !shared; tries++) {
-        if (leads)
+        if (is_rank_0)
             KN_UNLOCKED(error = kn_probe_lock_take(fd, file->disk.readable));
         KN_TRY(kn_bcast_bytes(&error, sizeof error, 0, file->comm));
         bool seen = !error || error == EAGAIN;
-        if (seen && !leads)
+        if (seen && !is_rank_0)
             KN_UNLOCKED(seen = kn_probe_lock_is_seen(fd));
         int rc = holds_everywhere(file, seen, &shared);
-        if (leads && !error)
+        if (is_rank_0 && !error)
             KN_UNLOCKED(kn_probe_lock_drop(fd));
         KN_TRY(rc);
     }
@@ -45,13 +45,13 @@ static int share_table(struct kn_file *file)
     struct kn_region *region = &file->lock_region;
     int ranks = file->comm->base.peers.size;
     size_t bytes = kn_range_table_bytes(ranks);
-    bool leads = kn_file_is_leader(file);
-    KN_TRY(kn_file_agree(file->comm, leads ? kn_region_create(bytes, region) : MPI_SUCCESS));
-    if (leads)
+    bool is_rank_0 = kn_file_is_rank_0(file);
+    KN_TRY(kn_file_agree(file->comm, is_rank_0 ? kn_region_create(bytes, region) : MPI_SUCCESS));
+    if (is_rank_0)
         kn_range_table_start(region->base, ranks);
     uint64_t name = region->name;
     int rc = kn_bcast_bytes(&name, sizeof name, 0, file->comm);
-    if (rc == MPI_SUCCESS && !leads)
+    if (rc == MPI_SUCCESS && !is_rank_0)
         rc = kn_region_attach(name, bytes, region);
     rc = kn_file_agree(file->comm, rc);
     if (rc != MPI_SUCCESS)
@@ -90,5 +90,5 @@ int kn_file_prepare_locks(struct kn_file *file, bool *available)
 
 void kn_file_free_locks(struct kn_file *file)
 {
-    kn_region_detach(&file->lock_region, kn_file_is_leader(file));
+    kn_region_detach(&file->lock_region, kn_file_is_rank_0(file));
 }

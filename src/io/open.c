@@ -13,7 +13,7 @@
 #include "create/create.h"
 #include "io/errors.h"
 #include "io/file.h"
-#include "io/words.h"
+#include "io/ignore_case.h"
 #include "op/op.h"
 
 enum {
@@ -58,7 +58,7 @@ static void destroy(struct kn_object *object)
     kn_view_release(&file->view);
     kn_release(file->assertions);
     kn_release(file->comm);
-    free(file->window);
+    free(file->collective_buffer);
     free(file->name);
     free(file);
 }
@@ -86,7 +86,8 @@ static int open_disk(struct kn_file *file, int flags, int permissions)
              : file->amode & MPI_MODE_WRONLY ? O_WRONLY
                                              : O_RDWR;
     int error;
-    KN_UNLOCKED(error = kn_disk_open(&file->disk, file->path, flags, permissions, &file->facts));
+    KN_UNLOCKED(error =
+                    kn_disk_open(&file->disk, file->path, flags, permissions, &file->disk_info));
     return error;
 }
 
@@ -95,12 +96,13 @@ static int open_first(struct kn_file *file, const struct kn_info *info)
     int flags = 0;
     if (file->amode & MPI_MODE_CREATE)
         flags = O_CREAT | (file->amode & MPI_MODE_EXCL ? O_EXCL : 0);
-    KN_TRY(kn_file_outcome(open_disk(file, flags, kn_hints_permissions(info)), "open", file->name));
+    KN_TRY(kn_file_check_errno(open_disk(file, flags, kn_hints_permissions(info)), "open",
+                               file->name));
     if (!(file->amode & MPI_MODE_DELETE_ON_CLOSE) || *file->path == '/')
         return MPI_SUCCESS;
     /* The program may be in another directory when it closes the file. */
     file->directory = open(".", O_PATH | O_CLOEXEC);
-    return kn_file_outcome(file->directory < 0 ? errno : 0, "open", ".");
+    return kn_file_check_errno(file->directory < 0 ? errno : 0, "open", ".");
 }
 
 /* An NFS client remembers that a name was missing, until it opens the directory again. */
@@ -131,18 +133,19 @@ static int open_after_first(struct kn_file *file)
     }
     if (error == ENOENT)
         return not_shared(file, MPI_ERR_NO_SUCH_FILE, "is missing, though rank 0 has opened it");
-    return kn_file_outcome(error, "open", file->name);
+    return kn_file_check_errno(error, "open", file->name);
 }
 
-static int pool_facts(struct kn_file *file, bool *same_inode)
+static int combine_disk_info(struct kn_file *file, bool *same_inode)
 {
-    struct kn_disk_facts *facts = &file->facts;
-    int64_t size = kn_file_is_leader(file) ? facts->size : 0;
-    int64_t most[] = {facts->storage, facts->block,   size,         facts->is_fuse,
-                      facts->device,  ~facts->device, facts->inode, ~facts->inode};
+    struct kn_disk_info *disk_info = &file->disk_info;
+    int64_t size = kn_file_is_rank_0(file) ? disk_info->size : 0;
+    int64_t most[] = {disk_info->storage, disk_info->block,  size,
+                      disk_info->is_fuse, disk_info->device, ~disk_info->device,
+                      disk_info->inode,   ~disk_info->inode};
     KN_TRY(kn_allreduce(MPI_IN_PLACE, most, KN_LENGTH(most), kn_type_named(MPI_INT64_T),
                         kn_op_named(MPI_MAX), file->comm, KN_BLOCKING_FORM));
-    *facts = (struct kn_disk_facts){
+    *disk_info = (struct kn_disk_info){
         .storage = most[0], .block = most[1], .size = most[2], .is_fuse = most[3]};
     *same_inode = most[4] == ~most[5] && most[6] == ~most[7];
     return MPI_SUCCESS;
@@ -151,7 +154,7 @@ static int pool_facts(struct kn_file *file, bool *same_inode)
 /* Each node may have a local file of that name, and even with the same numbers. */
 static int check_same_file(struct kn_file *file, bool same_inode)
 {
-    if (file->facts.storage != KN_LOCAL_STORAGE || file->amode & MPI_MODE_RDONLY ||
+    if (file->disk_info.storage != KN_LOCAL_STORAGE || file->amode & MPI_MODE_RDONLY ||
         (same_inode && kn_hierarchy_of(file->comm)->nodes == 1))
         return MPI_SUCCESS;
     enum kn_lock_reach reach;
@@ -164,15 +167,15 @@ static int check_same_file(struct kn_file *file, bool same_inode)
 static int open_everywhere(struct kn_file *file, struct kn_comm *comm, const struct kn_info *info)
 {
     KN_TRY(kn_comm_clone(comm, &file->comm));
-    bool leads = kn_file_is_leader(file);
+    bool is_rank_0 = kn_file_is_rank_0(file);
     KN_TRY(kn_file_agree_on(file->comm, check_amode(file->amode), "amode", file->amode));
-    KN_TRY(kn_file_agree(file->comm, leads ? open_first(file, info) : MPI_SUCCESS));
-    KN_TRY(kn_file_agree(file->comm, leads ? MPI_SUCCESS : open_after_first(file)));
+    KN_TRY(kn_file_agree(file->comm, is_rank_0 ? open_first(file, info) : MPI_SUCCESS));
+    KN_TRY(kn_file_agree(file->comm, is_rank_0 ? MPI_SUCCESS : open_after_first(file)));
     bool same_inode;
-    KN_TRY(pool_facts(file, &same_inode));
+    KN_TRY(combine_disk_info(file, &same_inode));
     KN_TRY(check_same_file(file, same_inode));
     KN_TRY(kn_hints_start(file, info));
-    file->pointer = file->amode & MPI_MODE_APPEND ? file->facts.size : 0;
+    file->pointer = file->amode & MPI_MODE_APPEND ? file->disk_info.size : 0;
     return kn_shared_pointer_open(file, file->pointer);
 }
 
@@ -198,16 +201,16 @@ static int close_disk(struct kn_file *file)
         KN_UNLOCKED(error = kn_disk_flush(&file->disk));
     /* The next open must not find what this client cached before other nodes wrote. */
     if (file->disk.policies[false].direct)
-        KN_UNLOCKED(kn_disk_forget(&file->disk));
+        KN_UNLOCKED(kn_disk_drop_cache(&file->disk));
     int late_error = kn_disk_close(&file->disk);
-    return kn_file_outcome(error ? error : late_error, "write", file->name);
+    return kn_file_check_errno(error ? error : late_error, "write", file->name);
 }
 
 static int delete_closed(const struct kn_file *file)
 {
-    bool gone = !kn_file_is_leader(file) || unlinkat(file->directory, file->path, 0) == 0 ||
+    bool gone = !kn_file_is_rank_0(file) || unlinkat(file->directory, file->path, 0) == 0 ||
                 errno == ENOENT;
-    return kn_file_agree(file->comm, kn_file_outcome(gone ? 0 : errno, "delete", file->name));
+    return kn_file_agree(file->comm, kn_file_check_errno(gone ? 0 : errno, "delete", file->name));
 }
 
 /* After a failure, which all ranks hear of, the handle stays valid so that it can be closed again.
@@ -220,12 +223,12 @@ int kn_file_close(struct kn_file **fh)
         return MPI_SUCCESS;
     }
     if (file->disk.fd >= 0) {
-        KN_TRY(kn_file_agree(file->comm, kn_file_settle(file)));
+        KN_TRY(kn_file_agree(file->comm, kn_file_wait_for_accesses(file)));
         KN_TRY(kn_file_agree(file->comm, close_disk(file)));
         if (file->amode & MPI_MODE_DELETE_ON_CLOSE)
             KN_TRY(delete_closed(file));
     } else {
-        /* The leader is about to free memory that the others use until they have come. */
+        /* Rank 0 is about to free memory that the others use until they have come. */
         KN_TRY(kn_file_agree(file->comm, MPI_SUCCESS));
     }
     kn_shared_pointer_close(file);
@@ -237,5 +240,5 @@ int kn_file_close(struct kn_file **fh)
 
 int kn_file_delete(const char *filename, struct kn_info *info)
 {
-    return kn_file_outcome(unlink(path_of(filename)) == 0 ? 0 : errno, "delete", filename);
+    return kn_file_check_errno(unlink(path_of(filename)) == 0 ? 0 : errno, "delete", filename);
 }

@@ -23,12 +23,12 @@ int kn_file_check_seekable(const struct kn_file *file)
     return MPI_SUCCESS;
 }
 
-int kn_file_settle(struct kn_file *file)
+int kn_file_wait_for_accesses(struct kn_file *file)
 {
     if (file->split)
         return kn_fail(MPI_ERR_IO, "a split collective on \"%.200s\" has begun and not ended",
                        file->name);
-    KN_WAIT_UNTIL(!file->under_way);
+    KN_WAIT_UNTIL(!file->active_accesses);
     return MPI_SUCCESS;
 }
 
@@ -38,20 +38,20 @@ static int check_resize(struct kn_file *file, MPI_Offset size)
         return kn_fail(MPI_ERR_ARG, "size is %lld, but must not be negative", (long long)size);
     KN_TRY(kn_file_check_direction(file, true));
     KN_TRY(kn_file_check_seekable(file));
-    return kn_file_settle(file);
+    return kn_file_wait_for_accesses(file);
 }
 
 /* Rank 0 acts, after everybody's earlier accesses and before their later ones. */
 static int resize(struct kn_file *file, MPI_Offset size, int (*act)(struct kn_disk *, int64_t),
-                  const char *verb)
+                  const char *action)
 {
     KN_TRY(kn_file_agree_on(file->comm, check_resize(file, size), "size", size));
     int error = 0;
-    if (kn_file_is_leader(file)) {
+    if (kn_file_is_rank_0(file)) {
         file->dirty = true;
         KN_UNLOCKED(error = act(&file->disk, size));
     }
-    return kn_file_agree(file->comm, kn_file_outcome(error, verb, file->name));
+    return kn_file_agree(file->comm, kn_file_check_errno(error, action, file->name));
 }
 
 int kn_file_set_size(struct kn_file *fh, MPI_Offset size)
@@ -66,7 +66,7 @@ int kn_file_preallocate(struct kn_file *fh, MPI_Offset size)
 
 int kn_file_get_size(struct kn_file *fh, MPI_Offset *size)
 {
-    return kn_file_outcome(kn_disk_size(&fh->disk, size), "find the size of", fh->name);
+    return kn_file_check_errno(kn_disk_size(&fh->disk, size), "find the size of", fh->name);
 }
 
 int kn_file_get_group(struct kn_file *fh, struct kn_group **group)
@@ -82,7 +82,7 @@ int kn_file_get_amode(struct kn_file *fh, int *amode)
 
 int kn_file_set_atomicity(struct kn_file *fh, int flag)
 {
-    KN_TRY(kn_file_agree_on(fh->comm, kn_file_settle(fh), "flag", flag != 0));
+    KN_TRY(kn_file_agree_on(fh->comm, kn_file_wait_for_accesses(fh), "flag", flag != 0));
     bool needs_locks = flag && !(fh->amode & MPI_MODE_RDONLY), has_locks = false;
     if (needs_locks)
         KN_TRY(kn_file_prepare_locks(fh, &has_locks));
@@ -104,18 +104,18 @@ int kn_file_get_atomicity(struct kn_file *fh, int *flag)
 
 static int flush(struct kn_file *file)
 {
-    KN_TRY(kn_file_settle(file));
+    KN_TRY(kn_file_wait_for_accesses(file));
     int error = 0;
     if (file->dirty) {
         file->dirty = false;
         KN_UNLOCKED(error = kn_disk_flush(&file->disk));
     }
-    return kn_file_outcome(error, "write", file->name);
+    return kn_file_check_errno(error, "write", file->name);
 }
 
 int kn_file_sync(struct kn_file *fh)
 {
     KN_TRY(kn_file_agree(fh->comm, flush(fh)));
-    KN_UNLOCKED(kn_disk_forget(&fh->disk));
+    KN_UNLOCKED(kn_disk_drop_cache(&fh->disk));
     return MPI_SUCCESS;
 }

@@ -76,7 +76,7 @@ static int try_lock(int fd, struct flock request)
     return 0;
 }
 
-static bool find_obstacle(int fd, struct flock *request)
+static bool find_conflict(int fd, struct flock *request)
 {
     return fcntl(fd, F_OFD_GETLK, request) == 0 && request->l_type != F_UNLCK;
 }
@@ -88,8 +88,8 @@ static int wait_for_lock(int fd, struct flock request)
     int64_t pause = 20 * KN_MICROSECOND, waited_for_foreign = 0;
     int error;
     while ((error = try_lock(fd, request)) == EAGAIN) {
-        struct flock obstacle = request;
-        bool foreign = find_obstacle(fd, &obstacle) && obstacle.l_start < FIRST_LOCKED;
+        struct flock conflict = request;
+        bool foreign = find_conflict(fd, &conflict) && conflict.l_start < FIRST_LOCKED;
         waited_for_foreign = foreign ? waited_for_foreign + pause : 0;
         if (waited_for_foreign > KN_FOREIGN_LOCK_SECONDS * KN_SECOND)
             return KN_FOREIGN_LOCK;
@@ -137,7 +137,7 @@ int kn_probe_lock_take(int fd, bool readable)
 bool kn_probe_lock_is_seen(int fd)
 {
     struct flock request = probe(F_WRLCK);
-    return find_obstacle(fd, &request);
+    return find_conflict(fd, &request);
 }
 
 void kn_probe_lock_drop(int fd)

@@ -78,9 +78,10 @@ static void listen_for_step(struct kn_file *file)
 int kn_shared_pointer_open(struct kn_file *file, MPI_Offset value)
 {
     struct kn_region *region = &file->shared.region;
-    bool leads = kn_file_is_leader(file);
-    KN_TRY(kn_file_agree(file->comm, leads ? kn_region_create(sizeof value, region) : MPI_SUCCESS));
-    if (leads) {
+    bool is_rank_0 = kn_file_is_rank_0(file);
+    KN_TRY(kn_file_agree(file->comm,
+                         is_rank_0 ? kn_region_create(sizeof value, region) : MPI_SUCCESS));
+    if (is_rank_0) {
         kn_shared_pointer_set(file, value);
         listen_for_step(file);
     }
@@ -93,7 +94,7 @@ void kn_shared_pointer_close(struct kn_file *file)
     if (shared->listener)
         kn_cancel(&shared->listener);
     KN_WAIT_UNTIL(!shared->listener);
-    kn_region_detach(&shared->region, kn_file_is_leader(file));
+    kn_region_detach(&shared->region, kn_file_is_rank_0(file));
 }
 
 /* The last rank's sum shows that all have arrived, and so have made their earlier steps. */
@@ -122,7 +123,7 @@ int kn_file_seek_shared(struct kn_file *fh, MPI_Offset offset, int whence)
 {
     int64_t both = (int64_t)((uint64_t)offset * 1021 + whence);
     KN_TRY(kn_file_agree_on(fh->comm, MPI_SUCCESS, "offset or whence", both));
-    return kn_file_agree(fh->comm, kn_file_is_leader(fh) ? seek(fh, offset, whence) : MPI_SUCCESS);
+    return kn_file_agree(fh->comm, kn_file_is_rank_0(fh) ? seek(fh, offset, whence) : MPI_SUCCESS);
 }
 
 int kn_file_get_position_shared(struct kn_file *fh, MPI_Offset *offset)

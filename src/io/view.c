@@ -22,13 +22,13 @@ void kn_view_release(struct kn_view *view)
 {
     kn_release(view->etype);
     kn_release(view->filetype);
-    kn_release(view->tile);
+    kn_release(view->stored_filetype);
     free(view->fault);
 }
 
 struct kn_data kn_view_places(const struct kn_view *view)
 {
-    return kn_data_of((const void *)view->displacement, 0, view->tile);
+    return kn_data_of((const void *)view->displacement, 0, view->stored_filetype);
 }
 
 void kn_view_invalidate(struct kn_view *view)
@@ -57,11 +57,12 @@ int kn_view_check_range(const struct kn_view *view, MPI_Offset offset, size_t by
 {
     if (offset < 0)
         return kn_fail(MPI_ERR_ARG, "offset is %lld, but must not be negative", (long long)offset);
-    const struct kn_type *tile = view->tile;
+    const struct kn_type *stored_filetype = view->stored_filetype;
     __int128 end = (__int128)offset * view->etype_bytes + bytes;
-    if (end <= KN_DISK_END && bytes && tile->size)
-        end = view->displacement + (__int128)(((int64_t)end - 1) / tile->size) * tile->extent +
-              tile->true_lb + tile->true_extent;
+    if (end <= KN_DISK_END && bytes && stored_filetype->size)
+        end = view->displacement +
+              (__int128)(((int64_t)end - 1) / stored_filetype->size) * stored_filetype->extent +
+              stored_filetype->true_lb + stored_filetype->true_extent;
     if (end > KN_DISK_END)
         return kn_fail(MPI_ERR_ARG, "offset is %lld, from where %zu bytes reach past 64 bits",
                        (long long)offset, bytes);
@@ -99,7 +100,7 @@ static int check_displacement(const struct kn_file *file, MPI_Offset displacemen
 /* Fills in the rest of a view from what the user gave. */
 static int complete(struct kn_file *file, struct kn_view *view, const char *datarep)
 {
-    KN_TRY(kn_file_settle(file));
+    KN_TRY(kn_file_wait_for_accesses(file));
     KN_TRY(check_displacement(file, view->displacement));
     KN_TRY(kn_datarep_find(datarep, &view->datarep));
     struct kn_type *etype;
@@ -108,16 +109,16 @@ static int complete(struct kn_file *file, struct kn_view *view, const char *data
     int rc = check_order(file, "etype", etype);
     kn_release(etype);
     KN_TRY(rc);
-    struct kn_type *tile;
-    KN_TRY(kn_datarep_store_type(view->datarep, view->filetype, &tile));
-    view->tile = tile;
-    if (view->etype_bytes ? tile->size % view->etype_bytes : tile->size)
+    struct kn_type *stored_filetype;
+    KN_TRY(kn_datarep_store_type(view->datarep, view->filetype, &stored_filetype));
+    view->stored_filetype = stored_filetype;
+    if (view->etype_bytes ? stored_filetype->size % view->etype_bytes : stored_filetype->size)
         return kn_fail(MPI_ERR_TYPE,
                        "filetype has %lld bytes, which is no whole number of etypes of %lld",
-                       (long long)tile->size, (long long)view->etype_bytes);
+                       (long long)stored_filetype->size, (long long)view->etype_bytes);
     /* An empty etype can measure only an empty filetype. */
     view->etype_bytes = KN_MAX(view->etype_bytes, 1);
-    return check_order(file, "filetype", tile);
+    return check_order(file, "filetype", stored_filetype);
 }
 
 static int find_current_displacement(struct kn_file *file, MPI_Offset *displacement)
@@ -139,7 +140,7 @@ int kn_file_set_view(struct kn_file *fh, MPI_Offset disp, struct kn_type *etype,
     KN_TRY(rc);
     fh->view = view;
     fh->pointer = 0;
-    if (kn_file_is_leader(fh))
+    if (kn_file_is_rank_0(fh))
         kn_shared_pointer_set(fh, 0);
     return kn_hints_update(fh, info);
 }
@@ -167,7 +168,7 @@ int kn_file_get_byte_offset(struct kn_file *fh, MPI_Offset offset, MPI_Offset *d
 {
     KN_TRY(kn_view_check_range(&fh->view, offset, 1));
     struct kn_data places = kn_view_places(&fh->view);
-    *disp = fh->view.tile->size
+    *disp = fh->view.stored_filetype->size
                 ? (MPI_Offset)kn_data_address(&places, offset * fh->view.etype_bytes)
                 : fh->view.displacement;
     return MPI_SUCCESS;
@@ -176,12 +177,13 @@ int kn_file_get_byte_offset(struct kn_file *fh, MPI_Offset offset, MPI_Offset *d
 /* The first etype that begins after the file's last byte. */
 static MPI_Offset end_of_file(const struct kn_view *view, int64_t size)
 {
-    const struct kn_type *tile = view->tile;
-    if (!tile->size || size <= view->displacement)
+    const struct kn_type *stored_filetype = view->stored_filetype;
+    if (!stored_filetype->size || size <= view->displacement)
         return 0;
     struct kn_data places = kn_view_places(view);
-    MPI_Offset tiles = tile->extent ? (size - view->displacement - 1) / tile->extent + 1 : 1;
-    MPI_Offset low = 0, high = tiles * (tile->size / view->etype_bytes);
+    MPI_Offset repeats =
+        stored_filetype->extent ? (size - view->displacement - 1) / stored_filetype->extent + 1 : 1;
+    MPI_Offset low = 0, high = repeats * (stored_filetype->size / view->etype_bytes);
     while (low < high) {
         MPI_Offset middle = low + (high - low) / 2;
         if (kn_data_address(&places, middle * view->etype_bytes) < (uintptr_t)size)

@@ -8,7 +8,7 @@ struct kn_file;
 struct kn_view {
     MPI_Offset displacement;
     /* As the user gave them, and the filetype as it lies in the file. All are retained. */
-    struct kn_type *etype, *filetype, *tile;
+    struct kn_type *etype, *filetype, *stored_filetype;
     const struct kn_datarep *datarep;
     MPI_Count etype_bytes;
     /* Why MPI_File_set_view failed to replace it, allocated; or NULL. */

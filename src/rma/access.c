@@ -30,7 +30,7 @@ static KN_COLD int fail_range(const struct kn_target *target, MPI_Aint disp, MPI
                    "%lld of %s at displacement %ld do not lie within the window of rank %d, which "
                    "has %ld bytes in units of %ld",
                    (long long)count, kn_type_label(type), (long)disp, target->rank,
-                   (long)target->extent.size, (long)target->extent.unit);
+                   (long)target->bounds.size, (long)target->bounds.unit);
 }
 
 /* In 128 bits, which nothing that the user passes can overflow. */
@@ -43,10 +43,10 @@ static bool scattered_fits(MPI_Aint offset, MPI_Count count, const struct kn_typ
 
 /* Sets access->there.base, if the whole target buffer lies in the window. */
 KN_INLINE bool locate(const struct kn_target *target, struct remote remote,
-                      struct kn_access *access)
+                      struct kn_rma_access *access)
 {
-    MPI_Aint offset, size = target->extent.size;
-    if (__builtin_mul_overflow(remote.disp, target->extent.unit, &offset))
+    MPI_Aint offset, size = target->bounds.size;
+    if (__builtin_mul_overflow(remote.disp, target->bounds.unit, &offset))
         return false;
     struct kn_data whole = kn_data_of((void *)offset, remote.count, remote.type);
     access->there.base = whole.base;
@@ -56,14 +56,14 @@ KN_INLINE bool locate(const struct kn_target *target, struct remote remote,
     return whole.bytes <= (size_t)size && (uintptr_t)whole.base <= (size_t)size - whole.bytes;
 }
 
-KN_INLINE int issue(struct kn_win *win, struct remote remote, struct kn_access *access,
+KN_INLINE int issue(struct kn_win *win, struct remote remote, struct kn_rma_access *access,
                     struct kn_request **request)
 {
     struct kn_target *target = kn_win_open_target(win, remote.rank);
     if (kn_unlikely(!target)) {
         if (remote.rank == MPI_PROC_NULL)
             return MPI_SUCCESS;
-        KN_TRY(kn_epoch_admit(win, remote.rank, &target));
+        KN_TRY(kn_epoch_open_target(win, remote.rank, &target));
     }
     if (kn_unlikely(!access->there.bytes))
         return MPI_SUCCESS;
@@ -94,7 +94,8 @@ KN_INLINE int check_fit(const char *from, size_t bytes, const char *to, size_t r
 static KN_NOINLINE int put_by_route(struct local origin, struct remote remote, struct kn_win *win,
                                     struct kn_request **request)
 {
-    struct kn_access access = {.operand = kn_data_of(origin.address, origin.count, origin.type)};
+    struct kn_rma_access access = {.operand =
+                                       kn_data_of(origin.address, origin.count, origin.type)};
     access.there.bytes = access.operand.bytes;
     size_t room;
     KN_TRY(measure(remote, &room));
@@ -105,7 +106,7 @@ static KN_NOINLINE int put_by_route(struct local origin, struct remote remote, s
 static KN_NOINLINE int get_by_route(struct local origin, struct remote remote, struct kn_win *win,
                                     struct kn_request **request)
 {
-    struct kn_access access = {.result = kn_data_of(origin.address, origin.count, origin.type)};
+    struct kn_rma_access access = {.result = kn_data_of(origin.address, origin.count, origin.type)};
     KN_TRY(measure(remote, &access.there.bytes));
     KN_TRY(check_fit("target", access.there.bytes, "origin", access.result.bytes, remote.rank));
     return issue(win, remote, &access, request);
@@ -173,7 +174,7 @@ KN_INLINE int check_basic(const char *name, const struct kn_type *type, const st
 }
 
 /* For each predefined operation, the last basic type that it was found to apply to. */
-static const struct kn_type *vetted[KN_OP_USER + 1];
+static const struct kn_type *last_checked_types[KN_OP_USER + 1];
 
 static KN_NOINLINE int accumulate_by_route(struct local origin, struct local result,
                                            struct remote remote, const struct kn_op *op,
@@ -181,7 +182,7 @@ static KN_NOINLINE int accumulate_by_route(struct local origin, struct local res
 {
     size_t bytes;
     KN_TRY(measure(remote, &bytes));
-    struct kn_access access = {.op = op, .basic = remote.type->basic};
+    struct kn_rma_access access = {.op = op, .basic = remote.type->basic};
     if (origin.type && op->operation != KN_OP_NO_OP)
         access.operand = kn_data_of(origin.address, origin.count, origin.type);
     KN_TRY(check_fit("origin", access.operand.bytes, "target", bytes, remote.rank));
@@ -198,7 +199,7 @@ static KN_NOINLINE int accumulate_by_route(struct local origin, struct local res
         if (result.type)
             KN_TRY(check_basic("result_datatype", result.type, access.basic));
         KN_TRY(kn_check_accumulation("op", op, access.basic));
-        vetted[op->operation] = access.basic;
+        last_checked_types[op->operation] = access.basic;
         if (!access.operand.bytes)
             access.op = kn_op_named(MPI_NO_OP);
     }
@@ -210,7 +211,7 @@ KN_INLINE int accumulate(struct local origin, struct local result, struct remote
 {
     struct kn_data there;
     const struct kn_target *target = NULL;
-    if (kn_likely(vetted[op->operation] == remote.type &&
+    if (kn_likely(last_checked_types[op->operation] == remote.type &&
                   (result.type ? is_like(result, remote) : op->operation != KN_OP_NO_OP) &&
                   (is_like(origin, remote) || op->operation == KN_OP_NO_OP)))
         target = find_direct(win, remote, &there);
@@ -218,14 +219,14 @@ KN_INLINE int accumulate(struct local origin, struct local result, struct remote
         return accumulate_by_route(origin, result, remote, op, win, request);
     struct kn_update update = {op,   remote.type,           there.bytes, origin.address,
                                NULL, (char *)result.address};
-    kn_update(target->guard, &there, 0, &update);
+    kn_update(target->acc_lock, &there, 0, &update);
     return MPI_SUCCESS;
 }
 
 /* A program may spin on requests that are complete from the start. */
 static struct kn_request **begin_request(struct kn_request **request)
 {
-    kn_win_keep_moving();
+    kn_win_progress_sometimes();
     *request = &kn_request_done;
     return request;
 }
@@ -328,7 +329,8 @@ KN_INLINE bool try_fetch_add(const void *operand, void *result, size_t size, int
 {
     struct kn_data there;
     const struct kn_target *target = kn_direct_find(win, rank, disp, 0, size, &there);
-    return kn_likely(target) && kn_try_fetch_add(target->guard, there.base, size, operand, result);
+    return kn_likely(target) &&
+           kn_try_fetch_add(target->acc_lock, there.base, size, operand, result);
 }
 
 KN_HOT int kn_fetch_and_op(const void *origin_addr, void *result_addr, struct kn_type *datatype,
@@ -371,14 +373,14 @@ int kn_compare_and_swap(const void *origin_addr, const void *compare_addr, void 
                                    origin_addr,
                                    compare_addr,
                                    result_addr};
-        kn_update(target->guard, &there, 0, &update);
+        kn_update(target->acc_lock, &there, 0, &update);
         return MPI_SUCCESS;
     }
-    struct kn_access access = {.there.bytes = bytes,
-                               .operand = kn_data_bytes(origin_addr, bytes),
-                               .result = kn_data_bytes(result_addr, bytes),
-                               .op = kn_op_named(MPI_REPLACE),
-                               .basic = datatype->basic,
-                               .expected = compare_addr};
+    struct kn_rma_access access = {.there.bytes = bytes,
+                                   .operand = kn_data_bytes(origin_addr, bytes),
+                                   .result = kn_data_bytes(result_addr, bytes),
+                                   .op = kn_op_named(MPI_REPLACE),
+                                   .basic = datatype->basic,
+                                   .expected = compare_addr};
     return issue(win, remote, &access, NULL);
 }

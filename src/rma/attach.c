@@ -47,7 +47,7 @@ int kn_win_detach(struct kn_win *win, const void *base)
 struct search {
     const struct kn_ranges *attached;
     const struct kn_range *last;
-    uintptr_t *stray;
+    uintptr_t *bad_address;
 };
 
 /* A run may go on from one attachment into the next. */
@@ -58,7 +58,7 @@ static int check_run(void *state, uintptr_t address, size_t bytes)
         if (!search->last || address < search->last->start || address >= search->last->end)
             search->last = kn_ranges_find(search->attached, address);
         if (!search->last) {
-            *search->stray = address;
+            *search->bad_address = address;
             return MPI_ERR_RMA_RANGE;
         }
         size_t covered = KN_MIN(bytes, search->last->end - address);
@@ -69,9 +69,9 @@ static int check_run(void *state, uintptr_t address, size_t bytes)
 }
 
 bool kn_win_is_attached(const struct kn_win *win, const struct kn_data *data, size_t position,
-                        size_t bytes, uintptr_t *stray)
+                        size_t bytes, uintptr_t *bad_address)
 {
-    struct search search = {&win->attached, NULL, stray};
+    struct search search = {&win->attached, NULL, bad_address};
     return kn_data_walk(data, position, bytes, check_run, &search) == MPI_SUCCESS;
 }
 

@@ -13,12 +13,12 @@
 #include "rma/wire.h"
 #include "wireup/wireup.h"
 
-/* What a rank tells the others. */
-struct card {
+/* What a rank tells the others as the window is made. */
+struct rank_info {
     int64_t error;
-    struct kn_extent extent;
-    struct kn_place memory, control;
-    struct kn_fabric_card fabric;
+    struct kn_win_bounds bounds;
+    struct kn_shared_address memory, locks;
+    struct kn_win_fabric_info fabric;
 };
 
 int kn_windows_taking_messages;
@@ -31,7 +31,7 @@ struct kn_win *kn_win_find(uint64_t id)
 }
 
 /* Frees all but what a request that outlives the window needs: its error handler. */
-static void dismantle(struct kn_win *win)
+static void free_resources(struct kn_win *win)
 {
     kn_win_close_targets(win);
     kn_win_fabric_stop(win);
@@ -41,11 +41,11 @@ static void dismantle(struct kn_win *win)
     kn_ranges_free_all(&win->attached);
     kn_mapping_close(win->mapping);
     kn_heap_free(win->allocation);
-    kn_heap_free(win->control);
+    kn_heap_free(win->locks);
     kn_release(win->hints);
     kn_release(win->comm);
-    free(win->extents);
-    free(win->neighbors);
+    free(win->all_bounds);
+    free(win->mappable_ranks);
     win->object.kind = KN_NO_KIND;
 }
 
@@ -55,7 +55,7 @@ static void destroy(struct kn_object *object)
 }
 
 /* A shared window needs the node's memory even where messages are made to use another transport. */
-static bool is_near(const struct kn_win *win, int rank)
+static bool can_share_memory(const struct kn_win *win, int rank)
 {
     int proc = kn_win_proc(win, rank);
     if (win->flavor == MPI_WIN_FLAVOR_SHARED)
@@ -66,21 +66,21 @@ static bool is_near(const struct kn_win *win, int rank)
 static enum kn_sharing sharing_of(const struct kn_win *win)
 {
     for (int rank = 0; rank < win->size; rank++)
-        if (rank != win->rank && is_near(win, rank))
+        if (rank != win->rank && can_share_memory(win, rank))
             return win->flavor == MPI_WIN_FLAVOR_SHARED ? KN_SHARED : KN_SHARED_IF_POSSIBLE;
     return KN_PRIVATE;
 }
 
 static int check_arguments(const struct kn_win *win)
 {
-    if (win->extent.size < 0)
+    if (win->bounds.size < 0)
         return kn_fail(MPI_ERR_SIZE, "size is %ld, but must not be negative",
-                       (long)win->extent.size);
-    if (win->extent.unit <= 0)
+                       (long)win->bounds.size);
+    if (win->bounds.unit <= 0)
         return kn_fail(MPI_ERR_DISP, "disp_unit is %ld, but must be positive",
-                       (long)win->extent.unit);
+                       (long)win->bounds.unit);
     for (int rank = 0; win->flavor == MPI_WIN_FLAVOR_SHARED && rank < win->size; rank++)
-        if (!is_near(win, rank))
+        if (!can_share_memory(win, rank))
             return kn_fail(MPI_ERR_RMA_SHARED,
                            "rank %d of comm cannot share memory with rank %d; split comm with "
                            "MPI_COMM_TYPE_SHARED first",
@@ -98,21 +98,21 @@ static int allocate(struct kn_win *win, size_t bytes, const struct kn_info *info
     return MPI_SUCCESS;
 }
 
-/* Every rank gets the first error in the cards; one that has its own keeps that. */
-static int exchange_cards(struct kn_win *win, struct card own, struct card *cards)
+/* Every rank gets the first error in `infos`; one that has its own keeps that. */
+static int exchange_infos(struct kn_win *win, struct rank_info own, struct rank_info *infos)
 {
-    KN_TRY(kn_allgather_bytes(&own, sizeof own, cards, win->comm));
+    KN_TRY(kn_allgather_bytes(&own, sizeof own, infos, win->comm));
     for (int rank = 0; rank < win->size && own.error == MPI_SUCCESS; rank++)
-        if (cards[rank].error != MPI_SUCCESS)
-            return kn_fail((int)cards[rank].error, "rank %d could not make its part of the window",
+        if (infos[rank].error != MPI_SUCCESS)
+            return kn_fail((int)infos[rank].error, "rank %d could not make its part of the window",
                            rank);
     return (int)own.error;
 }
 
 /* The parts of a shared window follow one another in one allocation. The first rank that has a part
  * makes it, since the alignment is that rank's to ask for. */
-static int allocate_together(struct kn_win *win, const struct kn_info *info, struct card *cards,
-                             struct kn_place *memory)
+static int allocate_together(struct kn_win *win, const struct kn_info *info,
+                             struct rank_info *infos, struct kn_shared_address *memory)
 {
     size_t total = 0, before = 0;
     int first = 0;
@@ -121,88 +121,91 @@ static int allocate_together(struct kn_win *win, const struct kn_info *info, str
             first = rank;
         if (rank == win->rank)
             before = total;
-        total = KN_MIN(total + (size_t)cards[rank].extent.size, (size_t)INTPTR_MAX);
+        total = KN_MIN(total + (size_t)infos[rank].bounds.size, (size_t)INTPTR_MAX);
     }
-    struct card own = {0};
+    struct rank_info own = {0};
     if (win->rank == first) {
         own.error = allocate(win, total, info, KN_SHARED);
-        own.memory = kn_place_of(win->base, total);
+        own.memory = kn_shared_address_of(win->base, total);
     }
-    KN_TRY(exchange_cards(win, own, cards));
-    *memory = cards[first].memory;
+    KN_TRY(exchange_infos(win, own, infos));
+    *memory = infos[first].memory;
     memory->offset += before;
     return MPI_SUCCESS;
 }
 
 /* Collective if the window is contiguous. `rc` is the outcome so far. */
 static int find_memory(struct kn_win *win, int rc, const struct kn_info *info,
-                       enum kn_sharing sharing, struct card *cards, struct kn_place *memory)
+                       enum kn_sharing sharing, struct rank_info *infos,
+                       struct kn_shared_address *memory)
 {
-    size_t bytes = (size_t)win->extent.size;
+    size_t bytes = (size_t)win->bounds.size;
     if (win->flavor == MPI_WIN_FLAVOR_SHARED) {
         /* The hint only counts if every rank gives it. */
         bool apart = kn_info_find_switch(info, "alloc_shared_noncontig", false);
-        KN_TRY(exchange_cards(win, (struct card){.error = rc, .extent = {win->extent.size, apart}},
-                              cards));
+        KN_TRY(exchange_infos(
+            win, (struct rank_info){.error = rc, .bounds = {win->bounds.size, apart}}, infos));
         for (int rank = 0; rank < win->size; rank++)
-            apart &= (bool)cards[rank].extent.unit;
+            apart &= (bool)infos[rank].bounds.unit;
         kn_info_put_switch(win->hints, "alloc_shared_noncontig", apart);
         if (!apart && sharing == KN_SHARED)
-            return allocate_together(win, info, cards, memory);
+            return allocate_together(win, info, infos, memory);
     }
     KN_TRY(rc);
     if (bytes && (win->flavor == MPI_WIN_FLAVOR_SHARED || win->flavor == MPI_WIN_FLAVOR_ALLOCATE))
         KN_TRY(allocate(win, bytes, info, sharing));
     if (sharing != KN_PRIVATE)
-        *memory = kn_place_of(win->base, bytes);
+        *memory = kn_shared_address_of(win->base, bytes);
     return MPI_SUCCESS;
 }
 
-static int prepare_own_part(struct kn_win *win, enum kn_sharing sharing, struct card *own)
+static int prepare_own_part(struct kn_win *win, enum kn_sharing sharing, struct rank_info *own)
 {
     if (own->memory.region)
         KN_TRY(kn_mapping_open(&own->memory, &win->mapping, &win->base));
-    else if (win->extent.size)
+    else if (win->bounds.size)
         sharing = KN_PRIVATE;
-    void *control;
-    KN_TRY(kn_heap_allocate(sizeof *win->control, _Alignof(struct kn_control), sharing, &control));
-    win->control = memset(control, 0, sizeof *win->control);
-    own->control = kn_place_of(control, sizeof *win->control);
-    win->control->lock.is_in_shared_memory = own->control.region != 0;
+    void *locks;
+    KN_TRY(kn_heap_allocate(sizeof *win->locks, _Alignof(struct kn_win_locks), sharing, &locks));
+    win->locks = memset(locks, 0, sizeof *win->locks);
+    own->locks = kn_shared_address_of(locks, sizeof *win->locks);
+    win->locks->lock.is_in_shared_memory = own->locks.region != 0;
     return MPI_SUCCESS;
 }
 
-static void read_cards(struct kn_win *win, const struct card *cards)
+static void read_infos(struct kn_win *win, const struct rank_info *infos)
 {
     bool alike = true;
     int near = 0;
-    win->neighbors = kn_allocate(KN_MIN(win->size, kn_job.local_size), sizeof *win->neighbors);
+    win->mappable_ranks =
+        kn_allocate(KN_MIN(win->size, kn_job.local_size), sizeof *win->mappable_ranks);
     for (int rank = 0; rank < win->size; rank++) {
-        const struct card *card = &cards[rank];
-        alike &= card->extent.size == win->extent.size && card->extent.unit == win->extent.unit;
-        if (!is_near(win, rank))
+        const struct rank_info *other = &infos[rank];
+        alike &= other->bounds.size == win->bounds.size && other->bounds.unit == win->bounds.unit;
+        if (!can_share_memory(win, rank))
             continue;
         near++;
-        if (card->control.region)
-            win->neighbors[win->neighbor_count++] =
-                (struct kn_neighbor){rank, card->memory, card->control};
+        if (other->locks.region)
+            win->mappable_ranks[win->mappable_count++] =
+                (struct kn_mappable_rank){rank, other->memory, other->locks};
     }
     if (!alike) {
-        win->extents = kn_allocate(win->size, sizeof *win->extents);
+        win->all_bounds = kn_allocate(win->size, sizeof *win->all_bounds);
         for (int rank = 0; rank < win->size; rank++)
-            win->extents[rank] = cards[rank].extent;
+            win->all_bounds[rank] = infos[rank].bounds;
     }
-    win->takes_messages = win->size > 1 && (near < win->size || !cards[win->rank].control.region);
+    win->takes_messages = win->size > 1 && (near < win->size || !infos[win->rank].locks.region);
     kn_windows_taking_messages += win->takes_messages;
     kn_win_calls_left = 0;
 }
 
-static struct kn_fabric_card merge_fabric_cards(const struct kn_win *win, const struct card *cards)
+static struct kn_win_fabric_info merge_fabric_infos(const struct kn_win *win,
+                                                    const struct rank_info *infos)
 {
-    struct kn_fabric_card all = cards[0].fabric;
+    struct kn_win_fabric_info all = infos[0].fabric;
     for (int rank = 1; rank < win->size; rank++) {
-        all.key_bytes = KN_MAX(all.key_bytes, cards[rank].fabric.key_bytes);
-        if (cards[rank].fabric.atomics != all.atomics)
+        all.key_bytes = KN_MAX(all.key_bytes, infos[rank].fabric.key_bytes);
+        if (infos[rank].fabric.atomics != all.atomics)
             all.atomics = 0;
     }
     return all;
@@ -211,23 +214,23 @@ static struct kn_fabric_card merge_fabric_cards(const struct kn_win *win, const 
 /* A rank can serve messages before the last exchange, since others may leave that before it. */
 static int set_up(struct kn_win *win, const struct kn_info *info)
 {
-    struct card *cards = kn_allocate(win->size, sizeof *cards), own = {.extent = win->extent};
+    struct rank_info *infos = kn_allocate(win->size, sizeof *infos), own = {.bounds = win->bounds};
     enum kn_sharing sharing = sharing_of(win);
-    own.error = find_memory(win, check_arguments(win), info, sharing, cards, &own.memory);
+    own.error = find_memory(win, check_arguments(win), info, sharing, infos, &own.memory);
     if (own.error == MPI_SUCCESS)
         own.error = prepare_own_part(win, sharing, &own);
     if (own.error == MPI_SUCCESS)
         own.fabric = kn_win_fabric_start(win, info);
-    int rc = exchange_cards(win, own, cards);
+    int rc = exchange_infos(win, own, infos);
     if (rc == MPI_SUCCESS) {
-        read_cards(win, cards);
-        rc = kn_win_fabric_agree(win, merge_fabric_cards(win, cards));
+        read_infos(win, infos);
+        rc = kn_win_fabric_agree(win, merge_fabric_infos(win, infos));
     }
-    free(cards);
+    free(infos);
     return rc;
 }
 
-static int create(int flavor, void *base, struct kn_extent extent, struct kn_info *info,
+static int create(int flavor, void *base, struct kn_win_bounds bounds, struct kn_info *info,
                   struct kn_comm *comm, void *baseptr, struct kn_win **out)
 {
     struct kn_comm *clone;
@@ -242,15 +245,15 @@ static int create(int flavor, void *base, struct kn_extent extent, struct kn_inf
     win->targets = kn_allocate(win->size, sizeof *win->targets);
     win->flavor = flavor;
     win->base = base;
-    win->extent = extent;
-    win->narrow_unit = extent.unit > INT_MAX ? MPI_UNDEFINED : (int)extent.unit;
-    kn_win_take_first_hints(win, info);
+    win->bounds = bounds;
+    win->narrow_unit = bounds.unit > INT_MAX ? MPI_UNDEFINED : (int)bounds.unit;
+    kn_win_init_hints(win, info);
     kn_wire_listen();
     kn_map_put(&windows, kn_win_id(win), win);
 
     int rc = set_up(win, info);
     if (rc != MPI_SUCCESS) {
-        dismantle(win);
+        free_resources(win);
         kn_release(win);
         return rc;
     }
@@ -263,20 +266,20 @@ static int create(int flavor, void *base, struct kn_extent extent, struct kn_inf
 int kn_win_create(void *base, MPI_Aint size, MPI_Aint disp_unit, struct kn_info *info,
                   struct kn_comm *comm, struct kn_win **win)
 {
-    return create(MPI_WIN_FLAVOR_CREATE, base, (struct kn_extent){size, disp_unit}, info, comm,
+    return create(MPI_WIN_FLAVOR_CREATE, base, (struct kn_win_bounds){size, disp_unit}, info, comm,
                   NULL, win);
 }
 
 int kn_win_allocate(int flavor, MPI_Aint size, MPI_Aint disp_unit, struct kn_info *info,
                     struct kn_comm *comm, void *baseptr, struct kn_win **win)
 {
-    return create(flavor, NULL, (struct kn_extent){size, disp_unit}, info, comm, baseptr, win);
+    return create(flavor, NULL, (struct kn_win_bounds){size, disp_unit}, info, comm, baseptr, win);
 }
 
 int kn_win_create_dynamic(struct kn_info *info, struct kn_comm *comm, struct kn_win **win)
 {
-    return create(MPI_WIN_FLAVOR_DYNAMIC, MPI_BOTTOM, (struct kn_extent){0, 1}, info, comm, NULL,
-                  win);
+    return create(MPI_WIN_FLAVOR_DYNAMIC, MPI_BOTTOM, (struct kn_win_bounds){0, 1}, info, comm,
+                  NULL, win);
 }
 
 int kn_win_free(struct kn_win **handle)
@@ -287,10 +290,10 @@ int kn_win_free(struct kn_win **handle)
         return MPI_SUCCESS;
     }
     KN_TRY(kn_epoch_allow_collective(win));
-    KN_TRY(kn_epoch_flush_all(win, KN_CONFIRM));
+    KN_TRY(kn_epoch_flush_all(win, KN_SYNC_FLUSH));
     KN_TRY(kn_attr_delete_all(&win->object));
     KN_TRY(kn_barrier(win->comm, KN_BLOCKING_FORM));
-    dismantle(win);
+    free_resources(win);
     kn_release(win);
     *handle = NULL;
     return MPI_SUCCESS;

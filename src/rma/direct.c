@@ -3,7 +3,7 @@
 #include "rma/wire.h"
 
 static void accumulate(const struct kn_target *target, const struct kn_data *there,
-                       const struct kn_access *access)
+                       const struct kn_rma_access *access)
 {
     enum { PACKED_PIECE = 16 << 10 };
     char packed_operand[PACKED_PIECE], packed_result[PACKED_PIECE];
@@ -11,7 +11,7 @@ static void accumulate(const struct kn_target *target, const struct kn_data *the
     const size_t most = operand->type || result->type ? PACKED_PIECE : KN_DIRECT_PIECE;
     struct kn_update update = {.basic = access->basic, .expected = access->expected};
     for (size_t done = 0; done < there->bytes; done += update.bytes) {
-        update.bytes = kn_access_piece(access, done, most, &update.op);
+        update.bytes = kn_rma_access_piece(access, done, most, &update.op);
         if (done < operand->bytes) {
             update.operand = operand->type ? packed_operand : operand->base + done;
             if (operand->type)
@@ -19,13 +19,13 @@ static void accumulate(const struct kn_target *target, const struct kn_data *the
         }
         if (result->bytes)
             update.result = result->type ? packed_result : result->base + done;
-        kn_update(target->guard, there, done, &update);
+        kn_update(target->acc_lock, there, done, &update);
         if (result->type)
             kn_data_scatter(result, done, packed_result, update.bytes);
     }
 }
 
-static int issue(struct kn_target *target, const struct kn_access *access,
+static int issue(struct kn_target *target, const struct kn_rma_access *access,
                  struct kn_request **request)
 {
     struct kn_data there = access->there;
@@ -42,40 +42,40 @@ static int issue(struct kn_target *target, const struct kn_access *access,
     return MPI_SUCCESS;
 }
 
-static int issue_if_attached(struct kn_target *target, const struct kn_access *access,
+static int issue_if_attached(struct kn_target *target, const struct kn_rma_access *access,
                              struct kn_request **request)
 {
-    uintptr_t stray;
-    if (!kn_win_is_attached(target->win, &access->there, 0, access->there.bytes, &stray))
-        return kn_fail_unattached(target->rank, stray);
+    uintptr_t bad_address;
+    if (!kn_win_is_attached(target->win, &access->there, 0, access->there.bytes, &bad_address))
+        return kn_fail_unattached(target->rank, bad_address);
     return issue(target, access, request);
 }
 
 static void lock(struct kn_target *target, bool exclusive)
 {
-    struct kn_claim claim = {.exclusive = exclusive};
-    KN_WAIT_UNTIL(kn_rwlock_try(target->lock, &claim));
+    struct kn_lock_attempt attempt = {.exclusive = exclusive};
+    KN_WAIT_UNTIL(kn_rwlock_try(target->lock, &attempt));
 }
 
-static void push(struct kn_target *target, unsigned sequel)
+static void start_sync(struct kn_target *target, unsigned flags)
 {
     struct kn_win *win = target->win;
-    if (sequel & (KN_UNLOCK_SHARED | KN_UNLOCK_EXCLUSIVE)) {
+    if (flags & (KN_SYNC_UNLOCK_SHARED | KN_SYNC_UNLOCK_EXCLUSIVE)) {
         /* A rank that polls under a lock would take it again before those who wait could. */
-        if (kn_rwlock_release(target->lock, sequel & KN_UNLOCK_EXCLUSIVE))
+        if (kn_rwlock_release(target->lock, flags & KN_SYNC_UNLOCK_EXCLUSIVE))
             kn_progress_or_yield();
         return;
     }
     kn_order_direct_accesses();
-    if (sequel & KN_COMPLETE && target->rank == win->rank) {
+    if (flags & KN_SYNC_COMPLETE && target->rank == win->rank) {
         win->completions++;
         kn_wake_threads();
-    } else if (sequel & KN_COMPLETE) {
-        struct kn_header header = kn_wire_header(KN_WIRE_BATCH, win, KN_COMPLETE, 0);
+    } else if (flags & KN_SYNC_COMPLETE) {
+        struct kn_header header = kn_wire_header(KN_WIRE_BATCH, win, KN_SYNC_COMPLETE, 0);
         kn_peer_send_copy(kn_peer_of(kn_win_proc(win, target->rank)), &header, NULL);
     }
 }
 
-const struct kn_route kn_route_direct = {.issue = issue, .lock = lock, .push = push};
+const struct kn_route kn_route_direct = {.issue = issue, .lock = lock, .start_sync = start_sync};
 const struct kn_route kn_route_own_attached = {
-    .issue = issue_if_attached, .lock = lock, .push = push};
+    .issue = issue_if_attached, .lock = lock, .start_sync = start_sync};

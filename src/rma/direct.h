@@ -7,8 +7,8 @@
 KN_INLINE void kn_fence(memory_order order)
 {
 #if defined(__SANITIZE_THREAD__)
-    static _Atomic int stand_in;
-    atomic_fetch_add_explicit(&stand_in, 0, order);
+    static _Atomic int dummy;
+    atomic_fetch_add_explicit(&dummy, 0, order);
 #else
     atomic_thread_fence(order);
 #endif
@@ -32,20 +32,21 @@ KN_INLINE void kn_flush_direct_operations(void)
         kn_fence(memory_order_acq_rel);
 }
 
-/* Longer accumulations go in pieces, so that nobody waits long for the guard. */
+/* Longer accumulations go in pieces, so that nobody waits long for the accumulate lock. */
 enum { KN_DIRECT_PIECE = 64 << 10 };
 
-/* The common case needs no struct kn_access: the target is open and mapped, and `bytes` bytes from
- * `lb` past the displacement lie in its window. Then this gives the target and those; else NULL. */
+/* The common case needs no struct kn_rma_access: the target is open and mapped, and `bytes` bytes
+ * from `lb` past the displacement lie in its window. Then this gives the target and those; else
+ * NULL. */
 KN_INLINE const struct kn_target *kn_direct_find(const struct kn_win *win, int rank, MPI_Aint disp,
                                                  MPI_Aint lb, size_t bytes, struct kn_data *there)
 {
     const struct kn_target *target = kn_win_open_target(win, rank);
     MPI_Aint offset;
     if (kn_unlikely(!target) || kn_unlikely(target->route != &kn_route_direct) ||
-        kn_unlikely(__builtin_mul_overflow(disp, target->extent.unit, &offset)))
+        kn_unlikely(__builtin_mul_overflow(disp, target->bounds.unit, &offset)))
         return NULL;
-    size_t start = (size_t)offset + (size_t)lb, size = (size_t)target->extent.size;
+    size_t start = (size_t)offset + (size_t)lb, size = (size_t)target->bounds.size;
     if (kn_unlikely(start >= size) || kn_unlikely(bytes > size - start))
         return NULL;
     *there = kn_data_bytes(target->base + start, bytes);

@@ -6,7 +6,7 @@
 int kn_win_calls_left;
 
 /* Every call polls while an origin may be waiting for an answer, and else few do. */
-KN_NOINLINE void kn_win_move(void)
+KN_NOINLINE void kn_win_progress(void)
 {
     enum { CALLS_PER_YIELD = 128 };
     static unsigned calls;
@@ -27,7 +27,7 @@ int kn_check_assertion(int assertion)
     return MPI_SUCCESS;
 }
 
-int kn_fail_in_epoch(const struct kn_win *win, const char *complaint)
+int kn_fail_in_epoch(const struct kn_win *win, const char *problem)
 {
     static const char *const states[] = {
         [KN_NO_EPOCH] = "no access epoch is open",
@@ -36,12 +36,12 @@ int kn_fail_in_epoch(const struct kn_win *win, const char *complaint)
         [KN_EPOCH_LOCK] = "the window is in an epoch of MPI_Win_lock",
         [KN_EPOCH_LOCK_ALL] = "the window is in an epoch of MPI_Win_lock_all",
     };
-    return kn_fail(MPI_ERR_RMA_SYNC, "%s: %s", complaint, states[win->epoch]);
+    return kn_fail(MPI_ERR_RMA_SYNC, "%s: %s", problem, states[win->epoch]);
 }
 
 int kn_epoch_allow_access(const struct kn_win *win)
 {
-    if (win->epoch == KN_NO_EPOCH || (win->epoch == KN_EPOCH_FENCE && !win->held.first))
+    if (win->epoch == KN_NO_EPOCH || (win->epoch == KN_EPOCH_FENCE && !win->in_epoch.first))
         return MPI_SUCCESS;
     return kn_fail_in_epoch(win, "the last epoch has not ended");
 }
@@ -53,25 +53,25 @@ int kn_epoch_allow_collective(const struct kn_win *win)
     return win->epoch == KN_EPOCH_FENCE ? MPI_SUCCESS : kn_epoch_allow_access(win);
 }
 
-void kn_epoch_hold(struct kn_target *target, enum kn_hold hold)
+void kn_epoch_add_target(struct kn_target *target, enum kn_lock_state lock_state)
 {
-    target->hold = hold;
-    kn_list_append(&target->win->held, &target->held);
-    if (hold != KN_HELD_WITHOUT_LOCK) {
-        target->route->lock(target, hold == KN_HELD_EXCLUSIVE);
+    target->lock_state = lock_state;
+    kn_list_append(&target->win->in_epoch, &target->in_epoch);
+    if (lock_state != KN_IN_EPOCH_UNLOCKED) {
+        target->route->lock(target, lock_state == KN_LOCKED_EXCLUSIVE);
         kn_wake_threads();
     }
     target->is_open = true;
 }
 
-void kn_epoch_drop(struct kn_target *target)
+void kn_epoch_remove_target(struct kn_target *target)
 {
     target->is_open = false;
-    target->hold = KN_NOT_HELD;
-    kn_list_remove(&target->win->held, &target->held);
+    target->lock_state = KN_NOT_IN_EPOCH;
+    kn_list_remove(&target->win->in_epoch, &target->in_epoch);
 }
 
-int kn_epoch_admit(struct kn_win *win, int rank, struct kn_target **out)
+int kn_epoch_open_target(struct kn_win *win, int rank, struct kn_target **out)
 {
     KN_TRY(kn_win_check_rank(win, "target_rank", rank));
     if (win->epoch == KN_NO_EPOCH)
@@ -81,9 +81,9 @@ int kn_epoch_admit(struct kn_win *win, int rank, struct kn_target **out)
         return kn_fail(MPI_ERR_RMA_SYNC, "target_rank is %d, which is not %s", rank,
                        win->epoch == KN_EPOCH_LOCK ? "locked" : "in the group of MPI_Win_start");
     struct kn_target *target = *out = kn_win_target(win, rank);
-    if (target->hold == KN_NOT_HELD) {
+    if (target->lock_state == KN_NOT_IN_EPOCH) {
         bool locks = win->epoch == KN_EPOCH_LOCK_ALL && !win->skips_locks;
-        kn_epoch_hold(target, locks ? KN_HELD_SHARED : KN_HELD_WITHOUT_LOCK);
+        kn_epoch_add_target(target, locks ? KN_LOCKED_SHARED : KN_IN_EPOCH_UNLOCKED);
     }
     /* Another thread may be waiting for the lock. */
     KN_WAIT_UNTIL(target->is_open);
@@ -98,21 +98,21 @@ int kn_epoch_report_refusal(struct kn_win *win)
     return kn_fail_unattached(win->refusal.rank, win->refusal.address);
 }
 
-static void await(struct kn_target *target, unsigned sequel)
+static void wait_sync(struct kn_target *target, unsigned flags)
 {
-    if (target->route->await)
-        target->route->await(target, sequel & KN_CONFIRM);
+    if (target->route->wait_sync)
+        target->route->wait_sync(target, flags & KN_SYNC_FLUSH);
 }
 
-int kn_epoch_flush(struct kn_target *target, unsigned sequel)
+int kn_epoch_flush(struct kn_target *target, unsigned flags)
 {
-    target->route->push(target, sequel);
-    await(target, sequel);
+    target->route->start_sync(target, flags);
+    wait_sync(target, flags);
     return kn_epoch_report_refusal(target->win);
 }
 
 /* Works on a copy of the list, which changes during every wait. */
-static KN_NOINLINE void flush_busy_targets(struct kn_win *win, unsigned sequel)
+static KN_NOINLINE void flush_busy_targets(struct kn_win *win, unsigned flags)
 {
     size_t count = 0;
     KN_LIST_FOR_EACH (link, &win->busy)
@@ -122,31 +122,31 @@ static KN_NOINLINE void flush_busy_targets(struct kn_win *win, unsigned sequel)
     KN_LIST_FOR_EACH (link, &win->busy)
         targets[count++] = KN_CONTAINER(link, struct kn_target, busy);
     for (size_t i = 0; i < count; i++)
-        targets[i]->route->push(targets[i], sequel);
+        targets[i]->route->start_sync(targets[i], flags);
     for (size_t i = 0; i < count; i++)
-        await(targets[i], sequel);
+        wait_sync(targets[i], flags);
     free(targets);
 }
 
-int kn_epoch_flush_all(struct kn_win *win, unsigned sequel)
+int kn_epoch_flush_all(struct kn_win *win, unsigned flags)
 {
-    if (sequel & KN_CONFIRM)
+    if (flags & KN_SYNC_FLUSH)
         kn_flush_direct_operations();
     if (win->busy.first)
-        flush_busy_targets(win, sequel);
+        flush_busy_targets(win, flags);
     return kn_epoch_report_refusal(win);
 }
 
-void kn_epoch_settle(struct kn_win *win, unsigned sequel)
+void kn_epoch_end(struct kn_win *win, unsigned flags)
 {
-    KN_LIST_FOR_EACH (link, &win->held) {
-        struct kn_target *target = KN_CONTAINER(link, struct kn_target, held);
-        target->route->push(target, sequel | kn_unlock_sequel(target));
+    KN_LIST_FOR_EACH (link, &win->in_epoch) {
+        struct kn_target *target = KN_CONTAINER(link, struct kn_target, in_epoch);
+        target->route->start_sync(target, flags | kn_unlock_flag(target));
     }
-    KN_LIST_FOR_EACH (link, &win->held) {
-        struct kn_target *target = KN_CONTAINER(link, struct kn_target, held);
-        await(target, sequel);
-        kn_epoch_drop(target);
+    KN_LIST_FOR_EACH (link, &win->in_epoch) {
+        struct kn_target *target = KN_CONTAINER(link, struct kn_target, in_epoch);
+        wait_sync(target, flags);
+        kn_epoch_remove_target(target);
     }
     win->epoch = KN_NO_EPOCH;
 }

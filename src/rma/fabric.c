@@ -10,7 +10,7 @@
 #include "transport/peer.h"
 #include "wireup/wireup.h"
 
-/* The user's promise that every accumulation is of one predefined element. A card's atomics are not
+/* The user's promise that every accumulation is of one predefined element. A NIC's atomics are not
  * atomic against a processor's, so either all origins use them for a word, or none. */
 #define ATOMICS_HINT "acc_single_intrinsic"
 
@@ -22,7 +22,7 @@ struct key {
 
 struct kn_win_fabric {
     struct kn_fabric *fabric;
-    struct kn_memory_region exposure;
+    struct kn_memory_region region;
     /* By rank, each `key_room` long. */
     char *keys;
     size_t key_room;
@@ -38,39 +38,39 @@ struct kn_target_fabric {
     struct kn_completion_counter unfinished;
 };
 
-/* A put or get that has a request. It counts as one in the target's tally. */
+/* A put or get that has a request. It counts as one in the target's counter. */
 struct requested {
-    struct kn_completion_counter tally;
+    struct kn_completion_counter counter;
     struct kn_target_fabric *state;
     struct kn_request *request;
 };
 
-struct kn_fabric_card kn_win_fabric_start(struct kn_win *win, const struct kn_info *info)
+struct kn_win_fabric_info kn_win_fabric_start(struct kn_win *win, const struct kn_info *info)
 {
-    struct kn_fabric_card card = {0};
+    struct kn_win_fabric_info own = {0};
     struct kn_fabric *fabric = kn_fabric_for_windows();
     if (!fabric || win->flavor == MPI_WIN_FLAVOR_DYNAMIC || win->flavor == MPI_WIN_FLAVOR_SHARED)
-        return card;
-    bool has_far_ranks = false, is_one_job = true;
+        return own;
+    bool has_remote_ranks = false, is_one_job = true;
     for (int rank = 0; rank < win->size; rank++) {
-        has_far_ranks |= rank != win->rank && !kn_shm_reaches(kn_win_proc(win, rank));
+        has_remote_ranks |= rank != win->rank && !kn_shm_reaches(kn_win_proc(win, rank));
         is_one_job &= kn_win_proc(win, rank) < kn_job.size;
     }
-    if (!has_far_ranks)
-        return card;
+    if (!has_remote_ranks)
+        return own;
     win->fabric = KN_NEW(struct kn_win_fabric);
     win->fabric->fabric = fabric;
-    size_t bytes = (size_t)win->extent.size;
+    size_t bytes = (size_t)win->bounds.size;
     /* Messages still reach memory that cannot be registered. */
-    if (bytes && !kn_memory_region_register(&win->fabric->exposure, fabric, win->base, bytes))
-        return card;
-    card.key_bytes = win->fabric->exposure.key_bytes;
+    if (bytes && !kn_memory_region_register(&win->fabric->region, fabric, win->base, bytes))
+        return own;
+    own.key_bytes = win->fabric->region.key_bytes;
     if (is_one_job && fabric->has_atomics && kn_info_find_switch(info, ATOMICS_HINT, false))
-        card.atomics = kn_capabilities_network_id(fabric);
-    return card;
+        own.atomics = kn_capabilities_network_id(fabric);
+    return own;
 }
 
-int kn_win_fabric_agree(struct kn_win *win, struct kn_fabric_card all)
+int kn_win_fabric_agree(struct kn_win *win, struct kn_win_fabric_info all)
 {
     if (!all.key_bytes)
         return MPI_SUCCESS;
@@ -81,9 +81,9 @@ int kn_win_fabric_agree(struct kn_win *win, struct kn_fabric_card all)
     if (own->has_atomics)
         kn_info_put_switch(win->hints, ATOMICS_HINT, true);
     struct key *key = kn_allocate(1, own->key_room);
-    if (own->exposure.key_bytes) {
+    if (own->region.key_bytes) {
         strncpy(key->fabric, own->fabric->transport.name, sizeof key->fabric - 1);
-        memcpy(key->bytes, own->exposure.key, own->exposure.key_bytes);
+        memcpy(key->bytes, own->region.key, own->region.key_bytes);
     }
     int rc = kn_allgather_bytes(key, own->key_room, own->keys, win->comm);
     free(key);
@@ -94,20 +94,20 @@ void kn_win_fabric_stop(struct kn_win *win)
 {
     if (!win->fabric)
         return;
-    kn_memory_region_deregister(&win->fabric->exposure);
+    kn_memory_region_deregister(&win->fabric->region);
     free(win->fabric->keys);
     free(win->fabric);
 }
 
-static void request_finished(struct kn_completion_counter *tally)
+static void request_finished(struct kn_completion_counter *counter)
 {
-    struct requested *requested = KN_CONTAINER(tally, struct requested, tally);
+    struct requested *requested = KN_CONTAINER(counter, struct requested, counter);
     requested->state->unfinished.pending--;
     kn_request_complete(requested->request);
     free(requested);
 }
 
-/* Its tally begins at one, so that it cannot end before the last piece has begun. */
+/* Its counter begins at one, so that it cannot end before the last piece has begun. */
 static struct kn_completion_counter *begin_request(struct kn_target *target,
                                                    struct kn_request **request)
 {
@@ -116,39 +116,39 @@ static struct kn_completion_counter *begin_request(struct kn_target *target,
     struct requested *requested = KN_NEW(struct requested);
     *requested = (struct requested){{1, request_finished}, target->fabric, *request};
     target->fabric->unfinished.pending++;
-    return &requested->tally;
+    return &requested->counter;
 }
 
-static void transfer(struct kn_target *target, const struct kn_access *access,
+static void transfer(struct kn_target *target, const struct kn_rma_access *access,
                      struct kn_request **request)
 {
     struct kn_target_fabric *state = target->fabric;
-    struct kn_completion_counter *tally =
+    struct kn_completion_counter *counter =
         request ? begin_request(target, request) : &state->unfinished;
     bool is_put = access->operand.bytes;
     char *local = is_put ? access->operand.base : access->result.base;
     size_t offset = (uintptr_t)access->there.base, bytes = access->there.bytes;
     for (size_t done = 0, taken; done < bytes; done += taken)
         KN_WAIT_UNTIL((taken = kn_remote_transfer(&state->remote, is_put, offset + done,
-                                                  local + done, bytes - done, tally)));
+                                                  local + done, bytes - done, counter)));
     state->has_unconfirmed_puts |= is_put;
     kn_target_set_busy(target, KN_BUSY_ON_FABRIC, true);
-    if (request && !--tally->pending)
-        request_finished(tally);
+    if (request && !--counter->pending)
+        request_finished(counter);
 }
 
 /* Waiting for each one keeps them in order, which no fabric promises. */
 static void apply(const struct kn_target *target, const struct kn_data *there,
                   enum kn_atomic atomic, struct kn_atomic_words *words)
 {
-    struct kn_completion_counter tally = {0};
+    struct kn_completion_counter counter = {0};
     KN_WAIT_UNTIL(kn_remote_atomic(&target->fabric->remote, atomic, (uintptr_t)there->base,
-                                   there->bytes, words, &tally));
-    KN_WAIT_UNTIL(!tally.pending);
+                                   there->bytes, words, &counter));
+    KN_WAIT_UNTIL(!counter.pending);
 }
 
 /* For an operation that fabrics lack: applies it here, to a guess that each failure corrects. */
-static void apply_by_swapping(const struct kn_target *target, const struct kn_access *access,
+static void apply_by_swapping(const struct kn_target *target, const struct kn_rma_access *access,
                               struct kn_atomic_words *words)
 {
     size_t bytes = access->there.bytes;
@@ -162,7 +162,7 @@ static void apply_by_swapping(const struct kn_target *target, const struct kn_ac
     } while (memcmp(&words->result, &words->expected, bytes) != 0);
 }
 
-static void accumulate(const struct kn_target *target, const struct kn_access *access)
+static void accumulate(const struct kn_target *target, const struct kn_rma_access *access)
 {
     size_t bytes = access->there.bytes;
     struct kn_atomic_words words = {0};
@@ -181,8 +181,9 @@ static void accumulate(const struct kn_target *target, const struct kn_access *a
     kn_data_write(&access->result, 0, &words.result, bytes);
 }
 
-/* Every origin finds the same for one word. */
-static bool is_word(const struct kn_target *target, const struct kn_access *access)
+/* Whether the NIC's atomics can do the access. All origins come to the same answer for one address.
+ */
+static bool is_word(const struct kn_target *target, const struct kn_rma_access *access)
 {
     size_t bytes = access->there.bytes;
     return (bytes == 4 || bytes == 8) && bytes == (size_t)access->basic->size &&
@@ -190,7 +191,7 @@ static bool is_word(const struct kn_target *target, const struct kn_access *acce
            (target->fabric->remote.base + (uintptr_t)access->there.base) % bytes == 0;
 }
 
-static int issue(struct kn_target *target, const struct kn_access *access,
+static int issue(struct kn_target *target, const struct kn_rma_access *access,
                  struct kn_request **request)
 {
     if (access->op && target->win->fabric->has_atomics && is_word(target, access))
@@ -215,24 +216,24 @@ static bool begin_confirming(struct kn_target_fabric *state)
     return !state->has_unconfirmed_puts;
 }
 
-static void push(struct kn_target *target, unsigned sequel)
+static void start_sync(struct kn_target *target, unsigned flags)
 {
     struct kn_target_fabric *state = target->fabric;
-    if (sequel)
+    if (flags)
         KN_WAIT_UNTIL(begin_confirming(state));
     /* The message that ends an epoch could overtake its operations. */
-    if (sequel & ~KN_CONFIRM)
+    if (flags & ~KN_SYNC_FLUSH)
         KN_WAIT_UNTIL(!state->unfinished.pending);
-    state->below->push(target, sequel);
+    state->below->start_sync(target, flags);
 }
 
-static void await(struct kn_target *target, bool confirmed)
+static void wait_sync(struct kn_target *target, bool remotely)
 {
     const struct kn_target_fabric *state = target->fabric;
     KN_WAIT_UNTIL(!state->unfinished.pending);
     kn_target_set_busy(target, KN_BUSY_ON_FABRIC, state->has_unconfirmed_puts);
-    if (state->below->await)
-        state->below->await(target, confirmed);
+    if (state->below->wait_sync)
+        state->below->wait_sync(target, remotely);
 }
 
 static void close_route(struct kn_target *target)
@@ -247,7 +248,7 @@ static void close_route(struct kn_target *target)
 
 void kn_target_add_fabric(struct kn_target *target)
 {
-    static const struct kn_route route = {issue, lock, push, await, close_route};
+    static const struct kn_route route = {issue, lock, start_sync, wait_sync, close_route};
     const struct kn_win_fabric *own = target->win->fabric;
     if (!own || !own->fabric || !own->keys)
         return;

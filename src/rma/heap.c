@@ -165,12 +165,12 @@ void kn_heap_free(void *base)
 
 int kn_heap_alignment(const struct kn_info *info, size_t *alignment)
 {
-    const char *wish = kn_info_find(info, "mpi_minimum_memory_alignment");
-    size_t wanted = wish ? strtoul(wish, NULL, 10) : 0;
+    const char *text = kn_info_find(info, "mpi_minimum_memory_alignment");
+    size_t wanted = text ? strtoul(text, NULL, 10) : 0;
     *alignment = KN_MAX(wanted, KN_CACHE_LINE);
     if (wanted & (wanted - 1))
         return kn_fail(MPI_ERR_INFO_VALUE,
-                       "mpi_minimum_memory_alignment is '%s', which is no power of two", wish);
+                       "mpi_minimum_memory_alignment is '%s', which is no power of two", text);
     return MPI_SUCCESS;
 }
 
@@ -178,12 +178,12 @@ int kn_alloc_mem(MPI_Aint size, struct kn_info *info, void *baseptr)
 {
     if (size < 0)
         return kn_fail(MPI_ERR_ARG, "size is %ld, but must not be negative", (long)size);
-    bool has_neighbors = kn_job.local_size > 1 && kn_shm_reaches(kn_job.rank);
+    bool shares_node = kn_job.local_size > 1 && kn_shm_reaches(kn_job.rank);
     size_t alignment;
     void *base;
     KN_TRY(kn_heap_alignment(info, &alignment));
     KN_TRY(kn_heap_allocate((size_t)size, alignment,
-                            has_neighbors ? KN_SHARED_IF_POSSIBLE : KN_PRIVATE, &base));
+                            shares_node ? KN_SHARED_IF_POSSIBLE : KN_PRIVATE, &base));
     memcpy(baseptr, &base, sizeof base);
     return MPI_SUCCESS;
 }

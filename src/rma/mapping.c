@@ -33,7 +33,7 @@ static void destroy(struct kn_mapping *mapping)
     free(mapping);
 }
 
-static void end_idleness(struct kn_mapping *mapping)
+static void remove_from_idle(struct kn_mapping *mapping)
 {
     kn_list_remove(&idle, &mapping->idle);
     idle_count--;
@@ -46,7 +46,7 @@ static void forget(struct kn_mapping *mapping)
     if (mapping->users)
         return;
     if (!mapping->is_own)
-        end_idleness(mapping);
+        remove_from_idle(mapping);
     destroy(mapping);
 }
 
@@ -85,19 +85,20 @@ int kn_mapping_create(size_t bytes, struct kn_mapping **mapping)
     return MPI_SUCCESS;
 }
 
-int kn_mapping_open(const struct kn_place *place, struct kn_mapping **mapping, char **address)
+int kn_mapping_open(const struct kn_shared_address *shared, struct kn_mapping **mapping,
+                    char **address)
 {
-    *mapping = kn_map_get(&by_name, place->region);
-    if (!*mapping || (*mapping)->region.bytes != place->region_bytes) {
+    *mapping = kn_map_get(&by_name, shared->region);
+    if (!*mapping || (*mapping)->region.bytes != shared->region_bytes) {
         struct kn_region region;
         *mapping = NULL;
         KN_TRY(check_room());
-        KN_TRY(kn_region_attach(place->region, place->region_bytes, &region));
+        KN_TRY(kn_region_attach(shared->region, shared->region_bytes, &region));
         *mapping = adopt(&region);
     } else if ((*mapping)->users++ == 0) {
-        end_idleness(*mapping);
+        remove_from_idle(*mapping);
     }
-    *address = (char *)(*mapping)->region.base + place->offset;
+    *address = (char *)(*mapping)->region.base + shared->offset;
     return MPI_SUCCESS;
 }
 
@@ -121,11 +122,11 @@ struct kn_mapping *kn_mapping_at(const void *address)
     return (struct kn_mapping *)kn_ranges_find(&by_address, (uintptr_t)address);
 }
 
-struct kn_place kn_place_of(const void *address, size_t bytes)
+struct kn_shared_address kn_shared_address_of(const void *address, size_t bytes)
 {
     const struct kn_mapping *mapping = kn_mapping_at(address);
     if (!mapping || bytes > mapping->range.end - (uintptr_t)address)
-        return (struct kn_place){0};
-    return (struct kn_place){mapping->region.name, mapping->region.bytes,
-                             (uintptr_t)address - mapping->range.start};
+        return (struct kn_shared_address){0};
+    return (struct kn_shared_address){mapping->region.name, mapping->region.bytes,
+                                      (uintptr_t)address - mapping->range.start};
 }

@@ -1,5 +1,5 @@
-/* The regions of window memory that this process has mapped: its own and its neighbours'. Each is
- * mapped once, however many windows lie in it. */
+/* The regions of window memory that this process has mapped: its own and those of the node's other
+ * ranks. Each is mapped once, however many windows lie in it. */
 #pragma once
 
 #include "base/list.h"
@@ -7,7 +7,7 @@
 #include "rma/ranges.h"
 
 /* An address in a form that every rank of the node understands. `region` is 0 for none. */
-struct kn_place {
+struct kn_shared_address {
     uint64_t region, region_bytes, offset;
 };
 
@@ -28,8 +28,9 @@ struct kn_mapping {
 /* A new region, with one user. Each page is placed near whoever first touches it. */
 int kn_mapping_create(size_t bytes, struct kn_mapping **mapping);
 
-/* Adds a user to the mapping that holds `place`, and gives the address. */
-int kn_mapping_open(const struct kn_place *place, struct kn_mapping **mapping, char **address);
+/* Adds a user to the mapping that holds `shared`, and gives the address. */
+int kn_mapping_open(const struct kn_shared_address *shared, struct kn_mapping **mapping,
+                    char **address);
 
 /* Takes a user away. Accepts NULL. */
 void kn_mapping_close(struct kn_mapping *mapping);
@@ -37,5 +38,5 @@ void kn_mapping_close(struct kn_mapping *mapping);
 /* The mapping that holds the address, or NULL. */
 struct kn_mapping *kn_mapping_at(const void *address);
 
-/* Where those bytes are; no place unless they lie in one mapping. */
-struct kn_place kn_place_of(const void *address, size_t bytes);
+/* Where those bytes are; `region` is 0 unless they lie in one mapping. */
+struct kn_shared_address kn_shared_address_of(const void *address, size_t bytes);

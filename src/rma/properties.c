@@ -54,7 +54,7 @@ int kn_win_set_info(struct kn_win *win, struct kn_info *info)
     return MPI_SUCCESS;
 }
 
-void kn_win_take_first_hints(struct kn_win *win, struct kn_info *info)
+void kn_win_init_hints(struct kn_win *win, struct kn_info *info)
 {
     win->hints = kn_info_new();
     for (size_t i = 0; i < KN_LENGTH(texts); i++)
@@ -78,7 +78,7 @@ static const void *predefined_attribute(const struct kn_win *win, int keyval)
     case MPI_WIN_BASE:
         return win->base;
     case MPI_WIN_SIZE:
-        return &win->extent.size;
+        return &win->bounds.size;
     case MPI_WIN_DISP_UNIT:
         return &win->narrow_unit;
     case MPI_WIN_CREATE_FLAVOR:
@@ -106,7 +106,7 @@ int kn_win_get_group(struct kn_win *win, struct kn_group **group)
 static int first_rank_with_memory(const struct kn_win *win)
 {
     for (int rank = 0; rank < win->size; rank++)
-        if (kn_win_extent(win, rank).size)
+        if (kn_win_bounds_of(win, rank).size)
             return rank;
     return 0;
 }
@@ -124,8 +124,8 @@ int kn_win_shared_query(struct kn_win *win, int rank, MPI_Aint *size, MPI_Aint *
     if (!is_mapped && win->flavor == MPI_WIN_FLAVOR_SHARED)
         return kn_fail(MPI_ERR_NO_MEM, "the memory of rank %d could not be mapped; see ulimit -v",
                        rank);
-    *size = is_mapped ? target->extent.size : 0;
-    *disp_unit = target->extent.unit;
+    *size = is_mapped ? target->bounds.size : 0;
+    *disp_unit = target->bounds.unit;
     memcpy(baseptr, &target->base, sizeof target->base);
     return MPI_SUCCESS;
 }

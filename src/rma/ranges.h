@@ -3,7 +3,7 @@
 
 #include "base/compiler.h"
 
-/* From `start` to before `end`; never empty. The set borrows it. */
+/* From `start` to before `end`; never empty. The set points to it, and makes no copy. */
 struct kn_range {
     uintptr_t start, end;
 };

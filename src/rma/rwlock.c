@@ -6,43 +6,44 @@
 #include "wireup/wireup.h"
 
 /* Readers that keep overlapping would starve a writer, so a reader does not join others while one
- * waits. But those others may be waiting for this reader, so its courtesy has a limit. */
-#define COURTESY (20 * KN_MILLISECOND)
+ * waits. But those others may be waiting for this reader, so the writer preference has a time
+ * limit. */
+#define WRITER_PREFERENCE_TIME (20 * KN_MILLISECOND)
 
-static bool gives_way(struct kn_rwlock *lock, const struct kn_claim *claim)
+static bool yields_to_writer(struct kn_rwlock *lock, const struct kn_lock_attempt *attempt)
 {
     return atomic_load_explicit(&lock->waiting_writers, memory_order_relaxed) &&
-           (!claim->waits_since || kn_now() - claim->waits_since < COURTESY);
+           (!attempt->waits_since || kn_now() - attempt->waits_since < WRITER_PREFERENCE_TIME);
 }
 
 /* Pairs with the update in kn_rwlock_release(). */
-static bool take(struct kn_rwlock *lock, const struct kn_claim *claim)
+static bool take(struct kn_rwlock *lock, const struct kn_lock_attempt *attempt)
 {
     int32_t holders = atomic_load_explicit(&lock->holders, memory_order_seq_cst);
-    while (!holders || (holders > 0 && !claim->exclusive && !gives_way(lock, claim)))
+    while (!holders || (holders > 0 && !attempt->exclusive && !yields_to_writer(lock, attempt)))
         if (atomic_compare_exchange_weak_explicit(&lock->holders, &holders,
-                                                  claim->exclusive ? -1 : holders + 1,
+                                                  attempt->exclusive ? -1 : holders + 1,
                                                   memory_order_seq_cst, memory_order_seq_cst))
             return true;
     return false;
 }
 
-static void count_waiter(struct kn_rwlock *lock, const struct kn_claim *claim, int change)
+static void count_waiter(struct kn_rwlock *lock, const struct kn_lock_attempt *attempt, int change)
 {
-    if (claim->exclusive)
+    if (attempt->exclusive)
         atomic_fetch_add_explicit(&lock->waiting_writers, change, memory_order_relaxed);
     /* Either the next try sees a release, or that release sees this. */
     atomic_fetch_add_explicit(&lock->waiters, change, memory_order_seq_cst);
 }
 
-bool kn_rwlock_try(struct kn_rwlock *lock, struct kn_claim *claim)
+bool kn_rwlock_try(struct kn_rwlock *lock, struct kn_lock_attempt *attempt)
 {
-    bool taken = take(lock, claim);
-    if (taken && claim->waits_since) {
-        count_waiter(lock, claim, -1);
-    } else if (!taken && !claim->waits_since) {
-        claim->waits_since = kn_now();
-        count_waiter(lock, claim, 1);
+    bool taken = take(lock, attempt);
+    if (taken && attempt->waits_since) {
+        count_waiter(lock, attempt, -1);
+    } else if (!taken && !attempt->waits_since) {
+        attempt->waits_since = kn_now();
+        count_waiter(lock, attempt, 1);
     }
     return taken;
 }

@@ -12,15 +12,15 @@ struct kn_rwlock {
     bool is_in_shared_memory;
 };
 
-/* One party's wish for the lock. */
-struct kn_claim {
+/* One origin's attempt to take the lock, kept from its first try until it succeeds. */
+struct kn_lock_attempt {
     bool exclusive;
     /* 0 until a try has failed. */
     int64_t waits_since;
 };
 
 /* After a failure the caller must go on trying; KN_WAIT_UNTIL is woken when that is worthwhile. */
-bool kn_rwlock_try(struct kn_rwlock *lock, struct kn_claim *claim);
+bool kn_rwlock_try(struct kn_rwlock *lock, struct kn_lock_attempt *attempt);
 
 /* Says whether anyone waits. */
 bool kn_rwlock_release(struct kn_rwlock *lock, bool exclusive);

@@ -12,7 +12,7 @@ struct lock_request {
     struct kn_link link;
     struct kn_peer *origin;
     uint64_t number;
-    struct kn_claim claim;
+    struct kn_lock_attempt attempt;
 };
 
 /* One packet, while it is carried out. */
@@ -20,23 +20,23 @@ struct service {
     struct kn_win *win;
     struct kn_peer *origin;
     uint64_t number;
-    struct kn_draft results;
+    struct kn_packet_buffer results;
     bool has_refused, has_answered;
 };
 
-static const struct kn_departure unwatched;
+static const struct kn_send_completion no_completion;
 
 static struct kn_header answer_header(const struct kn_win *win, uint64_t number)
 {
     return kn_wire_header(KN_WIRE_ANSWER, win, (uint32_t)win->rank, number);
 }
 
-/* For what is about to be answered apart from the results so far, and must follow them. */
+/* Answers must stay in order, so this precedes any answer that is sent as a packet of its own. */
 static void send_earlier_results(struct service *service)
 {
     if (service->results.length)
-        kn_wire_send_draft(service->origin, answer_header(service->win, service->number - 1),
-                           &service->results, unwatched);
+        kn_wire_send_buffer(service->origin, answer_header(service->win, service->number - 1),
+                            &service->results, no_completion);
 }
 
 static struct kn_type **slot_of(const struct service *service, unsigned reference)
@@ -84,11 +84,12 @@ static bool locate(struct service *service, const struct kn_record *record, stru
     *there = (struct kn_data){(char *)((uintptr_t)win->base + record->address),
                               record->type & KN_WIRE_LAYOUT ? type_of(service, record->type) : NULL,
                               (size_t)record->position + (size_t)record->bytes};
-    uintptr_t stray;
+    uintptr_t bad_address;
     if (win->flavor != MPI_WIN_FLAVOR_DYNAMIC ||
-        kn_win_is_attached(win, there, record->position, record->bytes, &stray))
+        kn_win_is_attached(win, there, record->position, record->bytes, &bad_address))
         return true;
-    refuse(service, stray, record->verb != KN_VERB_PUT && record->verb != KN_VERB_UPDATE);
+    refuse(service, bad_address,
+           record->opcode != KN_OPCODE_PUT && record->opcode != KN_OPCODE_ACCUMULATE);
     return false;
 }
 
@@ -102,28 +103,29 @@ static void update(struct service *service, const struct kn_record *record,
 {
     struct kn_update update = {op_of(record), type_of(service, record->type)->basic, record->bytes,
                                .operand = operand};
-    if (record->verb == KN_VERB_SWAP)
+    if (record->opcode == KN_OPCODE_COMPARE_AND_SWAP)
         update.expected = operand + update.bytes;
-    if (record->verb != KN_VERB_UPDATE)
-        update.result = kn_draft_extend(&service->results, update.bytes);
-    kn_update(kn_win_own_guard(service->win), there, record->position, &update);
+    if (record->opcode != KN_OPCODE_ACCUMULATE)
+        update.result = kn_packet_buffer_extend(&service->results, update.bytes);
+    kn_update(kn_win_own_acc_lock(service->win), there, record->position, &update);
 }
 
 static void carry_out(struct service *service, const struct kn_record *record, const char *data)
 {
     struct kn_data there;
-    if (record->verb == KN_VERB_DEFINE) {
+    if (record->opcode == KN_OPCODE_DEFINE_TYPE) {
         define(service, record, data);
     } else if (!locate(service, record, &there)) {
         return;
-    } else if (record->verb == KN_VERB_PUT) {
+    } else if (record->opcode == KN_OPCODE_PUT) {
         kn_data_write(&there, 0, data, there.bytes);
-    } else if (record->verb == KN_VERB_GET) {
-        kn_data_read(&there, 0, kn_draft_extend(&service->results, there.bytes), there.bytes);
-    } else if (record->verb == KN_VERB_LEND) {
+    } else if (record->opcode == KN_OPCODE_GET) {
+        kn_data_read(&there, 0, kn_packet_buffer_extend(&service->results, there.bytes),
+                     there.bytes);
+    } else if (record->opcode == KN_OPCODE_GET_ZCOPY) {
         send_earlier_results(service);
         kn_wire_send_data(service->origin, answer_header(service->win, service->number), &there,
-                          unwatched);
+                          no_completion);
         service->has_answered = true;
     } else {
         update(service, record, &there, data);
@@ -132,13 +134,13 @@ static void carry_out(struct service *service, const struct kn_record *record, c
 
 static size_t bytes_after(const struct kn_record *record)
 {
-    switch (record->verb) {
-    case KN_VERB_GET:
-    case KN_VERB_LEND:
+    switch (record->opcode) {
+    case KN_OPCODE_GET:
+    case KN_OPCODE_GET_ZCOPY:
         return 0;
-    case KN_VERB_SWAP:
+    case KN_OPCODE_COMPARE_AND_SWAP:
         return 2 * (size_t)record->bytes;
-    case KN_VERB_FETCH_AND_UPDATE:
+    case KN_OPCODE_GET_ACCUMULATE:
         return op_of(record)->operation == KN_OP_NO_OP ? 0 : (size_t)record->bytes;
     default:
         return record->bytes;
@@ -147,14 +149,14 @@ static size_t bytes_after(const struct kn_record *record)
 
 static bool try_to_grant(struct kn_win *win, struct lock_request *request)
 {
-    if (!kn_rwlock_try(&win->control->lock, &request->claim))
+    if (!kn_rwlock_try(&win->locks->lock, &request->attempt))
         return false;
     struct kn_header header = answer_header(win, request->number);
     kn_peer_send_copy(request->origin, &header, NULL);
     return true;
 }
 
-/* A poller only while requests wait, since a neighbour unlocks without a packet. */
+/* A poller only while requests wait, since a rank of the node unlocks without a packet. */
 static bool grant_locks(struct kn_poller *granter)
 {
     struct kn_win *win = KN_CONTAINER(granter, struct kn_win, granter);
@@ -164,7 +166,7 @@ static bool grant_locks(struct kn_poller *granter)
             kn_list_remove(&win->lock_requests, link);
             free(link);
             granted = true;
-        } else if (kn_rwlock_has_writer(&win->control->lock)) {
+        } else if (kn_rwlock_has_writer(&win->locks->lock)) {
             break;
         }
     }
@@ -176,7 +178,7 @@ static bool grant_locks(struct kn_poller *granter)
 void kn_serve_lock(struct kn_win *win, struct kn_peer *origin, const struct kn_header *header)
 {
     struct lock_request request = {
-        .origin = origin, .number = kn_wire_word(header), .claim.exclusive = header->token};
+        .origin = origin, .number = kn_wire_word(header), .attempt.exclusive = header->token};
     if (try_to_grant(win, &request))
         return;
     if (!win->lock_requests.first) {
@@ -200,31 +202,32 @@ void kn_serve_batch(struct kn_win *win, struct kn_peer *origin, const struct kn_
         carry_out(&service, &record, records + at);
         at += bytes_after(&record);
     }
-    unsigned sequel = header->token;
-    if (sequel & (KN_UNLOCK_SHARED | KN_UNLOCK_EXCLUSIVE)) {
-        kn_rwlock_release(&win->control->lock, sequel & KN_UNLOCK_EXCLUSIVE);
+    unsigned flags = header->token;
+    if (flags & (KN_SYNC_UNLOCK_SHARED | KN_SYNC_UNLOCK_EXCLUSIVE)) {
+        kn_rwlock_release(&win->locks->lock, flags & KN_SYNC_UNLOCK_EXCLUSIVE);
         /* At once, or this origin's next request would go ahead of those that wait. */
         if (win->lock_requests.first)
             grant_locks(&win->granter);
     }
-    if (sequel & KN_COMPLETE)
+    if (flags & KN_SYNC_COMPLETE)
         win->completions++;
-    if (sequel & KN_CONFIRM && !service.has_answered)
-        kn_wire_send_draft(origin, answer_header(win, service.number), &service.results, unwatched);
+    if (flags & KN_SYNC_FLUSH && !service.has_answered)
+        kn_wire_send_buffer(origin, answer_header(win, service.number), &service.results,
+                            no_completion);
 }
 
 /* What a packet that is one operation asks for. */
-static struct kn_record record_of(const struct kn_header *header, enum kn_verb verb)
+static struct kn_record record_of(const struct kn_header *header, enum kn_opcode opcode)
 {
     return (struct kn_record){kn_wire_word(header), kn_header_length(header),
-                              (uint16_t)header->token, .verb = verb,
+                              (uint16_t)header->token, .opcode = opcode,
                               .op = header->token >> KN_WIRE_TYPE_BITS};
 }
 
-void kn_serve_update(struct kn_win *win, struct kn_peer *origin, const struct kn_header *header,
-                     const char *operand)
+void kn_serve_accumulate(struct kn_win *win, struct kn_peer *origin, const struct kn_header *header,
+                         const char *operand)
 {
-    struct kn_record record = record_of(header, KN_VERB_UPDATE);
+    struct kn_record record = record_of(header, KN_OPCODE_ACCUMULATE);
     carry_out(&(struct service){.win = win, .origin = origin}, &record, operand);
 }
 
@@ -232,7 +235,7 @@ struct kn_data kn_serve_put(struct kn_win *win, struct kn_peer *origin,
                             const struct kn_header *header)
 {
     struct service service = {.win = win, .origin = origin};
-    struct kn_record record = record_of(header, KN_VERB_PUT);
+    struct kn_record record = record_of(header, KN_OPCODE_PUT);
     struct kn_data there;
     return locate(&service, &record, &there) ? there : (struct kn_data){0};
 }

@@ -10,37 +10,37 @@ int kn_win_check_rank(const struct kn_win *win, const char *name, int rank)
                    win->size - 1);
 }
 
-static int compare_ranks(const void *rank, const void *neighbor)
+static int compare_ranks(const void *rank, const void *mappable)
 {
-    return *(const int *)rank - ((const struct kn_neighbor *)neighbor)->rank;
+    return *(const int *)rank - ((const struct kn_mappable_rank *)mappable)->rank;
 }
 
-static bool map_neighbor(struct kn_target *target)
+static bool map_target(struct kn_target *target)
 {
     const struct kn_win *win = target->win;
-    const struct kn_neighbor *neighbor = bsearch(&target->rank, win->neighbors, win->neighbor_count,
-                                                 sizeof *neighbor, compare_ranks);
+    const struct kn_mappable_rank *mappable = bsearch(
+        &target->rank, win->mappable_ranks, win->mappable_count, sizeof *mappable, compare_ranks);
     char *address;
-    if (!neighbor ||
-        kn_mapping_open(&neighbor->control, &target->mappings[0], &address) != MPI_SUCCESS ||
-        (neighbor->memory.region &&
-         kn_mapping_open(&neighbor->memory, &target->mappings[1], &target->base) != MPI_SUCCESS))
+    if (!mappable ||
+        kn_mapping_open(&mappable->locks, &target->mappings[0], &address) != MPI_SUCCESS ||
+        (mappable->memory.region &&
+         kn_mapping_open(&mappable->memory, &target->mappings[1], &target->base) != MPI_SUCCESS))
         return false;
-    struct kn_control *control = (struct kn_control *)address;
-    target->lock = &control->lock;
-    target->guard = &control->guard;
+    struct kn_win_locks *locks = (struct kn_win_locks *)address;
+    target->lock = &locks->lock;
+    target->acc_lock = &locks->acc_lock;
     return true;
 }
 
-/* Messages reach any target, also a neighbour for whose memory this process has no room. */
+/* Messages reach any target, also a rank of the node for whose memory this process has no room. */
 static const struct kn_route *choose_route(struct kn_target *target)
 {
     struct kn_win *win = target->win;
     if (target->rank != win->rank)
-        return map_neighbor(target) ? &kn_route_direct : &kn_route_messages;
+        return map_target(target) ? &kn_route_direct : &kn_route_messages;
     target->base = win->base;
-    target->lock = &win->control->lock;
-    target->guard = kn_win_own_guard(win);
+    target->lock = &win->locks->lock;
+    target->acc_lock = kn_win_own_acc_lock(win);
     return win->flavor == MPI_WIN_FLAVOR_DYNAMIC ? &kn_route_own_attached : &kn_route_direct;
 }
 
@@ -51,10 +51,10 @@ struct kn_target *kn_win_target(struct kn_win *win, int rank)
     struct kn_target *target = win->targets[rank] = KN_NEW(struct kn_target);
     target->win = win;
     target->rank = rank;
-    target->extent = kn_win_extent(win, rank);
+    target->bounds = kn_win_bounds_of(win, rank);
     /* Only the target knows what it has attached. */
     if (win->flavor == MPI_WIN_FLAVOR_DYNAMIC)
-        target->extent.size = INTPTR_MAX;
+        target->bounds.size = INTPTR_MAX;
     target->route = choose_route(target);
     kn_target_add_fabric(target);
     kn_list_append(&win->known, &target->known);

@@ -70,7 +70,8 @@ static void update_word(char *address, const struct kn_update *update)
         update_8(address, update);
 }
 
-/* Whoever set the word is in a short stretch that never waits, unless it has lost its CPU. */
+/* The word is set only during a short critical section, so spinning suits unless its thread has
+ * lost its CPU. */
 static KN_NOINLINE void await_zero(_Atomic uint32_t *word)
 {
     enum { SPINS = 256 };
@@ -85,18 +86,18 @@ static KN_NOINLINE void await_zero(_Atomic uint32_t *word)
 uint32_t kn_lock_free_mode = UINT32_MAX;
 
 /* This takes two microseconds now, and ten milliseconds once MPI_Init has started a thread. */
-KN_AT_LOAD void accept_fences(void)
+KN_AT_LOAD void register_for_membarrier(void)
 {
     if (syscall(SYS_membarrier, MEMBARRIER_CMD_REGISTER_GLOBAL_EXPEDITED, 0, 0) == 0)
-        kn_lock_free_mode = KN_GUARD_ATOMICS;
+        kn_lock_free_mode = KN_ACC_ATOMICS;
 }
 
-static KN_COLD void forbid_atomics(struct kn_guard *guard)
+static KN_COLD void forbid_atomics(struct kn_acc_lock *acc_lock)
 {
-    if (atomic_exchange_explicit(&guard->mode, KN_GUARD_LOCK, memory_order_seq_cst) ==
-        KN_GUARD_UNUSED)
+    if (atomic_exchange_explicit(&acc_lock->mode, KN_ACC_LOCKED, memory_order_seq_cst) ==
+        KN_ACC_UNUSED)
         return;
-    /* Pairs with kn_guard_enter() in every process. */
+    /* Pairs with kn_atomic_update_begin() in every process. */
     if (syscall(SYS_membarrier, MEMBARRIER_CMD_GLOBAL_EXPEDITED, 0, 0) != 0)
         kn_fatal("membarrier() works for another rank of the node, but not here: %s",
                  strerror(errno));
@@ -104,37 +105,38 @@ static KN_COLD void forbid_atomics(struct kn_guard *guard)
         await_zero(&kn_node->mailboxes[i].in_atomic_update);
 }
 
-static bool try_without_lock(struct kn_guard *guard, char *address, const struct kn_update *update)
+static bool try_without_lock(struct kn_acc_lock *acc_lock, char *address,
+                             const struct kn_update *update)
 {
     size_t size = update->bytes;
-    uint32_t mode = atomic_load_explicit(&guard->mode, memory_order_relaxed);
-    if (mode == KN_GUARD_LOCK || size != (size_t)update->basic->size || size > sizeof(uint64_t) ||
-        (size | (uintptr_t)address) & (size - 1) || kn_lock_free_mode != KN_GUARD_ATOMICS)
+    uint32_t mode = atomic_load_explicit(&acc_lock->mode, memory_order_relaxed);
+    if (mode == KN_ACC_LOCKED || size != (size_t)update->basic->size || size > sizeof(uint64_t) ||
+        (size | (uintptr_t)address) & (size - 1) || kn_lock_free_mode != KN_ACC_ATOMICS)
         return false;
-    if (kn_unlikely(mode == KN_GUARD_UNUSED))
-        atomic_compare_exchange_strong_explicit(&guard->mode, &mode, KN_GUARD_ATOMICS,
+    if (kn_unlikely(mode == KN_ACC_UNUSED))
+        atomic_compare_exchange_strong_explicit(&acc_lock->mode, &mode, KN_ACC_ATOMICS,
                                                 memory_order_seq_cst, memory_order_relaxed);
-    bool allowed = kn_guard_enter(guard);
+    bool allowed = kn_atomic_update_begin(acc_lock);
     if (kn_likely(allowed))
         update_word(address, update);
-    kn_guard_leave();
+    kn_atomic_update_end();
     return allowed;
 }
 
-static void lock(struct kn_guard *guard)
+static void lock(struct kn_acc_lock *acc_lock)
 {
     /* Pairs with the release in update_locked(). */
-    while (kn_unlikely(atomic_exchange_explicit(&guard->locked, 1, memory_order_acquire)))
-        await_zero(&guard->locked);
-    if (kn_unlikely(atomic_load_explicit(&guard->mode, memory_order_relaxed) != KN_GUARD_LOCK))
-        forbid_atomics(guard);
+    while (kn_unlikely(atomic_exchange_explicit(&acc_lock->locked, 1, memory_order_acquire)))
+        await_zero(&acc_lock->locked);
+    if (kn_unlikely(atomic_load_explicit(&acc_lock->mode, memory_order_relaxed) != KN_ACC_LOCKED))
+        forbid_atomics(acc_lock);
 }
 
-static KN_NOINLINE void update_locked(struct kn_guard *guard, const struct kn_data *target,
+static KN_NOINLINE void update_locked(struct kn_acc_lock *acc_lock, const struct kn_data *target,
                                       size_t position, const struct kn_update *update)
 {
-    if (guard)
-        lock(guard);
+    if (acc_lock)
+        lock(acc_lock);
     bool applies =
         !update->expected || memcmp(target->base + position, update->expected, update->bytes) == 0;
     if (update->result)
@@ -143,13 +145,13 @@ static KN_NOINLINE void update_locked(struct kn_guard *guard, const struct kn_da
         kn_op_accumulate(update->op, update->basic, target, position, update->operand,
                          update->bytes);
     kn_has_unfenced_stores = true;
-    if (guard)
-        atomic_store_explicit(&guard->locked, 0, memory_order_release);
+    if (acc_lock)
+        atomic_store_explicit(&acc_lock->locked, 0, memory_order_release);
 }
 
-void kn_update(struct kn_guard *guard, const struct kn_data *target, size_t position,
+void kn_update(struct kn_acc_lock *acc_lock, const struct kn_data *target, size_t position,
                const struct kn_update *update)
 {
-    if (!guard || target->type || !try_without_lock(guard, target->base + position, update))
-        update_locked(guard, target, position, update);
+    if (!acc_lock || target->type || !try_without_lock(acc_lock, target->base + position, update))
+        update_locked(acc_lock, target, position, update);
 }

@@ -9,10 +9,11 @@
 #include "node/node.h"
 #include "op/op.h"
 
-enum kn_guard_mode { KN_GUARD_UNUSED, KN_GUARD_ATOMICS, KN_GUARD_LOCK };
+enum kn_acc_mode { KN_ACC_UNUSED, KN_ACC_ATOMICS, KN_ACC_LOCKED };
 
-/* Protects one rank's part of a window. All zeros is its first state, and `mode` only rises. */
-struct kn_guard {
+/* The accumulate lock of one rank's part of a window. All zeros is its first state, and `mode` only
+ * rises. */
+struct kn_acc_lock {
     _Atomic uint32_t mode, locked;
 };
 
@@ -29,43 +30,44 @@ struct kn_update {
 /* Whether an operation has written to a window with plain stores since the last full fence. */
 extern bool kn_has_unfenced_stores;
 
-/* Updates the piece of the target's stream at `position`. `guard` is NULL for memory that no other
- * process can reach. */
-void kn_update(struct kn_guard *guard, const struct kn_data *target, size_t position,
+/* Updates the piece of the target's stream at `position`. `acc_lock` is NULL for memory that no
+ * other process can reach. */
+void kn_update(struct kn_acc_lock *acc_lock, const struct kn_data *target, size_t position,
                const struct kn_update *update);
 
-/* KN_GUARD_ATOMICS; or, where the kernel cannot fence this process, no mode at all. */
+/* KN_ACC_ATOMICS; or, where the kernel cannot fence this process, no mode at all. */
 extern uint32_t kn_lock_free_mode;
 
-/* Whether a processor's atomic may be used, until kn_guard_leave(), which must follow either way.
+/* Whether a processor's atomic may be used, until kn_atomic_update_end(), which must follow either
+ * way.
  */
-KN_INLINE bool kn_guard_enter(const struct kn_guard *guard)
+KN_INLINE bool kn_atomic_update_begin(const struct kn_acc_lock *acc_lock)
 {
     atomic_store_explicit(&kn_own_control_block->in_atomic_update, 1, memory_order_relaxed);
     /* forbid_atomics() supplies the processor's fence: it sees that store, or this load sees its.
      */
     atomic_signal_fence(memory_order_seq_cst);
-    return atomic_load_explicit(&guard->mode, memory_order_relaxed) == kn_lock_free_mode;
+    return atomic_load_explicit(&acc_lock->mode, memory_order_relaxed) == kn_lock_free_mode;
 }
 
-KN_INLINE void kn_guard_leave(void)
+KN_INLINE void kn_atomic_update_end(void)
 {
     atomic_store_explicit(&kn_own_control_block->in_atomic_update, 0, memory_order_release);
 }
 
 /* The commonest update, with no call: adds to an aligned integer of 4 or 8 bytes and fetches it, or
  * does nothing and returns false. */
-KN_INLINE bool kn_try_fetch_add(const struct kn_guard *guard, char *address, size_t size,
+KN_INLINE bool kn_try_fetch_add(const struct kn_acc_lock *acc_lock, char *address, size_t size,
                                 const void *operand, void *result)
 {
-    if (kn_unlikely(!guard) || kn_unlikely((uintptr_t)address % size))
+    if (kn_unlikely(!acc_lock) || kn_unlikely((uintptr_t)address % size))
         return false;
     uint64_t wide = 0;
     uint32_t narrow = 0;
     void *word = size == sizeof wide ? (void *)&wide : &narrow;
     memcpy(word, operand, size);
-    if (kn_unlikely(!kn_guard_enter(guard))) {
-        kn_guard_leave();
+    if (kn_unlikely(!kn_atomic_update_begin(acc_lock))) {
+        kn_atomic_update_end();
         return false;
     }
     if (size == sizeof wide)
@@ -73,7 +75,7 @@ KN_INLINE bool kn_try_fetch_add(const struct kn_guard *guard, char *address, siz
     else
         narrow =
             atomic_fetch_add_explicit((_Atomic uint32_t *)address, narrow, memory_order_seq_cst);
-    kn_guard_leave();
+    kn_atomic_update_end();
     memcpy(result, word, size);
     return true;
 }

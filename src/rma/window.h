@@ -1,4 +1,4 @@
-/* Windows. */
+/* Windows of one-sided communication (RMA), and their targets. */
 #pragma once
 
 #include "base/error.h"
@@ -10,50 +10,50 @@
 #include "rma/rwlock.h"
 #include "rma/update.h"
 
-/* What the origins of one rank's part of a window contend for. */
-struct kn_control {
+/* The locks of one rank's part of a window: MPI_Win_lock's, and the accumulate lock. */
+struct kn_win_locks {
     KN_APART struct kn_rwlock lock;
-    KN_APART struct kn_guard guard;
+    KN_APART struct kn_acc_lock acc_lock;
 };
 
-struct kn_extent {
+struct kn_win_bounds {
     MPI_Aint size, unit;
 };
 
 /* A rank of this node whose part of the window can be mapped. */
-struct kn_neighbor {
+struct kn_mappable_rank {
     int rank;
-    struct kn_place memory, control;
+    struct kn_shared_address memory, locks;
 };
 
-enum kn_hold { KN_NOT_HELD, KN_HELD_WITHOUT_LOCK, KN_HELD_SHARED, KN_HELD_EXCLUSIVE };
+enum kn_lock_state { KN_NOT_IN_EPOCH, KN_IN_EPOCH_UNLOCKED, KN_LOCKED_SHARED, KN_LOCKED_EXCLUSIVE };
 
 enum kn_busy { KN_BUSY_WITH_MESSAGES = 1, KN_BUSY_ON_FABRIC = 2 };
 
 /* A rank as this process's operations see it. It is made on first use, and lasts with the window.
  */
 struct kn_target {
-    /* Whether operations may be issued without more ado. */
+    /* Whether operations may be issued with no further check or lock. */
     bool is_open;
     const struct kn_route *route;
-    struct kn_extent extent;
-    /* On a direct route. `guard` is NULL if no other process can reach the memory. */
+    struct kn_win_bounds bounds;
+    /* On a direct route. `acc_lock` is NULL if no other process can reach the memory. */
     char *base;
-    struct kn_guard *guard;
+    struct kn_acc_lock *acc_lock;
     struct kn_rwlock *lock;
     struct kn_mapping *mappings[2];
-    /* The route's own. */
+    /* Private to the route. */
     void *state;
     /* See fabric.h; or NULL. */
     struct kn_target_fabric *fabric;
 
     struct kn_win *win;
     int rank;
-    /* Its part in the access epoch. One that is held is in the window's `held` list. */
-    enum kn_hold hold;
+    /* Unless this is KN_NOT_IN_EPOCH, the target is in the window's `in_epoch` list. */
+    enum kn_lock_state lock_state;
     /* Any of enum kn_busy. */
     unsigned busy_for;
-    struct kn_link known, held, busy;
+    struct kn_link known, in_epoch, busy;
 };
 
 /* A fence's epoch only begins with its first operation; until then another kind may take over. */
@@ -71,10 +71,10 @@ struct kn_win {
 
     /* This process's part. */
     char *base;
-    struct kn_extent extent;
-    /* The unit as its attribute gives it. */
+    struct kn_win_bounds bounds;
+    /* The displacement unit as an int, for MPI_WIN_DISP_UNIT. */
     int narrow_unit;
-    struct kn_control *control;
+    struct kn_win_locks *locks;
     /* What was allocated for the window, and the mapping that it keeps open; or NULL. */
     void *allocation;
     struct kn_mapping *mapping;
@@ -82,18 +82,18 @@ struct kn_win {
     struct kn_ranges attached;
     size_t empty_attachments;
 
-    /* The other parts. `extents` is NULL if all are alike. Neighbours are in order of rank, and
+    /* The other parts. `all_bounds` is NULL if all are alike. Mappable ranks are in order, and
      * include this process if it can be mapped. */
-    struct kn_extent *extents;
-    struct kn_neighbor *neighbors;
-    int neighbor_count;
+    struct kn_win_bounds *all_bounds;
+    struct kn_mappable_rank *mappable_ranks;
+    int mappable_count;
     /* See fabric.h; or NULL. */
     struct kn_win_fabric *fabric;
 
     /* As an origin. */
     enum kn_epoch epoch;
     bool skips_locks;
-    struct kn_list known, held, busy;
+    struct kn_list known, in_epoch, busy;
     /* An operation that a dynamic window refused, until a synchronisation reports it. */
     struct {
         bool is_pending;
@@ -126,14 +126,14 @@ KN_INLINE int kn_win_proc(const struct kn_win *win, int rank)
     return kn_procs_at(&win->comm->base.peers, rank);
 }
 
-KN_INLINE struct kn_extent kn_win_extent(const struct kn_win *win, int rank)
+KN_INLINE struct kn_win_bounds kn_win_bounds_of(const struct kn_win *win, int rank)
 {
-    return win->extents ? win->extents[rank] : win->extent;
+    return win->all_bounds ? win->all_bounds[rank] : win->bounds;
 }
 
-KN_INLINE struct kn_guard *kn_win_own_guard(const struct kn_win *win)
+KN_INLINE struct kn_acc_lock *kn_win_own_acc_lock(const struct kn_win *win)
 {
-    return win->control->lock.is_in_shared_memory ? &win->control->guard : NULL;
+    return win->locks->lock.is_in_shared_memory ? &win->locks->acc_lock : NULL;
 }
 
 /* Fails with MPI_ERR_RANK unless the argument `name` is a rank of the window. */
@@ -155,19 +155,19 @@ KN_INLINE struct kn_target *kn_win_open_target(const struct kn_win *win, int ran
 
 /* Whether a piece of the stream lies in memory that is attached; if not, where it does not. */
 bool kn_win_is_attached(const struct kn_win *win, const struct kn_data *data, size_t position,
-                        size_t bytes, uintptr_t *stray);
+                        size_t bytes, uintptr_t *bad_address);
 int kn_fail_unattached(int rank, uintptr_t address);
 
 /* Sets the hints to their defaults, and then to those in `info`. */
-void kn_win_take_first_hints(struct kn_win *win, struct kn_info *info);
+void kn_win_init_hints(struct kn_win *win, struct kn_info *info);
 
-/* Calls of kn_win_keep_moving() until the next that does anything. */
+/* Calls of kn_win_progress_sometimes() until the next that does anything. */
 extern int kn_win_calls_left;
-void kn_win_move(void);
+void kn_win_progress(void);
 
 /* For calls that need no progress themselves, but in which a program may spin. */
-KN_INLINE void kn_win_keep_moving(void)
+KN_INLINE void kn_win_progress_sometimes(void)
 {
     if (kn_unlikely(--kn_win_calls_left < 0))
-        kn_win_move();
+        kn_win_progress();
 }

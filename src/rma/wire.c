@@ -7,62 +7,62 @@ static struct kn_block_cache spares;
 
 enum { FIRST_CAPACITY = 256 };
 
-void kn_draft_grow(struct kn_draft *draft, size_t bytes)
+void kn_packet_buffer_grow(struct kn_packet_buffer *buffer, size_t bytes)
 {
-    if (!draft->bytes)
-        draft->bytes = kn_block_cache_take(&spares, 0, SIZE_MAX, &draft->capacity);
-    if (draft->capacity - draft->length >= bytes)
+    if (!buffer->bytes)
+        buffer->bytes = kn_block_cache_take(&spares, 0, SIZE_MAX, &buffer->capacity);
+    if (buffer->capacity - buffer->length >= bytes)
         return;
-    draft->capacity = KN_MAX(draft->length + bytes, KN_MAX(2 * draft->capacity, FIRST_CAPACITY));
-    draft->bytes = kn_reallocate(draft->bytes, draft->capacity, 1);
+    buffer->capacity = KN_MAX(buffer->length + bytes, KN_MAX(2 * buffer->capacity, FIRST_CAPACITY));
+    buffer->bytes = kn_reallocate(buffer->bytes, buffer->capacity, 1);
 }
 
-static void discard(struct kn_draft *draft)
+static void discard(struct kn_packet_buffer *buffer)
 {
-    if (!draft->bytes)
+    if (!buffer->bytes)
         return;
-    bool keeps = draft->capacity <= KN_LARGEST_SPARE_DRAFT;
-    free(keeps ? kn_block_cache_put(&spares, draft->bytes, draft->capacity) : draft->bytes);
-    *draft = (struct kn_draft){0};
+    bool keeps = buffer->capacity <= KN_LARGEST_SPARE_PACKET;
+    free(keeps ? kn_block_cache_put(&spares, buffer->bytes, buffer->capacity) : buffer->bytes);
+    *buffer = (struct kn_packet_buffer){0};
 }
 
 struct outbound {
     struct kn_pending_send pending;
-    struct kn_draft draft;
-    struct kn_departure departure;
-    /* While the pending send is being handed over: where to note that it has left already. */
+    struct kn_packet_buffer buffer;
+    struct kn_send_completion completion;
+    /* Set only during kn_peer_send(). If the send completes within that call, send() returns 0. */
     size_t *memory_to_clear;
 };
 
 static size_t memory_of(const struct outbound *outbound)
 {
-    return sizeof *outbound + outbound->draft.capacity;
+    return sizeof *outbound + outbound->buffer.capacity;
 }
 
-static void depart(struct kn_pending_send *pending)
+static void send_done(struct kn_pending_send *pending)
 {
     struct outbound *outbound = (struct outbound *)pending;
     if (outbound->memory_to_clear)
         *outbound->memory_to_clear = 0;
-    else if (outbound->departure.report)
-        outbound->departure.report(outbound->departure.argument, memory_of(outbound));
+    else if (outbound->completion.report)
+        outbound->completion.report(outbound->completion.argument, memory_of(outbound));
     kn_release(pending->data.type);
-    discard(&outbound->draft);
+    discard(&outbound->buffer);
     free(outbound);
 }
 
 static size_t send(struct kn_peer *peer, struct kn_header header, const struct kn_data *data,
-                   struct kn_draft *draft, struct kn_departure departure)
+                   struct kn_packet_buffer *buffer, struct kn_send_completion completion)
 {
     header.length_and_kind |= (uint64_t)data->bytes << 8;
     if (kn_peer_try_send(peer, &header, data)) {
-        discard(draft);
+        discard(buffer);
         return 0;
     }
     struct outbound *outbound = KN_NEW(struct outbound);
     *outbound = (struct outbound){
-        {.header = header, .data = *data, .done = depart}, *draft, departure, NULL};
-    *draft = (struct kn_draft){0};
+        {.header = header, .data = *data, .done = send_done}, *buffer, completion, NULL};
+    *buffer = (struct kn_packet_buffer){0};
     kn_retain(data->type);
     size_t memory = memory_of(outbound);
     outbound->memory_to_clear = &memory;
@@ -72,17 +72,17 @@ static size_t send(struct kn_peer *peer, struct kn_header header, const struct k
     return memory;
 }
 
-size_t kn_wire_send_draft(struct kn_peer *peer, struct kn_header header, struct kn_draft *draft,
-                          struct kn_departure departure)
+size_t kn_wire_send_buffer(struct kn_peer *peer, struct kn_header header,
+                           struct kn_packet_buffer *buffer, struct kn_send_completion completion)
 {
-    struct kn_data data = kn_data_bytes(draft->bytes, draft->length);
-    return send(peer, header, &data, draft, departure);
+    struct kn_data data = kn_data_bytes(buffer->bytes, buffer->length);
+    return send(peer, header, &data, buffer, completion);
 }
 
 size_t kn_wire_send_data(struct kn_peer *peer, struct kn_header header, const struct kn_data *data,
-                         struct kn_departure departure)
+                         struct kn_send_completion completion)
 {
-    return send(peer, header, data, &(struct kn_draft){0}, departure);
+    return send(peer, header, data, &(struct kn_packet_buffer){0}, completion);
 }
 
 static enum kn_wire_kind kind_of(const struct kn_header *header)
@@ -105,8 +105,8 @@ static void arrived(struct kn_peer *peer, const struct kn_header *header, const 
         place = kn_serve_put(win, peer, header);
         kn_data_write(&place, 0, payload, place.bytes);
         break;
-    case KN_WIRE_UPDATE:
-        kn_serve_update(win, peer, header, payload);
+    case KN_WIRE_ACCUMULATE:
+        kn_serve_accumulate(win, peer, header, payload);
         break;
     case KN_WIRE_LOCK:
         kn_serve_lock(win, peer, header);
@@ -120,20 +120,20 @@ static void arrived(struct kn_peer *peer, const struct kn_header *header, const 
     }
 }
 
-/* A payload that comes in pieces: straight to its place if it has one, else into `draft`. */
+/* A payload that comes in pieces: straight to its place if it has one, else into `buffer`. */
 struct inbound {
     struct kn_destination destination;
     struct kn_peer *peer;
     struct kn_header header;
-    struct kn_draft draft;
+    struct kn_packet_buffer buffer;
 };
 
 static void filled(struct kn_destination *destination)
 {
     struct inbound *inbound = (struct inbound *)destination;
     if (kind_of(&inbound->header) != KN_WIRE_PUT)
-        arrived(inbound->peer, &inbound->header, inbound->draft.bytes);
-    discard(&inbound->draft);
+        arrived(inbound->peer, &inbound->header, inbound->buffer.bytes);
+    discard(&inbound->buffer);
     free(inbound);
 }
 
@@ -148,7 +148,7 @@ static struct kn_destination *arriving(struct kn_peer *peer, const struct kn_hea
         *place = kn_serve_put(win, peer, header);
     else if (kind_of(header) != KN_WIRE_ANSWER ||
              !kn_answer_has_place(win->targets[header->token], bytes, place))
-        *place = kn_data_bytes(kn_draft_extend(&inbound->draft, bytes), bytes);
+        *place = kn_data_bytes(kn_packet_buffer_extend(&inbound->buffer, bytes), bytes);
     return &inbound->destination;
 }
 

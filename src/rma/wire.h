@@ -1,4 +1,4 @@
-/* The packets of the message route.
+/* The packets of the message route: one-sided operations as active messages.
  *
  * An origin gathers its operations on a target as records in a batch. The target carries out each
  * packet as it arrives, so it queues nothing but requests for its lock. It answers in order, so an
@@ -12,13 +12,13 @@
 
 /* A header has the window's id, a token, and a word of 64 bits. */
 enum kn_wire_kind {
-    /* Token: what follows the records, of enum kn_sequel. Word: its number. Payload: records. */
+    /* Token: what follows the records, of enum kn_sync_flag. Word: its number. Payload: records. */
     KN_WIRE_BATCH = KN_PACKET_ONE_SIDED,
     /* Token: the target's datatype. Word: the address. Payload: the data, not copied first. */
     KN_WIRE_PUT,
     /* The same for an accumulation into contiguous memory. The token has the operation above the
      * datatype. */
-    KN_WIRE_UPDATE,
+    KN_WIRE_ACCUMULATE,
     /* Token: whether it is exclusive. Word: its number, which is answered with the grant. */
     KN_WIRE_LOCK,
     /* Token: the target's rank. Word: a packet's number. Payload: the next results. */
@@ -30,20 +30,20 @@ enum kn_wire_kind {
 };
 
 /* What a record asks for, and what follows it in the batch. */
-enum kn_verb {
+enum kn_opcode {
     /* The data. */
-    KN_VERB_PUT,
-    KN_VERB_GET,
-    /* A get that is answered straight from the window, for as long as that takes. It ends a batch.
+    KN_OPCODE_PUT,
+    KN_OPCODE_GET,
+    /* A zero-copy get: the answer is read from the window while it is sent. It ends a batch.
      */
-    KN_VERB_LEND,
+    KN_OPCODE_GET_ZCOPY,
     /* The operand, unless the operation is MPI_NO_OP. */
-    KN_VERB_UPDATE,
-    KN_VERB_FETCH_AND_UPDATE,
+    KN_OPCODE_ACCUMULATE,
+    KN_OPCODE_GET_ACCUMULATE,
     /* The operand, and the expected value. */
-    KN_VERB_SWAP,
+    KN_OPCODE_COMPARE_AND_SWAP,
     /* A serialised datatype, which the target keeps in the slot that `type` names. */
-    KN_VERB_DEFINE,
+    KN_OPCODE_DEFINE_TYPE,
 };
 
 /* A datatype is 0, the handle of a predefined one, or a slot. With KN_WIRE_LAYOUT it lays out the
@@ -57,7 +57,7 @@ struct kn_record {
     uint64_t address;
     uint64_t bytes : 48, type : KN_WIRE_TYPE_BITS;
     /* Where in the target buffer's stream the bytes are. `op` is a handle. */
-    uint64_t position : 48, verb : 8, op : 8;
+    uint64_t position : 48, opcode : 8, op : 8;
 };
 
 KN_INLINE struct kn_header kn_wire_header(enum kn_wire_kind kind, const struct kn_win *win,
@@ -76,38 +76,38 @@ KN_INLINE uint64_t kn_wire_word(const struct kn_header *header)
 }
 
 /* A payload that is being put together. A zeroed one is empty. */
-struct kn_draft {
+struct kn_packet_buffer {
     char *bytes;
     size_t length, capacity;
 };
 
-/* The room of a draft up to this size is reused. */
-enum { KN_LARGEST_SPARE_DRAFT = 256 << 10 };
+/* Packet buffers up to this size are kept for reuse. */
+enum { KN_LARGEST_SPARE_PACKET = 256 << 10 };
 
-void kn_draft_grow(struct kn_draft *draft, size_t bytes);
+void kn_packet_buffer_grow(struct kn_packet_buffer *buffer, size_t bytes);
 
 /* Room for that many more bytes, which is valid until the next call. */
-KN_INLINE char *kn_draft_extend(struct kn_draft *draft, size_t bytes)
+KN_INLINE char *kn_packet_buffer_extend(struct kn_packet_buffer *buffer, size_t bytes)
 {
-    if (kn_unlikely(draft->capacity - draft->length < bytes))
-        kn_draft_grow(draft, bytes);
-    draft->length += bytes;
-    return draft->bytes + draft->length - bytes;
+    if (kn_unlikely(buffer->capacity - buffer->length < bytes))
+        kn_packet_buffer_grow(buffer, bytes);
+    buffer->length += bytes;
+    return buffer->bytes + buffer->length - bytes;
 }
 
-/* Is told of a packet that has left the backlog, and of the memory that it took there. */
-struct kn_departure {
+/* Called when a packet has left the backlog, with the memory that it took there. */
+struct kn_send_completion {
     void (*report)(void *argument, size_t memory);
     void *argument;
 };
 
 /* Each sends a packet and sets its length. If it has to wait in the backlog, they return the memory
- * that it takes, and `departure` is reported later; else 0. A draft is empty afterwards; other data
- * is not copied. */
-size_t kn_wire_send_draft(struct kn_peer *peer, struct kn_header header, struct kn_draft *draft,
-                          struct kn_departure departure);
+ * that it takes, and `completion` is called later; else 0. A packet buffer is empty afterwards;
+ * other data is not copied. */
+size_t kn_wire_send_buffer(struct kn_peer *peer, struct kn_header header,
+                           struct kn_packet_buffer *buffer, struct kn_send_completion completion);
 size_t kn_wire_send_data(struct kn_peer *peer, struct kn_header header, const struct kn_data *data,
-                         struct kn_departure departure);
+                         struct kn_send_completion completion);
 
 /* Makes this process take the packets above. */
 void kn_wire_listen(void);
@@ -119,8 +119,8 @@ void kn_serve_lock(struct kn_win *win, struct kn_peer *origin, const struct kn_h
 /* Where the payload of a KN_WIRE_PUT goes; nowhere if it is refused. */
 struct kn_data kn_serve_put(struct kn_win *win, struct kn_peer *origin,
                             const struct kn_header *header);
-void kn_serve_update(struct kn_win *win, struct kn_peer *origin, const struct kn_header *header,
-                     const char *operand);
+void kn_serve_accumulate(struct kn_win *win, struct kn_peer *origin, const struct kn_header *header,
+                         const char *operand);
 void kn_serve_stop(struct kn_win *win);
 
 /* The origin's side, in messages.c. */

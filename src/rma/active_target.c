@@ -10,7 +10,7 @@ int kn_win_fence(int assertion, struct kn_win *win)
     KN_TRY(kn_check_assertion(assertion));
     KN_TRY(kn_epoch_allow_collective(win));
     /* A refusal waits until after the barrier, in which the other ranks expect this one. */
-    kn_epoch_settle(win, KN_CONFIRM);
+    kn_epoch_end(win, KN_SYNC_FLUSH);
     kn_order_direct_accesses();
     KN_TRY(kn_barrier(win->comm, KN_BLOCKING_FORM));
     win->epoch = assertion & MPI_MODE_NOSUCCEED ? KN_NO_EPOCH : KN_EPOCH_FENCE;
@@ -62,7 +62,7 @@ int kn_win_start(struct kn_group *group, int assertion, struct kn_win *win)
         struct kn_envelope target = notice_for(win, group, member);
         if (!(assertion & MPI_MODE_NOCHECK))
             KN_TRY(kn_receive(&target, &nothing, NULL));
-        kn_epoch_hold(kn_win_target(win, target.rank), KN_HELD_WITHOUT_LOCK);
+        kn_epoch_add_target(kn_win_target(win, target.rank), KN_IN_EPOCH_UNLOCKED);
     }
     return MPI_SUCCESS;
 }
@@ -72,7 +72,8 @@ int kn_win_complete(struct kn_win *win)
     if (win->epoch != KN_EPOCH_START)
         return kn_fail_in_epoch(win, "MPI_Win_start was not called");
     /* Only a dynamic window can refuse an operation, which this call must then report. */
-    kn_epoch_settle(win, KN_COMPLETE | (win->flavor == MPI_WIN_FLAVOR_DYNAMIC ? KN_CONFIRM : 0));
+    kn_epoch_end(win,
+                 KN_SYNC_COMPLETE | (win->flavor == MPI_WIN_FLAVOR_DYNAMIC ? KN_SYNC_FLUSH : 0));
     return kn_epoch_report_refusal(win);
 }
 

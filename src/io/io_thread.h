@@ -5,12 +5,12 @@
 #include "base/list.h"
 #include "io/disk.h"
 
-struct kn_chore {
+struct kn_io_job {
     struct kn_link link;
     struct kn_io *io;
     /* kn_progress() calls it. */
-    void (*done)(struct kn_chore *chore);
+    void (*done)(struct kn_io_job *job);
 };
 
 /* False if the system has no thread to spare. */
-bool kn_chore_start(struct kn_chore *chore);
+bool kn_io_job_start(struct kn_io_job *job);

@@ -1,6 +1,6 @@
-/* One process's access, a bufferful at a time. Runs that lie close together are sieved: the file is
- * read with the gaps between them, and for a write, changed and written back under a lock. Local
- * files are written through a mapping instead. */
+/* Independent I/O with data sieving, a buffer at a time. Runs that lie close together are sieved:
+ * the file is read with the gaps between them, and for a write, changed and written back under a
+ * lock. Local files are written through a mapping instead. */
 #include <errno.h>
 #include <stdlib.h>
 
@@ -15,7 +15,7 @@ struct work {
     bool ascends;
     /* Whether each step takes its own lock. */
     bool locks;
-    struct kn_strided_runs stripes;
+    struct kn_strided_runs strided_runs;
     /* The sieved range, and the packed form of memory that has gaps. */
     struct buffer {
         char *bytes;
@@ -34,15 +34,16 @@ static size_t move_run(struct kn_io *io, bool writing, char *bytes, size_t size,
 static size_t move_runs(struct work *work, char *stream, size_t bytes)
 {
     struct kn_io *io = work->io;
-    work->stripes.count = 0;
-    kn_strided_runs_collect(&work->stripes, &io->places, io->position + io->done, bytes);
+    work->strided_runs.count = 0;
+    kn_strided_runs_collect(&work->strided_runs, &io->places, io->position + io->done, bytes);
     size_t done = 0;
-    for (size_t i = 0; i < work->stripes.count; i++) {
-        struct kn_strided_run stripe = work->stripes.items[i];
-        for (; stripe.count--; stripe.address += stripe.stride) {
-            size_t moved = move_run(io, io->writing, stream + done, stripe.size, stripe.address);
+    for (size_t i = 0; i < work->strided_runs.count; i++) {
+        struct kn_strided_run strided_run = work->strided_runs.items[i];
+        for (; strided_run.count--; strided_run.address += strided_run.stride) {
+            size_t moved =
+                move_run(io, io->writing, stream + done, strided_run.size, strided_run.address);
             done += moved;
-            if (moved < stripe.size)
+            if (moved < strided_run.size)
                 return done;
         }
     }
@@ -174,7 +175,7 @@ void kn_io_run(struct kn_io *io)
         continue;
     if (locks_all)
         unlock(io);
-    free(work.stripes.items);
+    free(work.strided_runs.items);
     free(work.range.bytes);
     free(work.packed.bytes);
 }

@@ -17,12 +17,12 @@ int kn_win_lock(int lock_type, int rank, int assertion, struct kn_win *win)
     if (win->epoch != KN_EPOCH_LOCK)
         KN_TRY(kn_epoch_allow_access(win));
     struct kn_target *target = kn_win_target(win, rank);
-    if (target->hold != KN_NOT_HELD)
+    if (target->lock_state != KN_NOT_IN_EPOCH)
         return kn_fail(MPI_ERR_RMA_SYNC, "rank %d is already locked by this process", rank);
     win->epoch = KN_EPOCH_LOCK;
-    kn_epoch_hold(target, assertion & MPI_MODE_NOCHECK   ? KN_HELD_WITHOUT_LOCK
-                          : lock_type == MPI_LOCK_SHARED ? KN_HELD_SHARED
-                                                         : KN_HELD_EXCLUSIVE);
+    kn_epoch_add_target(target, assertion & MPI_MODE_NOCHECK   ? KN_IN_EPOCH_UNLOCKED
+                                : lock_type == MPI_LOCK_SHARED ? KN_LOCKED_SHARED
+                                                               : KN_LOCKED_EXCLUSIVE);
     return MPI_SUCCESS;
 }
 
@@ -42,12 +42,12 @@ int kn_win_unlock(int rank, struct kn_win *win)
     if (!target || win->epoch != KN_EPOCH_LOCK)
         return fail_unlocked(win, rank);
     target->is_open = false;
-    int rc = kn_epoch_flush(target, KN_CONFIRM | kn_unlock_sequel(target));
-    kn_epoch_drop(target);
-    if (!win->held.first)
+    int rc = kn_epoch_flush(target, KN_SYNC_FLUSH | kn_unlock_flag(target));
+    kn_epoch_remove_target(target);
+    if (!win->in_epoch.first)
         win->epoch = KN_NO_EPOCH;
     if (rc == MPI_SUCCESS)
-        kn_win_keep_moving();
+        kn_win_progress_sometimes();
     return rc;
 }
 
@@ -62,29 +62,29 @@ int kn_win_lock_all(int assertion, struct kn_win *win)
     if (win->skips_locks)
         return MPI_SUCCESS;
     struct kn_target *target;
-    for (int i = 0; i < win->neighbor_count; i++)
-        KN_TRY(kn_epoch_admit(win, win->neighbors[i].rank, &target));
-    return kn_epoch_admit(win, win->rank, &target);
+    for (int i = 0; i < win->mappable_count; i++)
+        KN_TRY(kn_epoch_open_target(win, win->mappable_ranks[i].rank, &target));
+    return kn_epoch_open_target(win, win->rank, &target);
 }
 
 int kn_win_unlock_all(struct kn_win *win)
 {
     if (win->epoch != KN_EPOCH_LOCK_ALL)
         return kn_fail_in_epoch(win, "MPI_Win_lock_all was not called");
-    kn_epoch_settle(win, KN_CONFIRM);
-    kn_win_keep_moving();
+    kn_epoch_end(win, KN_SYNC_FLUSH);
+    kn_win_progress_sometimes();
     return kn_epoch_report_refusal(win);
 }
 
-static KN_NOINLINE int flush_any_route(struct kn_win *win, int rank, unsigned sequel)
+static KN_NOINLINE int flush_any_route(struct kn_win *win, int rank, unsigned flags)
 {
     struct kn_target *target = kn_win_open_target(win, rank);
     bool is_unused = !target && win->epoch == KN_EPOCH_LOCK_ALL && rank >= 0 && rank < win->size;
     if (rank != MPI_PROC_NULL && !is_unused && (!target || win->epoch < KN_EPOCH_LOCK))
         return fail_unlocked(win, rank);
     if (target)
-        KN_TRY(kn_epoch_flush(target, sequel));
-    kn_win_keep_moving();
+        KN_TRY(kn_epoch_flush(target, flags));
+    kn_win_progress_sometimes();
     return MPI_SUCCESS;
 }
 
@@ -93,10 +93,10 @@ KN_HOT int kn_win_flush(int at_target, int rank, struct kn_win *win)
     const struct kn_target *target = kn_win_open_target(win, rank);
     if (kn_unlikely(!target) || kn_unlikely(target->route != &kn_route_direct) ||
         kn_unlikely(win->epoch < KN_EPOCH_LOCK))
-        return flush_any_route(win, rank, at_target ? KN_CONFIRM : 0);
+        return flush_any_route(win, rank, at_target ? KN_SYNC_FLUSH : 0);
     if (at_target)
         kn_flush_direct_operations();
-    kn_win_keep_moving();
+    kn_win_progress_sometimes();
     return MPI_SUCCESS;
 }
 
@@ -104,14 +104,14 @@ int kn_win_flush_all(int at_target, struct kn_win *win)
 {
     if (win->epoch < KN_EPOCH_LOCK)
         return kn_fail_in_epoch(win, "no rank is locked");
-    KN_TRY(kn_epoch_flush_all(win, at_target ? KN_CONFIRM : 0));
-    kn_win_keep_moving();
+    KN_TRY(kn_epoch_flush_all(win, at_target ? KN_SYNC_FLUSH : 0));
+    kn_win_progress_sometimes();
     return MPI_SUCCESS;
 }
 
 int kn_win_sync(struct kn_win *win)
 {
-    kn_win_keep_moving();
+    kn_win_progress_sometimes();
     kn_order_direct_accesses();
     return MPI_SUCCESS;
 }

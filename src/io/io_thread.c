@@ -1,4 +1,4 @@
-#include "io/background.h"
+#include "io/io_thread.h"
 
 #include "base/thread.h"
 #include "node/sleep.h"
@@ -11,23 +11,23 @@ static bool has_worker;
 
 static size_t unreported;
 
-static struct kn_chore *take_first(struct kn_list *list)
+static struct kn_io_job *take_first(struct kn_list *list)
 {
     struct kn_link *link = list->first;
     if (!link)
         return NULL;
     kn_list_remove(list, link);
-    return KN_CONTAINER(link, struct kn_chore, link);
+    return KN_CONTAINER(link, struct kn_io_job, link);
 }
 
 static void *serve(void *unused)
 {
     pthread_mutex_lock(&mutex);
-    for (struct kn_chore *chore; (chore = take_first(&waiting));) {
+    for (struct kn_io_job *job; (job = take_first(&waiting));) {
         pthread_mutex_unlock(&mutex);
-        kn_io_run(chore->io);
+        kn_io_run(job->io);
         pthread_mutex_lock(&mutex);
-        kn_list_append(&finished, &chore->link);
+        kn_list_append(&finished, &job->link);
         /* Under the mutex, so that the process cannot have gone on to finalize. */
         kn_control_block_wake(kn_own_control_block, KN_ASLEEP);
     }
@@ -39,13 +39,13 @@ static void *serve(void *unused)
 static bool report(struct kn_poller *poller)
 {
     pthread_mutex_lock(&mutex);
-    struct kn_chore *chore = take_first(&finished);
+    struct kn_io_job *job = take_first(&finished);
     pthread_mutex_unlock(&mutex);
-    if (!chore)
+    if (!job)
         return false;
     if (--unreported == 0)
         kn_poller_remove(poller);
-    chore->done(chore);
+    job->done(job);
     return true;
 }
 
@@ -58,13 +58,13 @@ static bool start_worker(void)
     return started;
 }
 
-bool kn_chore_start(struct kn_chore *chore)
+bool kn_io_job_start(struct kn_io_job *job)
 {
     static struct kn_poller poller = {.poll = report};
     pthread_mutex_lock(&mutex);
     bool served = has_worker = has_worker || start_worker();
     if (served)
-        kn_list_append(&waiting, &chore->link);
+        kn_list_append(&waiting, &job->link);
     pthread_mutex_unlock(&mutex);
     if (served && unreported++ == 0)
         kn_poller_add(&poller);
