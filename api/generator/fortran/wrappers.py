@@ -206,4 +206,5 @@ def descriptor_body(plain: str, function: Function) -> list[str]:
     request = "rc ? NULL : request" if "request" in names else "NULL"
     return [*before, "struct kn_section_copy *copies = NULL;", "int rc;",
             forwarding(plain, function, arguments, "&rc"),
-            f"if (copies) kn_section_copies_finish(copies, {request});", "if (ierror) *ierror = rc;"]
+            f"if (copies) kn_section_copies_finish(copies, {request});",
+            "if (ierror) *ierror = rc;"]
