@@ -4,11 +4,26 @@
 #include "base/lock.h"
 #include "base/memory.h"
 #include "datatype/signature.h"
+#include "io/io_thread.h"
 #include "io/two_phase.h"
 #include "object/error_class.h"
 
 /* A shorter access is over sooner than a thread could be started for it. */
 enum { BACKGROUND_BYTES = 256 << 10 };
+
+struct kn_file_access {
+    struct kn_access_call call;
+    /* The call's type as it lies in the file; and the data in that form, if it is converted. */
+    struct kn_type *stored;
+    char *converted;
+    struct kn_io io;
+    /* An error code. A collective access that has one still takes part, with no data. */
+    int error;
+    /* Whether the program can do something else meanwhile. */
+    bool overlaps;
+    struct kn_request *request;
+    struct kn_io_job job;
+};
 
 static int check_size(const struct kn_file_access *access, size_t *bytes)
 {
@@ -34,7 +49,7 @@ static int find_memory(struct kn_file_access *access, struct kn_data *memory)
 {
     const struct kn_access_call *call = &access->call;
     const struct kn_datarep *datarep = call->file->view.datarep;
-    KN_TRY(kn_view_check_usable(call->file));
+    KN_TRY(kn_view_check_usable(&call->file->view, call->file->name));
     KN_TRY(kn_file_check_direction(call->file, call->writing));
     if (call->where != KN_AT_SHARED_POINTER)
         KN_TRY(kn_file_check_seekable(call->file));
@@ -130,13 +145,13 @@ static void conclude(struct kn_file_access *access, struct kn_status *status)
     kn_wake_threads();
 }
 
-void kn_file_perform(struct kn_file *file, struct kn_io *io)
+static void perform(struct kn_file *file, struct kn_io *io)
 {
     KN_UNLOCKED(kn_io_run(io));
     file->dirty |= io->writing && io->done;
 }
 
-void kn_access_complete(struct kn_file_access *access)
+static void complete(struct kn_file_access *access)
 {
     conclude(access, &access->request->status);
     kn_request_complete(access->request);
@@ -145,10 +160,10 @@ void kn_access_complete(struct kn_file_access *access)
 
 static void job_done(struct kn_io_job *job)
 {
-    kn_access_complete(KN_CONTAINER(job, struct kn_file_access, job));
+    complete(KN_CONTAINER(job, struct kn_file_access, job));
 }
 
-void kn_access_run_independently(struct kn_file_access *access)
+static void run_independently(struct kn_file_access *access)
 {
     struct kn_file *file = access->call.file;
     access->job = (struct kn_io_job){.io = &access->io, .done = job_done};
@@ -157,8 +172,13 @@ void kn_access_run_independently(struct kn_file_access *access)
         file->dirty |= access->io.writing;
         return;
     }
-    kn_file_perform(file, &access->io);
-    kn_access_complete(access);
+    perform(file, &access->io);
+    complete(access);
+}
+
+static void two_phase_done(struct kn_io *io, bool has_moved_data)
+{
+    (has_moved_data ? complete : run_independently)(KN_CONTAINER(io, struct kn_file_access, io));
 }
 
 /* It has begun, so it will complete. */
@@ -175,10 +195,10 @@ static int launch(struct kn_access_call call, bool overlaps, struct kn_request *
     access->overlaps = overlaps;
     struct kn_request *made = access->request = kn_request_create(&class, call.file, NULL);
     int error = access->error;
-    if (call.collective)
-        kn_two_phase_start(access);
+    if (call.collective && kn_two_phase_is_allowed(call.file, call.writing))
+        kn_two_phase_start(call.file, &access->io, two_phase_done);
     else
-        kn_access_run_independently(access);
+        run_independently(access);
     if (error && overlaps) {
         kn_request_then(made, NULL, NULL);
         return error;
@@ -201,7 +221,7 @@ int kn_access_run(struct kn_access_call call, struct kn_status *status)
     }
     struct kn_file_access access;
     prepare(&access, call);
-    kn_file_perform(call.file, &access.io);
+    perform(call.file, &access.io);
     conclude(&access, status);
     return status->error;
 }

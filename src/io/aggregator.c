@@ -1,8 +1,10 @@
 /* Reading and writing chunks for the requesters of a collective access. Their messages go straight
  * to and from their places in the chunk. */
+#include "io/aggregator.h"
+
+#include "base/lock.h"
 #include "base/memory.h"
 #include "io/coverage.h"
-#include "io/two_phase.h"
 
 struct source {
     struct aggregator *aggregator;
@@ -82,7 +84,8 @@ static uintptr_t access_chunk(struct aggregator *aggregator)
     struct kn_data places = kn_coverage_of(&aggregator->wanted);
     struct kn_io io = {&file->disk, aggregator->writing, places,
                        .memory = in_collective_buffer(aggregator, places)};
-    kn_file_perform(file, &io);
+    KN_UNLOCKED(kn_io_run(&io));
+    file->dirty |= io.writing && io.done;
     aggregator->error = io.error;
     uintptr_t end = io.done < places.bytes ? kn_data_address(&places, io.done) : UINTPTR_MAX;
     kn_release(places.type);
@@ -179,7 +182,7 @@ void kn_aggregator_start(struct kn_two_phase *two_phase, int number)
     struct aggregator *aggregator =
         kn_allocate(1, sizeof *aggregator + size * sizeof *aggregator->sources);
     aggregator->two_phase = two_phase;
-    aggregator->writing = two_phase->access->io.writing;
+    aggregator->writing = two_phase->io->writing;
     reserve_collective_buffer(two_phase->file, two_phase->chunk_bytes);
     for (int rank = 0; rank < size; rank++) {
         if (!kn_two_phase_may_exchange(two_phase, rank, number))

@@ -1,10 +1,12 @@
 /* Independent I/O with data sieving, a buffer at a time. Runs that lie close together are sieved:
  * the file is read with the gaps between them, and for a write, changed and written back under a
  * lock. Local files are written through a mapping instead. */
+#include "io/data_sieving.h"
+
 #include <errno.h>
 #include <stdlib.h>
 
-#include "io/disk.h"
+#include "io/mapped_write.h"
 
 /* Fewer runs are written one by one sooner than a mapping is made. */
 enum { FEWEST_MAPPED_RUNS = 16 };

@@ -1,18 +1,12 @@
 /* A file as the operating system offers it. Nothing here touches the library's state, so it runs
- * without the library's lock, and on any thread. Errors are errno values, or those below. */
+ * without the library's lock, and on any thread. Errors are errno values, or those of
+ * disk_limits.h. */
 #pragma once
 
 #include <sys/types.h>
 
-#include "datatype/places.h"
+#include "io/disk_limits.h"
 #include "io/range_lock.h"
-
-enum {
-    /* A write must bypass the client's cache, and the file system does not allow that. */
-    KN_NO_DIRECT_IO = -1,
-    /* A lock that is not Koine's has kept an access waiting for KN_FOREIGN_LOCK_SECONDS. */
-    KN_FOREIGN_LOCK = -2,
-};
 
 /* In order of growing restrictions. */
 enum kn_storage {
@@ -66,23 +60,6 @@ struct kn_disk_info {
     int64_t device, inode;
 };
 
-/* One access: `memory` goes to or comes from the stream of `places`, from `position` on. */
-struct kn_io {
-    struct kn_disk *disk;
-    bool writing;
-    /* Its addresses are offsets in the file. */
-    struct kn_data places;
-    size_t position;
-    struct kn_data memory;
-
-    /* A read that meets the end of the file is short, but has no error. */
-    size_t done;
-    int error;
-};
-
-/* No data lies at or above this offset. */
-#define KN_DISK_END (INT64_MAX - 2)
-
 /* `flags` are those of open(). The disk must be closed even if this fails. */
 int kn_disk_open(struct kn_disk *disk, const char *path, int flags, int permissions,
                  struct kn_disk_info *disk_info);
@@ -98,10 +75,3 @@ void kn_disk_drop_cache(const struct kn_disk *disk);
 /* Moves one run, and says how much of it. A read ends at the end of the file. */
 int kn_disk_move(struct kn_disk *disk, bool writing, char *bytes, size_t size, uintptr_t offset,
                  size_t *moved);
-
-/* Stores `stream` in a piece of `places`, which ascends, through a mapping of the file: the gaps
- * are not touched, so no lock is needed. If it fails, any of the runs may have been written. */
-bool kn_disk_write_mapped(struct kn_disk *disk, const struct kn_data *places, size_t position,
-                          char *stream, size_t bytes);
-
-void kn_io_run(struct kn_io *io);

@@ -62,7 +62,8 @@ KN_INLINE bool kn_file_is_rank_0(const struct kn_file *file)
     return file->comm->base.rank == 0;
 }
 
-/* Fails with the class for that error of disk.h, saying "cannot <action> <name>"; succeeds for 0.
+/* Fails with the class for that errno value, or error of disk_limits.h, saying "cannot <action>
+ * <name>"; succeeds for 0.
  */
 int kn_file_check_errno(int error, const char *action, const char *name);
 

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/list.h"
-#include "io/disk.h"
+#include "io/data_sieving.h"
 
 struct kn_io_job {
     struct kn_link link;

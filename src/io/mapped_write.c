@@ -1,5 +1,7 @@
 /* Writing many short runs to a local file in a few system calls. The kernel does the stores into
  * the mapping, so a full disk or a truncated file is an error and not SIGBUS. */
+#include "io/mapped_write.h"
+
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
@@ -7,7 +9,6 @@
 #include <unistd.h>
 
 #include "base/memory.h"
-#include "io/disk.h"
 
 struct batch {
     pid_t thread;

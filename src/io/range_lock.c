@@ -4,7 +4,7 @@
 #include <fcntl.h>
 
 #include "base/clock.h"
-#include "io/disk.h"
+#include "io/disk_limits.h"
 
 struct kn_range_table {
     pthread_mutex_t mutex;

@@ -1,6 +1,7 @@
-/* A rank's own data in a buffered collective access. */
+/* A rank's own data in two-phase I/O. */
+#include "io/requester.h"
+
 #include "base/memory.h"
-#include "io/two_phase.h"
 
 struct requester {
     struct kn_two_phase *two_phase;
@@ -96,7 +97,7 @@ void kn_requester_start(struct kn_two_phase *two_phase)
     struct requester *requester =
         kn_allocate(1, sizeof *requester + two_phase->aggregators * sizeof *requester->with);
     requester->two_phase = two_phase;
-    requester->io = &two_phase->access->io;
+    requester->io = two_phase->io;
     list_strided_runs(requester);
     for (int i = 0; i < two_phase->aggregators; i++) {
         if (!kn_two_phase_may_exchange(two_phase, two_phase->file->comm->base.rank, i))

@@ -110,25 +110,3 @@ int kn_shared_pointer_advance_in_order(struct kn_file *file, MPI_Offset step, MP
     *old += sum - step;
     return MPI_SUCCESS;
 }
-
-static int seek(struct kn_file *file, MPI_Offset offset, int whence)
-{
-    MPI_Offset target;
-    KN_TRY(kn_view_seek(file, kn_shared_pointer_advance(file, 0), offset, whence, &target));
-    kn_shared_pointer_set(file, target);
-    return MPI_SUCCESS;
-}
-
-int kn_file_seek_shared(struct kn_file *fh, MPI_Offset offset, int whence)
-{
-    int64_t both = (int64_t)((uint64_t)offset * 1021 + whence);
-    KN_TRY(kn_file_agree_on(fh->comm, MPI_SUCCESS, "offset or whence", both));
-    return kn_file_agree(fh->comm, kn_file_is_rank_0(fh) ? seek(fh, offset, whence) : MPI_SUCCESS);
-}
-
-int kn_file_get_position_shared(struct kn_file *fh, MPI_Offset *offset)
-{
-    KN_TRY(kn_file_check_seekable(fh));
-    *offset = kn_shared_pointer_advance(fh, 0);
-    return MPI_SUCCESS;
-}

@@ -5,39 +5,13 @@
  * the lowest that is unfinished can always go on. */
 #pragma once
 
-#include "io/access.h"
+#include "io/data_sieving.h"
+#include "io/file.h"
 
-/* What a rank accesses: `bytes` in `runs` runs, from `first` to before `end` in the file. */
-struct kn_access_summary {
-    uint64_t first, end, bytes, runs;
-};
+/* Whether the file's mode and hints allow it. All ranks get the same answer. */
+bool kn_two_phase_is_allowed(const struct kn_file *file, bool writing);
 
-struct kn_two_phase {
-    struct kn_link link;
-    struct kn_file_access *access;
-    struct kn_file *file;
-    enum { KN_GATHERING_SUMMARIES, KN_AWAITING_TURN, KN_EXCHANGING } phase;
-    size_t chunk_bytes;
-    int aggregators;
-    /* The requester, the aggregator, or both. */
-    int unfinished_roles;
-    struct kn_access_summary summaries[];
-};
-
-/* Ends with kn_access_run_independently() or kn_access_complete(). */
-void kn_two_phase_start(struct kn_file_access *access);
-
-int kn_aggregator_rank(const struct kn_two_phase *two_phase, int aggregator);
-
-/* Whether the two must talk: whether the rank's access spans any of the aggregator's chunks. */
-bool kn_two_phase_may_exchange(const struct kn_two_phase *two_phase, int rank, int aggregator);
-
-/* Sends or receives a message of the exchange, and has `then` called when it is over. */
-void kn_two_phase_post(const struct kn_two_phase *two_phase, bool sending, int rank,
-                       enum kn_file_tag tag, struct kn_data data,
-                       void (*then)(struct kn_request *, void *), void *argument);
-
-/* Each ends with kn_two_phase_role_done(). */
-void kn_requester_start(struct kn_two_phase *two_phase);
-void kn_aggregator_start(struct kn_two_phase *two_phase, int number);
-void kn_two_phase_role_done(struct kn_two_phase *two_phase);
+/* Collective. Progress calls done() when this rank's part is over. Unless `has_moved_data`, `io` is
+ * untouched and must still be done independently. */
+void kn_two_phase_start(struct kn_file *file, struct kn_io *io,
+                        void (*done)(struct kn_io *io, bool has_moved_data));

@@ -3,8 +3,6 @@
 
 #include "io/datarep.h"
 
-struct kn_file;
-
 struct kn_view {
     MPI_Offset displacement;
     /* As the user gave them, and the filetype as it lies in the file. All are retained. */
@@ -26,11 +24,13 @@ struct kn_data kn_view_places(const struct kn_view *view);
 /* After MPI_File_set_view has failed, the old view would put data where the program did not mean it
  * to go. The first notes the present fault; from then on the second fails. */
 void kn_view_invalidate(struct kn_view *view);
-int kn_view_check_usable(struct kn_file *file);
+int kn_view_check_usable(struct kn_view *view, const char *file_name);
 
 /* Fails unless `bytes` from the etype at `offset` lie where a file can have data. */
 int kn_view_check_range(const struct kn_view *view, MPI_Offset offset, size_t bytes);
 
-/* Gives the place that a seek from `current` leads to. */
-int kn_view_seek(struct kn_file *file, MPI_Offset current, MPI_Offset offset, int whence,
-                 MPI_Offset *target);
+/* Where in the file the etype at `offset` begins. */
+int kn_view_byte_offset(const struct kn_view *view, MPI_Offset offset, MPI_Offset *byte);
+
+/* The first etype that begins after the last byte of a file of that size. */
+MPI_Offset kn_view_end_of_file(const struct kn_view *view, int64_t size);
