@@ -13,12 +13,15 @@
 #include <unistd.h>
 
 #include "base/descriptors.h"
+#include "base/fork.h"
 #include "base/log.h"
 #include "base/prefix.h"
 #include "node/node.h"
+#include "wireup/mutex.h"
 #include "wireup/stream.h"
 #include "wireup/wireup.h"
 
+/* The mpiexec that this process has started, if any. */
 static struct {
     int fd;
     pid_t pid, owner;
@@ -100,7 +103,7 @@ int kn_mpiexec_require(void)
     }
     own.fd = ends[0];
     own.owner = getpid();
-    struct kn_pmi_message reply;
+    struct kn_mpiexec_reply reply;
     if (kn_mpiexec_ask_line(&reply, "cmd=init pmi_version=1 pmi_subversion=1") == MPI_SUCCESS)
         return MPI_SUCCESS;
     await_own();
@@ -114,29 +117,38 @@ void kn_mpiexec_begin(struct kn_mpiexec_request *request)
         kn_fatal("there is no memory for a request to mpiexec");
 }
 
-int kn_mpiexec_ask(struct kn_mpiexec_request *request, struct kn_pmi_message *reply)
+/* Other threads use the same connection for the wire-up's requests. */
+static int exchange(const struct kn_mpiexec_request *request, struct kn_mpiexec_reply *reply)
 {
-    enum { LONGEST_REQUEST = 2 << 20 };
-    static char line[4 * MPI_MAX_PORT_NAME];
+    if (kn_is_forked_child)
+        return kn_fail(MPI_ERR_OTHER, "a forked child of a rank cannot send requests to mpiexec");
+    KN_HOLD_WIREUP();
     int fd = kn_mpiexec_is_launcher() ? kn_job.mpiexec_fd : own.fd;
-    bool fits = fclose(request->text) == 0 && request->length <= LONGEST_REQUEST;
-    bool is_open = fits && kn_stream_write(fd, request->bytes, request->length, KN_NEVER);
-    free(request->bytes);
-    if (!fits)
-        return kn_fail(MPI_ERR_ARG, "the arguments take more than %d bytes", LONGEST_REQUEST);
+    bool is_open = kn_stream_write(fd, request->bytes, request->length, KN_NEVER);
     size_t length = 0;
-    while (is_open && (!length || line[length - 1] != '\n')) {
-        ssize_t got = kn_stream_read_some(fd, line + length, sizeof line - length, KN_NEVER);
+    while (is_open && (!length || reply->line[length - 1] != '\n')) {
+        ssize_t got =
+            kn_stream_read_some(fd, reply->line + length, sizeof reply->line - length, KN_NEVER);
         is_open = got > 0;
         length += (size_t)got;
     }
     if (!is_open)
         return kn_fail(MPI_ERR_OTHER, "mpiexec does not answer: %s", strerror(errno));
-    kn_pmi_split(1, line, length, reply);
+    kn_pmi_split(1, reply->line, length, &reply->message);
     return MPI_SUCCESS;
 }
 
-int kn_mpiexec_ask_line(struct kn_pmi_message *reply, const char *format, ...)
+int kn_mpiexec_ask(struct kn_mpiexec_request *request, struct kn_mpiexec_reply *reply)
+{
+    enum { LONGEST_REQUEST = 2 << 20 };
+    bool fits = fclose(request->text) == 0 && request->length <= LONGEST_REQUEST;
+    int rc = fits ? exchange(request, reply)
+                  : kn_fail(MPI_ERR_ARG, "the arguments take more than %d bytes", LONGEST_REQUEST);
+    free(request->bytes);
+    return rc;
+}
+
+int kn_mpiexec_ask_line(struct kn_mpiexec_reply *reply, const char *format, ...)
 {
     struct kn_mpiexec_request request;
     kn_mpiexec_begin(&request);
@@ -152,7 +164,7 @@ void kn_mpiexec_finalize(void)
 {
     if (own.fd < 0)
         return;
-    struct kn_pmi_message reply;
+    struct kn_mpiexec_reply reply;
     kn_mpiexec_ask_line(&reply, "cmd=finalize");
     shutdown(own.fd, SHUT_RDWR);
     own.fd = kn_discard_socket(own.fd);

@@ -4,6 +4,7 @@
 
 #include <stdio.h>
 
+#include "base/error.h"
 #include "wireup/pmi/message.h"
 
 /* Fails with MPI_ERR_SPAWN unless there is an mpiexec to ask, now or already. */
@@ -11,7 +12,13 @@ int kn_mpiexec_require(void);
 /* Whether mpiexec started this process. */
 bool kn_mpiexec_is_launcher(void);
 
-/* A request is written to `text`, and then asked. The reply is valid until the next one. */
+struct kn_mpiexec_reply {
+    /* Its fields point into `line`. */
+    struct kn_pmi_message message;
+    char line[4 * MPI_MAX_PORT_NAME];
+};
+
+/* A request is written to `text`, and then asked. */
 struct kn_mpiexec_request {
     FILE *text;
     char *bytes;
@@ -19,9 +26,9 @@ struct kn_mpiexec_request {
 };
 
 void kn_mpiexec_begin(struct kn_mpiexec_request *request);
-int kn_mpiexec_ask(struct kn_mpiexec_request *request, struct kn_pmi_message *reply);
+int kn_mpiexec_ask(struct kn_mpiexec_request *request, struct kn_mpiexec_reply *reply);
 /* Both steps, for a request that needs no escapes. */
-KN_PRINTF(2) int kn_mpiexec_ask_line(struct kn_pmi_message *reply, const char *format, ...);
+KN_PRINTF(2) int kn_mpiexec_ask_line(struct kn_mpiexec_reply *reply, const char *format, ...);
 
 /* Tells an mpiexec of this process's own that the process has finalized. */
 void kn_mpiexec_finalize(void);

@@ -27,15 +27,15 @@ static bool ask_mpiexec(const char *command, uint64_t service, const char *port,
     if (!kn_mpiexec_is_launcher())
         return false;
     struct kn_mpiexec_request request;
-    struct kn_pmi_message reply;
+    struct kn_mpiexec_reply reply;
     kn_mpiexec_begin(&request);
     fprintf(request.text, "cmd=%s service=%016" PRIx64 " port=", command, service);
     kn_escape(request.text, port);
     fputc('\n', request.text);
-    if (kn_mpiexec_ask(&request, &reply) != MPI_SUCCESS || !kn_pmi_succeeded(&reply))
+    if (kn_mpiexec_ask(&request, &reply) != MPI_SUCCESS || !kn_pmi_succeeded(&reply.message))
         return false;
     if (found)
-        kn_unescape(kn_pmi_text(&reply, "port"), found, MPI_MAX_PORT_NAME);
+        kn_unescape(kn_pmi_text(&reply.message, "port"), found, MPI_MAX_PORT_NAME);
     return true;
 }
 

@@ -111,21 +111,21 @@ static void write_program(FILE *text, const struct programs *programs, int index
     fputs("endcmd\n", text);
 }
 
-static int check_reply(int rc, const struct kn_pmi_message *reply)
+static int check_reply(int rc, const struct kn_mpiexec_reply *reply)
 {
     if (rc != MPI_SUCCESS)
         return rc == MPI_ERR_ARG ? rc : MPI_ERR_SPAWN;
-    if (kn_pmi_succeeded(reply))
+    if (kn_pmi_succeeded(&reply->message))
         return MPI_SUCCESS;
     char why[MPI_MAX_ERROR_STRING];
-    kn_unescape(kn_pmi_text(reply, "msg"), why, sizeof why);
+    kn_unescape(kn_pmi_text(&reply->message, "msg"), why, sizeof why);
     return kn_fail(MPI_ERR_SPAWN, "%s", why);
 }
 
 static int launch(const struct programs *programs, const char *port)
 {
     struct kn_mpiexec_request request;
-    struct kn_pmi_message reply;
+    struct kn_mpiexec_reply reply;
     kn_mpiexec_begin(&request);
     for (int i = 0; i < programs->count; i++)
         write_program(request.text, programs, i, port);
@@ -146,7 +146,7 @@ static int check_children(struct kn_accept_watchdog *base)
     if (now - watchdog->last_check < 10 * KN_MILLISECOND)
         return MPI_SUCCESS;
     watchdog->last_check = now;
-    struct kn_pmi_message reply;
+    struct kn_mpiexec_reply reply;
     return check_reply(kn_mpiexec_ask_line(&reply, "cmd=spawn_status awaited=%s", watchdog->port),
                        &reply);
 }
@@ -197,12 +197,12 @@ int kn_comm_spawn(const char *command, char **argv, int maxprocs, struct kn_info
 /* "" unless MPI_Comm_spawn started this job: another MPI's program may have asked mpiexec to. */
 static int read_from_parents(const char *key, char value[MPI_MAX_PORT_NAME])
 {
-    struct kn_pmi_message reply;
+    struct kn_mpiexec_reply reply;
     KN_TRY(kn_mpiexec_ask_line(&reply, "cmd=get_my_kvsname"));
-    KN_TRY(kn_mpiexec_ask_line(&reply, "cmd=get kvsname=%s key=%s", kn_pmi_text(&reply, "kvsname"),
-                               key));
+    KN_TRY(kn_mpiexec_ask_line(&reply, "cmd=get kvsname=%s key=%s",
+                               kn_pmi_text(&reply.message, "kvsname"), key));
     snprintf(value, MPI_MAX_PORT_NAME, "%s",
-             kn_pmi_succeeded(&reply) ? kn_pmi_text(&reply, "value") : "");
+             kn_pmi_succeeded(&reply.message) ? kn_pmi_text(&reply.message, "value") : "");
     return MPI_SUCCESS;
 }
 

@@ -29,7 +29,7 @@ struct kn_launch_protocol {
     bool (*inspect)(struct kn_reason *what);
     bool (*has_died)(void);
     int (*finish)(void);
-    /* Asks for the end of the whole job. */
+    /* Asks for the end of the whole job. It alone is called without the mutex. */
     void (*abort)(int status);
 };
 
@@ -38,6 +38,9 @@ struct kn_launch_protocol {
 int64_t kn_start_deadline(void);
 /* Describes the fault of passing it. */
 int kn_fail_to_start_in_time(void);
+
+/* kn_wireup_check(), for a caller that holds the mutex. */
+void kn_wireup_check_locked(void);
 
 /* For a fault that most likely all ranks have: lets rank 0 say so and end the job. */
 void kn_let_rank_0_report(int own_rank);

@@ -47,7 +47,7 @@ static int create_files(void)
 static int await_rank(int listener, int missing, int64_t deadline)
 {
     while (!kn_stream_wait(listener, POLLIN, KN_MIN(kn_running_time() + KN_SECOND, deadline))) {
-        kn_wireup_check();
+        kn_wireup_check_locked();
         if (kn_running_time() >= deadline)
             return kn_fail(
                 MPI_ERR_OTHER,

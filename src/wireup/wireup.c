@@ -6,9 +6,11 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/fork.h"
 #include "base/log.h"
 #include "base/settings.h"
 #include "wireup/choice.h"
+#include "wireup/mutex.h"
 #include "wireup/node.h"
 #include "wireup/placement.h"
 #include "wireup/pmi/connection.h"
@@ -18,8 +20,9 @@
 
 struct kn_job kn_job = {.mpiexec_fd = -1, .shared_fd = -1};
 
-/* NULL before the start and after the finish. */
-static const struct kn_launch_protocol *protocol;
+/* NULL before the start and after the finish. It is atomic because an abort reads it without the
+ * mutex. */
+static const struct kn_launch_protocol *_Atomic protocol;
 static bool has_exchanged;
 
 int64_t kn_start_deadline(void)
@@ -92,7 +95,10 @@ static int place_by_host_names(void)
 int kn_wireup_start(void)
 {
     char job_name[KN_JOB_NAME_BYTES] = "";
-    KN_TRY(kn_launch_protocol_choose(&protocol));
+    const struct kn_launch_protocol *chosen;
+    KN_HOLD_WIREUP();
+    KN_TRY(kn_launch_protocol_choose(&chosen));
+    protocol = chosen;
     int result = protocol->start(job_name);
     kn_log_join_job((struct kn_log_hooks){.rank = kn_job.rank, .abort = kn_wireup_abort});
     KN_TRY(result);
@@ -111,6 +117,7 @@ int kn_wireup_start(void)
 
 int kn_wireup_publish(enum kn_scope scope, const char *topic, const void *value, size_t bytes)
 {
+    KN_HOLD_WIREUP();
     if (has_exchanged || (scope == KN_SCOPE_NODE && kn_job.local_rank != 0))
         return MPI_SUCCESS;
     return put(kn_job.rank, topic, value, bytes);
@@ -122,6 +129,7 @@ int kn_wireup_exchange(void)
         uint64_t id;
         uint8_t key[KN_KEY_BYTES];
     } secrets = {0};
+    KN_HOLD_WIREUP();
     if (kn_job.rank == 0) {
         kn_random(&secrets, sizeof secrets);
         KN_TRY(put(0, "job", &secrets, sizeof secrets));
@@ -139,10 +147,14 @@ int kn_wireup_exchange(void)
 
 int kn_wireup_fetch(enum kn_scope scope, int owner, const char *topic, void *value, size_t *bytes)
 {
+    if (kn_is_forked_child)
+        return kn_fail(MPI_ERR_OTHER,
+                       "a forked child of a rank cannot ask the launcher for addresses");
+    KN_HOLD_WIREUP();
     return get(scope == KN_SCOPE_NODE ? kn_job_first_rank_of(owner) : owner, topic, value, bytes);
 }
 
-void kn_wireup_check(void)
+void kn_wireup_check_locked(void)
 {
     if (!protocol)
         return;
@@ -153,8 +165,18 @@ void kn_wireup_check(void)
         kn_fatal("rank %d, on the same node, has ended without MPI_Finalize", dead);
 }
 
+/* If the mutex is taken, its holder is talking to the launcher, and the next call will do. */
+void kn_wireup_check(void)
+{
+    bool is_held = kn_wireup_try_lock();
+    if (is_held)
+        kn_wireup_check_locked();
+    kn_wireup_unlock(&is_held);
+}
+
 int kn_wireup_finish(void)
 {
+    KN_HOLD_WIREUP();
     const struct kn_launch_protocol *finished = protocol;
     protocol = NULL;
     kn_node_leave();
@@ -163,12 +185,13 @@ int kn_wireup_finish(void)
 
 void kn_wireup_abort(int status, const char *message)
 {
-    if (protocol && protocol->abort) {
+    const struct kn_launch_protocol *current = protocol;
+    if (current && current->abort) {
         kn_let_launcher_read();
         if (kn_job.mpiexec_fd >= 0)
             kn_pmi_abort_with_message(status, message);
         else
-            protocol->abort(status);
+            current->abort(status);
     }
     _exit(status);
 }

@@ -1,5 +1,5 @@
 /* Who this process is, and who else is in its job. The order of calls is: start; publish;
- * exchange; fetch, as often as needed; finish. */
+ * exchange; fetch, as often as needed; finish. Any thread may call these functions: see mutex.h. */
 #pragma once
 
 #include "base/error.h"
@@ -17,9 +17,9 @@ extern struct kn_job {
     /* Whether the launcher is known to end the job when a rank dies. If not, the ranks of a node
      * check on each other. */
     bool is_supervised;
-    /* The PMI socket if the server is Koine's mpiexec, or -1. After the exchange, the wire-up
-     * leaves no reply unread on it. */
-    int mpiexec_fd;
+    /* The PMI socket if the server is Koine's mpiexec, or -1. It is used with the mutex held, and
+     * no reply is left unread on it. */
+    _Atomic int mpiexec_fd;
     /* A memfd, empty at first, that all the ranks of this node have open. */
     int shared_fd;
     /* A hash of the launcher's name for the job, for what cannot wait for the exchange. */
@@ -65,5 +65,6 @@ void kn_wireup_check(void);
 /* Called once every rank has stopped communicating. */
 int kn_wireup_finish(void);
 
-/* Ends the whole job with that exit status. May be called at any time. */
+/* Ends the whole job with that exit status. It takes no lock of Koine's, so it may be called at any
+ * time, also from a signal handler. */
 _Noreturn void kn_wireup_abort(int status, const char *message);

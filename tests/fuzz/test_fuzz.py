@@ -18,7 +18,7 @@ SETTINGS = "src/base/settings*.c src/base/suggest.c src/base/prefix.c src/base/t
 PLACEMENT = f"{BASE} src/wireup/mapping.c src/wireup/placement.c"
 PMI_CLIENT = (f"{PLACEMENT} {SETTINGS} src/wireup/pmi/*.c src/base/escape.c "
               "src/wireup/stream.c src/wireup/ancestors.c src/wireup/proof.c "
-              "src/base/local_socket.c")
+              "src/base/local_socket.c src/base/fork.c src/wireup/mutex.c")
 TCP_WIRE = (f"{BASE} {SETTINGS} src/base/files.c src/wireup/stream.c src/wireup/proof.c "
             + " ".join(f"src/transport/tcp/{name}.c"
                        for name in "address handshake events receive silence".split()))

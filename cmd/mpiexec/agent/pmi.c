@@ -219,6 +219,16 @@ static void serve_request(struct kn_rank *rank, struct kn_span request)
     }
 }
 
+/* While a request waits for the launcher's answer, later ones stay unread. But another thread or a
+ * signal handler may send an abort meanwhile, and the process then ends at once. */
+static bool may_serve_next(const struct kn_rank *rank, const struct kn_bytes *requests)
+{
+    static const char abort_request[] = "cmd=abort ";
+    return !rank->awaits_head ||
+           (rank->stage != KN_STAGE_ABORTED && requests->size > strlen(abort_request) &&
+            memcmp(requests->data, abort_request, strlen(abort_request)) == 0);
+}
+
 static void read_requests(struct kn_reader *reader)
 {
     struct kn_pmi_link *link = KN_CONTAINER(reader, struct kn_pmi_link, requests);
@@ -234,7 +244,8 @@ static void read_requests(struct kn_reader *reader)
     /* A script's last program may have sent its finalize on the other socket. */
     if (link != rank->asker && !rank->awaits_head)
         kn_reader_drain(&rank->asker->requests);
-    for (struct kn_span request; !rank->awaits_head && kn_pmi_take(&reader->bytes, &request);) {
+    for (struct kn_span request;
+         may_serve_next(rank, &reader->bytes) && kn_pmi_take(&reader->bytes, &request);) {
         rank->asker = link;
         serve_request(rank, request);
     }

@@ -31,7 +31,8 @@ struct queue {
     size_t begin, end;
 };
 
-static int server = -1, framing = 1;
+/* Atomic, because an abort reads them without the mutex. */
+static _Atomic int server = -1, framing = 1;
 static struct queue requests, replies;
 /* The reply to the first request comes at once from a real server; others wait for other ranks. */
 static int64_t deadline = KN_NEVER;
@@ -75,12 +76,14 @@ void kn_pmi_notify(const char *format, ...)
 
 void kn_pmi_abort_with_message(int status, const char *message)
 {
-    /* The stack may be small. The first thread to come here goes on to end the process. */
+    /* The stack may be small. The first caller goes on to end the process, so a second gives it a
+     * moment. The second may be a signal handler that has interrupted the first, though. */
     static char line[3 * KN_MESSAGE_BYTES + 64];
     static atomic_flag is_taken = ATOMIC_FLAG_INIT;
-    while (atomic_flag_test_and_set_explicit(&is_taken, memory_order_relaxed))
-        pause();
-    FILE *text = fmemopen(line, sizeof line, "w");
+    bool is_second = atomic_flag_test_and_set_explicit(&is_taken, memory_order_relaxed);
+    if (is_second)
+        sleep(1);
+    FILE *text = is_second ? NULL : fmemopen(line, sizeof line, "w");
     if (!text) {
         kn_pmi_notify("cmd=abort exitcode=%d", status);
         return;
@@ -287,8 +290,8 @@ int kn_pmi_close(const char *command)
 {
     struct kn_pmi_message reply;
     int result = command ? kn_pmi_reply(command, &reply) : MPI_SUCCESS;
-    close(server);
-    server = kn_job.mpiexec_fd = -1;
+    kn_job.mpiexec_fd = -1;
+    close(atomic_exchange(&server, -1));
     free(requests.text);
     free(replies.text);
     requests = replies = (struct queue){0};

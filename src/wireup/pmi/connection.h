@@ -1,4 +1,5 @@
-/* The connection to a PMI server, for both versions of the protocol. */
+/* The connection to a PMI server, for both versions of the protocol. Callers hold the wire-up's
+ * mutex, except in order to abort. */
 #pragma once
 
 #include "wireup/launch_protocol.h"

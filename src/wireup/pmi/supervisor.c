@@ -1,9 +1,19 @@
 #include "wireup/pmi/supervisor.h"
 
+#include <stdatomic.h>
+
+#include "base/fork.h"
 #include "base/settings.h"
+#include "wireup/mutex.h"
 #include "wireup/pmi/connection.h"
 
-static bool expects_inactive_ranks;
+static atomic_bool expects_inactive_ranks;
+
+/* With the mutex held, so that the connection is not closed meanwhile. */
+static bool has_mpiexec(void)
+{
+    return kn_job.mpiexec_fd >= 0 && !kn_is_forked_child;
+}
 
 static bool answer_is_yes(void)
 {
@@ -14,7 +24,8 @@ static bool answer_is_yes(void)
 /* The answer is awaited, so that mpiexec knows before any peer can ask. */
 static void note_state(const char *state)
 {
-    if (kn_job.mpiexec_fd < 0)
+    KN_HOLD_WIREUP();
+    if (!has_mpiexec())
         return;
     kn_pmi_request("cmd=set_state state=%s", state);
     answer_is_yes();
@@ -37,7 +48,10 @@ void kn_supervisor_expect_inactive_ranks(void)
 
 bool kn_supervisor_knows_rank_is_inactive(int rank)
 {
-    if (kn_job.mpiexec_fd < 0 || !expects_inactive_ranks)
+    if (!expects_inactive_ranks)
+        return false;
+    KN_HOLD_WIREUP();
+    if (!has_mpiexec())
         return false;
     kn_pmi_request("cmd=is_inactive rank=%d", rank);
     return answer_is_yes();
@@ -45,7 +59,10 @@ bool kn_supervisor_knows_rank_is_inactive(int rank)
 
 bool kn_supervisor_knows_any_has_left(void)
 {
-    if (kn_job.mpiexec_fd < 0 || !expects_inactive_ranks)
+    if (!expects_inactive_ranks)
+        return false;
+    KN_HOLD_WIREUP();
+    if (!has_mpiexec())
         return false;
     kn_pmi_request("cmd=has_any_left");
     return answer_is_yes();
@@ -53,14 +70,16 @@ bool kn_supervisor_knows_any_has_left(void)
 
 void kn_supervisor_note_blocked(bool is_blocked)
 {
-    if (kn_job.mpiexec_fd >= 0)
+    KN_HOLD_WIREUP();
+    if (has_mpiexec())
         kn_pmi_notify("cmd=set_blocked blocked=%d", is_blocked);
 }
 
 void kn_supervisor_note_disconnected(bool is_disconnected)
 {
     static bool was_disconnected;
-    if (kn_job.mpiexec_fd < 0 || is_disconnected == was_disconnected || !kn_env("PMI_SPAWNED"))
+    KN_HOLD_WIREUP();
+    if (!has_mpiexec() || is_disconnected == was_disconnected || !kn_env("PMI_SPAWNED"))
         return;
     was_disconnected = is_disconnected;
     kn_pmi_request("cmd=set_disconnected disconnected=%d", is_disconnected);

@@ -1,5 +1,6 @@
 /* What a rank tells Koine's mpiexec about itself while the job runs, and asks about the others.
- * Under any other launcher these do nothing, and the answers are no. */
+ * Under any other launcher these do nothing, and the answers are no; so it is in a forked child.
+ * Any thread may call them. */
 #pragma once
 
 #include <stdbool.h>

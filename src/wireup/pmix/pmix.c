@@ -18,7 +18,7 @@ static const char *const identity[] = {"PMIX_NAMESPACE", "PMIX_RANK", NULL};
 static pid_t parent;
 static _Atomic uint32_t fence_is_done;
 static int fence_status;
-static bool is_in_fence;
+static _Atomic bool is_in_fence;
 
 static int check(int status, const char *call)
 {
@@ -143,7 +143,7 @@ static int await_fence(void)
         if (left <= 0)
             return kn_fail_to_start_in_time();
         kn_futex_wait(&fence_is_done, false, KN_MIN(left, KN_SECOND));
-        kn_wireup_check();
+        kn_wireup_check_locked();
     }
     is_in_fence = false;
     return check(fence_status, "PMIx_Fence");

@@ -22,7 +22,7 @@ struct __attribute__((packed)) label {
     uint16_t bytes;
 };
 
-static bool has_fenced;
+static _Atomic bool has_fenced;
 /* This rank's values since the last fence, and everybody's of that fence. */
 static struct kn_gather_buffer unsent, gathered;
 /* From a name's hash to its label in `gathered`. */
