@@ -66,7 +66,7 @@ struct kn_win_fabric_info kn_win_fabric_start(struct kn_win *win, const struct k
         return own;
     own.key_bytes = win->fabric->region.key_bytes;
     if (is_one_job && fabric->has_atomics && kn_info_find_switch(info, ATOMICS_HINT, false))
-        own.atomics = kn_capabilities_network_id(fabric);
+        own.atomics = kn_capabilities_network_id(&fabric->transport);
     return own;
 }
 

@@ -1,26 +1,25 @@
 /* What each rank tells the job about its transports. The transport between two ranks follows from
- * their two offers alone, so both ends agree. */
+ * their capabilities alone, so both ends agree. */
 #pragma once
 
-#include "transport/fabric/fabric.h"
+#include "transport/choice.h"
 
-/* Before the exchange: adds a fabric, open or not, to this rank's offer; and publishes that. */
-void kn_capabilities_add(int place, const struct kn_fabric_hints *hints,
-                         const struct kn_probe_result *result);
-int kn_capabilities_publish(bool has_shm, bool has_tcp);
+/* Before the exchange: adds a transport that was probed, open or not; and publishes them all. */
+void kn_capabilities_add(int place, const struct kn_probe *probe);
+int kn_capabilities_publish(void);
 
-/* NULL if they have none in common. */
+/* NULL if the two ranks have no transport in common. */
 const struct kn_transport *kn_capabilities_match(int rank, int other);
 
-/* Whether the rank has published how TCP reaches it. */
-bool kn_capabilities_has_tcp(int rank);
+/* Whether the rank had that transport open at the exchange. */
+bool kn_capabilities_include(int rank, const struct kn_transport *transport);
 
 /* Allocated. */
-void *kn_capabilities_fetch_address(const struct kn_fabric *fabric, int rank);
+void *kn_capabilities_fetch_address(const struct kn_transport *transport, int rank);
 
-/* The same in two processes whose fabric is open on the same network, with the same subtransports;
- * never 0. */
-uint64_t kn_capabilities_network_id(const struct kn_fabric *fabric);
+/* The same in two processes that have the transport open on the same network, with the same
+ * subtransports; never 0. */
+uint64_t kn_capabilities_network_id(const struct kn_transport *transport);
 
 /* After the exchange: warns of a fault or a stale setting, unless an earlier rank has the same. */
 void kn_capabilities_warn(int place, const struct kn_probe_result *result);

@@ -7,42 +7,69 @@
 #include "node/region.h"
 #include "node/sleep.h"
 #include "transport/capabilities.h"
-#include "transport/tcp/address.h"
+#include "transport/foreign.h"
 #include "wireup/wireup.h"
 
 #define SEPARATORS ", \t\r\n"
 
-enum { SHM, FIRST_FABRIC, TCP = FIRST_FABRIC + KN_FABRICS };
+const struct kn_candidate kn_candidate_shm = {&kn_transport_shm, .reaches = kn_shm_reaches};
 
-/* Best first. */
-static const struct kn_transport *const candidates[] = {
-    &kn_transport_shm, &kn_fabric_ucx.transport, &kn_fabric_ofi.transport, &kn_transport_tcp};
+#define ADDRESS_OF(name) &kn_candidate_##name,
+const struct kn_candidate *const kn_candidates[] = {KN_TRANSPORTS(ADDRESS_OF)};
 
-static struct kn_probe_result results[KN_LENGTH(candidates)];
-/* A job that shared memory holds together needs none. */
-static bool has_capabilities;
+static struct kn_probe_result results[KN_MOST_TRANSPORTS];
+/* Whether any two ranks need a transport between nodes. If not, no capabilities are published. */
+static bool needs_network;
+/* Whether the transport to another node depends on that rank's capabilities. */
+static bool needs_matching;
+/* The best open transport between nodes. */
+static const struct kn_transport *best_network;
 
 const struct kn_transport *kn_open_transports[KN_MOST_TRANSPORTS + 1];
 bool kn_transports_closing;
 
 const struct kn_transport *kn_transport_candidate(int place)
 {
-    return place < (int)KN_LENGTH(candidates) ? candidates[place] : NULL;
+    return place < KN_MOST_TRANSPORTS ? kn_candidates[place]->transport : NULL;
+}
+
+int kn_transport_place(const struct kn_transport *transport)
+{
+    int place = 0;
+    while (kn_candidates[place]->transport != transport)
+        place++;
+    return place;
 }
 
 const struct kn_probe_result *kn_transport_probe_result(int place)
 {
-    return place < (int)KN_LENGTH(candidates) ? &results[place] : NULL;
+    return place < KN_MOST_TRANSPORTS ? &results[place] : NULL;
+}
+
+static const char *name_at(int place)
+{
+    return kn_candidates[place]->transport->name;
 }
 
 static int place_of(const char *name, size_t length)
 {
-    for (int place = 0; place < (int)KN_LENGTH(candidates); place++) {
-        const char *known = candidates[place]->name;
-        if (strlen(known) == length && strncasecmp(known, name, length) == 0)
+    for (int place = 0; place < KN_MOST_TRANSPORTS; place++)
+        if (strlen(name_at(place)) == length && strncasecmp(name_at(place), name, length) == 0)
             return place;
-    }
     return -1;
+}
+
+static int fail_for_name(const char *name, size_t length)
+{
+    char known[KN_MOST_TRANSPORTS * 16] = "";
+    for (int i = 0; i < KN_MOST_TRANSPORTS; i++)
+        snprintf(known + strlen(known), sizeof known - strlen(known), "%s%s",
+                 !i                           ? ""
+                 : i + 1 < KN_MOST_TRANSPORTS ? ", "
+                                              : " and ",
+                 name_at(i));
+    return kn_fail(MPI_ERR_OTHER, "KOINE_TRANSPORTS names '%.*s', but the transports are %s",
+                   (int)length, name, known);
 }
 
 /* Gives the candidates that KOINE_TRANSPORTS names, as bits. */
@@ -54,10 +81,7 @@ static int read_setting(unsigned *named)
         length = strcspn(name, SEPARATORS);
         int place = place_of(name, length);
         if (place < 0)
-            return kn_fail(MPI_ERR_OTHER,
-                           "KOINE_TRANSPORTS names '%.*s', but the transports are shm, ucx, ofi "
-                           "and tcp",
-                           (int)length, name);
+            return fail_for_name(name, length);
         *named |= 1U << place;
     }
     return MPI_SUCCESS;
@@ -71,81 +95,82 @@ bool kn_transport_is_left_out(const char *name, bool *is_demanded)
     return named && !*is_demanded;
 }
 
-static const char *reasons(void)
+static const char *list_reasons(char text[MPI_MAX_ERROR_STRING])
 {
-    static char text[MPI_MAX_ERROR_STRING];
     size_t used = 0;
-    for (size_t i = 0; i < KN_LENGTH(candidates) && used < sizeof text; i++) {
+    for (int i = 0; i < KN_MOST_TRANSPORTS && used < MPI_MAX_ERROR_STRING; i++) {
         const char *why = results[i].why.text;
         if (!*why)
-            why = i == SHM ? "does not reach so far" : "the other end lacks it";
-        used += snprintf(text + used, sizeof text - used, "%s%s: %s", i ? "; " : "",
-                         candidates[i]->name, why);
+            why = kn_candidates[i]->reaches ? "does not reach so far" : "the other end lacks it";
+        used += snprintf(text + used, MPI_MAX_ERROR_STRING - used, "%s%s: %s", i ? "; " : "",
+                         name_at(i), why);
     }
     return text;
 }
 
-static bool open_own(int place)
+static bool open_candidate(int place, struct kn_probe *probe)
 {
-    struct kn_probe_result *result = &results[place];
+    const struct kn_candidate *candidate = kn_candidates[place];
+    struct kn_probe_result *result = probe->result = &results[place];
+    result->outcome = KN_OUTCOME_FAILED;
     result->why.text[0] = '\0';
-    bool is_open = candidates[place]->open(&result->why);
-    result->outcome = is_open ? KN_OUTCOME_OPEN : KN_OUTCOME_FAILED;
-    if (is_open && place == TCP)
-        snprintf(result->device, sizeof result->device, "%s", kn_tcp_best_interface());
-    return is_open;
+    if (candidate->probe ? !candidate->probe(candidate->transport, probe)
+                         : !candidate->transport->open(&result->why))
+        return false;
+    result->outcome = KN_OUTCOME_OPEN;
+    size_t count = 0;
+    while (kn_open_transports[count])
+        count++;
+    kn_open_transports[count] = candidate->transport;
+    return true;
 }
 
-static bool open_fabric(int place, bool is_demanded)
+static int open_for_job(int place, bool is_demanded)
 {
-    struct kn_fabric_hints hints = {.is_demanded = is_demanded,
-                                    .spans_nodes = kn_job.nodes > 1,
-                                    .ranks = kn_job.size,
-                                    .local_ranks = kn_job.local_size,
-                                    .local_rank = kn_job.local_rank,
-                                    .job_name = kn_job.name};
-    kn_hardware_scan(kn_setting_text(KOINE_SYSFS), &hints.hardware);
-    bool is_open = kn_fabric_open(kn_fabrics[place - FIRST_FABRIC], &hints, &results[place]);
-    kn_capabilities_add(place - FIRST_FABRIC, &hints, &results[place]);
-    return is_open;
-}
-
-static bool is_open(int place)
-{
-    return results[place].outcome == KN_OUTCOME_OPEN;
+    struct kn_capability capability = {0};
+    struct kn_probe probe = {.is_demanded = is_demanded, .capability = &capability};
+    bool is_open = open_candidate(place, &probe);
+    const struct kn_probe_result *result = probe.result;
+    if (!is_open && is_demanded)
+        return kn_fail(MPI_ERR_OTHER, "KOINE_TRANSPORTS asks for %s, but %s%s%s", result->name,
+                       result->why.text, *result->remedy.text ? "; " : "", result->remedy.text);
+    kn_capabilities_add(place, &probe);
+    if (is_open && !kn_candidates[place]->reaches) {
+        needs_matching |= best_network || capability.network_count;
+        best_network = best_network ?: kn_candidates[place]->transport;
+    }
+    return MPI_SUCCESS;
 }
 
 int kn_transports_open(void)
 {
     unsigned named;
     KN_TRY(read_setting(&named));
-    bool has_shm = !named || named & 1U << SHM, has_network = false;
-    has_capabilities = kn_job.nodes > 1 || (kn_job.size > 1 && !has_shm);
-    for (int place = 0, opened = 0; place < (int)KN_LENGTH(candidates); place++) {
+    needs_network = kn_job.size > 1;
+    for (int place = 0; place < KN_MOST_TRANSPORTS; place++) {
         struct kn_probe_result *result = &results[place];
-        snprintf(result->name, sizeof result->name, "%s", candidates[place]->name);
-        bool is_demanded = named & 1U << place, is_fabric = place != SHM && place != TCP;
-        if (named && !is_demanded) {
-            KN_FABRIC_DECLINE(result, KN_OUTCOME_LEFT_OUT, "", "KOINE_TRANSPORTS leaves it out");
-        } else if (place != SHM && !has_capabilities) {
-            KN_FABRIC_DECLINE(result, KN_OUTCOME_NOT_NEEDED, "", "every rank is on this node");
-        } else if (is_fabric ? open_fabric(place, is_demanded) : open_own(place)) {
-            kn_open_transports[opened++] = candidates[place];
-            has_network |= place != SHM;
-        } else if (is_demanded) {
-            return kn_fail(MPI_ERR_OTHER, "KOINE_TRANSPORTS asks for %s, but %s%s%s", result->name,
-                           result->why.text, *result->remedy.text ? "; " : "", result->remedy.text);
-        }
+        snprintf(result->name, sizeof result->name, "%s", name_at(place));
+        bool is_demanded = named & 1U << place, is_local = kn_candidates[place]->reaches;
+        if (named && !is_demanded)
+            KN_PROBE_DECLINE(result, KN_OUTCOME_LEFT_OUT, "", "KOINE_TRANSPORTS leaves it out");
+        else if (!is_local && !needs_network)
+            KN_PROBE_DECLINE(result, KN_OUTCOME_NOT_NEEDED, "", "every rank is on this node");
+        else
+            KN_TRY(open_for_job(place, is_demanded));
+        if (is_local && result->outcome == KN_OUTCOME_OPEN && kn_job.nodes == 1)
+            needs_network = false;
     }
-    if (has_capabilities && !has_network)
-        return kn_fail(MPI_ERR_OTHER, "no transport reaches the other nodes (%s)", reasons());
-    return has_capabilities ? kn_capabilities_publish(has_shm, is_open(TCP)) : MPI_SUCCESS;
+    char reasons[MPI_MAX_ERROR_STRING];
+    if (needs_network && !best_network)
+        return kn_fail(MPI_ERR_OTHER, "no transport reaches the other nodes (%s)",
+                       list_reasons(reasons));
+    return needs_network ? kn_capabilities_publish() : MPI_SUCCESS;
 }
 
 void kn_transports_warn(void)
 {
-    for (int place = FIRST_FABRIC; place < TCP; place++)
-        kn_capabilities_warn(place - FIRST_FABRIC, &results[place]);
+    for (int place = 0; place < KN_MOST_TRANSPORTS && needs_network; place++)
+        kn_capabilities_warn(place, &results[place]);
 }
 
 bool kn_meets_other_jobs;
@@ -153,45 +178,50 @@ bool kn_meets_other_jobs;
 int kn_transport_open_late(const struct kn_transport *transport)
 {
     kn_meets_other_jobs = true;
-    const struct kn_transport **place = kn_open_transports;
-    for (; *place; place++)
-        if (*place == transport)
-            return MPI_SUCCESS;
-    int candidate = place_of(transport->name, strlen(transport->name));
-    if (!open_own(candidate))
-        return kn_fail(MPI_ERR_OTHER, "other jobs are reached over %s, but %s", transport->name,
-                       results[candidate].why.text);
-    *place = transport;
-    /* A thread that sleeps must learn to watch it too. */
-    kn_control_block_wake(kn_own_control_block, KN_ASLEEP);
+    int place = kn_transport_place(transport);
+    if (results[place].outcome != KN_OUTCOME_OPEN) {
+        if (!open_candidate(place, &(struct kn_probe){.capability = &(struct kn_capability){0}}))
+            return kn_fail(MPI_ERR_OTHER, "other jobs are reached over %s, but %s", transport->name,
+                           results[place].why.text);
+        /* A thread that sleeps must learn to watch it too. */
+        kn_control_block_wake(kn_own_control_block, KN_ASLEEP);
+    }
     return MPI_SUCCESS;
 }
 
-bool kn_has_open_fabric(void)
+bool kn_better_transport_is_used(const struct kn_transport *transport)
 {
-    return kn_fabric_ucx.is_open || kn_fabric_ofi.is_open;
+    for (int place = 0; kn_candidates[place]->transport != transport; place++) {
+        bool (*reaches)(int) = kn_candidates[place]->reaches;
+        if (results[place].outcome == KN_OUTCOME_OPEN &&
+            (!reaches || (kn_job.local_size > 1 && reaches(kn_job_local_peer(!kn_job.local_rank)))))
+            return true;
+    }
+    return false;
 }
 
-/* A rank with no fabric can tell what the offers would give, and saves the look-up. */
 const struct kn_transport *kn_transport_to(int proc)
 {
     if (proc == kn_job.rank)
         return &kn_transport_self;
-    if (kn_shm_reaches(proc))
-        return &kn_transport_shm;
-    const struct kn_transport *transport = is_open(TCP) ? &kn_transport_tcp : NULL;
-    if (proc < kn_job.size && kn_has_open_fabric())
-        transport = kn_capabilities_match(kn_job.rank, proc);
+    if (proc >= kn_job.size)
+        return kn_foreign_transport;
+    for (int place = 0; kn_candidates[place]->reaches; place++)
+        if (kn_candidates[place]->reaches(proc))
+            return kn_candidates[place]->transport;
+    const struct kn_transport *transport =
+        needs_matching ? kn_capabilities_match(kn_job.rank, proc) : best_network;
+    char reasons[MPI_MAX_ERROR_STRING];
     if (!transport)
-        kn_fatal("no transport reaches rank %d (%s)", proc, reasons());
+        kn_fatal("no transport reaches rank %d (%s)", proc, list_reasons(reasons));
     return transport;
 }
 
 const char *kn_transport_between(int rank, int other)
 {
-    const struct kn_transport *transport = rank == other      ? &kn_transport_self
-                                           : has_capabilities ? kn_capabilities_match(rank, other)
-                                                              : &kn_transport_shm;
+    const struct kn_transport *transport = rank == other   ? &kn_transport_self
+                                           : needs_network ? kn_capabilities_match(rank, other)
+                                                           : kn_open_transports[0];
     return transport ? transport->name : NULL;
 }
 

@@ -1,12 +1,22 @@
-/* Which transports this process uses. */
+/* Which transports this process opens, and which one it uses for each peer. */
 #pragma once
 
-#include "transport/transport.h"
+#include "transport/candidate.h"
 
-enum { KN_MOST_TRANSPORTS = 4 };
+/* All transports: those within a node first, and of two that are equally fast, the better. X(name)
+ * stands for the kn_candidate_name that its folder defines. */
+#define KN_TRANSPORTS(X) X(shm) X(ucx) X(ofi) X(tcp)
 
-/* All that there are, open or not; NULL past the last. */
+#define KN_DECLARE_CANDIDATE(name) extern const struct kn_candidate kn_candidate_##name;
+KN_TRANSPORTS(KN_DECLARE_CANDIDATE)
+#define KN_CANDIDATE_PLACE(name) KN_PLACE_OF_##name,
+enum { KN_TRANSPORTS(KN_CANDIDATE_PLACE) KN_MOST_TRANSPORTS };
+
+extern const struct kn_candidate *const kn_candidates[KN_MOST_TRANSPORTS];
+
+/* The transport at that place of the list, open or not; NULL past the last. */
 const struct kn_transport *kn_transport_candidate(int place);
+int kn_transport_place(const struct kn_transport *transport);
 
 /* Those that are open, best first, up to a NULL. */
 extern const struct kn_transport *kn_open_transports[KN_MOST_TRANSPORTS + 1];
@@ -24,8 +34,8 @@ void kn_transports_close(void);
 /* What KOINE_TRANSPORTS says of the candidate with that name. */
 bool kn_transport_is_left_out(const char *name, bool *is_demanded);
 
-/* Whether ucx or ofi is open. */
-bool kn_has_open_fabric(void);
+/* Whether a better transport is open that may have peers, and so shares the polling time. */
+bool kn_better_transport_is_used(const struct kn_transport *transport);
 
 /* Ends the job if there is none. */
 const struct kn_transport *kn_transport_to(int proc);

@@ -8,6 +8,8 @@
 #include "wireup/pmi/supervisor.h"
 #include "wireup/proof.h"
 
+const struct kn_transport *const kn_foreign_transport = &kn_transport_tcp;
+
 struct known {
     /* Its identity alone, until it is learnt. */
     struct kn_proc_address contact;
@@ -57,7 +59,7 @@ void kn_foreign_key(uint8_t key[KN_KEY_BYTES])
 
 int kn_proc_address_own(struct kn_proc_address *contact)
 {
-    KN_TRY(kn_transport_open_late(&kn_transport_tcp));
+    KN_TRY(kn_transport_open_late(kn_foreign_transport));
     *contact = (struct kn_proc_address){.identity = kn_identity_of(kn_job.rank)};
     kn_foreign_key(contact->key);
     kn_tcp_describe_self(contact);
@@ -70,7 +72,7 @@ int kn_proc_address_learn(const struct kn_proc_address *contact)
     struct known *known = find(contact->identity);
     known->contact = *contact;
     known->is_learnt = true;
-    if (known->proc >= kn_job.size && kn_transport_open_late(&kn_transport_tcp) != MPI_SUCCESS)
+    if (known->proc >= kn_job.size && kn_transport_open_late(kn_foreign_transport) != MPI_SUCCESS)
         kn_fatal("%s", kn_fault());
     return known->proc;
 }

@@ -6,6 +6,9 @@
 
 #include "wireup/wireup.h"
 
+/* The transport that reaches them. */
+extern const struct kn_transport *const kn_foreign_transport;
+
 /* Names a process among all jobs. `job` is its kn_job.id. */
 struct kn_identity {
     uint64_t job;

@@ -15,3 +15,9 @@ const char *kn_outcome_name(enum kn_outcome outcome)
     };
     return names[outcome];
 }
+
+bool kn_probe_decline(struct kn_probe_result *result, enum kn_outcome outcome, const char *remedy)
+{
+    result->outcome = outcome;
+    return kn_decline(&result->remedy, "%s", remedy);
+}

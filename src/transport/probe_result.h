@@ -25,7 +25,7 @@ const char *kn_outcome_name(enum kn_outcome outcome);
 
 /* It has no pointers, and may be sent as bytes. A text that does not apply is empty. */
 struct kn_probe_result {
-    /* shm, ucx, ofi or tcp. */
+    /* The transport's. */
     char name[8];
     enum kn_outcome outcome;
     /* Why it is not open, or not on the fastest NIC; and after a fault, what to do. */
@@ -49,8 +49,13 @@ KN_INLINE bool kn_probe_result_has_idle_nic(const struct kn_probe_result *result
     return result->outcome == KN_OUTCOME_OPEN && *result->why.text;
 }
 
-/* This process's probe result on the candidate at that place, after kn_transports_open(); NULL past
- * the last. The order is shm, ucx, ofi, tcp. */
+/* Sets the outcome and the remedy, and is false, like the kn_decline() that gave why. */
+bool kn_probe_decline(struct kn_probe_result *result, enum kn_outcome outcome, const char *remedy);
+#define KN_PROBE_DECLINE(result, outcome, remedy, ...)                                             \
+    (kn_decline(&(result)->why, __VA_ARGS__), kn_probe_decline(result, outcome, remedy))
+
+/* This process's result for the transport at that place of KN_TRANSPORTS, after
+ * kn_transports_open(); NULL past the last. */
 const struct kn_probe_result *kn_transport_probe_result(int place);
 
 /* The name of the transport between any two ranks of the job, or NULL if there is none. Any rank

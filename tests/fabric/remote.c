@@ -139,7 +139,7 @@ static void test_long_messages(void)
     MPI_Type_free(&blocks);
 }
 
-/* A card cannot be given such memory in the way that UCX asks. */
+/* A NIC cannot be given such memory in the way that UCX asks. */
 static void test_read_only_source(void)
 {
     enum { BYTES = 200 << 10 };

@@ -60,7 +60,7 @@ def test_one_node_looks_at_no_nic_and_loads_no_library(koine, tmp_path):
     assert sysfs not in calls.replace(f"{sysfs}/devices/system/cpu/", "")
 
 
-@pytest.mark.parametrize("cards", [[], [SOFT_ROCE], [ROCE_WITHOUT_ADDRESS],
+@pytest.mark.parametrize("nics", [[], [SOFT_ROCE], [ROCE_WITHOUT_ADDRESS],
                                    [ROCE.but(states=("1: DOWN",))]])
 def test_nodes_without_fast_nics_use_tcp_whatever_is_left_over(job, nics):
     stale = {"UCX_TLS": "rc,dc", "UCX_NET_DEVICES": "mlx4_0:1", "FI_PROVIDER": "psm2",
@@ -159,7 +159,7 @@ def test_a_faster_nic_that_is_down_draws_one_warning(job, standins, nics, route,
 
 
 @needs_locked_memory
-@pytest.mark.parametrize("cards", [
+@pytest.mark.parametrize("nics", [
     [CONNECTX5.but(rate="56 Gb/sec (4X FDR)"), PORT_DOWN.but(name="mlx5_1")],
     [CONNECTX5, CONNECTX3.but(states=("1: DOWN",)), OMNI_PATH.but(states=("1: DOWN",))]])
 def test_a_spare_or_a_slower_nic_may_be_down(job, standins, nics):

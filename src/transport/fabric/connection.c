@@ -1,7 +1,6 @@
 /* The life of connections: connecting, sleeping, failing and closing. */
 #include "transport/fabric/connection.h"
 
-#include <stdarg.h>
 #include <stdio.h>
 
 #include "base/clock.h"
@@ -10,7 +9,6 @@
 #include "base/settings.h"
 #include "node/sleep.h"
 #include "transport/capabilities.h"
-#include "wireup/pmi/supervisor.h"
 #include "wireup/proof.h"
 #include "wireup/stream.h"
 
@@ -33,12 +31,6 @@ static bool was_refused;
 /* 0 while things happen. */
 static int64_t idle_since;
 static uint64_t job_tag;
-
-/* The launcher, or the rank that failed first, gets a second to give the real cause. */
-static struct {
-    int64_t time;
-    struct kn_reason why;
-} deferred_abort;
 
 uint64_t kn_fabric_job_tag(void)
 {
@@ -77,7 +69,7 @@ void kn_fabric_connection_open(struct kn_fabric_connection *conn)
     conn->is_connected = true;
     conn->connected_at = kn_running_time();
     kn_list_append(&silent, &conn->silent);
-    void *address = kn_capabilities_fetch_address(conn->fabric, conn->proc);
+    void *address = kn_capabilities_fetch_address(&conn->fabric->transport, conn->proc);
     conn->fabric->driver->connect(conn, address);
     free(address);
 }
@@ -88,24 +80,14 @@ void kn_fabric_connection_answered(struct kn_fabric_connection *conn)
     kn_list_remove(&silent, &conn->silent);
 }
 
-void kn_fabric_fail(const char *format, ...)
+void kn_fabric_connection_fail(struct kn_fabric_connection *conn, enum kn_failure_kind kind,
+                               const char *problem)
 {
-    if (deferred_abort.time)
-        return;
-    /* A peer that has finalized looks dead. If that is all, this process is about to finish too. */
-    deferred_abort.time = kn_running_time() + (kn_transports_closing ? 10 : 1) * KN_SECOND;
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(deferred_abort.why.text, sizeof deferred_abort.why.text, format, arguments);
-    va_end(arguments);
-}
-
-void kn_fabric_connection_fail(struct kn_fabric_connection *conn, const char *problem)
-{
+    char text[1000];
+    snprintf(text, sizeof text, "rank %d cannot be reached over %s: %s", conn->proc,
+             conn->fabric->transport.name, problem);
     conn->sent_close = conn->got_close = true;
-    if (!kn_supervisor_knows_rank_is_inactive(conn->proc))
-        kn_fabric_fail("rank %d cannot be reached over %s: %s", conn->proc,
-                       conn->fabric->transport.name, problem);
+    kn_peer_failed(conn->proc, kind, text);
 }
 
 enum kn_post_status kn_work_request_posted(struct kn_work_request *wr, enum kn_post_status status)
@@ -125,8 +107,7 @@ static void look_at_clock(int64_t now)
     static bool has_warned;
     if (kn_fabrics_are_closing)
         return;
-    if (deferred_abort.time && now >= deferred_abort.time)
-        kn_fatal("%s", deferred_abort.why.text);
+    kn_failure_check(now);
     kn_fabric_heartbeats_run(now);
     if (!silent.first || has_warned)
         return;
@@ -156,9 +137,10 @@ void kn_fabric_limit_sleep(const struct kn_fabric *fabric, bool has_descriptor, 
 {
     int64_t now = kn_running_time();
     look_at_clock(now);
+    if (!kn_fabrics_are_closing)
+        *timeout = KN_MIN(*timeout, kn_failure_check(now) - now);
     idle_since = idle_since ?: now;
-    if (has_descriptor && !kn_work_requests_out && !kn_fabric_unfinished.first && !was_refused &&
-        !deferred_abort.time)
+    if (has_descriptor && !kn_work_requests_out && !kn_fabric_unfinished.first && !was_refused)
         return;
     was_refused = false;
     /* A library that emulates remote access serves it unseen. */

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "transport/fabric/fabric.h"
+#include "transport/failure.h"
 
 struct kn_fabric_connection {
     struct kn_fabric *fabric;
@@ -50,9 +51,8 @@ extern bool kn_fabrics_are_closing;
 struct kn_fabric_connection *kn_fabric_connection_to(struct kn_fabric *fabric, int proc);
 void kn_fabric_connection_open(struct kn_fabric_connection *conn);
 void kn_fabric_connection_answered(struct kn_fabric_connection *conn);
-/* Both end the job soon, unless it is closing anyway. */
-KN_COLD KN_PRINTF(1) void kn_fabric_fail(const char *format, ...);
-void kn_fabric_connection_fail(struct kn_fabric_connection *conn, const char *problem);
+KN_COLD void kn_fabric_connection_fail(struct kn_fabric_connection *conn, enum kn_failure_kind kind,
+                                       const char *problem);
 /* Gives the work request back unless it is taken. */
 enum kn_post_status kn_work_request_posted(struct kn_work_request *wr, enum kn_post_status status);
 /* What every frame of this job carries, once there is a connection. */
@@ -89,7 +89,8 @@ bool kn_fabric_arrived(struct kn_fabric *fabric, const void *frame, const void *
 extern struct kn_list kn_fabric_unfinished;
 bool kn_fabric_resume(void);
 
-/* watch.c */
+/* heartbeat.c */
+void kn_fabric_heartbeat_start(struct kn_peer *peer, int64_t seconds, const char *suspicion);
 void kn_fabric_heartbeats_run(int64_t now);
 
 /* pledge.c */

@@ -4,9 +4,9 @@
 #pragma once
 
 #include "base/map.h"
+#include "transport/candidate.h"
 #include "transport/fabric/hardware.h"
 #include "transport/fabric/work_request.h"
-#include "transport/probe_result.h"
 
 /* What a driver is asked to open. */
 struct kn_fabric_hints {
@@ -102,7 +102,7 @@ struct kn_driver {
 };
 
 struct kn_fabric {
-    /* It has no open(); see kn_fabric_open(). */
+    /* It has no open(); see kn_fabric_probe(). */
     struct kn_transport transport;
     /* The library's name for people, its file, and the setting that names other files. */
     const char *title, *file;
@@ -131,21 +131,12 @@ struct kn_fabric {
 
 enum { KN_FABRICS = 2 };
 
-/* Of two that are equally fast, the first is used. */
 extern struct kn_fabric *const kn_fabrics[KN_FABRICS];
 extern struct kn_fabric kn_fabric_ucx, kn_fabric_ofi;
 extern const struct kn_driver kn_driver_ucx, kn_driver_ofi;
 
-/* Opens it if the hints's hardware, which is all of the machine's, or the user calls for it. It
- * narrows the hints to its own ports. */
-bool kn_fabric_open(struct kn_fabric *fabric, struct kn_fabric_hints *hints,
-                    struct kn_probe_result *result);
-
-/* For drivers. Sets the outcome and the remedy, and is false, like the kn_decline() that gave why.
- */
-bool kn_fabric_decline(struct kn_probe_result *result, enum kn_outcome outcome, const char *remedy);
-#define KN_FABRIC_DECLINE(result, outcome, remedy, ...)                                            \
-    (kn_decline(&(result)->why, __VA_ARGS__), kn_fabric_decline(result, outcome, remedy))
+/* The probe() of a fabric: opens it if the machine's hardware or the user calls for it. */
+bool kn_fabric_probe(const struct kn_transport *transport, struct kn_probe *probe);
 
 /* Adds to a text that is a list separated by commas, as far as there is room. */
 KN_PRINTF(3) void kn_text_append(char *list, size_t room, const char *format, ...);

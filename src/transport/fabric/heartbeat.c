@@ -1,7 +1,8 @@
-#include "transport/fabric/heartbeat.h"
+/* Watching a rank over the fabric where TCP cannot. It is pinged every second, so that the library
+ * has an operation to fail on if the rank has died. */
+#include <stdio.h>
 
 #include "base/clock.h"
-#include "base/log.h"
 #include "base/memory.h"
 #include "transport/fabric/connection.h"
 #include "wireup/stream.h"
@@ -30,6 +31,14 @@ void kn_fabric_heartbeat_start(struct kn_peer *peer, int64_t seconds, const char
     next_ping = kn_running_time() + KN_SECOND;
 }
 
+static void give_up(const struct heartbeat *heartbeat)
+{
+    char text[3100];
+    snprintf(text, sizeof text, "%s. It does not answer over %s either", heartbeat->suspicion,
+             heartbeat->conn->fabric->transport.name);
+    kn_peer_failed(heartbeat->conn->proc, KN_FAILURE_CONFIRMED, text);
+}
+
 void kn_fabric_heartbeats_run(int64_t now)
 {
     if (!heartbeats.first || now < next_ping)
@@ -43,8 +52,7 @@ void kn_fabric_heartbeats_run(int64_t now)
         if (conn->pongs != heartbeat->pongs_before)
             heartbeat->seconds_left = 0;
         if (heartbeat->seconds_left && !--heartbeat->seconds_left)
-            kn_fatal("%s. It does not answer over %s either", heartbeat->suspicion,
-                     conn->fabric->transport.name);
+            give_up(heartbeat);
         /* A peer that is stopped must not use up the work requests. */
         if (!conn->work_requests || !heartbeat->has_pinged)
             heartbeat->has_pinged |= kn_fabric_send_control(conn, KN_FRAME_PING, 0);

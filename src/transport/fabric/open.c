@@ -14,6 +14,7 @@
 #include "base/settings.h"
 #include "transport/choice.h"
 #include "transport/fabric/fabric.h"
+#include "wireup/wireup.h"
 
 /* Queues and buffers take some tens of MiB, and each zcopy chunk its length. */
 enum { LEAST_LOCKED_MIB = 256 };
@@ -27,12 +28,6 @@ struct saved_state {
     /* Bits, by place in the driver's environment. */
     unsigned variables_set;
 };
-
-bool kn_fabric_decline(struct kn_probe_result *result, enum kn_outcome outcome, const char *remedy)
-{
-    result->outcome = outcome;
-    return kn_decline(&result->remedy, "%s", remedy);
-}
 
 void kn_fabric_set_address(struct kn_fabric *fabric, const void *address, size_t bytes)
 {
@@ -134,12 +129,11 @@ static bool can_lock_memory(struct kn_probe_result *result)
     limit.rlim_cur = limit.rlim_max;
     setrlimit(RLIMIT_MEMLOCK, &limit);
     return limit.rlim_max >= (rlim_t)LEAST_LOCKED_MIB << 20 || may_lock_any_amount() ||
-           KN_FABRIC_DECLINE(
-               result, KN_OUTCOME_LOCKED_MEMORY,
-               "set ulimit -l to unlimited (memlock in limits.conf, LimitMEMLOCK for "
-               "slurmd)",
-               "the limit on locked memory is %llu KiB, and at least %d MiB is needed",
-               (unsigned long long)limit.rlim_max >> 10, LEAST_LOCKED_MIB);
+           KN_PROBE_DECLINE(result, KN_OUTCOME_LOCKED_MEMORY,
+                            "set ulimit -l to unlimited (memlock in limits.conf, LimitMEMLOCK for "
+                            "slurmd)",
+                            "the limit on locked memory is %llu KiB, and at least %d MiB is needed",
+                            (unsigned long long)limit.rlim_max >> 10, LEAST_LOCKED_MIB);
 }
 
 /* The probe result if no port is up. It names the port that is the greatest loss, and gives that.
@@ -159,10 +153,10 @@ static unsigned judge_ports_down(const struct kn_hardware *hardware, unsigned ne
         kn_decline(&result->why, "%s port %d of %s is %s", kn_network_name(port->network),
                    port->number, port->device, port->state);
         if (loss)
-            kn_fabric_decline(result, KN_OUTCOME_PORT_DOWN,
-                              strcmp(port->state, "INIT") == 0
-                                  ? "start the network's subnet manager"
-                                  : "check its cable and its port at the switch");
+            kn_probe_decline(result, KN_OUTCOME_PORT_DOWN,
+                             strcmp(port->state, "INIT") == 0
+                                 ? "start the network's subnet manager"
+                                 : "check its cable and its port at the switch");
     }
     return greatest;
 }
@@ -205,9 +199,9 @@ static bool open_fabric(struct kn_fabric *fabric, struct kn_fabric_hints *hints,
     if (!is_wanted && !always_loads)
         return false;
     if (!driver)
-        return is_wanted && KN_FABRIC_DECLINE(result, KN_OUTCOME_NO_LIBRARY,
-                                              "build Koine with that library's headers",
-                                              "this Koine was built without %s", fabric->title);
+        return is_wanted && KN_PROBE_DECLINE(result, KN_OUTCOME_NO_LIBRARY,
+                                             "build Koine with that library's headers",
+                                             "this Koine was built without %s", fabric->title);
     struct kn_probe_result unwanted = *result;
     struct saved_state *saved = KN_NEW(struct saved_state);
     const char *const *environment = driver->environment(hints);
@@ -227,10 +221,52 @@ static bool open_fabric(struct kn_fabric *fabric, struct kn_fabric_hints *hints,
     return is_open;
 }
 
-bool kn_fabric_open(struct kn_fabric *fabric, struct kn_fabric_hints *hints,
-                    struct kn_probe_result *result)
+static void add_network(struct kn_capability *capability, struct kn_network_id network)
 {
-    return fabric->is_open = open_fabric(fabric, hints, false, result);
+    for (int i = 0; i < capability->network_count; i++)
+        if (capability->networks[i].kind == network.kind &&
+            capability->networks[i].subnet == network.subnet)
+            return;
+    if (capability->network_count < KN_MOST_NETWORKS)
+        capability->networks[capability->network_count++] = network;
+}
+
+static void describe(const struct kn_fabric *fabric, const struct kn_fabric_hints *hints,
+                     struct kn_capability *capability)
+{
+    capability->protocol = fabric->protocol;
+    capability->subtransports = fabric->subtransports;
+    capability->address_bytes = fabric->address_bytes;
+    /* A demanded fabric uses whatever the library finds. */
+    if (hints->is_demanded)
+        add_network(capability, (struct kn_network_id){KN_NETWORK_OTHER, capability->gigabits, 0});
+    for (int i = 0; i < hints->hardware.count && !hints->is_demanded; i++) {
+        const struct kn_port *port = &hints->hardware.ports[i];
+        if (!(fabric->unused_ports >> i & 1))
+            add_network(capability,
+                        (struct kn_network_id){port->network, port->gigabits, port->subnet});
+    }
+}
+
+bool kn_fabric_probe(const struct kn_transport *transport, struct kn_probe *probe)
+{
+    struct kn_fabric *fabric = KN_CONTAINER(transport, struct kn_fabric, transport);
+    struct kn_fabric_hints hints = {.is_demanded = probe->is_demanded,
+                                    .spans_nodes = kn_job.nodes > 1,
+                                    .ranks = kn_job.size,
+                                    .local_ranks = kn_job.local_size,
+                                    .local_rank = kn_job.local_rank,
+                                    .job_name = kn_job.name};
+    kn_hardware_scan(kn_setting_text(KOINE_SYSFS), &hints.hardware);
+    fabric->is_open = open_fabric(fabric, &hints, false, probe->result);
+    unsigned gigabits = hints.hardware.count ? hints.hardware.ports[0].gigabits : 0;
+    probe->capability->gigabits =
+        fabric->is_open ? gigabits : KN_MAX(gigabits, hints.idle_gigabits);
+    if (fabric->is_open) {
+        describe(fabric, &hints, probe->capability);
+        probe->address = fabric->address;
+    }
+    return fabric->is_open;
 }
 
 bool kn_fabric_inspect(int place, struct kn_probe_result *result)
@@ -248,6 +284,6 @@ bool kn_fabric_inspect(int place, struct kn_probe_result *result)
     if (open_fabric(fabric, &hints, true, result))
         fabric->driver->close();
     if (is_left_out)
-        KN_FABRIC_DECLINE(result, KN_OUTCOME_LEFT_OUT, "", "KOINE_TRANSPORTS leaves it out");
+        KN_PROBE_DECLINE(result, KN_OUTCOME_LEFT_OUT, "", "KOINE_TRANSPORTS leaves it out");
     return true;
 }

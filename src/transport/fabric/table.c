@@ -1,5 +1,6 @@
 /* The fabrics, and the networks that each is for. */
 #include "base/settings.h"
+#include "transport/choice.h"
 #include "transport/fabric/connection.h"
 
 #define TRANSPORT(title)                                                                           \
@@ -33,3 +34,8 @@ struct kn_fabric kn_fabric_ofi = {
 };
 
 struct kn_fabric *const kn_fabrics[KN_FABRICS] = {&kn_fabric_ucx, &kn_fabric_ofi};
+
+const struct kn_candidate kn_candidate_ucx = {&kn_fabric_ucx.transport, kn_fabric_probe,
+                                              .start_heartbeat = kn_fabric_heartbeat_start};
+const struct kn_candidate kn_candidate_ofi = {&kn_fabric_ofi.transport, kn_fabric_probe,
+                                              .start_heartbeat = kn_fabric_heartbeat_start};

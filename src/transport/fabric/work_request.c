@@ -68,7 +68,7 @@ void kn_work_request_complete(struct kn_work_request *wr)
 
 void kn_work_request_fail(struct kn_work_request *wr, const char *problem)
 {
-    kn_fabric_connection_fail(wr->conn, problem);
+    kn_fabric_connection_fail(wr->conn, KN_FAILURE_MAY_HAVE_EXITED, problem);
     if (kn_fabrics_are_closing)
         kn_work_request_complete(wr);
 }

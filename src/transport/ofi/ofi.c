@@ -4,7 +4,6 @@
 #include <rdma/fi_rma.h>
 #include <stdio.h>
 
-#include "base/log.h"
 #include "transport/ofi/resources.h"
 
 /* Each read also takes messages from the network, which the library keeps without limit unless they
@@ -154,10 +153,11 @@ static void unpack_key(struct kn_remote *remote, const void *key)
 
 static void connect_to(struct kn_fabric_connection *conn, const void *address)
 {
-    fi_addr_t known;
+    fi_addr_t known = FI_ADDR_NOTAVAIL;
     if (fi_av_insert(own->addresses, address, 1, &known, 0, NULL) != 1)
-        kn_fatal("libfabric refuses the address of rank %d; KOINE_TRANSPORTS=shm,tcp avoids it",
-                 conn->proc);
+        kn_fabric_connection_fail(
+            conn, KN_FAILURE_CONFIRMED,
+            "libfabric refuses its address; KOINE_TRANSPORTS=shm,tcp avoids it");
     conn->address = known;
 }
 
@@ -194,7 +194,7 @@ static KN_COLD void take_error(ssize_t result)
     if (error.entry.op_context && !is_receive(error.entry.op_context))
         kn_work_request_fail(error.entry.op_context, problem);
     else
-        kn_fabric_fail("a message has been lost on ofi: %s", problem);
+        kn_transport_failed("a message has been lost on ofi: %s", problem);
 }
 
 static bool poll_completions(void)
@@ -202,7 +202,7 @@ static bool poll_completions(void)
     /* Posting only now keeps it out of the time between a message and its answer. */
     int refusal = own->unposted.first ? kn_ofi_post_receives() : 0;
     if (kn_unlikely(refusal))
-        kn_fabric_fail("libfabric refuses a receive: %s", kn_ofi.fi_strerror(-refusal));
+        kn_transport_failed("libfabric refuses a receive: %s", kn_ofi.fi_strerror(-refusal));
     struct fi_cq_msg_entry entries[COMPLETIONS_PER_POLL];
     ssize_t count = fi_cq_read(own->completions, entries, COMPLETIONS_PER_POLL);
     if (kn_unlikely(count < 0 && count != -FI_EAGAIN))

@@ -183,11 +183,11 @@ static struct fi_info *fail_to_find(const struct kn_fabric_hints *hints, const s
     char names[80] = "";
     for (int i = 0; i < wanted->count; i++)
         kn_text_append(names, sizeof names, "%s", wanted->list[i]);
-    KN_FABRIC_DECLINE(probe, KN_OUTCOME_FAILED,
-                      "install a libfabric with that provider, and see what fi_info finds",
-                      "libfabric has no working provider for %s (tried %s)",
-                      hints->hardware.count ? hints->hardware.ports[0].device : "any network",
-                      names);
+    KN_PROBE_DECLINE(probe, KN_OUTCOME_FAILED,
+                     "install a libfabric with that provider, and see what fi_info finds",
+                     "libfabric has no working provider for %s (tried %s)",
+                     hints->hardware.count ? hints->hardware.ports[0].device : "any network",
+                     names);
     return NULL;
 }
 
@@ -216,9 +216,9 @@ static struct fi_info *choose(const struct kn_fabric_hints *hints, const char *s
         kn_decline(&probe->ignored, "FI_PROVIDER=%s", setting);
         return barred;
     }
-    KN_FABRIC_DECLINE(probe, KN_OUTCOME_RULED_OUT, "unset that",
-                      "FI_PROVIDER=%s keeps libfabric from %s", setting,
-                      hints->hardware.ports[0].device);
+    KN_PROBE_DECLINE(probe, KN_OUTCOME_RULED_OUT, "unset that",
+                     "FI_PROVIDER=%s keeps libfabric from %s", setting,
+                     hints->hardware.ports[0].device);
     kn_ofi.fi_freeinfo(barred);
     return NULL;
 }

@@ -133,9 +133,9 @@ bool kn_ofi_open(const struct kn_fabric_hints *hints, struct kn_probe_result *pr
     const char *step;
     int result = make_endpoint(hints, &step) ?: make_buffers(&step);
     if (result)
-        return KN_FABRIC_DECLINE(probe, KN_OUTCOME_FAILED, "see what FI_LOG_LEVEL=warn prints",
-                                 "libfabric cannot start %s: %s (%s)", probe->device,
-                                 kn_ofi.fi_strerror(-result), step);
+        return KN_PROBE_DECLINE(probe, KN_OUTCOME_FAILED, "see what FI_LOG_LEVEL=warn prints",
+                                "libfabric cannot start %s: %s (%s)", probe->device,
+                                kn_ofi.fi_strerror(-result), step);
     kn_fabric_ofi.protocol = kn_hash_text(
         (uint64_t)info->ep_attr->protocol << 32 | info->addr_format, info->fabric_attr->prov_name);
     kn_fabric_ofi.subtransports = 1;

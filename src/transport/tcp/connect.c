@@ -8,6 +8,7 @@
 #include "base/memory.h"
 #include "base/settings.h"
 #include "transport/capabilities.h"
+#include "transport/failure.h"
 #include "transport/tcp/directory.h"
 #include "transport/tcp/handshake.h"
 #include "transport/tcp/silence.h"
@@ -204,7 +205,8 @@ static void monitor_next_node(int64_t now)
         due = KN_NEVER;
         int next = kn_job_first_rank_of((kn_job.node + 1) % kn_job.nodes);
         /* TCP may have been left out, and opened later for another job. */
-        if (kn_capabilities_has_tcp(kn_job.rank) && kn_capabilities_has_tcp(next))
+        if (kn_capabilities_include(kn_job.rank, &kn_transport_tcp) &&
+            kn_capabilities_include(next, &kn_transport_tcp))
             kn_tcp_connection_need(kn_tcp_connection_to(next));
     }
 }
@@ -218,6 +220,6 @@ int64_t kn_tcp_run_timers(void)
         int64_t due = advance(KN_CONTAINER(item, struct kn_tcp_connector, among_connectors), now);
         next = KN_MIN(next, due);
     }
-    int64_t deferred_abort = kn_tcp_check_abort(now);
+    int64_t deferred_abort = kn_failure_check(now);
     return KN_MIN(next, deferred_abort) - now;
 }

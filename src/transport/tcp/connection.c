@@ -10,34 +10,31 @@
 #include <sys/ioctl.h>
 
 #include "base/clock.h"
-#include "base/lock.h"
-#include "base/log.h"
 #include "base/map.h"
 #include "base/memory.h"
 #include "base/settings.h"
-#include "transport/fabric/heartbeat.h"
+#include "transport/choice.h"
+#include "transport/failure.h"
 #include "transport/tcp/connect.h"
 #include "transport/tcp/contact.h"
 #include "transport/tcp/silence.h"
-#include "wireup/pmi/supervisor.h"
 #include "wireup/stream.h"
 
 static struct kn_list open_connections;
-
-static struct {
-    int64_t time;
-    const char *message;
-    bool is_known_to_mpiexec;
-} deferred_abort = {.time = KN_NEVER};
 
 static bool only_monitors(const struct kn_tcp_connection *conn)
 {
     return !conn->peer->transport;
 }
 
-/* A firewall may block TCP and leave the fabric alone, so the fabric has the last word. */
-static void monitor_over_fabric(struct kn_tcp_connection *conn, int error, const char *message)
+/* A firewall may block TCP and not the transport that carries the packets, so that one decides
+ * whether the peer has failed. False if it has no heartbeat. */
+static bool monitor_by_heartbeat(struct kn_tcp_connection *conn, int error, const char *message)
 {
+    struct kn_peer *peer = kn_peer_find(conn->peer->proc);
+    const struct kn_candidate *carrier = kn_candidates[kn_transport_place(peer->transport)];
+    if (!carrier->start_heartbeat)
+        return false;
     enum { FEWEST_SECONDS = 5 };
     int64_t limit = kn_tcp_silence_limit() / KN_SECOND, seconds = 0;
     if (conn->was_open)
@@ -47,8 +44,8 @@ static void monitor_over_fabric(struct kn_tcp_connection *conn, int error, const
     /* The other direction may be open, and a call that comes by it must be taken. */
     if (!conn->was_open)
         conn->state = KN_TCP_UNUSED;
-    kn_fabric_heartbeat_start(kn_peer_find(conn->peer->proc), kn_tcp_silence_limit() ? seconds : 0,
-                              message);
+    carrier->start_heartbeat(peer, kn_tcp_silence_limit() ? seconds : 0, message);
+    return true;
 }
 
 void kn_tcp_connection_fail(struct kn_tcp_connection *conn, int error, const char *format, ...)
@@ -62,32 +59,17 @@ void kn_tcp_connection_fail(struct kn_tcp_connection *conn, int error, const cha
     va_start(arguments, format);
     vsnprintf(message + used, sizeof message - used, format, arguments);
     va_end(arguments);
-    bool has_ended = !error || error == ECONNRESET || error == EPIPE;
-    if (!kn_proc_is_needed(proc) || ((has_ended || error == ECONNREFUSED) && proc < kn_job.size &&
-                                     kn_supervisor_knows_rank_is_inactive(proc))) {
+    enum kn_failure_kind kind = !error || error == ECONNRESET || error == EPIPE ? KN_FAILURE_EXITED
+                                : error == ECONNREFUSED ? KN_FAILURE_MAY_HAVE_EXITED
+                                                        : KN_FAILURE_UNREACHABLE;
+    if (error && only_monitors(conn) && !kn_failure_is_tolerated(proc, kind) &&
+        monitor_by_heartbeat(conn, error, message))
+        return;
+    if (kn_peer_failed(proc, kind, message)) {
         conn->state = KN_TCP_ENDED;
         conn->peer_closed = true;
         conn->failure = kn_copy_string(message);
-    } else if (error && only_monitors(conn)) {
-        monitor_over_fabric(conn, error, message);
-    } else if (!deferred_abort.message) {
-        deferred_abort.message = kn_copy_string(message);
-        deferred_abort.is_known_to_mpiexec =
-            kn_job.is_supervised && proc < kn_job.size && conn->was_open && has_ended;
-        /* A peer that has finalized looks dead to a new connection. If that is all, this process
-         * is about to finish too. */
-        deferred_abort.time = kn_running_time() + (kn_transports_closing ? 10 : 1) * KN_SECOND;
     }
-}
-
-int64_t kn_tcp_check_abort(int64_t now)
-{
-    /* Outside MPI this rank may be writing a checkpoint, and mpiexec decides how long it has. */
-    if (deferred_abort.is_known_to_mpiexec && kn_lock_is_borrowed())
-        return KN_NEVER;
-    if (now >= deferred_abort.time)
-        kn_fatal("%s", deferred_abort.message);
-    return deferred_abort.time;
 }
 
 void kn_tcp_connection_create(struct kn_peer *peer)

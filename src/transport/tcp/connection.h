@@ -63,13 +63,10 @@ void kn_tcp_connections_close(void);
 /* Ends those whose peer's node has fallen silent. It is cheap to call often. */
 void kn_tcp_connections_check(int64_t now);
 
-/* The peer is lost; the message goes on from its name. If the job needs that peer, it ends, after a
- * delay in which the launcher may name the true cause. `error` is an errno, or 0 if the peer's own
- * kernel has closed the connection. */
+/* Reports the peer as failed; the message goes on from its name. `error` is an errno, or 0 if the
+ * peer's own kernel has closed the connection. */
 KN_COLD KN_PRINTF(3) void kn_tcp_connection_fail(struct kn_tcp_connection *conn, int error,
                                                  const char *format, ...);
-/* Ends the job if it is time; otherwise returns when it will be, or KN_NEVER. */
-int64_t kn_tcp_check_abort(int64_t now);
 
 /* receive.c: reads what has arrived, and says whether there was anything. */
 bool kn_tcp_receive(struct kn_tcp_connection *conn);

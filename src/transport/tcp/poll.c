@@ -1,11 +1,9 @@
 /* Finding the sockets that have data. The few connections that are busy leave the epoll set and are
  * read directly, which saves a system call here and a wake-up in the kernel for every packet. */
 #include "base/clock.h"
-#include "node/region.h"
 #include "transport/choice.h"
 #include "transport/tcp/connect.h"
 #include "transport/tcp/connection.h"
-#include "wireup/wireup.h"
 
 enum {
     MOST_BUSY = 2,
@@ -36,8 +34,7 @@ static long last_tick;
 
 void kn_tcp_poll_start(void)
 {
-    shares_time = kn_has_open_fabric() ||
-                  (kn_job.local_size > 1 && kn_shm_reaches(kn_job_local_peer(!kn_job.local_rank)));
+    shares_time = kn_better_transport_is_used(&kn_transport_tcp);
 }
 
 void kn_tcp_poll_eagerly(void)

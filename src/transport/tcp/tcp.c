@@ -1,8 +1,10 @@
 /* The TCP transport, which reaches every process. docs/networks.md describes it. */
 #include <errno.h>
+#include <stdio.h>
 #include <unistd.h>
 
 #include "base/descriptors.h"
+#include "transport/choice.h"
 #include "transport/tcp/connect.h"
 #include "transport/tcp/directory.h"
 #include "transport/tcp/listener.h"
@@ -35,7 +37,6 @@ static bool open_tcp(struct kn_reason *why)
 const struct kn_transport kn_transport_tcp = {
     .name = "tcp",
     .eager_limit = 256 << 10,
-    .open = open_tcp,
     .connect = kn_tcp_connection_create,
     .try_send = kn_tcp_try_send,
     .push = kn_tcp_push,
@@ -44,3 +45,14 @@ const struct kn_transport kn_transport_tcp = {
     .prepare_sleep = kn_tcp_prepare_sleep,
     .close = close_tcp,
 };
+
+static bool probe_tcp(const struct kn_transport *transport, struct kn_probe *probe)
+{
+    struct kn_probe_result *result = probe->result;
+    if (!open_tcp(&result->why))
+        return false;
+    snprintf(result->device, sizeof result->device, "%s", kn_tcp_best_interface());
+    return true;
+}
+
+const struct kn_candidate kn_candidate_tcp = {&kn_transport_tcp, .probe = probe_tcp};

@@ -223,16 +223,16 @@ static bool find_context(const struct kn_fabric_hints *hints, struct kn_probe_re
         struct kn_reason settings = {""};
         name_settings(ignored, &settings);
         if (ignored && is_deliberate && !hints->is_demanded)
-            return KN_FABRIC_DECLINE(result, KN_OUTCOME_RULED_OUT, "unset that",
-                                     "%s keeps UCX from %s", settings.text, result->device);
+            return KN_PROBE_DECLINE(result, KN_OUTCOME_RULED_OUT, "unset that",
+                                    "%s keeps UCX from %s", settings.text, result->device);
         result->ignored = settings;
         return true;
     }
     if (hints->is_demanded)
-        return KN_FABRIC_DECLINE(result, KN_OUTCOME_FAILED, "see what ucx_info -d finds",
-                                 "UCX finds no network: %s", kn_ucx_problem(status));
+        return KN_PROBE_DECLINE(result, KN_OUTCOME_FAILED, "see what ucx_info -d finds",
+                                "UCX finds no network: %s", kn_ucx_problem(status));
     const struct kn_port *port = hints->hardware.ports;
-    return KN_FABRIC_DECLINE(
+    return KN_PROBE_DECLINE(
         result, KN_OUTCOME_FAILED,
         "install rdma-core and UCX's InfiniBand module, and give the job /dev/infiniband",
         "UCX cannot open %s:%d (%s)", port->device, port->number, kn_network_name(port->network));
@@ -264,8 +264,8 @@ bool kn_ucx_open(const struct kn_fabric_hints *hints, struct kn_probe_result *re
     ucs_status_t status = make_worker();
     kn_fabric_ucx.has_windows = true;
     return status == UCS_OK ||
-           KN_FABRIC_DECLINE(result, KN_OUTCOME_FAILED, "see what ucx_info -w -u a says",
-                             "UCX cannot start on %s: %s", result->device, kn_ucx_problem(status));
+           KN_PROBE_DECLINE(result, KN_OUTCOME_FAILED, "see what ucx_info -w -u a says",
+                            "UCX cannot start on %s: %s", result->device, kn_ucx_problem(status));
 }
 
 void kn_ucx_close(void)

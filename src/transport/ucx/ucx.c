@@ -135,13 +135,13 @@ static bool open_ucx(const struct kn_fabric_hints *hints, struct kn_probe_result
                                       .cb = arrived};
     ucs_status_t status = kn_ucx.ucp_worker_set_am_recv_handler(kn_ucx.worker, &handler);
     return status == UCS_OK ||
-           KN_FABRIC_DECLINE(result, KN_OUTCOME_FAILED, "install a newer UCX",
-                             "UCX refuses active messages: %s", kn_ucx_problem(status));
+           KN_PROBE_DECLINE(result, KN_OUTCOME_FAILED, "install a newer UCX",
+                            "UCX refuses active messages: %s", kn_ucx_problem(status));
 }
 
 static void endpoint_failed(void *conn, ucp_ep_h ep, ucs_status_t status)
 {
-    kn_fabric_connection_fail(conn, kn_ucx_problem(status));
+    kn_fabric_connection_fail(conn, KN_FAILURE_MAY_HAVE_EXITED, kn_ucx_problem(status));
 }
 
 /* The default mode of error handling reports what the device notices. The stricter one would rule
@@ -154,10 +154,13 @@ static void connect_to(struct kn_fabric_connection *conn, const void *address)
                                   .err_handler = {endpoint_failed, conn}};
     ucp_ep_h ep;
     ucs_status_t status = kn_ucx.ucp_ep_create(kn_ucx.worker, &parameters, &ep);
-    if (status != UCS_OK)
-        kn_fatal("rank %d cannot be reached over ucx: %s; KOINE_TRANSPORTS=shm,tcp avoids UCX",
-                 conn->proc, kn_ucx_problem(status));
-    conn->ep = ep;
+    if (status == UCS_OK) {
+        conn->ep = ep;
+        return;
+    }
+    struct kn_reason problem;
+    kn_decline(&problem, "%s; KOINE_TRANSPORTS=shm,tcp avoids UCX", kn_ucx_problem(status));
+    kn_fabric_connection_fail(conn, KN_FAILURE_CONFIRMED, problem.text);
 }
 
 static void disconnect(struct kn_work_request *wr)
