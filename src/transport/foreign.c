@@ -4,7 +4,7 @@
 #include "base/map.h"
 #include "base/memory.h"
 #include "transport/choice.h"
-#include "transport/tcp/contact.h"
+#include "transport/tcp/foreign.h"
 #include "wireup/pmi/supervisor.h"
 #include "wireup/proof.h"
 
@@ -12,7 +12,7 @@ const struct kn_transport *const kn_foreign_transport = &kn_transport_tcp;
 
 struct known {
     /* Its identity alone, until it is learnt. */
-    struct kn_proc_address contact;
+    struct kn_proc_address address;
     int proc;
     bool is_learnt;
     long needs;
@@ -31,7 +31,7 @@ static struct known *find(struct kn_identity identity)
     if (known)
         return known;
     known = KN_NEW(struct known);
-    known->contact.identity = identity;
+    known->address.identity = identity;
     known->proc = identity.job == kn_job.id ? identity.rank : kn_job.size + next_foreign++;
     kn_map_put(ranks, (uint32_t)identity.rank, known);
     kn_map_put(&procs, known->proc, known);
@@ -47,7 +47,7 @@ struct kn_identity kn_identity_of(int proc)
 {
     if (proc < kn_job.size)
         return (struct kn_identity){kn_job.id, proc};
-    return ((struct known *)kn_map_get(&procs, proc))->contact.identity;
+    return ((struct known *)kn_map_get(&procs, proc))->address.identity;
 }
 
 void kn_foreign_key(uint8_t key[KN_KEY_BYTES])
@@ -57,20 +57,20 @@ void kn_foreign_key(uint8_t key[KN_KEY_BYTES])
     memcpy(key, halves, KN_KEY_BYTES);
 }
 
-int kn_proc_address_own(struct kn_proc_address *contact)
+int kn_proc_address_own(struct kn_proc_address *address)
 {
     KN_TRY(kn_transport_open_late(kn_foreign_transport));
-    *contact = (struct kn_proc_address){.identity = kn_identity_of(kn_job.rank)};
-    kn_foreign_key(contact->key);
-    kn_tcp_describe_self(contact);
-    kn_proc_address_learn(contact);
+    *address = (struct kn_proc_address){.identity = kn_identity_of(kn_job.rank)};
+    kn_foreign_key(address->key);
+    kn_tcp_describe_self(address);
+    kn_proc_address_learn(address);
     return MPI_SUCCESS;
 }
 
-int kn_proc_address_learn(const struct kn_proc_address *contact)
+int kn_proc_address_learn(const struct kn_proc_address *address)
 {
-    struct known *known = find(contact->identity);
-    known->contact = *contact;
+    struct known *known = find(address->identity);
+    known->address = *address;
     known->is_learnt = true;
     if (known->proc >= kn_job.size && kn_transport_open_late(kn_foreign_transport) != MPI_SUCCESS)
         kn_fatal("%s", kn_fault());
@@ -80,7 +80,7 @@ int kn_proc_address_learn(const struct kn_proc_address *contact)
 const struct kn_proc_address *kn_proc_address_of(int proc)
 {
     const struct known *known = kn_map_get(&procs, proc);
-    return known && known->is_learnt ? &known->contact : NULL;
+    return known && known->is_learnt ? &known->address : NULL;
 }
 
 static long all_needs;

@@ -1,5 +1,5 @@
 /* Processes of other jobs. Each gets a number from kn_job.size on, and is reached over TCP. It is
- * enough that one of two processes knows the other's contact. */
+ * enough that one of two processes knows the other's address. */
 #pragma once
 
 #include <netinet/in.h>
@@ -15,11 +15,11 @@ struct kn_identity {
     int32_t rank;
 } __attribute__((packed));
 
-/* What it takes to call a process. It may be copied as bytes, and has no padding. */
+/* What it takes to connect to a process. It may be copied as bytes, and has no padding. */
 struct kn_proc_address {
     struct kn_identity identity;
     uint16_t port, address_count;
-    /* Admits a caller as a process of another job, never as a rank of that one. */
+    /* Admits its holder as a process of another job, never as a rank of that one. */
     uint8_t key[KN_KEY_BYTES];
     struct in6_addr addresses[4];
 };
@@ -35,10 +35,10 @@ KN_INLINE bool kn_identity_precedes(struct kn_identity a, struct kn_identity b)
 }
 
 /* Opens TCP, if it is not open yet. */
-int kn_proc_address_own(struct kn_proc_address *contact);
+int kn_proc_address_own(struct kn_proc_address *address);
 
-/* Returns the process's number. From now on it can be called. */
-int kn_proc_address_learn(const struct kn_proc_address *contact);
+/* Returns the process's number. From now on it can be connected to. */
+int kn_proc_address_learn(const struct kn_proc_address *address);
 /* What was learnt, or NULL. */
 const struct kn_proc_address *kn_proc_address_of(int proc);
 
@@ -56,5 +56,5 @@ bool kn_job_is_known(uint64_t job);
  * connected, or once that has failed: then `result` is MPI_ERR_PORT. */
 bool kn_proc_try_connect(int proc, int *result);
 
-/* The key in this job's contacts. */
+/* The key in this job's addresses. */
 void kn_foreign_key(uint8_t key[KN_KEY_BYTES]);

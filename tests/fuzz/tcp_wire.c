@@ -1,4 +1,5 @@
-/* What a TCP port reads: the greeting of a caller that has no key, and the packets on a connection.
+/* What a TCP port reads: the hello of an initiator that has no key, and the packets on a
+ * connection.
  *
  * The input is a stream, but for its first byte, which sets the pieces in which it arrives. No
  * stream may become a connection. As packets, it must give what a reading of it in one piece gives.
@@ -19,6 +20,7 @@ static struct {
 
 static struct kn_destination destination;
 static const uint8_t *expected_payload;
+static struct kn_tcp tcp;
 static bool has_ended;
 
 static size_t unread_bytes(void)
@@ -91,14 +93,14 @@ void kn_foreign_key(uint8_t key[KN_KEY_BYTES])
     memset(key, 7, KN_KEY_BYTES);
 }
 
-/* Only a caller with the key gets as far as these, and no destination here has a type. */
+/* Only an initiator with the key gets as far as these, and no destination here has a type. */
 #define UNREACHABLE(declaration)                                                                   \
     declaration                                                                                    \
     {                                                                                              \
         abort();                                                                                   \
     }
 UNREACHABLE(int kn_proc_of(struct kn_identity identity))
-UNREACHABLE(struct kn_tcp_connection *kn_tcp_connection_to(int proc))
+UNREACHABLE(struct kn_tcp_connection *kn_tcp_connection_to(struct kn_tcp *state, int proc))
 UNREACHABLE(const struct kn_proc_address *kn_proc_address_of(int proc))
 UNREACHABLE(void kn_tcp_connection_open(struct kn_tcp_connection *conn, int fd, const char *host))
 UNREACHABLE(void kn_data_scatter(const struct kn_data *data, size_t at, const void *from, size_t n))
@@ -119,7 +121,7 @@ static void feed(struct kn_tcp_socket *socket, int fd, const uint8_t *data, size
 static void read_as_hello(const uint8_t *data, size_t size, const int ends[2])
 {
     struct kn_tcp_handshake handshake = {.on_end = end_handshake};
-    kn_tcp_handshake_accept(&handshake, ends[1]);
+    kn_tcp_handshake_accept(&handshake, &tcp, ends[1]);
     feed(&handshake.socket, ends[0], data, size);
     assert(kn_tcp_handshake_is_anonymous(&handshake) && recv(ends[0], &(char){0}, 1, 0) <= 0);
 }
@@ -131,7 +133,7 @@ static bool receive(struct kn_tcp_socket *socket)
 
 static void read_as_packets(const uint8_t *data, size_t size, const int ends[2])
 {
-    struct kn_tcp_connection conn = {.socket = {.fd = ends[1], .on_ready = receive}};
+    struct kn_tcp_connection conn = {.socket = {.tcp = &tcp, .fd = ends[1], .on_ready = receive}};
     unread.next = data + 1;
     unread.end = data + size;
     expected_payload = NULL;
@@ -145,8 +147,8 @@ static void read_as_packets(const uint8_t *data, size_t size, const int ends[2])
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    if (kn_tcp_epoll < 0)
-        kn_tcp_epoll = epoll_create1(0);
+    if (!tcp.send_buffer)
+        kn_tcp_start(&tcp);
     for (int i = 0, ends[2]; i < 2 && size; i++) {
         if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends) != 0)
             abort();

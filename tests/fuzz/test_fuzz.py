@@ -21,7 +21,7 @@ PMI_CLIENT = (f"{PLACEMENT} {SETTINGS} src/wireup/pmi/*.c src/base/escape.c "
               "src/base/local_socket.c src/base/fork.c src/wireup/mutex.c")
 TCP_WIRE = (f"{BASE} {SETTINGS} src/base/files.c src/wireup/stream.c src/wireup/proof.c "
             + " ".join(f"src/transport/tcp/{name}.c"
-                       for name in "address handshake events receive silence".split()))
+                       for name in "address handshake state receive silence".split()))
 COMMAND = f"{BASE} cmd/common/number.c cmd/common/pool.c cmd/common/words.c"
 HOST_FILE = (f"{COMMAND} {SETTINGS} src/base/cpu_list.c cmd/mpiexec/plan/host*.c "
              "cmd/mpiexec/plan/text_file.c cmd/mpiexec/bind/cpus.c cmd/mpiexec/link/bytes.c")

@@ -14,13 +14,13 @@
 #include "transport/tcp/silence.h"
 #include "wireup/stream.h"
 
-/* The head start of an address that has not connected, and of one that has. The second is no sign
- * of a bad path: a peer answers only while it is in MPI, and so has no deadline. */
+/* How long until the next address is tried, after one that has not connected and after one that
+ * has. The second has no deadline, since a process that is stopped does not answer. */
 #define DELAY_IF_SILENT (250 * KN_MILLISECOND)
 #define DELAY_IF_CONNECTED (2 * KN_SECOND)
 
-/* A peer beset by strangers may hang up on a call before it has heard it. And a host counts as
- * unreachable once three seconds of ARP requests are lost. */
+/* A peer with too many unauthenticated connections may close one unread. And a host counts as
+ * unreachable once three seconds of ARP requests are lost. Both are worth another try. */
 enum { MOST_RETRIES = 8 };
 
 struct attempt {
@@ -38,8 +38,6 @@ struct kn_tcp_connector {
     int first_address, started;
     struct attempt attempts[];
 };
-
-static struct kn_list connectors;
 
 static void note_end(struct kn_tcp_handshake *handshake, int error)
 {
@@ -61,7 +59,7 @@ static void connect_attempt(struct attempt *attempt, int64_t now)
 
 static void start_attempt(struct kn_tcp_connector *connector, int64_t now)
 {
-    /* The favourite goes first, and the others keep their order. */
+    /* The address that worked last goes first, and the others keep their order. */
     int turn = connector->started++;
     connector->attempts[turn] = (struct attempt){
         .handshake.on_end = note_end,
@@ -141,7 +139,7 @@ static int64_t next_attempt_time(const struct kn_tcp_connector *connector)
     return last->started + (last->handshake.is_connected ? DELAY_IF_CONNECTED : DELAY_IF_SILENT);
 }
 
-/* Returns when it next needs tending. */
+/* Returns when it must next be called. */
 static int64_t advance(struct kn_tcp_connector *connector, int64_t now)
 {
     int64_t next = KN_NEVER;
@@ -171,7 +169,7 @@ void kn_tcp_connector_start(struct kn_tcp_connection *conn)
         kn_allocate(1, sizeof *conn->connector + host->usable * sizeof(struct attempt));
     *conn->connector = (struct kn_tcp_connector){
         .conn = conn, .host = host, .port = port, .first_address = host->last_working};
-    kn_list_append(&connectors, &conn->connector->among_connectors);
+    kn_list_append(&conn->socket.tcp->connectors, &conn->connector->among_connectors);
     advance(conn->connector, kn_running_time());
 }
 
@@ -182,41 +180,40 @@ void kn_tcp_connector_stop(struct kn_tcp_connection *conn)
         return;
     for (int i = 0; i < connector->started; i++)
         kn_tcp_shut(&connector->attempts[i].handshake.socket);
-    kn_list_remove(&connectors, &connector->among_connectors);
+    kn_list_remove(&conn->socket.tcp->connectors, &connector->among_connectors);
     free(connector);
     conn->connector = NULL;
 }
 
-void kn_tcp_connectors_stop(void)
+void kn_tcp_connectors_stop(struct kn_tcp *tcp)
 {
-    KN_LIST_FOR_EACH (item, &connectors)
+    KN_LIST_FOR_EACH (item, &tcp->connectors)
         kn_tcp_connector_stop(KN_CONTAINER(item, struct kn_tcp_connector, among_connectors)->conn);
 }
 
 /* A launcher may let a job outlive a dead rank, and is slow to notice a lost node. So the first
- * rank of each node watches the next node's through a connection. A short job never needs one. */
-static void monitor_next_node(int64_t now)
+ * rank of each node monitors the next node's through a connection. A short job never needs one. */
+static void monitor_next_node(struct kn_tcp *tcp, int64_t now)
 {
-    static int64_t due;
     if (kn_job.nodes == 1 || kn_job.local_rank != 0)
         return;
-    due = due ?: now + KN_SECOND;
-    if (now >= due) {
-        due = KN_NEVER;
+    tcp->monitor_time = tcp->monitor_time ?: now + KN_SECOND;
+    if (now >= tcp->monitor_time) {
+        tcp->monitor_time = KN_NEVER;
         int next = kn_job_first_rank_of((kn_job.node + 1) % kn_job.nodes);
         /* TCP may have been left out, and opened later for another job. */
         if (kn_capabilities_include(kn_job.rank, &kn_transport_tcp) &&
             kn_capabilities_include(next, &kn_transport_tcp))
-            kn_tcp_connection_need(kn_tcp_connection_to(next));
+            kn_tcp_connection_need(kn_tcp_connection_to(tcp, next));
     }
 }
 
-int64_t kn_tcp_run_timers(void)
+int64_t kn_tcp_run_timers(struct kn_tcp *tcp)
 {
     int64_t now = kn_running_time(), next = KN_NEVER;
-    monitor_next_node(now);
-    kn_tcp_connections_check(now);
-    KN_LIST_FOR_EACH (item, &connectors) {
+    monitor_next_node(tcp, now);
+    kn_tcp_connections_check(tcp, now);
+    KN_LIST_FOR_EACH (item, &tcp->connectors) {
         int64_t due = advance(KN_CONTAINER(item, struct kn_tcp_connector, among_connectors), now);
         next = KN_MIN(next, due);
     }

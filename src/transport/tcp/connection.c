@@ -1,4 +1,4 @@
-/* The life of a connection. */
+/* Opening, ending and closing connections. */
 #include "transport/tcp/connection.h"
 
 #include <errno.h>
@@ -10,17 +10,14 @@
 #include <sys/ioctl.h>
 
 #include "base/clock.h"
-#include "base/map.h"
 #include "base/memory.h"
 #include "base/settings.h"
 #include "transport/choice.h"
 #include "transport/failure.h"
 #include "transport/tcp/connect.h"
-#include "transport/tcp/contact.h"
+#include "transport/tcp/foreign.h"
 #include "transport/tcp/silence.h"
 #include "wireup/stream.h"
-
-static struct kn_list open_connections;
 
 static bool only_monitors(const struct kn_tcp_connection *conn)
 {
@@ -41,7 +38,7 @@ static bool monitor_by_heartbeat(struct kn_tcp_connection *conn, int error, cons
         seconds = KN_MAX(limit / 3, FEWEST_SECONDS);
     else if (error == ECONNREFUSED && !kn_job.is_supervised)
         seconds = KN_MAX(limit, FEWEST_SECONDS);
-    /* The other direction may be open, and a call that comes by it must be taken. */
+    /* The other direction may be open, and a connection that comes by it must be accepted. */
     if (!conn->was_open)
         conn->state = KN_TCP_UNUSED;
     carrier->start_heartbeat(peer, kn_tcp_silence_limit() ? seconds : 0, message);
@@ -75,20 +72,20 @@ void kn_tcp_connection_fail(struct kn_tcp_connection *conn, int error, const cha
 void kn_tcp_connection_create(struct kn_peer *peer)
 {
     struct kn_tcp_connection *conn = KN_NEW(struct kn_tcp_connection);
-    conn->socket = (struct kn_tcp_socket){.fd = -1, .on_ready = kn_tcp_connection_is_ready};
+    conn->socket = (struct kn_tcp_socket){
+        .tcp = kn_tcp_state(), .fd = -1, .on_ready = kn_tcp_connection_is_ready};
     conn->peer = peer;
     peer->link = conn;
 }
 
-struct kn_tcp_connection *kn_tcp_connection_to(int proc)
+struct kn_tcp_connection *kn_tcp_connection_to(struct kn_tcp *tcp, int proc)
 {
-    static struct kn_map monitors;
     struct kn_peer *peer = kn_peer_find(proc);
     if (peer->transport == &kn_transport_tcp)
         return peer->link;
-    peer = kn_map_get(&monitors, proc);
+    peer = kn_map_get(&tcp->monitors, proc);
     if (!peer) {
-        kn_map_put(&monitors, proc, peer = KN_NEW(struct kn_peer));
+        kn_map_put(&tcp->monitors, proc, peer = KN_NEW(struct kn_peer));
         peer->proc = proc;
         kn_tcp_connection_create(peer);
     }
@@ -100,7 +97,7 @@ void kn_tcp_connection_need(struct kn_tcp_connection *conn)
     if (conn->state == KN_TCP_UNUSED) {
         conn->state = KN_TCP_CONNECTING;
         kn_tcp_connector_start(conn);
-        kn_tcp_poll_eagerly();
+        kn_tcp_poll_eagerly(conn->socket.tcp);
     }
 }
 
@@ -114,7 +111,7 @@ bool kn_tcp_try_connect(struct kn_peer *peer, int *result)
         return true;
     *result = kn_fail(MPI_ERR_PORT, "%s", conn->failure ?: "that process has finalized");
     if (conn->failure && !conn->was_open) {
-        /* The next contact for the same process may be right. */
+        /* The next address for the same process may be right. */
         free(conn->failure);
         *conn = (struct kn_tcp_connection){.socket = conn->socket, .peer = peer};
     }
@@ -129,7 +126,7 @@ void kn_tcp_connection_open(struct kn_tcp_connection *conn, int fd, const char *
     conn->state = KN_TCP_OPEN;
     conn->socket.fd = fd;
     kn_tcp_watch(&conn->socket, EPOLLIN);
-    kn_list_append(&open_connections, &conn->open);
+    kn_list_append(&conn->socket.tcp->open, &conn->open);
 }
 
 static void shut(struct kn_tcp_connection *conn)
@@ -138,7 +135,7 @@ static void shut(struct kn_tcp_connection *conn)
     kn_tcp_stop_polling(conn);
     kn_tcp_forget_unsent(conn);
     kn_tcp_shut(&conn->socket);
-    kn_list_remove(&open_connections, &conn->open);
+    kn_list_remove(&conn->socket.tcp->open, &conn->open);
 }
 
 void kn_tcp_connection_end(struct kn_tcp_connection *conn, int error)
@@ -159,13 +156,12 @@ void kn_tcp_connection_end(struct kn_tcp_connection *conn, int error)
                                strerror(error));
 }
 
-void kn_tcp_connections_check(int64_t now)
+void kn_tcp_connections_check(struct kn_tcp *tcp, int64_t now)
 {
-    static int64_t due;
-    if (now < due)
+    if (now < tcp->next_silence_check)
         return;
-    due = now + kn_tcp_silence_check_interval();
-    KN_LIST_FOR_EACH (item, &open_connections) {
+    tcp->next_silence_check = now + kn_tcp_silence_check_interval();
+    KN_LIST_FOR_EACH (item, &tcp->open) {
         struct kn_tcp_connection *conn = KN_CONTAINER(item, struct kn_tcp_connection, open);
         if (kn_tcp_is_silent(conn->socket.fd)) {
             kn_tcp_reset_on_close(conn->socket.fd);
@@ -192,10 +188,10 @@ static int64_t deadline_for(const struct kn_tcp_connection *conn, int64_t deadli
     return conn->peer->proc < kn_job.size ? deadline : KN_NEVER;
 }
 
-void kn_tcp_connections_close(void)
+void kn_tcp_connections_close(struct kn_tcp *tcp)
 {
     int64_t deadline = kn_running_time() + kn_setting_duration(KOINE_CONNECT_TIME);
-    KN_LIST_FOR_EACH (item, &open_connections) {
+    KN_LIST_FOR_EACH (item, &tcp->open) {
         struct kn_tcp_connection *conn = KN_CONTAINER(item, struct kn_tcp_connection, open);
         struct kn_header closing = {.framing = KN_TCP_CLOSE};
         if (!conn->peer_closed)
@@ -203,9 +199,9 @@ void kn_tcp_connections_close(void)
                             deadline_for(conn, deadline));
         shutdown(conn->socket.fd, SHUT_WR);
     }
-    KN_LIST_FOR_EACH (item, &open_connections) {
+    KN_LIST_FOR_EACH (item, &tcp->open) {
         struct kn_tcp_connection *conn = KN_CONTAINER(item, struct kn_tcp_connection, open);
-        /* A connection that only keeps watch has nothing unread but the peer's own goodbye. */
+        /* One that only monitors has nothing unread but the peer's KN_TCP_CLOSE. */
         if (!conn->peer_closed && !only_monitors(conn))
             await_delivery(conn->socket.fd, deadline_for(conn, deadline));
         shut(conn);

@@ -1,8 +1,8 @@
-/* A connection is the TCP transport's state for one peer. It has one connection, for both
- * directions, which carries each packet as its header and then its payload. */
+/* A connection is the TCP transport's state for one peer. Its one socket serves both directions,
+ * and carries each packet as its header and then its payload. */
 #pragma once
 
-#include "transport/tcp/events.h"
+#include "transport/tcp/state.h"
 #include "transport/transport.h"
 
 /* The bits of a header's `framing`. */
@@ -25,7 +25,7 @@ struct kn_tcp_connection {
     /* Among the open connections, and among those that wait for room in their socket. */
     struct kn_link open, stalled;
     bool is_stalled, was_open;
-    /* Why a peer that is not needed was lost. */
+    /* The text of a failure that is tolerated. */
     char *failure;
 
     /* The packet that is arriving in pieces, if `destination` is set. */
@@ -46,22 +46,22 @@ struct kn_tcp_connection {
     bool coalesces;
     struct kn_link coalescing;
 
-    /* Empty until the peer has said it. */
+    /* The peer's host name; empty until the handshake is over. */
     char host[KN_TCP_HOST_BYTES + 1];
 };
 
 /* connection.c */
 void kn_tcp_connection_create(struct kn_peer *peer);
-/* Where a fabric carries the packets, the connection only keeps watch. */
-struct kn_tcp_connection *kn_tcp_connection_to(int proc);
+/* If another transport carries that peer's packets, the connection only monitors it. */
+struct kn_tcp_connection *kn_tcp_connection_to(struct kn_tcp *tcp, int proc);
 /* Starts connecting, unless that has been done. */
 void kn_tcp_connection_need(struct kn_tcp_connection *conn);
 void kn_tcp_connection_open(struct kn_tcp_connection *conn, int fd, const char *host);
 /* The connection has ended, with that errno, or 0. */
 void kn_tcp_connection_end(struct kn_tcp_connection *conn, int error);
-void kn_tcp_connections_close(void);
+void kn_tcp_connections_close(struct kn_tcp *tcp);
 /* Ends those whose peer's node has fallen silent. It is cheap to call often. */
-void kn_tcp_connections_check(int64_t now);
+void kn_tcp_connections_check(struct kn_tcp *tcp, int64_t now);
 
 /* Reports the peer as failed; the message goes on from its name. `error` is an errno, or 0 if the
  * peer's own kernel has closed the connection. */
@@ -72,21 +72,22 @@ KN_COLD KN_PRINTF(3) void kn_tcp_connection_fail(struct kn_tcp_connection *conn,
 bool kn_tcp_receive(struct kn_tcp_connection *conn);
 
 /* send.c */
-extern struct kn_list kn_tcp_stalled, kn_tcp_coalescing;
 bool kn_tcp_try_send(struct kn_peer *peer, const struct kn_header *header,
                      const struct kn_data *data);
 bool kn_tcp_push(struct kn_peer *peer, struct kn_pending_send *pending);
 /* Sends the stalled connections' spills, and ends bursts. */
-bool kn_tcp_flush(void);
+bool kn_tcp_flush(struct kn_tcp *tcp);
 bool kn_tcp_is_flushed(void);
 void kn_tcp_forget_unsent(struct kn_tcp_connection *conn);
 
 /* poll.c */
-extern unsigned kn_tcp_polls;
-void kn_tcp_poll_start(void);
 bool kn_tcp_poll(void);
 int kn_tcp_prepare_sleep(int64_t *timeout);
 bool kn_tcp_connection_is_ready(struct kn_tcp_socket *socket);
-/* Something was sent, so an answer may come soon. */
-void kn_tcp_poll_eagerly(void);
 void kn_tcp_stop_polling(struct kn_tcp_connection *conn);
+
+/* Something was sent, so an answer may come soon. */
+KN_INLINE void kn_tcp_poll_eagerly(struct kn_tcp *tcp)
+{
+    tcp->fruitless_polls = tcp->gap_left = 0;
+}

@@ -1,13 +1,15 @@
 #include "transport/tcp/directory.h"
 
+#include <pthread.h>
 #include <string.h>
 
 #include "base/map.h"
 #include "base/memory.h"
-#include "transport/tcp/contact.h"
+#include "transport/tcp/foreign.h"
 
 /* By node, and for the processes of other jobs by their numbers, which no node has. */
 static struct kn_map hosts;
+static pthread_mutex_t hosts_mutex = PTHREAD_MUTEX_INITIALIZER;
 static uint16_t own_port;
 
 int kn_tcp_publish(uint16_t port)
@@ -19,15 +21,15 @@ int kn_tcp_publish(uint16_t port)
     return kn_wireup_publish(KN_SCOPE_RANK, "port", &port, sizeof port);
 }
 
-void kn_tcp_describe_self(struct kn_proc_address *contact)
+void kn_tcp_describe_self(struct kn_proc_address *address)
 {
     /* Loopback leads the list, and is the first that can be done without. */
-    int room = KN_LENGTH(contact->addresses),
+    int room = KN_LENGTH(address->addresses),
         skipped = kn_tcp_own.count > room && kn_tcp_own.has_loopback;
-    contact->port = own_port;
-    contact->address_count = KN_MIN(kn_tcp_own.count, room);
-    memcpy(contact->addresses, kn_tcp_own.list + skipped,
-           contact->address_count * sizeof *contact->addresses);
+    address->port = own_port;
+    address->address_count = KN_MIN(kn_tcp_own.count, room);
+    memcpy(address->addresses, kn_tcp_own.list + skipped,
+           address->address_count * sizeof *address->addresses);
 }
 
 static void keep_host(int key, const struct kn_tcp_addresses *addresses)
@@ -50,30 +52,33 @@ static int learn_host(int node)
     return MPI_SUCCESS;
 }
 
-static int look_up_foreign(int proc, struct kn_tcp_host **host, uint16_t *port)
+static int look_up_foreign(int proc, uint16_t *port)
 {
-    const struct kn_proc_address *contact = kn_proc_address_of(proc);
-    if (!contact)
+    const struct kn_proc_address *address = kn_proc_address_of(proc);
+    if (!address)
         return kn_fail(MPI_ERR_OTHER, "no process of this job has been connected to it");
     struct kn_tcp_addresses addresses = {
-        .count = (int)KN_MIN(contact->address_count, KN_LENGTH(contact->addresses))};
-    memcpy(addresses.list, contact->addresses, sizeof contact->addresses);
-    /* An earlier contact may have been mistyped. */
+        .count = (int)KN_MIN(address->address_count, KN_LENGTH(address->addresses))};
+    memcpy(addresses.list, address->addresses, sizeof address->addresses);
+    /* An earlier address may have been mistyped. */
     free(kn_map_get(&hosts, proc));
     keep_host(proc, &addresses);
-    *host = kn_map_get(&hosts, proc);
-    *port = contact->port;
+    *port = address->port;
     return MPI_SUCCESS;
 }
 
 int kn_tcp_look_up(int proc, struct kn_tcp_host **host, uint16_t *port)
 {
-    if (proc >= kn_job.size)
-        return look_up_foreign(proc, host, port);
-    int node = kn_job_node_of(proc);
-    if (!kn_map_get(&hosts, node))
-        KN_TRY(learn_host(node));
-    *host = kn_map_get(&hosts, node);
+    bool is_foreign = proc >= kn_job.size;
+    int key = is_foreign ? proc : kn_job_node_of(proc);
+    pthread_mutex_lock(&hosts_mutex);
+    int rc = is_foreign                ? look_up_foreign(proc, port)
+             : kn_map_get(&hosts, key) ? MPI_SUCCESS
+                                       : learn_host(key);
+    *host = kn_map_get(&hosts, key);
+    pthread_mutex_unlock(&hosts_mutex);
+    if (is_foreign || rc != MPI_SUCCESS)
+        return rc;
     char value[KN_KVS_VALUE_BYTES] = "";
     size_t bytes;
     KN_TRY(kn_wireup_fetch(KN_SCOPE_RANK, proc, "port", value, &bytes));

@@ -2,6 +2,8 @@
  * its port. */
 #pragma once
 
+#include <stdatomic.h>
+
 #include "transport/tcp/address.h"
 
 struct kn_tcp_host {
@@ -9,7 +11,7 @@ struct kn_tcp_host {
     struct kn_tcp_addresses addresses;
     int usable;
     /* The one that worked last. */
-    int last_working;
+    atomic_int last_working;
 };
 
 int kn_tcp_publish(uint16_t port);

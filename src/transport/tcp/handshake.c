@@ -7,8 +7,8 @@
 #include "base/descriptors.h"
 #include "transport/tcp/silence.h"
 
-/* Each step repeats the one before and signs it anew. The callee adds a nonce in ANSWER, so that a
- * recorded HELLO leads nowhere. CHOSEN is sent only by a callee that is the one to choose. */
+/* Each step repeats the one before and signs it anew. The acceptor adds a nonce in ANSWER, so that
+ * a recorded HELLO leads nowhere. CHOSEN is sent only by an acceptor that is the one to choose. */
 enum step { HELLO, ANSWER, CONFIRM, CHOSEN, NOT_CHOSEN };
 
 static const char protocol[8] = "koine/1";
@@ -24,7 +24,7 @@ static int compare(struct kn_identity a, struct kn_identity b)
     return memcmp(&a, &b, sizeof a);
 }
 
-/* Between two jobs, the callee's key for guests holds. */
+/* Between two jobs, the acceptor's key for other jobs is used. */
 static struct kn_proof proof_of(const struct kn_tcp_handshake *handshake,
                                 const struct kn_tcp_hello *hello)
 {
@@ -81,9 +81,9 @@ static void become_connection(struct kn_tcp_handshake *handshake, struct kn_tcp_
 static bool take_confirmation(struct kn_tcp_handshake *handshake, bool initiator_chooses)
 {
     struct kn_tcp_connection *conn =
-        kn_tcp_connection_to(kn_proc_of(handshake->last.body.initiator));
+        kn_tcp_connection_to(handshake->socket.tcp, kn_proc_of(handshake->last.body.initiator));
     if (conn->state >= KN_TCP_OPEN) {
-        /* Closing it could make the caller give up before it reads of the chosen one. */
+        /* Closing it could make the initiator give up before it reads of the chosen one. */
         handshake->step = NOT_CHOSEN;
         return true;
     }
@@ -160,7 +160,7 @@ void kn_tcp_handshake_initiate(struct kn_tcp_handshake *handshake, struct kn_tcp
                                const union kn_tcp_sockaddr *to)
 {
     *handshake =
-        (struct kn_tcp_handshake){.socket.on_ready = send_first_hello,
+        (struct kn_tcp_handshake){.socket = {conn->socket.tcp, .on_ready = send_first_hello},
                                   .conn = conn,
                                   .last.body = {.initiator = kn_identity_of(kn_job.rank),
                                                 .acceptor = kn_identity_of(conn->peer->proc)},
@@ -181,10 +181,10 @@ void kn_tcp_handshake_initiate(struct kn_tcp_handshake *handshake, struct kn_tcp
         send_first_hello(&handshake->socket);
 }
 
-void kn_tcp_handshake_accept(struct kn_tcp_handshake *handshake, int fd)
+void kn_tcp_handshake_accept(struct kn_tcp_handshake *handshake, struct kn_tcp *tcp, int fd)
 {
     *handshake =
-        (struct kn_tcp_handshake){.socket.fd = fd, .step = HELLO, .on_end = handshake->on_end};
+        (struct kn_tcp_handshake){.socket = {tcp, fd}, .step = HELLO, .on_end = handshake->on_end};
     start_receiving(handshake);
     receive_hello(&handshake->socket);
 }

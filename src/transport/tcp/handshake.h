@@ -1,8 +1,8 @@
-/* A call is a connection whose ends are still proving that they belong to the job. Until then,
- * nothing but a greeting of fixed size is read from it, and the key is never sent.
+/* The handshake in which the two ends of a new socket prove that they belong to the job. Until it
+ * is over, nothing but hellos of fixed size is read, and the key is never sent.
  *
- * Two processes may call each other at once, and over several addresses. The lower of the two
- * chooses one proven call to be their connection, and packets travel on no other. */
+ * Two processes may connect to each other at once, and over several addresses. The lower of the two
+ * chooses one authenticated socket for their connection, and packets travel on no other. */
 #pragma once
 
 #include "transport/foreign.h"
@@ -16,7 +16,7 @@ struct kn_tcp_hello {
         struct kn_identity initiator, acceptor;
         uint64_t initiator_nonce[2], acceptor_nonce[2];
         uint64_t step;
-        /* The speaker's, for messages. */
+        /* The sender's, for messages. */
         char host[KN_TCP_HOST_BYTES];
     } body;
     struct kn_proof proof;
@@ -24,26 +24,26 @@ struct kn_tcp_hello {
 
 struct kn_tcp_handshake {
     struct kn_tcp_socket socket;
-    /* Set in an outgoing call. */
+    /* Set at the initiator. */
     struct kn_tcp_connection *conn;
     bool is_connected;
     /* The step that is awaited, and how much of it has come. */
     unsigned step;
     size_t received_bytes;
     struct kn_tcp_hello last, received;
-    /* The owner's: called when the call has ended, with an errno or 0, or has become the
+    /* The owner's: called when the handshake has ended, with an errno or 0, or has become the
      * connection. */
     void (*on_end)(struct kn_tcp_handshake *handshake, int error);
 };
 
-/* The two below set up `call` apart from on_end(), which may be called at once. */
+/* The two below set up `handshake` apart from on_end(), which may be called at once. */
 void kn_tcp_handshake_initiate(struct kn_tcp_handshake *handshake, struct kn_tcp_connection *conn,
                                const union kn_tcp_sockaddr *to);
-void kn_tcp_handshake_accept(struct kn_tcp_handshake *handshake, int fd);
+void kn_tcp_handshake_accept(struct kn_tcp_handshake *handshake, struct kn_tcp *tcp, int fd);
 
 /* For a socket that is yet to connect, and will stay on this machine. There is no congestion to
  * avoid there, and BBR, where it is the default, slows long messages by a quarter. */
 void kn_tcp_disable_pacing(int fd);
 
-/* Whether the other end of an incoming call has yet to show any knowledge of the key. */
+/* Whether the initiator has yet to show any knowledge of the key. */
 bool kn_tcp_handshake_is_anonymous(const struct kn_tcp_handshake *handshake);

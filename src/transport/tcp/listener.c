@@ -9,7 +9,7 @@
 #include "transport/tcp/handshake.h"
 #include "wireup/ports.h"
 
-/* Strangers may hold this many connections; the oldest gives way, and a real peer calls again. */
+/* Past this many unauthenticated connections the oldest is closed; a real peer connects again. */
 enum { MOST_ANONYMOUS = 256, MOST_AT_ONCE = 64 };
 
 struct incoming {
@@ -17,24 +17,21 @@ struct incoming {
     struct kn_link link;
 };
 
-static struct kn_tcp_socket listener = {.fd = -1};
-static struct kn_list handshakes;
-
 static void forget(struct kn_tcp_handshake *handshake, int error)
 {
     struct incoming *incoming = KN_CONTAINER(handshake, struct incoming, handshake);
     kn_tcp_shut(&handshake->socket);
-    kn_list_remove(&handshakes, &incoming->link);
+    kn_list_remove(&handshake->socket.tcp->incoming, &incoming->link);
     free(incoming);
 }
 
-/* Hangs up on the oldest anonymous call if there are more than `allowed`, and says whether it did.
+/* Closes the oldest unauthenticated one if there are more than `allowed`, and says whether it did.
  */
-static bool limit_anonymous(int allowed)
+static bool limit_anonymous(struct kn_tcp *tcp, int allowed)
 {
     struct kn_tcp_handshake *oldest = NULL;
     int count = 0;
-    KN_LIST_FOR_EACH (item, &handshakes) {
+    KN_LIST_FOR_EACH (item, &tcp->incoming) {
         struct kn_tcp_handshake *handshake = &KN_CONTAINER(item, struct incoming, link)->handshake;
         if (kn_tcp_handshake_is_anonymous(handshake) && !count++)
             oldest = handshake;
@@ -52,7 +49,7 @@ static bool came_by_allowed_address(int fd)
     return kn_tcp_is_own(&address);
 }
 
-static void start_handshake(int fd)
+static void start_handshake(struct kn_tcp *tcp, int fd)
 {
     if (!came_by_allowed_address(fd)) {
         close(fd);
@@ -60,9 +57,9 @@ static void start_handshake(int fd)
     }
     struct incoming *incoming = KN_NEW(struct incoming);
     incoming->handshake.on_end = forget;
-    kn_list_append(&handshakes, &incoming->link);
-    kn_tcp_handshake_accept(&incoming->handshake, fd);
-    limit_anonymous(MOST_ANONYMOUS);
+    kn_list_append(&tcp->incoming, &incoming->link);
+    kn_tcp_handshake_accept(&incoming->handshake, tcp, fd);
+    limit_anonymous(tcp, MOST_ANONYMOUS);
 }
 
 static bool accept_connections(struct kn_tcp_socket *socket)
@@ -70,45 +67,46 @@ static bool accept_connections(struct kn_tcp_socket *socket)
     for (int i = 0; i < MOST_AT_ONCE; i++) {
         int fd = accept4(socket->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
         if (fd >= 0)
-            start_handshake(fd);
+            start_handshake(socket->tcp, fd);
         else if (errno == EAGAIN)
             break;
-        else if (errno == EMFILE && !kn_allow_more_descriptors() && !limit_anonymous(0))
+        else if (errno == EMFILE && !kn_allow_more_descriptors() &&
+                 !limit_anonymous(socket->tcp, 0))
             kn_fatal("too many files are open to take a TCP connection; raise the limit with "
                      "ulimit -n");
     }
     return true;
 }
 
-bool kn_tcp_listen(uint16_t *port, struct kn_reason *why)
+bool kn_tcp_listen(struct kn_tcp *tcp, uint16_t *port, struct kn_reason *why)
 {
     struct kn_ports ports;
     if (!kn_ports_allowed(&ports, why))
         return false;
     union kn_tcp_sockaddr only = kn_tcp_sockaddr_of(&kn_tcp_own.list[0], 0);
     /* Each rank starts at a port of its own, so that few try more than one. */
-    for (int i = 0; i < ports.count && listener.fd < 0; i++)
-        listener.fd = kn_port_listen(kn_tcp_own.count == 1 ? &only.any : NULL,
-                                     ports.first + (kn_job.local_rank + i) % ports.count);
-    if (listener.fd < 0 && ports.first)
+    for (int i = 0; i < ports.count && tcp->listener.fd < 0; i++)
+        tcp->listener.fd = kn_port_listen(kn_tcp_own.count == 1 ? &only.any : NULL,
+                                          ports.first + (kn_job.local_rank + i) % ports.count);
+    if (tcp->listener.fd < 0 && ports.first)
         return kn_decline(why,
                           "no port of KOINE_TCP_PORTS, %d-%d, is free (%s); each rank of a "
                           "node needs one",
                           ports.first, ports.first + ports.count - 1, kn_error_text(errno));
-    if (listener.fd < 0)
+    if (tcp->listener.fd < 0)
         return kn_decline(why, "no socket can listen: %s", kn_error_text(errno));
-    getsockname(listener.fd, &only.any, &(socklen_t){sizeof only});
+    getsockname(tcp->listener.fd, &only.any, &(socklen_t){sizeof only});
     *port = ntohs(only.v4.sin_port);
     if (kn_job.nodes == 1)
-        kn_tcp_disable_pacing(listener.fd);
-    listener.on_ready = accept_connections;
-    kn_tcp_watch(&listener, EPOLLIN);
+        kn_tcp_disable_pacing(tcp->listener.fd);
+    tcp->listener.on_ready = accept_connections;
+    kn_tcp_watch(&tcp->listener, EPOLLIN);
     return true;
 }
 
-void kn_tcp_stop_listening(void)
+void kn_tcp_stop_listening(struct kn_tcp *tcp)
 {
-    kn_tcp_shut(&listener);
-    KN_LIST_FOR_EACH (item, &handshakes)
+    kn_tcp_shut(&tcp->listener);
+    KN_LIST_FOR_EACH (item, &tcp->incoming)
         forget(&KN_CONTAINER(item, struct incoming, link)->handshake, 0);
 }

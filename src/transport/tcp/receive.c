@@ -1,5 +1,5 @@
-/* All connections read into one buffer, so an idle one keeps only a fragment of a packet. The rest
- * of a long payload goes from the kernel straight to its place. */
+/* An endpoint's connections read into one buffer, so an idle one keeps only a fragment of a packet.
+ * The rest of a long payload goes from the kernel straight to its place. */
 #include <errno.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
@@ -10,14 +10,10 @@
 enum {
     /* Copying more than this out of the buffer costs more than a second system call. */
     LOOK_AHEAD = 24 << 10,
-    /* For a payload that must be unpacked anyway. */
-    BUFFER_BYTES = 256 << 10,
     /* Other peers get their turn after this many reads. */
     MOST_READS = 16,
     HEADER = sizeof(struct kn_header),
 };
-
-static _Alignas(KN_CACHE_LINE) char buffer[BUFFER_BYTES];
 
 static void advance_destination(struct kn_tcp_connection *conn, size_t bytes)
 {
@@ -64,6 +60,7 @@ static size_t take_packet(struct kn_tcp_connection *conn, const char *from, size
 
 static void deliver(struct kn_tcp_connection *conn, size_t bytes)
 {
+    char *buffer = conn->socket.tcp->receive_buffer;
     size_t at = 0;
     for (size_t used = 1; at < bytes && used; at += used)
         used = (conn->destination ? fill_destination : take_packet)(conn, buffer + at, bytes - at);
@@ -83,6 +80,7 @@ static size_t direct_room(const struct kn_tcp_connection *conn)
 /* The two readers return what recv() does, and say whether the socket may hold more. */
 static ssize_t read_directly(struct kn_tcp_connection *conn, size_t room, bool *more)
 {
+    char *buffer = conn->socket.tcp->receive_buffer;
     /* Only the next header is read with it, as that packet may well be long too. */
     struct iovec pieces[] = {{conn->destination->data.base + conn->arrived, room},
                              {buffer, HEADER}};
@@ -98,7 +96,9 @@ static ssize_t read_directly(struct kn_tcp_connection *conn, size_t room, bool *
 
 static ssize_t read_into_buffer(struct kn_tcp_connection *conn, bool *more)
 {
-    size_t kept = conn->fragment_bytes, room = conn->destination ? BUFFER_BYTES : LOOK_AHEAD;
+    char *buffer = conn->socket.tcp->receive_buffer;
+    size_t kept = conn->fragment_bytes,
+           room = conn->destination ? KN_TCP_RECEIVE_BUFFER_BYTES : LOOK_AHEAD;
     ssize_t got = recv(conn->socket.fd, buffer + kept, room, 0);
     if (got <= 0)
         return got;

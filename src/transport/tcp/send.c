@@ -1,7 +1,10 @@
-/* Sending. A segment costs the kernel several times what a system call does, so in a burst of short
- * packets the socket is switched to Nagle's algorithm, and the receiver is asked to acknowledge at
- * once. Packets then gather only while the receiver has yet to read earlier ones, and the kernel
- * sends them with no further call from this process. */
+/* Sending. A TCP segment costs the kernel several times what a system call does. So during a burst
+ * of short packets the socket uses Nagle's algorithm, and the receiver is asked to acknowledge at
+ * once. The kernel then joins packets while earlier ones are unread, and sends them with no further
+ * call from this process.
+ *
+ * When the socket takes only part of a packet, the rest is copied to the connection's spill, which
+ * is sent before anything else. */
 #include <errno.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
@@ -17,21 +20,16 @@ enum {
     SHORT_PAYLOAD = 2 << 10,
     /* A longer packet waits its turn as a pending send, so that little is ever spilled. */
     LONGEST_AT_ONCE = 64 << 10,
-    STAGE_BYTES = 128 << 10,
     MOST_GATHERED = 64,
     /* The first packet of a burst that asks for an acknowledgement; those after it may gather. */
     BURST = 3,
     LONGEST_IN_BURST = 16 << 10,
 };
 
-struct kn_list kn_tcp_stalled, kn_tcp_coalescing;
-
-static _Alignas(KN_CACHE_LINE) char stage[STAGE_BYTES];
-
 static void set_coalescing(struct kn_tcp_connection *conn, bool on)
 {
     conn->coalesces = on;
-    (on ? kn_list_append : kn_list_remove)(&kn_tcp_coalescing, &conn->coalescing);
+    (on ? kn_list_append : kn_list_remove)(&conn->socket.tcp->coalescing, &conn->coalescing);
     setsockopt(conn->socket.fd, IPPROTO_TCP, TCP_NODELAY, &(int){!on}, sizeof(int));
 }
 
@@ -40,9 +38,9 @@ static uint32_t extend_burst(struct kn_tcp_connection *conn, size_t bytes)
 {
     if (conn->coalesces)
         return KN_TCP_ACKNOWLEDGE;
-    if (conn->burst_epoch != kn_tcp_polls || bytes > LONGEST_IN_BURST)
+    if (conn->burst_epoch != conn->socket.tcp->polls || bytes > LONGEST_IN_BURST)
         conn->burst = 0;
-    conn->burst_epoch = kn_tcp_polls;
+    conn->burst_epoch = conn->socket.tcp->polls;
     if (++conn->burst > BURST)
         set_coalescing(conn, true);
     return conn->burst >= BURST ? KN_TCP_ACKNOWLEDGE : 0;
@@ -51,7 +49,7 @@ static uint32_t extend_burst(struct kn_tcp_connection *conn, size_t bytes)
 static void set_stalled(struct kn_tcp_connection *conn, bool stalled)
 {
     if (conn->is_stalled != stalled)
-        (stalled ? kn_list_append : kn_list_remove)(&kn_tcp_stalled, &conn->stalled);
+        (stalled ? kn_list_append : kn_list_remove)(&conn->socket.tcp->stalled, &conn->stalled);
     conn->is_stalled = stalled;
 }
 
@@ -68,7 +66,7 @@ static size_t transmit(struct kn_tcp_connection *conn, struct iovec *pieces, siz
     if (kn_unlikely(sent < 0 && errno == EFAULT))
         kn_fatal("the buffer of a message to rank %d is not readable memory", conn->peer->proc);
     set_stalled(conn, sent != (ssize_t)bytes);
-    kn_tcp_poll_eagerly();
+    kn_tcp_poll_eagerly(conn->socket.tcp);
     return KN_MAX(sent, 0);
 }
 
@@ -130,10 +128,11 @@ bool kn_tcp_try_send(struct kn_peer *peer, const struct kn_header *header,
         struct iovec pieces[] = {{&framed, HEADER}, {data->base, length}};
         return send_or_spill(conn, pieces, 2, HEADER + length);
     }
-    memcpy(stage, &framed, HEADER);
+    char *buffer = conn->socket.tcp->send_buffer;
+    memcpy(buffer, &framed, HEADER);
     if (length)
-        kn_data_read(data, 0, stage + HEADER, length);
-    return send_or_spill(conn, &(struct iovec){stage, HEADER + length}, 1, HEADER + length);
+        kn_data_read(data, 0, buffer + HEADER, length);
+    return send_or_spill(conn, &(struct iovec){buffer, HEADER + length}, 1, HEADER + length);
 }
 
 /* A pending send's `sent` counts its header too. */
@@ -182,13 +181,14 @@ static void send_contiguous(struct kn_tcp_connection *conn, struct kn_pending_se
 
 static void send_packed(struct kn_tcp_connection *conn, struct kn_pending_send *pending)
 {
+    char *buffer = conn->socket.tcp->send_buffer;
     do {
         struct iovec header = unsent_header(conn, pending);
-        size_t bytes = KN_MIN(unsent(pending), STAGE_BYTES);
-        memcpy(stage, header.iov_base, header.iov_len);
+        size_t bytes = KN_MIN(unsent(pending), KN_TCP_SEND_BUFFER_BYTES);
+        memcpy(buffer, header.iov_base, header.iov_len);
         kn_data_read(&pending->data, pending->sent + header.iov_len - HEADER,
-                     stage + header.iov_len, bytes - header.iov_len);
-        if (send_or_spill(conn, &(struct iovec){stage, bytes}, 1, bytes))
+                     buffer + header.iov_len, bytes - header.iov_len);
+        if (send_or_spill(conn, &(struct iovec){buffer, bytes}, 1, bytes))
             pending->sent += bytes;
     } while (unsent(pending) && !conn->is_stalled);
 }
@@ -203,12 +203,12 @@ bool kn_tcp_push(struct kn_peer *peer, struct kn_pending_send *pending)
     return !unsent(pending) && !conn->spill;
 }
 
-bool kn_tcp_flush(void)
+bool kn_tcp_flush(struct kn_tcp *tcp)
 {
     bool happened = false;
-    KN_LIST_FOR_EACH (item, &kn_tcp_coalescing)
+    KN_LIST_FOR_EACH (item, &tcp->coalescing)
         set_coalescing(KN_CONTAINER(item, struct kn_tcp_connection, coalescing), false);
-    KN_LIST_FOR_EACH (item, &kn_tcp_stalled) {
+    KN_LIST_FOR_EACH (item, &tcp->stalled) {
         struct kn_tcp_connection *conn = KN_CONTAINER(item, struct kn_tcp_connection, stalled);
         if (conn->spill)
             happened |= send_spill(conn);
@@ -220,7 +220,7 @@ bool kn_tcp_flush(void)
 
 bool kn_tcp_is_flushed(void)
 {
-    KN_LIST_FOR_EACH (item, &kn_tcp_stalled)
+    KN_LIST_FOR_EACH (item, &kn_tcp_state()->stalled)
         if (KN_CONTAINER(item, struct kn_tcp_connection, stalled)->spill)
             return false;
     return true;

@@ -13,8 +13,10 @@ enum { KERNELS_LONGEST_SECONDS = 32767 };
 
 int64_t kn_tcp_silence_limit(void)
 {
-    static int64_t known = -1;
-    return known >= 0 ? known : (known = kn_setting_duration(KOINE_SILENCE_TIME));
+    static _Atomic int64_t known = -1;
+    if (known < 0)
+        known = kn_setting_duration(KOINE_SILENCE_TIME);
+    return known;
 }
 
 void kn_tcp_enable_keepalive(int fd)
@@ -36,9 +38,9 @@ bool kn_tcp_is_silent(int fd)
         getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &(socklen_t){sizeof info}) != 0)
         return false;
     /* A full window is probed ever more rarely, so a long gap alone proves nothing. */
-    bool has_asked = info.tcpi_probes > 1 || info.tcpi_retransmits > 1;
+    bool has_probed = info.tcpi_probes > 1 || info.tcpi_retransmits > 1;
     int64_t milliseconds = KN_MIN(info.tcpi_last_ack_recv, info.tcpi_last_data_recv);
-    return has_asked && milliseconds * KN_MILLISECOND >= kn_tcp_silence_limit();
+    return has_probed && milliseconds * KN_MILLISECOND >= kn_tcp_silence_limit();
 }
 
 void kn_tcp_reset_on_close(int fd)

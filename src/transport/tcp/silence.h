@@ -10,7 +10,7 @@ int64_t kn_tcp_silence_limit(void);
 /* Has the kernel probe the connection while it is idle. */
 void kn_tcp_enable_keepalive(int fd);
 
-/* Whether the other end has been asked again and again, and KOINE_SILENCE_TIME has passed. */
+/* Whether probes or retransmissions have gone unanswered, and KOINE_SILENCE_TIME has passed. */
 bool kn_tcp_is_silent(int fd);
 
 /* Makes closing a silent connection reset it. The other direction may still work, and an orderly

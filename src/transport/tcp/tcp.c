@@ -11,23 +11,24 @@
 
 static void close_tcp(void)
 {
-    kn_tcp_stop_listening();
-    kn_tcp_connectors_stop();
-    kn_tcp_connections_close();
-    close(kn_tcp_epoll);
-    kn_tcp_epoll = -1;
+    struct kn_tcp *tcp = kn_tcp_state();
+    kn_tcp_stop_listening(tcp);
+    kn_tcp_connectors_stop(tcp);
+    kn_tcp_connections_close(tcp);
+    close(tcp->epoll);
+    tcp->epoll = -1;
 }
 
 static bool open_tcp(struct kn_reason *why)
 {
+    struct kn_tcp *tcp = kn_tcp_state();
     if (!kn_tcp_find_own_addresses(why))
         return false;
-    kn_tcp_epoll = epoll_create1(EPOLL_CLOEXEC);
-    if (kn_tcp_epoll < 0)
+    if (!kn_tcp_start(tcp))
         return kn_decline(why, "there is no epoll descriptor: %s", kn_error_text(errno));
-    kn_tcp_poll_start();
+    tcp->shares_time = kn_better_transport_is_used(&kn_transport_tcp);
     uint16_t port;
-    if (kn_tcp_listen(&port, why) &&
+    if (kn_tcp_listen(tcp, &port, why) &&
         (kn_tcp_publish(port) == MPI_SUCCESS || kn_decline(why, "%s", kn_fault())))
         return true;
     close_tcp();

@@ -5,7 +5,7 @@
 #include "transport/transport.h"
 
 /* Fills in the port and the addresses. */
-void kn_tcp_describe_self(struct kn_proc_address *contact);
+void kn_tcp_describe_self(struct kn_proc_address *address);
 
 /* See kn_proc_try_connect(). */
 bool kn_tcp_try_connect(struct kn_peer *peer, int *result);
