@@ -1,4 +1,4 @@
-/* How a command speaks of trouble: one line on standard error, after the command's name. */
+/* How a command reports a fatal error: one line on standard error, after the command's name. */
 #pragma once
 
 __attribute__((format(printf, 1, 2))) _Noreturn void kn_die(const char *format, ...);

@@ -7,6 +7,6 @@
 #define KN_LAUNCH_VARIABLE "PMI_JOBID"
 #define KN_LAUNCH_FORMAT "koine_%016" PRIx64
 
-/* With no rank below it, mpiexec keeps a desk (see base/query_mailbox.h) in a memfd of this name.
- * The desk's job is the run's number, and an empty answer means that no rank gave one. */
+/* With no rank below it, mpiexec keeps a mailbox (see base/query_mailbox.h) in a memfd of this
+ * name. The mailbox's job is the run's number, and an empty answer means that no rank gave one. */
 #define KN_LAUNCH_MAILBOX "koine-launcher"

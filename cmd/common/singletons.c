@@ -10,11 +10,11 @@
 #include "common/pool.h"
 #include "wireup/number.h"
 
-static const struct guard {
+static const struct blocker {
     /* Set by a launcher that does serve the library. */
     const char *served_if;
     const char *variable;
-} guards[] = {
+} blockers[] = {
     /* Open MPI 4 reads this file before it starts a singleton, and prints the name if it cannot. */
     {"PMIX_RANK", "OMPI_MCA_ess_singleton_server=file:/dev/null/ This rank has loaded Open MPI, "
                   "which finds no PMIx server and would run alone. Let it load Koine's library "
@@ -28,20 +28,20 @@ static const struct guard {
     {"PMI_FD", "PMI_PORT=no-PMI-server-under-this-launcher"},
 };
 
-static bool is_guard(const char *variable)
+static bool is_blocker(const char *variable)
 {
-    for (size_t i = 0; i < KN_LENGTH(guards); i++)
-        if (strcmp(variable, guards[i].variable) == 0)
+    for (size_t i = 0; i < KN_LENGTH(blockers); i++)
+        if (strcmp(variable, blockers[i].variable) == 0)
             return true;
     return false;
 }
 
 /* Those of an outer job. */
-static void remove_guards(struct kn_words *environment)
+static void remove_blockers(struct kn_words *environment)
 {
     size_t kept = 0;
     for (size_t i = 0; i < environment->count; i++)
-        if (!is_guard(environment->items[i]))
+        if (!is_blocker(environment->items[i]))
             environment->items[kept++] = environment->items[i];
     if (kept < environment->count)
         environment->items[environment->count = kept] = NULL;
@@ -65,12 +65,14 @@ static bool has_other_ranks(struct kn_words environment)
 
 void kn_forbid_singletons(struct kn_words *environment)
 {
-    remove_guards(environment);
+    remove_blockers(environment);
     if (!has_other_ranks(*environment))
         return;
-    for (const struct guard *guard = guards; guard < guards + KN_LENGTH(guards); guard++) {
-        const char *name = kn_pool_text(guard->variable, strcspn(guard->variable, "="));
-        if (!kn_words_value(*environment, guard->served_if) && !kn_words_value(*environment, name))
-            kn_words_add(environment, guard->variable);
+    for (const struct blocker *blocker = blockers; blocker < blockers + KN_LENGTH(blockers);
+         blocker++) {
+        const char *name = kn_pool_text(blocker->variable, strcspn(blocker->variable, "="));
+        if (!kn_words_value(*environment, blocker->served_if) &&
+            !kn_words_value(*environment, name))
+            kn_words_add(environment, blocker->variable);
     }
 }

@@ -16,7 +16,7 @@
 #include "common/pool.h"
 #include "wireup/stream.h"
 
-static _Noreturn void become(struct kn_words command, int output)
+static _Noreturn void exec_child(struct kn_words command, int output)
 {
     prctl(PR_SET_PDEATHSIG, SIGTERM);
     dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
@@ -33,7 +33,7 @@ void kn_child_start(struct kn_child *child, struct kn_words command)
     kn_must(pipe2(ends, O_CLOEXEC), "make a pipe");
     *child = (struct kn_child){.pid = kn_must(fork(), "start a process"), .fd = ends[0]};
     if (child->pid == 0)
-        become(command, ends[1]);
+        exec_child(command, ends[1]);
     close(ends[1]);
 }
 
@@ -56,9 +56,9 @@ static bool read_more(struct kn_child *child, int64_t deadline)
     return false;
 }
 
-char *kn_child_line(struct kn_child *child, int64_t patience)
+char *kn_child_line(struct kn_child *child, int64_t timeout)
 {
-    int64_t deadline = kn_running_time() + patience;
+    int64_t deadline = kn_running_time() + timeout;
     char *end;
     while (!(end = memchr(child->buffer, '\n', child->filled)) &&
            child->filled < sizeof child->buffer && read_more(child, deadline))
@@ -89,11 +89,11 @@ bool kn_child_end(struct kn_child *child)
     return waitpid(child->pid, &status, 0) == child->pid && status == 0;
 }
 
-bool kn_child_run(struct kn_words command, int64_t patience, struct kn_words *lines)
+bool kn_child_run(struct kn_words command, int64_t timeout, struct kn_words *lines)
 {
     struct kn_child child;
     kn_child_start(&child, command);
-    for (const char *line; (line = kn_child_line(&child, patience));)
+    for (const char *line; (line = kn_child_line(&child, timeout));)
         kn_words_add(lines, line);
     return kn_child_end(&child);
 }

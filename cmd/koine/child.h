@@ -18,10 +18,10 @@ struct kn_child {
 void kn_child_start(struct kn_child *child, struct kn_words command);
 
 /* The next line, in the pool; NULL at the end, or after that many nanoseconds. */
-char *kn_child_line(struct kn_child *child, int64_t patience);
+char *kn_child_line(struct kn_child *child, int64_t timeout);
 
 /* Stops it, unless its output has ended. Returns whether it exited with status 0. */
 bool kn_child_end(struct kn_child *child);
 
 /* All three steps. */
-bool kn_child_run(struct kn_words command, int64_t patience, struct kn_words *lines);
+bool kn_child_run(struct kn_words command, int64_t timeout, struct kn_words *lines);

@@ -192,7 +192,7 @@ int kn_command_info(char **arguments)
     }
     uname(&system_names);
     ask_slurm();
-    kn_machine_survey(&machine);
+    kn_machine_inspect(&machine);
     kn_tcp_find_own_addresses(&why_no_tcp);
     if (as_json)
         print_json(mistake);

@@ -21,7 +21,7 @@ static const char *hwloc_version(void)
                : NULL;
 }
 
-void kn_machine_survey(struct kn_machine *machine)
+void kn_machine_inspect(struct kn_machine *machine)
 {
     *machine = (struct kn_machine){.versions[KN_LIBRARY_HWLOC] = hwloc_version()};
     for (struct kn_wireup_probe_result result;

@@ -1,4 +1,4 @@
-/* What this machine offers, in the words of the candidates that a job would ask. */
+/* What this machine offers, as reported by the same probes that a job runs. */
 #pragma once
 
 #include "transport/fabric/hardware.h"
@@ -20,7 +20,7 @@ struct kn_machine {
 };
 
 /* It loads every library, and none can be unloaded. */
-void kn_machine_survey(struct kn_machine *machine);
+void kn_machine_inspect(struct kn_machine *machine);
 
 /* "default", "environment", or a place in the settings file. */
 const char *kn_machine_setting_source(int setting);

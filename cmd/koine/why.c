@@ -14,7 +14,7 @@
 #include "common/pool.h"
 #include "common/procfs.h"
 #include "common/self.h"
-#include "desks.h"
+#include "mailboxes.h"
 
 /* With "JOB.STEP", this is how koine why runs itself on a node of a Slurm job. */
 #define STEP_FLAG "--koine-step"
@@ -23,39 +23,39 @@ enum outcome { REPORTED, FAILED, NOT_FOUND };
 
 static bool as_json;
 
-static enum outcome report(struct kn_clerks clerks)
+static enum outcome report(struct kn_mailbox_owners owners)
 {
-    return !clerks.count ? NOT_FOUND : kn_clerks_ask(clerks, as_json) ? REPORTED : FAILED;
+    return !owners.count ? NOT_FOUND : kn_mailbox_owners_ask(owners, as_json) ? REPORTED : FAILED;
 }
 
-static _Noreturn void refuse_stranger(const char *what, uid_t owner)
+static _Noreturn void refuse_other_user(const char *what, uid_t owner)
 {
     struct passwd *user = getpwuid(owner);
     kn_die("%s belongs to %s, and only a job's owner may ask it", what,
            user ? user->pw_name : kn_pool_format("user %u", owner));
 }
 
-static bool is_first_of_job(struct kn_clerks clerks, size_t index)
+static bool is_first_of_job(struct kn_mailbox_owners owners, size_t index)
 {
     for (size_t i = 0; i < index; i++)
-        if (clerks.items[i].job == clerks.items[index].job)
+        if (owners.items[i].job == owners.items[index].job)
             return false;
     return true;
 }
 
-static enum outcome report_only_job(struct kn_clerks clerks)
+static enum outcome report_only_job(struct kn_mailbox_owners owners)
 {
     struct kn_words rows = {0};
-    for (size_t i = 0; i < clerks.count; i++) {
-        const struct kn_clerk *clerk = &clerks.items[i];
-        if (is_first_of_job(clerks, i))
+    for (size_t i = 0; i < owners.count; i++) {
+        const struct kn_mailbox_owner *owner = &owners.items[i];
+        if (is_first_of_job(owners, i))
             kn_words_add(
-                &rows, kn_pool_format("  koine why %d  # size %d: %.60s", clerk->pid, clerk->ranks,
-                                      kn_words_join(kn_procfs_words(clerk->pid, "cmdline"), " ")));
+                &rows, kn_pool_format("  koine why %d  # size %d: %.60s", owner->pid, owner->ranks,
+                                      kn_words_join(kn_procfs_words(owner->pid, "cmdline"), " ")));
     }
     if (rows.count > 1)
         kn_die("%zu jobs are running; choose one:\n%s", rows.count, kn_words_join(rows, "\n"));
-    return report(clerks);
+    return report(owners);
 }
 
 static bool descends_from(pid_t pid, pid_t ancestor)
@@ -64,12 +64,12 @@ static bool descends_from(pid_t pid, pid_t ancestor)
 }
 
 /* The process's own job, or else the jobs below it. */
-static struct kn_clerks of_process(struct kn_clerks all, pid_t pid)
+static struct kn_mailbox_owners of_process(struct kn_mailbox_owners all, pid_t pid)
 {
-    const struct kn_clerk *own = NULL;
+    const struct kn_mailbox_owner *own = NULL;
     for (size_t i = 0; i < all.count; i++)
         own = all.items[i].pid == pid ? &all.items[i] : own;
-    struct kn_clerks chosen = {0};
+    struct kn_mailbox_owners chosen = {0};
     for (size_t i = 0; i < all.count; i++)
         if (own ? all.items[i].job == own->job : descends_from(all.items[i].pid, pid))
             KN_APPEND(chosen.items, chosen.count) = all.items[i];
@@ -83,9 +83,10 @@ static uint32_t step_number(const char *name)
     return name && kn_number_parse(name, &number) ? number : UINT32_MAX;
 }
 
-static struct kn_clerks of_step(struct kn_clerks all, const char *job, const char *step)
+static struct kn_mailbox_owners of_step(struct kn_mailbox_owners all, const char *job,
+                                        const char *step)
 {
-    struct kn_clerks chosen = {0};
+    struct kn_mailbox_owners chosen = {0};
     for (size_t i = 0; i < all.count; i++) {
         struct kn_words environment = all.items[i].environment;
         const char *its_job = kn_words_value(environment, "SLURM_JOB_ID");
@@ -110,7 +111,7 @@ static struct kn_words output_lines(const char *command, bool *has_failed)
     return lines;
 }
 
-/* A step with no ranks of Koine's says nothing. Any trouble is told on standard error. */
+/* A step with no ranks of Koine's prints nothing. Errors go to standard error. */
 static enum outcome report_from_node(const char *job, const char *step, const char *nodes)
 {
     bool has_failed;
@@ -136,8 +137,8 @@ static void forget_slurm_variables(void)
             unsetenv(strsep(&own.items[i], "="));
 }
 
-static enum outcome report_steps(struct kn_clerks all, const char *job, struct kn_words steps,
-                                 const char *patterns)
+static enum outcome report_steps(struct kn_mailbox_owners all, const char *job,
+                                 struct kn_words steps, const char *patterns)
 {
     enum outcome outcome = NOT_FOUND;
     for (size_t i = 0; i < steps.count; i++) {
@@ -147,7 +148,7 @@ static enum outcome report_steps(struct kn_clerks all, const char *job, struct k
             !kn_word_matches(fields.items[0], patterns))
             continue;
         if (owner != geteuid())
-            refuse_stranger(kn_pool_format("the Slurm job %s", job), owner);
+            refuse_other_user(kn_pool_format("the Slurm job %s", job), owner);
         const char *step = strrchr(fields.items[0], '.') + 1;
         enum outcome own = report(of_step(all, job, step));
         own = own == NOT_FOUND ? report_from_node(job, step, fields.items[2]) : own;
@@ -163,7 +164,7 @@ static struct kn_words steps_of(const char *job)
 }
 
 /* A launcher in the batch script may have ranks of its own beside those of its step. */
-static enum outcome report_slurm_job(struct kn_clerks all, uint32_t id)
+static enum outcome report_slurm_job(struct kn_mailbox_owners all, uint32_t id)
 {
     const char *job = kn_pool_format("%u", id);
     struct kn_words steps = steps_of(job);
@@ -192,7 +193,7 @@ static pid_t srun_of(struct kn_words step)
 }
 
 /* The ranks of srun are not below it, so Slurm must say which step it runs. */
-static enum outcome report_sruns(struct kn_clerks all, pid_t pid)
+static enum outcome report_sruns(struct kn_mailbox_owners all, pid_t pid)
 {
     enum outcome outcome = NOT_FOUND;
     if (!has_srun_below(pid))
@@ -219,7 +220,7 @@ static enum outcome report_sruns(struct kn_clerks all, pid_t pid)
     return outcome;
 }
 
-static enum outcome report_number(struct kn_clerks all, const char *text, bool is_slurm_job)
+static enum outcome report_number(struct kn_mailbox_owners all, const char *text, bool is_slurm_job)
 {
     uint32_t number;
     if (!kn_number_parse(text, &number) || !number)
@@ -236,7 +237,7 @@ static enum outcome report_number(struct kn_clerks all, const char *text, bool i
     if (owner == (uid_t)-1)
         kn_die("no process or Slurm job %s is running a program on Koine", text);
     if (owner != geteuid())
-        refuse_stranger(kn_pool_format("process %s", text), owner);
+        refuse_other_user(kn_pool_format("process %s", text), owner);
     kn_die("neither process %s nor one below it is a rank that has called Koine's MPI_Init", text);
 }
 
@@ -259,7 +260,7 @@ int kn_command_why(char **arguments)
     if (!target && (is_slurm_job || is_step))
         kn_die("--job needs a Slurm job id");
 
-    struct kn_clerks all = kn_clerks_find();
+    struct kn_mailbox_owners all = kn_mailbox_owners_find();
     if (is_step) {
         char *step = kn_pool_copy(target);
         const char *job = strsep(&step, ".");

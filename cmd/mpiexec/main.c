@@ -10,15 +10,16 @@
 #include "base/standard_streams.h"
 #include "bind/topology.h"
 #include "common/die.h"
-#include "head/job.h"
-#include "link/local_step.h"
-#include "link/signals.h"
+#include "control/local_step.h"
+#include "control/signals.h"
+#include "launcher/job.h"
 #include "plan/dry_run.h"
 #include "plan/help.h"
 
 static _Noreturn void refuse_srun(const struct kn_options *options)
 {
-    /* Where all tasks run this very command, the first speaks for them, and gets time to. */
+    /* Where all tasks run this command, only the first prints the message, and the others wait for
+     * it. */
     const char *task = kn_env("SLURM_PROCID");
     if (task && strcmp(task, "0") != 0 && kn_allocation_ends_with_process()) {
         usleep(200 * 1000);
@@ -31,7 +32,7 @@ static _Noreturn void refuse_srun(const struct kn_options *options)
            kn_env("SLURM_STEP_NUM_TASKS"), program, program);
 }
 
-static int run(struct kn_plan *plan)
+static int run(struct kn_launch_plan *plan)
 {
     if (!plan->options.allows_srun && kn_allocation_is_repeated_by_srun())
         refuse_srun(&plan->options);
@@ -57,7 +58,7 @@ int main(int argc, char **argv)
     if (argc == 2 && strcmp(argv[1], KN_LISTENER_FLAG) == 0)
         kn_listener_run();
 
-    static struct kn_plan plan;
+    static struct kn_launch_plan plan;
     kn_options_parse(&plan.options, (struct kn_words){argv + 1, (size_t)KN_MAX(argc - 1, 0)});
     int status = EXIT_SUCCESS;
     if (plan.options.wants_help)

@@ -13,7 +13,8 @@
 
 enum { LANGUAGE_C, LANGUAGE_CXX, LANGUAGE_FORTRAN };
 
-/* Each language is a binary of its own, so that a link to it under any name keeps its language. */
+/* Each language is a binary of its own, so that a symbolic link to it under any name keeps its
+ * language. */
 static const struct language {
     const char *name, *compiler, *compiler_flag;
     enum kn_setting compiler_setting;

@@ -4,10 +4,10 @@
 #include <string.h>
 
 #include "base/compiler.h"
-#include "link/pmi_request.h"
+#include "control/pmi_request.h"
 #include "refusal.h"
 
-static void check_request(struct kn_span request)
+static void check_request(struct kn_view request)
 {
     assert(request.data[request.size - 1] == '\n');
     struct kn_words fields = kn_pmi_parse(request);
@@ -25,7 +25,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     for (size_t sent = 1, piece; sent < size; sent += piece) {
         piece = KN_MIN((size_t)data[0] + 1, size - sent);
         kn_bytes_append(&bytes, data + sent, piece);
-        for (struct kn_span request; kn_pmi_take(&bytes, &request); taken += request.size) {
+        for (struct kn_view request; kn_pmi_take(&bytes, &request); taken += request.size) {
             assert(memcmp(request.data, data + taken, request.size) == 0);
             check_request(request);
         }

@@ -24,8 +24,8 @@ TCP_WIRE = (f"{BASE} {SETTINGS} src/base/files.c src/wireup/stream.c src/wireup/
                        for name in "address handshake state receive silence".split()))
 COMMAND = f"{BASE} cmd/common/number.c cmd/common/pool.c cmd/common/words.c"
 HOST_FILE = (f"{COMMAND} {SETTINGS} src/base/cpu_list.c cmd/mpiexec/plan/host*.c "
-             "cmd/mpiexec/plan/text_file.c cmd/mpiexec/bind/cpus.c cmd/mpiexec/link/bytes.c")
-PMI_SERVER = f"{COMMAND} src/base/escape.c cmd/mpiexec/link/pmi_request.c cmd/mpiexec/link/bytes.c"
+             "cmd/mpiexec/plan/text_file.c cmd/mpiexec/bind/cpus.c cmd/mpiexec/control/bytes.c")
+PMI_SERVER = f"{COMMAND} src/base/escape.c cmd/mpiexec/control/pmi_request.c cmd/mpiexec/control/bytes.c"
 
 
 def packet(payload, framing=0, room=0):
@@ -53,7 +53,7 @@ TARGETS = {
     "pmi_requests": (PMI_SERVER, [
         "\5cmd=put kvsname=a key=k value=v\nmcmd=spawn\nescaped=1\narg1=a%0Ab %\nendcmd\n",
     ]),
-    "agent_link": (f"{COMMAND} cmd/mpiexec/link/message.c cmd/mpiexec/link/bytes.c", [
+    "agent_reports": (f"{COMMAND} cmd/mpiexec/control/message.c cmd/mpiexec/control/bytes.c", [
         "Welcome\n\1K00000001" + "\33@" * 20 + "\2" + "\33@" * 3 + "\33Jx\n",
         "a\0\33\n" * 400,
     ]),

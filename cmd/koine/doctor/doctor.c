@@ -9,8 +9,8 @@
 #include "commands.h"
 #include "common/pool.h"
 #include "common/self.h"
-#include "doctor/chart.h"
 #include "doctor/rank.h"
+#include "doctor/results.h"
 
 enum { STATUS_FAULT = 1, STATUS_USAGE = 2 };
 
@@ -39,7 +39,7 @@ static void plan(struct kn_words flags, const char *placement)
                                                    : refusal);
     }
     struct kn_table seen = {0};
-    kn_chart.hosts = (struct kn_words){0};
+    kn_results.hosts = (struct kn_words){0};
     for (size_t i = 0; i < lines.count; i++) {
         struct kn_words words = kn_words_split(lines.items[i], " ");
         is_within_slurm |= strcmp(lines.items[i], "allocation: Slurm") == 0;
@@ -49,11 +49,11 @@ static void plan(struct kn_words flags, const char *placement)
             errx(STATUS_USAGE,
                  "doctor takes only mpiexec's flags; name hosts with --hosts or --hostfile");
         char *host = kn_pool_text(words.items[3], strlen(words.items[3]) - 1);
-        kn_words_add(&kn_chart.hosts, host);
+        kn_words_add(&kn_results.hosts, host);
         kn_table_put(&seen, host, host);
     }
-    kn_chart.nodes = seen.count;
-    if (!kn_chart.nodes)
+    kn_results.nodes = seen.count;
+    if (!kn_results.nodes)
         errx(STATUS_USAGE, "these flags leave mpiexec no job to run");
 }
 
@@ -71,22 +71,23 @@ int kn_command_doctor(char **arguments)
     }
     const char *placement = "-ppn 1";
     plan(flags, placement);
-    if (kn_chart.hosts.count == 1)
+    if (kn_results.hosts.count == 1)
         plan(flags, placement = "-ppn 2");
-    if (kn_chart.hosts.count == 1)
+    if (kn_results.hosts.count == 1)
         errx(STATUS_USAGE, "these flags allow one rank, and doctor needs two");
-    kn_chart_plan_links();
+    kn_results_plan_links();
 
-    kn_progress_show("Starting ranks", 0, kn_chart.hosts.count);
+    kn_progress_show("Starting ranks", 0, kn_results.hosts.count);
     struct kn_words mpiexec = mpiexec_with("", flags, placement);
-    bool works = kn_chart_measure(mpiexec);
+    bool works = kn_results_measure(mpiexec);
     /* A link that was only busy for a moment recovers. */
-    for (int again = 0; again < 2 && works && kn_chart_has_slow_link(); again++)
-        works = kn_chart_measure(mpiexec);
+    for (int again = 0; again < 2 && works && kn_results_has_slow_link(); again++)
+        works = kn_results_measure(mpiexec);
     if (works && is_within_slurm)
-        kn_chart_try_srun();
+        kn_results_try_srun();
     kn_progress_show(NULL, 0, 0);
-    kn_chart_diagnose();
-    (as_json ? kn_chart_print_json : kn_chart_print)();
-    return kn_chart.finding_count && kn_chart.findings[0].is_fault ? STATUS_FAULT : EXIT_SUCCESS;
+    kn_results_diagnose();
+    (as_json ? kn_results_print_json : kn_results_print)();
+    return kn_results.finding_count && kn_results.findings[0].is_fault ? STATUS_FAULT
+                                                                       : EXIT_SUCCESS;
 }

@@ -7,8 +7,8 @@
 #include "child.h"
 #include "common/pool.h"
 #include "common/self.h"
-#include "doctor/chart.h"
 #include "doctor/rank.h"
+#include "doctor/results.h"
 #include "wireup/number.h"
 
 enum { MOST_JOBS = 16, MOST_FIELDS = 6, START_SECONDS = 120 };
@@ -17,15 +17,15 @@ struct job {
     size_t ranks, joined, done, measured;
     /* The size that a rank saw, if that was not `ranks`. */
     const char *wrong_size;
-    /* Under srun, ranks need not be on the chart's hosts. */
-    bool is_charted;
+    /* Under srun, ranks need not be on the hosts of kn_results. */
+    bool has_known_hosts;
     bool is_late;
     struct kn_words messages;
 };
 
 static void read_link(struct job *job, const char *word, int rank, const char **fields)
 {
-    struct kn_chart_link *link = kn_chart_link(rank, kn_parse_number(fields[0]));
+    struct kn_measured_link *link = kn_results_link(rank, kn_parse_number(fields[0]));
     if (link && strcmp(word, "begin") == 0)
         link->has_begun[rank == link->ranks[1]] = true;
     if (!link || strcmp(word, "link") != 0)
@@ -35,7 +35,7 @@ static void read_link(struct job *job, const char *word, int rank, const char **
     link->megabytes = KN_MAX(link->megabytes, megabytes);
     link->transport = fields[1];
     link->has_begun[0] = false;
-    kn_progress_show("Measuring links", ++job->measured, kn_chart.link_count);
+    kn_progress_show("Measuring links", ++job->measured, kn_results.link_count);
 }
 
 static void read_record(struct job *job, char *record)
@@ -47,9 +47,9 @@ static void read_record(struct job *job, char *record)
     int rank = kn_parse_number(all[1]);
     if (rank < 0 || (size_t)rank >= job->ranks)
         return;
-    const char *host = job->is_charted ? kn_chart.hosts.items[rank] : NULL;
+    const char *host = job->has_known_hosts ? kn_results.hosts.items[rank] : NULL;
     if (strcmp(word, "finding") == 0) {
-        kn_chart_add_finding(
+        kn_results_add_finding(
             host, (struct kn_finding){
                       strcmp(fields[0], "fault") == 0, fields[1], fields[2], fields[3], {0}});
     } else if (strcmp(word, "joined") == 0) {
@@ -61,19 +61,19 @@ static void read_record(struct job *job, char *record)
     } else if (strcmp(word, "done") == 0) {
         job->done++;
     } else if (host && strcmp(word, "fact") == 0) {
-        kn_chart_add_fact(host, fields[0], fields[1]);
+        kn_results_add_fact(host, fields[0], fields[1]);
     } else {
         read_link(job, word, rank, fields);
     }
 }
 
-/* The ranks' farewell may need a link that is dead, so it gets little time. */
-static int64_t patience_with(const struct job *job)
+/* Finalizing may need a link that is dead, so it gets little time. */
+static int64_t timeout_for(const struct job *job)
 {
     if (job->done == job->ranks)
         return 2 * KN_SECOND;
     return job->joined < job->ranks ? START_SECONDS * KN_SECOND
-                                    : 2 * kn_rank_patience() + 5 * KN_SECOND;
+                                    : 2 * kn_rank_connect_timeout() + 5 * KN_SECOND;
 }
 
 static void run(struct job *job, struct kn_words launcher, struct kn_words arguments)
@@ -85,7 +85,7 @@ static void run(struct job *job, struct kn_words launcher, struct kn_words argum
     kn_words_extend(&command, arguments);
     struct kn_child child;
     kn_child_start(&child, command);
-    for (char *line; (line = kn_child_line(&child, patience_with(job)));) {
+    for (char *line; (line = kn_child_line(&child, timeout_for(job)));) {
         char *mark = strstr(line, KN_RECORD_MARK);
         if (mark)
             read_record(job, mark + strlen(KN_RECORD_MARK));
@@ -130,10 +130,10 @@ static void report_failure(const struct job *job)
     } else if (strstr(cause, "MPI cannot start")) {
         finding.remedy = "see to what the message names; koine info shows each setting's source";
     }
-    kn_chart_add_finding(NULL, finding);
+    kn_results_add_finding(NULL, finding);
 }
 
-static bool condemn(struct kn_chart_link *link, const char *failure)
+static bool mark_dead(struct kn_measured_link *link, const char *failure)
 {
     if (!link || link->failure)
         return false;
@@ -142,27 +142,27 @@ static bool condemn(struct kn_chart_link *link, const char *failure)
     return true;
 }
 
-/* A rank's last words name it and its peer: "koine: rank 0 on n1: rank 2 cannot be reached". */
-static bool condemn_named_link(const char *message)
+/* A rank's fatal message names it and its peer: "koine: rank 0 on n1: rank 2 cannot be reached". */
+static bool mark_named_link_dead(const char *message)
 {
     const char *own = strstr(message, "koine: rank ");
     const char *text = own ? strstr(own + strlen("koine: "), ": ") : NULL;
     const char *peer = text ? strstr(text, "rank ") : NULL;
-    return peer && condemn(kn_chart_link((int)strtol(own + strlen("koine: rank "), NULL, 10),
-                                         (int)strtol(peer + strlen("rank "), NULL, 10)),
-                           text + 2);
+    return peer && mark_dead(kn_results_link((int)strtol(own + strlen("koine: rank "), NULL, 10),
+                                             (int)strtol(peer + strlen("rank "), NULL, 10)),
+                             text + 2);
 }
 
 static bool find_dead_links(const struct job *job)
 {
     bool found = false;
     for (size_t i = 0; i < job->messages.count; i++)
-        found |= condemn_named_link(job->messages.items[i]);
-    bool blames_silence = !found && job->is_late;
-    for (struct kn_chart_link *link = kn_chart.links; link < kn_chart.links + kn_chart.link_count;
-         link++) {
-        if (blames_silence && link->has_begun[0] && link->has_begun[1])
-            found |= condemn(link, "messages stop arriving, as where the two ends differ in MTU");
+        found |= mark_named_link_dead(job->messages.items[i]);
+    bool has_stalled = !found && job->is_late;
+    for (struct kn_measured_link *link = kn_results.links;
+         link < kn_results.links + kn_results.link_count; link++) {
+        if (has_stalled && link->has_begun[0] && link->has_begun[1])
+            found |= mark_dead(link, "messages stop arriving, as where the two ends differ in MTU");
         link->has_begun[0] = link->has_begun[1] = false;
     }
     return found;
@@ -170,21 +170,21 @@ static bool find_dead_links(const struct job *job)
 
 static bool is_every_link_settled(void)
 {
-    for (size_t i = 0; i < kn_chart.link_count; i++)
-        if (!kn_chart.links[i].transport && !kn_chart.links[i].failure)
+    for (size_t i = 0; i < kn_results.link_count; i++)
+        if (!kn_results.links[i].transport && !kn_results.links[i].failure)
             return false;
     return true;
 }
 
-bool kn_chart_measure(struct kn_words mpiexec)
+bool kn_results_measure(struct kn_words mpiexec)
 {
     for (int attempt = 0; attempt < MOST_JOBS; attempt++) {
         struct kn_words arguments = kn_words_split("measure", " ");
-        for (const struct kn_chart_link *link = kn_chart.links;
-             link < kn_chart.links + kn_chart.link_count; link++)
+        for (const struct kn_measured_link *link = kn_results.links;
+             link < kn_results.links + kn_results.link_count; link++)
             if (link->failure)
                 kn_words_add(&arguments, kn_pool_format("%d-%d", link->ranks[0], link->ranks[1]));
-        struct job job = {.ranks = kn_chart.hosts.count, .is_charted = true};
+        struct job job = {.ranks = kn_results.hosts.count, .has_known_hosts = true};
         run(&job, mpiexec, arguments);
         if (job.done == job.ranks && !job.wrong_size)
             return attempt == 0;
@@ -198,7 +198,7 @@ bool kn_chart_measure(struct kn_words mpiexec)
     return false;
 }
 
-void kn_chart_try_srun(void)
+void kn_results_try_srun(void)
 {
     int nodes = KN_MAX(1, kn_env_number("SLURM_JOB_NUM_NODES"));
     kn_progress_show("Trying srun", 0, nodes);
@@ -207,9 +207,9 @@ void kn_chart_try_srun(void)
     setenv("SLURM_OVERLAP", "1", true);
     run(&job,
         kn_words_split(kn_pool_format("srun -N%d -n%d --ntasks-per-node=1", nodes, nodes), " "),
-        kn_words_split("meet", " "));
+        kn_words_split("connect", " "));
     if (job.done < job.ranks || job.wrong_size)
-        kn_chart_add_finding(
+        kn_results_add_finding(
             NULL, (struct kn_finding){
                       true,
                       "launcher-mismatch",

@@ -50,7 +50,7 @@ static void echo(int peer)
     }
 }
 
-static void bounce(int peer, enum tag tag, size_t bytes)
+static void round_trip(int peer, enum tag tag, size_t bytes)
 {
     const struct kn_envelope other = envelope(peer, tag);
     const struct kn_data data = kn_data_bytes(buffer, bytes);
@@ -68,7 +68,7 @@ static double time_trips(int peer, size_t bytes, int trips, int samples)
         for (int sample = 0; sample < samples && now < end; sample++) {
             int64_t start = now;
             for (int trip = 0; trip < trips; trip++)
-                bounce(peer, way, bytes);
+                round_trip(peer, way, bytes);
             now = kn_now();
             best = KN_MIN(best, (double)(now - start) / (2 * trips));
         }
@@ -77,9 +77,9 @@ static double time_trips(int peer, size_t bytes, int trips, int samples)
     return best;
 }
 
-static void lead(int peer)
+static void ping(int peer)
 {
-    bounce(peer, POLL, SHORT_BYTES);
+    round_trip(peer, POLL, SHORT_BYTES);
     double latency = time_trips(peer, SHORT_BYTES, 4, 100);
     /* A slow link gets shorter messages, so that it takes no longer. */
     double time = 0, bytes_per_nanosecond = 0;
@@ -88,7 +88,7 @@ static void lead(int peer)
         time = time_trips(peer, bytes, 1, KN_MIN(30, 2 * MOST_BYTES / (int)bytes));
         bytes_per_nanosecond = KN_MAX(bytes_per_nanosecond, (double)bytes / time);
     }
-    bounce(peer, STOP, 0);
+    round_trip(peer, STOP, 0);
     KN_RECORD("link", kn_pool_format("%d", peer), kn_transport_between(kn_job.rank, peer),
               kn_pool_format("%f", latency / 1e3),
               kn_pool_format("%f", 1e3 * bytes_per_nanosecond));
@@ -103,7 +103,7 @@ void kn_rank_measure_link(int peer)
     }
     KN_RECORD("begin", kn_pool_format("%d", peer));
     if (kn_job.rank < peer)
-        lead(peer);
+        ping(peer);
     else
         echo(peer);
 }

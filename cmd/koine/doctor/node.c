@@ -10,7 +10,7 @@
 #include "doctor/rank.h"
 #include "machine.h"
 
-/* The variables by which other programs choose a network, with the fabric that heeds each. */
+/* The variables by which other programs choose a network, with the fabric that reads each. */
 static const struct {
     const char *names, *fabric;
 } choosers[] = {
@@ -28,13 +28,13 @@ static void record_facts(void)
     KN_RECORD("fact", "Koine", KOINE_VERSION);
     for (int i = 0; i < KN_LIBRARIES; i++)
         KN_RECORD("fact", kn_library_names[i], machine.versions[i] ?: "none");
-    struct kn_words cards = {0}, settings = {0};
+    struct kn_words nics = {0}, settings = {0};
     for (int i = 0; i < machine.hardware.count && machine.hardware.ports[i].is_up; i++) {
         const struct kn_port *port = &machine.hardware.ports[i];
-        kn_words_add(&cards, kn_pool_format("%s at %u Gb/s", kn_network_name(port->network),
-                                            port->gigabits));
+        kn_words_add(
+            &nics, kn_pool_format("%s at %u Gb/s", kn_network_name(port->network), port->gigabits));
     }
-    KN_RECORD("fact", "fast network ports", cards.count ? kn_words_join(cards, " and ") : "none");
+    KN_RECORD("fact", "fast network ports", nics.count ? kn_words_join(nics, " and ") : "none");
     for (int i = 0; i < KN_SETTING_COUNT; i++)
         if (kn_setting_line(i))
             kn_words_add(&settings,
@@ -55,10 +55,10 @@ static void check_fabrics(void)
     const char *severity = is_open("ucx") || is_open("ofi") ? "warning" : "fault";
     for (size_t i = 0; i < KN_LENGTH(machine.fabrics); i++) {
         const struct kn_probe_result *result = &machine.fabrics[i];
-        bool has_idle_card = kn_probe_result_has_idle_nic(result);
-        if (has_idle_card || kn_probe_result_is_fault(result))
+        bool has_idle_nic = kn_probe_result_has_idle_nic(result);
+        if (has_idle_nic || kn_probe_result_is_fault(result))
             KN_RECORD("finding", severity,
-                      kn_outcome_name(has_idle_card ? KN_OUTCOME_PORT_DOWN : result->outcome),
+                      kn_outcome_name(has_idle_nic ? KN_OUTCOME_PORT_DOWN : result->outcome),
                       kn_pool_format("a fast network is idle, because %s", result->why.text),
                       result->remedy.text);
         if (*result->ignored.text)
@@ -69,8 +69,8 @@ static void check_fabrics(void)
     }
 }
 
-/* A fabric that heeds the variable, or that is at fault, has had its say. */
-static bool is_unheeded(const char *fabric)
+/* If the fabric reads the variable, or is at fault, another finding covers it. */
+static bool is_ignored(const char *fabric)
 {
     for (size_t i = 0; fabric && i < KN_LENGTH(machine.fabrics); i++)
         if (strcmp(machine.fabrics[i].name, fabric) == 0)
@@ -83,7 +83,7 @@ static void check_leftover(const char *name, const char *value, const char *text
                            const char *remedy)
 {
     for (size_t i = 0; i < KN_LENGTH(choosers) && *value && *value != '^'; i++)
-        if (kn_word_matches(name, choosers[i].names) && is_unheeded(choosers[i].fabric))
+        if (kn_word_matches(name, choosers[i].names) && is_ignored(choosers[i].fabric))
             KN_RECORD("finding", "warning", "stale-setting",
                       kn_pool_format("%s chooses a network, but has no effect on Koine here", text),
                       remedy);
@@ -141,7 +141,7 @@ void kn_rank_examine_node(int nodes)
 {
     kn_settings_find_unknown_names(record_unknown_name);
     check_open_files(nodes);
-    kn_machine_survey(&machine);
+    kn_machine_inspect(&machine);
     record_facts();
     check_fabrics();
     check_environment();

@@ -20,7 +20,7 @@
 /* Enough for all pairs of 8 nodes, and to tell a bad node from a bad link among any number. */
 enum { MOST_ROUNDS = 7 };
 
-/* As the launcher numbers it, since the ranks may fail to meet. */
+/* As the launcher numbers it, since wire-up may fail. */
 static int own_rank;
 
 void kn_record(const char *const *fields)
@@ -35,7 +35,8 @@ void kn_record(const char *const *fields)
     fflush(stdout);
 }
 
-/* A tournament: an odd number of ranks sit in a circle, and any other meets the one who is idle. */
+/* The circle method for round-robin pairings: the circle holds an odd number of ranks, and a rank
+ * left over is paired with the one that would be idle. */
 static int circle_of(int ranks)
 {
     return ranks - 1 + ranks % 2;
@@ -56,14 +57,14 @@ int kn_round_partner(int ranks, int round, int rank)
     return (2 * idle - rank + circle) % circle;
 }
 
-int64_t kn_rank_patience(void)
+int64_t kn_rank_connect_timeout(void)
 {
     bool is_set =
         kn_env(kn_settings[KOINE_CONNECT_TIME].name) || kn_setting_line(KOINE_CONNECT_TIME);
     return is_set ? kn_setting_duration(KOINE_CONNECT_TIME) : 5 * KN_SECOND;
 }
 
-/* In a child, so that the rank meets the network libraries as any job does. */
+/* In a child, so that the rank itself then loads the network libraries as any job does. */
 static void examine_node(void)
 {
     pid_t child = kn_must(fork(), "start a process");
@@ -97,12 +98,12 @@ static void measure_links(char **left_out)
 
 static void check_protocol(void)
 {
-    const struct kn_wireup_probe_result *verdicts;
-    int count = kn_wireup_probe_results(&verdicts);
+    const struct kn_wireup_probe_result *results;
+    int count = kn_wireup_probe_results(&results);
     for (int i = 0; i < count && kn_env("PMIX_RANK"); i++)
-        if (!verdicts[i].chosen && strcmp(verdicts[i].name, "pmix") == 0)
+        if (!results[i].chosen && strcmp(results[i].name, "pmix") == 0)
             KN_RECORD("finding", "warning", "launcher-mismatch",
-                      kn_pool_format("srun offers PMIx, but %s", verdicts[i].why.text),
+                      kn_pool_format("srun offers PMIx, but %s", results[i].why.text),
                       "install libpmix on the nodes, or use srun --mpi=pmi2");
 }
 
@@ -114,7 +115,7 @@ int kn_rank_run(char **arguments)
     if (measures) {
         examine_node();
         kn_setting_override(KOINE_CONNECT_TIME,
-                            kn_pool_format("%" PRId64 "ns", kn_rank_patience()));
+                            kn_pool_format("%" PRId64 "ns", kn_rank_connect_timeout()));
     }
     kn_enter("koine doctor");
     kn_job_join();

@@ -3,7 +3,7 @@
  *
  * A record is a line of fields between tabs: the mark, the word, the rank, and then
  *   fact     what, value                 one for each thing that nodes should agree on
- *   finding  severity, kind, text, mend
+ *   finding  severity, kind, text, remedy
  *   joined   the job's size
  *   begin    peer
  *   link     peer, transport, microseconds, megabytes a second    from the lower rank
@@ -16,7 +16,7 @@
 #include "common/words.h"
 
 #define KN_RECORD_MARK "@koine\t"
-/* It is followed by "meet", or by "measure" and the pairs to leave out, such as "0-2". */
+/* It is followed by "connect", or by "measure" and the pairs to leave out, such as "0-2". */
 #define KN_RANK_FLAG "--koine-rank"
 
 int kn_rank_run(char **arguments);
@@ -36,4 +36,4 @@ int kn_round_count(int ranks);
 int kn_round_partner(int ranks, int round, int rank);
 
 /* How long a rank tries to reach another, in nanoseconds. */
-int64_t kn_rank_patience(void);
+int64_t kn_rank_connect_timeout(void);

@@ -6,7 +6,7 @@
 #include "base/compiler.h"
 #include "base/json.h"
 #include "common/pool.h"
-#include "doctor/chart.h"
+#include "doctor/results.h"
 
 enum { MOST_LINKS_SHOWN = 10, MOST_FINDINGS_SHOWN = 20, INDENT = 9 };
 
@@ -29,12 +29,12 @@ static const char *count_of(size_t count, const char *thing)
     return kn_pool_format("%zu %s%s", count, thing, count == 1 ? "" : "s");
 }
 
-static const char *host_at(const struct kn_chart_link *link, int end)
+static const char *host_at(const struct kn_measured_link *link, int end)
 {
-    return kn_chart.hosts.items[link->ranks[end]];
+    return kn_results.hosts.items[link->ranks[end]];
 }
 
-static void print_link(const struct kn_chart_link *link)
+static void print_link(const struct kn_measured_link *link)
 {
     printf("  %-32s ", kn_pool_format("%s - %s", host_at(link, 0), host_at(link, 1)));
     if (link->transport)
@@ -46,8 +46,8 @@ static void print_link(const struct kn_chart_link *link)
 static void print_spread(const char *transport)
 {
     double *times, *rates;
-    size_t count = kn_chart_figures(transport, true, &times);
-    kn_chart_figures(transport, false, &rates);
+    size_t count = kn_results_figures(transport, true, &times);
+    kn_results_figures(transport, false, &rates);
     printf("  %s over %s\n", count_of(count, "link"), transport);
     printf("    best %9.2f us %9.1f MB/s\n", times[0], rates[count - 1]);
     printf("    median %7.2f us %9.1f MB/s\n", times[count / 2], rates[count / 2]);
@@ -58,9 +58,9 @@ static void print_links(void)
 {
     struct kn_table seen = {0};
     size_t dead = 0, untried = 0;
-    for (struct kn_chart_link *link = kn_chart.links; link < kn_chart.links + kn_chart.link_count;
-         link++) {
-        if (kn_chart.link_count <= MOST_LINKS_SHOWN) {
+    for (struct kn_measured_link *link = kn_results.links;
+         link < kn_results.links + kn_results.link_count; link++) {
+        if (kn_results.link_count <= MOST_LINKS_SHOWN) {
             print_link(link);
         } else if (!link->transport) {
             ++*(link->failure ? &dead : &untried);
@@ -101,16 +101,16 @@ static void print_finding(const struct kn_finding *finding)
     print_paragraph("  mend", finding->remedy);
 }
 
-void kn_chart_print(void)
+void kn_results_print(void)
 {
-    printf("Koine " KOINE_VERSION " on %s: %s\n\n", count_of(kn_chart.nodes, "node"),
-           kn_chart.nodes == 1 ? kn_chart.hosts.items[0] : kn_hosts_in_brief(kn_chart.hosts));
+    printf("Koine " KOINE_VERSION " on %s: %s\n\n", count_of(kn_results.nodes, "node"),
+           kn_results.nodes == 1 ? kn_results.hosts.items[0] : kn_hosts_in_brief(kn_results.hosts));
     print_links();
-    size_t faults = 0, count = kn_chart.finding_count;
+    size_t faults = 0, count = kn_results.finding_count;
     for (size_t i = 0; i < count; i++) {
-        faults += kn_chart.findings[i].is_fault;
+        faults += kn_results.findings[i].is_fault;
         if (i < MOST_FINDINGS_SHOWN)
-            print_finding(&kn_chart.findings[i]);
+            print_finding(&kn_results.findings[i]);
     }
     if (count)
         printf("\n%s and %s%s.\n", count_of(faults, "fault"), count_of(count - faults, "warning"),
@@ -129,14 +129,14 @@ static void print_hosts_as_json(struct kn_words hosts)
     putchar(']');
 }
 
-void kn_chart_print_json(void)
+void kn_results_print_json(void)
 {
     fputs("{\"version\": \"" KOINE_VERSION "\", ", stdout);
-    print_hosts_as_json(
-        (struct kn_words){kn_chart.hosts.items, kn_chart.nodes == 1 ? 1 : kn_chart.hosts.count});
+    print_hosts_as_json((struct kn_words){kn_results.hosts.items,
+                                          kn_results.nodes == 1 ? 1 : kn_results.hosts.count});
     fputs(", \"links\": [", stdout);
-    for (size_t i = 0; i < kn_chart.link_count; i++) {
-        const struct kn_chart_link *link = &kn_chart.links[i];
+    for (size_t i = 0; i < kn_results.link_count; i++) {
+        const struct kn_measured_link *link = &kn_results.links[i];
         fputs(i ? ", {" : "{", stdout);
         print_hosts_as_json(
             (struct kn_words){(char *[]){(char *)host_at(link, 0), (char *)host_at(link, 1)}, 2});
@@ -149,8 +149,8 @@ void kn_chart_print_json(void)
             fputs(", \"microseconds\": null, \"megabytes_per_second\": null}", stdout);
     }
     fputs("], \"findings\": [", stdout);
-    for (size_t i = 0; i < kn_chart.finding_count; i++) {
-        const struct kn_finding *finding = &kn_chart.findings[i];
+    for (size_t i = 0; i < kn_results.finding_count; i++) {
+        const struct kn_finding *finding = &kn_results.findings[i];
         fputs(i ? ", {" : "{", stdout);
         print_hosts_as_json(finding->hosts);
         kn_json_print_member(stdout, ", ", "severity", finding->is_fault ? "fault" : "warning");

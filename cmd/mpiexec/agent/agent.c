@@ -8,21 +8,21 @@
 #include <unistd.h>
 
 #include "agent/background.h"
-#include "agent/crews.h"
-#include "agent/inquiry.h"
 #include "agent/pmi.h"
+#include "agent/query.h"
 #include "agent/rank_io.h"
 #include "agent/signalling.h"
+#include "agent/worlds.h"
 #include "common/die.h"
 #include "common/pool.h"
-#include "link/pmi_request.h"
-#include "link/process.h"
-#include "link/signals.h"
+#include "control/pmi_request.h"
+#include "control/process.h"
+#include "control/signals.h"
 #include "plan/variables.h"
 #include "wireup/pmi/agent.h"
 
-#define HEADS_TIME (5 * KN_SECOND)
-#define SLURMS_TIME (2 * KN_SECOND)
+#define TIME_FOR_LAUNCHER (5 * KN_SECOND)
+#define TIME_FOR_SLURM (2 * KN_SECOND)
 #define HEARTBEAT (10 * KN_SECOND)
 
 struct kn_agent kn_agent;
@@ -33,30 +33,35 @@ static enum kn_end ending;
 static enum { GRACE_UNLIMITED, GRACE_RUNNING, GRACE_OVER } grace;
 static bool is_ended_by_slurm, reports_blocked;
 
-void kn_agent_report(struct kn_message report)
+void kn_agent_report(struct kn_control_message report)
 {
     report.agent = kn_agent.identity.agent;
-    kn_message_put_lines(&reports.bytes, &report);
+    kn_control_message_put_lines(&reports.bytes, &report);
 }
 
-void kn_agent_report_on(const struct kn_rank *rank, enum kn_message_type type, uint32_t value,
-                        struct kn_span body)
+void kn_agent_report_on(const struct kn_rank *rank, enum kn_control_message_type type,
+                        uint32_t value, struct kn_view body)
 {
-    kn_agent_report((struct kn_message){
-        .type = type, .world = rank->crew->id, .rank = rank->number, .value = value, .body = body});
+    kn_agent_report((struct kn_control_message){.type = type,
+                                                .world = rank->local->id,
+                                                .rank = rank->number,
+                                                .value = value,
+                                                .body = body});
 }
 
 void kn_agent_note(const char *line)
 {
-    kn_agent_report((struct kn_message){.type = KN_REPORT_NOTE, .body = kn_span_of_text(line)});
+    kn_agent_report(
+        (struct kn_control_message){.type = KN_REPORT_NOTE, .body = kn_view_of_text(line)});
 }
 
 static void report_fault(const char *why)
 {
-    kn_agent_report((struct kn_message){.type = KN_REPORT_FAULT, .body = kn_span_of_text(why)});
+    kn_agent_report(
+        (struct kn_control_message){.type = KN_REPORT_FAULT, .body = kn_view_of_text(why)});
 }
 
-static void relay_line(uint32_t agent, struct kn_span line)
+static void relay_line(uint32_t agent, struct kn_view line)
 {
     kn_bytes_append(&reports.bytes, line.data, line.size);
 }
@@ -74,15 +79,15 @@ void kn_agent_report_end(const struct kn_rank *rank, int wait_status)
         return;
     struct kn_bytes body = {0};
     kn_bytes_put_number(&body, rank->stage);
-    kn_bytes_put_number(&body, rank->joins);
-    kn_agent_report_on(rank, KN_REPORT_EXITED, (uint32_t)wait_status, kn_span_of_bytes(&body));
+    kn_bytes_put_number(&body, rank->inits);
+    kn_agent_report_on(rank, KN_REPORT_EXITED, (uint32_t)wait_status, kn_view_of_bytes(&body));
     kn_bytes_free(&body);
 }
 
 void kn_agent_set_blocked(struct kn_rank *rank, bool is_blocked)
 {
     if (reports_blocked && is_blocked != rank->is_blocked)
-        kn_agent_report_on(rank, KN_REPORT_BLOCKED, is_blocked, (struct kn_span){0});
+        kn_agent_report_on(rank, KN_REPORT_BLOCKED, is_blocked, (struct kn_view){0});
     rank->is_blocked = is_blocked;
 }
 
@@ -90,7 +95,7 @@ static void start_reporting_blocked(void)
 {
     for (struct kn_rank *rank = kn_agent.newest_rank; rank; rank = rank->older)
         if (rank->is_blocked)
-            kn_agent_report_on(rank, KN_REPORT_BLOCKED, true, (struct kn_span){0});
+            kn_agent_report_on(rank, KN_REPORT_BLOCKED, true, (struct kn_view){0});
     reports_blocked = true;
 }
 
@@ -103,7 +108,7 @@ static void rank_ended(struct kn_rank *rank, int wait_status)
     kn_pmi_close(rank);
     kn_agent_set_blocked(rank, false);
     kn_agent_report_end(rank, wait_status);
-    kn_crew_release(rank->crew);
+    kn_local_world_release(rank->local);
 }
 
 static void reap(void)
@@ -138,10 +143,10 @@ static void begin_ending(enum kn_end how, int signal_number, uint32_t seconds)
     if (signal_number == SIGKILL) {
         kn_signal_ranks_now(KN_EVERY, SIGKILL);
     } else if (signal_number) {
-        kn_signal_ranks_once(signal_number, KN_SIGNAL_FROM_HEAD);
+        kn_signal_ranks_once(signal_number, KN_SIGNAL_FROM_LAUNCHER);
     }
     if (how == KN_END_STOP)
-        kn_signalling_hasten(signal_number);
+        kn_signalling_send_now(signal_number);
 }
 
 static void kill_ranks(void)
@@ -149,13 +154,13 @@ static void kill_ranks(void)
     begin_ending(KN_END_STOP, SIGKILL, 0);
 }
 
-static void end_unbidden(void)
+static void end_without_order(void)
 {
     if (ending == KN_END_NOT_YET)
         kill_ranks();
 }
 
-static void end_without_head(void)
+static void end_without_launcher(void)
 {
     if (is_ended_by_slurm)
         begin_ending(KN_END_INTERRUPT, 0, KN_EVERY);
@@ -165,56 +170,57 @@ static void end_without_head(void)
 
 /* When Slurm ends a job, the batch script dies of SIGTERM and takes mpiexec with it. The ranks
  * still have the time that Slurm allows, and this node's SIGTERM may be on its way. */
-static void lose_head(void)
+static void on_launcher_lost(void)
 {
-    static struct kn_timer delay = {.expired = end_without_head};
+    static struct kn_timer delay = {.expired = end_without_launcher};
     kn_tree_cut();
     kn_writer_detach(&reports);
-    kn_agent.has_lost_head = true;
+    kn_agent.has_lost_launcher = true;
     for (struct kn_rank *rank = kn_agent.newest_rank; rank; rank = rank->older)
-        if (rank->awaits_head && rank->stage != KN_STAGE_ABORTED)
-            kn_pmi_answer(rank, kn_span_of_text(KN_PMI_NO));
+        if (rank->awaits_launcher && rank->stage != KN_STAGE_ABORTED)
+            kn_pmi_answer(rank, kn_view_of_text(KN_PMI_NO));
     if (kn_agent.identity.is_slurm_task)
-        kn_timer_start(&delay, SLURMS_TIME);
+        kn_timer_start(&delay, TIME_FOR_SLURM);
     else
         kill_ranks();
 }
 
-static struct kn_timer patience = {.expired = end_unbidden};
+static struct kn_timer timeout = {.expired = end_without_order};
 
 void kn_agent_expect_end(void)
 {
-    kn_timer_start(&patience, HEADS_TIME);
+    kn_timer_start(&timeout, TIME_FOR_LAUNCHER);
 }
 
-/* A kernel notices that a connection is cut only when it has something to send. The head overlooks
- * an empty line. */
-static void beat(void)
+/* A kernel notices that a connection is cut only when it has something to send. The launcher
+ * overlooks an empty line. */
+static void send_heartbeat(void)
 {
-    static struct kn_timer next = {.expired = beat};
+    static struct kn_timer next = {.expired = send_heartbeat};
     kn_bytes_append(&reports.bytes, "\n", 1);
     if (!kn_agent.identity.is_forked)
         kn_timer_start(&next, HEARTBEAT);
 }
 
-static void obey_for_crew(struct kn_crew *crew, const struct kn_message *order)
+static void handle_for_world(struct kn_local_world *local, const struct kn_control_message *order)
 {
-    if (!crew)
+    if (!local)
         return;
-    for (uint32_t i = 0; order->type == KN_ORDER_REPLY && i < crew->rank_count; i++)
-        if (crew->ranks[i].number == order->rank)
-            kn_pmi_answer(&crew->ranks[i], order->body);
+    for (uint32_t i = 0; order->type == KN_ORDER_REPLY && i < local->rank_count; i++)
+        if (local->ranks[i].number == order->rank)
+            kn_pmi_answer(&local->ranks[i], order->body);
     if (order->type == KN_ORDER_RELEASE)
-        kn_pmi_release(crew, order->body);
+        kn_pmi_release(local, order->body);
     else if (order->type == KN_ORDER_FORGET)
-        kn_crew_forget(crew);
+        kn_local_world_forget(local);
 }
 
-static void set_up(struct kn_span setup)
+static void set_up(struct kn_view setup)
 {
     kn_tree_join(setup, &kn_agent.identity);
-    /* The first report shows that the login worked. The newline ends a login script's words. */
-    beat();
+    /* The first report shows that the login worked. The newline ends any unfinished line of a login
+     * script. */
+    send_heartbeat();
     kn_agent_note("");
     if (!kn_agent.identity.is_forked)
         kn_writer_flush(&reports);
@@ -224,65 +230,65 @@ static void set_up(struct kn_span setup)
         kn_signalling_start();
 }
 
-static void obey_signal(uint32_t world, int number)
+static void handle_signal_order(uint32_t world, int number)
 {
-    /* The head ends only that world. */
+    /* The launcher ends only that world. */
     if (number == SIGKILL)
-        kn_timer_stop(&patience);
+        kn_timer_stop(&timeout);
     const sigset_t passed_on = kn_signals_passed_on();
     if (sigismember(&passed_on, number) == 1)
-        kn_signal_ranks_once(number, KN_SIGNAL_FROM_HEAD);
+        kn_signal_ranks_once(number, KN_SIGNAL_FROM_LAUNCHER);
     else
         kn_signal_ranks_now(world, number);
 }
 
-static void obey_end(int signal_number, struct kn_span body)
+static void handle_end_order(int signal_number, struct kn_view body)
 {
-    enum kn_end how = kn_span_take_number(&body);
-    begin_ending(how, signal_number, kn_span_take_number(&body));
+    enum kn_end how = kn_view_take_number(&body);
+    begin_ending(how, signal_number, kn_view_take_number(&body));
 }
 
-static void obey(const struct kn_message *order)
+static void handle_order(const struct kn_control_message *order)
 {
     switch (order->type) {
     case KN_ORDER_SETUP:
         set_up(order->body);
         break;
     case KN_ORDER_START:
-        kn_crew_add(order);
+        kn_local_world_add(order);
         break;
     case KN_ORDER_INPUT:
         kn_rank_feed(order->body);
         break;
     case KN_ORDER_SIGNAL:
-        obey_signal(order->world, (int)order->value);
+        handle_signal_order(order->world, (int)order->value);
         break;
     case KN_ORDER_STEP_SIGNAL:
         kn_signal_ranks_once((int)order->value, KN_SIGNAL_FROM_STEP);
         break;
-    case KN_ORDER_ASK:
-        kn_inquiry_make(order->value);
+    case KN_ORDER_QUERY:
+        kn_query_start(order->value);
         break;
     case KN_ORDER_WATCH:
         start_reporting_blocked();
         break;
     case KN_ORDER_END:
-        obey_end((int)order->value, order->body);
+        handle_end_order((int)order->value, order->body);
         break;
     default:
-        obey_for_crew(kn_crew_find(order->world), order);
+        handle_for_world(kn_local_world_find(order->world), order);
     }
 }
 
 static void read_orders(struct kn_reader *reader)
 {
-    for (struct kn_message order; kn_message_take(&reader->bytes, &order);) {
+    for (struct kn_control_message order; kn_control_message_take(&reader->bytes, &order);) {
         kn_tree_send(&order);
         if (order.agent == KN_EVERY || order.agent == kn_agent.identity.agent)
-            obey(&order);
+            handle_order(&order);
     }
     if (!reader->open)
-        lose_head();
+        on_launcher_lost();
 }
 
 static void on_signal(int number)
@@ -297,7 +303,7 @@ static void on_signal(int number)
         kn_signal_ranks_once(number, KN_SIGNAL_FROM_OUTSIDE);
     if (kn_agent.identity.is_in_batch_job || ends_job)
         kn_agent_report(
-            (struct kn_message){.type = KN_REPORT_SIGNALLED, .value = (uint32_t)number});
+            (struct kn_control_message){.type = KN_REPORT_SIGNALLED, .value = (uint32_t)number});
 }
 
 static void listen_to_signals(void)
@@ -336,14 +342,14 @@ void kn_agent_run(int orders_fd, int reports_fd)
 
     while (has_work_here() || !kn_tree_is_empty()) {
         kn_loop_turn();
-        /* The reports of one turn leave together, and wake the head once. */
+        /* The reports of one turn leave together, and wake the launcher once. */
         kn_writer_flush(&reports);
     }
     kn_signalling_stop();
     if (ending == KN_END_FINISH && !kn_agent.running_ranks)
         kn_background_leave();
     else
-        kn_process_sweep(false);
+        kn_process_kill_descendants(false);
     kn_rank_outputs_close();
     for (kn_writer_flush(&reports); reports.bytes.size; kn_writer_flush(&reports))
         kn_loop_turn();

@@ -18,19 +18,19 @@
 #include "common/number.h"
 #include "common/pool.h"
 #include "common/procfs.h"
-#include "link/pmi_request.h"
-#include "link/process.h"
+#include "control/pmi_request.h"
+#include "control/process.h"
 #include "wireup/pmi/agent.h"
 
 enum { LONGEST_REQUEST = 512 };
 
-/* A process that has not yet said which rank it is. Its record serves the next when it has. */
-struct caller {
-    struct caller *next;
+/* A process that has connected, and not yet said which rank it is. The record is then reused. */
+struct client {
+    struct client *next;
     struct kn_watch watch;
 };
 
-static struct caller *callers;
+static struct client *clients;
 static struct kn_watch listener;
 static uint64_t name;
 
@@ -42,22 +42,22 @@ static struct kn_rank *find_rank(struct kn_words fields)
         return NULL;
     struct kn_rank *rank = kn_agent.newest_rank;
     while (rank && !(rank->pid && rank->number == number &&
-                     strcmp(rank->crew->world.name, kn_pmi_field(fields, "kvsname")) == 0))
+                     strcmp(rank->local->world.name, kn_pmi_field(fields, "kvsname")) == 0))
         rank = rank->older;
     return rank;
 }
 
 /* 0 if it is not known. */
-static pid_t caller_of(int fd)
+static pid_t pid_of_client(int fd)
 {
     struct ucred peer = {0};
     getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer});
     return peer.pid;
 }
 
-static bool is_of_job(pid_t caller, const struct kn_rank *rank)
+static bool is_of_job(pid_t client, const struct kn_rank *rank)
 {
-    return caller && (getpgid(caller) == rank->pid || kn_procfs_child_above(caller, getpid()));
+    return client && (getpgid(client) == rank->pid || kn_procfs_child_above(client, getpid()));
 }
 
 static void admit(int fd, struct kn_words fields)
@@ -65,7 +65,7 @@ static void admit(int fd, struct kn_words fields)
     struct kn_rank *rank = find_rank(fields);
     const char *reply = "cmd=attached rc=0\n";
     bool is_admitted = false;
-    if (!rank || !is_of_job(caller_of(fd), rank))
+    if (!rank || !is_of_job(pid_of_client(fd), rank))
         reply = "cmd=attached rc=-1 msg=no_running_rank_started_this_process\n";
     else if (!(is_admitted = kn_pmi_attach(rank, fd)))
         reply = "cmd=attached rc=-1 msg=another_process_is_that_rank\n";
@@ -76,27 +76,27 @@ static void admit(int fd, struct kn_words fields)
 
 static bool is_meant_to_be_alone(const struct kn_rank *rank)
 {
-    const struct kn_program *program = &rank->crew->world.programs[rank->program];
+    const struct kn_program *program = &rank->local->world.programs[rank->program];
     const char *wireup = kn_words_value(program->environment, kn_settings[KOINE_WIREUP].name);
     return strcasecmp(wireup ?: kn_setting_text(KOINE_WIREUP), "alone") == 0;
 }
 
-/* No socket has inode 0, so the caller goes on to attach. */
+/* The reply gives inode 0, which no socket has, so the client goes on to attach. */
 static void tell_variables(int fd)
 {
-    pid_t child = kn_procfs_child_above(caller_of(fd), getpid());
+    pid_t child = kn_procfs_child_above(pid_of_client(fd), getpid());
     struct kn_rank *rank = child ? kn_agent.newest_rank : NULL;
     while (rank && rank->pid != child)
         rank = rank->older;
     if (rank)
         kn_pmi_drain(rank);
     if (rank && rank->stage != KN_STAGE_INITIALIZED && !is_meant_to_be_alone(rank)) {
-        const struct kn_world *world = &rank->crew->world;
+        const struct kn_world *world = &rank->local->world;
         const char *reply = kn_pool_format(
             "PMI_FD=0 PMI_RANK=%u PMI_SIZE=%u PMI_JOBID=%s PMI_HOSTNAME=%s " KN_AGENT_VARIABLE
             "=" KN_AGENT_FORMAT "%s",
             rank->number, world->size, world->name, kn_agent.identity.host, name, 0, (uint64_t)0,
-            rank->crew->id ? " PMI_SPAWNED=1" : "");
+            rank->local->id ? " PMI_SPAWNED=1" : "");
         send(fd, reply, strlen(reply), MSG_NOSIGNAL);
     }
     close(fd);
@@ -111,36 +111,36 @@ static void read_request(struct kn_watch *watch)
     if (size < 0 && errno == EAGAIN)
         return;
     kn_watch_stop(watch);
-    struct kn_words fields = kn_pmi_parse((struct kn_span){request, (size_t)KN_MAX(size, 0)});
+    struct kn_words fields = kn_pmi_parse((struct kn_view){request, (size_t)KN_MAX(size, 0)});
     if (strcmp(kn_pmi_command(fields), "get_variables") == 0)
         tell_variables(fd);
     else
         admit(fd, fields);
 }
 
-static void take_call(struct kn_watch *watch)
+static void accept_client(struct kn_watch *watch)
 {
     int fd = kn_local_accept(watch->fd);
     if (fd < 0 && errno == EMFILE)
         kn_must(fd, "admit a rank");
     if (fd < 0)
         return;
-    struct caller *caller = callers;
-    while (caller && caller->watch.started)
-        caller = caller->next;
-    if (!caller) {
-        caller = KN_NEW(struct caller);
-        caller->next = callers;
-        callers = caller;
+    struct client *client = clients;
+    while (client && client->watch.started)
+        client = client->next;
+    if (!client) {
+        client = KN_NEW(struct client);
+        client->next = clients;
+        clients = client;
     }
-    caller->watch = (struct kn_watch){.fd = kn_make_nonblocking(fd), .ready = read_request};
-    kn_watch_start(&caller->watch);
+    client->watch = (struct kn_watch){.fd = kn_make_nonblocking(fd), .ready = read_request};
+    kn_watch_start(&client->watch);
 }
 
 static void start_listening(void)
 {
     kn_must((int)getrandom(&name, sizeof name, 0), "choose a name for a socket");
-    listener = (struct kn_watch){.fd = kn_local_listen(name), .ready = take_call};
+    listener = (struct kn_watch){.fd = kn_local_listen(name), .ready = accept_client};
     if (listener.fd < 0)
         return;
     listener.fd = kn_make_nonblocking(kn_process_set_aside(listener.fd));

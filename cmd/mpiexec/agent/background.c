@@ -118,7 +118,7 @@ static void tick(void)
         kn_background_give_up(
             kn_pool_format("it has been almost idle for %d minutes", IDLE_SECONDS / 60));
     }
-    kn_agent_report((struct kn_message){.type = KN_REPORT_WAITING, .value = IDLE_SECONDS});
+    kn_agent_report((struct kn_control_message){.type = KN_REPORT_WAITING, .value = IDLE_SECONDS});
 }
 
 bool kn_background_is_awaited(bool only_output)

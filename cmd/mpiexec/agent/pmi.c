@@ -6,7 +6,7 @@
 #include <string.h>
 
 #include "common/pool.h"
-#include "link/pmi_request.h"
+#include "control/pmi_request.h"
 
 enum { NAME_BYTES = 256, KEY_BYTES = 64 };
 
@@ -15,20 +15,20 @@ KN_PRINTF(2) static void reply(struct kn_rank *rank, const char *format, ...)
     enum { ROOM = 2 * KN_PMI_VALUE_BYTES };
     va_list arguments;
     va_start(arguments, format);
-    char *line = kn_bytes_reserve(&rank->asker->replies.bytes, ROOM);
+    char *line = kn_bytes_reserve(&rank->current->replies.bytes, ROOM);
     int length = vsnprintf(line, ROOM, format, arguments);
     va_end(arguments);
     size_t size = (size_t)KN_MIN(length, ROOM - 1);
     line[size] = '\n';
-    rank->asker->replies.bytes.size += size + 1;
+    rank->current->replies.bytes.size += size + 1;
 }
 
 static void refuse(struct kn_rank *rank, const char *what)
 {
     const char *why =
         kn_pool_format("rank %u on %s %s", rank->number, kn_agent.identity.host, what);
-    kn_agent_report_on(rank, KN_REPORT_FAULT, 0, kn_span_of_text(why));
-    rank->awaits_head = true;
+    kn_agent_report_on(rank, KN_REPORT_FAULT, 0, kn_view_of_text(why));
+    rank->awaits_launcher = true;
 }
 
 static int universe_size(const struct kn_world *world)
@@ -38,10 +38,10 @@ static int universe_size(const struct kn_world *world)
 
 /* A client that wants PMI-2 learns from this that it has to do with PMI-1. The fields from `koine`
  * on spare Koine's library two round trips; others overlook them, but need the line to be short. */
-static void greet(struct kn_rank *rank, bool is_known)
+static void reply_to_init(struct kn_rank *rank, bool is_known)
 {
-    const struct kn_world *world = &rank->crew->world;
-    const char *mapping = kn_table_get(&rank->crew->store, "PMI_process_mapping");
+    const struct kn_world *world = &rank->local->world;
+    const char *mapping = kn_table_get(&rank->local->store, "PMI_process_mapping");
     reply(rank,
           "cmd=response_to_init pmi_version=1 pmi_subversion=1 rc=%d koine=1 kvsname=%s appnum=%u "
           "universe=%d mapping=%s",
@@ -52,7 +52,7 @@ static void greet(struct kn_rank *rank, bool is_known)
 static void note_end_of_process(struct kn_rank *rank)
 {
     if (rank->is_inactive)
-        kn_agent_report_on(rank, KN_REPORT_LEFT, rank->joins, (struct kn_span){0});
+        kn_agent_report_on(rank, KN_REPORT_LEFT, rank->inits, (struct kn_view){0});
     rank->is_inactive = false;
 }
 
@@ -65,13 +65,14 @@ static void serve_init(struct kn_rank *rank, struct kn_words fields)
     }
     note_end_of_process(rank);
     bool is_known = strcmp(kn_pmi_field(fields, "pmi_version"), "1") == 0;
-    greet(rank, is_known);
+    reply_to_init(rank, is_known);
     if (!is_known)
         return;
     rank->stage = KN_STAGE_INITIALIZED;
     rank->awaits_init = false;
-    if (++rank->joins > rank->crew->most_joins)
-        kn_agent_report_on(rank, KN_REPORT_JOINED, ++rank->crew->most_joins, (struct kn_span){0});
+    if (++rank->inits > rank->local->most_inits)
+        kn_agent_report_on(rank, KN_REPORT_INITIALIZED, ++rank->local->most_inits,
+                           (struct kn_view){0});
 }
 
 static void serve_finalize(struct kn_rank *rank, struct kn_words fields)
@@ -88,8 +89,8 @@ static void serve_abort(struct kn_rank *rank, struct kn_words fields)
     rank->stage = KN_STAGE_ABORTED;
     kn_agent_expect_end();
     kn_agent_report_on(rank, KN_REPORT_ABORT, code ? (uint32_t)strtol(code, NULL, 10) : 1,
-                       kn_span_of_text(kn_pmi_field(fields, "printed")));
-    rank->awaits_head = true;
+                       kn_view_of_text(kn_pmi_field(fields, "printed")));
+    rank->awaits_launcher = true;
 }
 
 static void serve_maxes(struct kn_rank *rank, struct kn_words fields)
@@ -100,7 +101,7 @@ static void serve_maxes(struct kn_rank *rank, struct kn_words fields)
 
 static void serve_name(struct kn_rank *rank, struct kn_words fields)
 {
-    reply(rank, "cmd=my_kvsname kvsname=%s rc=0", rank->crew->world.name);
+    reply(rank, "cmd=my_kvsname kvsname=%s rc=0", rank->local->world.name);
 }
 
 static void serve_appnum(struct kn_rank *rank, struct kn_words fields)
@@ -110,7 +111,7 @@ static void serve_appnum(struct kn_rank *rank, struct kn_words fields)
 
 static void serve_universe(struct kn_rank *rank, struct kn_words fields)
 {
-    reply(rank, "cmd=universe_size size=%d rc=0", universe_size(&rank->crew->world));
+    reply(rank, "cmd=universe_size size=%d rc=0", universe_size(&rank->local->world));
 }
 
 static void serve_put(struct kn_rank *rank, struct kn_words fields)
@@ -121,16 +122,16 @@ static void serve_put(struct kn_rank *rank, struct kn_words fields)
         reply(rank, "cmd=put_result rc=-1 msg=key_or_value_has_a_wrong_length");
         return;
     }
-    kn_bytes_append(&rank->crew->fresh_puts, key, strlen(key) + 1);
-    kn_bytes_append(&rank->crew->fresh_puts, value, strlen(value) + 1);
+    kn_bytes_append(&rank->local->fresh_puts, key, strlen(key) + 1);
+    kn_bytes_append(&rank->local->fresh_puts, value, strlen(value) + 1);
     reply(rank, "cmd=put_result rc=0 msg=success");
 }
 
 static const char *look_up(const char *world_name, const char *key)
 {
-    for (const struct kn_crew *crew = kn_agent.newest_crew; crew; crew = crew->older)
-        if (strcmp(crew->world.name, world_name) == 0)
-            return kn_table_get(&crew->store, key);
+    for (const struct kn_local_world *local = kn_agent.newest_world; local; local = local->older)
+        if (strcmp(local->world.name, world_name) == 0)
+            return kn_table_get(&local->store, key);
     return NULL;
 }
 
@@ -145,14 +146,14 @@ static void serve_get(struct kn_rank *rank, struct kn_words fields)
 
 static void serve_barrier(struct kn_rank *rank, struct kn_words fields)
 {
-    struct kn_crew *crew = rank->crew;
-    rank->awaits_head = true;
-    if (++crew->in_barrier == crew->rank_count) {
-        kn_agent_report_on(rank, KN_REPORT_ARRIVED, crew->rank_count,
-                           kn_span_of_bytes(&crew->fresh_puts));
-        kn_bytes_free(&crew->fresh_puts);
-    } else if (crew->in_barrier == 1) {
-        kn_agent_report_on(rank, KN_REPORT_ARRIVED, 0, (struct kn_span){0});
+    struct kn_local_world *local = rank->local;
+    rank->awaits_launcher = true;
+    if (++local->in_barrier == local->rank_count) {
+        kn_agent_report_on(rank, KN_REPORT_ARRIVED, local->rank_count,
+                           kn_view_of_bytes(&local->fresh_puts));
+        kn_bytes_free(&local->fresh_puts);
+    } else if (local->in_barrier == 1) {
+        kn_agent_report_on(rank, KN_REPORT_ARRIVED, 0, (struct kn_view){0});
     }
 }
 
@@ -173,7 +174,7 @@ static void serve_state(struct kn_rank *rank, struct kn_words fields)
 static const struct command {
     const char *name;
     void (*serve)(struct kn_rank *, struct kn_words fields);
-    bool is_for_head;
+    bool is_for_launcher;
 } commands[] = {
     {"get", .serve = serve_get},
     {"put", .serve = serve_put},
@@ -186,18 +187,18 @@ static const struct command {
     {"get_appnum", .serve = serve_appnum},
     {"get_universe_size", .serve = serve_universe},
     {"set_blocked", .serve = serve_blocked},
-    {"set_state", serve_state, .is_for_head = true},
-    {"set_disconnected", .is_for_head = true},
-    {"is_inactive", .is_for_head = true},
-    {"has_any_left", .is_for_head = true},
-    {"spawn", .is_for_head = true},
-    {"spawn_status", .is_for_head = true},
-    {"publish_name", .is_for_head = true},
-    {"unpublish_name", .is_for_head = true},
-    {"lookup_name", .is_for_head = true},
+    {"set_state", serve_state, .is_for_launcher = true},
+    {"set_disconnected", .is_for_launcher = true},
+    {"is_inactive", .is_for_launcher = true},
+    {"has_any_left", .is_for_launcher = true},
+    {"spawn", .is_for_launcher = true},
+    {"spawn_status", .is_for_launcher = true},
+    {"publish_name", .is_for_launcher = true},
+    {"unpublish_name", .is_for_launcher = true},
+    {"lookup_name", .is_for_launcher = true},
 };
 
-static void serve_request(struct kn_rank *rank, struct kn_span request)
+static void serve_request(struct kn_rank *rank, struct kn_view request)
 {
     struct kn_words fields = kn_pmi_parse(request);
     const char *name = kn_pmi_command(fields);
@@ -211,11 +212,11 @@ static void serve_request(struct kn_rank *rank, struct kn_span request)
     }
     if (command->serve)
         command->serve(rank, fields);
-    if (command->is_for_head && kn_agent.has_lost_head) {
-        kn_bytes_append(&rank->asker->replies.bytes, KN_PMI_NO, strlen(KN_PMI_NO));
-    } else if (command->is_for_head) {
-        rank->awaits_head = true;
-        kn_agent_report_on(rank, KN_REPORT_REQUEST, rank->joins, request);
+    if (command->is_for_launcher && kn_agent.has_lost_launcher) {
+        kn_bytes_append(&rank->current->replies.bytes, KN_PMI_NO, strlen(KN_PMI_NO));
+    } else if (command->is_for_launcher) {
+        rank->awaits_launcher = true;
+        kn_agent_report_on(rank, KN_REPORT_REQUEST, rank->inits, request);
     }
 }
 
@@ -224,56 +225,56 @@ static void serve_request(struct kn_rank *rank, struct kn_span request)
 static bool may_serve_next(const struct kn_rank *rank, const struct kn_bytes *requests)
 {
     static const char abort_request[] = "cmd=abort ";
-    return !rank->awaits_head ||
+    return !rank->awaits_launcher ||
            (rank->stage != KN_STAGE_ABORTED && requests->size > strlen(abort_request) &&
             memcmp(requests->data, abort_request, strlen(abort_request)) == 0);
 }
 
 static void read_requests(struct kn_reader *reader)
 {
-    struct kn_pmi_link *link = KN_CONTAINER(reader, struct kn_pmi_link, requests);
-    struct kn_rank *rank = link->rank;
+    struct kn_pmi_connection *connection = KN_CONTAINER(reader, struct kn_pmi_connection, requests);
+    struct kn_rank *rank = connection->rank;
     if (!reader->open) {
-        kn_writer_detach(&link->replies);
-        if (link == rank->asker)
+        kn_writer_detach(&connection->replies);
+        if (connection == rank->current)
             note_end_of_process(rank);
-        if (rank->crew->world.is_adopted)
+        if (rank->local->world.is_adopted)
             kn_agent_report_end(rank, 0);
         return;
     }
     /* A script's last program may have sent its finalize on the other socket. */
-    if (link != rank->asker && !rank->awaits_head)
-        kn_reader_drain(&rank->asker->requests);
-    for (struct kn_span request;
+    if (connection != rank->current && !rank->awaits_launcher)
+        kn_reader_drain(&rank->current->requests);
+    for (struct kn_view request;
          may_serve_next(rank, &reader->bytes) && kn_pmi_take(&reader->bytes, &request);) {
-        rank->asker = link;
+        rank->current = connection;
         serve_request(rank, request);
     }
-    if (!rank->awaits_head && reader->bytes.size > KN_PMI_REQUEST_BYTES)
+    if (!rank->awaits_launcher && reader->bytes.size > KN_PMI_REQUEST_BYTES)
         refuse(rank, kn_pool_format("sent a PMI request of over %d bytes", KN_PMI_REQUEST_BYTES));
-    kn_writer_flush(&link->replies);
+    kn_writer_flush(&connection->replies);
 }
 
-static void open_link(struct kn_pmi_link *link, struct kn_rank *rank, int fd)
+static void open_connection(struct kn_pmi_connection *connection, struct kn_rank *rank, int fd)
 {
-    *link = (struct kn_pmi_link){.rank = rank, .replies.fd = fd};
-    rank->asker = link;
-    kn_reader_open(&link->requests, fd, read_requests);
+    *connection = (struct kn_pmi_connection){.rank = rank, .replies.fd = fd};
+    rank->current = connection;
+    kn_reader_open(&connection->requests, fd, read_requests);
 }
 
 void kn_pmi_serve(struct kn_rank *rank, int fd)
 {
-    open_link(&rank->inherited, rank, fd);
+    open_connection(&rank->inherited, rank, fd);
 }
 
 bool kn_pmi_attach(struct kn_rank *rank, int fd)
 {
     kn_pmi_drain(rank);
-    if (rank->stage == KN_STAGE_INITIALIZED || rank->awaits_head ||
+    if (rank->stage == KN_STAGE_INITIALIZED || rank->awaits_launcher ||
         (rank->awaits_init && rank->attached.requests.open))
         return false;
     kn_reader_close(&rank->attached.requests);
-    open_link(&rank->attached, rank, fd);
+    open_connection(&rank->attached, rank, fd);
     rank->awaits_init = true;
     return true;
 }
@@ -290,33 +291,33 @@ void kn_pmi_close(struct kn_rank *rank)
     kn_reader_close(&rank->attached.requests);
 }
 
-void kn_pmi_preset(struct kn_crew *crew)
+void kn_pmi_preset(struct kn_local_world *local)
 {
-    struct kn_words preset = crew->world.preset;
+    struct kn_words preset = local->world.preset;
     for (size_t i = 0; i + 1 < preset.count; i += 2)
-        kn_table_put(&crew->store, preset.items[i], preset.items[i + 1]);
+        kn_table_put(&local->store, preset.items[i], preset.items[i + 1]);
 }
 
-void kn_pmi_answer(struct kn_rank *rank, struct kn_span answer)
+void kn_pmi_answer(struct kn_rank *rank, struct kn_view answer)
 {
-    struct kn_pmi_link *link = rank->asker;
-    rank->awaits_head = false;
-    if (!link || !link->requests.open)
+    struct kn_pmi_connection *connection = rank->current;
+    rank->awaits_launcher = false;
+    if (!connection || !connection->requests.open)
         return;
-    kn_bytes_append(&link->replies.bytes, answer.data, answer.size);
-    read_requests(&link->requests);
+    kn_bytes_append(&connection->replies.bytes, answer.data, answer.size);
+    read_requests(&connection->requests);
 }
 
-void kn_pmi_release(struct kn_crew *crew, struct kn_span puts)
+void kn_pmi_release(struct kn_local_world *local, struct kn_view puts)
 {
-    struct kn_pool *previous = kn_pool_use(&crew->pool);
+    struct kn_pool *previous = kn_pool_use(&local->pool);
     /* A large job has millions, so they stay in one block. */
     char *key = kn_pool_text(puts.data, puts.size), *end = key + puts.size;
     for (char *value; key < end && (value = key + strlen(key) + 1) < end;
          key = value + strlen(value) + 1)
-        kn_table_put(&crew->store, key, value);
+        kn_table_put(&local->store, key, value);
     kn_pool_use(previous);
-    crew->in_barrier = 0;
-    for (uint32_t i = 0; i < crew->rank_count; i++)
-        kn_pmi_answer(&crew->ranks[i], kn_span_of_text("cmd=barrier_out rc=0\n"));
+    local->in_barrier = 0;
+    for (uint32_t i = 0; i < local->rank_count; i++)
+        kn_pmi_answer(&local->ranks[i], kn_view_of_text("cmd=barrier_out rc=0\n"));
 }

@@ -4,7 +4,7 @@
 #include "agent/agent.h"
 
 /* Stores the keys that a world has from the start. */
-void kn_pmi_preset(struct kn_crew *crew);
+void kn_pmi_preset(struct kn_local_world *local);
 
 /* Takes `fd` over. */
 void kn_pmi_serve(struct kn_rank *rank, int fd);
@@ -17,7 +17,7 @@ void kn_pmi_drain(struct kn_rank *rank);
 void kn_pmi_close(struct kn_rank *rank);
 
 /* Lets the ranks out of the barrier, after storing what the whole world put. */
-void kn_pmi_release(struct kn_crew *crew, struct kn_span puts);
+void kn_pmi_release(struct kn_local_world *local, struct kn_view puts);
 
-/* Passes on the head's answer to a request. */
-void kn_pmi_answer(struct kn_rank *rank, struct kn_span answer);
+/* Passes on the launcher's answer to a request. */
+void kn_pmi_answer(struct kn_rank *rank, struct kn_view answer);

@@ -7,8 +7,8 @@
 #include <termios.h>
 #include <unistd.h>
 
-#include "agent/crews.h"
-#include "link/process.h"
+#include "agent/worlds.h"
+#include "control/process.h"
 
 /* An unfinished line, such as a prompt, is passed on when it is this old or this long. */
 #define HOLD_TIME (200 * KN_MILLISECOND)
@@ -26,7 +26,7 @@ static void pass_on(struct kn_rank_output *output, size_t size)
         return;
     struct kn_bytes *bytes = &output->reader.bytes;
     kn_agent_report_on(output->rank, KN_REPORT_OUTPUT, (uint32_t)output->fd,
-                       (struct kn_span){bytes->data, size});
+                       (struct kn_view){bytes->data, size});
     kn_bytes_consume(bytes, size);
     output->held_at = 0;
 }
@@ -68,7 +68,7 @@ static void read_output(struct kn_reader *reader)
     }
     if (!reader->open) {
         open_outputs--;
-        kn_crew_release(output->rank->crew);
+        kn_local_world_release(output->rank->local);
     }
 }
 
@@ -92,7 +92,7 @@ static bool open_terminal(int ends[2])
 static int open_output(struct kn_rank *rank, int fd)
 {
     int ends[2];
-    bool terminal = fd == STDOUT_FILENO && !rank->crew->world.buffers_output &&
+    bool terminal = fd == STDOUT_FILENO && !rank->local->world.buffers_output &&
                     kn_agent.running_ranks < MOST_TERMINALS;
     if (!(terminal && open_terminal(ends)) && pipe2(ends, O_CLOEXEC) < 0)
         return -1;
@@ -100,19 +100,19 @@ static int open_output(struct kn_rank *rank, int fd)
     *output = (struct kn_rank_output){.rank = rank, .fd = fd, .reader.watch.yields = true};
     kn_reader_open(&output->reader, kn_process_set_aside(ends[0]), read_output);
     open_outputs++;
-    rank->crew->users++;
+    rank->local->users++;
     return ends[1];
 }
 
 static void ask_for_input(struct kn_writer *writer)
 {
     if (!writer->bytes.size && !writer->broken)
-        kn_agent_report((struct kn_message){.type = KN_REPORT_HUNGRY});
+        kn_agent_report((struct kn_control_message){.type = KN_REPORT_WANTS_INPUT});
 }
 
 static int open_input(const struct kn_rank *rank)
 {
-    const struct kn_world *world = &rank->crew->world;
+    const struct kn_world *world = &rank->local->world;
     if (rank->number != world->input_rank)
         return open("/dev/null", O_RDONLY | O_CLOEXEC);
     if (world->input_is_inherited)
@@ -129,12 +129,12 @@ bool kn_rank_io_open(struct kn_rank *rank, int fds[3])
 {
     fds[0] = open_input(rank);
     fds[1] = open_output(rank, STDOUT_FILENO);
-    fds[2] = rank->crew->world.merge_errors ? fcntl(fds[1], F_DUPFD_CLOEXEC, 0)
-                                            : open_output(rank, STDERR_FILENO);
+    fds[2] = rank->local->world.merge_errors ? fcntl(fds[1], F_DUPFD_CLOEXEC, 0)
+                                             : open_output(rank, STDERR_FILENO);
     return fds[0] >= 0 && fds[1] >= 0 && fds[2] >= 0;
 }
 
-void kn_rank_feed(struct kn_span bytes)
+void kn_rank_feed(struct kn_view bytes)
 {
     if (bytes.size) {
         kn_bytes_append(&input.bytes, bytes.data, bytes.size);

@@ -7,7 +7,7 @@
 bool kn_rank_io_open(struct kn_rank *rank, int fds[3]);
 
 /* Passes bytes to the rank that reads standard input. None means its end. */
-void kn_rank_feed(struct kn_span bytes);
+void kn_rank_feed(struct kn_view bytes);
 
 bool kn_rank_outputs_are_open(void);
 

@@ -4,21 +4,21 @@
 #include <unistd.h>
 
 #include "agent/agent.h"
-#include "link/signals.h"
+#include "control/signals.h"
 
 /* How long a batch system may take to go through a node's processes, and through all nodes. */
 #define TIME_FOR_NODE (250 * KN_MILLISECOND)
 #define TIME_FOR_JOB (2 * KN_SECOND)
 
-static struct tally {
+static struct signal_counts {
     uint32_t asked[KN_SIGNAL_SOURCES], received;
     int64_t latest, send_at;
-} tallies[NSIG];
+} counts_by_signal[NSIG];
 
 void kn_signal_ranks_now(uint32_t world, int number)
 {
     for (struct kn_rank *rank = kn_agent.newest_rank; rank; rank = rank->older) {
-        if (!rank->pid || (world != KN_EVERY && world != rank->crew->id))
+        if (!rank->pid || (world != KN_EVERY && world != rank->local->id))
             continue;
         if (kill(-rank->pid, number) < 0)
             kill(rank->pid, number);
@@ -29,23 +29,23 @@ static uint32_t count_due(int number)
 {
     uint32_t most = 0;
     for (int source = 0; source < KN_SIGNAL_SOURCES; source++)
-        most = KN_MAX(most, tallies[number].asked[source]);
+        most = KN_MAX(most, counts_by_signal[number].asked[source]);
     return kn_signal_ends_job(number) ? KN_MIN(most, 1) : most;
 }
 
-static struct tally *current_tally(int number)
+static struct signal_counts *current_counts(int number)
 {
-    struct tally *tally = &tallies[number];
-    if (!kn_signal_ends_job(number) && tally->received >= count_due(number) &&
-        kn_now() - tally->latest > TIME_FOR_JOB)
-        *tally = (struct tally){0};
-    tally->latest = kn_now();
-    return tally;
+    struct signal_counts *counts = &counts_by_signal[number];
+    if (!kn_signal_ends_job(number) && counts->received >= count_due(number) &&
+        kn_now() - counts->latest > TIME_FOR_JOB)
+        *counts = (struct signal_counts){0};
+    counts->latest = kn_now();
+    return counts;
 }
 
 static void count_received(int number)
 {
-    current_tally(number)->received++;
+    current_counts(number)->received++;
 }
 
 static struct kn_listener listener = {.heard = count_received};
@@ -57,12 +57,12 @@ static void send_due(void)
 {
     kn_reader_drain(&listener.lines);
     for (int number = 1; number < NSIG; number++) {
-        struct tally *tally = &tallies[number];
-        if (tally->received < count_due(number) && kn_now() < tally->send_at) {
+        struct signal_counts *counts = &counts_by_signal[number];
+        if (counts->received < count_due(number) && kn_now() < counts->send_at) {
             kn_timer_start(&delay, TIME_FOR_NODE / 8);
             continue;
         }
-        for (; tally->received < count_due(number); tally->received++) {
+        for (; counts->received < count_due(number); counts->received++) {
             kn_signal_ranks_now(KN_EVERY, number);
             if (kn_signal_ends_job(number))
                 kn_signal_ranks_now(KN_EVERY, SIGCONT);
@@ -72,16 +72,16 @@ static void send_due(void)
 
 void kn_signal_ranks_once(int number, enum kn_signal_source source)
 {
-    struct tally *tally = current_tally(number);
-    if (tally->received >= count_due(number))
-        tally->send_at = listener.pid ? kn_now() + TIME_FOR_NODE : 0;
-    tally->asked[source]++;
+    struct signal_counts *counts = current_counts(number);
+    if (counts->received >= count_due(number))
+        counts->send_at = listener.pid ? kn_now() + TIME_FOR_NODE : 0;
+    counts->asked[source]++;
     send_due();
 }
 
-void kn_signalling_hasten(int number)
+void kn_signalling_send_now(int number)
 {
-    tallies[number].send_at = 0;
+    counts_by_signal[number].send_at = 0;
     send_due();
 }
 
@@ -107,7 +107,7 @@ pid_t kn_signalling_listener(void)
 void kn_signalling_add_rank(pid_t pid)
 {
     if (kn_agent.identity.is_slurm_task)
-        kn_listener_guard(&listener, pid);
+        kn_listener_add_group(&listener, pid);
 }
 
 void kn_signalling_reaped(pid_t pid)

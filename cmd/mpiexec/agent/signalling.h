@@ -3,8 +3,8 @@
  *
  * A batch system may send one signal to mpiexec, to the agents, to every process, or to several of
  * these, as its way of tracking processes has it. So in a batch job the agent has a listener, a
- * child that stands where the ranks do. It counts the signal by each way, waits a moment, and sends
- * only as many as the ranks lack.
+ * child that gets whatever signals the ranks get. The agent counts a signal for each way by which
+ * it came, waits a moment, and sends only as many as the listener has not had.
  */
 #pragma once
 
@@ -12,7 +12,7 @@
 #include <sys/types.h>
 
 enum kn_signal_source {
-    KN_SIGNAL_FROM_HEAD,
+    KN_SIGNAL_FROM_LAUNCHER,
     KN_SIGNAL_FROM_STEP,
     KN_SIGNAL_FROM_OUTSIDE,
     KN_SIGNAL_SOURCES,
@@ -35,4 +35,4 @@ void kn_signal_ranks_now(uint32_t world, int number);
 void kn_signal_ranks_once(int number, enum kn_signal_source source);
 
 /* Sends that signal now, if kn_signal_ranks_once() has put it off. */
-void kn_signalling_hasten(int number);
+void kn_signalling_send_now(int number);

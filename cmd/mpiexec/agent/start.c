@@ -20,7 +20,7 @@
 #include "common/pool.h"
 #include "common/redirect.h"
 #include "common/singletons.h"
-#include "link/process.h"
+#include "control/process.h"
 #include "wireup/pmi/agent.h"
 
 /* The shell's conventions. */
@@ -80,15 +80,15 @@ static int pmi_fd_number(void)
 
 static void redirect_libraries(struct kn_words *environment, struct kn_table *places)
 {
-    const char *wish = kn_words_value(*environment, kn_settings[KOINE_REDIRECT].name);
-    if (!kn_setting_switch_from(KOINE_REDIRECT, wish))
+    const char *value = kn_words_value(*environment, kn_settings[KOINE_REDIRECT].name);
+    if (!kn_setting_switch_from(KOINE_REDIRECT, value))
         return;
     const char *list = kn_redirect_audit_list(kn_words_value(*environment, "LD_AUDIT"));
     if (list)
         set_variables(environment, places, &(char *){kn_pool_format("LD_AUDIT=%s", list)}, 1);
 }
 
-static void build_environment(struct launch *launch, const struct kn_crew *crew)
+static void build_environment(struct launch *launch, const struct kn_local_world *local)
 {
     struct kn_words *environment = &launch->environment;
     for (int i = 0; i < RANK_VARIABLES; i++)
@@ -105,16 +105,16 @@ static void build_environment(struct launch *launch, const struct kn_crew *crew)
                       &(char *){kn_pool_format("PWD=%s", launch->process.directory)}, 1);
     redirect_libraries(environment, &places);
 
-    const struct kn_world *world = &crew->world;
+    const struct kn_world *world = &local->world;
     kn_words_add(environment, kn_pool_format("PMI_FD=%d", launch->process.extra_fd_number));
     kn_words_add(environment, kn_pool_format(KN_LAUNCH_VARIABLE "=%s", world->name));
     kn_words_add(environment, kn_pool_format("PMI_SIZE=%u", world->size));
     kn_words_add(environment, kn_pool_format("PMI_HOSTNAME=%s", kn_agent.identity.host));
-    kn_words_add(environment, kn_pool_format("MPI_LOCALNRANKS=%u", crew->rank_count));
+    kn_words_add(environment, kn_pool_format("MPI_LOCALNRANKS=%u", local->rank_count));
     kn_words_add(environment, kn_pool_format("OMPI_COMM_WORLD_SIZE=%u", world->size));
-    kn_words_add(environment, kn_pool_format("OMPI_COMM_WORLD_LOCAL_SIZE=%u", crew->rank_count));
+    kn_words_add(environment, kn_pool_format("OMPI_COMM_WORLD_LOCAL_SIZE=%u", local->rank_count));
     kn_words_add(environment, kn_pool_format("OMPI_UNIVERSE_SIZE=%u", world->universe_size));
-    if (crew->id)
+    if (local->id)
         kn_words_add(environment, "PMI_SPAWNED=1");
     kn_forbid_singletons(environment);
 }
@@ -122,11 +122,11 @@ static void build_environment(struct launch *launch, const struct kn_crew *crew)
 static void set_rank_variables(const struct kn_process *process, const struct kn_rank *rank)
 {
     char **variables = process->environment;
-    long local = rank - rank->crew->ranks;
+    long index = rank - rank->local->ranks;
     variables[0] = kn_pool_format("PMI_RANK=%u", rank->number);
     variables[1] = kn_pool_format("OMPI_COMM_WORLD_RANK=%u", rank->number);
-    variables[2] = kn_pool_format("MPI_LOCALRANKID=%ld", local);
-    variables[3] = kn_pool_format("OMPI_COMM_WORLD_LOCAL_RANK=%ld", local);
+    variables[2] = kn_pool_format("MPI_LOCALRANKID=%ld", index);
+    variables[3] = kn_pool_format("OMPI_COMM_WORLD_LOCAL_RANK=%ld", index);
     variables[4] = kn_pool_format("OMPI_COMM_WORLD_NODE_RANK=%zu", kn_agent.running_ranks);
     variables[5] = kn_attach_variable(process->extra_fd, process->extra_fd_number);
 }
@@ -199,17 +199,17 @@ static bool find_program(struct launch *launch, const struct kn_world *world)
     return false;
 }
 
-static bool prepare(struct launch *launch, const struct kn_crew *crew, uint32_t program)
+static bool prepare(struct launch *launch, const struct kn_local_world *local, uint32_t program)
 {
-    *launch = (struct launch){.program = &crew->world.programs[program]};
+    *launch = (struct launch){.program = &local->world.programs[program]};
     launch->process = (struct kn_process){.arguments = launch->program->arguments.items,
                                           .extra_fd_number = pmi_fd_number(),
                                           .dies_with_parent = true};
-    if (!choose_directory(launch, &crew->world))
+    if (!choose_directory(launch, &local->world))
         return false;
-    build_environment(launch, crew);
+    build_environment(launch, local);
     launch->process.environment = launch->environment.items;
-    return find_program(launch, &crew->world);
+    return find_program(launch, &local->world);
 }
 
 static bool start_rank(struct launch *launch, struct kn_rank *rank)
@@ -240,70 +240,72 @@ static bool start_rank(struct launch *launch, struct kn_rank *rank)
     }
     rank->pid = pid;
     kn_signalling_add_rank(pid);
-    rank->crew->users++;
+    rank->local->users++;
     kn_agent.running_ranks++;
     return true;
 }
 
-static void enlist_ranks(struct kn_crew *crew)
+static void list_ranks(struct kn_local_world *local)
 {
-    const struct kn_world *world = &crew->world;
+    const struct kn_world *world = &local->world;
     uint32_t number = 0;
-    crew->ranks = kn_pool_alloc(0, sizeof *crew->ranks);
+    local->ranks = kn_pool_alloc(0, sizeof *local->ranks);
     for (uint32_t program = 0; program < world->program_count; program++)
         for (uint32_t i = 0; i < world->programs[program].rank_count; i++, number++)
             if (world->agent_of_rank[number] == kn_agent.identity.agent)
-                KN_APPEND(crew->ranks, crew->rank_count) =
-                    (struct kn_rank){.crew = crew, .number = number, .program = program};
+                KN_APPEND(local->ranks, local->rank_count) =
+                    (struct kn_rank){.local = local, .number = number, .program = program};
 }
 
-/* Simulated hosts share one machine, so each deals out its CPUs among the whole world. */
-static struct kn_seats *seat_ranks(const struct kn_crew *crew)
+/* Simulated hosts share one machine, so each divides its CPUs among the whole world. */
+static struct kn_affinities *choose_affinities(const struct kn_local_world *local)
 {
     bool whole_world = kn_agent.identity.is_simulated;
-    uint32_t count = whole_world ? crew->world.size : crew->rank_count;
+    uint32_t count = whole_world ? local->world.size : local->rank_count;
     uint32_t *numbers = kn_pool_alloc(count, sizeof *numbers);
     for (uint32_t i = 0; i < count; i++)
-        numbers[i] = whole_world ? i : crew->ranks[i].number;
-    return kn_bind(&crew->world.binding, numbers, count);
+        numbers[i] = whole_world ? i : local->ranks[i].number;
+    return kn_bind(&local->world.binding, numbers, count);
 }
 
-static bool bind_rank(struct launch *launch, const struct kn_rank *rank, struct kn_seats *seats)
+static bool bind_rank(struct launch *launch, const struct kn_rank *rank,
+                      struct kn_affinities *affinities)
 {
-    if (seats->problem)
-        return give_up(launch, EXIT_FAILURE, seats->problem);
-    size_t seat =
-        kn_agent.identity.is_simulated ? rank->number : (size_t)(rank - rank->crew->ranks);
-    launch->process.cpus = seats->cpus ? seats->cpus[seat].set : NULL;
-    launch->process.cpus_size = sizeof seats->cpus->set;
-    if (rank->crew->world.binding.report)
+    if (affinities->problem)
+        return give_up(launch, EXIT_FAILURE, affinities->problem);
+    size_t index =
+        kn_agent.identity.is_simulated ? rank->number : (size_t)(rank - rank->local->ranks);
+    launch->process.cpus = affinities->cpus ? affinities->cpus[index].set : NULL;
+    launch->process.cpus_size = sizeof affinities->cpus->set;
+    if (rank->local->world.binding.report)
         kn_agent_note(kn_pool_format("rank %u on %s: %s", rank->number, kn_agent.identity.host,
-                                     kn_seats_describe(seats, seat)));
+                                     kn_affinities_describe(affinities, index)));
     return true;
 }
 
-void kn_crew_start(struct kn_crew *crew)
+void kn_local_world_start(struct kn_local_world *local)
 {
-    enlist_ranks(crew);
-    if (!crew->rank_count)
+    list_ranks(local);
+    if (!local->rank_count)
         return;
-    if (crew->world.is_adopted) {
-        kn_pmi_serve(crew->ranks, kn_must(fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0), "adopt a rank"));
+    if (local->world.is_adopted) {
+        kn_pmi_serve(local->ranks,
+                     kn_must(fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0), "adopt a rank"));
         return;
     }
-    struct kn_seats *seats = seat_ranks(crew);
+    struct kn_affinities *affinities = choose_affinities(local);
     struct launch launch = {0};
-    for (struct kn_rank *rank = crew->ranks; rank < crew->ranks + crew->rank_count; rank++) {
-        bool prepared = launch.program == &crew->world.programs[rank->program] ||
-                        prepare(&launch, crew, rank->program);
-        if (!prepared || !bind_rank(&launch, rank, seats) || !start_rank(&launch, rank)) {
+    for (struct kn_rank *rank = local->ranks; rank < local->ranks + local->rank_count; rank++) {
+        bool prepared = launch.program == &local->world.programs[rank->program] ||
+                        prepare(&launch, local, rank->program);
+        if (!prepared || !bind_rank(&launch, rank, affinities) || !start_rank(&launch, rank)) {
             kn_agent_report_on(rank, KN_REPORT_STARTED, launch.status,
-                               kn_span_of_text(launch.problem));
+                               kn_view_of_text(launch.problem));
             return;
         }
         /* Starting ranks one by one leaves CPUs idle, on which earlier ones can begin MPI_Init. */
-        if (rank - crew->ranks >= RANKS_LOADING)
+        if (rank - local->ranks >= RANKS_LOADING)
             kn_pmi_drain(rank - RANKS_LOADING);
     }
-    kn_agent_report_on(crew->ranks, KN_REPORT_STARTED, 0, (struct kn_span){0});
+    kn_agent_report_on(local->ranks, KN_REPORT_STARTED, 0, (struct kn_view){0});
 }

@@ -3,4 +3,4 @@
 #include "agent/agent.h"
 
 /* Starts this host's ranks of a world, if it has any, and reports how that went. */
-void kn_crew_start(struct kn_crew *crew);
+void kn_local_world_start(struct kn_local_world *local);

@@ -12,22 +12,22 @@ static enum kn_level core_level(const struct kn_binding *binding)
     return binding->threads_as_cores ? KN_LEVEL_THREAD : KN_LEVEL_CORE;
 }
 
-static void add_region(struct kn_cpus *cpus, struct kn_region region)
+static void add_group(struct kn_cpus *cpus, struct kn_cpu_group group)
 {
-    for (size_t i = 0; i < region.count; i++)
-        kn_cpus_add(cpus, region.cpus[i].number);
+    for (size_t i = 0; i < group.count; i++)
+        kn_cpus_add(cpus, group.cpus[i].number);
 }
 
 /* The objects that a list such as "0-2,5" counts out; none if it names one that is not there. */
-static struct kn_region select_objects(struct kn_region region, enum kn_level level,
-                                       const char *list)
+static struct kn_cpu_group select_objects(struct kn_cpu_group group, enum kn_level level,
+                                          const char *list)
 {
     if (strcmp(list, "*") == 0)
-        return region;
+        return group;
     struct kn_cpus wanted = {0};
     kn_cpus_parse(&wanted, list);
-    struct kn_region *objects;
-    size_t object_count = kn_region_split(region, level, &objects);
+    struct kn_cpu_group *objects;
+    size_t object_count = kn_cpu_group_split(group, level, &objects);
     struct kn_cpu *cpus = NULL;
     size_t count = 0;
     unsigned found = 0;
@@ -38,12 +38,12 @@ static struct kn_region select_objects(struct kn_region region, enum kn_level le
         for (size_t j = 0; j < objects[i].count; j++)
             KN_APPEND(cpus, count) = objects[i].cpus[j];
     }
-    return (struct kn_region){cpus, found == kn_cpus_count(&wanted) ? count : 0};
+    return (struct kn_cpu_group){cpus, found == kn_cpus_count(&wanted) ? count : 0};
 }
 
-static struct kn_region usable_region(const struct kn_binding *binding, const char **why)
+static struct kn_cpu_group usable_cpus(const struct kn_binding *binding, const char **why)
 {
-    struct kn_region machine = kn_topology_load(why);
+    struct kn_cpu_group machine = kn_topology_load(why);
     if (!machine.count || !binding->cpu_set || !*binding->cpu_set)
         return machine;
     *why = kn_pool_format("the allowed CPUs do not have all of the cores %s", binding->cpu_set);
@@ -51,85 +51,85 @@ static struct kn_region usable_region(const struct kn_binding *binding, const ch
 }
 
 /* Whole cores where there are enough, and one hardware thread or more otherwise. */
-static void give_share(struct kn_cpus *cpus, struct kn_region region, size_t seat, size_t seats)
+static void give_share(struct kn_cpus *cpus, struct kn_cpu_group group, size_t index, size_t ranks)
 {
-    struct kn_region *units;
-    size_t count = kn_region_split(region, KN_LEVEL_CORE, &units);
-    if (count < seats)
-        count = kn_region_split(region, KN_LEVEL_THREAD, &units);
-    if (count < seats)
-        add_region(cpus, region);
-    for (size_t i = count * seat / seats; i < count * (seat + 1) / seats; i++)
-        add_region(cpus, units[i]);
+    struct kn_cpu_group *units;
+    size_t count = kn_cpu_group_split(group, KN_LEVEL_CORE, &units);
+    if (count < ranks)
+        count = kn_cpu_group_split(group, KN_LEVEL_THREAD, &units);
+    if (count < ranks)
+        add_group(cpus, group);
+    for (size_t i = count * index / ranks; i < count * (index + 1) / ranks; i++)
+        add_group(cpus, units[i]);
 }
 
-static void give_objects(struct kn_cpus *cpus, struct kn_region region, enum kn_level level,
+static void give_objects(struct kn_cpus *cpus, struct kn_cpu_group group, enum kn_level level,
                          size_t first, size_t width)
 {
-    struct kn_region *objects;
-    size_t count = kn_region_split(region, level, &objects);
+    struct kn_cpu_group *objects;
+    size_t count = kn_cpu_group_split(group, level, &objects);
     for (size_t i = 0; i < KN_MIN(width, count); i++)
-        add_region(cpus, objects[(first + i) % count]);
+        add_group(cpus, objects[(first + i) % count]);
 }
 
 /* The object of `level` that holds the first CPU of `part`. */
-static struct kn_region enclosing(struct kn_region machine, struct kn_region part,
-                                  enum kn_level level)
+static struct kn_cpu_group enclosing(struct kn_cpu_group machine, struct kn_cpu_group part,
+                                     enum kn_level level)
 {
-    struct kn_region *objects;
-    size_t i = kn_region_split(machine, level, &objects) - 1;
+    struct kn_cpu_group *objects;
+    size_t i = kn_cpu_group_split(machine, level, &objects) - 1;
     while (objects[i].cpus > part.cpus)
         i--;
     return objects[i];
 }
 
-/* Ranks take turns among the objects of the `spread` level, and are then seated within theirs. */
-static void deal(const struct kn_binding *binding, struct kn_region machine, struct kn_cpus *cpus,
-                 uint32_t count)
+/* Ranks take turns among the objects of the `spread` level, and are then bound within theirs. */
+static void distribute(const struct kn_binding *binding, struct kn_cpu_group machine,
+                       struct kn_cpus *cpus, uint32_t count)
 {
-    struct kn_region *areas;
-    size_t area_count =
-        kn_region_split(machine, binding->spread ? binding->spread : KN_LEVEL_MACHINE, &areas);
+    struct kn_cpu_group *domains;
+    size_t domain_count =
+        kn_cpu_group_split(machine, binding->spread ? binding->spread : KN_LEVEL_MACHINE, &domains);
     size_t run = KN_MAX(binding->run, 1);
-    size_t *ranks_in = kn_pool_alloc(area_count, sizeof *ranks_in);
-    size_t *seated_in = kn_pool_alloc(area_count, sizeof *seated_in);
+    size_t *ranks_in = kn_pool_alloc(domain_count, sizeof *ranks_in);
+    size_t *placed_in = kn_pool_alloc(domain_count, sizeof *placed_in);
     for (size_t i = 0; i < count; i++)
-        ranks_in[i / run % area_count]++;
+        ranks_in[i / run % domain_count]++;
 
     size_t width = KN_MAX(binding->width, 1);
     enum kn_level level = binding->level == KN_LEVEL_CORE ? core_level(binding) : binding->level;
     for (size_t i = 0; i < count; i++) {
-        size_t area = i / run % area_count;
-        size_t seat = seated_in[area]++;
+        size_t domain = i / run % domain_count;
+        size_t index = placed_in[domain]++;
         if (binding->kind != KN_BIND_OBJECTS)
-            give_share(&cpus[i], areas[area], seat, ranks_in[area]);
+            give_share(&cpus[i], domains[domain], index, ranks_in[domain]);
         else if (binding->spread && level > binding->spread)
-            add_region(&cpus[i], enclosing(machine, areas[area], level));
+            add_group(&cpus[i], enclosing(machine, domains[domain], level));
         else
-            give_objects(&cpus[i], areas[area], level, seat * KN_MAX(binding->stride, width),
+            give_objects(&cpus[i], domains[domain], level, index * KN_MAX(binding->stride, width),
                          width);
     }
 }
 
 /* A rank file's "2-3" names cores, and its "1:0-2" the cores of a package. ";" joins several. */
-static bool give_slots(struct kn_cpus *cpus, struct kn_region machine, enum kn_level level,
+static bool give_slots(struct kn_cpus *cpus, struct kn_cpu_group machine, enum kn_level level,
                        const char *slots)
 {
     struct kn_words pieces = kn_words_split(slots, ";");
     for (size_t i = 0; i < pieces.count; i++) {
         char *cores = pieces.items[i];
-        struct kn_region region = machine;
+        struct kn_cpu_group group = machine;
         if (strchr(cores, ':'))
-            region = select_objects(machine, KN_LEVEL_PACKAGE, strsep(&cores, ":"));
-        region = select_objects(region, level, cores);
-        if (!region.count)
+            group = select_objects(machine, KN_LEVEL_PACKAGE, strsep(&cores, ":"));
+        group = select_objects(group, level, cores);
+        if (!group.count)
             return false;
-        add_region(cpus, region);
+        add_group(cpus, group);
     }
     return true;
 }
 
-static const char *follow_rank_file(const struct kn_binding *binding, struct kn_region machine,
+static const char *follow_rank_file(const struct kn_binding *binding, struct kn_cpu_group machine,
                                     struct kn_cpus *cpus, const uint32_t *ranks, uint32_t count)
 {
     for (uint32_t i = 0; i < count; i++) {
@@ -154,73 +154,75 @@ static const char *follow_cpu_lists(struct kn_words lists, struct kn_cpus *cpus,
 }
 
 /* What happens when nothing is asked for. It never fails, and loads hwloc only where it helps. */
-static void share_equally(const struct kn_binding *binding, struct kn_seats *seats, uint32_t count)
+static void share_equally(const struct kn_binding *binding, struct kn_affinities *affinities,
+                          uint32_t count)
 {
     if (count == 1) {
-        seats->why_unbound = "a lone rank has all CPUs";
+        affinities->why_unbound = "a lone rank has all CPUs";
         return;
     }
-    struct kn_region machine = kn_topology_flat();
+    struct kn_cpu_group machine = kn_topology_flat();
     bool is_described = kn_topology_is_described();
     if (is_described || (machine.count > 2 && count <= machine.count)) {
-        struct kn_region known = kn_topology_load(&seats->why_unbound);
+        struct kn_cpu_group known = kn_topology_load(&affinities->why_unbound);
         /* Without hwloc, shares of several CPUs could be the two halves of the same cores. */
         if (!known.count && count < machine.count)
             return;
         machine = known.count ? known : machine;
     }
-    seats->why_unbound = "ranks outnumber CPUs";
+    affinities->why_unbound = "ranks outnumber CPUs";
     if (count > machine.count)
         return;
-    seats->cpus = kn_pool_alloc(count, sizeof *seats->cpus);
-    deal(binding, machine, seats->cpus, count);
+    affinities->cpus = kn_pool_alloc(count, sizeof *affinities->cpus);
+    distribute(binding, machine, affinities->cpus, count);
 }
 
-struct kn_seats *kn_bind(const struct kn_binding *binding, const uint32_t *ranks, uint32_t count)
+struct kn_affinities *kn_bind(const struct kn_binding *binding, const uint32_t *ranks,
+                              uint32_t count)
 {
-    struct kn_seats *seats = kn_pool_alloc(1, sizeof *seats);
+    struct kn_affinities *affinities = kn_pool_alloc(1, sizeof *affinities);
     bool is_limited = binding->cpu_set && *binding->cpu_set;
-    seats->why_unbound = "as asked";
+    affinities->why_unbound = "as asked";
     if (binding->kind == KN_BIND_NONE && !is_limited)
-        return seats;
+        return affinities;
     if (binding->kind == KN_BIND_SHARE && !is_limited && !binding->spread) {
-        share_equally(binding, seats, count);
-        return seats;
+        share_equally(binding, affinities, count);
+        return affinities;
     }
-    seats->cpus = kn_pool_alloc(count, sizeof *seats->cpus);
+    affinities->cpus = kn_pool_alloc(count, sizeof *affinities->cpus);
     if (binding->kind == KN_BIND_CPU_LISTS) {
-        seats->problem = follow_cpu_lists(binding->lists, seats->cpus, count);
-        return seats;
+        affinities->problem = follow_cpu_lists(binding->lists, affinities->cpus, count);
+        return affinities;
     }
     const char *why = NULL;
-    struct kn_region machine = usable_region(binding, &why);
+    struct kn_cpu_group machine = usable_cpus(binding, &why);
     if (!machine.count)
-        seats->problem = kn_pool_format("cannot bind as asked: %s", why);
+        affinities->problem = kn_pool_format("cannot bind as asked: %s", why);
     else if (binding->kind == KN_BIND_SLOTS)
-        seats->problem = follow_rank_file(binding, machine, seats->cpus, ranks, count);
+        affinities->problem = follow_rank_file(binding, machine, affinities->cpus, ranks, count);
     else if (binding->kind == KN_BIND_NONE)
         for (uint32_t i = 0; i < count; i++)
-            add_region(&seats->cpus[i], machine);
+            add_group(&affinities->cpus[i], machine);
     else
-        deal(binding, machine, seats->cpus, count);
-    return seats;
+        distribute(binding, machine, affinities->cpus, count);
+    return affinities;
 }
 
-const char *kn_seats_describe(const struct kn_seats *seats, size_t seat)
+const char *kn_affinities_describe(const struct kn_affinities *affinities, size_t index)
 {
-    if (!seats->cpus)
-        return kn_pool_format("not bound (%s)", seats->why_unbound);
-    return kn_pool_format("CPUs %s", kn_cpus_format(&seats->cpus[seat]));
+    if (!affinities->cpus)
+        return kn_pool_format("not bound (%s)", affinities->why_unbound);
+    return kn_pool_format("CPUs %s", kn_cpus_format(&affinities->cpus[index]));
 }
 
 uint32_t kn_bind_count(const struct kn_binding *binding, enum kn_level level)
 {
     const char *why = NULL;
-    struct kn_region machine = usable_region(binding, &why);
+    struct kn_cpu_group machine = usable_cpus(binding, &why);
     if (!machine.count && (level > KN_LEVEL_CORE || binding->cpu_set))
         kn_die("cannot count the places for ranks: %s", why);
-    struct kn_region *objects;
-    return (uint32_t)kn_region_split(machine.count ? machine : kn_topology_flat(),
-                                     level == KN_LEVEL_CORE ? core_level(binding) : level,
-                                     &objects);
+    struct kn_cpu_group *objects;
+    return (uint32_t)kn_cpu_group_split(machine.count ? machine : kn_topology_flat(),
+                                        level == KN_LEVEL_CORE ? core_level(binding) : level,
+                                        &objects);
 }

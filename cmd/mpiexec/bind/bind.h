@@ -2,17 +2,18 @@
 #pragma once
 
 #include "bind/cpus.h"
-#include "link/world.h"
+#include "control/world.h"
 
-struct kn_seats {
+struct kn_affinities {
     struct kn_cpus *cpus; /* one set for each rank, or NULL if they stay unbound */
     const char *why_unbound;
     const char *problem; /* why the binding that the user asked for is impossible */
 };
 
-struct kn_seats *kn_bind(const struct kn_binding *binding, const uint32_t *ranks, uint32_t count);
+struct kn_affinities *kn_bind(const struct kn_binding *binding, const uint32_t *ranks,
+                              uint32_t count);
 
-const char *kn_seats_describe(const struct kn_seats *seats, size_t seat);
+const char *kn_affinities_describe(const struct kn_affinities *affinities, size_t index);
 
 /* How many objects of a level the job may use on this machine. */
 uint32_t kn_bind_count(const struct kn_binding *binding, enum kn_level level);

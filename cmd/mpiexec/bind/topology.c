@@ -34,7 +34,7 @@ static struct kn_cpu lone_cpu(unsigned number)
     return (struct kn_cpu){number, {[KN_LEVEL_THREAD] = number, [KN_LEVEL_CORE] = number}};
 }
 
-struct kn_region kn_topology_flat(void)
+struct kn_cpu_group kn_topology_flat(void)
 {
     struct kn_cpus allowed = kn_cpus_allowed();
     size_t total = kn_cpus_count(&allowed);
@@ -42,7 +42,7 @@ struct kn_region kn_topology_flat(void)
     for (unsigned number = 0, count = 0; count < total; number++)
         if (kn_cpus_have(&allowed, number))
             cpus[count++] = lone_cpu(number);
-    return (struct kn_region){cpus, total};
+    return (struct kn_cpu_group){cpus, total};
 }
 
 static bool open_library(void)
@@ -72,7 +72,7 @@ static struct kn_cpu describe(hwloc_obj_t thread)
     return cpu;
 }
 
-static struct kn_region list_cpus(hwloc_topology_t topology)
+static struct kn_cpu_group list_cpus(hwloc_topology_t topology)
 {
     struct kn_cpus allowed = kn_cpus_allowed();
     int depth = hwloc.get_type_depth(topology, HWLOC_OBJ_PU);
@@ -82,12 +82,12 @@ static struct kn_region list_cpus(hwloc_topology_t topology)
          thread = thread->next_cousin)
         if (is_described || kn_cpus_have(&allowed, thread->os_index))
             KN_APPEND(cpus, count) = describe(thread);
-    return (struct kn_region){cpus, count};
+    return (struct kn_cpu_group){cpus, count};
 }
 
 /* hwloc's plug-ins scan PCI buses and open displays, and its x86 back end visits every CPU. Only
  * the environment can keep them from being loaded, so it is changed for the time being. */
-static struct kn_region discover(void)
+static struct kn_cpu_group discover(void)
 {
     char **users = environ;
     struct kn_words changed =
@@ -99,7 +99,7 @@ static struct kn_region discover(void)
         kn_words_add(&changed, *variable);
     environ = changed.items;
 
-    struct kn_region machine = {0};
+    struct kn_cpu_group machine = {0};
     hwloc_topology_t topology;
     if (hwloc.topology_init(&topology) == 0) {
 #if HWLOC_API_VERSION >= 0x20800
@@ -116,9 +116,9 @@ static struct kn_region discover(void)
     return machine;
 }
 
-struct kn_region kn_topology_load(const char **why)
+struct kn_cpu_group kn_topology_load(const char **why)
 {
-    static struct kn_region machine;
+    static struct kn_cpu_group machine;
     if (machine.count)
         return machine;
     if (!open_library()) {
@@ -130,13 +130,14 @@ struct kn_region kn_topology_load(const char **why)
     return machine;
 }
 
-size_t kn_region_split(struct kn_region region, enum kn_level level, struct kn_region **parts)
+size_t kn_cpu_group_split(struct kn_cpu_group group, enum kn_level level,
+                          struct kn_cpu_group **parts)
 {
     size_t count = 0;
-    *parts = kn_pool_alloc(region.count, sizeof **parts);
-    for (size_t i = 0; i < region.count; i++) {
-        if (i == 0 || region.cpus[i].within[level] != region.cpus[i - 1].within[level])
-            (*parts)[count++].cpus = &region.cpus[i];
+    *parts = kn_pool_alloc(group.count, sizeof **parts);
+    for (size_t i = 0; i < group.count; i++) {
+        if (i == 0 || group.cpus[i].within[level] != group.cpus[i - 1].within[level])
+            (*parts)[count++].cpus = &group.cpus[i];
         (*parts)[count - 1].count++;
     }
     return count;

@@ -10,7 +10,7 @@
 #include "common/die.h"
 #include "common/number.h"
 #include "common/pool.h"
-#include "link/message.h"
+#include "control/message.h"
 #include "plan/compound_flags.h"
 
 uint32_t kn_flag_number(const struct kn_flag_use *use, const char *text, uint32_t least)

@@ -38,11 +38,11 @@ static void close_up(char *line)
     char *end = line;
     for (const char *c = line; *c;) {
         size_t blanks = strspn(c, KN_BLANKS);
-        bool joins =
+        bool inits =
             (c[blanks] && strchr("=:", c[blanks])) || (end > line && strchr("=:", end[-1]));
         if (!blanks)
             *end++ = *c++;
-        else if (!joins)
+        else if (!inits)
             *end++ = ' ';
         c += blanks;
     }
@@ -146,32 +146,32 @@ static bool are_slots(const char *text)
     return pieces.count > 0;
 }
 
-struct seat {
+struct entry {
     uint32_t rank;
     struct kn_host host;
     char *slots;
     size_t line_number;
 };
 
-static struct seat read_seat(struct kn_words words, struct kn_hosts allocation,
-                             const struct kn_text_file *file)
+static struct entry read_entry(struct kn_words words, struct kn_hosts allocation,
+                               const struct kn_text_file *file)
 {
-    struct seat seat = {.line_number = file->line_number};
+    struct entry entry = {.line_number = file->line_number};
     char *host = words.count == 3 ? words.items[1] : NULL;
     if (!host || strcasecmp(words.items[0], "rank") != 0 ||
-        !kn_number_parse(strsep(&host, "="), &seat.rank) || !host ||
+        !kn_number_parse(strsep(&host, "="), &entry.rank) || !host ||
         strncasecmp(words.items[2], "slot=", strlen("slot=")) != 0)
         kn_die("%s: expected a line such as \"rank 0=n1 slot=0-1\"", file->place);
-    seat.slots = words.items[2] + strlen("slot=");
-    if (!are_slots(seat.slots))
+    entry.slots = words.items[2] + strlen("slot=");
+    if (!are_slots(entry.slots))
         kn_die("%s: \"%.60s\" is not a list of cores, such as 2-3 or 1:0-2", file->place,
-               seat.slots);
+               entry.slots);
     struct kn_hosts named = {0};
     kn_hosts_add(&named, host, (struct kn_host){.slots = 1}, allocation, file->place);
     if (named.count != 1 || named.items->slots != 1)
         kn_die("%s: a rank needs exactly one host", file->place);
-    seat.host = *named.items;
-    return seat;
+    entry.host = *named.items;
+    return entry;
 }
 
 struct kn_hosts kn_rank_file_read(const char *path, struct kn_hosts allocation,
@@ -179,21 +179,21 @@ struct kn_hosts kn_rank_file_read(const char *path, struct kn_hosts allocation,
 {
     struct reader reader = {0};
     kn_text_file_open(&reader.file, path, "rank file");
-    struct seat *seats = NULL;
+    struct entry *entries = NULL;
     size_t count = 0;
     for (struct kn_words words; (words = next_words(&reader)).count;)
-        KN_APPEND(seats, count) = read_seat(words, allocation, &reader.file);
+        KN_APPEND(entries, count) = read_entry(words, allocation, &reader.file);
     if (!count)
         kn_die("the rank file %s names no rank", path);
 
     struct kn_hosts hosts = {.items = kn_pool_alloc(count, sizeof *hosts.items), .count = count};
     *slots = (struct kn_words){kn_pool_alloc(count, sizeof *slots->items), count};
-    for (struct seat *seat = seats; seat < seats + count; seat++) {
-        if (seat->rank >= count || slots->items[seat->rank])
+    for (struct entry *entry = entries; entry < entries + count; entry++) {
+        if (entry->rank >= count || slots->items[entry->rank])
             kn_die("%s:%zu: rank %u does not fit; the file must name ranks 0 to %zu once each",
-                   path, seat->line_number, seat->rank, count - 1);
-        hosts.items[seat->rank] = seat->host;
-        slots->items[seat->rank] = seat->slots;
+                   path, entry->line_number, entry->rank, count - 1);
+        hosts.items[entry->rank] = entry->host;
+        slots->items[entry->rank] = entry->slots;
     }
     return hosts;
 }

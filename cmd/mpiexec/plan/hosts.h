@@ -1,7 +1,7 @@
 /* Lists of hosts, in the order given. A host may recur. Mistakes are fatal, and name `place`. */
 #pragma once
 
-#include "link/launcher.h"
+#include "control/launch_method.h"
 
 struct kn_host {
     struct kn_login login;

@@ -5,7 +5,7 @@
 
 #include "common/die.h"
 #include "common/pool.h"
-#include "link/message.h"
+#include "control/message.h"
 #include "plan/flags.h"
 #include "plan/text_file.h"
 

@@ -1,7 +1,7 @@
 /* mpiexec's command line, in the spellings of both Open MPI and Hydra. Mistakes are fatal. */
 #pragma once
 
-#include "link/world.h"
+#include "control/world.h"
 #include "plan/placement.h"
 
 struct kn_environment_options {

@@ -6,7 +6,7 @@
 #include "common/die.h"
 #include "common/pool.h"
 #include "common/table.h"
-#include "link/pmi_request.h"
+#include "control/pmi_request.h"
 
 /* A distinct host of the list. */
 struct machine {

@@ -9,13 +9,13 @@
 #include "bind/bind.h"
 #include "common/die.h"
 #include "common/pool.h"
-#include "link/message.h"
+#include "control/message.h"
 #include "plan/host_file.h"
-#include "plan/launcher_choice.h"
+#include "plan/method_choice.h"
 #include "plan/variables.h"
 
-static bool is_forwarded(const struct kn_plan *plan, const struct kn_environment_options *own,
-                         const char *variable)
+static bool is_forwarded(const struct kn_launch_plan *plan,
+                         const struct kn_environment_options *own, const char *variable)
 {
     const struct kn_environment_options *all = &plan->options.environment;
     const char *name = kn_pool_text(variable, strcspn(variable, "="));
@@ -26,7 +26,7 @@ static bool is_forwarded(const struct kn_plan *plan, const struct kn_environment
     return !own->is_selective && !all->is_selective && !kn_variable_is_per_host(name);
 }
 
-static struct kn_words environment_of(const struct kn_plan *plan,
+static struct kn_words environment_of(const struct kn_launch_plan *plan,
                                       const struct kn_environment_options *own)
 {
     struct kn_words variables = {0};
@@ -38,9 +38,9 @@ static struct kn_words environment_of(const struct kn_plan *plan,
     return variables;
 }
 
-bool kn_plan_is_here(const struct kn_plan *plan, const char *host)
+bool kn_plan_is_here(const struct kn_launch_plan *plan, const char *host)
 {
-    return !plan->launcher.simulates && kn_host_is_here(host);
+    return !plan->method.simulates && kn_host_is_here(host);
 }
 
 static struct kn_hosts without_this_host(const struct kn_options *options, struct kn_hosts hosts)
@@ -57,7 +57,7 @@ static struct kn_hosts without_this_host(const struct kn_options *options, struc
 }
 
 /* None if the program names no hosts. */
-static struct kn_hosts named_hosts(const struct kn_plan *plan,
+static struct kn_hosts named_hosts(const struct kn_launch_plan *plan,
                                    const struct kn_program_options *program)
 {
     struct kn_hosts hosts = {0};
@@ -85,7 +85,7 @@ static struct kn_hosts this_host(const struct kn_options *options)
     return (struct kn_hosts){.items = host, .count = 1};
 }
 
-static struct kn_hosts common_hosts(struct kn_plan *plan)
+static struct kn_hosts common_hosts(struct kn_launch_plan *plan)
 {
     struct kn_options *options = &plan->options;
     if (options->rank_file) {
@@ -102,7 +102,7 @@ static struct kn_hosts common_hosts(struct kn_plan *plan)
     return without_this_host(options, hosts.count ? hosts : this_host(options));
 }
 
-static void add_program(struct kn_plan *plan, const struct kn_program_options *options,
+static void add_program(struct kn_launch_plan *plan, const struct kn_program_options *options,
                         size_t rank_count)
 {
     struct kn_world *world = &plan->world;
@@ -118,7 +118,7 @@ static void add_program(struct kn_plan *plan, const struct kn_program_options *o
 }
 
 /* Programs with hosts of their own are placed there. The others share the common list. */
-static void place_programs(struct kn_plan *plan)
+static void place_programs(struct kn_launch_plan *plan)
 {
     const struct kn_options *options = &plan->options;
     struct kn_hosts *own_hosts = kn_pool_alloc(options->program_count, sizeof *own_hosts);
@@ -148,12 +148,12 @@ static void place_programs(struct kn_plan *plan)
     }
 }
 
-static bool has_stated_slots(const struct kn_plan *plan)
+static bool has_stated_slots(const struct kn_launch_plan *plan)
 {
     return plan->options.universe_size || plan->hosts.count > 1 || plan->hosts.items->slots;
 }
 
-static uint32_t universe_size(const struct kn_plan *plan)
+static uint32_t universe_size(const struct kn_launch_plan *plan)
 {
     if (plan->options.universe_size)
         return plan->options.universe_size;
@@ -165,7 +165,7 @@ static uint32_t universe_size(const struct kn_plan *plan)
     return (uint32_t)KN_MIN(KN_MAX(slots, plan->world.size), INT32_MAX);
 }
 
-void kn_plan_make(struct kn_plan *plan)
+void kn_plan_make(struct kn_launch_plan *plan)
 {
     struct kn_options *options = &plan->options;
     for (char **variable = environ; *variable; variable++)
@@ -179,12 +179,13 @@ void kn_plan_make(struct kn_plan *plan)
     place_programs(plan);
     if (options->adopts_parent)
         plan->host_of_rank[0] = &this_host(options).items->login;
-    plan->launcher = kn_launcher_choose(plan);
+    plan->method = kn_launch_method_choose(plan);
 
     struct kn_world *world = &plan->world;
     if (options->input_rank != KN_EVERY && options->input_rank >= world->size)
         kn_die("--stdin names rank %u of a job of %u ranks", options->input_rank, world->size);
-    /* The shell's name for it, unlike the one without links, is likely to hold on every host. */
+    /* The shell's name for the directory, unlike the one with symbolic links resolved, is likely to
+     * hold on every host. */
     char *directory = get_current_dir_name();
     if (!directory)
         kn_die("cannot find the working directory: %s", strerror(errno));

@@ -5,8 +5,8 @@
 #include "base/compiler.h"
 #include "common/number.h"
 #include "common/pool.h"
-#include "link/message.h"
-#include "link/pmi_request.h"
+#include "control/message.h"
+#include "control/pmi_request.h"
 
 struct kn_spawn *kn_spawn_begin(const struct kn_world *parents, uint32_t parent_rank,
                                 size_t running_ranks)
@@ -45,7 +45,7 @@ static const char *info_value(struct kn_words fields, const char *key)
     return NULL;
 }
 
-static const struct kn_login *find_host(const struct kn_plan *plan, const char *name)
+static const struct kn_login *find_host(const struct kn_launch_plan *plan, const char *name)
 {
     bool is_here = kn_host_is_here(name);
     const struct kn_login *alias = NULL;
@@ -55,13 +55,13 @@ static const struct kn_login *find_host(const struct kn_plan *plan, const char *
                                            : plan->host_of_rank[i - plan->hosts.count];
         if (strcasecmp(login->host, name) == 0)
             return login;
-        if (is_here && !alias && (plan->launcher.simulates || kn_host_is_here(login->host)))
+        if (is_here && !alias && (plan->method.simulates || kn_host_is_here(login->host)))
             alias = login;
     }
     return alias;
 }
 
-static void place_on_named_hosts(struct kn_spawn *spawn, const struct kn_plan *plan,
+static void place_on_named_hosts(struct kn_spawn *spawn, const struct kn_launch_plan *plan,
                                  struct kn_words names, uint32_t count)
 {
     for (uint32_t i = 0; i < count && !spawn->problem; i++) {
@@ -73,8 +73,8 @@ static void place_on_named_hosts(struct kn_spawn *spawn, const struct kn_plan *p
     }
 }
 
-/* Children take the slots after those that the job has taken so far, round and round. */
-static void place_on_next_slots(struct kn_spawn *spawn, struct kn_plan *plan, uint32_t count)
+/* Children take the slots after those that the job has taken so far, and wrap around at the end. */
+static void place_on_next_slots(struct kn_spawn *spawn, struct kn_launch_plan *plan, uint32_t count)
 {
     struct kn_policy policy = plan->options.policy;
     policy.no_oversubscription = false;
@@ -87,8 +87,8 @@ static void place_on_next_slots(struct kn_spawn *spawn, struct kn_plan *plan, ui
 }
 
 /* Ranks may share slots, as they may at the start; but not so many that the hosts would stall. */
-static const char *find_lack_of_room(const struct kn_spawn *spawn, const struct kn_plan *plan,
-                                     uint32_t count)
+static const char *find_lack_of_room(const struct kn_spawn *spawn,
+                                     const struct kn_launch_plan *plan, uint32_t count)
 {
     enum { MOST_RANKS_PER_SLOT = 256 };
     size_t slots = plan->world.universe_size, wanted = spawn->world.size + count;
@@ -105,8 +105,8 @@ static const char *find_lack_of_room(const struct kn_spawn *spawn, const struct 
 
 /* Two fields of Koine's own: the parent's working directory, which takes the place of the one that
  * it started in; and the size of its world, which holds slots though mpiexec did not start it. */
-static void learn_of_parent(struct kn_spawn *spawn, struct kn_plan *plan, struct kn_words fields,
-                            struct kn_program *program)
+static void learn_of_parent(struct kn_spawn *spawn, struct kn_launch_plan *plan,
+                            struct kn_words fields, struct kn_program *program)
 {
     const char *directory = kn_words_value(fields, "cwd");
     if (directory) {
@@ -118,7 +118,7 @@ static void learn_of_parent(struct kn_spawn *spawn, struct kn_plan *plan, struct
         plan->slots_taken = KN_MAX(plan->slots_taken, parents);
 }
 
-static void add_program(struct kn_spawn *spawn, struct kn_plan *plan, struct kn_words fields)
+static void add_program(struct kn_spawn *spawn, struct kn_launch_plan *plan, struct kn_words fields)
 {
     struct kn_program program = *spawn->parent;
     program.arguments = values_of(fields, "execname=?*");
@@ -152,7 +152,7 @@ static void add_program(struct kn_spawn *spawn, struct kn_plan *plan, struct kn_
         place_on_next_slots(spawn, plan, program.rank_count);
 }
 
-bool kn_spawn_add(struct kn_spawn *spawn, struct kn_plan *plan, struct kn_words fields)
+bool kn_spawn_add(struct kn_spawn *spawn, struct kn_launch_plan *plan, struct kn_words fields)
 {
     if (!spawn->problem)
         add_program(spawn, plan, fields);

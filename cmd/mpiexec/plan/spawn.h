@@ -15,4 +15,4 @@ struct kn_spawn *kn_spawn_begin(const struct kn_world *parents, uint32_t parent_
                                 size_t running_ranks);
 
 /* Adds the program of one "mcmd=spawn" request, and returns whether it was the last. */
-bool kn_spawn_add(struct kn_spawn *spawn, struct kn_plan *plan, struct kn_words fields);
+bool kn_spawn_add(struct kn_spawn *spawn, struct kn_launch_plan *plan, struct kn_words fields);

@@ -10,7 +10,7 @@
 #include "base/text.h"
 #include "common/die.h"
 #include "common/pool.h"
-#include "link/bytes.h"
+#include "control/bytes.h"
 
 enum { MOST_MEBIBYTES = 128, MOST_LINES = 1 << 21, CHUNK_BYTES = 1 << 16 };
 

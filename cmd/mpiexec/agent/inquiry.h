@@ -1,6 +1,0 @@
-#pragma once
-
-#include <stdint.h>
-
-/* Reports what `koine why` says of this host's ranks, or an empty answer if it says nothing. */
-void kn_inquiry_make(uint32_t question);

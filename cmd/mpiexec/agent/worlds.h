@@ -1,0 +1,16 @@
+/* The records of worlds. That of a spawned one is given back when it has ended on every host. */
+#pragma once
+
+#include "agent/agent.h"
+
+/* Follows KN_ORDER_START. */
+void kn_local_world_add(const struct kn_control_message *order);
+
+/* NULL if it began before this agent did, or is forgotten. */
+struct kn_local_world *kn_local_world_find(uint32_t id);
+
+/* Counts down local->users. With the last, the world is reported as closed. */
+void kn_local_world_release(struct kn_local_world *local);
+
+/* Follows KN_ORDER_FORGET. */
+void kn_local_world_forget(struct kn_local_world *local);

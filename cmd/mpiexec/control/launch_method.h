@@ -1,0 +1,52 @@
+/* The ways to start an agent on a host, and the command line that each needs. */
+#pragma once
+
+#include <stdint.h>
+#include <sys/types.h>
+
+#include "common/words.h"
+
+#define KN_AGENT_FLAG "--koine-agent"
+
+/* With this, a running process starts mpiexec in order to spawn. It is the only rank of the first
+ * world, and its PMI socket is mpiexec's standard input. */
+#define KN_ADOPT_FLAG "--koine-adopt"
+
+enum kn_launch_kind {
+    KN_LAUNCH_FORK, /* on this machine */
+    KN_LAUNCH_SSH,
+    KN_LAUNCH_SHELL, /* COMMAND HOST 'shell command', as rsh does */
+    KN_LAUNCH_SRUN,  /* one step for all hosts */
+};
+
+struct kn_running_agent {
+    pid_t pid; /* of the command that runs it */
+    int orders_fd, reports_fd;
+    int errors_fd; /* of a local step's srun */
+};
+
+struct kn_launch_method {
+    enum kn_launch_kind kind;
+    struct kn_words command;
+    const char *agent_path;
+    uint32_t fan_out; /* the most agents that one process starts itself */
+    bool simulates;   /* all hosts are really this machine */
+    bool is_in_batch_job;
+    bool ends_step;                /* a batch system kills what is left when such an agent exits */
+    uint32_t warning_ms, limit_ms; /* after which a silent login is named, and given up */
+    char **environment;            /* for the command; NULL for this process's own */
+    struct kn_running_agent step;  /* if it has a pid, it stands for the fork: see local_step.h */
+};
+
+struct kn_login {
+    const char *host;
+    const char *user, *port; /* NULL or empty for the default */
+};
+
+/* srun and its options, for a task on each of those hosts. */
+struct kn_words kn_launch_method_srun(const struct kn_launch_method *method,
+                                      const struct kn_login *logins, size_t count);
+
+/* The command that starts the agent of logins[0], or with srun those of all `count` hosts. */
+struct kn_words kn_launch_method_command(const struct kn_launch_method *method,
+                                         const struct kn_login *logins, size_t count);

@@ -1,0 +1,93 @@
+#include "control/world.h"
+
+#include "common/pool.h"
+
+/* One walk over the fields serves both directions, so that the two cannot drift apart. */
+struct codec {
+    struct kn_bytes *packed; /* NULL when unpacking */
+    struct kn_view rest;
+};
+
+static uint32_t number(struct codec *codec, size_t value)
+{
+    if (!codec->packed)
+        return kn_view_take_number(&codec->rest);
+    kn_bytes_put_number(codec->packed, (uint32_t)value);
+    return (uint32_t)value;
+}
+
+static void text(struct codec *codec, const char **value)
+{
+    if (codec->packed)
+        kn_bytes_put_text(codec->packed, *value);
+    else
+        *value = kn_view_take_text(&codec->rest);
+}
+
+static void words(struct codec *codec, struct kn_words *value)
+{
+    if (codec->packed)
+        kn_bytes_put_words(codec->packed, *value);
+    else
+        *value = kn_view_take_words(&codec->rest);
+}
+
+static void walk_binding(struct codec *codec, struct kn_binding *binding)
+{
+    binding->kind = number(codec, binding->kind);
+    binding->level = number(codec, binding->level);
+    binding->width = number(codec, binding->width);
+    binding->stride = number(codec, binding->stride);
+    words(codec, &binding->lists);
+    binding->spread = number(codec, binding->spread);
+    binding->run = number(codec, binding->run);
+    text(codec, &binding->cpu_set);
+    binding->threads_as_cores = number(codec, binding->threads_as_cores);
+    binding->report = number(codec, binding->report);
+}
+
+static void walk_program(struct codec *codec, struct kn_program *program)
+{
+    program->rank_count = number(codec, program->rank_count);
+    words(codec, &program->arguments);
+    words(codec, &program->environment);
+    text(codec, &program->directory);
+    text(codec, &program->search_path);
+}
+
+static void walk_world(struct codec *codec, struct kn_world *world)
+{
+    text(codec, &world->name);
+    world->size = number(codec, world->size);
+    world->universe_size = number(codec, world->universe_size);
+    world->program_count = number(codec, world->program_count);
+    if (!codec->packed) {
+        world->agent_of_rank = kn_pool_alloc(world->size, sizeof *world->agent_of_rank);
+        world->programs = kn_pool_alloc(world->program_count, sizeof *world->programs);
+    }
+    for (uint32_t rank = 0; rank < world->size; rank++)
+        world->agent_of_rank[rank] = number(codec, world->agent_of_rank[rank]);
+    for (size_t i = 0; i < world->program_count; i++)
+        walk_program(codec, &world->programs[i]);
+    text(codec, &world->directory);
+    words(codec, &world->preset);
+    walk_binding(codec, &world->binding);
+    world->input_rank = number(codec, world->input_rank);
+    world->input_is_inherited = number(codec, world->input_is_inherited);
+    world->merge_errors = number(codec, world->merge_errors);
+    world->buffers_output = number(codec, world->buffers_output);
+    world->hides_universe = number(codec, world->hides_universe);
+    world->is_adopted = number(codec, world->is_adopted);
+}
+
+void kn_world_pack(const struct kn_world *world, struct kn_bytes *bytes)
+{
+    struct kn_world copy = *world;
+    walk_world(&(struct codec){.packed = bytes}, &copy);
+}
+
+void kn_world_unpack(struct kn_world *world, struct kn_view packed)
+{
+    *world = (struct kn_world){0};
+    walk_world(&(struct codec){.rest = packed}, world);
+}

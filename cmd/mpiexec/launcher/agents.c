@@ -1,0 +1,110 @@
+#include "launcher/agents.h"
+
+#include "base/clock.h"
+#include "base/settings.h"
+#include "common/pool.h"
+#include "common/table.h"
+#include "control/local_step.h"
+#include "control/tree.h"
+
+static struct kn_agent_record **agents;
+static uint32_t agent_count;
+static struct kn_table by_name;
+
+/* No host has this name, which stands for all names of this machine. */
+static const char here[] = "";
+
+struct kn_agent_record *kn_agents_get(uint32_t number)
+{
+    return agents[number];
+}
+
+static struct kn_agent_record *record_for(const struct kn_launch_plan *plan,
+                                          const struct kn_login *login,
+                                          struct kn_agent_record ***fresh, size_t *fresh_count)
+{
+    struct kn_agent_record *agent = kn_table_get(&by_name, login->host);
+    if (agent)
+        return agent;
+    bool is_here = kn_plan_is_here(plan, login->host);
+    const char *key = is_here ? here : kn_host_key(login->host);
+    agent = kn_table_get(&by_name, key);
+    if (!agent) {
+        agent = kn_pool_alloc(1, sizeof *agent);
+        *agent = (struct kn_agent_record){.login = *login, .is_forked = is_here};
+        KN_APPEND(*fresh, *fresh_count) = agent;
+        kn_table_put(&by_name, key, agent);
+    }
+    kn_table_put(&by_name, login->host, agent);
+    return agent;
+}
+
+/* Starts those of the new agents that are forked, or those that are not. */
+static void start(const struct kn_launch_method *method, struct kn_agent_record **fresh,
+                  size_t count, bool forked)
+{
+    if (!count)
+        return;
+    uint32_t first = agent_count;
+    struct kn_login *logins = kn_pool_alloc(count, sizeof *logins);
+    for (size_t i = 0; i < count; i++) {
+        if (fresh[i]->is_forked != forked)
+            continue;
+        fresh[i]->number = agent_count;
+        logins[agent_count - first] = fresh[i]->login;
+        KN_APPEND(agents, agent_count) = fresh[i];
+    }
+    kn_tree_grow(method, first, logins, agent_count - first);
+}
+
+static struct kn_launch_method local_method(const struct kn_launch_plan *plan,
+                                            struct kn_agent_record *only)
+{
+    struct kn_launch_method fork = {.kind = KN_LAUNCH_FORK,
+                                    .fan_out = INT32_MAX,
+                                    .simulates = plan->method.simulates,
+                                    .is_in_batch_job = plan->method.is_in_batch_job};
+    const struct kn_login node = {.host = kn_env("SLURMD_NODENAME")};
+    if (only && only->is_forked && node.host && plan->method.kind == KN_LAUNCH_SRUN &&
+        !plan->world.is_adopted && kn_allocation_is_command_of_slurm_script()) {
+        int64_t timeout = kn_setting_duration(KOINE_CONNECT_TIME);
+        if (plan->options.timeout_seconds)
+            timeout = KN_MIN(timeout, plan->options.timeout_seconds * KN_SECOND / 2);
+        fork.step = kn_local_step_start(kn_launch_method_srun(&plan->method, &node, 1),
+                                        plan->method.environment, timeout);
+        only->is_in_local_step = fork.step.pid;
+    }
+    fork.ends_step = fork.step.pid || kn_allocation_ends_with_process();
+    return fork;
+}
+
+size_t kn_agents_assign(const struct kn_launch_plan *plan, struct kn_world *world,
+                        uint32_t world_id, const struct kn_login **host_of_rank)
+{
+    struct kn_agent_record **fresh = NULL;
+    size_t fresh_count = 0;
+    struct kn_agent_record **records = kn_pool_alloc(world->size, sizeof *records);
+    /* Agents outlast the world that they are started for. */
+    struct kn_pool *of_world = kn_pool_use(NULL);
+    for (uint32_t rank = 0; rank < world->size; rank++)
+        records[rank] = record_for(plan, host_of_rank[rank], &fresh, &fresh_count);
+
+    /* Once a Slurm step is needed, this host joins it, so that Slurm accounts for all ranks. */
+    bool is_one_step = plan->method.kind == KN_LAUNCH_SRUN && fresh_count > 1;
+    for (size_t i = 0; i < fresh_count; i++)
+        fresh[i]->is_forked = plan->method.simulates || (fresh[i]->is_forked && !is_one_step);
+    const struct kn_launch_method fork =
+        local_method(plan, world_id == 0 && fresh_count == 1 ? fresh[0] : NULL);
+    start(&fork, fresh, fresh_count, true);
+    start(&plan->method, fresh, fresh_count, false);
+    kn_pool_use(of_world);
+
+    size_t with_ranks = 0;
+    world->agent_of_rank = kn_pool_alloc(world->size, sizeof *world->agent_of_rank);
+    for (uint32_t rank = 0; rank < world->size; rank++) {
+        world->agent_of_rank[rank] = records[rank]->number;
+        with_ranks += records[rank]->latest_world != world_id + 1;
+        records[rank]->latest_world = world_id + 1;
+    }
+    return with_ranks;
+}
