@@ -1,7 +1,12 @@
-"""Includes point downward in the table of layers of docs/architecture.md."""
+"""Includes point downward in the table of layers of docs/architecture.md, and in some folders so
+do the calls between files."""
 
 import re
+import subprocess
 from fnmatch import fnmatch
+from graphlib import TopologicalSorter
+
+import pytest
 
 from harness import SOURCE
 
@@ -27,3 +32,29 @@ def test_includes_point_downward():
                 if (sources / header).exists()]
     assert includes
     assert [pair for pair in includes if depth_of(pair[1]) < depth_of(pair[0])] == []
+
+
+# Each folder, and where the build puts its object files.
+WITHOUT_CIRCLES = {
+    "cmd/mpiexec/agent": "cmd/CMakeFiles/mpiexec.dir/mpiexec/agent",
+    "cmd/mpiexec/launcher": "cmd/CMakeFiles/mpiexec.dir/mpiexec/launcher",
+}
+
+
+def symbols(path, kind):
+    listing = subprocess.run(["nm", "--extern-only", kind, "--portability", path], text=True,
+                             stdout=subprocess.PIPE, check=True).stdout
+    return {line.split()[0] for line in listing.splitlines()}
+
+
+@pytest.mark.parametrize("folder", WITHOUT_CIRCLES)
+def test_files_do_not_call_each_other_in_a_circle(koine, folder):
+    objects = {source.name: koine.build / WITHOUT_CIRCLES[folder] / f"{source.name}.o"
+               for source in (SOURCE / folder).glob("*.c")}
+    definers = {symbol: name for name, path in objects.items()
+                for symbol in symbols(path, "--defined-only")}
+    callees = {name: {definers[symbol] for symbol in symbols(path, "--undefined-only")
+                      if symbol in definers} for name, path in objects.items()}
+    assert any(callees.values())
+    # Its CycleError names the files.
+    TopologicalSorter(callees).prepare()

@@ -12,7 +12,7 @@
 #include "common/die.h"
 #include "control/local_step.h"
 #include "control/signals.h"
-#include "launcher/job.h"
+#include "launcher/launcher.h"
 #include "plan/dry_run.h"
 #include "plan/help.h"
 
@@ -40,7 +40,7 @@ static int run(struct kn_launch_plan *plan)
         kn_topology_accept_description();
     kn_plan_make(plan);
     if (!plan->options.is_dry_run)
-        return kn_job_run(plan);
+        return kn_launcher_run(plan);
     kn_dry_run(plan);
     return EXIT_SUCCESS;
 }

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "agent/reports.h"
 #include "common/pool.h"
 #include "control/pmi_request.h"
 
@@ -26,7 +27,7 @@ KN_PRINTF(2) static void reply(struct kn_rank *rank, const char *format, ...)
 static void refuse(struct kn_rank *rank, const char *what)
 {
     const char *why =
-        kn_pool_format("rank %u on %s %s", rank->number, kn_agent.identity.host, what);
+        kn_pool_format("rank %u on %s %s", rank->number, rank->local->agent->identity.host, what);
     kn_agent_report_on(rank, KN_REPORT_FAULT, 0, kn_view_of_text(why));
     rank->awaits_launcher = true;
 }
@@ -37,7 +38,7 @@ static int universe_size(const struct kn_world *world)
 }
 
 /* A client that wants PMI-2 learns from this that it has to do with PMI-1. The fields from `koine`
- * on spare Koine's library two round trips; others overlook them, but need the line to be short. */
+ * on spare Koine's library two round trips; others ignore them, but need the line to be short. */
 static void reply_to_init(struct kn_rank *rank, bool is_known)
 {
     const struct kn_world *world = &rank->local->world;
@@ -87,7 +88,7 @@ static void serve_abort(struct kn_rank *rank, struct kn_words fields)
 {
     const char *code = kn_words_value(fields, "exitcode");
     rank->stage = KN_STAGE_ABORTED;
-    kn_agent_expect_end();
+    rank->local->agent->on_abort(rank->local->agent);
     kn_agent_report_on(rank, KN_REPORT_ABORT, code ? (uint32_t)strtol(code, NULL, 10) : 1,
                        kn_view_of_text(kn_pmi_field(fields, "printed")));
     rank->awaits_launcher = true;
@@ -127,9 +128,9 @@ static void serve_put(struct kn_rank *rank, struct kn_words fields)
     reply(rank, "cmd=put_result rc=0 msg=success");
 }
 
-static const char *look_up(const char *world_name, const char *key)
+static const char *look_up(const struct kn_agent *agent, const char *world_name, const char *key)
 {
-    for (const struct kn_local_world *local = kn_agent.newest_world; local; local = local->older)
+    for (const struct kn_local_world *local = agent->newest_world; local; local = local->older)
         if (strcmp(local->world.name, world_name) == 0)
             return kn_table_get(&local->store, key);
     return NULL;
@@ -137,7 +138,8 @@ static const char *look_up(const char *world_name, const char *key)
 
 static void serve_get(struct kn_rank *rank, struct kn_words fields)
 {
-    const char *value = look_up(kn_pmi_field(fields, "kvsname"), kn_pmi_field(fields, "key"));
+    const char *value =
+        look_up(rank->local->agent, kn_pmi_field(fields, "kvsname"), kn_pmi_field(fields, "key"));
     if (value)
         reply(rank, "cmd=get_result rc=0 msg=success value=%s", value);
     else
@@ -212,7 +214,7 @@ static void serve_request(struct kn_rank *rank, struct kn_view request)
     }
     if (command->serve)
         command->serve(rank, fields);
-    if (command->is_for_launcher && kn_agent.has_lost_launcher) {
+    if (command->is_for_launcher && rank->local->agent->has_lost_launcher) {
         kn_bytes_append(&rank->current->replies.bytes, KN_PMI_NO, strlen(KN_PMI_NO));
     } else if (command->is_for_launcher) {
         rank->awaits_launcher = true;

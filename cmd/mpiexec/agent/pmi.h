@@ -1,7 +1,7 @@
 /* The PMI-1 wire protocol, served to each rank on a socket. Requests may be sent ahead. */
 #pragma once
 
-#include "agent/agent.h"
+#include "agent/state.h"
 
 /* Stores the keys that a world has from the start. */
 void kn_pmi_preset(struct kn_local_world *local);

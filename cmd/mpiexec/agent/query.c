@@ -4,7 +4,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include "agent/agent.h"
+#include "agent/reports.h"
 #include "base/query_mailbox.h"
 #include "common/pool.h"
 #include "common/self.h"
@@ -13,21 +13,24 @@
 struct query {
     struct kn_reader reader;
     uint32_t id;
+    struct kn_agent *agent;
 };
 
 static void read_answer(struct kn_reader *reader)
 {
+    const struct query *query = KN_CONTAINER(reader, struct query, reader);
     if (!reader->open)
-        kn_agent_report(
-            (struct kn_control_message){.type = KN_REPORT_ANSWER,
-                                        .value = KN_CONTAINER(reader, struct query, reader)->id,
-                                        .body = kn_view_of_bytes(&reader->bytes)});
+        kn_agent_report(query->agent,
+                        (struct kn_control_message){.type = KN_REPORT_ANSWER,
+                                                    .value = query->id,
+                                                    .body = kn_view_of_bytes(&reader->bytes)});
 }
 
-void kn_query_start(uint32_t id)
+void kn_query_start(struct kn_agent *agent, uint32_t id)
 {
     struct query *query = kn_pool_alloc(1, sizeof *query);
     query->id = id;
+    query->agent = agent;
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) < 0) {
         read_answer(&query->reader);

@@ -7,6 +7,7 @@
 #include <termios.h>
 #include <unistd.h>
 
+#include "agent/reports.h"
 #include "agent/worlds.h"
 #include "control/process.h"
 
@@ -16,9 +17,6 @@ enum { HOLD_BYTES = 1 << 20 };
 
 /* Terminals are few (4,096 on a whole Linux machine), so further ranks write to pipes. */
 enum { MOST_TERMINALS = 512 };
-
-static size_t open_outputs;
-static struct kn_writer input = {.fd = -1};
 
 static void pass_on(struct kn_rank_output *output, size_t size)
 {
@@ -31,8 +29,13 @@ static void pass_on(struct kn_rank_output *output, size_t size)
     output->held_at = 0;
 }
 
-static void release_old_lines(void);
-static struct kn_timer hold_timer = {.expired = release_old_lines};
+static void release_old_lines(struct kn_timer *timer);
+
+static void check_again_soon(const struct kn_rank_output *output)
+{
+    kn_timer_start(&output->rank->local->agent->rank_io.hold_timer, HOLD_TIME / 4,
+                   release_old_lines);
+}
 
 static void release_if_old(struct kn_rank_output *output)
 {
@@ -42,12 +45,13 @@ static void release_if_old(struct kn_rank_output *output)
     if (output->held_at && !kn_loop_congested() && kn_now() - output->held_at >= HOLD_TIME)
         pass_on(output, output->reader.bytes.size);
     if (output->held_at)
-        kn_timer_start(&hold_timer, HOLD_TIME / 4);
+        check_again_soon(output);
 }
 
-static void release_old_lines(void)
+static void release_old_lines(struct kn_timer *timer)
 {
-    for (struct kn_rank *rank = kn_agent.newest_rank; rank; rank = rank->older) {
+    struct kn_agent *agent = KN_CONTAINER(timer, struct kn_agent, rank_io.hold_timer);
+    for (struct kn_rank *rank = agent->newest_rank; rank; rank = rank->older) {
         release_if_old(&rank->outputs[0]);
         release_if_old(&rank->outputs[1]);
     }
@@ -64,10 +68,10 @@ static void read_output(struct kn_reader *reader)
         pass_on(output, bytes->size);
     if (bytes->size && !output->held_at) {
         output->held_at = kn_now();
-        kn_timer_start(&hold_timer, HOLD_TIME / 4);
+        check_again_soon(output);
     }
     if (!reader->open) {
-        open_outputs--;
+        output->rank->local->agent->rank_io.open_outputs--;
         kn_local_world_release(output->rank->local);
     }
 }
@@ -91,27 +95,30 @@ static bool open_terminal(int ends[2])
 
 static int open_output(struct kn_rank *rank, int fd)
 {
+    struct kn_agent *agent = rank->local->agent;
     int ends[2];
     bool terminal = fd == STDOUT_FILENO && !rank->local->world.buffers_output &&
-                    kn_agent.running_ranks < MOST_TERMINALS;
+                    agent->running_ranks < MOST_TERMINALS;
     if (!(terminal && open_terminal(ends)) && pipe2(ends, O_CLOEXEC) < 0)
         return -1;
     struct kn_rank_output *output = &rank->outputs[fd - STDOUT_FILENO];
     *output = (struct kn_rank_output){.rank = rank, .fd = fd, .reader.watch.yields = true};
     kn_reader_open(&output->reader, kn_process_set_aside(ends[0]), read_output);
-    open_outputs++;
+    agent->rank_io.open_outputs++;
     rank->local->users++;
     return ends[1];
 }
 
 static void ask_for_input(struct kn_writer *writer)
 {
+    struct kn_agent *agent = KN_CONTAINER(writer, struct kn_agent, rank_io.input);
     if (!writer->bytes.size && !writer->broken)
-        kn_agent_report((struct kn_control_message){.type = KN_REPORT_WANTS_INPUT});
+        kn_agent_report(agent, (struct kn_control_message){.type = KN_REPORT_WANTS_INPUT});
 }
 
 static int open_input(const struct kn_rank *rank)
 {
+    struct kn_agent *agent = rank->local->agent;
     const struct kn_world *world = &rank->local->world;
     if (rank->number != world->input_rank)
         return open("/dev/null", O_RDONLY | O_CLOEXEC);
@@ -120,8 +127,9 @@ static int open_input(const struct kn_rank *rank)
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) < 0)
         return -1;
-    input = (struct kn_writer){.fd = kn_make_nonblocking(ends[1]), .progressed = ask_for_input};
-    ask_for_input(&input);
+    agent->rank_io.input =
+        (struct kn_writer){.fd = kn_make_nonblocking(ends[1]), .progressed = ask_for_input};
+    ask_for_input(&agent->rank_io.input);
     return ends[0];
 }
 
@@ -134,27 +142,27 @@ bool kn_rank_io_open(struct kn_rank *rank, int fds[3])
     return fds[0] >= 0 && fds[1] >= 0 && fds[2] >= 0;
 }
 
-void kn_rank_feed(struct kn_view bytes)
+void kn_rank_feed(struct kn_agent *agent, struct kn_view bytes)
 {
     if (bytes.size) {
-        kn_bytes_append(&input.bytes, bytes.data, bytes.size);
-        kn_writer_flush(&input);
+        kn_bytes_append(&agent->rank_io.input.bytes, bytes.data, bytes.size);
+        kn_writer_flush(&agent->rank_io.input);
     } else {
-        close(input.fd);
-        kn_writer_detach(&input);
+        close(agent->rank_io.input.fd);
+        kn_writer_detach(&agent->rank_io.input);
     }
 }
 
-bool kn_rank_outputs_are_open(void)
+bool kn_rank_outputs_are_open(const struct kn_agent *agent)
 {
-    return open_outputs;
+    return agent->rank_io.open_outputs;
 }
 
-const int *kn_rank_outputs_drain(size_t *count)
+const int *kn_rank_outputs_drain(struct kn_agent *agent, size_t *count)
 {
     int *fds = NULL;
     *count = 0;
-    for (struct kn_rank *rank = kn_agent.newest_rank; rank; rank = rank->older) {
+    for (struct kn_rank *rank = agent->newest_rank; rank; rank = rank->older) {
         for (size_t i = 0; i < KN_LENGTH(rank->outputs); i++) {
             struct kn_reader *reader = &rank->outputs[i].reader;
             kn_reader_drain(reader);
@@ -165,9 +173,9 @@ const int *kn_rank_outputs_drain(size_t *count)
     return fds;
 }
 
-void kn_rank_outputs_close(void)
+void kn_rank_outputs_close(struct kn_agent *agent)
 {
-    for (struct kn_rank *rank = kn_agent.newest_rank; rank; rank = rank->older) {
+    for (struct kn_rank *rank = agent->newest_rank; rank; rank = rank->older) {
         for (size_t i = 0; i < KN_LENGTH(rank->outputs); i++) {
             kn_reader_drain(&rank->outputs[i].reader);
             kn_reader_close(&rank->outputs[i].reader);

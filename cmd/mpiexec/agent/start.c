@@ -12,7 +12,9 @@
 #include "agent/attach.h"
 #include "agent/pmi.h"
 #include "agent/rank_io.h"
+#include "agent/reports.h"
 #include "agent/signalling.h"
+#include "agent/worlds.h"
 #include "base/settings.h"
 #include "bind/bind.h"
 #include "common/die.h"
@@ -90,6 +92,7 @@ static void redirect_libraries(struct kn_words *environment, struct kn_table *pl
 
 static void build_environment(struct launch *launch, const struct kn_local_world *local)
 {
+    const struct kn_agent *agent = local->agent;
     struct kn_words *environment = &launch->environment;
     for (int i = 0; i < RANK_VARIABLES; i++)
         kn_words_add(environment, "");
@@ -109,7 +112,7 @@ static void build_environment(struct launch *launch, const struct kn_local_world
     kn_words_add(environment, kn_pool_format("PMI_FD=%d", launch->process.extra_fd_number));
     kn_words_add(environment, kn_pool_format(KN_LAUNCH_VARIABLE "=%s", world->name));
     kn_words_add(environment, kn_pool_format("PMI_SIZE=%u", world->size));
-    kn_words_add(environment, kn_pool_format("PMI_HOSTNAME=%s", kn_agent.identity.host));
+    kn_words_add(environment, kn_pool_format("PMI_HOSTNAME=%s", agent->identity.host));
     kn_words_add(environment, kn_pool_format("MPI_LOCALNRANKS=%u", local->rank_count));
     kn_words_add(environment, kn_pool_format("OMPI_COMM_WORLD_SIZE=%u", world->size));
     kn_words_add(environment, kn_pool_format("OMPI_COMM_WORLD_LOCAL_SIZE=%u", local->rank_count));
@@ -121,14 +124,15 @@ static void build_environment(struct launch *launch, const struct kn_local_world
 
 static void set_rank_variables(const struct kn_process *process, const struct kn_rank *rank)
 {
+    struct kn_agent *agent = rank->local->agent;
     char **variables = process->environment;
     long index = rank - rank->local->ranks;
     variables[0] = kn_pool_format("PMI_RANK=%u", rank->number);
     variables[1] = kn_pool_format("OMPI_COMM_WORLD_RANK=%u", rank->number);
     variables[2] = kn_pool_format("MPI_LOCALRANKID=%ld", index);
     variables[3] = kn_pool_format("OMPI_COMM_WORLD_LOCAL_RANK=%ld", index);
-    variables[4] = kn_pool_format("OMPI_COMM_WORLD_NODE_RANK=%zu", kn_agent.running_ranks);
-    variables[5] = kn_attach_variable(process->extra_fd, process->extra_fd_number);
+    variables[4] = kn_pool_format("OMPI_COMM_WORLD_NODE_RANK=%zu", agent->running_ranks);
+    variables[5] = kn_attach_variable(agent, process->extra_fd, process->extra_fd_number);
 }
 
 static const char *path_from(const char *directory, const char *path)
@@ -141,7 +145,8 @@ static bool can_enter(const char *directory)
     return access(kn_pool_format("%s/.", directory), X_OK) == 0;
 }
 
-static bool choose_directory(struct launch *launch, const struct kn_world *world)
+static bool choose_directory(struct kn_agent *agent, struct launch *launch,
+                             const struct kn_world *world)
 {
     const char *directory = launch->program->directory;
     if (*directory) {
@@ -153,10 +158,10 @@ static bool choose_directory(struct launch *launch, const struct kn_world *world
     }
     if (can_enter(world->directory))
         launch->process.directory = world->directory;
-    else if (!kn_agent.identity.is_forked)
+    else if (!agent->identity.is_forked)
         kn_agent_note(
-            kn_pool_format("%s has no directory %s; its ranks start in the home directory",
-                           kn_agent.identity.host, world->directory));
+            agent, kn_pool_format("%s has no directory %s; its ranks start in the home directory",
+                                  agent->identity.host, world->directory));
     return true;
 }
 
@@ -205,7 +210,7 @@ static bool prepare(struct launch *launch, const struct kn_local_world *local, u
     launch->process = (struct kn_process){.arguments = launch->program->arguments.items,
                                           .extra_fd_number = pmi_fd_number(),
                                           .dies_with_parent = true};
-    if (!choose_directory(launch, &local->world))
+    if (!choose_directory(local->agent, launch, &local->world))
         return false;
     build_environment(launch, local);
     launch->process.environment = launch->environment.items;
@@ -214,11 +219,12 @@ static bool prepare(struct launch *launch, const struct kn_local_world *local, u
 
 static bool start_rank(struct launch *launch, struct kn_rank *rank)
 {
+    struct kn_agent *agent = rank->local->agent;
     struct kn_process *process = &launch->process;
     int sockets[2] = {-1, -1};
     pid_t pid = -1;
-    rank->older = kn_agent.newest_rank;
-    kn_agent.newest_rank = rank;
+    rank->older = agent->newest_rank;
+    agent->newest_rank = rank;
     if (kn_rank_io_open(rank, process->standard_fds) &&
         socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, sockets) == 0) {
         kn_pmi_serve(rank, kn_process_set_aside(sockets[0]));
@@ -239,20 +245,21 @@ static bool start_rank(struct launch *launch, struct kn_rank *rank)
                                                         : ""));
     }
     rank->pid = pid;
-    kn_signalling_add_rank(pid);
+    kn_signalling_add_rank(agent, pid);
     rank->local->users++;
-    kn_agent.running_ranks++;
+    agent->running_ranks++;
     return true;
 }
 
 static void list_ranks(struct kn_local_world *local)
 {
+    const struct kn_agent *agent = local->agent;
     const struct kn_world *world = &local->world;
     uint32_t number = 0;
     local->ranks = kn_pool_alloc(0, sizeof *local->ranks);
     for (uint32_t program = 0; program < world->program_count; program++)
         for (uint32_t i = 0; i < world->programs[program].rank_count; i++, number++)
-            if (world->agent_of_rank[number] == kn_agent.identity.agent)
+            if (world->agent_of_rank[number] == agent->identity.agent)
                 KN_APPEND(local->ranks, local->rank_count) =
                     (struct kn_rank){.local = local, .number = number, .program = program};
 }
@@ -260,7 +267,8 @@ static void list_ranks(struct kn_local_world *local)
 /* Simulated hosts share one machine, so each divides its CPUs among the whole world. */
 static struct kn_affinities *choose_affinities(const struct kn_local_world *local)
 {
-    bool whole_world = kn_agent.identity.is_simulated;
+    const struct kn_agent *agent = local->agent;
+    bool whole_world = agent->identity.is_simulated;
     uint32_t count = whole_world ? local->world.size : local->rank_count;
     uint32_t *numbers = kn_pool_alloc(count, sizeof *numbers);
     for (uint32_t i = 0; i < count; i++)
@@ -271,19 +279,20 @@ static struct kn_affinities *choose_affinities(const struct kn_local_world *loca
 static bool bind_rank(struct launch *launch, const struct kn_rank *rank,
                       struct kn_affinities *affinities)
 {
+    struct kn_agent *agent = rank->local->agent;
     if (affinities->problem)
         return give_up(launch, EXIT_FAILURE, affinities->problem);
     size_t index =
-        kn_agent.identity.is_simulated ? rank->number : (size_t)(rank - rank->local->ranks);
+        agent->identity.is_simulated ? rank->number : (size_t)(rank - rank->local->ranks);
     launch->process.cpus = affinities->cpus ? affinities->cpus[index].set : NULL;
     launch->process.cpus_size = sizeof affinities->cpus->set;
     if (rank->local->world.binding.report)
-        kn_agent_note(kn_pool_format("rank %u on %s: %s", rank->number, kn_agent.identity.host,
-                                     kn_affinities_describe(affinities, index)));
+        kn_agent_note(agent, kn_pool_format("rank %u on %s: %s", rank->number, agent->identity.host,
+                                            kn_affinities_describe(affinities, index)));
     return true;
 }
 
-void kn_local_world_start(struct kn_local_world *local)
+static void start_ranks(struct kn_local_world *local)
 {
     list_ranks(local);
     if (!local->rank_count)
@@ -308,4 +317,15 @@ void kn_local_world_start(struct kn_local_world *local)
             kn_pmi_drain(rank - RANKS_LOADING);
     }
     kn_agent_report_on(local->ranks, KN_REPORT_STARTED, 0, (struct kn_view){0});
+}
+
+void kn_local_world_start(struct kn_agent *agent, const struct kn_control_message *order)
+{
+    struct kn_local_world *local = kn_local_world_add(agent, order->world);
+    struct kn_pool *previous = kn_pool_use(&local->pool);
+    kn_world_unpack(&local->world, order->body);
+    kn_pmi_preset(local);
+    start_ranks(local);
+    kn_pool_use(previous);
+    kn_local_world_release(local);
 }

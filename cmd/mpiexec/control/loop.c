@@ -13,7 +13,8 @@ enum { BATCH = 64, CONGESTION_BYTES = 1 << 20 };
 static struct loop {
     int epoll;
     struct kn_watch signals;
-    void (*on_signal)(int);
+    void (*on_signal)(void *context, int number);
+    void *context;
     struct kn_timer *timers;
     bool congested;
     struct kn_watch *parked;
@@ -23,10 +24,10 @@ static void read_signals(struct kn_watch *watch)
 {
     struct signalfd_siginfo info;
     if (read(watch->fd, &info, sizeof info) == sizeof info)
-        loop.on_signal((int)info.ssi_signo);
+        loop.on_signal(loop.context, (int)info.ssi_signo);
 }
 
-void kn_loop_init(sigset_t signals, void (*on_signal)(int))
+void kn_loop_init(sigset_t signals, void (*on_signal)(void *context, int number), void *context)
 {
     if (loop.on_signal) {
         close(loop.epoll);
@@ -48,7 +49,7 @@ void kn_loop_init(sigset_t signals, void (*on_signal)(int))
     sigaddset(&blocked, SIGTTIN);
     sigprocmask(SIG_SETMASK, &blocked, NULL);
 
-    loop = (struct loop){.on_signal = on_signal, .signals.ready = read_signals};
+    loop = (struct loop){.on_signal = on_signal, .context = context, .signals.ready = read_signals};
     loop.epoll = kn_must(epoll_create1(EPOLL_CLOEXEC), "create an event loop");
     loop.signals.fd = kn_must(signalfd(-1, &wanted, SFD_CLOEXEC | SFD_NONBLOCK), "watch signals");
     kn_watch_start(&loop.signals);
@@ -102,11 +103,12 @@ bool kn_loop_congested(void)
     return loop.congested;
 }
 
-void kn_timer_start(struct kn_timer *timer, int64_t nanoseconds)
+void kn_timer_start(struct kn_timer *timer, int64_t nanoseconds, void (*expired)(struct kn_timer *))
 {
     if (timer->started)
         return;
     timer->started = true;
+    timer->expired = expired;
     timer->deadline = kn_now() + nanoseconds;
     struct kn_timer **place = &loop.timers;
     while (*place && (*place)->deadline <= timer->deadline)
@@ -149,6 +151,6 @@ void kn_loop_turn(void)
         struct kn_timer *timer = loop.timers;
         loop.timers = timer->next;
         timer->started = false;
-        timer->expired();
+        timer->expired(timer);
     }
 }

@@ -1,5 +1,5 @@
-/* The event loop of the launcher and of each agent. A watch may be freed from the turn after
- * it was stopped. */
+/* The event loop of the launcher and of each agent. A process has one, as it has one signal mask. A
+ * watch may be freed from the turn after it was stopped. */
 #pragma once
 
 #include <signal.h>
@@ -18,15 +18,14 @@ struct kn_watch {
 };
 
 struct kn_timer {
-    void (*expired)(void);
-
+    void (*expired)(struct kn_timer *);
     bool started;
     int64_t deadline;
     struct kn_timer *next;
 };
 
 /* Starts an empty loop, also in a forked child, and delivers the `signals` to `on_signal`. */
-void kn_loop_init(sigset_t signals, void (*on_signal)(int));
+void kn_loop_init(sigset_t signals, void (*on_signal)(void *context, int number), void *context);
 
 /* Waits for events and handles one batch of them. */
 void kn_loop_turn(void);
@@ -40,5 +39,6 @@ bool kn_watch_start(struct kn_watch *watch);
 void kn_watch_stop(struct kn_watch *watch);
 
 /* Does nothing if the timer is running already. */
-void kn_timer_start(struct kn_timer *timer, int64_t nanoseconds);
+void kn_timer_start(struct kn_timer *timer, int64_t nanoseconds,
+                    void (*expired)(struct kn_timer *));
 void kn_timer_stop(struct kn_timer *timer);

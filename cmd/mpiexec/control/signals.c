@@ -46,7 +46,7 @@ static void read_lines(struct kn_reader *reader)
         kn_bytes_consume(bytes, (size_t)(end - bytes->data) + 1);
         listener->is_ready |= is_number;
         if (is_number && sigismember(&known, number) == 1)
-            listener->heard(number);
+            listener->heard(listener, number);
     }
 }
 
@@ -67,7 +67,7 @@ void kn_listener_start(struct kn_listener *listener, const char *file, char **ar
     kn_reader_open(&listener->lines, ends[0], read_lines);
 }
 
-static void tell(int number)
+static void tell(void *unused, int number)
 {
     dprintf(STDOUT_FILENO, "%d\n", number);
 }
@@ -111,9 +111,9 @@ static void kill_groups(void)
 void kn_listener_run(void)
 {
     static struct kn_reader input;
-    kn_loop_init(kn_signals_passed_on(), tell);
+    kn_loop_init(kn_signals_passed_on(), tell, NULL);
     prctl(PR_SET_NAME, "koine-listener");
-    tell(0);
+    tell(NULL, 0);
     kn_reader_open(&input, STDIN_FILENO, read_groups);
     while (input.open)
         kn_loop_turn();

@@ -15,7 +15,7 @@ bool kn_signal_ends_job(int number);
 
 /* A child that reports each signal that it gets to its parent. */
 struct kn_listener {
-    void (*heard)(int number);
+    void (*heard)(struct kn_listener *, int number);
 
     pid_t pid; /* 0 when it is not running */
     bool is_ready;

@@ -14,8 +14,9 @@
 #define LOGIN_CHECK_TIME KN_SECOND
 enum { KEPT_ERROR_BYTES = 4096, MOST_HOSTS_NAMED = 8 };
 
-struct branch {
-    struct branch *next;
+struct kn_branch {
+    struct kn_branch *next;
+    struct kn_tree *tree;
     uint32_t first;
     size_t count;
     const char *hosts, *command; /* for messages */
@@ -32,30 +33,9 @@ struct branch {
     int64_t waited, warn_at, give_up_at;
 };
 
-static struct tree {
-    const struct kn_tree_owner *owner;
-    struct branch *branches;
-    bool ending;
-    struct kn_timer login_timer;
-} tree;
+static void check_logins(struct kn_timer *timer);
 
-static void check_logins(void);
-
-void kn_tree_init(const struct kn_tree_owner *owner)
-{
-    /* A forked agent must not hold its siblings' branches open. The event loop is still the
-     * parent's, so the watches are left as they are. */
-    for (struct branch *branch = tree.branches; branch; branch = branch->next) {
-        close(branch->orders.fd);
-        if (branch->orders.watch.started)
-            close(branch->orders.watch.fd);
-        if (branch->reports.open)
-            close(branch->reports.watch.fd);
-    }
-    tree = (struct tree){.owner = owner, .login_timer.expired = check_logins};
-}
-
-static void note_answer(struct branch *branch, size_t index)
+static void note_answer(struct kn_branch *branch, size_t index)
 {
     branch->has_answered = true;
     if (index < branch->login_count && branch->silent_hosts[index]) {
@@ -66,7 +46,7 @@ static void note_answer(struct branch *branch, size_t index)
 
 static void read_reports(struct kn_reader *reader)
 {
-    struct branch *branch = KN_CONTAINER(reader, struct branch, reports);
+    struct kn_branch *branch = KN_CONTAINER(reader, struct kn_branch, reports);
     struct kn_bytes *bytes = &reader->bytes;
     for (char *end; bytes->size && (end = memchr(bytes->data, '\n', bytes->size));) {
         struct kn_view line = {bytes->data, (size_t)(end - bytes->data) + 1};
@@ -74,7 +54,7 @@ static void read_reports(struct kn_reader *reader)
         uint32_t agent;
         if (kn_line_sender(line, &agent) && agent - branch->first < branch->count) {
             note_answer(branch, agent - branch->first);
-            tree.owner->line(agent, line);
+            branch->tree->owner->line(branch->tree, agent, line);
         }
     }
 }
@@ -91,30 +71,45 @@ static void read_errors(struct kn_reader *reader)
     if (bytes->size > KEPT_ERROR_BYTES)
         kn_bytes_consume(bytes, bytes->size - KEPT_ERROR_BYTES);
     if (!reader->open && bytes->size)
-        KN_CONTAINER(reader, struct branch, errors)->last_errors = as_one_line(bytes);
+        KN_CONTAINER(reader, struct kn_branch, errors)->last_errors = as_one_line(bytes);
 }
 
 /* Only a step's srun hears of such things as a rank that was killed for want of memory. */
 static void show_errors(struct kn_reader *reader)
 {
+    struct kn_tree *tree = KN_CONTAINER(reader, struct kn_branch, errors)->tree;
     if (!reader->open && reader->bytes.size)
-        tree.owner->note(as_one_line(&reader->bytes));
+        tree->owner->note(tree, as_one_line(&reader->bytes));
 }
 
-static pid_t fork_agent(const int orders[2], const int reports[2])
+/* A forked agent must not hold its siblings' pipes open. The event loop is still the parent's, so
+ * the watches are left as they are. */
+static void close_in_child(const struct kn_tree *tree)
+{
+    for (struct kn_branch *branch = tree->branches; branch; branch = branch->next) {
+        close(branch->orders.fd);
+        if (branch->orders.watch.started)
+            close(branch->orders.watch.fd);
+        if (branch->reports.open)
+            close(branch->reports.watch.fd);
+    }
+}
+
+static pid_t fork_agent(struct kn_tree *tree, const int orders[2], const int reports[2])
 {
     pid_t pid = fork();
     if (pid == 0) {
         close(orders[1]);
         close(reports[0]);
+        close_in_child(tree);
         setpgid(0, 0);
-        tree.owner->forked(orders[0], reports[1]);
+        tree->owner->forked(orders[0], reports[1]);
     }
     return pid;
 }
 
-static pid_t run_launcher(struct branch *branch, struct kn_words command, char **environment,
-                          int input, int output)
+static pid_t run_command(struct kn_branch *branch, struct kn_words command, char **environment,
+                         int input, int output)
 {
     int errors[2];
     kn_must(pipe2(errors, O_CLOEXEC), "create a pipe");
@@ -128,7 +123,7 @@ static pid_t run_launcher(struct branch *branch, struct kn_words command, char *
     return pid;
 }
 
-static void send_setup(struct branch *branch, const struct kn_launch_method *method,
+static void send_setup(struct kn_branch *branch, const struct kn_launch_method *method,
                        const struct kn_login *logins)
 {
     struct kn_bytes body = {0};
@@ -157,8 +152,8 @@ static void send_setup(struct branch *branch, const struct kn_launch_method *met
     kn_bytes_free(&body);
 }
 
-static void await_login(struct branch *branch, const struct kn_launch_method *method,
-                        const struct kn_login *logins)
+static void await_login(struct kn_tree *tree, struct kn_branch *branch,
+                        const struct kn_launch_method *method, const struct kn_login *logins)
 {
     bool is_srun = method->kind == KN_LAUNCH_SRUN;
     branch->login_count = branch->silent_count = is_srun ? branch->count : 1;
@@ -168,10 +163,10 @@ static void await_login(struct branch *branch, const struct kn_launch_method *me
     branch->warn_at = method->warning_ms * KN_MILLISECOND;
     /* A step may rightly wait for resources that an earlier one holds. */
     branch->give_up_at = is_srun ? INT64_MAX : method->limit_ms * KN_MILLISECOND;
-    kn_timer_start(&tree.login_timer, LOGIN_CHECK_TIME);
+    kn_timer_start(&tree->login_timer, LOGIN_CHECK_TIME, check_logins);
 }
 
-static struct kn_running_agent start_agent(struct branch *branch,
+static struct kn_running_agent start_agent(struct kn_tree *tree, struct kn_branch *branch,
                                            const struct kn_launch_method *method,
                                            const struct kn_login *logins)
 {
@@ -181,36 +176,37 @@ static struct kn_running_agent start_agent(struct branch *branch,
     kn_must(pipe2(reports, O_CLOEXEC), "create a pipe");
     pid_t pid;
     if (method->kind == KN_LAUNCH_FORK) {
-        pid = fork_agent(orders, reports);
+        pid = fork_agent(tree, orders, reports);
     } else {
-        pid = run_launcher(branch, kn_launch_method_command(method, logins, branch->count),
-                           method->environment, orders[0], reports[1]);
-        await_login(branch, method, logins);
+        pid = run_command(branch, kn_launch_method_command(method, logins, branch->count),
+                          method->environment, orders[0], reports[1]);
+        await_login(tree, branch, method, logins);
     }
     if (pid < 0)
-        tree.owner->lost(kn_pool_format("cannot start ranks on %s: cannot run %s: %s",
-                                        branch->hosts, branch->command, strerror(errno)));
+        tree->owner->lost(tree, kn_pool_format("cannot start ranks on %s: cannot run %s: %s",
+                                               branch->hosts, branch->command, strerror(errno)));
     close(orders[0]);
     close(reports[1]);
     return (struct kn_running_agent){
         .pid = KN_MAX(pid, 0), .orders_fd = orders[1], .reports_fd = reports[0]};
 }
 
-static void open_branch(const struct kn_launch_method *method, uint32_t first,
+static void open_branch(struct kn_tree *tree, const struct kn_launch_method *method, uint32_t first,
                         const struct kn_login *logins, size_t count)
 {
-    struct branch *branch = kn_pool_alloc(1, sizeof *branch);
+    struct kn_branch *branch = kn_pool_alloc(1, sizeof *branch);
     bool is_here = method->kind == KN_LAUNCH_FORK;
-    *branch = (struct branch){.first = first,
-                              .count = count,
-                              .hosts = logins->host,
-                              .command = is_here ? "its agent" : method->command.items[0],
-                              .has_answered = is_here};
+    *branch = (struct kn_branch){.tree = tree,
+                                 .first = first,
+                                 .count = count,
+                                 .hosts = logins->host,
+                                 .command = is_here ? "its agent" : method->command.items[0],
+                                 .has_answered = is_here};
     if (method->kind == KN_LAUNCH_SRUN && count > 1)
         branch->hosts = kn_pool_format("%s to %s", logins->host, logins[count - 1].host);
 
     struct kn_running_agent agent =
-        method->step.pid ? method->step : start_agent(branch, method, logins);
+        method->step.pid ? method->step : start_agent(tree, branch, method, logins);
     if (method->step.pid)
         kn_reader_open(&branch->errors, agent.errors_fd, show_errors);
     branch->pid = agent.pid;
@@ -218,18 +214,18 @@ static void open_branch(const struct kn_launch_method *method, uint32_t first,
     branch->reports.watch.yields = true;
     kn_reader_open(&branch->reports, agent.reports_fd, read_reports);
     send_setup(branch, method, logins);
-    branch->next = tree.branches;
-    tree.branches = branch;
+    branch->next = tree->branches;
+    tree->branches = branch;
 }
 
-void kn_tree_grow(const struct kn_launch_method *method, uint32_t first,
+void kn_tree_grow(struct kn_tree *tree, const struct kn_launch_method *method, uint32_t first,
                   const struct kn_login *logins, size_t count)
 {
     size_t branch_count = count < method->fan_out ? count : method->fan_out;
-    for (size_t i = 0; i < branch_count && !tree.ending; i++) {
+    for (size_t i = 0; i < branch_count && !tree->ending; i++) {
         size_t start = count * i / branch_count;
         size_t end = count * (i + 1) / branch_count;
-        open_branch(method, first + (uint32_t)start, logins + start, end - start);
+        open_branch(tree, method, first + (uint32_t)start, logins + start, end - start);
     }
 }
 
@@ -243,7 +239,7 @@ static size_t find_slurm_node(const struct kn_login *logins, size_t count)
     kn_die("srun started an agent on %s, which is not a host of the job", name ? name : "a node");
 }
 
-void kn_tree_join(struct kn_view setup, struct kn_agent_identity *identity)
+void kn_tree_join(struct kn_tree *tree, struct kn_view setup, struct kn_agent_identity *identity)
 {
     const char *version = kn_view_take_text(&setup);
     if (strcmp(version, KOINE_VERSION) != 0)
@@ -277,17 +273,17 @@ void kn_tree_join(struct kn_view setup, struct kn_agent_identity *identity)
                                            .ends_step = method.ends_step,
                                            .is_slurm_task = is_slurm_task};
     if (method.kind != KN_LAUNCH_SRUN)
-        kn_tree_grow(&method, first + 1, logins + 1, count - 1);
+        kn_tree_grow(tree, &method, first + 1, logins + 1, count - 1);
 }
 
-static void close_orders(struct branch *branch)
+static void close_orders(struct kn_branch *branch)
 {
     int fd = branch->orders.fd;
     kn_writer_detach(&branch->orders);
     close(fd);
 }
 
-static void abandon(struct branch *branch)
+static void abandon(struct kn_branch *branch)
 {
     branch->is_abandoned = true;
     close_orders(branch);
@@ -295,7 +291,7 @@ static void abandon(struct branch *branch)
         kill(branch->pid, SIGTERM);
 }
 
-static const char *name_silent_hosts(const struct branch *branch)
+static const char *name_silent_hosts(const struct kn_branch *branch)
 {
     struct kn_words hosts = {0};
     for (size_t i = 0; i < branch->login_count && hosts.count < MOST_HOSTS_NAMED; i++)
@@ -306,7 +302,7 @@ static const char *name_silent_hosts(const struct branch *branch)
     return more ? kn_pool_format("%s and %zu more", names, more) : names;
 }
 
-static const char *describe_silence(const struct branch *branch)
+static const char *describe_silence(const struct kn_branch *branch)
 {
     const struct kn_bytes *errors = &branch->errors.bytes;
     return kn_pool_format("%s has brought no answer in %lld s%s%s", branch->command,
@@ -314,9 +310,10 @@ static const char *describe_silence(const struct branch *branch)
                           errors->size ? as_one_line(errors) : "");
 }
 
-static void check_logins(void)
+static void check_logins(struct kn_timer *timer)
 {
-    for (struct branch *branch = tree.branches; branch; branch = branch->next) {
+    struct kn_tree *tree = KN_CONTAINER(timer, struct kn_tree, login_timer);
+    for (struct kn_branch *branch = tree->branches; branch; branch = branch->next) {
         branch->waited += LOGIN_CHECK_TIME;
         /* An answer may have come while reading was held back. */
         if (branch->pid && branch->silent_count &&
@@ -326,21 +323,22 @@ static void check_logins(void)
             continue;
         if (branch->waited >= branch->give_up_at) {
             abandon(branch);
-            tree.owner->lost(kn_pool_format("cannot start ranks on %s: %s", branch->hosts,
-                                            describe_silence(branch)));
+            tree->owner->lost(tree, kn_pool_format("cannot start ranks on %s: %s", branch->hosts,
+                                                   describe_silence(branch)));
         } else if (branch->waited >= branch->warn_at) {
             branch->warn_at = INT64_MAX;
-            tree.owner->note(kn_pool_format("still waiting to start ranks on %s: %s",
-                                            name_silent_hosts(branch), describe_silence(branch)));
+            tree->owner->note(tree,
+                              kn_pool_format("still waiting to start ranks on %s: %s",
+                                             name_silent_hosts(branch), describe_silence(branch)));
         }
-        kn_timer_start(&tree.login_timer, LOGIN_CHECK_TIME);
+        kn_timer_start(&tree->login_timer, LOGIN_CHECK_TIME, check_logins);
     }
 }
 
-void kn_tree_send(const struct kn_control_message *order)
+void kn_tree_send(struct kn_tree *tree, const struct kn_control_message *order)
 {
-    tree.ending |= order->type == KN_ORDER_END;
-    for (struct branch *branch = tree.branches; branch; branch = branch->next) {
+    tree->ending |= order->type == KN_ORDER_END;
+    for (struct kn_branch *branch = tree->branches; branch; branch = branch->next) {
         if (order->agent != KN_EVERY && order->agent - branch->first >= branch->count)
             continue;
         kn_control_message_put(&branch->orders.bytes, order);
@@ -351,9 +349,9 @@ void kn_tree_send(const struct kn_control_message *order)
     }
 }
 
-void kn_tree_reaped(pid_t pid, int wait_status)
+void kn_tree_reaped(struct kn_tree *tree, pid_t pid, int wait_status)
 {
-    struct branch *branch = tree.branches;
+    struct kn_branch *branch = tree->branches;
     while (branch && branch->pid != pid)
         branch = branch->next;
     if (!branch)
@@ -364,32 +362,34 @@ void kn_tree_reaped(pid_t pid, int wait_status)
     kn_reader_drain(&branch->errors);
     kn_reader_close(&branch->errors);
     close_orders(branch);
-    if (branch->is_abandoned || (tree.ending && wait_status == 0))
+    if (branch->is_abandoned || (tree->ending && wait_status == 0))
         return;
-    tree.owner->lost(kn_pool_format(
-        "%s %s: %s %s%s%s", branch->has_answered ? "lost the ranks on" : "cannot start ranks on",
-        branch->hosts, branch->command, kn_process_describe_end(wait_status),
-        branch->last_errors ? ": " : "", branch->last_errors ? branch->last_errors : ""));
+    tree->owner->lost(
+        tree, kn_pool_format("%s %s: %s %s%s%s",
+                             branch->has_answered ? "lost the ranks on" : "cannot start ranks on",
+                             branch->hosts, branch->command, kn_process_describe_end(wait_status),
+                             branch->last_errors ? ": " : "",
+                             branch->last_errors ? branch->last_errors : ""));
 }
 
-void kn_tree_cut(void)
+void kn_tree_cut(struct kn_tree *tree)
 {
-    tree.ending = true;
-    for (struct branch *branch = tree.branches; branch; branch = branch->next)
+    tree->ending = true;
+    for (struct kn_branch *branch = tree->branches; branch; branch = branch->next)
         abandon(branch);
 }
 
-bool kn_tree_has_process(pid_t pid)
+bool kn_tree_has_process(const struct kn_tree *tree, pid_t pid)
 {
-    for (struct branch *branch = tree.branches; branch; branch = branch->next)
+    for (struct kn_branch *branch = tree->branches; branch; branch = branch->next)
         if (branch->pid == pid)
             return true;
     return false;
 }
 
-bool kn_tree_is_empty(void)
+bool kn_tree_is_empty(const struct kn_tree *tree)
 {
-    for (struct branch *branch = tree.branches; branch; branch = branch->next)
+    for (struct kn_branch *branch = tree->branches; branch; branch = branch->next)
         if (branch->pid)
             return false;
     return true;

@@ -1,23 +1,32 @@
-/* The branches from this process to the agents below it. Agents of one branch have numbers in a
- * row. */
+/* The tree of agents below this process. A branch is a child process with its pipes: a forked
+ * agent, an ssh, or the srun of a step. The agents of one branch have consecutive numbers. */
 #pragma once
 
 #include <sys/types.h>
 
 #include "control/launch_method.h"
+#include "control/loop.h"
 #include "control/message.h"
 
+struct kn_tree;
+
 struct kn_tree_owner {
-    void (*line)(uint32_t agent, struct kn_view line); /* part of a report */
-    void (*lost)(const char *why);
-    void (*note)(const char *line);
+    void (*line)(struct kn_tree *, uint32_t agent, struct kn_view line); /* part of a report */
+    void (*lost)(struct kn_tree *, const char *why);
+    void (*note)(struct kn_tree *, const char *line);
     void (*forked)(int orders_fd, int reports_fd); /* runs an agent and never returns */
 };
 
-void kn_tree_init(const struct kn_tree_owner *owner);
+/* With only its owner set, it is empty. */
+struct kn_tree {
+    const struct kn_tree_owner *owner;
+    struct kn_branch *branches;
+    bool ending;
+    struct kn_timer login_timer;
+};
 
 /* Starts agents `first` to `first + count - 1`. */
-void kn_tree_grow(const struct kn_launch_method *method, uint32_t first,
+void kn_tree_grow(struct kn_tree *tree, const struct kn_launch_method *method, uint32_t first,
                   const struct kn_login *logins, size_t count);
 
 struct kn_agent_identity {
@@ -27,17 +36,17 @@ struct kn_agent_identity {
 };
 
 /* Follows KN_ORDER_SETUP: finds out who this agent is, and starts the agents below it. */
-void kn_tree_join(struct kn_view setup, struct kn_agent_identity *identity);
+void kn_tree_join(struct kn_tree *tree, struct kn_view setup, struct kn_agent_identity *identity);
 
 /* Passes an order to the branches that it concerns. After KN_ORDER_END, branches may close. */
-void kn_tree_send(const struct kn_control_message *order);
+void kn_tree_send(struct kn_tree *tree, const struct kn_control_message *order);
 
-void kn_tree_reaped(pid_t pid, int wait_status);
+void kn_tree_reaped(struct kn_tree *tree, pid_t pid, int wait_status);
 
 /* Closes every branch, which makes the agents kill their ranks. */
-void kn_tree_cut(void);
+void kn_tree_cut(struct kn_tree *tree);
 
-bool kn_tree_is_empty(void);
+bool kn_tree_is_empty(const struct kn_tree *tree);
 
 /* Whether that child is an agent, or the command that reaches one. */
-bool kn_tree_has_process(pid_t pid);
+bool kn_tree_has_process(const struct kn_tree *tree, pid_t pid);

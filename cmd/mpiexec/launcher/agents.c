@@ -3,58 +3,53 @@
 #include "base/clock.h"
 #include "base/settings.h"
 #include "common/pool.h"
-#include "common/table.h"
 #include "control/local_step.h"
-#include "control/tree.h"
-
-static struct kn_agent_record **agents;
-static uint32_t agent_count;
-static struct kn_table by_name;
+#include "launcher/state.h"
 
 /* No host has this name, which stands for all names of this machine. */
 static const char here[] = "";
 
-struct kn_agent_record *kn_agents_get(uint32_t number)
+struct kn_agent_record *kn_agents_get(const struct kn_launcher *launcher, uint32_t number)
 {
-    return agents[number];
+    return launcher->agents.items[number];
 }
 
-static struct kn_agent_record *record_for(const struct kn_launch_plan *plan,
+static struct kn_agent_record *record_for(struct kn_launcher *launcher,
                                           const struct kn_login *login,
                                           struct kn_agent_record ***fresh, size_t *fresh_count)
 {
-    struct kn_agent_record *agent = kn_table_get(&by_name, login->host);
+    struct kn_agent_record *agent = kn_table_get(&launcher->agents.by_name, login->host);
     if (agent)
         return agent;
-    bool is_here = kn_plan_is_here(plan, login->host);
+    bool is_here = kn_plan_is_here(launcher->plan, login->host);
     const char *key = is_here ? here : kn_host_key(login->host);
-    agent = kn_table_get(&by_name, key);
+    agent = kn_table_get(&launcher->agents.by_name, key);
     if (!agent) {
         agent = kn_pool_alloc(1, sizeof *agent);
         *agent = (struct kn_agent_record){.login = *login, .is_forked = is_here};
         KN_APPEND(*fresh, *fresh_count) = agent;
-        kn_table_put(&by_name, key, agent);
+        kn_table_put(&launcher->agents.by_name, key, agent);
     }
-    kn_table_put(&by_name, login->host, agent);
+    kn_table_put(&launcher->agents.by_name, login->host, agent);
     return agent;
 }
 
 /* Starts those of the new agents that are forked, or those that are not. */
-static void start(const struct kn_launch_method *method, struct kn_agent_record **fresh,
-                  size_t count, bool forked)
+static void start(struct kn_launcher *launcher, const struct kn_launch_method *method,
+                  struct kn_agent_record **fresh, size_t count, bool forked)
 {
     if (!count)
         return;
-    uint32_t first = agent_count;
+    uint32_t first = launcher->agents.count;
     struct kn_login *logins = kn_pool_alloc(count, sizeof *logins);
     for (size_t i = 0; i < count; i++) {
         if (fresh[i]->is_forked != forked)
             continue;
-        fresh[i]->number = agent_count;
-        logins[agent_count - first] = fresh[i]->login;
-        KN_APPEND(agents, agent_count) = fresh[i];
+        fresh[i]->number = launcher->agents.count;
+        logins[launcher->agents.count - first] = fresh[i]->login;
+        KN_APPEND(launcher->agents.items, launcher->agents.count) = fresh[i];
     }
-    kn_tree_grow(method, first, logins, agent_count - first);
+    kn_tree_grow(&launcher->tree, method, first, logins, launcher->agents.count - first);
 }
 
 static struct kn_launch_method local_method(const struct kn_launch_plan *plan,
@@ -78,16 +73,17 @@ static struct kn_launch_method local_method(const struct kn_launch_plan *plan,
     return fork;
 }
 
-size_t kn_agents_assign(const struct kn_launch_plan *plan, struct kn_world *world,
-                        uint32_t world_id, const struct kn_login **host_of_rank)
+size_t kn_agents_assign(struct kn_launcher *launcher, struct kn_world *world, uint32_t world_id,
+                        const struct kn_login **host_of_rank)
 {
+    const struct kn_launch_plan *plan = launcher->plan;
     struct kn_agent_record **fresh = NULL;
     size_t fresh_count = 0;
     struct kn_agent_record **records = kn_pool_alloc(world->size, sizeof *records);
     /* Agents outlast the world that they are started for. */
     struct kn_pool *of_world = kn_pool_use(NULL);
     for (uint32_t rank = 0; rank < world->size; rank++)
-        records[rank] = record_for(plan, host_of_rank[rank], &fresh, &fresh_count);
+        records[rank] = record_for(launcher, host_of_rank[rank], &fresh, &fresh_count);
 
     /* Once a Slurm step is needed, this host joins it, so that Slurm accounts for all ranks. */
     bool is_one_step = plan->method.kind == KN_LAUNCH_SRUN && fresh_count > 1;
@@ -95,8 +91,8 @@ size_t kn_agents_assign(const struct kn_launch_plan *plan, struct kn_world *worl
         fresh[i]->is_forked = plan->method.simulates || (fresh[i]->is_forked && !is_one_step);
     const struct kn_launch_method fork =
         local_method(plan, world_id == 0 && fresh_count == 1 ? fresh[0] : NULL);
-    start(&fork, fresh, fresh_count, true);
-    start(&plan->method, fresh, fresh_count, false);
+    start(launcher, &fork, fresh, fresh_count, true);
+    start(launcher, &plan->method, fresh, fresh_count, false);
     kn_pool_use(of_world);
 
     size_t with_ranks = 0;
@@ -107,4 +103,22 @@ size_t kn_agents_assign(const struct kn_launch_plan *plan, struct kn_world *worl
         records[rank]->latest_world = world_id + 1;
     }
     return with_ranks;
+}
+
+void kn_agents_order(struct kn_launcher *launcher, enum kn_control_message_type type,
+                     uint32_t world, uint32_t value, struct kn_view body)
+{
+    kn_tree_send(
+        &launcher->tree,
+        &(struct kn_control_message){
+            .type = type, .agent = KN_EVERY, .world = world, .value = value, .body = body});
+}
+
+void kn_agents_reply(struct kn_launcher *launcher, const struct kn_control_message *request,
+                     const char *text)
+{
+    struct kn_control_message reply = *request;
+    reply.type = KN_ORDER_REPLY;
+    reply.body = kn_view_of_text(text);
+    kn_tree_send(&launcher->tree, &reply);
 }

@@ -1,6 +1,7 @@
 /* The launcher's list of agents: one for each host that has had ranks. */
 #pragma once
 
+#include "common/table.h"
 #include "control/message.h"
 #include "plan/plan.h"
 
@@ -13,8 +14,24 @@ struct kn_agent_record {
     uint32_t latest_world;  /* plus one */
 };
 
-/* Sets world->agent_of_rank, starts the agents that are new, and counts those with ranks. */
-size_t kn_agents_assign(const struct kn_launch_plan *plan, struct kn_world *world,
-                        uint32_t world_id, const struct kn_login **host_of_rank);
+struct kn_launcher;
 
-struct kn_agent_record *kn_agents_get(uint32_t number);
+struct kn_agents {
+    struct kn_agent_record **items;
+    uint32_t count;
+    struct kn_table by_name;
+};
+
+/* Sets world->agent_of_rank, starts the agents that are new, and counts those with ranks. */
+size_t kn_agents_assign(struct kn_launcher *launcher, struct kn_world *world, uint32_t world_id,
+                        const struct kn_login **host_of_rank);
+
+struct kn_agent_record *kn_agents_get(const struct kn_launcher *launcher, uint32_t number);
+
+/* Sends an order to every agent. */
+void kn_agents_order(struct kn_launcher *launcher, enum kn_control_message_type type,
+                     uint32_t world, uint32_t value, struct kn_view body);
+
+/* Answers a KN_REPORT_REQUEST. */
+void kn_agents_reply(struct kn_launcher *launcher, const struct kn_control_message *request,
+                     const char *text);

@@ -8,9 +8,6 @@
 #include <unistd.h>
 
 #include "common/pool.h"
-#include "control/loop.h"
-#include "control/tree.h"
-#include "launcher/ending.h"
 
 enum { INPUT_CHUNK_BYTES = 1 << 16 };
 
@@ -20,124 +17,121 @@ struct run {
     size_t size;
 };
 
-static struct kn_bytes waiting, runs;
-static bool is_in_line[STDERR_FILENO + 1], is_broken[STDERR_FILENO + 1];
-
-static void write_waiting(struct kn_watch *watch);
-static struct kn_watch room = {.ready = write_waiting, .for_writing = true};
-
-static void fail_to_write(int fd)
+static void fail_to_write(struct kn_console *console, int fd)
 {
-    is_broken[fd] = true;
+    console->is_broken[fd] = true;
     if (errno == EPIPE)
-        kn_ending_record(128 + SIGPIPE, NULL);
+        console->failed(console, 128 + SIGPIPE, NULL);
     else
-        kn_ending_record(1, kn_pool_format("cannot write the job's output: %s", strerror(errno)));
-    kn_ending_stop();
+        console->failed(console, 1,
+                        kn_pool_format("cannot write the job's output: %s", strerror(errno)));
 }
 
-static bool is_file(int fd)
+static bool is_file(struct kn_console *console, int fd)
 {
-    static int modes[STDERR_FILENO + 1];
     struct stat status;
-    if (!modes[fd])
-        modes[fd] = fstat(fd, &status) == 0 ? (int)status.st_mode : S_IFIFO;
-    return S_ISREG(modes[fd]);
+    if (!console->modes[fd])
+        console->modes[fd] = fstat(fd, &status) == 0 ? (int)status.st_mode : S_IFIFO;
+    return S_ISREG(console->modes[fd]);
 }
 
 /* A pipe that has room takes PIPE_BUF bytes without blocking. Returns how many are dealt with. */
-static size_t write_some(int fd, size_t size)
+static size_t write_some(struct kn_console *console, int fd, size_t size)
 {
-    if (is_broken[fd])
+    if (console->is_broken[fd])
         return size;
     if (poll(&(struct pollfd){fd, POLLOUT, 0}, 1, 0) != 1)
         return 0;
-    if (size > PIPE_BUF && !is_file(fd)) {
-        const char *newline = memrchr(waiting.data, '\n', PIPE_BUF);
-        size = newline ? (size_t)(newline - waiting.data) + 1 : PIPE_BUF;
+    if (size > PIPE_BUF && !is_file(console, fd)) {
+        const char *newline = memrchr(console->waiting.data, '\n', PIPE_BUF);
+        size = newline ? (size_t)(newline - console->waiting.data) + 1 : PIPE_BUF;
     }
-    ssize_t written = write(fd, waiting.data, size);
+    ssize_t written = write(fd, console->waiting.data, size);
     if (written < 0 && errno != EAGAIN)
-        fail_to_write(fd);
-    return is_broken[fd] ? size : (size_t)KN_MAX(written, 0);
+        fail_to_write(console, fd);
+    return console->is_broken[fd] ? size : (size_t)KN_MAX(written, 0);
 }
 
 static void write_waiting(struct kn_watch *watch)
 {
-    kn_watch_stop(&room);
-    while (runs.size && !room.started) {
-        struct run *run = (struct run *)runs.data;
-        size_t written = write_some(run->fd, run->size);
-        kn_bytes_consume(&waiting, written);
+    struct kn_console *console = KN_CONTAINER(watch, struct kn_console, room);
+    kn_watch_stop(&console->room);
+    while (console->runs.size && !console->room.started) {
+        struct run *run = (struct run *)console->runs.data;
+        size_t written = write_some(console, run->fd, run->size);
+        kn_bytes_consume(&console->waiting, written);
         run->size -= written;
-        room.fd = run->fd;
+        console->room =
+            (struct kn_watch){.fd = run->fd, .ready = write_waiting, .for_writing = true};
         if (!run->size)
-            kn_bytes_consume(&runs, sizeof *run);
+            kn_bytes_consume(&console->runs, sizeof *run);
         else if (!written)
-            kn_watch_start(&room);
+            kn_watch_start(&console->room);
     }
-    kn_loop_congest(waiting.size);
+    kn_loop_congest(console->waiting.size);
 }
 
-void kn_console_write(int fd, struct kn_view bytes)
+void kn_console_write(struct kn_console *console, int fd, struct kn_view bytes)
 {
     if (!bytes.size)
         return;
-    is_in_line[fd] = bytes.data[bytes.size - 1] != '\n';
-    kn_bytes_append(&waiting, bytes.data, bytes.size);
-    kn_bytes_append(&runs, &(struct run){fd, bytes.size}, sizeof(struct run));
-    if (room.started)
-        kn_loop_congest(waiting.size);
+    console->is_in_line[fd] = bytes.data[bytes.size - 1] != '\n';
+    kn_bytes_append(&console->waiting, bytes.data, bytes.size);
+    kn_bytes_append(&console->runs, &(struct run){fd, bytes.size}, sizeof(struct run));
+    if (console->room.started)
+        kn_loop_congest(console->waiting.size);
     else
-        write_waiting(&room);
+        write_waiting(&console->room);
 }
 
-void kn_console_say(const char *line)
+void kn_console_say(struct kn_console *console, const char *line)
 {
-    const char *text = kn_pool_format("%s%s: %s\n", is_in_line[STDERR_FILENO] ? "\n" : "",
+    const char *text = kn_pool_format("%s%s: %s\n", console->is_in_line[STDERR_FILENO] ? "\n" : "",
                                       program_invocation_short_name, line);
-    kn_console_write(STDERR_FILENO, kn_view_of_text(text));
+    kn_console_write(console, STDERR_FILENO, kn_view_of_text(text));
 }
 
-bool kn_console_is_idle(void)
+bool kn_console_is_idle(const struct kn_console *console)
 {
-    return !waiting.size;
+    return !console->waiting.size;
 }
 
-void kn_console_drop_waiting(void)
+void kn_console_drop_waiting(struct kn_console *console)
 {
-    kn_watch_stop(&room);
-    kn_bytes_free(&waiting);
-    kn_bytes_free(&runs);
+    kn_watch_stop(&console->room);
+    kn_bytes_free(&console->waiting);
+    kn_bytes_free(&console->runs);
 }
 
-static uint32_t reading_agent;
-static void read_input(struct kn_watch *watch);
-static struct kn_watch input = {.fd = STDIN_FILENO, .ready = read_input};
-
-static void await_input(void)
-{
-    if (!kn_watch_start(&input))
-        read_input(&input);
-}
+static void await_input(struct kn_timer *timer);
 
 static void read_input(struct kn_watch *watch)
 {
-    static char chunk[INPUT_CHUNK_BYTES];
-    static struct kn_timer retry = {.expired = await_input};
-    kn_watch_stop(&input);
+    struct kn_console *console = KN_CONTAINER(watch, struct kn_console, input);
+    char chunk[INPUT_CHUNK_BYTES];
+    kn_watch_stop(&console->input);
     ssize_t size = read(STDIN_FILENO, chunk, sizeof chunk);
     /* A job in the background may not read its terminal, but may come to the foreground. */
     if (size < 0 && (errno == EAGAIN || (errno == EIO && isatty(STDIN_FILENO))))
-        kn_timer_start(&retry, 100 * KN_MILLISECOND);
+        kn_timer_start(&console->retry, 100 * KN_MILLISECOND, await_input);
     else
-        kn_tree_send(&(struct kn_control_message){.type = KN_ORDER_INPUT,
-                                                  .agent = reading_agent,
+        kn_tree_send(console->tree,
+                     &(struct kn_control_message){.type = KN_ORDER_INPUT,
+                                                  .agent = console->reading_agent,
                                                   .body = {chunk, (size_t)KN_MAX(size, 0)}});
 }
 
-void kn_console_read_for(uint32_t agent)
+static void await_input(struct kn_timer *timer)
 {
-    reading_agent = agent;
-    await_input();
+    struct kn_console *console = KN_CONTAINER(timer, struct kn_console, retry);
+    console->input.fd = STDIN_FILENO;
+    console->input.ready = read_input;
+    if (!kn_watch_start(&console->input))
+        read_input(&console->input);
+}
+
+void kn_console_read_for(struct kn_console *console, uint32_t agent)
+{
+    console->reading_agent = agent;
+    await_input(&console->retry);
 }

@@ -2,16 +2,35 @@
  * nonblocking. A reader that stalls holds the ranks back, but not signals or the time limit. */
 #pragma once
 
-#include "control/bytes.h"
+#include "control/loop.h"
+#include "control/tree.h"
+#include <unistd.h>
+
+/* The first two members are for the owner to set. */
+struct kn_console {
+    struct kn_tree *tree; /* which carries standard input to an agent */
+    /* Called when output cannot be written. `why` is NULL if the reader has merely gone. */
+    void (*failed)(struct kn_console *, int status, const char *why);
+
+    struct kn_bytes waiting, runs; /* the output, and which descriptor each run of it is for */
+    struct kn_watch room;
+    /* By descriptor. */
+    bool is_in_line[STDERR_FILENO + 1], is_broken[STDERR_FILENO + 1];
+    int modes[STDERR_FILENO + 1];
+
+    uint32_t reading_agent;
+    struct kn_watch input;
+    struct kn_timer retry;
+};
 
 /* Writes to descriptor 1 or 2, in the order of the calls. */
-void kn_console_write(int fd, struct kn_view bytes);
+void kn_console_write(struct kn_console *console, int fd, struct kn_view bytes);
 
 /* A line from mpiexec itself. */
-void kn_console_say(const char *line);
+void kn_console_say(struct kn_console *console, const char *line);
 
-bool kn_console_is_idle(void);
-void kn_console_drop_waiting(void);
+bool kn_console_is_idle(const struct kn_console *console);
+void kn_console_drop_waiting(struct kn_console *console);
 
 /* Sends an agent the next piece of standard input, when there is one. */
-void kn_console_read_for(uint32_t agent);
+void kn_console_read_for(struct kn_console *console, uint32_t agent);

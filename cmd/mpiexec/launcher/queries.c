@@ -5,11 +5,7 @@
 
 #include "base/query_mailbox.h"
 #include "common/launch.h"
-#include "common/pool.h"
-#include "control/loop.h"
-#include "control/tree.h"
-#include "launcher/agents.h"
-#include "launcher/console.h"
+#include "launcher/state.h"
 
 #define POLL_INTERVAL (500 * KN_MILLISECOND)
 /* Enough for a thousand ranks of which some never answer. */
@@ -18,75 +14,85 @@
 /* The mailbox starts with this query, so no client uses it. */
 enum { LAST_QUERY = 0 };
 
-static const struct kn_job_world *first_world;
-static struct kn_query_mailbox *mailbox;
-static int mailbox_fd;
-static void (*after_last)(void);
-
-static void ask(uint32_t id)
+static void ask(struct kn_launcher *launcher, uint32_t id)
 {
-    kn_tree_send(&(struct kn_control_message){
-        .type = KN_ORDER_QUERY, .agent = first_world->world.agent_of_rank[0], .value = id});
+    kn_tree_send(
+        &launcher->tree,
+        &(struct kn_control_message){.type = KN_ORDER_QUERY,
+                                     .agent = launcher->queries.first_world->world.agent_of_rank[0],
+                                     .value = id});
 }
 
-static void poll_mailbox(void)
+static void poll_mailbox(struct kn_timer *timer)
 {
-    static struct kn_timer timer = {.expired = poll_mailbox};
-    uint32_t id = atomic_load_explicit(&mailbox->query, memory_order_relaxed);
-    if (atomic_exchange_explicit(&mailbox->taken, id, memory_order_relaxed) != id)
-        ask(id);
-    kn_timer_start(&timer, POLL_INTERVAL);
+    struct kn_launcher *launcher = KN_CONTAINER(timer, struct kn_launcher, queries.poll_timer);
+    struct kn_queries *queries = &launcher->queries;
+    uint32_t id = atomic_load_explicit(&queries->mailbox->query, memory_order_relaxed);
+    if (atomic_exchange_explicit(&queries->mailbox->taken, id, memory_order_relaxed) != id)
+        ask(launcher, id);
+    kn_timer_start(timer, POLL_INTERVAL, poll_mailbox);
 }
 
-void kn_queries_init(const struct kn_job_world *world, uint64_t launch)
+void kn_queries_init(struct kn_launcher *launcher, const struct kn_job_world *world)
 {
-    first_world = world;
+    struct kn_queries *queries = &launcher->queries;
+    queries->first_world = world;
     /* A forked agent comes first, and its ranks are found below mpiexec. */
-    if (kn_agents_get(0)->is_forked && !kn_agents_get(0)->is_in_local_step)
+    if (kn_agents_get(launcher, 0)->is_forked && !kn_agents_get(launcher, 0)->is_in_local_step)
         return;
-    mailbox_fd = memfd_create(KN_LAUNCH_MAILBOX, MFD_CLOEXEC);
+    queries->mailbox_fd = memfd_create(KN_LAUNCH_MAILBOX, MFD_CLOEXEC);
     struct kn_query_mailbox blank = {
-        .state = KN_MAILBOX_OPEN, .ranks = (int)world->world.size, .job = launch};
-    if (write(mailbox_fd, &blank, sizeof blank) != sizeof blank)
+        .state = KN_MAILBOX_OPEN, .ranks = (int)world->world.size, .job = launcher->id};
+    if (write(queries->mailbox_fd, &blank, sizeof blank) != sizeof blank)
         return;
-    mailbox = mmap(NULL, sizeof *mailbox, PROT_READ | PROT_WRITE, MAP_SHARED, mailbox_fd, 0);
-    if (mailbox != MAP_FAILED)
-        poll_mailbox();
+    queries->mailbox = mmap(NULL, sizeof *queries->mailbox, PROT_READ | PROT_WRITE, MAP_SHARED,
+                            queries->mailbox_fd, 0);
+    if (queries->mailbox != MAP_FAILED)
+        poll_mailbox(&queries->poll_timer);
 }
 
-static void stop_waiting(void)
+static void stop_waiting(struct kn_launcher *launcher)
 {
-    void (*then)(void) = after_last;
-    after_last = NULL;
+    struct kn_queries *queries = &launcher->queries;
+    void (*then)(struct kn_launcher *) = queries->after_last;
+    queries->after_last = NULL;
     if (then)
-        then();
+        then(launcher);
 }
 
-void kn_queries_ask_last(void (*then)(void))
+static void on_no_answer(struct kn_timer *timer)
 {
-    static struct kn_timer timeout = {.expired = stop_waiting};
-    after_last = then;
-    if (!first_world->most_inits) {
-        stop_waiting();
+    stop_waiting(KN_CONTAINER(timer, struct kn_launcher, queries.answer_timer));
+}
+
+void kn_queries_ask_last(struct kn_launcher *launcher, void (*then)(struct kn_launcher *))
+{
+    struct kn_queries *queries = &launcher->queries;
+    queries->after_last = then;
+    if (!queries->first_world->most_inits) {
+        stop_waiting(launcher);
         return;
     }
-    ask(LAST_QUERY);
-    kn_timer_start(&timeout, TIME_FOR_LAST_ANSWER);
+    ask(launcher, LAST_QUERY);
+    kn_timer_start(&queries->answer_timer, TIME_FOR_LAST_ANSWER, on_no_answer);
 }
 
-void kn_queries_take_answer(const struct kn_control_message *answer)
+void kn_queries_take_answer(struct kn_launcher *launcher, const struct kn_control_message *answer)
 {
+    struct kn_queries *queries = &launcher->queries;
     struct kn_view text = answer->body;
     if (answer->value == LAST_QUERY) {
         if (text.size)
-            kn_console_say(kn_pool_format("time is up. %.*s", (int)text.size - 1, text.data));
-        stop_waiting();
-    } else if (answer->value == atomic_load_explicit(&mailbox->query, memory_order_relaxed)) {
-        mailbox->answer_offset = (uint64_t)getpagesize();
+            kn_console_say(&launcher->console,
+                           kn_pool_format("time is up. %.*s", (int)text.size - 1, text.data));
+        stop_waiting(launcher);
+    } else if (answer->value ==
+               atomic_load_explicit(&queries->mailbox->query, memory_order_relaxed)) {
+        queries->mailbox->answer_offset = (uint64_t)getpagesize();
         bool is_written =
-            pwrite(mailbox_fd, text.data, text.size, getpagesize()) == (ssize_t)text.size;
-        mailbox->answer_bytes = is_written ? text.size : 0;
+            pwrite(queries->mailbox_fd, text.data, text.size, getpagesize()) == (ssize_t)text.size;
+        queries->mailbox->answer_bytes = is_written ? text.size : 0;
         /* Pairs with the client's acquire load. */
-        atomic_store_explicit(&mailbox->answered, answer->value, memory_order_release);
+        atomic_store_explicit(&queries->mailbox->answered, answer->value, memory_order_release);
     }
 }

@@ -1,12 +1,24 @@
 /* Asking the ranks what they wait for: at the time limit, and on behalf of `koine why`. */
 #pragma once
 
-#include "launcher/job.h"
+#include "control/loop.h"
+#include "control/message.h"
 
-/* Queries go to the agent of the world's first rank. `launch` is as in common/launch.h. */
-void kn_queries_init(const struct kn_job_world *world, uint64_t launch);
+struct kn_job_world;
+struct kn_launcher;
+
+struct kn_queries {
+    const struct kn_job_world *first_world;
+    struct kn_query_mailbox *mailbox;
+    int mailbox_fd;
+    void (*after_last)(struct kn_launcher *);
+    struct kn_timer poll_timer, answer_timer;
+};
+
+/* Queries go to the agent of the world's first rank.  */
+void kn_queries_init(struct kn_launcher *launcher, const struct kn_job_world *world);
 
 /* Prints the report, if one comes soon, and calls `then`. */
-void kn_queries_ask_last(void (*then)(void));
+void kn_queries_ask_last(struct kn_launcher *launcher, void (*then)(struct kn_launcher *));
 
-void kn_queries_take_answer(const struct kn_control_message *answer);
+void kn_queries_take_answer(struct kn_launcher *launcher, const struct kn_control_message *answer);

@@ -1,14 +1,28 @@
-/* The launcher: it starts the agents, completes barriers, and decides when and how the job ends. */
+/* The state of the launcher. Each part belongs to the file of its name. */
 #pragma once
 
 #include "common/pool.h"
-#include "control/message.h"
+#include "control/tree.h"
+#include "launcher/agents.h"
+#include "launcher/console.h"
+#include "launcher/ending.h"
+#include "launcher/output.h"
+#include "launcher/queries.h"
+#include "launcher/signal_step.h"
 #include "plan/plan.h"
 
 /* Whom to tell how a spawn went. */
 struct kn_spawner {
     struct kn_control_message request;
     bool is_escaped;
+};
+
+/* A spawn that a rank is describing, one program in each request. */
+struct kn_spawn_request {
+    struct kn_spawn_request *next;
+    struct kn_pool pool;
+    struct kn_spawner spawner;
+    struct kn_spawn *spawn;
 };
 
 /* A world that has been started. A report is handled in a pool that is freed afterwards, so what
@@ -39,19 +53,23 @@ struct kn_job_world {
     struct kn_rank_stream *streams; /* two for each rank: see output.c */
 };
 
-/* Runs the job and returns mpiexec's exit status. */
-int kn_job_run(struct kn_launch_plan *plan);
+struct kn_launcher {
+    struct kn_launch_plan *plan;
+    uint64_t id; /* random: see common/launch.h */
+    struct kn_tree tree;
 
-/* Starts a world, and agents on those of its hosts that have none. */
-struct kn_job_world *kn_job_start(const struct kn_world *world,
-                                  const struct kn_login **host_of_rank);
+    struct kn_job_world *newest_world;
+    uint32_t next_world_id;
+    size_t running_ranks, blocked_ranks;
+    bool lost_an_agent;
+    int status_of_disconnected; /* of the first spawned world that has failed alone */
+    pid_t adopted;              /* while that process is part of the job */
 
-/* The world that is awaited with that token, or NULL. */
-struct kn_job_world *kn_job_find_awaited(const char *token);
-
-/* Gives back a spawned world's record if it is closed, and has no failure left to tell. */
-void kn_job_forget_if_over(struct kn_job_world *world);
-
-size_t kn_job_running_ranks(void);
-
-void kn_job_reply(const struct kn_control_message *request, const char *text);
+    struct kn_agents agents;
+    struct kn_console console;
+    struct kn_ending ending;
+    void *names; /* a tree of tsearch() */
+    struct kn_output output;
+    struct kn_queries queries;
+    struct kn_signal_step signal_step;
+};

@@ -1,0 +1,14 @@
+/* What it means for the job that ranks have started, failed to start, aborted or exited. */
+#pragma once
+
+#include "launcher/state.h"
+
+void kn_ranks_on_started(struct kn_launcher *launcher, struct kn_job_world *world,
+                         const struct kn_control_message *report);
+void kn_ranks_on_abort(struct kn_launcher *launcher, struct kn_job_world *world,
+                       const struct kn_control_message *report);
+void kn_ranks_on_exited(struct kn_launcher *launcher, struct kn_job_world *world,
+                        const struct kn_control_message *report);
+
+/* Call it when the number of running or of blocked ranks has changed. */
+void kn_ranks_check_blocked(struct kn_launcher *launcher);

@@ -1,0 +1,87 @@
+#include "launcher/reports.h"
+
+#include <stdlib.h>
+
+#include "common/die.h"
+#include "launcher/barrier.h"
+#include "launcher/ranks.h"
+#include "launcher/requests.h"
+#include "launcher/worlds.h"
+
+static void on_report(struct kn_launcher *launcher, struct kn_job_world *world,
+                      const struct kn_control_message *report)
+{
+    switch (report->type) {
+    case KN_REPORT_STARTED:
+        kn_ranks_on_started(launcher, world, report);
+        break;
+    case KN_REPORT_INITIALIZED:
+        world->most_inits = KN_MAX(world->most_inits, report->value);
+        kn_barrier_check(launcher, world);
+        break;
+    case KN_REPORT_ARRIVED:
+        kn_barrier_on_arrived(launcher, world, report);
+        break;
+    case KN_REPORT_REQUEST:
+        kn_requests_serve(launcher, world, report);
+        break;
+    case KN_REPORT_OUTPUT:
+        kn_output_deliver(launcher, world, report);
+        break;
+    case KN_REPORT_WANTS_INPUT:
+        kn_console_read_for(&launcher->console, report->agent);
+        break;
+    case KN_REPORT_ABORT:
+        kn_ranks_on_abort(launcher, world, report);
+        break;
+    case KN_REPORT_EXITED:
+        kn_ranks_on_exited(launcher, world, report);
+        break;
+    case KN_REPORT_LEFT:
+        world->left_after = KN_MAX(world->left_after, report->value);
+        kn_ending_watch_blocked_ranks(launcher);
+        break;
+    case KN_REPORT_CLOSED:
+        world->agents_open--;
+        kn_worlds_forget_if_over(launcher, world);
+        break;
+    case KN_REPORT_ANSWER:
+        kn_queries_take_answer(launcher, report);
+        break;
+    case KN_REPORT_NOTE:
+        if (report->body.size)
+            kn_console_say(&launcher->console, kn_pool_text(report->body.data, report->body.size));
+        break;
+    case KN_REPORT_WAITING:
+        kn_ending_allow_silence(launcher, report->value);
+        break;
+    case KN_REPORT_BLOCKED:
+        launcher->blocked_ranks += report->value ? 1 : -1;
+        kn_ranks_check_blocked(launcher);
+        break;
+    case KN_REPORT_SIGNALLED:
+        kn_ending_take_signal(
+            launcher, (int)report->value,
+            kn_pool_format("the agent on %s", kn_agents_get(launcher, report->agent)->login.host));
+        break;
+    default:
+        kn_ending_fail(launcher, EXIT_FAILURE, kn_pool_text(report->body.data, report->body.size));
+    }
+}
+
+void kn_reports_read_line(struct kn_tree *tree, uint32_t agent, struct kn_view line)
+{
+    struct kn_launcher *launcher = KN_CONTAINER(tree, struct kn_launcher, tree);
+    struct kn_bytes *frames = &kn_agents_get(launcher, agent)->frames;
+    kn_ending_note_progress(launcher);
+    kn_line_decode(line, frames);
+    for (struct kn_control_message report; kn_control_message_take(frames, &report);) {
+        struct kn_job_world *world = kn_worlds_find(launcher, report.world);
+        if (report.agent != agent || !world || report.rank >= world->world.size)
+            kn_die("the messages from %s are garbled", kn_agents_get(launcher, agent)->login.host);
+        struct kn_pool scratch = {0}, *previous = kn_pool_use(&scratch);
+        on_report(launcher, world, &report);
+        kn_pool_use(previous);
+        kn_pool_free(&scratch);
+    }
+}
