@@ -94,14 +94,14 @@ class Entrant:
 
 # Naming the transports spares a second of probing, and ROMIO writes many times faster than OMPIO.
 OMPI = "--allow-run-as-root --oversubscribe --mca io ^ompio"
-OMPI_CROWDED = "--bind-to none --mca mpi_yield_when_idle 1"
+OMPI_OVERSUBSCRIBED = "--bind-to none --mca mpi_yield_when_idle 1"
 # Without this, collectives between ranks of one node would bypass the sockets.
 OMPI_TCP = "--bind-to core --mca coll basic,tuned,libnbc"
 OMPI_OB1 = {
     "all": f"{OMPI} --mca pml ob1",
     "shm": "--bind-to core --mca btl vader,self",
     "tcp": f"{OMPI_TCP} --mca btl tcp,self --mca btl_tcp_if_include lo",
-    "crowded": f"{OMPI_CROWDED} --mca btl vader,self",
+    "oversubscribed": f"{OMPI_OVERSUBSCRIBED} --mca btl vader,self",
     "threads": "--bind-to core --mca mpi_yield_when_idle 1 --mca btl vader,self",
 }
 OMPI_UCX = {
@@ -109,20 +109,20 @@ OMPI_UCX = {
            " --mca btl self",
     "shm": "--bind-to core UCX_TLS=self,sm",
     "tcp": f"{OMPI_TCP} UCX_TLS=tcp,self UCX_NET_DEVICES=lo",
-    "crowded": f"{OMPI_CROWDED} UCX_TLS=self,sm",
+    "oversubscribed": f"{OMPI_OVERSUBSCRIBED} UCX_TLS=self,sm",
     "threads": "--bind-to core UCX_TLS=self,sm",
 }
 MPICH = {
     "shm": "-bind-to core UCX_TLS=self,sm",
     "tcp": "-bind-to core MPIR_CVAR_NOLOCAL=1 UCX_TLS=tcp,self UCX_NET_DEVICES=lo",
-    "crowded": "UCX_TLS=self,sm",
+    "oversubscribed": "UCX_TLS=self,sm",
     "threads": "-bind-to core UCX_TLS=self,sm",
 }
 INTEL = {
     "all": "-launcher fork -hosts 127.0.0.1",
     "shm": "I_MPI_FABRICS=shm",
     "tcp": "I_MPI_FABRICS=ofi FI_PROVIDER=tcp FI_TCP_IFACE=lo I_MPI_COLL_INTRANODE=pt2pt",
-    "crowded": "I_MPI_FABRICS=shm I_MPI_THREAD_YIELD=2 I_MPI_SPIN_COUNT=1",
+    "oversubscribed": "I_MPI_FABRICS=shm I_MPI_THREAD_YIELD=2 I_MPI_SPIN_COUNT=1",
     "threads": "I_MPI_FABRICS=shm",
 }
 

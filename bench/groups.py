@@ -39,7 +39,7 @@ GROUPS = (
     Group("tcp", "TCP, 2 ranks", 2,
           ("pingpong:8", "pingpong:256K", "pingpong:16M", "stream:8"),
           {"pingpong:8": "socket:8", "pingpong:256K": "socket:256K", "pingpong:16M": "socket:16M"}),
-    Group("crowded", "8 ranks on 2 cores", 8,
+    Group("oversubscribed", "8 ranks on 2 cores", 8,
           ("barrier", "allreduce:8", "allreduce:1M", "alltoall:4K")),
     Group("threads", "2 ranks of 2 threads, on 2 cores", 2, ("threads:8",)),
     # The number in each of these cases is its count of ranks.
@@ -47,9 +47,9 @@ GROUPS = (
 )
 
 
-def crowds(group: Group, counts: list[int]) -> list[Group]:
-    """The crowded group once for each count of ranks; any other group as it is."""
-    if group.name != "crowded" or not counts:
+def with_ranks(group: Group, counts: list[int]) -> list[Group]:
+    """The oversubscribed group once for each count of ranks; any other group as it is."""
+    if group.name != "oversubscribed" or not counts:
         return [group]
     return [replace(group, title=f"{ranks} ranks on 2 cores", ranks=ranks) for ranks in counts]
 

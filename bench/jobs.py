@@ -15,7 +15,7 @@ import report
 from entrants import Entrant
 from groups import Group
 
-# Ample for a rival that spins to start and end a crowded job.
+# Ample for a rival that spins to start and end an oversubscribed job.
 GRACE_SECONDS = 60
 # As in main.c.
 REQUEST_BYTES = 64
@@ -100,7 +100,7 @@ class Runner:
     def time_empty_job(self, entrant: Entrant, row: report.Row) -> None:
         ranks = int(row.case.partition(":")[2])
         with ExitStack() as stack:
-            job = Job(stack, entrant, "crowded" if ranks > 2 else "shm", ranks)
+            job = Job(stack, entrant, "oversubscribed" if ranks > 2 else "shm", ranks)
             start = time.perf_counter()
             job.start(self.programs[entrant.name])
             if self.finish(job):

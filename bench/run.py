@@ -15,7 +15,7 @@ from pathlib import Path
 import report
 import sweep
 from entrants import BASELINE, KOINE, all_entrants, koine, rivals_folder
-from groups import GROUPS, Group, crowds, select
+from groups import GROUPS, Group, with_ranks, select
 from jobs import Runner, keep_to_two_cores
 
 
@@ -30,10 +30,10 @@ def parse_arguments() -> argparse.Namespace:
                         help="where conda-forge's MPIs are or will be "
                         "(default: $RIVALS_DIR, or BUILD_DIR/rivals)")
     parser.add_argument("--groups", nargs="+", choices=groups,
-                        help="(default: all; crowded with --ranks; else shm with --sweep)")
+                        help="(default: all; oversubscribed with --ranks; else shm with --sweep)")
     parser.add_argument("--entrants", nargs="+", choices=entrants, default=entrants)
     parser.add_argument("--ranks", nargs="+", type=int, default=[], metavar="COUNT",
-                        help="for the crowded group, in place of 8")
+                        help="for the oversubscribed group, in place of 8")
     cases = parser.add_mutually_exclusive_group()
     cases.add_argument("--cases", nargs="+", default=[], metavar="KIND[:BYTES]",
                        help="such as barrier, pingpong (its usual sizes) or pingpong:3000")
@@ -50,7 +50,8 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--prepare", action="store_true",
                         help="install and compile, but time nothing")
     options = parser.parse_args()
-    defaults = {"groups": ["crowded"] if options.ranks else ["shm"] if options.sweep else groups,
+    defaults = {"groups": (["oversubscribed"] if options.ranks
+                           else ["shm"] if options.sweep else groups),
                 "seconds": 0.003 if options.sweep else 0.02}
     vars(options).update({name: value for name, value in defaults.items()
                           if getattr(options, name) is None})
@@ -58,14 +59,14 @@ def parse_arguments() -> argparse.Namespace:
         parser.error("--rounds and --seconds must be positive")
     if not 1 <= options.steps <= 64:
         parser.error("--steps must be from 1 to 64")
-    if options.ranks and (min(options.ranks) < 3 or "crowded" not in options.groups):
-        parser.error("--ranks is for the crowded group, which needs at least 3")
+    if options.ranks and (min(options.ranks) < 3 or "oversubscribed" not in options.groups):
+        parser.error("--ranks is for the oversubscribed group, which needs at least 3")
     return options
 
 
 def chosen_groups(options: argparse.Namespace) -> list[Group]:
-    groups = [crowd for group in select(options.groups, options.cases)
-              for crowd in crowds(group, options.ranks)]
+    groups = [sized for group in select(options.groups, options.cases)
+              for sized in with_ranks(group, options.ranks)]
     smallest, largest = map(sweep.parse_size, options.sizes)
     return [sweep.sweep(group, kind, smallest, largest, options.steps)
             for group in groups for kind in options.sweep] or groups

@@ -21,7 +21,7 @@ def drive(koine, tmp_path, *arguments):
 def test_driver_runs_every_case_and_sweeps(koine, tmp_path):
     """One test, since two at once would compile the same program."""
     groups = {group["name"]: group["cases"] for group in drive(koine, tmp_path)[1]}
-    assert list(groups) == ["shm", "tcp", "crowded", "threads", "startup"]
+    assert list(groups) == ["shm", "tcp", "oversubscribed", "threads", "startup"]
     assert all("koine" in case["rounds"] for cases in groups.values() for case in cases.values())
     assert set(groups["tcp"]["pingpong:8"]["microseconds"]) == {"koine", "floor"}
 

@@ -54,13 +54,13 @@ def test_table_tells_unsupported_from_failed():
 
 
 def test_cases_are_chosen_by_kind_or_by_any_size():
-    chosen = groups.select(["shm", "crowded", "startup"], ["allreduce", "pingpong:3000"])
+    chosen = groups.select(["shm", "oversubscribed", "startup"], ["allreduce", "pingpong:3000"])
     assert {group.name: group.cases for group in chosen} == {
         "shm": ("allreduce:8", "allreduce:1M", "pingpong:3000"),
-        "crowded": ("allreduce:8", "allreduce:1M"),
+        "oversubscribed": ("allreduce:8", "allreduce:1M"),
     }
-    with pytest.raises(ValueError, match="no case 'pingpong:8' in crowded"):
-        groups.select(["crowded"], ["pingpong:8"])
+    with pytest.raises(ValueError, match="no case 'pingpong:8' in oversubscribed"):
+        groups.select(["oversubscribed"], ["pingpong:8"])
 
 
 def test_baseline_is_no_rival():
