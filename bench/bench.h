@@ -16,6 +16,8 @@ struct trial {
     size_t bytes;    /* the number after the colon in the case's name */
     uint64_t serial; /* counts repeats, so that no two carry the same data */
     char *out, *in;
+    /* A case that times only part of each repeat adds that here, in one of its ranks. */
+    double timed_seconds;
 };
 
 struct kind {
@@ -30,7 +32,7 @@ struct kind {
 
 /* Each ends with a row that has no name. */
 extern const struct kind p2p_kinds[], collective_kinds[], storage_kinds[], floor_kinds[],
-    call_kinds[];
+    call_kinds[], waiting_kinds[], overlap_kinds[];
 
 /* Prints the message and ends the job. */
 _Noreturn void fail(const char *format, ...) __attribute__((format(printf, 1, 2)));
@@ -40,6 +42,18 @@ void allocate_buffers(struct trial *trial, size_t bytes);
 
 /* The `open` of a case that needs nothing but room for one message. */
 bool open_plain(struct trial *trial);
+
+/* Zeroed memory that all ranks share, made without MPI. Each rank gives it up with shmdt(). */
+void *share_memory(const struct trial *trial, size_t bytes);
+
+/* Whether the job has MPI_THREAD_MULTIPLE. */
+bool has_threads(void);
+
+/* Seconds. Not MPI_Wtime: every entrant, and every rank, is timed by the same clock. */
+double now(void);
+
+/* One round trip from rank 0. */
+void pingpong(struct trial *trial);
 
 /* Distinguishes the data of each repeat, and of each source within it. */
 static inline uint64_t key_of(const struct trial *trial, int source)

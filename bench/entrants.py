@@ -12,6 +12,8 @@ from pathlib import Path
 KOINE = "koine"
 # A second build of Koine, to judge a change by.
 BASELINE = "baseline"
+TITLES = {"ompi4": "Open MPI 4", "ompi5": "Open MPI 5", "ompi5-ucx": "Open MPI 5, UCX",
+          "mpich4": "MPICH 4", "mpich5": "MPICH 5", "intel": "Intel MPI", KOINE: "Koine"}
 SOURCES = Path(__file__).resolve().parent
 
 

@@ -26,16 +26,22 @@ static int require(int result, const char *call)
     return result;
 }
 
+void *share_memory(const struct trial *trial, size_t bytes)
+{
+    int id = trial->rank ? 0 : require(shmget(IPC_PRIVATE, bytes, 0600), "shmget");
+    MPI_Bcast(&id, 1, MPI_INT, 0, MPI_COMM_WORLD);
+    void *memory = shmat(id, NULL, 0);
+    require((intptr_t)memory == -1 ? -1 : 0, "shmat");
+    if (trial->rank == 0)
+        shmctl(id, IPC_RMID, NULL); /* Linux keeps it until the last rank detaches. */
+    return memory;
+}
+
 static bool open_ring(struct trial *trial)
 {
     if (trial->bytes > sizeof rings[0]->payload)
         fail("a slot holds %zu bytes", sizeof rings[0]->payload);
-    int id = trial->rank ? 0 : require(shmget(IPC_PRIVATE, 2 * sizeof *rings, 0600), "shmget");
-    MPI_Bcast(&id, 1, MPI_INT, 0, MPI_COMM_WORLD);
-    rings = shmat(id, NULL, 0);
-    require((intptr_t)rings == -1 ? -1 : 0, "shmat");
-    if (trial->rank == 0)
-        shmctl(id, IPC_RMID, NULL); /* Linux keeps it until the last rank detaches. */
+    rings = share_memory(trial, 2 * sizeof *rings);
     return true;
 }
 

@@ -20,13 +20,17 @@ class Group:
     rounds: int = 25
     # The kind of all cases, if they differ only in size.
     swept: str = ""
+    # The key of the entrants' settings, if that is not the name.
+    mode: str = ""
+    # Whether a rival that is hopeless at one case sits out those after it, which are harder.
+    gets_harder: bool = False
 
     def can_run(self, case: str) -> bool:
         """Whether the case makes sense here, at its usual size or at any other."""
         if self.name == "startup":
             return kind_of(case) == EMPTY_JOB and case.partition(":")[2].isdecimal()
-        if self.name == "threads":
-            return kind_of(case) == "threads"
+        if self.name in ("threads", "waiting", "overlap-shm", "overlap-tcp"):
+            return kind_of(case) == self.name.partition("-")[0]
         return kind_of(case) in ANY_SIZE_KINDS or (kind_of(case) in PAIR_KINDS and self.ranks == 2)
 
 
@@ -42,6 +46,14 @@ GROUPS = (
     Group("oversubscribed", "8 ranks on 2 cores", 8,
           ("barrier", "allreduce:8", "allreduce:1M", "alltoall:4K")),
     Group("threads", "2 ranks of 2 threads, on 2 cores", 2, ("threads:8",)),
+    # The next three have fewer rounds, since a turn can take an MPI far longer than it was given.
+    # The number in each of the first one's cases is its count of waiting threads.
+    Group("waiting", "Beside threads that wait", 2, ("waiting:4", "waiting:32"), rounds=9,
+          mode="threads", gets_harder=True),
+    Group("overlap-shm", "From a sender that computes, shared memory", 2,
+          ("overlap:512K", "overlap:4M"), rounds=9, mode="shm"),
+    Group("overlap-tcp", "From a sender that computes, TCP", 2,
+          ("overlap:512K", "overlap:4M"), rounds=9, mode="tcp"),
     # The number in each of these cases is its count of ranks.
     Group("startup", "A whole job that does nothing", 0, ("empty:2", "empty:16"), rounds=5),
 )

@@ -108,15 +108,18 @@ class Runner:
 
     def start(self, stack: ExitStack, entrant: Entrant, group: Group) -> Job:
         """A job that has started, and sleeps until its turn."""
-        job = Job(stack, entrant, group.name, group.ranks)
-        job.start(self.programs[entrant.name], *["--threads"] * (group.name == "threads"), "turns")
+        mode = group.mode or group.name
+        job = Job(stack, entrant, mode, group.ranks)
+        job.start(self.programs[entrant.name], *["--threads"] * (mode == "threads"), "turns")
         job.take_turn("barrier", 1e-6)
         return job
 
     def play_round(self, group: Group, jobs: dict[str, Job], rows: list[report.Row]) -> None:
-        for row in rows:
+        for index, row in enumerate(rows):
+            easier = rows[:index] if group.gets_harder else []
+            row.skipped |= {name for name in jobs for other in easier if other.is_hopeless(name)}
             turns = [(name, job, row.case) for name, job in jobs.items()
-                     if not row.is_hopeless(name)]
+                     if name not in row.skipped and not row.is_hopeless(name)]
             if row.case in group.floors:
                 turns.insert(1, (report.FLOOR, turns[0][1], group.floors[row.case]))
             for name, job, case in turns:

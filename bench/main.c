@@ -54,8 +54,14 @@ bool open_plain(struct trial *trial)
     return true;
 }
 
-/* Not MPI_Wtime: every entrant is timed by the same clock. */
-static double now(void)
+bool has_threads(void)
+{
+    int level;
+    MPI_Query_thread(&level);
+    return level == MPI_THREAD_MULTIPLE;
+}
+
+double now(void)
 {
     struct timespec time;
     clock_gettime(CLOCK_MONOTONIC, &time);
@@ -65,21 +71,24 @@ static double now(void)
 /* The slowest rank's times. All ranks get the same, so they agree on when to stop. */
 struct timing {
     double batch, since_start;
+    double reported; /* the whole batch, or the part that the case has timed itself */
 };
 
 static struct timing run_batch(const struct kind *kind, struct trial *trial, long repeats,
                                double start)
 {
     MPI_Barrier(MPI_COMM_WORLD);
+    trial->timed_seconds = 0;
     double before = now();
     for (long i = 0; i < repeats; i++) {
         trial->serial++;
         kind->repeat(trial);
     }
     double after = now();
-    double times[] = {after - before, after - start};
-    MPI_Allreduce(MPI_IN_PLACE, times, 2, MPI_DOUBLE, MPI_MAX, MPI_COMM_WORLD);
-    return (struct timing){.batch = times[0], .since_start = times[1]};
+    double times[] = {after - before, after - start, trial->timed_seconds};
+    MPI_Allreduce(MPI_IN_PLACE, times, 3, MPI_DOUBLE, MPI_MAX, MPI_COMM_WORLD);
+    return (struct timing){
+        .batch = times[0], .since_start = times[1], .reported = times[2] > 0 ? times[2] : times[0]};
 }
 
 static int compare_doubles(const void *left, const void *right)
@@ -100,7 +109,7 @@ static double measure(const struct kind *kind, struct trial *trial, double secon
         struct timing timing = run_batch(kind, trial, repeats, start);
         bool long_enough = timing.batch >= wanted / 2, last = timing.since_start >= seconds;
         if (long_enough || (last && count == 0))
-            samples[count++] = timing.batch / (double)repeats;
+            samples[count++] = timing.reported / (double)repeats;
         if (last)
             break;
         if (!long_enough)
@@ -112,8 +121,8 @@ static double measure(const struct kind *kind, struct trial *trial, double secon
 
 static const struct kind *find_kind(const char *name, size_t length)
 {
-    const struct kind *const tables[] = {p2p_kinds,   collective_kinds, storage_kinds,
-                                         floor_kinds, call_kinds,       NULL};
+    const struct kind *const tables[] = {p2p_kinds,  collective_kinds, storage_kinds, floor_kinds,
+                                         call_kinds, waiting_kinds,    overlap_kinds, NULL};
     for (const struct kind *const *table = tables; *table; table++)
         for (const struct kind *kind = *table; kind->name; kind++)
             if (strlen(kind->name) == length && strncmp(kind->name, name, length) == 0)

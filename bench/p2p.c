@@ -17,7 +17,7 @@ static void send_stamped(struct trial *trial)
     MPI_Send(trial->out, (int)trial->bytes, MPI_BYTE, !trial->rank, 0, trial->comm);
 }
 
-static void pingpong(struct trial *trial)
+void pingpong(struct trial *trial)
 {
     if (trial->rank == 0)
         send_stamped(trial);
@@ -145,9 +145,7 @@ static MPI_Comm thread_comms[THREADS];
 
 static bool open_threads(struct trial *trial)
 {
-    int level;
-    MPI_Query_thread(&level);
-    if (level != MPI_THREAD_MULTIPLE)
+    if (!has_threads())
         return false;
     for (int i = 0; i < THREADS; i++)
         MPI_Comm_dup(trial->comm, &thread_comms[i]);
@@ -163,7 +161,7 @@ static void *stream_windows(void *share)
     return NULL;
 }
 
-/* Each thread streams to its like in the other rank, on a communicator of their own. */
+/* Each thread streams to the same thread of the other rank, on a communicator of their own. */
 static void threads(struct trial *trial)
 {
     struct trial shares[THREADS];

@@ -8,14 +8,12 @@ from typing import Any
 
 from matplotlib import pyplot, ticker  # type: ignore[import]
 
-from entrants import KOINE
+from entrants import KOINE, TITLES
 from sweep import size_of
 
 # Koine comes last, so that it is drawn on top. The colours suit colour-blind readers.
-STYLES = {"ompi4": ("Open MPI 4", "#56b4e9"), "ompi5": ("Open MPI 5", "#0072b2"),
-          "ompi5-ucx": ("Open MPI 5, UCX", "#009e73"), "mpich4": ("MPICH 4", "#e69f00"),
-          "mpich5": ("MPICH 5", "#cc79a7"), "intel": ("Intel MPI", "#555555"),
-          KOINE: ("Koine", "#d50000")}
+COLOURS = {"ompi4": "#56b4e9", "ompi5": "#0072b2", "ompi5-ucx": "#009e73", "mpich4": "#e69f00",
+           "mpich5": "#cc79a7", "intel": "#555555", KOINE: "#d50000"}
 SIZE_TICKS = {0: "0", 32: "32 B", 2**10: "1 KiB", 2**15: "32 KiB", 2**20: "1 MiB", 2**26: "64 MiB"}
 
 # What run.py saved about each size.
@@ -41,17 +39,17 @@ def lower_quartile(times: list[float]) -> float:
 
 
 def draw(times_axes: Any, ratio_axes: Any, title: str, cases: Sweep) -> None:
-    for name, (label, colour) in STYLES.items():
+    for name, colour in COLOURS.items():
         points = [(size, lower_quartile(result["rounds"][name])) for size, result in cases.items()
                   if result["rounds"].get(name)]
         if points:
-            times_axes.plot(*zip(*points), label=label, color=colour,
+            times_axes.plot(*zip(*points), label=TITLES[name], color=colour,
                             linewidth=2.2 if name == KOINE else 1.1)
     times_axes.set(title=title, yscale="log")
     times_axes.yaxis.set_major_formatter(ticker.FormatStrFormatter("%g"))
     ratio_axes.axhline(1, color="black", linewidth=0.8)
     ratio_axes.plot(list(cases), [result["ratio"] for result in cases.values()],
-                    color=STYLES[KOINE][1])
+                    color=COLOURS[KOINE])
     ratio_axes.set_xscale("symlog", base=2, linthresh=1, linscale=0.5)
     ratio_axes.set_xticks(list(SIZE_TICKS), list(SIZE_TICKS.values()))
     ratio_axes.set(xlabel="message size", xlim=(min(cases), max(cases)))

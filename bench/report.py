@@ -33,6 +33,8 @@ class Row:
 
     case: str
     rounds: dict[str, list[float]] = field(default_factory=dict)
+    # The rivals that were not given a turn.
+    skipped: set[str] = field(default_factory=set)
 
     def add(self, entrant: str, microseconds: float | None) -> None:
         self.rounds.setdefault(entrant, []).extend([] if microseconds is None else [microseconds])
@@ -64,7 +66,7 @@ class Row:
 
     def cell(self, entrant: str) -> str:
         if entrant not in self.rounds:
-            return "" if entrant == FLOOR else "failed"
+            return "" if entrant == FLOOR else "skipped" if entrant in self.skipped else "failed"
         return three_digits(self.times()[entrant]) if self.rounds[entrant] else UNSUPPORTED
 
 

@@ -14,6 +14,7 @@ from pathlib import Path
 
 import report
 import sweep
+import tables
 from entrants import BASELINE, KOINE, all_entrants, koine, rivals_folder
 from groups import GROUPS, Group, with_ranks, select
 from jobs import Runner, keep_to_two_cores
@@ -43,10 +44,15 @@ def parse_arguments() -> argparse.Namespace:
                         help="of a sweep (default: 0 64M)")
     parser.add_argument("--steps", type=int, default=2,
                         help="sizes of a sweep in each doubling (default: %(default)s)")
-    parser.add_argument("--rounds", type=int, help="(default: 25; 5 for whole jobs and in a sweep)")
+    parser.add_argument("--rounds", type=int,
+                        help="(default: 25; 9 for waiting and overlap; 5 for whole jobs and in a "
+                        "sweep)")
     parser.add_argument("--seconds", type=float,
                         help="for one case in one round (default: 0.02; 0.003 in a sweep)")
     parser.add_argument("--json", type=Path, metavar="FILE", help="save every round's time")
+    parser.add_argument("--tables", nargs="+", type=Path, metavar="FILE",
+                        help="time nothing, but print saved runs as Markdown: each figure is "
+                        "their median, with their range")
     parser.add_argument("--prepare", action="store_true",
                         help="install and compile, but time nothing")
     options = parser.parse_args()
@@ -112,6 +118,10 @@ def benchmark(options: argparse.Namespace) -> None:
 
 if __name__ == "__main__":
     try:
-        benchmark(parse_arguments())
+        arguments = parse_arguments()
+        if arguments.tables:
+            print(tables.markdown(arguments.tables), end="")
+        else:
+            benchmark(arguments)
     except (OSError, ValueError, subprocess.CalledProcessError) as error:
         sys.exit(f"bench: {error}")

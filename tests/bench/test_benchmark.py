@@ -21,9 +21,14 @@ def drive(koine, tmp_path, *arguments):
 def test_driver_runs_every_case_and_sweeps(koine, tmp_path):
     """One test, since two at once would compile the same program."""
     groups = {group["name"]: group["cases"] for group in drive(koine, tmp_path)[1]}
-    assert list(groups) == ["shm", "tcp", "oversubscribed", "threads", "startup"]
-    assert all("koine" in case["rounds"] for cases in groups.values() for case in cases.values())
+    assert list(groups) == ["shm", "tcp", "oversubscribed", "threads", "waiting", "overlap-shm",
+                            "overlap-tcp", "startup"]
+    assert all(case["rounds"]["koine"] for cases in groups.values() for case in cases.values())
     assert set(groups["tcp"]["pingpong:8"]["microseconds"]) == {"koine", "floor"}
+    tables = koine.run(sys.executable, "-B", SOURCE / "bench/run.py", "--tables",
+                       tmp_path / "times.json")
+    assert_healthy(tables)
+    assert tables.stdout.count("## ") == len(groups) and "32 threads waiting" in tables.stdout
 
     output, sweeps = drive(koine, tmp_path, "--sweep", "reduce", "allgather", "--ranks", 3,
                            "--sizes", "1K", "2K")
@@ -33,9 +38,9 @@ def test_driver_runs_every_case_and_sweeps(koine, tmp_path):
     assert "3 ranks on 2 cores: allgather" in output and "cliff" in output.lower()
 
 
-@pytest.mark.parametrize("case", ["pingpong:8", "pingpong:4099"])
+@pytest.mark.parametrize("case", ["pingpong:8", "pingpong:4099", "waiting:4", "overlap:524289"])
 def test_wrong_data_fails_the_run(koine, case):
-    result = koine.mpiexec("-n", 2, koine.build / "bench/corrupted", 0.001, case)
+    result = koine.mpiexec("-n", 2, koine.build / "bench/corrupted", "--threads", 0.001, case)
     assert result.returncode != 0 and result.stdout == ""
     assert f"{case}: wrong data" in result.stderr
 

@@ -1,6 +1,8 @@
 """The benchmark driver's arithmetic and parsing."""
 
+import json
 import sys
+from types import SimpleNamespace
 
 import pytest
 
@@ -9,8 +11,10 @@ from harness import SOURCE
 sys.path.insert(0, str(SOURCE / "bench"))
 import groups  # noqa: E402
 import instructions  # noqa: E402
+import jobs  # noqa: E402
 import report  # noqa: E402
 import sweep  # noqa: E402
+import tables  # noqa: E402
 
 
 def row(case, **rounds):
@@ -42,6 +46,18 @@ def test_only_a_rival_far_behind_another_rival_is_dropped():
     assert not row("barrier", koine=[1] * 2, mpich4=[16000] * 2).is_hopeless("mpich4")
 
 
+def test_a_rival_that_is_hopeless_beside_few_threads_is_not_tried_beside_many():
+    def job(microseconds):
+        return SimpleNamespace(take_turn=lambda case, seconds: {case: microseconds})
+
+    [group] = groups.select(["waiting"], [])
+    few, many = rows = [row(case) for case in group.cases]
+    jobs.Runner({}, 0.02).play_round(
+        group, {"koine": job(1e6), "intel": job(1e6), "ompi5": job(20)}, rows)
+    assert (few.cell("intel"), many.cell("intel")) == ("1000000", "skipped")
+    assert set(many.rounds) == {"koine", "ompi5"}
+
+
 def test_table_tells_unsupported_from_failed():
     rows = [row("barrier", koine=[0.012345], intel=[12345.6]), row("fetch-add", koine=[])]
     assert [line.split() for line in report.table("T", ["koine", "intel"], rows).splitlines()] == [
@@ -51,6 +67,24 @@ def test_table_tells_unsupported_from_failed():
         ["fetch-add", "unsupported", "failed", "-", "-"],
         ["geometric", "mean", "1000048.60"],
     ]
+
+
+def test_saved_runs_become_one_table_of_medians_and_ranges(tmp_path):
+    paths = [tmp_path / f"{number}.json" for number in range(3)]
+    for path, time, other in zip(paths, (1, 4, 2), (9, 4, 9)):
+        rows = [row("fetch-add", koine=[], intel=[1]),
+                row("allreduce:1M", koine=[time], intel=[8], ompi4=[other], baseline=[0.1]),
+                row("waiting:4", koine=[1000], mpich4=[16000], floor=[0.5])]
+        path.write_text(json.dumps({"groups": [{"title": "T", **report.as_json(rows)}]}))
+    assert tables.markdown(paths).splitlines() == [
+        "## T", "", "| Case | Koine | Best rival |  | Ratio | Floor |", "|---" * 6 + "|",
+        "| allreduce 1 MiB | 2.00 (1.00–4.00) | 8.00 | Intel MPI | 4.00 (1.00–8.00) |  |",
+        "| round trip of 8 B, 4 threads waiting | 1,000 | 16,000 | MPICH 4 | 16.0 | 0.500 |",
+        "| **geometric mean of those** |  |  |  | **8.00 (4.00–11.3)** |  |",
+        "| fetch-and-add, flush |  | 1.00 | Intel MPI |  |  |"]
+    paths[1].write_text("[]")
+    with pytest.raises(ValueError, match="1.json is not a file that run.py saved"):
+        tables.markdown(paths)
 
 
 def test_cases_are_chosen_by_kind_or_by_any_size():
