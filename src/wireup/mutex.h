@@ -11,7 +11,8 @@
 /* Holds the mutex until the end of the scope. In a forked child it does nothing, since a thread
  * that the child lacks may have held it. The connection is the parent's, so the child must not use
  * it: it would read the parent's replies. */
-#define KN_HOLD_WIREUP() __attribute__((cleanup(kn_wireup_unlock))) bool held = kn_wireup_lock()
+#define KN_HOLD_WIREUP()                                                                           \
+    __attribute__((cleanup(kn_wireup_unlock), unused)) bool held = kn_wireup_lock()
 
 /* Each says whether it has taken the mutex. */
 bool kn_wireup_lock(void);
