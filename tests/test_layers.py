@@ -38,6 +38,7 @@ def test_includes_point_downward():
 WITHOUT_CIRCLES = {
     "cmd/mpiexec/agent": "cmd/CMakeFiles/mpiexec.dir/mpiexec/agent",
     "cmd/mpiexec/launcher": "cmd/CMakeFiles/mpiexec.dir/mpiexec/launcher",
+    "src/io": "CMakeFiles/koine_core.dir/src/io",
 }
 
 
