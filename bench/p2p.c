@@ -138,7 +138,7 @@ static void reverse(struct trial *trial)
     }
 }
 
-/* So many that a thread's start does not count, and that threads which share a core meet. */
+/* So many that a thread's start does not count, and that threads which share a core contend. */
 enum { THREADS = 2, WINDOWS = 256 };
 
 static MPI_Comm thread_comms[THREADS];

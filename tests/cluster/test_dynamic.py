@@ -61,7 +61,7 @@ def test_a_spawn_beyond_the_allocation_fails(cluster, spawner, arguments, why):
     assert result.stdout.count(why) == 2
 
 
-def test_two_slurm_jobs_meet_by_name(cluster, koine):
+def test_two_slurm_jobs_connect_by_name(cluster, koine):
     server, client = at_once(
         lambda words: cluster.run(*SRUN, *words[:-1], koine.program("dynamic/service"), words[-1],
                                   env={"KOINE_NAME_SCOPE": "user"}),

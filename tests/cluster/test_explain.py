@@ -7,7 +7,7 @@ import pytest
 
 from cluster.cluster import PATH, USER
 from explain.machines import copy_of, findings
-from mpiexec.jobs import wait_for, with_rising_patience
+from mpiexec.jobs import wait_for, with_rising_time_limit
 
 
 @pytest.fixture
@@ -70,7 +70,7 @@ def test_healthy_cluster_draws_no_finding(doctor, before, flags):
         assert findings(result) == []
         assert transports(result) == 3 * ["tcp"]
 
-    with_rising_patience(attempt)
+    with_rising_time_limit(attempt)
 
 
 @pytest.mark.parametrize("hosts, culprits, words", [
@@ -94,7 +94,7 @@ def test_dead_link_leaves_the_others_measured(cluster, doctor):
 
     with planted(cluster, "n3", "ip route add blackhole 10.77.0.2",
                  "ip route del blackhole 10.77.0.2"):
-        with_rising_patience(attempt)
+        with_rising_time_limit(attempt)
 
 
 def test_link_that_drops_only_long_frames(cluster, doctor):
@@ -112,7 +112,7 @@ def test_link_that_drops_only_long_frames(cluster, doctor):
         wait_for(lambda: all("state UP" in cluster.run("ip", "l", "show", "side", node=node).stdout
                              for node in ("n1", "n2")))
         with throttled(cluster, "n1", "side", "rate 1gbit burst 1000"):
-            with_rising_patience(attempt)
+            with_rising_time_limit(attempt)
     finally:
         cluster.ip("n1", "link del side")
 

@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from cluster.cluster import USER, USER_ID
-from mpiexec.jobs import with_rising_patience
+from mpiexec.jobs import with_rising_time_limit
 from wireup.jobs import assert_one_job, assert_stopped, at_once, sizes_of
 
 FLAVOURS = ["pmix", "pmi2", "none"]
@@ -119,7 +119,7 @@ def test_plain_srun_where_node_names_are_no_host_names(cluster, srun, job):
 
 
 # Before it becomes the second task, it calls the first with silence, junk and a wrong proof.
-STRANGERS_FIRST = """
+OUTSIDERS_FIRST = """
 import os, socket, sys, time
 calls = []
 for words in [b"", b"junk", b"x" * 200] * (os.environ["SLURM_PROCID"] == "1"):
@@ -132,8 +132,8 @@ os.execv(sys.argv[1], sys.argv[1:])
 """
 
 
-def test_strangers_at_the_port_where_a_plain_srun_meets(srun, job):
-    assert_one_job(srun("none", "-w n[1-2]", sys.executable, "-ISc", STRANGERS_FIRST, job,
+def test_outsiders_at_the_bootstrap_port_of_a_plain_srun(srun, job):
+    assert_one_job(srun("none", "-w n[1-2]", sys.executable, "-ISc", OUTSIDERS_FIRST, job,
                         env={"KOINE_TCP_PORTS": "5000"}), "n1 n2")
 
 
@@ -153,7 +153,7 @@ def test_plain_srun_that_cannot_meet_names_the_flag(srun, public_koine):
                            "LD_LIBRARY_PATH": str(public_koine.build / "lib")})
         assert_stopped(result, words, ADVICE)
 
-    at_once(lambda case: with_rising_patience(lambda factor: check(*case, factor)), cases)
+    at_once(lambda case: with_rising_time_limit(lambda factor: check(*case, factor)), cases)
 
 
 def test_plain_srun_waits_for_late_tasks(srun, job):
@@ -183,7 +183,7 @@ def test_time_for_which_tasks_are_stopped_does_not_count(srun, job):
         assert_one_job(result, "n1 n1 n2")
 
     for cases in [("none", 0), ("none", 1), ("none", 2)], [("pmi2", 1), ("pmix", 1)]:
-        at_once(lambda case: with_rising_patience(lambda factor: run(*case, factor)), cases)
+        at_once(lambda case: with_rising_time_limit(lambda factor: run(*case, factor)), cases)
 
 
 def test_rank_that_dies_before_it_starts_ends_the_step(srun, job):
@@ -209,7 +209,7 @@ def test_dead_rank_ends_the_step(srun, job, rank, how, words):
         assert_stopped(result, words)
 
 
-def test_machine_without_libpmix_falls_back_on_meeting(srun, system_pmix, job):
+def test_machine_without_libpmix_falls_back_on_the_bootstrap(srun, system_pmix, job):
     hide = f'mount --bind /dev/null {system_pmix}; exec "$0"'
     ranks = assert_one_job(srun("pmix", "-w n[1-2]", "unshare", "--mount", "sh", "-c", hide, job),
                            "n1 n2")

@@ -16,7 +16,7 @@ static void share_port(char *port)
     CHECK(strlen(port) < 256);
 }
 
-static void meet(const char *port)
+static void connect_through(const char *port)
 {
     MPI_Comm inter;
     int root = serves ? 0 : peers_of(half) - 1;
@@ -46,11 +46,11 @@ static void use_ports(void)
 {
     char port[MPI_MAX_PORT_NAME] = "", other[MPI_MAX_PORT_NAME + 4];
     share_port(port);
-    meet(port);
+    connect_through(port);
     /* A client that has given up does not use up the next accept. */
     expect_refusal(port, "10ms", MPI_ERR_PORT, "not accepted within 0.01 s");
     sprintf(other, " %s\r\n", port);
-    meet(other);
+    connect_through(other);
 
     expect_refusal(port, "soon", MPI_ERR_INFO_VALUE, "timeout is 'soon'");
     expect_refusal("myhost:27", "60", MPI_ERR_PORT, "myhost:27");

@@ -26,7 +26,7 @@ def test_a_client_s_timeout_does_not_run_while_it_is_stopped(job):
     assert_healthy(job("-n 2", "stopped_client"))
 
 
-def meet(job, server_flags, client_flags, *ending):
+def run_both(job, server_flags, client_flags, *ending):
     with ThreadPoolExecutor() as pool:
         server = pool.submit(job, server_flags, "service", "serve", *ending, env=SHARED)
         client = job(client_flags, "service", "call", *ending, env=SHARED)
@@ -36,21 +36,21 @@ def meet(job, server_flags, client_flags, *ending):
 @pytest.mark.parametrize("server_flags, client_flags, outputs", [
     (None, None, ["met 1\n", "met 1\n"]), ("-n 3", "-n 2", ["met 2\n", "met 3\n"])])
 @pytest.mark.parametrize("ending", ["", "message"])
-def test_two_jobs_meet_by_name(job, tmp_path, server_flags, client_flags, outputs, ending):
-    for result, output in zip(meet(job, server_flags, client_flags, ending), outputs):
+def test_two_jobs_connect_by_name(job, tmp_path, server_flags, client_flags, outputs, ending):
+    for result, output in zip(run_both(job, server_flags, client_flags, ending), outputs):
         assert_healthy(result)
         assert result.stdout == output
     assert not list(tmp_path.glob(".koine/names/*"))
 
 
 def test_a_server_outlives_a_client_that_dies_after_disconnecting(job):
-    server, client = meet(job, "-n 2", None, "disconnect-and-crash")
+    server, client = run_both(job, "-n 2", None, "disconnect-and-crash")
     assert_healthy(server)
     assert client.returncode == 9
 
 
 def test_the_death_of_a_connected_job_ends_the_other(job):
-    server, _ = meet(job, "-n 2", None, "crash")
+    server, _ = run_both(job, "-n 2", None, "crash")
     assert server.returncode != 0 and f"of another job on {HOST} has ended" in server.stderr
 
 

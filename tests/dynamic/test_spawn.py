@@ -12,7 +12,7 @@ def test_three_generations_build_communicators_together(job, koine, flags, trans
     assert_healthy(job(flags, "family", env=koine.over(transports)))
 
 
-def test_children_meet_through_mpiexec_however_their_parent_started(job):
+def test_children_wire_up_through_mpiexec_however_their_parent_started(job):
     assert_healthy(job(None, "family", env={"KOINE_WIREUP": "alone"}))
 
 

@@ -24,8 +24,8 @@ def unlike_hosts(folder, **profiles):
     return "-launcher", "rsh", "-launcher-exec", folder / "login", "-hosts", ",".join(profiles)
 
 
-def sysfs(folder, card):
-    return write_sysfs(folder / "sys", card)
+def sysfs(folder, nic):
+    return write_sysfs(folder / "sys", nic)
 
 
 def copy_of(koine, folder):

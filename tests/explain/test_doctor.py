@@ -67,7 +67,7 @@ def test_port_down_on_one_node(doctor, tmp_path):
     assert findings(doctor(*unlike_hosts(tmp_path, a="", b=down))) == [("fault", "port-down", "b")]
 
 
-def test_card_without_its_library_and_nodes_that_differ(doctor, tmp_path):
+def test_nic_without_its_library_and_nodes_that_differ(doctor, tmp_path):
     odd = f"export KOINE_SYSFS={sysfs(tmp_path, CONNECTX5)} KOINE_UCX_LIBRARY=/missing"
     result = doctor(*unlike_hosts(tmp_path, a=odd, b="", c=""))
     assert findings(result) == [("fault", "no-library", "a")] + 2 * [
@@ -77,24 +77,24 @@ def test_card_without_its_library_and_nodes_that_differ(doctor, tmp_path):
 
 
 @pytest.fixture
-def card(koine, tmp_path):
+def nic(koine, tmp_path):
     env = {"KOINE_SYSFS": sysfs(tmp_path, CONNECTX5.but(name="mlx5_99"))}
     if "locked-memory" in info(koine, "--json", env=env).stdout:
-        pytest.skip("CARDS ARE NOT TESTED: that needs ulimit -Hl of 256 MiB, or CAP_IPC_LOCK")
+        pytest.skip("NICS ARE NOT TESTED: that needs ulimit -Hl of 256 MiB, or CAP_IPC_LOCK")
     return env
 
 
-def test_card_that_the_library_cannot_open(doctor, card):
-    result = doctor(*simulated("a,b"), **card)
+def test_nic_that_the_library_cannot_open(doctor, nic):
+    result = doctor(*simulated("a,b"), **nic)
     assert findings(result) == [("fault", "failed", "a b")] and "mlx5_99" in result.stdout
 
 
-def test_card_that_a_setting_rules_out(doctor, card, standins):  # noqa: F811
-    result = doctor(**card, **standins, STANDIN_NICS="mlx5_99:1", UCX_TLS="tcp")
+def test_nic_that_a_setting_rules_out(doctor, nic, standins):  # noqa: F811
+    result = doctor(**nic, **standins, STANDIN_NICS="mlx5_99:1", UCX_TLS="tcp")
     assert findings(result) == [("fault", "ruled-out", HOST)] and "UCX_TLS=tcp" in result.stdout
 
 
-def test_faster_card_that_is_down(doctor, card, standins, tmp_path):  # noqa: F811
+def test_faster_nic_that_is_down(doctor, nic, standins, tmp_path):  # noqa: F811
     result = doctor(KOINE_SYSFS=write_sysfs(tmp_path / "both", CONNECTX3, PORT_DOWN), **standins,
                     STANDIN_NICS="mlx4_0:1")
     assert findings(result) == [("warning", "port-down", HOST)] and "mlx5_0" in result.stdout

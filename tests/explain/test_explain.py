@@ -62,7 +62,7 @@ def test_mixed_transports(explain, tmp_path):
     assert "b: turned down, because this node has no card for it" in report
 
 
-def test_fault_comes_with_its_mend(explain, tmp_path):
+def test_fault_comes_with_its_remedy(explain, tmp_path):
     broken = f"export KOINE_SYSFS={sysfs(tmp_path, CONNECTX5)} KOINE_UCX_LIBRARY=/missing"
     text = explain("--explain-json", *unlike_hosts(tmp_path, a="", b=broken))
     report, = (json.loads(line) for line in text.splitlines() if line.startswith("{"))

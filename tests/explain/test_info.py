@@ -35,7 +35,7 @@ def test_what_is_missing(koine, tmp_path):
            "KOINE_PMIX_LIBRARY": "/absent", "KOINE_TCP_INTERFACES": "nothing0"}
     report = report_of(koine, **env)
     assert (report["libraries"]["UCX"], report["libraries"]["PMIx"]) == (None, None)
-    assert [(card["device"], card["network"], card["gigabits"]) for card in report["cards"]] == [
+    assert [(nic["device"], nic["network"], nic["gigabits"]) for nic in report["cards"]] == [
         ("mlx5_0", "InfiniBand", 100)]
     assert [row["outcome"] for row in report["fabrics"]] == ["no-library", "no-hardware"]
     assert report["tcp"] == []

@@ -25,7 +25,8 @@ TCP_WIRE = (f"{BASE} {SETTINGS} src/base/files.c src/wireup/stream.c src/wireup/
 COMMAND = f"{BASE} cmd/common/number.c cmd/common/pool.c cmd/common/words.c"
 HOST_FILE = (f"{COMMAND} {SETTINGS} src/base/cpu_list.c cmd/mpiexec/plan/host*.c "
              "cmd/mpiexec/plan/text_file.c cmd/mpiexec/bind/cpus.c cmd/mpiexec/control/bytes.c")
-PMI_SERVER = f"{COMMAND} src/base/escape.c cmd/mpiexec/control/pmi_request.c cmd/mpiexec/control/bytes.c"
+PMI_SERVER = (f"{COMMAND} src/base/escape.c cmd/mpiexec/control/pmi_request.c "
+              "cmd/mpiexec/control/bytes.c")
 
 
 def packet(payload, framing=0, room=0):

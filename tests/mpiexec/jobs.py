@@ -11,7 +11,7 @@ from threading import Timer
 from harness import assert_healthy, clean_environment
 
 HOST = os.uname().nodename
-PATIENCE = 60
+TIME_LIMIT = 60
 
 # `ask LINE...` sends a PMI request and prints the reply; `join` and `leave` stand for MPI_Init and
 # MPI_Finalize.
@@ -68,14 +68,14 @@ def hosts_of(koine, *flags, **options):
 
 def wait_for(condition):
     """Returns the condition's first true value."""
-    deadline = time.monotonic() + PATIENCE
+    deadline = time.monotonic() + TIME_LIMIT
     while not (value := condition()):
         assert time.monotonic() < deadline, "it never happened"
         time.sleep(0.01)
     return value
 
 
-def with_rising_patience(attempt):
+def with_rising_time_limit(attempt):
     """For a test that waits out a time limit, which a loaded machine may pass for other reasons.
     Calls attempt(factor), which multiplies its limit by that, until no assertion fails."""
     for factor in 1, 4:
@@ -128,13 +128,13 @@ def state_of(pid):
 
 @contextmanager
 def running(*argv, env=None, **options):
-    """A process to talk to, which is killed if it outlasts the test or its patience."""
+    """A process to talk to, which is killed if it outlasts the test or its time limit."""
     options = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE,
                "text": True, "start_new_session": True, **options}
     # Tests that run in the background or under nohup inherit ignored signals.
     with subprocess.Popen(["env", "--default-signal", *map(str, argv)],
                           env={**clean_environment(), **(env or {})}, **options) as process:
-        watchdog = Timer(PATIENCE, process.kill)
+        watchdog = Timer(TIME_LIMIT, process.kill)
         watchdog.start()
         try:
             yield process

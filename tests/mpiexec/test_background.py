@@ -8,7 +8,7 @@ from contextlib import suppress
 import pytest
 
 from mpiexec.jobs import (fast_clock, lines, remote_shell, running, sh, state_of, wait_for,
-                          with_rising_patience)
+                          with_rising_time_limit)
 from wireup.jobs import at_once
 
 BATCH = {"PBS_JOBID": "1"}
@@ -79,7 +79,7 @@ def test_busy_work_has_no_limit(koine, tmp_path):
     def attempt(_):
         assert koine.mpiexec(*flags, *sh(script), env=BATCH).stdout == "late\n"
 
-    with_rising_patience(attempt)
+    with_rising_time_limit(attempt)
 
 
 def test_time_limit_ends_only_the_wait(koine, tmp_path):

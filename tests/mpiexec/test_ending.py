@@ -8,7 +8,7 @@ import pytest
 
 from harness import assert_healthy
 from mpiexec.jobs import (HOST, assert_refused, lines, running, sh, simulated, state_of, wait_for,
-                          with_rising_patience)
+                          with_rising_time_limit)
 
 LOOPBACK = {"KOINE_TCP_INTERFACES": "lo"}
 NO_HANDLERS = {"ASAN_OPTIONS": "handle_segv=0:detect_leaks=0"}
@@ -123,11 +123,11 @@ def test_login_that_hangs_is_named_and_then_given_up(koine, tmp_path, fan_out):
         result = koine.mpiexec("-launcher-exec", login, "-fan-out", fan_out, "-H", "a,b", "true",
                                env={"KOINE_CONNECT_TIME": f"{500 * factor}ms",
                                     "KOINE_START_TIME": f"{1500 * factor}ms"}, timeout=40)
-        note, verdict = (result.stderr.splitlines() + ["", ""])[:2]
+        note, failure = (result.stderr.splitlines() + ["", ""])[:2]
         assert result.returncode == 1 and "still waiting to start ranks on b" in note
-        assert "cannot start ranks on b" in verdict and verdict.endswith("mounting")
+        assert "cannot start ranks on b" in failure and failure.endswith("mounting")
 
-    with_rising_patience(attempt)
+    with_rising_time_limit(attempt)
 
 
 @pytest.mark.parametrize("rank", [0, 1])

@@ -209,8 +209,8 @@ def test_failed_child_ends_a_lone_process(koine):
         assert "spawned rank 0" in parent.stderr.read()
 
 
-# Sends each request in turn, again and again, and prints what its agent and the head hold, in KiB
-# and in descriptors, after the first rounds and after many more.
+# Sends each request in turn, again and again, and prints what its agent and the launcher hold, in
+# KiB and in descriptors, after the first rounds and after many more.
 REPEATER = """
 import os, re, socket, sys, time
 stream = socket.socket(fileno=int(os.environ["PMI_FD"])).makefile("rw")

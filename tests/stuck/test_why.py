@@ -13,7 +13,7 @@ import pytest
 
 from harness import assert_healthy
 from mpiexec.jobs import (assert_refused, running, simulated, state_of, wait_for,
-                          with_rising_patience)
+                          with_rising_time_limit)
 
 pytestmark = pytest.mark.xdist_group("why")
 
@@ -80,7 +80,7 @@ def reach_the_time_limit(koine, release):
                                koine.program("stuck/stuck"), "last-computes", release, env=LOOPBACK)
         assert STATES[1] in plain(result.stderr), result
         return result
-    return with_rising_patience(attempt)
+    return with_rising_time_limit(attempt)
 
 
 @pytest.fixture(scope="module")
