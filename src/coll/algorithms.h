@@ -1,12 +1,14 @@
-/* The algorithms of which others are built. Each has waited for its messages when it returns.
- * Those that take a communicator know of nodes, and need an intracommunicator. */
+/* The collectives on a subgroup, of which others are built. Each chooses its algorithm, and has
+ * waited for its messages when it returns. */
 #pragma once
 
-#include "coll/blocks.h"
-#include "coll/executor.h"
+#include "coll/choice.h"
+#include "coll/forms.h"
+#include "coll/shm/setup.h"
 
 void kn_subgroup_bcast(struct kn_executor *exec, const struct kn_subgroup *group,
                        struct kn_data data, int root);
+/* Among all ranks of an intracommunicator. */
 void kn_intra_bcast(struct kn_executor *exec, struct kn_comm *comm, struct kn_data data, int root);
 
 /* `all` counts at the root alone, and `own` elsewhere: the root's block is left as it is. Even
@@ -16,16 +18,16 @@ void kn_subgroup_gather(struct kn_executor *exec, const struct kn_subgroup *grou
 void kn_subgroup_scatter(struct kn_executor *exec, const struct kn_subgroup *group,
                          struct kn_data own, const struct kn_blocks *all, int root);
 
-/* For long blocks. Each member's own is in its place already. */
+/* `own` may be this member's block of `all`. The caller checks its length. */
 void kn_subgroup_allgather(struct kn_executor *exec, const struct kn_subgroup *group,
-                           const struct kn_blocks *all);
+                           struct kn_data own, const struct kn_blocks *all);
 
 /* Packs even blocks at member 0, and returns them there. */
 struct kn_data kn_subgroup_gather_packed(struct kn_executor *exec, const struct kn_subgroup *group,
                                          struct kn_data own);
 
-/* `whole` has no type. Member `first` has the first part of it, the next member round the
- * ring the next one, and so on; afterwards all have all. With `first_has_all`, it gets nothing. */
+/* Bytes that have a part for each member. Member `first` has the first part, the next member round
+ * the ring the second, and so on. With `first_has_all`, that member has the others' parts too. */
 struct kn_packed_parts {
     struct kn_data whole;
     struct kn_boundaries boundaries;
@@ -33,6 +35,7 @@ struct kn_packed_parts {
     bool first_has_all;
 };
 
+/* Gives every member all the parts. */
 void kn_bruck_allgather(struct kn_executor *exec, const struct kn_subgroup *group,
                         const struct kn_packed_parts *parts);
 

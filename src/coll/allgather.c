@@ -2,9 +2,6 @@
 #include "coll/shm/shm.h"
 #include "core_api.h"
 
-/* From this many bytes a rank on average, the ring's many steps no longer count. */
-enum { RING_FROM_BYTES = 32 << 10 };
-
 /* The parts of `count` places from `first` on, which are two runs if they wrap round. */
 static void move_parts(struct kn_executor *exec, const struct kn_subgroup *group,
                        const struct kn_packed_parts *parts, int peer, int first, int count,
@@ -36,8 +33,8 @@ void kn_bruck_allgather(struct kn_executor *exec, const struct kn_subgroup *grou
 }
 
 /* With ranks in order of node, one message a step enters each node. */
-static void by_ring(struct kn_executor *exec, const struct kn_subgroup *group,
-                    const struct kn_blocks *all)
+static void ring(struct kn_executor *exec, const struct kn_subgroup *group,
+                 const struct kn_blocks *all)
 {
     const int me = group->me;
     for (int step = 0; step < group->ranks.size - 1; step++)
@@ -47,24 +44,15 @@ static void by_ring(struct kn_executor *exec, const struct kn_subgroup *group,
                          kn_block(all, kn_subgroup_shift(group, me, -step - 1)));
 }
 
-void kn_subgroup_allgather(struct kn_executor *exec, const struct kn_subgroup *group,
-                           const struct kn_blocks *all)
-{
-    if (group->segment)
-        kn_exec_note(exec, kn_shm_allgather(group, kn_block(all, group->me), all));
-    else
-        by_ring(exec, group, all);
-}
-
 static struct kn_data part_of(const struct kn_packed_parts *parts, int rank)
 {
     return kn_slice(parts->whole, kn_boundary(&parts->boundaries, rank),
                     kn_boundary(&parts->boundaries, rank + 1));
 }
 
-static void share_among_leaders(struct kn_executor *exec, const struct kn_packed_parts *parts)
+static void bruck_among_leaders(struct kn_executor *exec, const struct kn_subgroup *leaders,
+                                const struct kn_packed_parts *parts)
 {
-    const struct kn_subgroup *leaders = &kn_hierarchy_of(exec->comm)->leaders;
     const int nodes = leaders->ranks.size;
     size_t *table = kn_exec_scratch(exec, ((size_t)nodes + 1) * sizeof *table);
     if (!table)
@@ -72,25 +60,27 @@ static void share_among_leaders(struct kn_executor *exec, const struct kn_packed
     for (int node = 0; node < nodes; node++)
         table[node] = kn_boundary(&parts->boundaries, kn_subgroup_rank(leaders, node));
     table[nodes] = parts->whole.bytes;
+    kn_exec_use(exec, KN_BRUCK);
     kn_bruck_allgather(exec, leaders,
                        &(struct kn_packed_parts){parts->whole, .boundaries.table = table});
 }
 
 /* Only the first rank of each node talks to other nodes. */
-static void share_by_nodes(struct kn_executor *exec, const struct kn_packed_parts *parts)
+static void hierarchical(struct kn_executor *exec, const struct kn_subgroup *group,
+                         const struct kn_packed_parts *parts)
 {
-    const struct kn_subgroup *node = kn_subgroup_node(exec->comm, exec->form);
+    const struct kn_subgroup *node = kn_subgroup_node(exec, kn_subgroup_comm(group));
     const struct kn_blocks blocks = kn_blocks_bounded(
         parts->whole.base, &parts->boundaries, kn_subgroup_rank(node, 0), kn_type_named(MPI_BYTE));
     kn_subgroup_gather(exec, node, kn_block(&blocks, node->me), &blocks, 0);
     if (node->me == 0)
-        share_among_leaders(exec, parts);
+        bruck_among_leaders(exec, &group->hierarchy->leaders, parts);
     kn_subgroup_bcast(exec, node, parts->whole, 0);
 }
 
 /* Where each block lies once all are packed. Says whether there was memory for that. */
-static bool cut_blocks(struct kn_executor *exec, const struct kn_blocks *all, int size,
-                       struct kn_boundaries *boundaries)
+static bool find_boundaries(struct kn_executor *exec, const struct kn_blocks *all, int size,
+                            struct kn_boundaries *boundaries)
 {
     if (all->shape == KN_BLOCKS_EVEN) {
         *boundaries = (struct kn_boundaries){.each = kn_block(all, 0).bytes};
@@ -107,8 +97,8 @@ static bool cut_blocks(struct kn_executor *exec, const struct kn_blocks *all, in
 }
 
 /* The user's buffer if its blocks lie packed already, or else scratch memory. */
-static struct kn_data packed_room(struct kn_executor *exec, const struct kn_blocks *all, int size,
-                                  const struct kn_boundaries *boundaries)
+static struct kn_data packed_buffer(struct kn_executor *exec, const struct kn_blocks *all, int size,
+                                    const struct kn_boundaries *boundaries)
 {
     const struct kn_data first = boundaries->table ? kn_block(all, 0) : kn_blocks_run(all, 0, size);
     bool packed = !first.type;
@@ -129,56 +119,56 @@ static void unpack(struct kn_executor *exec, const struct kn_blocks *all, int si
             kn_exec_copy(exec, kn_block(all, rank), part_of(parts, rank));
 }
 
-/* This rank's block is in its place already. */
-static void by_messages(struct kn_executor *exec, const struct kn_blocks *all)
+void kn_subgroup_allgather(struct kn_executor *exec, const struct kn_subgroup *group,
+                           struct kn_data own, const struct kn_blocks *all)
 {
-    const struct kn_subgroup group = kn_subgroup_of(exec->comm);
-    const int size = group.ranks.size;
-    struct kn_packed_parts parts = {0};
-    if (!cut_blocks(exec, all, size, &parts.boundaries))
+    const enum kn_algorithm algorithm =
+        kn_exec_use(exec, kn_choose_allgather_algorithm(group, all));
+    if (algorithm == KN_NO_ALGORITHM)
         return;
-    if (size <= 3 || kn_boundary(&parts.boundaries, size) >= (size_t)size * RING_FROM_BYTES) {
-        by_ring(exec, &group, all);
+    if (kn_algorithm_is_shm(algorithm)) {
+        kn_exec_note(exec, kn_shm_allgather(exec, algorithm, group, own, all));
         return;
     }
-    parts.whole = packed_room(exec, all, size, &parts.boundaries);
-    kn_exec_copy(exec, part_of(&parts, group.me), kn_block(all, group.me));
-    if (kn_hierarchy_of(exec->comm)->in_order)
-        share_by_nodes(exec, &parts);
+    kn_exec_copy(exec, kn_block(all, group->me), own);
+    if (algorithm == KN_RING) {
+        ring(exec, group, all);
+        return;
+    }
+    const int size = group->ranks.size;
+    struct kn_packed_parts parts = {0};
+    if (!find_boundaries(exec, all, size, &parts.boundaries))
+        return;
+    parts.whole = packed_buffer(exec, all, size, &parts.boundaries);
+    kn_exec_copy(exec, part_of(&parts, group->me), kn_block(all, group->me));
+    if (algorithm == KN_HIERARCHICAL)
+        hierarchical(exec, group, &parts);
     else
-        kn_bruck_allgather(exec, &group, &parts);
+        kn_bruck_allgather(exec, group, &parts);
     unpack(exec, all, size, &parts);
 }
 
-static void within_group(struct kn_executor *exec, struct kn_data own, bool in_place,
-                         const struct kn_blocks *all)
+static void within_group(struct kn_executor *exec, const struct kn_coll_args *args)
 {
-    const struct kn_subgroup group = kn_subgroup_whole(exec->comm, exec->form);
-    const struct kn_data place = kn_block(all, group.me);
-    if (!in_place)
-        kn_exec_check_delivery(exec, place, own);
-    if (all->shape == KN_BLOCKS_EVEN && !place.bytes)
-        return;
-    if (group.segment) {
-        kn_exec_note(exec, kn_shm_allgather(&group, in_place ? place : own, all));
-        return;
-    }
-    if (!in_place)
-        kn_exec_copy(exec, place, own);
-    by_messages(exec, all);
+    const struct kn_subgroup group = kn_subgroup_whole(exec, exec->comm);
+    const struct kn_data place = kn_block(args->all, group.me);
+    if (!args->in_place)
+        kn_exec_check_delivery(exec, place, *args->own);
+    kn_subgroup_allgather(exec, &group, args->in_place ? place : *args->own, args->all);
 }
 
 /* Each group's rank 0 collects the other group's blocks, and passes them on. */
-static void between_groups(struct kn_executor *exec, struct kn_data own,
-                           const struct kn_blocks *all)
+static void between_groups(struct kn_executor *exec, const struct kn_coll_args *args)
 {
+    const struct kn_data own = *args->own;
+    const struct kn_blocks *all = args->all;
     const struct kn_subgroup local = kn_subgroup_of(exec->comm->local),
                              remote = kn_subgroup_of(exec->comm);
     const int size = remote.ranks.size;
     struct kn_packed_parts parts = {0};
-    if (!cut_blocks(exec, all, size, &parts.boundaries))
+    if (!find_boundaries(exec, all, size, &parts.boundaries))
         return;
-    parts.whole = packed_room(exec, all, size, &parts.boundaries);
+    parts.whole = packed_buffer(exec, all, size, &parts.boundaries);
     if (all->shape == KN_BLOCKS_EVEN) {
         kn_exec_send(exec, &remote, 0, kn_subgroup_gather_packed(exec, &local, own));
         if (local.me == 0)
@@ -201,13 +191,8 @@ static KN_NOINLINE int with_executor(struct kn_data own, bool in_place, const st
 {
     if (!kn_comm_is_inter(comm))
         KN_TRY(kn_coll_check_apart(comm, form, kn_block(all, comm->base.rank), own));
-    struct kn_executor exec;
-    kn_exec_begin(&exec, comm, form, KN_ALLGATHER, 0);
-    if (kn_comm_is_inter(comm))
-        between_groups(&exec, own, all);
-    else
-        within_group(&exec, own, in_place, all);
-    return kn_exec_end(&exec);
+    const struct kn_coll_args args = {KN_ALLGATHER, .in_place = in_place, .own = &own, .all = all};
+    return kn_coll_run(kn_comm_is_inter(comm) ? between_groups : within_group, &args, comm, form);
 }
 
 KN_INLINE int run(const void *sendbuf, MPI_Count count, struct kn_type *type, struct kn_blocks all,
@@ -215,8 +200,11 @@ KN_INLINE int run(const void *sendbuf, MPI_Count count, struct kn_type *type, st
 {
     const struct kn_data own = kn_data_if_any(sendbuf, count, type);
     const struct kn_subgroup *shm = kn_coll_begin(comm, form);
-    if (shm && kn_coll_is_deliverable(kn_block(&all, shm->me), own))
-        return kn_shm_allgather(shm, own, &all);
+    if (shm && kn_coll_is_deliverable(kn_block(&all, shm->me), own)) {
+        const enum kn_algorithm algorithm = kn_choose_allgather_algorithm(shm, &all);
+        if (kn_algorithm_is_shm(algorithm))
+            return kn_shm_allgather(NULL, algorithm, shm, own, &all);
+    }
     if (!own.bytes && kn_coll_may_skip(comm, form) && kn_blocks_are_evenly_empty(&all))
         return MPI_SUCCESS;
     return with_executor(own, sendbuf == MPI_IN_PLACE, &all, comm, form);

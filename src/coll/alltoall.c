@@ -2,9 +2,6 @@
 #include "coll/shm/shm.h"
 #include "core_api.h"
 
-/* Bruck's algorithm sends few messages, but moves each block several times. */
-enum { BRUCK_FROM_SIZE = 16, BRUCK_UP_TO_BYTES = 256 };
-
 /* In step s each rank sends s places on. The groups of an intercommunicator count round a ring as
  * large as the larger of them. */
 static void pairwise(struct kn_executor *exec, const struct kn_blocks *outgoing,
@@ -27,8 +24,8 @@ static void pairwise(struct kn_executor *exec, const struct kn_blocks *outgoing,
     }
 }
 
-/* Pairs of ranks swap blocks, which takes room for one block alone. */
-static void by_swaps(struct kn_executor *exec, const struct kn_blocks *blocks)
+/* Pairs of ranks swap blocks, which needs a buffer for only one block. */
+static void pairwise_in_place(struct kn_executor *exec, const struct kn_blocks *blocks)
 {
     const struct kn_subgroup group = kn_subgroup_of(exec->comm);
     size_t largest = 0;
@@ -62,9 +59,10 @@ static size_t copy_odd_runs(struct kn_executor *exec, struct kn_data all, size_t
     return done;
 }
 
-/* Block i of `all` has i places to go, and travels one bit of that distance in each step. */
-static void by_bruck(struct kn_executor *exec, const struct kn_blocks *outgoing,
-                     const struct kn_blocks *incoming, size_t each)
+/* Bruck's algorithm. Block i of `all` has i places to go, and travels one bit of that distance in
+ * each step. */
+static void bruck(struct kn_executor *exec, const struct kn_blocks *outgoing,
+                  const struct kn_blocks *incoming, size_t each)
 {
     const struct kn_subgroup group = kn_subgroup_of(exec->comm);
     const int size = group.ranks.size, me = group.me;
@@ -87,64 +85,73 @@ static void by_bruck(struct kn_executor *exec, const struct kn_blocks *outgoing,
                      kn_slice(all, (size_t)i * each, (size_t)(i + 1) * each));
 }
 
-static void by_segment(struct kn_executor *exec, const struct kn_subgroup *group,
-                       const struct kn_blocks *outgoing, const struct kn_blocks *incoming)
+static void within_group(struct kn_executor *exec, const struct kn_coll_args *args)
 {
-    if (incoming->shape != KN_BLOCKS_EVEN) {
-        kn_exec_note(exec, kn_shm_alltoallv(group, outgoing, incoming));
-    } else if (kn_block(incoming, 0).bytes) {
-        const struct kn_even_blocks out = kn_blocks_as_even(outgoing),
-                                    in = kn_blocks_as_even(incoming);
-        kn_exec_note(exec, kn_shm_alltoall(group, KN_ALLTOALL, &out, &in));
+    const struct kn_blocks *incoming = args->all;
+    const struct kn_blocks *outgoing = args->in_place ? incoming : args->outgoing;
+    const struct kn_subgroup group = kn_subgroup_whole(exec, exec->comm);
+    const struct kn_data own = kn_block(incoming, group.me);
+    const bool is_even = args->kind == KN_ALLTOALL;
+    exec->takes_short = kn_front_end.has_lax_counts && !is_even;
+    kn_exec_check_delivery(exec, own, kn_block(outgoing, group.me));
+    const enum kn_algorithm algorithm =
+        kn_exec_use(exec, kn_choose_alltoall_algorithm(&group, is_even, own.bytes, args->in_place));
+    switch (algorithm) {
+    case KN_SHM_FLAT:
+    case KN_SHM_PAIRWISE: {
+        const struct kn_even_blocks out = kn_blocks_as_even(outgoing);
+        const struct kn_even_blocks in = kn_blocks_as_even(incoming);
+        kn_exec_note(exec, kn_shm_alltoall(exec, algorithm, &group, KN_ALLTOALL, &out, &in));
+        break;
+    }
+    case KN_SHM_PIPELINE:
+        kn_exec_note(exec, kn_shm_alltoallv(exec, &group, outgoing, incoming));
+        break;
+    case KN_BRUCK:
+        bruck(exec, outgoing, incoming, own.bytes);
+        break;
+    case KN_PAIRWISE_IN_PLACE:
+        pairwise_in_place(exec, incoming);
+        break;
+    case KN_PAIRWISE:
+        pairwise(exec, outgoing, incoming);
+        kn_exec_copy(exec, own, kn_block(outgoing, group.me));
+        break;
+    default:
+        break;
     }
 }
 
-/* For a call in place, `outgoing` is `incoming`. */
-static void within_group(struct kn_executor *exec, const struct kn_blocks *outgoing,
-                         const struct kn_blocks *incoming)
+static void between_groups(struct kn_executor *exec, const struct kn_coll_args *args)
 {
-    const struct kn_subgroup group = kn_subgroup_whole(exec->comm, exec->form);
-    const struct kn_data own = kn_block(incoming, group.me);
-    const bool even = incoming->shape == KN_BLOCKS_EVEN, in_place = outgoing == incoming;
-    exec->takes_short = kn_front_end.has_lax_counts && !even;
-    kn_exec_check_delivery(exec, own, kn_block(outgoing, group.me));
-    if (group.segment && (even || !in_place)) {
-        by_segment(exec, &group, outgoing, incoming);
-    } else if (even && group.ranks.size >= BRUCK_FROM_SIZE && own.bytes <= BRUCK_UP_TO_BYTES) {
-        if (own.bytes)
-            by_bruck(exec, outgoing, incoming, own.bytes);
-    } else if (in_place) {
-        by_swaps(exec, incoming);
-    } else {
-        pairwise(exec, outgoing, incoming);
-        kn_exec_copy(exec, own, kn_block(outgoing, group.me));
-    }
+    kn_exec_use(exec, KN_PAIRWISE);
+    pairwise(exec, args->outgoing, args->all);
 }
 
 static KN_NOINLINE int with_executor(const struct kn_blocks *outgoing,
                                      const struct kn_blocks *incoming, struct kn_comm *comm,
                                      struct kn_form form)
 {
-    const bool in_place = kn_comm_in_place(comm, outgoing->base);
+    const bool in_place = kn_comm_in_place(comm, outgoing->base), is_inter = kn_comm_is_inter(comm);
     const int me = comm->base.rank;
-    if (!in_place && !kn_comm_is_inter(comm))
+    if (!in_place && !is_inter)
         KN_TRY(kn_coll_check_apart(comm, form, kn_block(incoming, me), kn_block(outgoing, me)));
-    struct kn_executor exec;
-    kn_exec_begin(&exec, comm, form, KN_ALLTOALL, 0);
-    if (kn_comm_is_inter(comm))
-        pairwise(&exec, outgoing, incoming);
-    else
-        within_group(&exec, in_place ? incoming : outgoing, incoming);
-    return kn_exec_end(&exec);
+    const struct kn_coll_args args = {
+        incoming->shape == KN_BLOCKS_EVEN ? KN_ALLTOALL : KN_ALLTOALLV, .in_place = in_place,
+        .all = incoming, .outgoing = in_place ? NULL : outgoing};
+    return kn_coll_run(is_inter ? between_groups : within_group, &args, comm, form);
 }
 
+/* For the v and w forms. */
 KN_INLINE int run(struct kn_blocks outgoing, struct kn_blocks incoming, struct kn_comm *comm,
                   struct kn_form form)
 {
     const struct kn_subgroup *shm = kn_coll_begin(comm, form);
-    if (shm && outgoing.base != MPI_IN_PLACE &&
+    if (shm &&
+        kn_choose_alltoall_algorithm(shm, false, 0, outgoing.base == MPI_IN_PLACE) ==
+            KN_SHM_PIPELINE &&
         kn_coll_is_deliverable(kn_block(&incoming, shm->me), kn_block(&outgoing, shm->me)))
-        return kn_shm_alltoallv(shm, &outgoing, &incoming);
+        return kn_shm_alltoallv(NULL, shm, &outgoing, &incoming);
     return with_executor(&outgoing, &incoming, comm, form);
 }
 
@@ -153,10 +160,13 @@ int kn_alltoall(const void *sendbuf, MPI_Count sendcount, struct kn_type *sendty
                 struct kn_form form)
 {
     const struct kn_subgroup *shm = kn_coll_begin(comm, form);
-    if (shm && sendbuf != recvbuf && sendtype && recvcount && recvtype->size) {
+    if (shm && sendbuf != recvbuf && sendtype) {
         const struct kn_even_blocks out = kn_even_blocks_of(sendbuf, sendcount, sendtype);
         const struct kn_even_blocks in = kn_even_blocks_of(recvbuf, recvcount, recvtype);
-        return kn_shm_alltoall(shm, KN_ALLTOALL, &out, &in);
+        const enum kn_algorithm algorithm =
+            kn_choose_alltoall_algorithm(shm, true, in.first.bytes, false);
+        if (kn_algorithm_is_shm(algorithm))
+            return kn_shm_alltoall(NULL, algorithm, shm, KN_ALLTOALL, &out, &in);
     }
     if (!(recvcount && recvtype->size) &&
         (sendbuf == MPI_IN_PLACE || !sendcount || !sendtype->size) && kn_coll_may_skip(comm, form))

@@ -2,10 +2,7 @@
 #include "coll/shm/shm.h"
 #include "core_api.h"
 
-/* From this many bytes for each member, scattering and sharing beats the tree. */
-enum { LONG_PART = 16 << 10 };
-
-/* With `boundaries`, a subtree gets its members' parts of the data alone. */
+/* With `boundaries`, a subtree gets only its members' parts of the data, which is a scatter. */
 static struct kn_data subtree_data(struct kn_data data, const struct kn_boundaries *boundaries,
                                    long place, long reach, int size)
 {
@@ -15,8 +12,8 @@ static struct kn_data subtree_data(struct kn_data data, const struct kn_boundari
                     kn_boundary(boundaries, (int)KN_MIN(place + reach, size)));
 }
 
-static void descend(struct kn_executor *exec, const struct kn_subgroup *group, struct kn_data data,
-                    const struct kn_boundaries *boundaries, int root)
+static void binomial(struct kn_executor *exec, const struct kn_subgroup *group, struct kn_data data,
+                     const struct kn_boundaries *boundaries, int root)
 {
     const int size = group->ranks.size, place = kn_subgroup_shift(group, group->me, -root);
     const long reach = kn_binomial_reach(place, size);
@@ -30,7 +27,7 @@ static void descend(struct kn_executor *exec, const struct kn_subgroup *group, s
     kn_exec_wait(exec);
 }
 
-static void scatter_and_share(struct kn_executor *exec, const struct kn_subgroup *group,
+static void scatter_allgather(struct kn_executor *exec, const struct kn_subgroup *group,
                               struct kn_data data, int root)
 {
     const struct kn_packed_parts parts = {
@@ -41,56 +38,77 @@ static void scatter_and_share(struct kn_executor *exec, const struct kn_subgroup
     exec->takes_short = false;
     if (group->me == root)
         kn_exec_copy(exec, parts.whole, data);
-    descend(exec, group, parts.whole, &parts.boundaries, root);
+    binomial(exec, group, parts.whole, &parts.boundaries, root);
     kn_bruck_allgather(exec, group, &parts);
     if (group->me != root)
         kn_exec_copy(exec, data, parts.whole);
 }
 
-void kn_subgroup_bcast(struct kn_executor *exec, const struct kn_subgroup *group,
-                       struct kn_data data, int root)
+/* First among the leaders of the nodes, and then within each node. The root leads its own. */
+static void hierarchical(struct kn_executor *exec, const struct kn_subgroup *group,
+                         struct kn_data data, int root)
 {
-    if (!data.bytes)
-        return;
-    if (group->segment)
-        kn_exec_note(exec, kn_shm_bcast(group, data, root));
-    /* Up to four members, the tree's root sends no more than it would otherwise. */
-    else if (group->ranks.size > 4 && data.bytes >= (size_t)group->ranks.size * LONG_PART)
-        scatter_and_share(exec, group, data, root);
-    else
-        descend(exec, group, data, NULL, root);
-}
-
-void kn_intra_bcast(struct kn_executor *exec, struct kn_comm *comm, struct kn_data data, int root)
-{
-    const struct kn_hierarchy *hierarchy = kn_hierarchy_of(comm);
-    if (!hierarchy->has_two_levels) {
-        const struct kn_subgroup group = kn_subgroup_whole(comm, exec->form);
-        kn_subgroup_bcast(exec, &group, data, root);
-        return;
-    }
+    const struct kn_hierarchy *hierarchy = group->hierarchy;
     struct kn_subgroup leaders = hierarchy->leaders;
     leaders.has_substitute = true;
     leaders.replaced = kn_hierarchy_node_of(hierarchy, root);
     leaders.substitute = root;
-    int leader = leaders.replaced == leaders.me ? kn_hierarchy_place_of(hierarchy, root) : 0;
-    const struct kn_subgroup *node = kn_subgroup_node(comm, exec->form);
+    const int leader = leaders.replaced == leaders.me ? kn_hierarchy_place_of(hierarchy, root) : 0;
+    const struct kn_subgroup *node = kn_subgroup_node(exec, kn_subgroup_comm(group));
     if (node->me == leader)
         kn_subgroup_bcast(exec, &leaders, data, leaders.replaced);
     kn_subgroup_bcast(exec, node, data, leader);
 }
 
-static void inter_bcast(struct kn_executor *exec, struct kn_comm *comm, struct kn_data data,
-                        int root)
+void kn_subgroup_bcast(struct kn_executor *exec, const struct kn_subgroup *group,
+                       struct kn_data data, int root)
 {
-    const struct kn_subgroup remote = kn_subgroup_of(comm);
-    if (root == MPI_ROOT) {
-        kn_exec_send(exec, &remote, 0, data);
-    } else if (root != MPI_PROC_NULL) {
-        if (comm->base.rank == 0)
-            kn_exec_receive_now(exec, &remote, root, data);
-        kn_intra_bcast(exec, comm->local, data, 0);
+    switch (kn_exec_use(exec, kn_choose_bcast_algorithm(group, data.bytes))) {
+    case KN_SHM_PIPELINE:
+        kn_exec_note(exec, kn_shm_bcast(exec, group, data, root));
+        break;
+    case KN_HIERARCHICAL:
+        hierarchical(exec, group, data, root);
+        break;
+    case KN_SCATTER_ALLGATHER:
+        scatter_allgather(exec, group, data, root);
+        break;
+    case KN_BINOMIAL:
+        binomial(exec, group, data, NULL, root);
+        break;
+    default:
+        break;
     }
+}
+
+void kn_intra_bcast(struct kn_executor *exec, struct kn_comm *comm, struct kn_data data, int root)
+{
+    const struct kn_subgroup group = kn_subgroup_whole(exec, comm);
+    kn_subgroup_bcast(exec, &group, data, root);
+}
+
+static void bcast(struct kn_executor *exec, const struct kn_coll_args *args)
+{
+    struct kn_comm *comm = exec->comm;
+    exec->takes_short = kn_front_end.has_lax_counts;
+    if (!kn_comm_is_inter(comm)) {
+        kn_intra_bcast(exec, comm, *args->own, args->root);
+        return;
+    }
+    const struct kn_subgroup remote = kn_subgroup_of(comm);
+    if (args->root == MPI_ROOT) {
+        kn_exec_send(exec, &remote, 0, *args->own);
+    } else if (args->root != MPI_PROC_NULL) {
+        if (comm->base.rank == 0)
+            kn_exec_receive_now(exec, &remote, args->root, *args->own);
+        kn_intra_bcast(exec, comm->local, *args->own, 0);
+    }
+}
+
+static KN_NOINLINE int with_executor(struct kn_data data, int root, struct kn_comm *comm,
+                                     struct kn_form form)
+{
+    return kn_coll_run(bcast, &(struct kn_coll_args){KN_BCAST, root, .own = &data}, comm, form);
 }
 
 int kn_bcast(void *buffer, MPI_Count count, struct kn_type *datatype, int root,
@@ -98,13 +116,9 @@ int kn_bcast(void *buffer, MPI_Count count, struct kn_type *datatype, int root,
 {
     const struct kn_data data = kn_data_if_any(buffer, count, datatype);
     const struct kn_subgroup *shm = kn_coll_begin(comm, form);
+    if (shm && kn_choose_bcast_algorithm(shm, data.bytes) == KN_SHM_PIPELINE)
+        return kn_shm_bcast(NULL, shm, data, root);
     if (kn_unlikely(!data.bytes) && kn_coll_may_skip(comm, form))
         return MPI_SUCCESS;
-    if (shm)
-        return kn_shm_bcast(shm, data, root);
-    struct kn_executor exec;
-    kn_exec_begin(&exec, comm, form, KN_BCAST, root);
-    exec.takes_short = kn_front_end.has_lax_counts;
-    (kn_comm_is_inter(comm) ? inter_bcast : kn_intra_bcast)(&exec, comm, data, root);
-    return kn_exec_end(&exec);
+    return with_executor(data, root, comm, form);
 }

@@ -20,7 +20,7 @@ KN_INLINE bool kn_data_is_same(struct kn_data a, struct kn_data b)
     return a.base == b.base && a.type == b.type;
 }
 
-/* Where a run of bytes or of elements is cut into parts. */
+/* Where a run of bytes or of elements is divided into parts. */
 struct kn_boundaries {
     /* Without a table, the first `longer` parts have one more than `each`. */
     size_t each, longer;
@@ -41,7 +41,7 @@ KN_INLINE size_t kn_boundary(const struct kn_boundaries *boundaries, int part)
 }
 
 /* A user's buffer, as the plain, the v or the w form of a collective describes it; or one
- * that is cut into blocks. */
+ * that is divided at given boundaries. */
 struct kn_blocks {
     enum { KN_BLOCKS_EVEN, KN_BLOCKS_VARYING, KN_BLOCKS_TYPED, KN_BLOCKS_BOUNDED } shape;
     const void *base;
@@ -147,8 +147,8 @@ KN_INLINE struct kn_even_blocks kn_blocks_as_even(const struct kn_blocks *blocks
     return kn_even_blocks_of(blocks->base, blocks->count, blocks->type);
 }
 
-KN_INLINE struct kn_data kn_even_block(const struct kn_even_blocks *row, int rank)
+KN_INLINE struct kn_data kn_even_block(const struct kn_even_blocks *blocks, int rank)
 {
-    return (struct kn_data){kn_displace(row->first.base, rank * row->stride), row->first.type,
-                            row->first.bytes};
+    return (struct kn_data){kn_displace(blocks->first.base, rank * blocks->stride),
+                            blocks->first.type, blocks->first.bytes};
 }

@@ -5,15 +5,12 @@
 #include "object/errhandler.h"
 #include "p2p/packet.h"
 
-/* The lowest bit keeps an intercommunicator's traffic on its local communicator apart from that
- * one's own. A label follows, whose detail is the serial of a call that is not blocking. */
-static int tag_of(const struct kn_executor *exec, enum kn_collective kind, int root)
+/* The lowest bit of a tag keeps an intercommunicator's traffic on its local communicator apart from
+ * that one's own. The label follows, and for a blocking call a hash of the call's number. */
+static int blocking_tag(struct kn_comm *comm, enum kn_collective kind, int root)
 {
     enum { ROOTS = 1 << (KN_TAG_NUMBER_SHIFT - KN_KIND_BITS - 1), SPREAD = 40503 };
-    struct kn_comm *comm = exec->comm;
     const bool inter = kn_comm_is_inter(comm);
-    if (exec->form.mode != KN_BLOCKING)
-        return (int)(kn_label(kind, kn_serial_tag(exec->serial)) << 1 | inter);
     const unsigned detail = inter ? 0 : (unsigned)root;
     const unsigned number = comm->blocking_calls * SPREAD + detail / ROOTS +
                             (kind == KN_NEIGHBOR ? kn_coll_state(comm)->neighbor_calls++ : 0);
@@ -21,46 +18,53 @@ static int tag_of(const struct kn_executor *exec, enum kn_collective kind, int r
                  kn_label(kind, detail % ROOTS) << 1 | inter);
 }
 
-/* Or each call of a long run would make a context and free it. */
-static KN_NOINLINE void keep_extension(struct kn_comm *comm, uint64_t serial)
+KN_INLINE void begin(struct kn_executor *exec, struct kn_comm *comm, struct kn_steps *recording)
 {
-    struct kn_coll_state *state = kn_coll_state(comm);
-    kn_release(state->extension);
-    state->extension = kn_comm_base_extend(&comm->base, serial);
+    exec->comm = comm;
+    exec->error = MPI_SUCCESS;
+    exec->halted = exec->takes_short = false;
+    exec->algorithms = 0;
+    exec->scratch = NULL;
+    exec->recording = recording;
 }
 
-void kn_exec_begin(struct kn_executor *exec, struct kn_comm *comm, struct kn_form form,
-                   enum kn_collective kind, int root)
+void kn_exec_begin(struct kn_executor *exec, struct kn_comm *comm, enum kn_collective kind,
+                   int root)
 {
-    exec->form = form;
-    exec->comm = comm;
-    exec->serial = form.mode == KN_BLOCKING ? 0 : kn_coll_state(comm)->scheduled_calls++;
-    if (kn_unlikely(exec->serial) && kn_serial_tag(exec->serial) == 0)
-        keep_extension(comm, exec->serial);
-    exec->tag = tag_of(exec, kind, root);
-    exec->error = MPI_SUCCESS;
-    exec->halted = exec->holding = exec->takes_short = false;
-    exec->schedule = form.mode == KN_BLOCKING ? NULL : kn_schedule_create();
-    exec->scratch = NULL;
+    begin(exec, comm, NULL);
+    exec->tag = blocking_tag(comm, kind, root);
+    exec->arena = exec->first_arena;
+    exec->arena_bytes = sizeof exec->first_arena;
+    exec->holding = false;
     exec->pending = exec->first_pending;
     exec->pending_capacity = KN_LENGTH(exec->first_pending);
-    exec->pending_count = exec->arena_used = 0;
+    exec->pending_count = 0;
+}
+
+void kn_exec_begin_recording(struct kn_executor *exec, struct kn_comm *comm,
+                             enum kn_collective kind, uint64_t serial, struct kn_steps *steps)
+{
+    begin(exec, comm, steps);
+    exec->tag = (int)(kn_label(kind, kn_serial_tag(serial)) << 1 | kn_comm_is_inter(comm));
+    exec->arena = NULL;
+    exec->arena_bytes = 0;
+    exec->serial = serial;
+    exec->sequence = NULL;
+    exec->wants_segment = false;
 }
 
 int kn_exec_end(struct kn_executor *exec)
 {
-    if (!exec->schedule) {
-        kn_exec_wait(exec);
-        if (exec->pending != exec->first_pending)
-            free(exec->pending);
-    } else if (exec->error) {
-        kn_schedule_destroy(exec->schedule);
-    } else {
-        *exec->form.request = kn_schedule_submit(exec->schedule, exec->scratch, &exec->comm->base,
-                                                 exec->form.mode == KN_PERSISTENT);
-        return MPI_SUCCESS;
+    if (exec->recording) {
+        exec->recording->scratch = exec->scratch;
+        return exec->error;
     }
-    kn_scratch_release(exec->scratch);
+    if (exec->holding || exec->pending_count)
+        kn_exec_wait(exec);
+    if (exec->pending != exec->first_pending)
+        free(exec->pending);
+    if (exec->scratch)
+        kn_scratch_release(exec->scratch);
     return exec->error;
 }
 
@@ -99,8 +103,8 @@ static void add_message(struct kn_executor *exec, enum kn_step_kind kind,
                         struct kn_envelope envelope, struct kn_data data)
 {
     envelope.comm = kn_comm_base_extend(envelope.comm, exec->serial);
-    kn_schedule_add(exec->schedule,
-                    (struct kn_step){kind, .message = {envelope, data, least_of(exec, data)}});
+    kn_steps_add(exec->recording,
+                 (struct kn_step){kind, .message = {envelope, data, least_of(exec, data)}});
     kn_release(envelope.comm);
 }
 
@@ -110,7 +114,7 @@ void kn_exec_send(struct kn_executor *exec, const struct kn_subgroup *group, int
     if (!data.bytes || exec->halted)
         return;
     struct kn_envelope envelope = address(exec, group, to);
-    if (exec->schedule)
+    if (exec->recording)
         add_message(exec, KN_STEP_SEND, envelope, data);
     else if (!kn_try_transmit(&envelope, &data))
         add_pending(exec, kn_post_send(&envelope, &data, KN_SEND_STANDARD), 0);
@@ -123,7 +127,7 @@ void kn_exec_receive(struct kn_executor *exec, const struct kn_subgroup *group, 
         return;
     struct kn_envelope envelope = address(exec, group, from);
     envelope.tag = kn_matched_tag(envelope.subcontext, envelope.tag);
-    if (exec->schedule) {
+    if (exec->recording) {
         add_message(exec, KN_STEP_RECEIVE, envelope, data);
         return;
     }
@@ -137,8 +141,8 @@ void kn_exec_receive(struct kn_executor *exec, const struct kn_subgroup *group, 
 
 void kn_exec_wait(struct kn_executor *exec)
 {
-    if (exec->schedule) {
-        kn_schedule_add(exec->schedule, (struct kn_step){.kind = KN_STEP_WAIT});
+    if (exec->recording) {
+        kn_steps_add(exec->recording, (struct kn_step){.kind = KN_STEP_WAIT});
         return;
     }
     struct kn_status status;
@@ -159,10 +163,10 @@ void kn_exec_copy(struct kn_executor *exec, struct kn_data to, struct kn_data fr
 {
     if (!from.bytes || exec->halted || kn_data_is_same(to, from))
         return;
-    if (exec->schedule)
-        kn_schedule_add(exec->schedule, (struct kn_step){KN_STEP_COPY, .copy = {to, from}});
+    if (exec->recording)
+        kn_steps_add(exec->recording, (struct kn_step){KN_STEP_COPY, .copy = {to, from}});
     else
-        kn_data_copy(&to, &from);
+        kn_coll_copy(&to, &from);
 }
 
 int kn_coll_aliased(void)
@@ -187,25 +191,65 @@ void kn_exec_combine(struct kn_executor *exec, struct kn_op *op, struct kn_type 
 {
     if (!count || exec->halted)
         return;
-    if (exec->schedule)
-        kn_schedule_add(
-            exec->schedule,
+    if (exec->recording)
+        kn_steps_add(
+            exec->recording,
             (struct kn_step){KN_STEP_COMBINE, .combine = {op, type, count, left, right, out}});
     else
-        kn_op_combine(op, type, count, left, right, out);
+        kn_coll_combine(op, type, count, left, right, out);
+}
+
+void kn_exec_function(struct kn_executor *exec, void (*run)(void *), void *argument)
+{
+    if (exec->recording)
+        kn_steps_add(exec->recording,
+                     (struct kn_step){KN_STEP_FUNCTION, .function = {run, argument}});
+    else
+        run(argument);
+}
+
+/* Even after a halt, since a schedule with an error skips its calls on the segment. */
+void kn_exec_record_segment_call(struct kn_executor *exec, struct kn_segment_call call)
+{
+    kn_steps_add(exec->recording, (struct kn_step){KN_STEP_SEGMENT_CALL, .segment_call = call});
+}
+
+static KN_NOINLINE void *add_scratch(struct kn_executor *exec, size_t bytes)
+{
+    enum { ARENA_BYTES = 896 };
+    const size_t whole = KN_MAX(bytes, ARENA_BYTES);
+    char *memory = kn_scratch_add(&exec->scratch, whole);
+    if (kn_unlikely(!memory)) {
+        kn_exec_note(exec, kn_fail(MPI_ERR_NO_MEM, "no memory for %zu bytes of work space", bytes));
+        exec->halted = true;
+    } else if (bytes < whole) {
+        exec->arena = memory + KN_ROUND_UP(bytes, KN_CACHE_LINE);
+        exec->arena_bytes = whole - KN_ROUND_UP(bytes, KN_CACHE_LINE);
+    }
+    return memory;
 }
 
 void *kn_exec_scratch(struct kn_executor *exec, size_t bytes)
 {
-    if (!exec->schedule && bytes <= sizeof exec->arena - exec->arena_used) {
-        char *memory = exec->arena + exec->arena_used;
-        exec->arena_used += KN_ROUND_UP(bytes, KN_CACHE_LINE);
-        return memory;
-    }
-    void *memory = kn_scratch_add(&exec->scratch, bytes);
-    if (kn_unlikely(!memory)) {
-        kn_exec_note(exec, kn_fail(MPI_ERR_NO_MEM, "no memory for %zu bytes of work space", bytes));
-        exec->halted = true;
-    }
+    if (bytes > exec->arena_bytes || !exec->arena)
+        return add_scratch(exec, bytes);
+    char *memory = exec->arena;
+    exec->arena += KN_ROUND_UP(bytes, KN_CACHE_LINE);
+    exec->arena_bytes -= KN_ROUND_UP(bytes, KN_CACHE_LINE);
     return memory;
+}
+
+void *kn_exec_keep(struct kn_executor *exec, const void *original, size_t bytes)
+{
+    void *copy = original ? kn_exec_scratch(exec, bytes) : NULL;
+    return copy ? memcpy(copy, original, bytes) : NULL;
+}
+
+const struct kn_blocks *kn_exec_keep_blocks(struct kn_executor *exec,
+                                            const struct kn_blocks *blocks)
+{
+    struct kn_blocks *copy = kn_exec_keep(exec, blocks, sizeof *blocks);
+    if (copy)
+        copy->boundaries = kn_exec_keep(exec, blocks->boundaries, sizeof *blocks->boundaries);
+    return copy;
 }

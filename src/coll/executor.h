@@ -1,15 +1,18 @@
-/* The executor against which every algorithm is written. For a blocking call it runs each step at
- * once; for the other forms it records a schedule. So an algorithm may not look at the data.
+/* Every algorithm is written once, against an executor. For a blocking call that runs each step at
+ * once; for the other forms it records the steps of a schedule. So an algorithm may not look at the
+ * data.
  *
  * Sends and receives only begin, and are over after the next kn_exec_wait(). Empty ones are left
- * out. A failure is kept for kn_exec_end() and the algorithm goes on, so that no rank is left
- * waiting. */
+ * out. The first failure is kept for kn_exec_end() and the algorithm goes on, so that no rank is
+ * left waiting. */
 #pragma once
 
 #include <stdalign.h>
 
 #include "base/error.h"
+#include "coll/algorithm_names.h"
 #include "coll/blocks.h"
+#include "coll/bulk.h"
 #include "coll/label.h"
 #include "coll/schedule.h"
 #include "coll/state.h"
@@ -19,18 +22,26 @@
 enum { KN_PEERS_AT_ONCE = 32 };
 
 struct kn_executor {
-    struct kn_form form;
     struct kn_comm *comm;
     int tag, error;
-    /* Of a call that is not blocking; see kn_comm_base_extend(). */
-    uint64_t serial;
     /* Set when memory ran out; no step runs after that. */
     bool halted;
-    /* Whether a message may be shorter than its place. Not for an algorithm that packs blocks. */
+    /* Whether a message may be shorter than its buffer. Not for an algorithm that packs blocks. */
     bool takes_short;
-    /* NULL for a blocking call. */
-    struct kn_schedule *schedule;
+    /* A bit for each algorithm that was chosen. */
+    unsigned algorithms;
     struct kn_scratch *scratch;
+    /* What is left of the block from which small requests for scratch memory are served. */
+    char *arena;
+    size_t arena_bytes;
+
+    /* Where the steps are recorded, or NULL for a blocking call. The next three go with it. */
+    struct kn_steps *recording;
+    /* The call's number: see kn_comm_base_extend(). */
+    uint64_t serial;
+    /* Whose segment the call may use, or NULL; and whether an algorithm has asked for that. */
+    struct kn_call_sequence *sequence;
+    bool wants_segment;
 
     /* The rest serves blocking calls. The latest receive is held back, to need no request. */
     bool holding;
@@ -41,15 +52,25 @@ struct kn_executor {
         /* The least that may arrive; 0 for a send. */
         size_t expected;
     } * pending, first_pending[2 * KN_PEERS_AT_ONCE];
-    size_t pending_count, pending_capacity, arena_used;
-    alignas(KN_CACHE_LINE) char arena[4096];
+    size_t pending_count, pending_capacity;
+    alignas(KN_CACHE_LINE) char first_arena[4096];
 };
 
-/* `root` is 0 for a kind that has none. */
-void kn_exec_begin(struct kn_executor *exec, struct kn_comm *comm, struct kn_form form,
-                   enum kn_collective kind, int root);
-/* Waits, or makes the request. */
+/* For a blocking call. `root` is 0 for a kind that has none. */
+void kn_exec_begin(struct kn_executor *exec, struct kn_comm *comm, enum kn_collective kind,
+                   int root);
+/* For the other forms. `steps` is empty. */
+void kn_exec_begin_recording(struct kn_executor *exec, struct kn_comm *comm,
+                             enum kn_collective kind, uint64_t serial, struct kn_steps *steps);
+/* Waits for a blocking call's messages. Returns the first error. */
 int kn_exec_end(struct kn_executor *exec);
+
+/* Notes for the profile that the call uses this algorithm, and returns it. */
+KN_INLINE enum kn_algorithm kn_exec_use(struct kn_executor *exec, enum kn_algorithm algorithm)
+{
+    exec->algorithms |= 1U << algorithm;
+    return algorithm;
+}
 
 void kn_exec_send(struct kn_executor *exec, const struct kn_subgroup *group, int to,
                   struct kn_data data);
@@ -66,8 +87,19 @@ void kn_exec_check_delivery(struct kn_executor *exec, struct kn_data to, struct 
 void kn_exec_combine(struct kn_executor *exec, struct kn_op *op, struct kn_type *type,
                      MPI_Count count, const void *left, const void *right, void *out);
 
+/* A step that calls a function of the library, which must not wait. */
+void kn_exec_function(struct kn_executor *exec, void (*run)(void *), void *argument);
+/* Only while recording. See shm/resumable.h. */
+void kn_exec_record_segment_call(struct kn_executor *exec, struct kn_segment_call call);
+
 /* Memory that lasts as long as the collective. NULL means that the executor has halted. */
 void *kn_exec_scratch(struct kn_executor *exec, size_t bytes);
+
+/* A copy in such memory. NULL gives NULL. */
+void *kn_exec_keep(struct kn_executor *exec, const void *original, size_t bytes);
+/* The same, along with the blocks' boundaries. Their arrays must last already. */
+const struct kn_blocks *kn_exec_keep_blocks(struct kn_executor *exec,
+                                            const struct kn_blocks *blocks);
 
 /* Keeps `error` if it is the first. */
 void kn_exec_note(struct kn_executor *exec, int error);

@@ -5,14 +5,6 @@
 
 enum flow { GATHER, SCATTER };
 
-/* A tree saves the root's time on messages, but moves the data several times. */
-enum { TREE_FROM_SIZE = 8, TREE_UP_TO_BYTES = 1024 };
-
-static bool suits_tree(const struct kn_blocks *all, int size, size_t each)
-{
-    return all->shape == KN_BLOCKS_EVEN && size >= TREE_FROM_SIZE && each <= TREE_UP_TO_BYTES;
-}
-
 static void with_child(struct kn_executor *exec, enum flow flow, const struct kn_subgroup *group,
                        int child, struct kn_data data)
 {
@@ -35,8 +27,8 @@ static void copy_along(struct kn_executor *exec, enum flow flow, struct kn_data 
         kn_exec_copy(exec, outer, inner);
 }
 
-static void one_by_one(struct kn_executor *exec, enum flow flow, const struct kn_subgroup *group,
-                       struct kn_data own, const struct kn_blocks *all, int root)
+static void linear(struct kn_executor *exec, enum flow flow, const struct kn_subgroup *group,
+                   struct kn_data own, const struct kn_blocks *all, int root)
 {
     if (root != MPI_ROOT && group->me != root) {
         with_parent(exec, flow, group, root, own);
@@ -71,8 +63,8 @@ static void with_root_buffer(struct kn_executor *exec, enum flow flow, struct kn
     copy_along(exec, flow, kn_slice(packed, wrap, packed.bytes), kn_blocks_run(all, 0, root));
 }
 
-static void by_tree(struct kn_executor *exec, enum flow flow, const struct kn_subgroup *group,
-                    struct kn_data own, const struct kn_blocks *all, int root)
+static void binomial(struct kn_executor *exec, enum flow flow, const struct kn_subgroup *group,
+                     struct kn_data own, const struct kn_blocks *all, int root)
 {
     const int size = group->ranks.size, place = kn_subgroup_shift(group, group->me, -root);
     const long reach = kn_binomial_reach(place, size), members = KN_MIN(reach, size - place);
@@ -94,24 +86,36 @@ static void by_tree(struct kn_executor *exec, enum flow flow, const struct kn_su
     }
 }
 
-KN_INLINE int move_directly(enum flow flow, const struct kn_subgroup *group, struct kn_data own,
-                            const struct kn_blocks *all, int root)
+KN_INLINE enum kn_algorithm algorithm_for(const struct kn_subgroup *group,
+                                          const struct kn_blocks *all, size_t block_bytes)
 {
-    return (flow == GATHER ? kn_shm_gather : kn_shm_scatter)(group, own, all, root);
+    return kn_choose_gather_algorithm(group, all->shape == KN_BLOCKS_EVEN, block_bytes);
+}
+
+KN_INLINE int through_segment(struct kn_executor *exec, enum flow flow,
+                              const struct kn_subgroup *group, struct kn_data own,
+                              const struct kn_blocks *all, int root)
+{
+    return flow == GATHER ? kn_shm_gather(exec, group, own, all, root)
+                          : kn_shm_scatter(exec, group, own, all, root);
 }
 
 static void move(struct kn_executor *exec, enum flow flow, const struct kn_subgroup *group,
                  struct kn_data own, const struct kn_blocks *all, int root)
 {
-    const bool even = all->shape == KN_BLOCKS_EVEN;
-    if (even && !own.bytes)
-        return;
-    if (group->segment)
-        kn_exec_note(exec, move_directly(flow, group, own, all, root));
-    else if (suits_tree(all, group->ranks.size, own.bytes))
-        by_tree(exec, flow, group, own, all, root);
-    else
-        one_by_one(exec, flow, group, own, all, root);
+    switch (kn_exec_use(exec, algorithm_for(group, all, own.bytes))) {
+    case KN_SHM_PIPELINE:
+        kn_exec_note(exec, through_segment(exec, flow, group, own, all, root));
+        break;
+    case KN_BINOMIAL:
+        binomial(exec, flow, group, own, all, root);
+        break;
+    case KN_LINEAR:
+        linear(exec, flow, group, own, all, root);
+        break;
+    default:
+        break;
+    }
 }
 
 void kn_subgroup_gather(struct kn_executor *exec, const struct kn_subgroup *group,
@@ -126,8 +130,8 @@ void kn_subgroup_scatter(struct kn_executor *exec, const struct kn_subgroup *gro
     move(exec, SCATTER, group, own, all, root);
 }
 
-static struct kn_data room_at_first(struct kn_executor *exec, const struct kn_subgroup *group,
-                                    size_t each)
+static struct kn_data buffer_at_first(struct kn_executor *exec, const struct kn_subgroup *group,
+                                      size_t each)
 {
     return kn_exec_buffer(exec, group->me ? 0 : each * (size_t)group->ranks.size);
 }
@@ -135,7 +139,7 @@ static struct kn_data room_at_first(struct kn_executor *exec, const struct kn_su
 struct kn_data kn_subgroup_gather_packed(struct kn_executor *exec, const struct kn_subgroup *group,
                                          struct kn_data own)
 {
-    const struct kn_data packed = room_at_first(exec, group, own.bytes);
+    const struct kn_data packed = buffer_at_first(exec, group, own.bytes);
     const struct kn_blocks blocks = kn_blocks_packed(packed, own.bytes);
     kn_exec_copy(exec, packed, own);
     kn_subgroup_gather(exec, group, own, &blocks, 0);
@@ -145,48 +149,59 @@ struct kn_data kn_subgroup_gather_packed(struct kn_executor *exec, const struct 
 static void scatter_from_remote(struct kn_executor *exec, const struct kn_subgroup *local,
                                 const struct kn_subgroup *remote, struct kn_data own, int root)
 {
-    const struct kn_data packed = room_at_first(exec, local, own.bytes);
+    const struct kn_data packed = buffer_at_first(exec, local, own.bytes);
     const struct kn_blocks blocks = kn_blocks_packed(packed, own.bytes);
     kn_exec_receive_now(exec, remote, root, packed);
     kn_subgroup_scatter(exec, local, own, &blocks, 0);
     kn_exec_copy(exec, own, packed);
 }
 
-/* Short blocks cross between the groups in one message. */
-static void between_groups(struct kn_executor *exec, enum flow flow, struct kn_data own,
-                           const struct kn_blocks *all, int root)
+static enum flow flow_of(const struct kn_coll_args *args)
 {
-    const struct kn_subgroup local = kn_subgroup_of(exec->comm->local),
-                             remote = kn_subgroup_of(exec->comm);
-    if (root == MPI_ROOT) {
-        if (suits_tree(all, remote.ranks.size, kn_block(all, 0).bytes))
+    return args->kind == KN_GATHER ? GATHER : SCATTER;
+}
+
+/* Blocks that take a tree within their group cross between the groups in one message. */
+static void between_groups(struct kn_executor *exec, const struct kn_coll_args *args)
+{
+    const enum flow flow = flow_of(args);
+    const struct kn_subgroup local = kn_subgroup_of(exec->comm->local);
+    const struct kn_subgroup remote = kn_subgroup_of(exec->comm);
+    const struct kn_blocks *all = args->all;
+    const struct kn_data own = *args->own;
+    if (args->root == MPI_PROC_NULL)
+        return;
+    if (args->root == MPI_ROOT) {
+        if (kn_exec_use(exec, algorithm_for(&remote, all, kn_block(all, 0).bytes)) == KN_BINOMIAL)
             with_child(exec, flow, &remote, 0, kn_blocks_run(all, 0, remote.ranks.size));
         else
-            one_by_one(exec, flow, &remote, own, all, root);
-    } else if (!suits_tree(all, local.ranks.size, own.bytes)) {
-        with_parent(exec, flow, &remote, root, own);
+            linear(exec, flow, &remote, own, all, MPI_ROOT);
+    } else if (kn_exec_use(exec, algorithm_for(&local, all, own.bytes)) != KN_BINOMIAL) {
+        with_parent(exec, flow, &remote, args->root, own);
     } else if (flow == GATHER) {
-        kn_exec_send(exec, &remote, root, kn_subgroup_gather_packed(exec, &local, own));
+        kn_exec_send(exec, &remote, args->root, kn_subgroup_gather_packed(exec, &local, own));
     } else {
-        scatter_from_remote(exec, &local, &remote, own, root);
+        scatter_from_remote(exec, &local, &remote, own, args->root);
     }
 }
 
-static void within_group(struct kn_executor *exec, enum flow flow, struct kn_data own,
-                         bool in_place, const struct kn_blocks *all, int root)
+static void within_group(struct kn_executor *exec, const struct kn_coll_args *args)
 {
-    const struct kn_subgroup group = kn_subgroup_whole(exec->comm, exec->form);
-    exec->takes_short = kn_front_end.has_lax_counts && !suits_tree(all, group.ranks.size, 0);
-    if (group.me != root) {
-        move(exec, flow, &group, own, all, root);
+    const enum flow flow = flow_of(args);
+    const struct kn_subgroup group = kn_subgroup_whole(exec, exec->comm);
+    const struct kn_blocks *all = args->all;
+    exec->takes_short = kn_front_end.has_lax_counts &&
+                        !kn_gather_may_take_tree(&group, all->shape == KN_BLOCKS_EVEN);
+    if (group.me != args->root) {
+        move(exec, flow, &group, *args->own, all, args->root);
         return;
     }
-    const struct kn_data block = kn_block(all, root);
-    if (flow == GATHER && !in_place)
-        kn_exec_deliver(exec, block, own);
-    move(exec, flow, &group, block, all, root);
-    if (flow == SCATTER && !in_place)
-        kn_exec_deliver(exec, own, block);
+    const struct kn_data block = kn_block(all, args->root);
+    if (flow == GATHER && !args->in_place)
+        kn_exec_deliver(exec, block, *args->own);
+    move(exec, flow, &group, block, all, args->root);
+    if (flow == SCATTER && !args->in_place)
+        kn_exec_deliver(exec, *args->own, block);
 }
 
 static KN_NOINLINE int with_executor(enum flow flow, struct kn_data own, bool in_place,
@@ -195,13 +210,9 @@ static KN_NOINLINE int with_executor(enum flow flow, struct kn_data own, bool in
 {
     if (!kn_comm_is_inter(comm) && root == comm->base.rank)
         KN_TRY(kn_coll_check_apart(comm, form, kn_block(all, root), own));
-    struct kn_executor exec;
-    kn_exec_begin(&exec, comm, form, flow == GATHER ? KN_GATHER : KN_SCATTER, root);
-    if (!kn_comm_is_inter(comm))
-        within_group(&exec, flow, own, in_place, all, root);
-    else if (root != MPI_PROC_NULL)
-        between_groups(&exec, flow, own, all, root);
-    return kn_exec_end(&exec);
+    const struct kn_coll_args args = {flow == GATHER ? KN_GATHER : KN_SCATTER, root, in_place, &own,
+                                      .all = all};
+    return kn_coll_run(kn_comm_is_inter(comm) ? between_groups : within_group, &args, comm, form);
 }
 
 KN_INLINE int run(enum flow flow, const void *buffer, MPI_Count count, struct kn_type *type,
@@ -209,9 +220,9 @@ KN_INLINE int run(enum flow flow, const void *buffer, MPI_Count count, struct kn
 {
     const struct kn_data own = kn_data_if_any(buffer, count, type);
     const struct kn_subgroup *shm = kn_coll_begin(comm, form);
-    if (shm &&
-        (root == shm->me ? kn_coll_is_deliverable(kn_block(&all, root), own) : own.bytes > 0))
-        return move_directly(flow, shm, own, &all, root);
+    if (shm && (root != shm->me || kn_coll_is_deliverable(kn_block(&all, root), own)) &&
+        algorithm_for(shm, &all, own.bytes) == KN_SHM_PIPELINE)
+        return through_segment(NULL, flow, shm, own, &all, root);
     if (!own.bytes && kn_coll_may_skip(comm, form) &&
         (root == comm->base.rank ? kn_blocks_are_evenly_empty(&all) : all.shape == KN_BLOCKS_EVEN))
         return MPI_SUCCESS;

@@ -8,8 +8,8 @@ static int node_of(const struct kn_comm_base *comm, int rank)
     return kn_job_node_of(kn_procs_at(&comm->peers, rank));
 }
 
-/* Takes over `ranks`, which may have room to spare. */
-static struct kn_subgroup listed_team(struct kn_comm_base *comm, int *ranks, int size, int me)
+/* Takes over `ranks`, which may be longer than `size`. */
+static struct kn_subgroup listed_subgroup(struct kn_comm_base *comm, int *ranks, int size, int me)
 {
     return (struct kn_subgroup){
         .comm = comm,
@@ -27,7 +27,7 @@ static void find_node(struct kn_comm_base *comm, struct kn_hierarchy *hierarchy)
         if (node_of(comm, rank) == kn_job.node)
             ranks[size++] = rank;
     }
-    hierarchy->node = listed_team(comm, ranks, size, me);
+    hierarchy->node = listed_subgroup(comm, ranks, size, me);
 }
 
 static void find_leaders(struct kn_comm_base *comm, struct kn_hierarchy *hierarchy)
@@ -59,14 +59,14 @@ static void find_leaders(struct kn_comm_base *comm, struct kn_hierarchy *hierarc
         free(lowest);
         return;
     }
-    hierarchy->leaders = listed_team(comm, lowest, nodes, me);
+    hierarchy->leaders = listed_subgroup(comm, lowest, nodes, me);
     hierarchy->in_order = in_order;
-    hierarchy->aligned = borders & -borders;
+    hierarchy->aligned_size = borders & -borders;
 }
 
 void kn_hierarchy_find(struct kn_comm *comm, struct kn_hierarchy *hierarchy)
 {
-    *hierarchy = (struct kn_hierarchy){.nodes = 1, .node = kn_subgroup_of(comm), .aligned = 1};
+    *hierarchy = (struct kn_hierarchy){.nodes = 1, .node = kn_subgroup_of(comm), .aligned_size = 1};
     /* No job knows how another is placed, so all agree on a node for each rank. */
     if (comm->group->has_foreigners)
         hierarchy->nodes = comm->base.peers.size;
@@ -77,6 +77,8 @@ void kn_hierarchy_find(struct kn_comm *comm, struct kn_hierarchy *hierarchy)
         find_node(&comm->base, hierarchy);
     else if (hierarchy->nodes > 1)
         hierarchy->node = kn_subgroup_strided(comm, 1, comm->base.rank, 1);
+    else
+        hierarchy->node.hierarchy = hierarchy;
 }
 
 void kn_hierarchy_free(struct kn_hierarchy *hierarchy)

@@ -15,7 +15,7 @@ struct kn_hierarchy {
     /* The largest power of two such that every aligned run of that many ranks lies on one node.
      * Such runs, the aligned groups, are subtrees of the reduction order. It is 1 unless
      * `has_two_levels`. */
-    int aligned;
+    int aligned_size;
 };
 
 void kn_hierarchy_find(struct kn_comm *comm, struct kn_hierarchy *hierarchy);
@@ -26,7 +26,8 @@ int kn_hierarchy_node_of(const struct kn_hierarchy *hierarchy, int rank);
 /* The place in the node's subgroup of a rank of this node. */
 int kn_hierarchy_place_of(const struct kn_hierarchy *hierarchy, int rank);
 
-KN_INLINE struct kn_subgroup kn_subgroup_aligned_leaders(struct kn_comm *comm, int aligned)
+/* The lowest rank of each aligned group of that size. */
+KN_INLINE struct kn_subgroup kn_subgroup_aligned_leaders(struct kn_comm *comm, int size)
 {
-    return kn_subgroup_strided(comm, comm->base.peers.size / aligned, 0, aligned);
+    return kn_subgroup_strided(comm, comm->base.peers.size / size, 0, size);
 }

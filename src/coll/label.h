@@ -1,7 +1,7 @@
-/* What a collective call is. Tags and headers carry it, so ranks that make different calls wait,
- * which the deadlock report then explains, and do not take each other's bytes. They
- * also carry a blocking call's number, which keeps a rank that had nothing to move in one call from
- * taking the others' data of that one in the next. */
+/* The label of a collective call: its kind, its root and part of its number. Message tags and
+ * stream headers carry it. So ranks that make different calls wait for each other, which the
+ * deadlock report then explains, and do not take each other's data. The number keeps a rank that
+ * had nothing to move in one call from taking the others' data of that call in the next. */
 #pragma once
 
 #include "base/compiler.h"

@@ -3,27 +3,30 @@
 #include "coll/algorithms.h"
 #include "core_api.h"
 
-static int run(struct kn_blocks outgoing, struct kn_blocks incoming, struct kn_comm *comm,
-               struct kn_form form)
+static void linear(struct kn_executor *exec, const struct kn_coll_args *args)
 {
-    const struct kn_neighbors *neighbors = comm->neighbors;
-    if (!neighbors)
-        return kn_fail(MPI_ERR_TOPOLOGY, "comm has no topology, and so no neighbours");
-
-    const struct kn_subgroup group = kn_subgroup_of(comm);
-    struct kn_executor exec;
-    kn_exec_begin(&exec, comm, form, KN_NEIGHBOR, 0);
+    const struct kn_neighbors *neighbors = exec->comm->neighbors;
+    const struct kn_subgroup group = kn_subgroup_of(exec->comm);
+    kn_exec_use(exec, KN_LINEAR);
     for (int i = 0; i < neighbors->indegree; i++) {
         /* What a rank sends down arrives from above. Messages match in order, so this sorts them
          * out where both neighbours of a dimension are the same rank. */
         int block = neighbors->cartesian ? i ^ 1 : i;
         if (neighbors->sources[block] != MPI_PROC_NULL)
-            kn_exec_receive(&exec, &group, neighbors->sources[block], kn_block(&incoming, block));
+            kn_exec_receive(exec, &group, neighbors->sources[block], kn_block(args->all, block));
     }
     for (int block = 0; block < neighbors->outdegree; block++)
         if (neighbors->targets[block] != MPI_PROC_NULL)
-            kn_exec_send(&exec, &group, neighbors->targets[block], kn_block(&outgoing, block));
-    return kn_exec_end(&exec);
+            kn_exec_send(exec, &group, neighbors->targets[block], kn_block(args->outgoing, block));
+}
+
+static int run(struct kn_blocks outgoing, struct kn_blocks incoming, struct kn_comm *comm,
+               struct kn_form form)
+{
+    if (!comm->neighbors)
+        return kn_fail(MPI_ERR_TOPOLOGY, "comm has no topology, and so no neighbours");
+    const struct kn_coll_args args = {KN_NEIGHBOR, .all = &incoming, .outgoing = &outgoing};
+    return kn_coll_run(linear, &args, comm, form);
 }
 
 int kn_neighbor_allgather(const void *sendbuf, MPI_Count sendcount, struct kn_type *sendtype,

@@ -3,17 +3,9 @@
 
 #include "coll/algorithms.h"
 
-struct kn_reduction {
-    struct kn_op *op;
-    struct kn_type *type;
-    MPI_Count count;
-    /* They are the same for a call in place. */
-    const void *input;
-    void *output;
-};
-
 /* Whether a predefined operation is applied to a derived type. Ranks may group the basic elements
- * differently, so the algorithms must get those, or they would cut the vector in different places.
+ * differently, so the algorithms must get those, or they would divide the vector in different
+ * places.
  */
 KN_INLINE bool kn_reduction_is_grouped(const struct kn_reduction *reduction)
 {
@@ -73,6 +65,7 @@ struct kn_reduction kn_reduction_stage(struct kn_executor *exec, const struct kn
 void kn_reduction_unstage(struct kn_executor *exec, const struct kn_reduction *given,
                           const struct kn_reduction *staged, size_t bytes);
 
+/* These choose their algorithms, as those of algorithms.h do. */
 void kn_subgroup_allreduce(struct kn_executor *exec, const struct kn_subgroup *group,
                            const struct kn_reduction *reduction);
 /* The output counts at the root alone. */
@@ -82,3 +75,6 @@ void kn_subgroup_reduce(struct kn_executor *exec, const struct kn_subgroup *grou
 void kn_subgroup_reduce_scatter(struct kn_executor *exec, const struct kn_subgroup *group,
                                 const struct kn_reduction *reduction,
                                 const struct kn_boundaries *boundaries);
+
+/* On an intercommunicator: leaves the remote group's result in the output of rank 0. */
+void kn_inter_reduce_both_ways(struct kn_executor *exec, const struct kn_reduction *reduction);

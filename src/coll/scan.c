@@ -4,11 +4,11 @@
 #include "core_api.h"
 
 /* After the step over `distance`, a member's result covers twice that many members. */
-static void scan(struct kn_executor *exec, const struct kn_subgroup *group,
-                 const struct kn_reduction *reduction)
+static void recursive_doubling_scan(struct kn_executor *exec, const struct kn_subgroup *group,
+                                    const struct kn_reduction *reduction)
 {
     const int me = group->me, size = group->ranks.size;
-    void *arrivals = kn_exec_elements(exec, reduction->type, me ? reduction->count : 0);
+    void *received = kn_exec_elements(exec, reduction->type, me ? reduction->count : 0);
     const void *partial = reduction->input;
     for (long distance = 1; distance < size; distance *= 2) {
         if (me + distance < size)
@@ -16,8 +16,8 @@ static void scan(struct kn_executor *exec, const struct kn_subgroup *group,
         if (me < distance)
             continue;
         kn_exec_receive_now(exec, group, (int)(me - distance),
-                            kn_reduction_data(reduction, arrivals));
-        kn_exec_combine(exec, reduction->op, reduction->type, reduction->count, arrivals, partial,
+                            kn_reduction_data(reduction, received));
+        kn_exec_combine(exec, reduction->op, reduction->type, reduction->count, received, partial,
                         reduction->output);
         partial = reduction->output;
     }
@@ -26,8 +26,8 @@ static void scan(struct kn_executor *exec, const struct kn_subgroup *group,
 }
 
 /* Each rank passes its input up, and all but rank 0 scan what they got. */
-static void exclusive_scan(struct kn_executor *exec, const struct kn_subgroup *group,
-                           const struct kn_reduction *reduction)
+static void recursive_doubling_exscan(struct kn_executor *exec, const struct kn_subgroup *group,
+                                      const struct kn_reduction *reduction)
 {
     const int me = group->me, size = group->ranks.size;
     if (me + 1 < size)
@@ -40,27 +40,34 @@ static void exclusive_scan(struct kn_executor *exec, const struct kn_subgroup *g
                         : reduction->output;
     kn_exec_receive_now(exec, group, me - 1, kn_reduction_data(reduction, shifted.input));
     const struct kn_subgroup rest = kn_subgroup_strided(exec->comm, size - 1, 1, 1);
-    scan(exec, &rest, &shifted);
+    recursive_doubling_scan(exec, &rest, &shifted);
 }
 
-static KN_NOINLINE int with_executor(enum kn_collective kind, const struct kn_reduction *reduction,
-                                     struct kn_comm *comm, struct kn_form form)
+KN_INLINE enum kn_algorithm algorithm_for(const struct kn_subgroup *group,
+                                          const struct kn_reduction *reduction)
 {
-    struct kn_executor exec;
-    kn_exec_begin(&exec, comm, form, kind, 0);
+    return kn_choose_scan_algorithm(group, kn_reduction_bytes(reduction),
+                                    kn_op_is_users(reduction->op));
+}
+
+static void scan(struct kn_executor *exec, const struct kn_coll_args *args)
+{
+    const struct kn_reduction *reduction = args->reduction;
     if (kn_reduction_is_empty(reduction))
-        return kn_exec_end(&exec);
-    const struct kn_reduction staged = kn_reduction_stage(&exec, reduction, true);
-    if (exec.halted)
-        return kn_exec_end(&exec);
-    const struct kn_subgroup group = kn_subgroup_whole(comm, form);
-    if (kn_shm_can_scan(&group, &staged))
-        kn_shm_scan(&exec, &group, &staged, kind);
+        return;
+    const struct kn_reduction staged = kn_reduction_stage(exec, reduction, true);
+    if (exec->halted)
+        return;
+    const struct kn_subgroup group = kn_subgroup_whole(exec, exec->comm);
+    const enum kn_algorithm algorithm = kn_exec_use(exec, algorithm_for(&group, &staged));
+    if (kn_algorithm_is_shm(algorithm))
+        kn_exec_note(exec, kn_shm_scan(exec, algorithm, &group, &staged, args->kind));
+    else if (args->kind == KN_SCAN)
+        recursive_doubling_scan(exec, &group, &staged);
     else
-        (kind == KN_SCAN ? scan : exclusive_scan)(&exec, &group, &staged);
-    if (kind == KN_SCAN || group.me)
-        kn_reduction_unstage(&exec, reduction, &staged, kn_reduction_bytes(reduction));
-    return kn_exec_end(&exec);
+        recursive_doubling_exscan(exec, &group, &staged);
+    if (args->kind == KN_SCAN || group.me)
+        kn_reduction_unstage(exec, reduction, &staged, kn_reduction_bytes(reduction));
 }
 
 KN_INLINE int run(enum kn_collective kind, struct kn_reduction reduction, struct kn_comm *comm,
@@ -70,9 +77,10 @@ KN_INLINE int run(enum kn_collective kind, struct kn_reduction reduction, struct
         return kn_fail(MPI_ERR_COMM,
                        "comm is an intercommunicator, which has no prefix reductions");
     const struct kn_subgroup *shm = kn_coll_begin(comm, form);
-    if (shm && kn_shm_can_scan(shm, &reduction) && kn_shm_is_short(shm, &reduction))
-        return kn_shm_scan_short(shm, &reduction, kind);
-    return with_executor(kind, &reduction, comm, form);
+    if (shm && algorithm_for(shm, &reduction) == KN_SHM_FLAT &&
+        kn_shm_flat_needs_no_scratch(&reduction))
+        return kn_shm_flat_scan(shm, &reduction, kind);
+    return kn_coll_run(scan, &(struct kn_coll_args){kind, .reduction = &reduction}, comm, form);
 }
 
 int kn_scan(const void *sendbuf, void *recvbuf, MPI_Count count, struct kn_type *datatype,

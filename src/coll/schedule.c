@@ -2,18 +2,11 @@
 
 #include "base/error.h"
 #include "base/memory.h"
+#include "coll/bulk.h"
+#include "coll/sequence.h"
+#include "coll/shm/segment.h"
 #include "object/errhandler.h"
-
-struct kn_schedule {
-    struct kn_step *steps;
-    size_t count, capacity, next;
-    /* Messages under way, and one more while advance() runs: a user's operation gives up the lock,
-     * and no other thread may go on with the schedule meanwhile. */
-    size_t unfinished;
-    int error;
-    struct kn_scratch *scratch;
-    struct kn_request *request;
-};
+#include "op/float_modes.h"
 
 int kn_coll_mismatch(int rank, size_t given, size_t expected)
 {
@@ -21,11 +14,6 @@ int kn_coll_mismatch(int rank, size_t given, size_t expected)
                    "rank %d gave %zu bytes where %zu were expected; the ranks' counts and "
                    "datatypes must describe the same amount of data",
                    rank, given, expected);
-}
-
-struct kn_schedule *kn_schedule_create(void)
-{
-    return KN_NEW(struct kn_schedule);
 }
 
 static void retain(void *object)
@@ -50,33 +38,40 @@ static void visit_objects(const struct kn_step *step, void (*visit)(void *))
         visit(step->combine.type);
         break;
     case KN_STEP_WAIT:
+    case KN_STEP_SEGMENT_CALL:
+    case KN_STEP_FUNCTION:
         break;
     }
 }
 
-void kn_schedule_add(struct kn_schedule *schedule, struct kn_step step)
+void kn_steps_add(struct kn_steps *steps, struct kn_step step)
 {
-    if (schedule->count == schedule->capacity) {
-        schedule->capacity = 2 * schedule->capacity + 8;
-        schedule->steps = kn_reallocate(schedule->steps, schedule->capacity, sizeof step);
+    if (steps->count == steps->capacity) {
+        steps->capacity = 2 * steps->capacity + 8;
+        steps->list = kn_reallocate(steps->list, steps->capacity, sizeof step);
     }
-    step.schedule = schedule;
     visit_objects(&step, retain);
-    schedule->steps[schedule->count++] = step;
+    steps->segment_calls += step.kind == KN_STEP_SEGMENT_CALL;
+    steps->list[steps->count++] = step;
 }
 
-void kn_schedule_destroy(struct kn_schedule *schedule)
+void kn_steps_free(struct kn_steps *steps)
 {
-    for (size_t i = 0; i < schedule->count; i++)
-        visit_objects(&schedule->steps[i], kn_release);
-    kn_scratch_release(schedule->scratch);
-    free(schedule->steps);
-    free(schedule);
+    for (size_t i = 0; i < steps->count; i++)
+        visit_objects(&steps->list[i], kn_release);
+    kn_scratch_release(steps->scratch);
+    free(steps->list);
 }
 
 static void advance(struct kn_schedule *schedule);
 
 /* After a failure the schedule goes on, so that the other ranks are not left waiting. */
+static void note_error(struct kn_schedule *schedule, int error)
+{
+    if (kn_unlikely(error) && !schedule->error)
+        schedule->error = kn_error_capture(error);
+}
+
 static void message_done(struct kn_request *request, void *argument)
 {
     const struct kn_step *step = argument;
@@ -84,79 +79,163 @@ static void message_done(struct kn_request *request, void *argument)
     int error = request->status.error;
     if (step->kind == KN_STEP_RECEIVE)
         error = kn_coll_check_arrival(error, &request->status, step->message.expected);
-    if (kn_unlikely(error) && !schedule->error)
-        schedule->error = kn_error_capture(error);
-    if (--schedule->unfinished == 0)
+    note_error(schedule, error);
+    if (--schedule->unfinished == 0) {
+        schedule->unfinished = 1;
         advance(schedule);
+    }
 }
 
-static void follow(struct kn_request *request, struct kn_step *step)
+static void follow(struct kn_schedule *schedule, struct kn_request *request, struct kn_step *step)
 {
-    step->schedule->unfinished++;
+    step->schedule = schedule;
+    schedule->unfinished++;
     kn_request_then(request, message_done, step);
 }
 
-/* Says whether the next step may follow at once. */
-static bool run(struct kn_step *step)
+static bool run_task(struct kn_poller *task)
 {
+    struct kn_schedule *schedule = KN_CONTAINER(task, struct kn_schedule, task);
+    if (schedule->phase == KN_SCHEDULE_WAITS_FOR_MEMBER &&
+        !kn_segment_can_resume(schedule->sequence->node.segment))
+        return false;
+    kn_poller_remove(task);
+    advance(schedule);
+    return true;
+}
+
+static void add_task(struct kn_schedule *schedule)
+{
+    schedule->task = (struct kn_poller){
+        .poll = run_task, .follows_peers = schedule->phase == KN_SCHEDULE_WAITS_FOR_MEMBER};
+    kn_poller_add(&schedule->task);
+}
+
+static void pass_turn(struct kn_schedule *schedule)
+{
+    struct kn_list *running = &schedule->sequence->running;
+    kn_list_remove(running, &schedule->turn);
+    if (!running->first)
+        return;
+    struct kn_schedule *next = KN_CONTAINER(running->first, struct kn_schedule, turn);
+    if (next->phase == KN_SCHEDULE_WAITS_FOR_TURN) {
+        next->phase = KN_SCHEDULE_RUNNABLE;
+        add_task(next);
+    }
+}
+
+/* Says whether the call is over. If it is not, the schedule's task will come back to it. */
+static bool run_segment_call(struct kn_schedule *schedule, const struct kn_segment_call *call)
+{
+    struct kn_call_sequence *sequence = schedule->sequence;
+    struct kn_segment *segment = sequence->node.segment;
+    if (sequence->running.first != &schedule->turn) {
+        schedule->phase = KN_SCHEDULE_WAITS_FOR_TURN;
+        return false;
+    }
+    if (kn_unlikely(schedule->recording_error)) {
+        kn_segment_skip_call(segment);
+    } else {
+        if (schedule->phase == KN_SCHEDULE_WAITS_FOR_MEMBER) {
+            kn_segment_resume(segment);
+        } else {
+            sequence->number = schedule->number;
+            call->start(call->args, call->state);
+        }
+        const int outcome = call->advance(call->args, call->state);
+        if (outcome == KN_AGAIN) {
+            schedule->phase = KN_SCHEDULE_WAITS_FOR_MEMBER;
+            add_task(schedule);
+            return false;
+        }
+        note_error(schedule, outcome);
+        schedule->phase = KN_SCHEDULE_RUNNABLE;
+    }
+    if (--schedule->segment_calls_left == 0)
+        pass_turn(schedule);
+    return true;
+}
+
+enum step_outcome { STEP_DONE, STEP_WAITS_FOR_MESSAGES, STEP_POSTPONED };
+
+static enum step_outcome run_step(struct kn_schedule *schedule, struct kn_step *step)
+{
+    if (kn_unlikely(schedule->recording_error) && step->kind != KN_STEP_SEGMENT_CALL)
+        return STEP_DONE;
     const struct kn_envelope *envelope = &step->message.envelope;
     switch (step->kind) {
     case KN_STEP_SEND:
         if (!kn_try_transmit(envelope, &step->message.data))
-            follow(kn_post_send(envelope, &step->message.data, KN_SEND_STANDARD), step);
+            follow(schedule, kn_post_send(envelope, &step->message.data, KN_SEND_STANDARD), step);
         break;
     case KN_STEP_RECEIVE:
-        follow(kn_post_receive(envelope, &step->message.data), step);
-        break;
-    case KN_STEP_COPY:
-        kn_data_copy(&step->copy.to, &step->copy.from);
-        break;
-    case KN_STEP_COMBINE:
-        kn_op_combine(step->combine.op, step->combine.type, step->combine.count, step->combine.left,
-                      step->combine.right, step->combine.out);
+        follow(schedule, kn_post_receive(envelope, &step->message.data), step);
         break;
     case KN_STEP_WAIT:
-        return step->schedule->unfinished == 1;
+        return schedule->unfinished > 1 ? STEP_WAITS_FOR_MESSAGES : STEP_DONE;
+    case KN_STEP_COPY:
+        kn_coll_copy(&step->copy.to, &step->copy.from);
+        break;
+    case KN_STEP_COMBINE:
+        kn_coll_combine(step->combine.op, step->combine.type, step->combine.count,
+                        step->combine.left, step->combine.right, step->combine.out);
+        break;
+    case KN_STEP_SEGMENT_CALL:
+        return run_segment_call(schedule, &step->segment_call) ? STEP_DONE : STEP_POSTPONED;
+    case KN_STEP_FUNCTION:
+        step->function.run(step->function.argument);
+        break;
     }
-    return true;
+    return STEP_DONE;
+}
+
+/* Says whether the schedule is complete. */
+static bool run_steps(struct kn_schedule *schedule)
+{
+    for (; schedule->next < schedule->steps.count; schedule->next++) {
+        const enum step_outcome outcome = run_step(schedule, &schedule->steps.list[schedule->next]);
+        if (outcome == STEP_POSTPONED)
+            return false;
+        if (outcome == STEP_WAITS_FOR_MESSAGES)
+            break;
+    }
+    return --schedule->unfinished == 0;
 }
 
 static void advance(struct kn_schedule *schedule)
 {
-    schedule->unfinished++;
-    while (schedule->next < schedule->count && run(&schedule->steps[schedule->next++]))
-        continue;
-    if (--schedule->unfinished == 0) {
+    const uint32_t wanted_modes = schedule->float_modes;
+    const uint32_t own_modes = schedule->reduces ? kn_float_modes() : wanted_modes;
+    if (kn_unlikely(own_modes != wanted_modes))
+        kn_set_float_modes(wanted_modes);
+    const bool is_complete = run_steps(schedule);
+    if (kn_unlikely(own_modes != wanted_modes))
+        kn_set_float_modes(own_modes);
+    if (is_complete) {
         schedule->request->status.error = schedule->error;
         kn_request_complete(schedule->request);
     }
 }
 
-static int start(struct kn_request *request)
+static void rewind_steps(struct kn_schedule *schedule)
 {
-    struct kn_schedule *schedule = request->state;
     schedule->next = 0;
-    schedule->error = MPI_SUCCESS;
+    schedule->unfinished = 1;
+    schedule->phase = KN_SCHEDULE_RUNNABLE;
+    schedule->error = schedule->recording_error;
+    schedule->segment_calls_left = schedule->steps.segment_calls;
+    if (schedule->segment_calls_left)
+        kn_list_append(&schedule->sequence->running, &schedule->turn);
+}
+
+void kn_schedule_start(struct kn_schedule *schedule)
+{
+    rewind_steps(schedule);
     advance(schedule);
-    return MPI_SUCCESS;
 }
 
-static int release(struct kn_request *request)
+void kn_schedule_start_later(struct kn_schedule *schedule)
 {
-    kn_schedule_destroy(request->state);
-    return MPI_SUCCESS;
-}
-
-struct kn_request *kn_schedule_submit(struct kn_schedule *schedule, struct kn_scratch *scratch,
-                                      struct kn_comm_base *owner, bool persistent)
-{
-    static const struct kn_request_class once = {.release = release};
-    static const struct kn_request_class repeated = {.start = start, .release = release};
-
-    struct kn_request *request = kn_request_create(persistent ? &repeated : &once, owner, schedule);
-    schedule->scratch = scratch;
-    schedule->request = request;
-    if (!persistent)
-        advance(schedule);
-    return request;
+    rewind_steps(schedule);
+    add_task(schedule);
 }

@@ -1,14 +1,38 @@
-/* A recorded collective, which runs in the background as a request. */
+/* A recorded collective: a list of steps that runs in the background, and completes a request.
+ *
+ * A schedule goes on whenever the messages that it waits for are done, or its task finds that its
+ * call on a segment can resume. Any thread that polls may do that, the progress thread too, except
+ * that a user's operation runs only on an application's thread. */
 #pragma once
 
 #include "coll/scratch.h"
 #include "op/op.h"
 #include "p2p/p2p.h"
 
-enum kn_step_kind { KN_STEP_SEND, KN_STEP_RECEIVE, KN_STEP_WAIT, KN_STEP_COPY, KN_STEP_COMBINE };
+/* What a resumable algorithm returns, in place of an error class, when it must wait. */
+enum { KN_AGAIN = -1 };
+
+/* A call of a shared-memory algorithm: see shm/resumable.h. */
+struct kn_segment_call {
+    void (*start)(const void *args, void *state);
+    int (*advance)(const void *args, void *state);
+    const void *args;
+    void *state;
+};
+
+enum kn_step_kind {
+    KN_STEP_SEND,
+    KN_STEP_RECEIVE,
+    KN_STEP_WAIT,
+    KN_STEP_COPY,
+    KN_STEP_COMBINE,
+    KN_STEP_SEGMENT_CALL,
+    KN_STEP_FUNCTION,
+};
 
 struct kn_step {
     enum kn_step_kind kind;
+    /* Set while the step's message is under way. */
     struct kn_schedule *schedule;
     union {
         struct {
@@ -27,17 +51,66 @@ struct kn_step {
             const void *left, *right;
             void *out;
         } combine;
+        struct kn_segment_call segment_call;
+        struct {
+            void (*run)(void *argument);
+            void *argument;
+        } function;
     };
 };
 
-struct kn_schedule *kn_schedule_create(void);
-/* Retains the step's comm base, datatypes and operation. */
-void kn_schedule_add(struct kn_schedule *schedule, struct kn_step step);
-void kn_schedule_destroy(struct kn_schedule *schedule);
+/* What an executor records. A zeroed one is empty. */
+struct kn_steps {
+    struct kn_step *list;
+    size_t count, capacity;
+    /* How many of them are calls on a segment. */
+    unsigned segment_calls;
+    /* The memory that they use. */
+    struct kn_scratch *scratch;
+};
 
-/* The request takes over the schedule and its scratch memory. Unless persistent, it has started. */
-struct kn_request *kn_schedule_submit(struct kn_schedule *schedule, struct kn_scratch *scratch,
-                                      struct kn_comm_base *owner, bool persistent);
+/* Retains a message's comm base, and the datatypes and operation of a message, copy or combination.
+ */
+void kn_steps_add(struct kn_steps *steps, struct kn_step step);
+void kn_steps_free(struct kn_steps *steps);
+
+struct kn_schedule {
+    /* The owner sets these, before the schedule starts. */
+    struct kn_steps steps;
+    struct kn_request *request;
+    /* Needed only if the steps make calls on a segment. */
+    struct kn_call_sequence *sequence;
+    /* The call's number in its sequence's communicator, for the labels on the segment. */
+    unsigned number;
+    /* If the steps could not all be recorded: why. The schedule then only skips its calls on the
+     * segment, so that later ones stay in step with the other members'. */
+    int recording_error;
+    /* With `reduces`, the floating-point modes of the thread that started the collective. */
+    bool reduces;
+    uint32_t float_modes;
+
+    size_t next;
+    /* The messages under way, and one more unless the schedule waits for those. So only one thread
+     * runs the steps, even while that gives up the lock. */
+    size_t unfinished;
+    unsigned segment_calls_left;
+    enum {
+        KN_SCHEDULE_RUNNABLE,
+        /* An earlier schedule has yet to finish its calls on the segment. */
+        KN_SCHEDULE_WAITS_FOR_TURN,
+        /* The current step's call on the segment has begun, and waits for another member. */
+        KN_SCHEDULE_WAITS_FOR_MEMBER,
+    } phase;
+    int error;
+    /* In the sequence's `running`, while it has calls on the segment to make. */
+    struct kn_link turn;
+    struct kn_poller task;
+};
+
+/* Schedules take their turns on a segment in the order in which they start. The first of these runs
+ * what steps it can at once. The second leaves them to a task, so it never gives up the lock. */
+void kn_schedule_start(struct kn_schedule *schedule);
+void kn_schedule_start_later(struct kn_schedule *schedule);
 
 /* The error of ranks that disagree on the amount of data; `rank` gave `given` bytes. */
 KN_COLD int kn_coll_mismatch(int rank, size_t given, size_t expected);

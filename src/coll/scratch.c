@@ -3,44 +3,28 @@
 #include <stdalign.h>
 #include <stdlib.h>
 
+#include "base/block_cache.h"
+
 struct kn_scratch {
     struct kn_scratch *next;
     size_t bytes;
     alignas(KN_CACHE_LINE) char memory[];
 };
 
-/* malloc() hands large blocks back to the kernel, and faulting them in again costs more than the
- * collective itself. So the latest few are kept. */
-enum { SPARES = 4, SMALLEST_SPARE = 16 << 10, LARGEST_SPARE = 16 << 20 };
-static struct kn_scratch *spares[SPARES];
+/* Blocks of these sizes are kept for reuse. */
+enum { SMALLEST_SPARE = 16 << 10, LARGEST_SPARE = 16 << 20 };
 
-static struct kn_scratch *take_spare(size_t bytes)
+static struct kn_block_cache *spares(void)
 {
-    for (int i = 0; i < SPARES; i++) {
-        struct kn_scratch *block = spares[i];
-        if (block && block->bytes >= bytes && block->bytes / 2 < bytes) {
-            spares[i] = NULL;
-            return block;
-        }
-    }
-    return NULL;
-}
-
-static void keep_spare(struct kn_scratch *block)
-{
-    static unsigned evictions;
-    unsigned place = 0;
-    while (place < SPARES && spares[place])
-        place++;
-    if (place == SPARES)
-        place = evictions++ % SPARES;
-    free(spares[place]);
-    spares[place] = block;
+    static struct kn_block_cache cache;
+    return &cache;
 }
 
 void *kn_scratch_add(struct kn_scratch **chain, size_t bytes)
 {
-    struct kn_scratch *block = take_spare(bytes);
+    struct kn_scratch *block = NULL;
+    if (bytes > SMALLEST_SPARE / 2 && bytes <= LARGEST_SPARE)
+        block = kn_block_cache_take(spares(), bytes, 2 * bytes - 1, NULL);
     if (!block) {
         if (bytes > PTRDIFF_MAX / 2)
             return NULL;
@@ -60,8 +44,7 @@ void kn_scratch_release(struct kn_scratch *chain)
         struct kn_scratch *block = chain;
         chain = block->next;
         if (block->bytes >= SMALLEST_SPARE && block->bytes <= LARGEST_SPARE)
-            keep_spare(block);
-        else
-            free(block);
+            block = kn_block_cache_put(spares(), block, block->bytes);
+        free(block);
     }
 }

@@ -2,25 +2,25 @@
 #pragma once
 
 #include "coll/hierarchy.h"
+#include "coll/sequence.h"
 
 struct kn_coll_state {
     struct kn_object object;
+    /* The blocking calls' subgroup, if that has a segment and is the whole communicator. */
+    const struct kn_subgroup *short_cut;
     /* The nonblocking and persistent calls. */
     uint64_t scheduled_calls;
-    /* Where the latest of them sent, kept for the next; NULL for the communicator's own comm base.
-     */
+    /* Where the latest of them sent, kept for the next; NULL for the communicator's own base. */
     struct kn_comm_base *extension;
     /* The blocking neighbourhood calls. They count apart, so that a rank with no neighbours may
      * leave them out. */
     unsigned neighbor_calls;
-    /* Not for an intercommunicator. */
+    /* Whether several ranks of the local group can share memory on this node. */
+    bool may_have_segment;
+    /* An intercommunicator has these two in its local communicator. */
     struct kn_hierarchy hierarchy;
-    /* The subgroup of this node, with its segment once that exists. */
-    struct kn_subgroup node_with_segment;
-    /* `seated`, if it has a segment and is the whole communicator. */
-    const struct kn_subgroup *shm;
-    /* The blocking calls that had no segment, and the one that will try to make it. */
-    uint64_t calls_without_segment, next_attempt;
+    struct kn_call_sequence blocking;
+    struct kn_call_sequence nonblocking;
 };
 
 struct kn_coll_state *kn_coll_state_create(struct kn_comm *comm);
@@ -36,17 +36,10 @@ KN_INLINE const struct kn_hierarchy *kn_hierarchy_of(struct kn_comm *comm)
     return &kn_coll_state(comm)->hierarchy;
 }
 
-/* The ranks of an intracommunicator on this node. For a blocking call they may have a segment, or
- * get one now, so all of them must ask at the same point. */
-const struct kn_subgroup *kn_subgroup_node(struct kn_comm *comm, struct kn_form form);
-
-/* The ranks of this one's aligned group, on the same terms. */
-struct kn_subgroup kn_subgroup_aligned(struct kn_comm *comm, struct kn_form form);
-
-/* All ranks, on the same terms. */
-KN_INLINE struct kn_subgroup kn_subgroup_whole(struct kn_comm *comm, struct kn_form form)
+/* The ranks of the local group that are on this node, without a segment. */
+KN_INLINE const struct kn_subgroup *kn_local_node_of(struct kn_comm *comm)
 {
-    return kn_hierarchy_of(comm)->nodes == 1 ? *kn_subgroup_node(comm, form) : kn_subgroup_of(comm);
+    return &kn_hierarchy_of(kn_comm_is_inter(comm) ? comm->local : comm)->node;
 }
 
 /* Whether a call that moves nothing on any rank may end at once. It then does not count towards a
@@ -56,13 +49,18 @@ KN_INLINE bool kn_coll_may_skip(const struct kn_comm *comm, struct kn_form form)
     return form.mode == KN_BLOCKING && !kn_comm_is_inter(comm);
 }
 
-/* Every call begins with this, once, except a neighbourhood's. Returns that subgroup if it has a
- * segment already, or else NULL: the short cut of the shortest calls. */
+/* Every call begins with this, once, except a neighbourhood's. For a blocking call whose ranks all
+ * share a segment, it returns them as a subgroup: the call may then take a short cut, and run its
+ * shared-memory algorithm without an executor. Otherwise it returns NULL. */
 KN_INLINE const struct kn_subgroup *kn_coll_begin(struct kn_comm *comm, struct kn_form form)
 {
     const struct kn_coll_state *state = (const struct kn_coll_state *)comm->collectives;
     if (form.mode != KN_BLOCKING)
         return NULL;
     comm->blocking_calls++;
-    return state ? state->shm : NULL;
+    const struct kn_subgroup *group = state ? state->short_cut : NULL;
+    /* This lets the compiler drop the other cases from the choice of an algorithm. */
+    if (group && !group->segment)
+        __builtin_unreachable();
+    return group;
 }

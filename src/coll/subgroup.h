@@ -5,17 +5,26 @@
 
 struct kn_subgroup {
     struct kn_comm_base *comm;
-    /* The members, as ranks of the comm base. */
+    /* The members, as ranks of `comm`. */
     struct kn_procs ranks;
     /* This process's place among them; it means nothing to a process that is no member. */
     int me;
-    /* With `has_deputy`, the rank `deputy` takes the place `absent`. */
+    /* With `has_substitute`, the rank `substitute` takes the place of the member `replaced`. A root
+     * does so for the leader of its node. */
     bool has_substitute;
     int replaced, substitute;
-    /* For a blocking call within a node, maybe: a segment, on which the members sit in a row. */
+    /* Set if the subgroup is a whole intracommunicator, whose algorithms may use its placement. */
+    const struct kn_hierarchy *hierarchy;
+    /* A subgroup within a node may have a segment. Its members have the indices from `first_index`
+     * on there. */
     struct kn_segment *segment;
     int first_index;
 };
+
+KN_INLINE struct kn_comm *kn_subgroup_comm(const struct kn_subgroup *group)
+{
+    return KN_CONTAINER(group->comm, struct kn_comm, base);
+}
 
 KN_INLINE int kn_subgroup_rank(const struct kn_subgroup *group, int member)
 {
@@ -32,7 +41,7 @@ KN_INLINE struct kn_subgroup kn_subgroup_strided(struct kn_comm *comm, int size,
                                 .me = (comm->base.rank - first) / stride};
 }
 
-/* Whom the communicator's ranks stand for: the remote group of an intercommunicator. */
+/* All ranks, or the remote group of an intercommunicator, with neither hierarchy nor segment. */
 KN_INLINE struct kn_subgroup kn_subgroup_of(struct kn_comm *comm)
 {
     return kn_subgroup_strided(comm, comm->base.peers.size, 0, 1);

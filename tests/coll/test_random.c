@@ -145,7 +145,7 @@ static void finish(struct trial *trials, int count, int round)
     }
     for (int i = 0, first = random_below(&own, count); i < count; i++) {
         struct trial *trial = &trials[(first + i) % count];
-        if (trial->call.form != BLOCKING) {
+        if (trial->call.form == PERSISTENT || (trial->call.form == NONBLOCKING && round == 1)) {
             MPI_Wait(&trial->call.request, MPI_STATUS_IGNORE);
             verify(trial);
         }
@@ -167,8 +167,9 @@ static void run_batch(void)
         if (trial->call.form == BLOCKING)
             verify(trial);
     }
-    finish(trials, count, 1);
-    finish(trials, count, 2);
+    /* A persistent request moves to shared memory at its seventeenth start. */
+    for (int round = 1, rounds = random_below(&common, 8) ? 2 : 19; round <= rounds; round++)
+        finish(trials, count, round);
     for (struct trial *trial = trials; trial < trials + count; trial++) {
         if (trial->call.form == PERSISTENT)
             MPI_Request_free(&trial->call.request);

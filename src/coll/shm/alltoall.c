@@ -1,6 +1,18 @@
-/* The shared-memory collectives in which each member has a block for each other, all of one length.
- */
+/* All-to-all of blocks of one length. Short blocks share the cache lines and pages of one stream
+ * (KN_SHM_FLAT), and longer ones go through the pair buffers (KN_SHM_PAIRWISE). */
 #include "coll/shm/pairwise.h"
+
+struct flat_alltoall_args {
+    const struct kn_subgroup *group;
+    enum kn_collective kind;
+    const struct kn_even_blocks *outgoing, *incoming;
+};
+
+struct flat_alltoall_state {
+    bool must_open;
+    /* The next writer to read from; 0 until this member has written. */
+    int turn;
+};
 
 /* Where the reader's block lies in a stream that has one for everybody but the writer. */
 KN_INLINE size_t place_of(int reader, int writer, size_t bytes)
@@ -8,90 +20,154 @@ KN_INLINE size_t place_of(int reader, int writer, size_t bytes)
     return (size_t)(reader - (reader > writer)) * bytes;
 }
 
-KN_INLINE void write_blocks(const struct kn_subgroup *group, const struct kn_even_blocks *row)
+KN_INLINE void write_blocks(const struct flat_alltoall_args *args, char *stream)
 {
-    const size_t bytes = row->first.bytes;
-    kn_segment_open(group->segment, bytes, bytes * (size_t)(group->ranks.size - 1), 1);
-    char *stream = kn_segment_claim(group->segment, 0);
+    const struct kn_subgroup *group = args->group;
+    const size_t bytes = args->outgoing->first.bytes;
     for (int turn = 1; turn < group->ranks.size; turn++) {
         const int reader = kn_shm_source(group, turn);
-        const struct kn_data block = kn_even_block(row, reader);
+        const struct kn_data block = kn_even_block(args->outgoing, reader);
         kn_data_read(&block, 0, stream + place_of(reader, group->me, bytes), bytes);
     }
     kn_segment_publish(group->segment, 0);
+    kn_shm_copy_own(kn_even_block(args->incoming, group->me),
+                    kn_even_block(args->outgoing, group->me), (struct kn_range){0, bytes}, false);
 }
 
 KN_INLINE int read_block(const struct kn_subgroup *group, int writer, struct kn_data block)
 {
-    KN_TRY(kn_shm_await(group, writer, block.bytes, 0));
+    KN_TRY(kn_shm_poll(group, writer, block.bytes, 0));
     const char *stream = kn_segment_chunk(group->segment, group->first_index + writer, 0);
     kn_data_write(&block, 0, stream + place_of(group->me, writer, block.bytes), block.bytes);
     return MPI_SUCCESS;
 }
 
-/* Short blocks share cache lines and pages in one stream. */
-KN_INLINE int by_stream(const struct kn_subgroup *group, enum kn_collective kind,
-                        const struct kn_even_blocks *outgoing,
-                        const struct kn_even_blocks *incoming)
+KN_INLINE void flat_alltoall_start(const struct flat_alltoall_args *args,
+                                   struct flat_alltoall_state *state)
 {
-    kn_segment_begin(group->segment, kind, 0);
-    write_blocks(group, outgoing);
-    kn_shm_copy_piece(kn_even_block(incoming, group->me), kn_even_block(outgoing, group->me),
-                      (struct kn_range){0, outgoing->first.bytes}, false);
-    int error = MPI_SUCCESS;
-    for (int turn = 1; turn < group->ranks.size && !error; turn++) {
-        const int writer = kn_shm_source(group, turn);
-        error = read_block(group, writer, kn_even_block(incoming, writer));
-    }
-    kn_segment_finish(group->segment);
-    kn_segment_prefetch(group->segment);
-    return error;
+    kn_segment_begin(args->group->segment, args->kind, 0);
+    *state = (struct flat_alltoall_state){.must_open = true};
 }
 
-struct delivery {
+KN_INLINE int flat_alltoall_advance(const struct flat_alltoall_args *args,
+                                    struct flat_alltoall_state *state)
+{
+    const struct kn_subgroup *group = args->group;
+    struct kn_segment *segment = group->segment;
+    if (!state->turn) {
+        const size_t bytes = args->outgoing->first.bytes;
+        if (state->must_open &&
+            !kn_segment_open(segment, bytes, bytes * (size_t)(group->ranks.size - 1), 1))
+            return KN_AGAIN;
+        state->must_open = false;
+        char *stream;
+        if (!kn_segment_claim(segment, 0, &stream))
+            return KN_AGAIN;
+        write_blocks(args, stream);
+        state->turn = 1;
+    }
+    int outcome = MPI_SUCCESS;
+    for (; state->turn < group->ranks.size; state->turn++) {
+        const int writer = kn_shm_source(group, state->turn);
+        outcome = read_block(group, writer, kn_even_block(args->incoming, writer));
+        if (kn_unlikely(outcome))
+            break;
+    }
+    if (kn_unlikely(outcome == KN_AGAIN))
+        return outcome;
+    kn_segment_finish(segment);
+    kn_segment_prefetch(segment);
+    return outcome;
+}
+
+static void flat_alltoall_keep(struct kn_executor *exec, struct flat_alltoall_args *args)
+{
+    KN_KEEP(exec, args->group);
+    KN_KEEP(exec, args->outgoing);
+    KN_KEEP(exec, args->incoming);
+}
+
+KN_SHM_ALGORITHM(flat_alltoall);
+
+struct pairwise_alltoall_args {
     const struct kn_subgroup *group;
-    const struct kn_even_blocks *incoming;
-    bool huge;
+    enum kn_collective kind;
+    bool non_temporal;
+    const struct kn_even_blocks *outgoing, *incoming;
 };
 
-static void deliver(void *state, size_t chunk, struct kn_range run, size_t at)
+struct pairwise_alltoall_state {
+    struct kn_pairwise_state exchange;
+};
+
+static void read_pair_buffers(const void *context, size_t chunk, struct kn_range range, size_t at)
 {
-    const struct delivery *delivery = state;
-    const struct kn_subgroup *group = delivery->group;
+    const struct pairwise_alltoall_args *args = context;
+    const struct kn_subgroup *group = args->group;
     for (int turn = 1; turn < group->ranks.size; turn++) {
         const int writer = kn_shm_source(group, turn);
-        const struct kn_data block = kn_even_block(delivery->incoming, writer);
-        kn_data_store(&block, run.first, kn_shm_pair_buffer(group, writer, group->me, chunk) + at,
-                      run.length, delivery->huge);
+        const struct kn_data block = kn_even_block(args->incoming, writer);
+        kn_data_store(&block, range.first, kn_shm_pair_buffer(group, writer, group->me, chunk) + at,
+                      range.length, args->non_temporal);
     }
 }
 
-static KN_NOINLINE int by_pair_buffers(const struct kn_subgroup *group, enum kn_collective kind,
-                                       const struct kn_even_blocks *outgoing,
-                                       const struct kn_even_blocks *incoming)
+KN_INLINE void pairwise_alltoall_start(const struct pairwise_alltoall_args *args,
+                                       struct pairwise_alltoall_state *state)
 {
-    const size_t bytes = outgoing->first.bytes;
-    const struct kn_data own_place = kn_even_block(incoming, group->me);
-    const bool huge = kn_shm_is_huge(group, bytes * (size_t)group->ranks.size);
-    const struct kn_exchange exchange = {
-        kind, outgoing, &own_place, huge, group->segment->pair_buffer_bytes, .unit = 1};
-    return kn_shm_exchange(group, exchange, deliver, &(struct delivery){group, incoming, huge});
+    kn_pairwise_start(args->group->segment, args->kind, &state->exchange);
 }
 
-int kn_shm_alltoall(const struct kn_subgroup *group, enum kn_collective kind,
+KN_INLINE int pairwise_alltoall_advance(const struct pairwise_alltoall_args *args,
+                                        struct pairwise_alltoall_state *state)
+{
+    return kn_pairwise_advance((struct kn_pairwise){args->group, args->outgoing, args->incoming,
+                                                    args->non_temporal,
+                                                    args->group->segment->pair_buffer_bytes,
+                                                    .unit = 1, read_pair_buffers, args},
+                               &state->exchange);
+}
+
+static void pairwise_alltoall_keep(struct kn_executor *exec, struct pairwise_alltoall_args *args)
+{
+    KN_KEEP(exec, args->group);
+    KN_KEEP(exec, args->outgoing);
+    KN_KEEP(exec, args->incoming);
+}
+
+KN_SHM_ALGORITHM(pairwise_alltoall);
+
+static KN_NOINLINE int run_pairwise(struct kn_executor *exec, const struct kn_subgroup *group,
+                                    enum kn_collective kind, const struct kn_even_blocks *outgoing,
+                                    const struct kn_even_blocks *incoming)
+{
+    const bool non_temporal =
+        kn_shm_exceeds_caches(group, outgoing->first.bytes * (size_t)group->ranks.size);
+    return pairwise_alltoall_run(
+        exec, (struct pairwise_alltoall_args){group, kind, non_temporal, outgoing, incoming});
+}
+
+/* The pair buffers stay in step only if a call fails at every member. Declaring a length of 0,
+ * which no other member can have, makes it fail there. */
+static KN_NOINLINE void fail_everywhere(struct kn_segment *segment, enum kn_collective kind)
+{
+    kn_segment_begin(segment, kind, 0);
+    while (!kn_segment_declare(segment, 0))
+        kn_segment_wait(segment);
+    kn_segment_finish(segment);
+}
+
+int kn_shm_alltoall(struct kn_executor *exec, enum kn_algorithm algorithm,
+                    const struct kn_subgroup *group, enum kn_collective kind,
                     const struct kn_even_blocks *outgoing, const struct kn_even_blocks *incoming)
 {
-    enum { PAIR_BUFFER_FROM_BYTES_PER_MEMBER = 25 };
-    const size_t bytes = outgoing->first.bytes;
-    if (kn_unlikely(bytes != incoming->first.bytes)) {
-        /* Trays need the call to fail at every member. */
-        kn_segment_begin(group->segment, kind, 0);
-        kn_segment_declare(group->segment, 0);
-        kn_segment_finish(group->segment);
-        return kn_coll_mismatch(kn_subgroup_rank(group, group->me), bytes, incoming->first.bytes);
+    /* A schedule with this mistake has failed the caller's check, and will skip its call. */
+    if (kn_unlikely(outgoing->first.bytes != incoming->first.bytes) && !(exec && exec->recording)) {
+        fail_everywhere(group->segment, kind);
+        return kn_coll_mismatch(kn_subgroup_rank(group, group->me), outgoing->first.bytes,
+                                incoming->first.bytes);
     }
-    if (bytes < (size_t)group->ranks.size * PAIR_BUFFER_FROM_BYTES_PER_MEMBER &&
-        bytes * (size_t)group->ranks.size <= KN_MAX_CHUNK_BYTES)
-        return by_stream(group, kind, outgoing, incoming);
-    return by_pair_buffers(group, kind, outgoing, incoming);
+    if (algorithm == KN_SHM_PAIRWISE)
+        return run_pairwise(exec, group, kind, outgoing, incoming);
+    return flat_alltoall_run(exec, (struct flat_alltoall_args){group, kind, outgoing, incoming});
 }

@@ -1,161 +1,219 @@
-/* The shared-memory collectives in which a member's stream is the same for all its readers. */
-#include "coll/shm/exchange_line.h"
+/* Broadcast, gather and allgather in a pipeline: a writer's stream is its own block, written once
+ * for all its readers. */
 #include "coll/shm/steps.h"
 
-struct move {
+struct multicast_args {
+    const struct kn_subgroup *group;
     enum kn_collective kind;
     int root;
-    bool writes;
-    /* What this member writes; and with `from_all`, what it copies to its own block. */
-    struct kn_data out;
-    /* Where the root's stream goes, or else those of all members; NULL for both to read nothing. */
-    const struct kn_data *from_root;
+    bool writes, reads_root, non_temporal;
+    /* What this member writes, and with `from_all` also copies to its own block. With `reads_root`,
+     * where the root's stream goes. */
+    struct kn_data data;
+    /* Where the streams of all members go, or NULL. */
     const struct kn_blocks *from_all;
-    /* See kn_shm_is_huge(). */
-    bool huge;
 };
 
-KN_INLINE struct kn_chunks pieces_of(const struct kn_segment *segment, const struct move *move,
-                                     size_t bytes)
+/* The writers whose current chunk is still to be read: those from `next` to `count`. */
+struct writer_queue {
+    int next, count;
+    bool has_more_chunks;
+    uint16_t writers[2 * KN_SEGMENT_MAX_MEMBERS];
+};
+
+struct multicast_state {
+    struct kn_pipeline pipeline;
+    struct kn_chunks own;
+    /* The chunks of `own` that have been copied to this member's block. */
+    size_t copied;
+    bool must_open;
+    int error;
+    struct writer_queue queue;
+};
+
+KN_INLINE struct kn_chunks chunks_of(const struct multicast_args *args, size_t bytes)
 {
-    return kn_chunks_of(bytes, kn_shm_chunk_bytes(segment, bytes, move->kind == KN_ALLGATHER));
+    return kn_chunks_of(
+        bytes, kn_shm_chunk_bytes(args->group->segment, bytes, args->kind == KN_ALLGATHER));
 }
 
-/* Says whether the stream has more rounds. One of the wrong length is left unread. */
-KN_INLINE bool read_chunk(const struct kn_subgroup *group, const struct move *move, int writer,
-                          struct kn_data block, size_t chunk, int *error)
+/* A stream of the wrong length is left unread. */
+KN_INLINE enum kn_chunk_read read_chunk(const struct multicast_args *args, int writer,
+                                        struct kn_data block, size_t chunk, int *first_error)
 {
-    if (kn_front_end.has_lax_counts && move->kind != KN_ALLGATHER) {
-        const size_t declared =
-            kn_segment_await(group->segment, group->first_index + writer)->declared;
+    const struct kn_subgroup *group = args->group;
+    if (kn_front_end.has_lax_counts && args->kind != KN_ALLGATHER) {
+        const struct kn_stream_header *header =
+            kn_segment_poll_header(group->segment, group->first_index + writer);
+        if (!header)
+            return KN_CHUNK_NOT_READY;
+        const size_t declared = header->declared;
         block.bytes = KN_MIN(block.bytes, declared);
     }
-    const struct kn_chunks pieces = pieces_of(group->segment, move, block.bytes);
-    if (chunk >= pieces.count ||
-        !kn_shm_succeeds(kn_shm_await(group, writer, block.bytes, chunk), error))
-        return false;
-    const struct kn_range piece = kn_chunk_at(pieces, chunk);
-    kn_shm_take(group, writer, chunk, (struct kn_range){0, piece.length}, &block, piece.first,
-                move->huge);
-    return chunk + 1 < pieces.count;
+    const struct kn_chunks chunks = chunks_of(args, block.bytes);
+    if (chunk >= chunks.count)
+        return KN_CHUNK_WAS_LAST;
+    const int outcome = kn_shm_poll(group, writer, block.bytes, chunk);
+    if (kn_unlikely(outcome)) {
+        if (outcome == KN_AGAIN)
+            return KN_CHUNK_NOT_READY;
+        kn_shm_keep_error(first_error, outcome);
+        return KN_CHUNK_WAS_LAST;
+    }
+    const struct kn_range range = kn_chunk_at(chunks, chunk);
+    kn_shm_read(group, writer, chunk, (struct kn_range){0, range.length}, &block, range.first,
+                args->non_temporal);
+    return chunk + 1 < chunks.count ? KN_CHUNK_HAS_NEXT : KN_CHUNK_WAS_LAST;
 }
 
-KN_INLINE void copy_own(const struct kn_subgroup *group, const struct move *move,
-                        struct kn_chunks own, size_t *copied)
+KN_INLINE void copy_own_chunk(const struct multicast_args *args, struct multicast_state *state)
 {
-    kn_shm_copy_piece(kn_block(move->from_all, group->me), move->out, kn_chunk_at(own, (*copied)++),
-                      move->huge);
+    kn_shm_copy_own(kn_block(args->from_all, args->group->me), args->data,
+                    kn_chunk_at(state->own, state->copied++), args->non_temporal);
 }
 
-/* A member waits only once it has nothing else to copy. `copied` counts its own block's pieces. */
-KN_INLINE bool read_from_all(const struct kn_subgroup *group, const struct move *move,
-                             struct kn_chunks own, size_t *copied, size_t chunk, int *error)
+/* A writer that is late goes to the back of the queue, once. This member waits for it only when it
+ * has nothing else to copy. */
+KN_INLINE enum kn_chunk_read read_from_all(const struct multicast_args *args,
+                                           struct multicast_state *state, size_t chunk)
 {
-    if (*copied == chunk && chunk < own.count)
-        copy_own(group, move, own, copied);
+    const struct kn_subgroup *group = args->group;
+    struct writer_queue *queue = &state->queue;
     const int others = group->ranks.size - 1;
-    int writers[2 * KN_SEGMENT_MAX_MEMBERS], count = 0;
-    for (int turn = 1; turn <= others; turn++)
-        writers[count++] = kn_shm_source(group, turn);
-    bool more = false;
-    for (int i = 0; i < count; i++) {
-        const int writer = writers[i], member_index = group->first_index + writer;
-        if (i < others && i + 1 < count &&
-            !kn_segment_has_arrived(group->segment, member_index, chunk)) {
-            writers[count++] = writer;
+    if (!queue->count) {
+        if (state->copied == chunk && chunk < state->own.count)
+            copy_own_chunk(args, state);
+        for (int turn = 1; turn <= others; turn++)
+            queue->writers[turn - 1] = (uint16_t)kn_shm_source(group, turn);
+        queue->next = 0;
+        queue->count = others;
+        queue->has_more_chunks = false;
+    }
+    for (; queue->next < queue->count; queue->next++) {
+        const int writer = queue->writers[queue->next], index = group->first_index + writer;
+        if (queue->next < others && queue->next + 1 < queue->count &&
+            !kn_segment_has_arrived(group->segment, index, chunk)) {
+            queue->writers[queue->count++] = (uint16_t)writer;
             continue;
         }
-        while (*copied < own.count && !kn_segment_has_arrived(group->segment, member_index, chunk))
-            copy_own(group, move, own, copied);
-        more |= read_chunk(group, move, writer, kn_block(move->from_all, writer), chunk, error);
+        while (state->copied < state->own.count &&
+               !kn_segment_has_arrived(group->segment, index, chunk))
+            copy_own_chunk(args, state);
+        const enum kn_chunk_read outcome =
+            read_chunk(args, writer, kn_block(args->from_all, writer), chunk, &state->error);
+        if (kn_unlikely(outcome == KN_CHUNK_NOT_READY))
+            return outcome;
+        queue->has_more_chunks |= outcome == KN_CHUNK_HAS_NEXT;
     }
-    return more || *copied < own.count;
+    queue->count = 0;
+    return queue->has_more_chunks || state->copied < state->own.count ? KN_CHUNK_HAS_NEXT
+                                                                      : KN_CHUNK_WAS_LAST;
 }
 
-KN_INLINE int run(const struct kn_subgroup *group, const struct move move)
+KN_INLINE void multicast_start(const struct multicast_args *args, struct multicast_state *state)
 {
-    struct kn_segment *segment = group->segment;
-    const struct kn_chunks own = pieces_of(segment, &move, move.out.bytes);
-    size_t copied = 0;
-    int error = MPI_SUCCESS;
-    kn_segment_begin(segment, move.kind, move.root);
-    struct kn_pipeline pipeline =
-        kn_pipeline_begin(segment, move.writes ? own.count : 0, move.from_root || move.from_all);
-    if (move.writes)
-        kn_segment_open(segment, own.total, own.each, own.count);
-    while (kn_pipeline_goes_on(&pipeline)) {
-        if (kn_pipeline_writes_next(segment, &pipeline)) {
-            const struct kn_range piece = kn_chunk_at(own, pipeline.written);
-            kn_segment_fill(segment, &move.out, piece.first,
-                            kn_segment_claim(segment, pipeline.written), piece.length);
-            kn_segment_publish(segment, pipeline.written++);
-        } else if (move.from_all) {
-            kn_pipeline_end_chunk(segment, &pipeline,
-                                  read_from_all(group, &move, own, &copied, pipeline.read, &error));
-        } else if (move.from_root) {
-            kn_pipeline_end_chunk(
-                segment, &pipeline,
-                read_chunk(group, &move, move.root, *move.from_root, pipeline.read, &error));
+    struct kn_segment *segment = args->group->segment;
+    state->own = chunks_of(args, args->data.bytes);
+    state->copied = 0;
+    state->must_open = args->writes;
+    state->error = MPI_SUCCESS;
+    state->queue.count = 0;
+    kn_segment_begin(segment, args->kind, args->root);
+    state->pipeline = kn_pipeline_begin(segment, args->writes ? state->own.count : 0,
+                                        args->reads_root || args->from_all);
+}
+
+KN_INLINE int multicast_advance(const struct multicast_args *args, struct multicast_state *state)
+{
+    struct kn_segment *segment = args->group->segment;
+    struct kn_pipeline *pipeline = &state->pipeline;
+    if (args->writes && state->must_open) {
+        if (!kn_segment_open(segment, state->own.total, state->own.each, state->own.count))
+            return KN_AGAIN;
+        state->must_open = false;
+    }
+    while (!kn_pipeline_is_done(pipeline)) {
+        if (args->writes && kn_pipeline_writes_next(segment, pipeline)) {
+            const struct kn_range range = kn_chunk_at(state->own, pipeline->written);
+            const struct kn_data data = args->data;
+            char *place;
+            if (!kn_segment_claim(segment, pipeline->written, &place))
+                return KN_AGAIN;
+            kn_shm_fill(segment, &data, range.first, place, range.length);
+            kn_segment_publish(segment, pipeline->written++);
+        } else if (args->from_all || args->reads_root) {
+            const enum kn_chunk_read outcome =
+                args->from_all
+                    ? read_from_all(args, state, pipeline->read)
+                    : read_chunk(args, args->root, args->data, pipeline->read, &state->error);
+            if (kn_unlikely(outcome == KN_CHUNK_NOT_READY))
+                return KN_AGAIN;
+            kn_pipeline_end_read(segment, pipeline, outcome == KN_CHUNK_HAS_NEXT);
         }
     }
-    if (move.writes)
+    if (args->writes)
         kn_segment_prefetch(segment);
-    return error;
+    return state->error;
 }
 
-void kn_shm_barrier(const struct kn_subgroup *group)
+static void multicast_keep(struct kn_executor *exec, struct multicast_args *args)
 {
-    struct kn_segment *segment = group->segment;
-    kn_segment_begin(segment, KN_BARRIER, 0);
-    if (!segment->exchange_line)
-        kn_segment_declare(segment, 0);
-    if (!segment->exchange_line || !kn_exchange_line_swap(segment, NULL, 0))
-        kn_shm_await_all(group, 0, 0);
-    kn_segment_finish(segment);
+    KN_KEEP(exec, args->group);
+    args->from_all = kn_exec_keep_blocks(exec, args->from_all);
 }
 
-static int offer(const struct kn_subgroup *group, enum kn_collective kind, int root,
-                 struct kn_data data)
+KN_SHM_ALGORITHM(multicast);
+
+static int write_only(struct kn_executor *exec, const struct kn_subgroup *group,
+                      enum kn_collective kind, int root, struct kn_data data)
 {
-    return run(group, (struct move){kind, root, .writes = true, .out = data});
+    return multicast_run(exec,
+                         (struct multicast_args){group, kind, root, .writes = true, .data = data});
 }
 
-int kn_shm_bcast(const struct kn_subgroup *group, struct kn_data data, int root)
+int kn_shm_bcast(struct kn_executor *exec, const struct kn_subgroup *group, struct kn_data data,
+                 int root)
 {
     if (group->me == root)
-        return offer(group, KN_BCAST, root, data);
-    return run(group, (struct move){KN_BCAST, root, .from_root = &data,
-                                    .huge = kn_shm_is_huge(group, data.bytes)});
+        return write_only(exec, group, KN_BCAST, root, data);
+    return multicast_run(
+        exec, (struct multicast_args){group, KN_BCAST, root, .reads_root = true, .data = data,
+                                      .non_temporal = kn_shm_exceeds_caches(group, data.bytes)});
 }
 
-/* Only blocks that could make a huge result are worth adding up. */
-KN_INLINE bool are_huge(const struct kn_subgroup *group, const struct kn_blocks *all,
-                        size_t own_bytes)
+/* Short blocks are not worth adding up. */
+KN_INLINE bool blocks_exceed_caches(const struct kn_subgroup *group, const struct kn_blocks *all,
+                                    size_t own_bytes)
 {
     if (own_bytes < KN_MAX_CHUNK_BYTES / 4)
         return false;
     size_t total = 0;
     for (int member = 0; member < group->ranks.size; member++)
         total += kn_block(all, member).bytes;
-    return kn_shm_is_huge(group, total);
+    return kn_shm_exceeds_caches(group, total);
 }
 
-int kn_shm_gather(const struct kn_subgroup *group, struct kn_data own, const struct kn_blocks *all,
-                  int root)
+int kn_shm_gather(struct kn_executor *exec, const struct kn_subgroup *group, struct kn_data own,
+                  const struct kn_blocks *all, int root)
 {
     if (group->me != root)
-        return offer(group, KN_GATHER, root, own);
-    return run(group, (struct move){KN_GATHER, root, .out = own, .from_all = all,
-                                    .huge = are_huge(group, all, own.bytes)});
+        return write_only(exec, group, KN_GATHER, root, own);
+    return multicast_run(
+        exec, (struct multicast_args){group, KN_GATHER, root, .data = own, .from_all = all,
+                                      .non_temporal = blocks_exceed_caches(group, all, own.bytes)});
 }
 
-int kn_shm_allgather(const struct kn_subgroup *group, struct kn_data own,
+int kn_shm_allgather(struct kn_executor *exec, enum kn_algorithm algorithm,
+                     const struct kn_subgroup *group, struct kn_data own,
                      const struct kn_blocks *all)
 {
-    if (group->ranks.size == 2 && all->shape == KN_BLOCKS_EVEN) {
+    if (algorithm != KN_SHM_PIPELINE) {
         const struct kn_even_blocks incoming = kn_blocks_as_even(all);
-        return kn_shm_alltoall(group, KN_ALLGATHER, &(struct kn_even_blocks){own, 0}, &incoming);
+        return kn_shm_alltoall(exec, algorithm, group, KN_ALLGATHER,
+                               &(struct kn_even_blocks){own, 0}, &incoming);
     }
-    return run(group, (struct move){KN_ALLGATHER, .writes = true, .out = own, .from_all = all,
-                                    .huge = are_huge(group, all, own.bytes)});
+    return multicast_run(
+        exec,
+        (struct multicast_args){group, KN_ALLGATHER, .writes = true, .data = own, .from_all = all,
+                                .non_temporal = blocks_exceed_caches(group, all, own.bytes)});
 }

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-/* Partial results of this size stay in the first cache. */
+/* Partial results of this size stay in the first-level cache. */
 enum { BATCH_BYTES = 4096 };
 
 static void copy_batch(const struct kn_local_reduction *local, void *to, const void *from)
@@ -16,23 +16,23 @@ static void copy_batch(const struct kn_local_reduction *local, void *to, const v
 /* Whether the operation can read the operands where they lie. */
 static bool works_in_place(const struct kn_reduction *reduction)
 {
-    return kn_shm_is_plain(reduction->type) && !kn_op_is_users(reduction->op);
+    return kn_shm_is_contiguous(reduction->type) && !kn_op_is_users(reduction->op);
 }
 
-static const void *operand(const struct kn_local_reduction *local, int member, void *buffer)
+static const void *operand(const struct kn_local_reduction *local, int member, void *temporary)
 {
     if (member == local->group->me) {
         if (kn_likely(!kn_op_is_users(local->reduction->op)))
             return local->own;
-        copy_batch(local, buffer, local->own);
-        return buffer;
+        copy_batch(local, temporary, local->own);
+        return temporary;
     }
     const char *packed = local->operands[member] + local->offset;
     if (kn_likely(works_in_place(local->reduction)))
         return packed;
-    const struct kn_data elements = kn_data_of(buffer, local->count, local->reduction->type);
+    const struct kn_data elements = kn_data_of(temporary, local->count, local->reduction->type);
     kn_data_write(&elements, 0, packed, elements.bytes);
-    return buffer;
+    return temporary;
 }
 
 /* Returns the result of a subtree: in `out`, unless it is one member's operand. */
@@ -58,45 +58,47 @@ static void whole_tree(const struct kn_local_reduction *local, void *const *temp
 }
 
 /* One more than the tree has levels. */
-static int temporaries_needed(int size)
+static int temporaries_needed(int members)
 {
-    return 33 - __builtin_clz((unsigned)size - 1);
+    return 33 - __builtin_clz((unsigned)KN_MAX(members, 2) - 1);
 }
 
-bool kn_local_reduction_prepare(struct kn_local_reduction *local, struct kn_executor *exec,
-                                MPI_Count piece)
+bool kn_temporaries_allocate(struct kn_temporaries *temporaries, struct kn_executor *exec,
+                             const struct kn_reduction *reduction, int members, MPI_Count longest)
 {
-    const struct kn_type *type = local->reduction->type;
-    const int size = KN_MAX(local->members, 2);
-    const bool needs_temporaries = size > 2 || !works_in_place(local->reduction);
-    local->batch = piece;
-    if (needs_temporaries && !kn_op_is_users(local->reduction->op))
-        local->batch = KN_MIN(piece, KN_MAX(BATCH_BYTES / KN_MAX(llabs(type->extent), 1), 1));
-    for (int i = 0; i < temporaries_needed(size); i++)
-        local->temporaries[i] =
-            needs_temporaries ? kn_exec_elements(exec, type, local->batch) : NULL;
+    const struct kn_type *type = reduction->type;
+    const bool are_needed = members > 2 || !works_in_place(reduction);
+    temporaries->batch = longest;
+    if (are_needed && !kn_op_is_users(reduction->op))
+        temporaries->batch =
+            KN_MIN(longest, KN_MAX(BATCH_BYTES / KN_MAX(llabs(type->extent), 1), 1));
+    for (int i = 0; i < temporaries_needed(members); i++)
+        temporaries->buffers[i] =
+            are_needed ? kn_exec_elements(exec, type, temporaries->batch) : NULL;
     return !exec->halted;
 }
 
-void kn_local_reduction_run(struct kn_local_reduction *local, MPI_Count first, MPI_Count count,
-                            void *elements, bool packs)
+void kn_local_reduction_run(struct kn_local_reduction *local,
+                            const struct kn_temporaries *temporaries, MPI_Count first,
+                            MPI_Count count, void *result, bool packs)
 {
     struct kn_type *type = local->reduction->type;
-    for (MPI_Count done = 0; done < count; done += local->batch) {
+    const bool must_pack = packs && !kn_shm_is_contiguous(type);
+    for (MPI_Count done = 0; done < count; done += temporaries->batch) {
         local->own = kn_displace(local->reduction->input, (first + done) * type->extent);
         local->offset = (size_t)(done * type->size);
-        local->count = KN_MIN(local->batch, count - done);
-        const bool by_room = packs && !kn_shm_is_plain(type);
-        whole_tree(local, local->temporaries,
-                   by_room ? local->temporaries[0] : kn_displace(elements, done * type->extent));
-        if (by_room) {
-            const struct kn_data result = kn_data_of(local->temporaries[0], local->count, type);
-            kn_data_read(&result, 0, (char *)elements + local->offset, result.bytes);
+        local->count = KN_MIN(temporaries->batch, count - done);
+        void *out = must_pack ? temporaries->buffers[0] : kn_displace(result, done * type->extent);
+        whole_tree(local, temporaries->buffers, out);
+        if (must_pack) {
+            const struct kn_data batch = kn_data_of(out, local->count, type);
+            kn_data_read(&batch, 0, (char *)result + local->offset, batch.bytes);
         }
     }
 }
 
-void kn_local_reduction_short(struct kn_local_reduction *local, const void *own, MPI_Count count)
+void kn_local_reduction_run_short(struct kn_local_reduction *local, const void *own,
+                                  MPI_Count count)
 {
     alignas(KN_CACHE_LINE) char memory[KN_MAX_TEMPORARIES][KN_SHORT_VECTOR_BYTES];
     void *temporaries[KN_MAX_TEMPORARIES];

@@ -5,9 +5,20 @@
 #include "coll/order.h"
 #include "coll/shm/steps.h"
 
-/* Enough for the tree of a full segment. */
+/* Enough for the tree of the largest segment. */
 enum { KN_MAX_TEMPORARIES = 9 };
 
+/* Buffers for partial results. Each holds a batch of at most `batch` elements. */
+struct kn_temporaries {
+    void *buffers[KN_MAX_TEMPORARIES];
+    MPI_Count batch;
+};
+
+/* For runs of at most `longest` elements from that many members. Says whether there was memory. */
+bool kn_temporaries_allocate(struct kn_temporaries *temporaries, struct kn_executor *exec,
+                             const struct kn_reduction *reduction, int members, MPI_Count longest);
+
+/* It is filled in and used between two waits, so it is no part of an algorithm's state. */
 struct kn_local_reduction {
     const struct kn_subgroup *group;
     const struct kn_reduction *reduction;
@@ -16,13 +27,10 @@ struct kn_local_reduction {
     bool is_prefix;
     /* The other members' elements, packed. */
     const char *operands[KN_SEGMENT_MAX_MEMBERS];
-    /* The batch in hand: this member's elements, where it lies in the operands, and its length. */
+    /* The current batch: this member's elements, its offset in the operands, and its length. */
     const void *own;
     size_t offset;
     MPI_Count count;
-    /* Each holds a batch, of at most `batch` elements. */
-    void *temporaries[KN_MAX_TEMPORARIES];
-    MPI_Count batch;
 };
 
 KN_INLINE void kn_local_reduction_begin(struct kn_local_reduction *local,
@@ -36,32 +44,56 @@ KN_INLINE void kn_local_reduction_begin(struct kn_local_reduction *local,
     local->is_prefix = is_prefix;
 }
 
-/* For runs of at most `piece` elements. Says whether there was memory for it. */
-bool kn_local_reduction_prepare(struct kn_local_reduction *local, struct kn_executor *exec,
-                                MPI_Count piece);
-
-/* Combines the operands with the input's elements from `first` on. The result goes to `elements`,
- * or if `packs`, to a stream there. */
-void kn_local_reduction_run(struct kn_local_reduction *local, MPI_Count first, MPI_Count count,
-                            void *elements, bool packs);
-
-KN_INLINE void kn_local_reduction_take_pair_buffers(struct kn_local_reduction *local, size_t chunk,
-                                                    size_t at)
+/* Polls for that chunk of the other members' streams, and finds the operands at `offset` in it.
+ * Returns as kn_shm_poll() does. */
+KN_INLINE int kn_local_reduction_poll(struct kn_local_reduction *local, size_t bytes, size_t chunk,
+                                      size_t offset)
 {
+    const struct kn_subgroup *group = local->group;
+    for (int turn = 1; turn < group->ranks.size; turn++) {
+        const int member = kn_shm_source(group, turn);
+        if (member >= local->members)
+            break;
+        KN_TRY(kn_shm_poll(group, member, bytes, chunk));
+        local->operands[member] =
+            kn_segment_chunk(group->segment, group->first_index + member, chunk) + offset;
+    }
+    return MPI_SUCCESS;
+}
+
+/* Finds the operands at `offset` in the pair buffers of a chunk that has come. */
+KN_INLINE void kn_local_reduction_use_pair_buffers(struct kn_local_reduction *local, size_t chunk,
+                                                   size_t offset)
+{
+    const struct kn_subgroup *group = local->group;
     for (int member = 0; member < local->members; member++)
-        if (member != local->group->me)
-            local->operands[member] =
-                kn_shm_pair_buffer(local->group, member, local->group->me, chunk) + at;
+        if (member != group->me)
+            local->operands[member] = kn_shm_pair_buffer(group, member, group->me, chunk) + offset;
 }
 
-/* How many of `count` elements go into each round, if that has room for `most` bytes. */
-KN_INLINE MPI_Count kn_local_reduction_piece(const struct kn_local_reduction *local,
-                                             MPI_Count count, size_t most)
+/* Combines the operands with the input's elements from `first` on. The result goes to `result`,
+ * laid out as the datatype says or, with `packs`, packed. */
+void kn_local_reduction_run(struct kn_local_reduction *local,
+                            const struct kn_temporaries *temporaries, MPI_Count first,
+                            MPI_Count count, void *result, bool packs);
+
+/* The same into the output, with temporaries on the stack, for `count` contiguous elements of at
+ * most KN_SHORT_VECTOR_BYTES. This member's are at `own`. */
+void kn_local_reduction_run_short(struct kn_local_reduction *local, const void *own,
+                                  MPI_Count count);
+
+/* Dirties the other member's operand after use, if that member has asked for it. */
+KN_INLINE void kn_local_reduction_dirty(const struct kn_local_reduction *local, MPI_Count count)
 {
-    const MPI_Count unit = local->reduction->type->size;
-    return (size_t)(count * unit) <= most ? count : (MPI_Count)most / unit;
+    const struct kn_subgroup *group = local->group;
+    const int other = !group->me;
+    if (other < local->members &&
+        kn_segment_wants_dirtying(group->segment, group->first_index + other))
+        kn_dirty_lines(local->operands[other], (size_t)(count * local->reduction->type->size));
 }
 
-/* Prepares and runs at once, for `count` elements of a vector that kn_shm_is_brief() accepts.
- * They are at `own` and at the operands, and their result goes to the output. */
-void kn_local_reduction_short(struct kn_local_reduction *local, const void *own, MPI_Count count);
+/* How many of `count` elements go into each chunk of at most `most` bytes. */
+KN_INLINE MPI_Count kn_elements_per_chunk(const struct kn_type *type, MPI_Count count, size_t most)
+{
+    return (size_t)(count * type->size) <= most ? count : (MPI_Count)most / type->size;
+}

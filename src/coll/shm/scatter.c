@@ -1,189 +1,269 @@
-/* The shared-memory collectives in which a writer has a block of any length for each reader. The
- * blocks follow each other in its stream, from the next member on round the ring, after a table of
- * the borders between them. A reader waits only for the rounds that hold its block. */
+/* Scatter and all-to-all of blocks of any length, in a pipeline. A writer's stream begins with a
+ * table of where each block ends. The blocks follow, starting with that of the next member round
+ * the ring. A reader polls only for the chunks that hold its block. */
 #include "coll/shm/steps.h"
 
-struct deal {
+struct scatter_args {
+    const struct kn_subgroup *group;
     enum kn_collective kind;
     int root;
+    bool reads_root;
+    /* Where the root's block for this member goes. */
+    struct kn_data own;
     /* NULL to write nothing. */
     const struct kn_blocks *outgoing;
-    /* Where the root's block goes, or else those of all members; NULL for both to read nothing. */
-    const struct kn_data *from_root;
+    /* Where the blocks of all members go, or NULL. */
     const struct kn_blocks *from_all;
 };
 
-/* The shape of a stream that declares `bytes` in its blocks. */
-struct layout {
-    size_t head;
-    struct kn_chunks pieces;
+struct stream_layout {
+    /* Where the first block begins. */
+    size_t blocks_start;
+    struct kn_chunks chunks;
 };
 
+struct block_writer {
+    struct stream_layout layout;
+    /* The block that is being written, and how much of it is done. */
+    int turn;
+    size_t done;
+    /* Where the block of each turn ends, counted from the start of the first. */
+    uint64_t ends[KN_SEGMENT_MAX_MEMBERS];
+};
+
+/* What a reader gets from one writer. */
+struct incoming_block {
+    struct kn_data data;
+    /* Where the block begins in the stream, and the length of the stream's chunks. */
+    size_t start, chunk_bytes;
+};
+
+struct scatter_state {
+    struct kn_pipeline pipeline;
+    bool must_open;
+    int error;
+    /* The next writer to read the current chunk from, and whether the earlier ones have more. */
+    int turn;
+    bool has_more_chunks;
+    struct block_writer writer;
+    struct incoming_block incoming[KN_SEGMENT_MAX_MEMBERS];
+};
+
+/* The last block ends with the stream, and the writer has none for itself. */
 KN_INLINE size_t table_bytes(const struct kn_subgroup *group)
 {
     return (size_t)(group->ranks.size - 2) * sizeof(uint64_t);
 }
 
-KN_INLINE struct layout layout_of(const struct kn_subgroup *group, size_t bytes)
+/* Of a stream that has `bytes` in its blocks. */
+KN_INLINE struct stream_layout layout_of(const struct scatter_args *args, size_t bytes)
 {
-    const bool all_write = kn_label_kind(group->segment->label) == KN_ALLTOALLV;
-    size_t head = table_bytes(group);
-    if (head + bytes > KN_INLINE_BYTES)
-        head = KN_ROUND_UP(head, KN_CACHE_LINE);
-    return (struct layout){
-        head,
-        kn_chunks_of(head + bytes, kn_shm_chunk_bytes(group->segment, head + bytes, all_write))};
+    size_t start = table_bytes(args->group);
+    if (start + bytes > KN_INLINE_BYTES)
+        start = KN_ROUND_UP(start, KN_CACHE_LINE);
+    const size_t each =
+        kn_shm_chunk_bytes(args->group->segment, start + bytes, args->kind == KN_ALLTOALLV);
+    return (struct stream_layout){start, kn_chunks_of(start + bytes, each)};
 }
 
-struct dealer {
-    struct layout layout;
-    /* Where the block of each turn ends, among the blocks. */
-    uint64_t ends[KN_SEGMENT_MAX_MEMBERS];
-    /* The block in hand, and how much of it is written. */
-    int turn;
-    size_t done;
-};
+KN_INLINE struct kn_data outgoing_block(const struct scatter_args *args, int turn)
+{
+    return kn_block(args->outgoing, kn_subgroup_shift(args->group, args->group->me, turn));
+}
 
-KN_INLINE void open_stream(const struct kn_subgroup *group, const struct kn_blocks *blocks,
-                           struct dealer *dealer)
+KN_INLINE void lay_out_stream(const struct scatter_args *args, struct block_writer *writer)
 {
     size_t bytes = 0;
-    for (int turn = 1; turn < group->ranks.size; turn++)
-        dealer->ends[turn] = bytes +=
-            kn_block(blocks, kn_subgroup_shift(group, group->me, turn)).bytes;
-    dealer->layout = layout_of(group, bytes);
-    dealer->turn = 1;
-    dealer->done = 0;
-    kn_segment_open(group->segment, bytes, dealer->layout.pieces.each, dealer->layout.pieces.count);
+    for (int turn = 1; turn < args->group->ranks.size; turn++)
+        writer->ends[turn] = bytes += outgoing_block(args, turn).bytes;
+    writer->layout = layout_of(args, bytes);
+    writer->turn = 1;
+    writer->done = 0;
 }
 
-KN_INLINE void write_chunk(const struct kn_subgroup *group, const struct kn_blocks *blocks,
-                           struct dealer *dealer, size_t chunk)
+KN_INLINE bool write_chunk(const struct scatter_args *args, struct block_writer *writer,
+                           size_t chunk)
 {
-    char *to = kn_segment_claim(group->segment, chunk);
-    const size_t buffer = dealer->layout.pieces.each;
-    size_t used = chunk ? 0 : dealer->layout.head;
+    const struct kn_subgroup *group = args->group;
+    char *to;
+    if (!kn_segment_claim(group->segment, chunk, &to))
+        return false;
+    const size_t capacity = writer->layout.chunks.each;
+    size_t used = chunk ? 0 : writer->layout.blocks_start;
     if (used)
-        memcpy(to, &dealer->ends[1], table_bytes(group));
-    while (used < buffer && dealer->turn < group->ranks.size) {
-        const struct kn_data block =
-            kn_block(blocks, kn_subgroup_shift(group, group->me, dealer->turn));
-        const size_t bytes = KN_MIN(block.bytes - dealer->done, buffer - used);
-        kn_segment_fill(group->segment, &block, dealer->done, to + used, bytes);
+        memcpy(to, &writer->ends[1], table_bytes(group));
+    while (used < capacity && writer->turn < group->ranks.size) {
+        const struct kn_data block = outgoing_block(args, writer->turn);
+        const size_t bytes = KN_MIN(block.bytes - writer->done, capacity - used);
+        kn_shm_fill(group->segment, &block, writer->done, to + used, bytes);
         used += bytes;
-        dealer->done += bytes;
-        if (dealer->done == block.bytes) {
-            dealer->turn++;
-            dealer->done = 0;
+        writer->done += bytes;
+        if (writer->done == block.bytes) {
+            writer->turn++;
+            writer->done = 0;
         }
     }
     kn_segment_publish(group->segment, chunk);
+    return true;
 }
 
-/* What a reader gets from one writer. */
-struct hand {
-    struct kn_data block;
-    /* Where the block begins in the stream, and the length of the stream's rounds. */
-    size_t start, chunk_bytes;
-};
-
-KN_INLINE int find_block(const struct kn_subgroup *group, int writer, struct hand *hand)
+/* Looks up this member's block in the writer's table. Returns as kn_shm_poll() does. */
+KN_INLINE int find_block(const struct scatter_args *args, int writer, struct incoming_block *block)
 {
-    const int member_index = group->first_index + writer,
-              turn = kn_subgroup_shift(group, group->me, -writer);
-    const size_t bytes = kn_segment_await(group->segment, member_index)->declared;
+    const struct kn_subgroup *group = args->group;
+    const int index = group->first_index + writer;
+    const int turn = kn_subgroup_shift(group, group->me, -writer);
+    const struct kn_stream_header *header = kn_segment_poll_header(group->segment, index);
+    if (kn_unlikely(!header))
+        return KN_AGAIN;
+    const size_t bytes = header->declared;
     uint64_t begin = 0, end = bytes;
     if (turn > 1)
-        memcpy(&begin, kn_segment_chunk(group->segment, member_index, 0) + (turn - 2) * sizeof end,
+        memcpy(&begin, kn_segment_chunk(group->segment, index, 0) + (turn - 2) * sizeof end,
                sizeof end);
     if (turn < group->ranks.size - 1)
-        memcpy(&end, kn_segment_chunk(group->segment, member_index, 0) + (turn - 1) * sizeof end,
+        memcpy(&end, kn_segment_chunk(group->segment, index, 0) + (turn - 1) * sizeof end,
                sizeof end);
-    if (kn_unlikely(end - begin != hand->block.bytes) &&
-        (end - begin > hand->block.bytes || !kn_front_end.has_lax_counts))
-        return kn_coll_mismatch(kn_subgroup_rank(group, writer), end - begin, hand->block.bytes);
-    hand->block.bytes = end - begin;
-    const struct layout layout = layout_of(group, bytes);
-    hand->start = layout.head + begin;
-    hand->chunk_bytes = layout.pieces.each;
+    if (kn_unlikely(end - begin != block->data.bytes) &&
+        (end - begin > block->data.bytes || !kn_front_end.has_lax_counts))
+        return kn_coll_mismatch(kn_subgroup_rank(group, writer), end - begin, block->data.bytes);
+    block->data.bytes = end - begin;
+    const struct stream_layout layout = layout_of(args, bytes);
+    block->start = layout.blocks_start + begin;
+    block->chunk_bytes = layout.chunks.each;
     return MPI_SUCCESS;
 }
 
-/* Says whether later rounds hold more of the block. An empty block waits for nobody. */
-KN_INLINE bool read_chunk(const struct kn_subgroup *group, int writer, struct hand *hand,
-                          size_t chunk, int *error)
+/* A reader whose block is empty does not wait for the writer. */
+KN_INLINE enum kn_chunk_read read_chunk(const struct scatter_args *args, int writer,
+                                        struct incoming_block *block, size_t chunk,
+                                        int *first_error)
 {
-    if (!chunk && hand->block.bytes && !kn_shm_succeeds(find_block(group, writer, hand), error))
-        hand->block.bytes = 0;
-    if (!hand->block.bytes)
-        return false;
-    const size_t first = chunk * hand->chunk_bytes, last = hand->start + hand->block.bytes;
-    const size_t begin = KN_MAX(first, hand->start), end = KN_MIN(first + hand->chunk_bytes, last);
+    const struct kn_subgroup *group = args->group;
+    const int outcome = !chunk && block->data.bytes ? find_block(args, writer, block) : MPI_SUCCESS;
+    if (kn_unlikely(outcome)) {
+        if (outcome == KN_AGAIN)
+            return KN_CHUNK_NOT_READY;
+        kn_shm_keep_error(first_error, outcome);
+        block->data.bytes = 0;
+    }
+    if (!block->data.bytes)
+        return KN_CHUNK_WAS_LAST;
+    const size_t first = chunk * block->chunk_bytes, last = block->start + block->data.bytes;
+    const size_t begin = KN_MAX(first, block->start);
+    const size_t end = KN_MIN(first + block->chunk_bytes, last);
     if (begin < end) {
         struct kn_segment *segment = group->segment;
-        const int member_index = group->first_index + writer;
-        kn_segment_await_chunk(segment, member_index,
-                               kn_segment_header(segment, &segment->members[member_index]), chunk);
-        kn_shm_take(group, writer, chunk, (struct kn_range){begin - first, end - begin},
-                    &hand->block, begin - hand->start,
-                    kn_shm_is_huge(group, hand->block.bytes * (size_t)group->ranks.size));
+        const int index = group->first_index + writer;
+        if (!kn_segment_poll_chunk(segment, index,
+                                   kn_segment_header(segment, &segment->members[index]), chunk))
+            return KN_CHUNK_NOT_READY;
+        kn_shm_read(group, writer, chunk, (struct kn_range){begin - first, end - begin},
+                    &block->data, begin - block->start,
+                    kn_shm_exceeds_caches(group, block->data.bytes * (size_t)group->ranks.size));
     }
-    return end < last;
+    return end < last ? KN_CHUNK_HAS_NEXT : KN_CHUNK_WAS_LAST;
 }
 
-KN_INLINE int run(const struct kn_subgroup *group, const struct deal deal)
+KN_INLINE enum kn_chunk_read read_from_all(const struct scatter_args *args,
+                                           struct scatter_state *state, size_t chunk)
 {
+    bool has_more = state->has_more_chunks;
+    for (int turn = state->turn; turn < args->group->ranks.size; turn++) {
+        const int writer = kn_shm_source(args->group, turn);
+        if (!chunk)
+            state->incoming[turn].data = kn_block(args->from_all, writer);
+        const enum kn_chunk_read outcome =
+            read_chunk(args, writer, &state->incoming[turn], chunk, &state->error);
+        if (kn_unlikely(outcome == KN_CHUNK_NOT_READY)) {
+            state->turn = turn;
+            state->has_more_chunks = has_more;
+            return outcome;
+        }
+        has_more |= outcome == KN_CHUNK_HAS_NEXT;
+    }
+    state->turn = 1;
+    state->has_more_chunks = false;
+    return has_more ? KN_CHUNK_HAS_NEXT : KN_CHUNK_WAS_LAST;
+}
+
+KN_INLINE void scatter_start(const struct scatter_args *args, struct scatter_state *state)
+{
+    struct kn_segment *segment = args->group->segment;
+    state->must_open = true;
+    state->error = MPI_SUCCESS;
+    state->turn = 1;
+    state->has_more_chunks = false;
+    kn_segment_begin(segment, args->kind, args->root);
+    if (args->reads_root)
+        state->incoming[0].data = args->own;
+    else
+        lay_out_stream(args, &state->writer);
+    state->pipeline =
+        kn_pipeline_begin(segment, args->reads_root ? 0 : state->writer.layout.chunks.count,
+                          args->reads_root || args->from_all);
+}
+
+KN_INLINE int scatter_advance(const struct scatter_args *args, struct scatter_state *state)
+{
+    const struct kn_subgroup *group = args->group;
     struct kn_segment *segment = group->segment;
-    struct dealer dealer;
-    struct hand hands[KN_SEGMENT_MAX_MEMBERS];
-    int error = MPI_SUCCESS;
-    kn_segment_begin(segment, deal.kind, deal.root);
-    if (deal.outgoing)
-        open_stream(group, deal.outgoing, &dealer);
-    if (deal.from_root)
-        hands[0].block = *deal.from_root;
-    struct kn_pipeline pipeline = kn_pipeline_begin(
-        segment, deal.outgoing ? dealer.layout.pieces.count : 0, deal.from_root || deal.from_all);
-    while (kn_pipeline_goes_on(&pipeline)) {
-        if (kn_pipeline_writes_next(segment, &pipeline)) {
-            write_chunk(group, deal.outgoing, &dealer, pipeline.written++);
-            continue;
-        }
-        bool more = deal.from_root && read_chunk(group, deal.root, hands, pipeline.read, &error);
-        for (int turn = 1; deal.from_all && turn < group->ranks.size; turn++) {
-            const int writer = kn_shm_source(group, turn);
-            if (!pipeline.read)
-                hands[turn].block = kn_block(deal.from_all, writer);
-            more |= read_chunk(group, writer, &hands[turn], pipeline.read, &error);
-        }
-        kn_pipeline_end_chunk(segment, &pipeline, more);
+    struct kn_pipeline *pipeline = &state->pipeline;
+    const bool writes = !args->reads_root;
+    if (writes && state->must_open) {
+        const struct stream_layout *layout = &state->writer.layout;
+        if (!kn_segment_open(segment, layout->chunks.total - layout->blocks_start,
+                             layout->chunks.each, layout->chunks.count))
+            return KN_AGAIN;
+        state->must_open = false;
     }
-    if (deal.outgoing)
+    while (!kn_pipeline_is_done(pipeline)) {
+        if (writes && kn_pipeline_writes_next(segment, pipeline)) {
+            if (!write_chunk(args, &state->writer, pipeline->written))
+                return KN_AGAIN;
+            pipeline->written++;
+        } else if (args->reads_root || args->from_all) {
+            const enum kn_chunk_read outcome =
+                args->reads_root
+                    ? read_chunk(args, args->root, state->incoming, pipeline->read, &state->error)
+                    : read_from_all(args, state, pipeline->read);
+            if (kn_unlikely(outcome == KN_CHUNK_NOT_READY))
+                return KN_AGAIN;
+            kn_pipeline_end_read(segment, pipeline, outcome == KN_CHUNK_HAS_NEXT);
+        }
+    }
+    if (writes) {
         kn_segment_prefetch(segment);
-    return error;
+        const struct kn_data from = kn_block(args->outgoing, group->me);
+        kn_shm_copy_own(args->from_all ? kn_block(args->from_all, group->me) : args->own, from,
+                        (struct kn_range){0, from.bytes},
+                        kn_shm_exceeds_caches(group, from.bytes * (size_t)group->ranks.size));
+    }
+    return state->error;
 }
 
-static void copy_own(const struct kn_subgroup *group, struct kn_data to, struct kn_data from)
+static void scatter_keep(struct kn_executor *exec, struct scatter_args *args)
 {
-    kn_shm_copy_piece(to, from, (struct kn_range){0, from.bytes},
-                      kn_shm_is_huge(group, from.bytes * (size_t)group->ranks.size));
+    KN_KEEP(exec, args->group);
+    args->outgoing = kn_exec_keep_blocks(exec, args->outgoing);
+    args->from_all = kn_exec_keep_blocks(exec, args->from_all);
 }
 
-int kn_shm_scatter(const struct kn_subgroup *group, struct kn_data own, const struct kn_blocks *all,
-                   int root)
+KN_SHM_ALGORITHM(scatter);
+
+int kn_shm_scatter(struct kn_executor *exec, const struct kn_subgroup *group, struct kn_data own,
+                   const struct kn_blocks *all, int root)
 {
     if (group->me != root)
-        return run(group, (struct deal){KN_SCATTER, root, .from_root = &own});
-    run(group, (struct deal){KN_SCATTER, root, .outgoing = all});
-    copy_own(group, own, kn_block(all, root));
-    return MPI_SUCCESS;
+        return scatter_run(
+            exec, (struct scatter_args){group, KN_SCATTER, root, .reads_root = true, .own = own});
+    return scatter_run(exec,
+                       (struct scatter_args){group, KN_SCATTER, root, .own = own, .outgoing = all});
 }
 
-int kn_shm_alltoallv(const struct kn_subgroup *group, const struct kn_blocks *outgoing,
-                     const struct kn_blocks *incoming)
+int kn_shm_alltoallv(struct kn_executor *exec, const struct kn_subgroup *group,
+                     const struct kn_blocks *outgoing, const struct kn_blocks *incoming)
 {
-    const int error =
-        run(group, (struct deal){KN_ALLTOALLV, .outgoing = outgoing, .from_all = incoming});
-    copy_own(group, kn_block(incoming, group->me), kn_block(outgoing, group->me));
-    return error;
+    return scatter_run(exec, (struct scatter_args){group, KN_ALLTOALLV, .outgoing = outgoing,
+                                                   .from_all = incoming});
 }

@@ -1,22 +1,26 @@
-/* A segment: memory through which the ranks of a communicator that share a node run blocking
+/* A segment: shared memory through which the ranks of a communicator on one node, its members, run
  * collectives without messages.
  *
- * Every member takes part in every call, in the same order. In a call a member may write one
- * stream, which any others may read. A stream is announced by a header of one cache line, which
- * holds it too if it is short. A longer one passes in rounds through the writer's copy buffer, a
- * ring. Each member shows how far it has read, and writers look at that only when they lack room.
+ * Every member takes part in every call on a segment, in the same order, one call at a time. In a
+ * call a member may write one stream of bytes, which any others may read. It announces the stream
+ * with a header of one cache line, which also holds the data if that is short. A longer stream
+ * passes in chunks through the writer's copy buffer, a ring. Each member publishes how far it has
+ * read, and a writer looks at that only when it runs out of space.
  *
- * Writing a cache line that another core has just read costs more than the copy itself. So where
- * two members send each other equal amounts, the rounds pass through the pair buffers of that pair
- * instead: each fills the pair buffer that it emptied last. Likewise each member of a segment for
- * two begins with a bounce buffer, which takes a whole stream in place of the copy buffer and then
- * belongs to the reader. There the reader may also mark the lines of a short stream in the copy
- * buffer: see node/dirty_lines.h.
+ * Writing a cache line that another core has just read costs more than the copy itself. Three
+ * things avoid that cost:
+ * - Two members that send each other equal amounts use the pair buffers of that pair, and each
+ *   refills the one that it emptied last.
+ * - On a segment for two, each member begins with a bounce buffer. A stream that fits goes there in
+ *   place of the copy buffer, and the bounce buffer then belongs to the reader.
+ * - On a segment for two, the reader may dirty the lines that it reads: see node/dirty_lines.h.
  *
- * A member maps the others' copy buffers and pair buffers only as it first uses them, and only as
- * far as they have grown.
+ * A member maps the others' buffers only when it first uses them, and only as far as they have
+ * grown. A reader may leave a call at any point, so ranks that disagree on a length stay in step.
  *
- * A reader may leave a call at any point, so ranks that disagree on a length stay in step. */
+ * No function here waits, except kn_segment_wait(). One that would have to notes which word it is
+ * waiting for, changes nothing else, and returns false or NULL. The caller tries again once
+ * kn_segment_can_resume(). */
 #pragma once
 
 #include "coll/label.h"
@@ -29,25 +33,26 @@
 enum {
     KN_SEGMENT_MAX_MEMBERS = 256,
     KN_SEGMENT_MAX_HEADERS = 128,
-    /* An copy buffer holds at least this many rounds. */
+    /* A copy buffer holds at least this many chunks. */
     KN_PIPELINE_DEPTH = 4,
     KN_MAX_CHUNK_BYTES = 64 << 10,
     KN_MIN_COPY_BUFFER = 16 << 10,
+    /* The data that fits in a stream's header. */
     KN_INLINE_BYTES = 48,
     KN_HEADER_LABEL_BITS = 20,
-    /* How many pair buffers a member holds for each other. */
+    /* How many pair buffers a member holds for each other member. */
     KN_PAIR_BUFFERS = 2,
     KN_SEGMENT_BOUNCE_BUFFERS = 2,
-    /* Spins: a few microseconds, for which all other progress can wait. */
+    /* A blocking call spins this often, a few microseconds, before it makes other progress. */
     KN_SEGMENT_SPINS = 128,
 };
 
-/* Round r of a stream lies at (start + r * stride) & mask in a buffer. */
+/* Chunk c of a stream lies at (start + c * stride) & mask in a buffer. */
 struct kn_stream_location {
-    /* A member for its copy buffer; the bounce buffers follow the members. */
+    /* A member's index for its copy buffer; the bounce buffers are numbered after those. */
     uint32_t buffer;
     uint32_t start, stride, mask;
-    /* The bounce buffer's bit, or 0 for an copy buffer. */
+    /* The bounce buffer's bit, or 0 for a copy buffer. */
     uint32_t bounce;
     bool wants_dirtying;
 };
@@ -55,67 +60,72 @@ struct kn_stream_location {
 struct kn_stream_header {
     /* Written last. */
     _Alignas(KN_CACHE_LINE) _Atomic uint64_t call;
-    /* The length on which writer and reader must agree. */
-    uint64_t declared : 63 - KN_HEADER_LABEL_BITS, is_elsewhere : 1, label : KN_HEADER_LABEL_BITS;
+    /* `declared` is the length on which writer and reader must agree. */
+    uint64_t declared : 63 - KN_HEADER_LABEL_BITS, is_in_buffer : 1, label : KN_HEADER_LABEL_BITS;
     union {
         char payload[KN_INLINE_BYTES];
         struct {
+            /* How many chunks have been written. */
             _Atomic uint64_t chunks;
             struct kn_stream_location where;
-            /* In a reduction by shares: how the writer cuts the vector. */
+            /* In a reduce-scatter: a hash of where the writer divides the vector. */
             uint64_t division;
         } stream;
     };
 };
 
+/* The part of the segment that one member writes. */
 struct kn_segment_member {
     /* See kn_segment_position(). */
     KN_APART _Atomic uint64_t position;
-    /* If this member may be asleep: 1 more than the member that it waits for, and the count. */
+    /* While this member may be asleep: 1 more than the index of the member that it waits for, and
+     * the value that it waits for. */
     KN_APART _Atomic int awaited;
     _Atomic uint64_t wanted;
     KN_APART struct kn_stream_header headers[KN_SEGMENT_MAX_HEADERS];
 };
 
-/* What a member has mapped of an copy buffer or a bounce buffer, and of the pair buffers that it
- * shares with a member. */
+/* This process's mappings of one copy or bounce buffer, and of its pair buffers with one member. */
 struct kn_segment_view {
     char *buffer, *pair_buffers;
     size_t buffer_bytes;
 };
 
+/* A member's private state. */
 struct kn_segment {
     struct kn_segment_member *members, *own;
-    const struct kn_comm *comm;
-    /* Calls count from 1. */
+    /* The calls on this segment, from 1. */
     uint64_t call;
-    /* The mask keeps what fits of the call's number in the communicator. It is 0 if any member's
-     * ABI lets it leave out calls. */
+    /* The running call's number in its communicator, of which the mask keeps what fits in a label.
+     * The mask is 0 if any member's ABI lets it leave out calls. */
+    const unsigned *number;
     unsigned label, number_mask;
-    /* As last seen, every other member has read what comes before this round of this call. */
-    uint64_t clear_call, clear_chunk;
-    /* How many calls a writer may be ahead of the slowest member: one less than the headers in use.
-     */
+    /* As last seen, every other member has read what comes before this chunk of this call. */
+    uint64_t read_call, read_chunk;
+    /* How many calls a writer may be ahead of the slowest member: the headers in use, less one. */
     uint64_t lead;
     int size, me;
-    /* Whether members take turns on CPUs, and how many the node has. All hold the same opinion. */
+    /* Whether it serves blocking calls, or else nonblocking or persistent ones. */
+    bool is_blocking;
+    /* Whether the node has more ranks than CPUs, and how many CPUs. All members hold the values of
+     * member 0, so algorithms may be chosen by them. */
     bool oversubscribed;
     unsigned cpus;
 
     /* The stream that is being written. */
     uint64_t declared;
-    bool is_elsewhere;
+    bool is_in_buffer;
     struct kn_stream_location where;
 
-    /* The bits of the bounce buffers that this member holds, and of the one that came last. */
-    unsigned bounce_buffers, warmest;
+    /* The bits of the bounce buffers that this member holds, and of the one that it got last. */
+    unsigned bounce_buffers, latest_bounce;
     size_t bounce_bytes;
 
-    /* What an copy buffer may grow to, and what this member's has grown to: powers of two. */
+    /* What a copy buffer may grow to, and what this member's has grown to: powers of two. */
     size_t copy_buffer_bytes, capacity;
     /* Bytes that have passed through the copy buffer. */
     uint64_t written;
-    /* The latest streams in the copy buffer; those before `oldest` are known to be overwritten. */
+    /* The latest streams in the copy buffer; those before `oldest` have been overwritten. */
     struct kn_written_stream {
         uint64_t call, start;
         size_t stride;
@@ -124,12 +134,16 @@ struct kn_segment {
     struct kn_copy_costs copy_costs;
 
     size_t pair_buffer_bytes;
-    /* The rounds that earlier calls have passed through this member's pair buffers. */
+    /* The chunks that earlier calls have passed through this member's pair buffers. */
     size_t pair_buffer_chunks;
 
-    /* NULL unless there are two members, each with a CPU. */
+    /* NULL unless the segment serves the blocking calls of two members that have a CPU each. */
     struct kn_exchange_line *exchange_line;
     unsigned exchange_line_calls;
+
+    /* The running call cannot go on until this word has reached that value. */
+    const _Atomic uint64_t *awaited_word;
+    uint64_t awaited_value;
 
     const struct kn_subgroup *group;
     /* The start of the segment's region, which is always mapped. */
@@ -137,28 +151,31 @@ struct kn_segment {
     struct kn_segment_view views[];
 };
 
-/* Collective over `node`, which must outlive the segment. Gives all members a segment, or none. */
-struct kn_segment *kn_segment_create(struct kn_comm *comm, const struct kn_subgroup *node);
-void kn_segment_destroy(struct kn_segment *segment);
+/* For a blocking call: makes other progress until kn_segment_can_resume(), and then resumes. */
+void kn_segment_wait(struct kn_segment *segment);
 
-/* After a call that wrote a short stream: takes back the lines that the next will need, while
- * nobody waits for them. */
+/* Takes part in a call without reading or writing, so that the later ones stay in step. */
+void kn_segment_skip_call(struct kn_segment *segment);
+
+/* After a call that wrote a short stream: fetches for writing the lines that the next stream will
+ * use, while nobody waits for them. */
 void kn_segment_prefetch(const struct kn_segment *segment);
 
+/* Takes the next chunk's space in the copy buffer, once its old contents have been read. */
+bool kn_segment_reserve_chunk(struct kn_segment *segment);
+
 /* The slow halves of the functions below. */
-void kn_segment_wait(struct kn_segment *segment, int member_index, const _Atomic uint64_t *word,
+bool kn_segment_spin(struct kn_segment *segment, int index, const _Atomic uint64_t *word,
                      uint64_t wanted);
-void kn_segment_wait_for_readers(struct kn_segment *segment, uint64_t call, uint64_t chunk);
-/* Waits as for a message that is never sent. */
-KN_COLD _Noreturn void kn_segment_stall(void);
+bool kn_segment_poll_readers(struct kn_segment *segment, uint64_t call, uint64_t chunk);
+KN_COLD void kn_segment_stall(struct kn_segment *segment);
 KN_NOINLINE void kn_segment_wake(const struct kn_segment *segment, uint64_t value);
-void kn_segment_choose_buffer(struct kn_segment *segment, size_t chunk_bytes, size_t chunks);
-void kn_segment_reserve_chunk(struct kn_segment *segment);
+bool kn_segment_choose_buffer(struct kn_segment *segment, size_t chunk_bytes, size_t chunks);
 /* A failure to map ends the job. */
 KN_NOINLINE void kn_segment_map_buffer(struct kn_segment *segment, int buffer, size_t bytes);
-KN_NOINLINE void kn_segment_map_pair_buffers(struct kn_segment *segment, int member_index);
+KN_NOINLINE void kn_segment_map_pair_buffers(struct kn_segment *segment, int index);
 
-/* The next round that a member may still read. It wraps, but members are never far apart. */
+/* The next chunk that a member may still read. It wraps, but members are never far apart. */
 KN_INLINE uint64_t kn_segment_position(uint64_t call, uint64_t chunk)
 {
     return (call << 32) + chunk;
@@ -168,6 +185,24 @@ KN_INLINE uint64_t kn_segment_position(uint64_t call, uint64_t chunk)
 KN_INLINE bool kn_segment_has_reached(const _Atomic uint64_t *word, uint64_t wanted)
 {
     return (int64_t)(atomic_load_explicit(word, memory_order_acquire) - wanted) >= 0;
+}
+
+/* Whether a word that member `index` writes has reached that value. */
+KN_INLINE bool kn_segment_poll(struct kn_segment *segment, int index, const _Atomic uint64_t *word,
+                               uint64_t wanted)
+{
+    return kn_segment_has_reached(word, wanted) || kn_segment_spin(segment, index, word, wanted);
+}
+
+KN_INLINE bool kn_segment_can_resume(const struct kn_segment *segment)
+{
+    return kn_segment_has_reached(segment->awaited_word, segment->awaited_value);
+}
+
+/* The others need no longer wake this member. */
+KN_INLINE void kn_segment_resume(struct kn_segment *segment)
+{
+    atomic_store_explicit(&segment->own->awaited, 0, memory_order_relaxed);
 }
 
 KN_INLINE void kn_segment_signal(const struct kn_segment *segment, _Atomic uint64_t *word,
@@ -180,14 +215,14 @@ KN_INLINE void kn_segment_signal(const struct kn_segment *segment, _Atomic uint6
 
 KN_INLINE void kn_segment_begin(struct kn_segment *segment, enum kn_collective kind, int root)
 {
-    const unsigned number = segment->comm->blocking_calls & segment->number_mask;
+    const unsigned number = *segment->number & segment->number_mask;
     segment->label = kn_label(kind, number * KN_SEGMENT_MAX_MEMBERS + (unsigned)root);
-    /* A rank that never had to wait here would leave its messages unattended for good. */
-    if (kn_unlikely(++segment->call % 32 == 0))
+    /* A rank whose blocking calls never have to wait must still attend to its messages. */
+    if (kn_unlikely(++segment->call % 32 == 0) && segment->is_blocking)
         kn_progress();
 }
 
-/* This member will read no round before that one again. */
+/* This member will read no chunk before that one again. */
 KN_INLINE void kn_segment_release(struct kn_segment *segment, size_t chunk)
 {
     kn_segment_signal(segment, &segment->own->position, kn_segment_position(segment->call, chunk));
@@ -200,23 +235,23 @@ KN_INLINE void kn_segment_finish(struct kn_segment *segment)
 }
 
 KN_INLINE struct kn_stream_header *kn_segment_header(const struct kn_segment *segment,
-                                                     struct kn_segment_member *member_index)
+                                                     struct kn_segment_member *member)
 {
-    return &member_index->headers[segment->call & segment->lead];
+    return &member->headers[segment->call & segment->lead];
 }
 
-/* Begins this member's stream, before it reads any other in this call. Each round is then claimed,
+/* Begins this member's stream, before it reads any other in this call. Each chunk is then claimed,
  * filled and published, in order. Only on a segment for more than two may the writer read it back.
  */
-KN_INLINE void kn_segment_open(struct kn_segment *segment, size_t declared, size_t chunk_bytes,
+KN_INLINE bool kn_segment_open(struct kn_segment *segment, size_t declared, size_t chunk_bytes,
                                size_t chunks)
 {
-    if (kn_unlikely(segment->call > segment->clear_call + segment->lead))
-        kn_segment_wait_for_readers(segment, segment->call - segment->lead, 0);
+    if (kn_unlikely(segment->call > segment->read_call + segment->lead) &&
+        !kn_segment_poll_readers(segment, segment->call - segment->lead, 0))
+        return false;
     segment->declared = declared;
-    segment->is_elsewhere = chunks > 1 || chunk_bytes > KN_INLINE_BYTES;
-    if (segment->is_elsewhere)
-        kn_segment_choose_buffer(segment, chunk_bytes, chunks);
+    segment->is_in_buffer = chunks > 1 || chunk_bytes > KN_INLINE_BYTES;
+    return !segment->is_in_buffer || kn_segment_choose_buffer(segment, chunk_bytes, chunks);
 }
 
 KN_INLINE char *kn_segment_locate(struct kn_segment *segment,
@@ -228,24 +263,18 @@ KN_INLINE char *kn_segment_locate(struct kn_segment *segment,
     return view->buffer + ((where->start + chunk * where->stride) & where->mask);
 }
 
-/* Waits until every member has released the round KN_PIPELINE_DEPTH before, at worst. */
-KN_INLINE char *kn_segment_claim(struct kn_segment *segment, size_t chunk)
+/* Gives the place for the next chunk of this member's stream. At worst, that needs every member to
+ * have released the chunk KN_PIPELINE_DEPTH before it. */
+KN_INLINE bool kn_segment_claim(struct kn_segment *segment, size_t chunk, char **place)
 {
-    if (!segment->is_elsewhere)
-        return kn_segment_header(segment, segment->own)->payload;
-    if (!segment->where.bounce)
-        kn_segment_reserve_chunk(segment);
-    return kn_segment_locate(segment, &segment->where, chunk);
-}
-
-/* As kn_data_read(), into a round that was claimed. */
-KN_INLINE void kn_segment_fill(struct kn_segment *segment, const struct kn_data *data,
-                               size_t offset, char *to, size_t bytes)
-{
-    if (segment->where.bounce)
-        kn_data_read(data, offset, to, bytes);
-    else
-        kn_adaptive_read(&segment->copy_costs, data, offset, to, bytes);
+    if (!segment->is_in_buffer) {
+        *place = kn_segment_header(segment, segment->own)->payload;
+        return true;
+    }
+    if (!segment->where.bounce && kn_unlikely(!kn_segment_reserve_chunk(segment)))
+        return false;
+    *place = kn_segment_locate(segment, &segment->where, chunk);
+    return true;
 }
 
 KN_INLINE void kn_segment_publish(struct kn_segment *segment, size_t chunk)
@@ -255,27 +284,29 @@ KN_INLINE void kn_segment_publish(struct kn_segment *segment, size_t chunk)
         kn_segment_signal(segment, &header->stream.chunks, chunk + 1);
         return;
     }
-    if (segment->is_elsewhere) {
+    if (segment->is_in_buffer) {
         atomic_store_explicit(&header->stream.chunks, 1, memory_order_relaxed);
         header->stream.where = segment->where;
     }
     header->declared = segment->declared;
-    header->is_elsewhere = segment->is_elsewhere;
+    header->is_in_buffer = segment->is_in_buffer;
     header->label = segment->label;
     kn_segment_signal(segment, &header->call, segment->call);
 }
 
-/* Begins a stream whose rounds are all in pair buffers, and so are not claimed. */
-KN_INLINE void kn_segment_open_pair_buffers(struct kn_segment *segment, size_t declared)
+/* Begins a stream whose chunks are all in pair buffers, and so are not claimed. */
+KN_INLINE bool kn_segment_open_pair_buffers(struct kn_segment *segment, size_t declared)
 {
-    kn_segment_open(segment, declared, 0, 1);
+    if (!kn_segment_open(segment, declared, 0, 1))
+        return false;
     atomic_store_explicit(&kn_segment_header(segment, segment->own)->stream.chunks, 1,
                           memory_order_relaxed);
+    return true;
 }
 
-/* The pair buffer that carries a round of this call from one member to another. The writer must
- * have read the round KN_PAIR_BUFFERS before. A call that succeeds adds its rounds to `pair
- * buffer_rounds`; in one that fails, no member may have read any. */
+/* The pair buffer that carries a chunk of this call from one member to another. The writer must
+ * have read the chunk KN_PAIR_BUFFERS before it. A call that succeeds adds its chunks to
+ * `pair_buffer_chunks`; in one that fails, no member may have read any. */
 KN_INLINE char *kn_segment_pair_buffer(struct kn_segment *segment, int from, int to, size_t chunk)
 {
     const int other = from == segment->me ? to : from;
@@ -286,70 +317,61 @@ KN_INLINE char *kn_segment_pair_buffer(struct kn_segment *segment, int from, int
            turn % (2 * KN_PAIR_BUFFERS) * segment->pair_buffer_bytes;
 }
 
-/* A whole stream of one round. */
-KN_INLINE void kn_segment_post(struct kn_segment *segment, struct kn_data data)
+/* Publishes a stream that has a length but no data. */
+KN_INLINE bool kn_segment_declare(struct kn_segment *segment, size_t declared)
 {
-    kn_segment_open(segment, data.bytes, data.bytes, 1);
-    kn_data_read(&data, 0, kn_segment_claim(segment, 0), data.bytes);
+    if (!kn_segment_open(segment, declared, 0, 1))
+        return false;
     kn_segment_publish(segment, 0);
+    return true;
 }
 
-/* A stream with nothing in it. */
-KN_INLINE void kn_segment_declare(struct kn_segment *segment, size_t declared)
+/* That member's header, once its stream has begun. If that member is making another call, the
+ * header never comes, just as a message with another tag would not. */
+KN_INLINE const struct kn_stream_header *kn_segment_poll_header(struct kn_segment *segment,
+                                                                int index)
 {
-    kn_segment_open(segment, declared, 0, 1);
-    kn_segment_publish(segment, 0);
+    const struct kn_stream_header *header = kn_segment_header(segment, &segment->members[index]);
+    if (kn_unlikely(!kn_segment_poll(segment, index, &header->call, segment->call)))
+        return NULL;
+    if (kn_likely(header->label == segment->label))
+        return header;
+    kn_segment_stall(segment);
+    return NULL;
 }
 
-/* Waits for that member's stream to begin. */
-KN_INLINE const struct kn_stream_header *kn_segment_await(struct kn_segment *segment,
-                                                          int member_index)
+/* Whether a chunk of a stream that has begun has been written. */
+KN_INLINE bool kn_segment_poll_chunk(struct kn_segment *segment, int index,
+                                     const struct kn_stream_header *header, size_t chunk)
 {
-    const struct kn_stream_header *header =
-        kn_segment_header(segment, &segment->members[member_index]);
-    if (!kn_segment_has_reached(&header->call, segment->call))
-        kn_segment_wait(segment, member_index, &header->call, segment->call);
-    if (kn_unlikely(header->label != segment->label))
-        kn_segment_stall();
-    return header;
+    return !chunk || kn_segment_poll(segment, index, &header->stream.chunks, chunk + 1);
 }
 
-/* Whether the two calls around this one would return at once. */
-KN_INLINE bool kn_segment_has_arrived(const struct kn_segment *segment, int member_index,
-                                      size_t chunk)
+/* Whether both functions above would succeed at once. It neither spins nor notes a wait. */
+KN_INLINE bool kn_segment_has_arrived(const struct kn_segment *segment, int index, size_t chunk)
 {
-    const struct kn_stream_header *header =
-        kn_segment_header(segment, &segment->members[member_index]);
+    const struct kn_stream_header *header = kn_segment_header(segment, &segment->members[index]);
     return kn_segment_has_reached(&header->call, segment->call) &&
-           (!chunk || !header->is_elsewhere ||
+           (!chunk || !header->is_in_buffer ||
             kn_segment_has_reached(&header->stream.chunks, chunk + 1));
 }
 
-/* Waits for a round of a stream that has begun. */
-KN_INLINE void kn_segment_await_chunk(struct kn_segment *segment, int member_index,
-                                      const struct kn_stream_header *header, size_t chunk)
+/* Where a chunk that has arrived lies, unless it is in a pair buffer. If it is in a bounce buffer,
+ * that now belongs to the reader, which must poll for the stream's last chunk before it reuses it.
+ */
+KN_INLINE const char *kn_segment_chunk(struct kn_segment *segment, int index, size_t chunk)
 {
-    if (chunk && !kn_segment_has_reached(&header->stream.chunks, chunk + 1))
-        kn_segment_wait(segment, member_index, &header->stream.chunks, chunk + 1);
-}
-
-/* Where a round that has come lies, unless it is in a pair buffer. A reader that asks takes over
- * the bounce buffer, if there is one, and so must go on to await the stream's last round. */
-KN_INLINE const char *kn_segment_chunk(struct kn_segment *segment, int member_index, size_t chunk)
-{
-    const struct kn_stream_header *header =
-        kn_segment_header(segment, &segment->members[member_index]);
-    if (!header->is_elsewhere)
+    const struct kn_stream_header *header = kn_segment_header(segment, &segment->members[index]);
+    if (!header->is_in_buffer)
         return header->payload;
     if (header->stream.where.bounce)
-        segment->bounce_buffers |= segment->warmest = header->stream.where.bounce;
+        segment->bounce_buffers |= segment->latest_bounce = header->stream.where.bounce;
     return kn_segment_locate(segment, &header->stream.where, chunk);
 }
 
-/* Whether the reader of a stream that has begun should mark each round before it releases that. */
-KN_INLINE bool kn_segment_wants_dirtying(const struct kn_segment *segment, int member_index)
+/* Whether the reader of that member's stream should dirty each chunk before it releases it. */
+KN_INLINE bool kn_segment_wants_dirtying(const struct kn_segment *segment, int index)
 {
-    const struct kn_stream_header *header =
-        kn_segment_header(segment, &segment->members[member_index]);
-    return header->is_elsewhere && header->stream.where.wants_dirtying;
+    const struct kn_stream_header *header = kn_segment_header(segment, &segment->members[index]);
+    return header->is_in_buffer && header->stream.where.wants_dirtying;
 }

@@ -1,31 +1,36 @@
-/* The steps of which the shared-memory collectives are made. */
+/* What the shared-memory algorithms have in common. */
 #pragma once
 
 #include "base/caches.h"
+#include "coll/shm/resumable.h"
 #include "coll/shm/shm.h"
 #include "node/dirty_lines.h"
 #include "object/errhandler.h"
 
-/* The member to wait for in the given turn, from 1 on. Ranks that arrive one by one mostly do so in
- * rising order, and a sleeper is then woken only twice. */
+/* Long data is copied or reduced a chunk at a time. A stream of KN_BULK_BYTES has chunks of a
+ * quarter of that, so from there on the work on a chunk is done without the lock. */
+#define KN_CHUNK_WORK(bytes, statement)                                                            \
+    KN_UNLOCKED_IF((bytes) >= KN_BULK_BYTES / KN_PIPELINE_DEPTH, statement)
+
+/* The member to read from in the given turn, from 1 on. Ranks that arrive one by one mostly do so
+ * in rising order, and a member that sleeps is then woken only twice. */
 KN_INLINE int kn_shm_source(const struct kn_subgroup *group, int turn)
 {
     return group->me - turn + (group->me < turn ? group->ranks.size : 0);
 }
 
-/* How much of a stream of `bytes` goes into each round. Readers that would otherwise be idle work
- * on one round while the next is written; those that write too, or wait for a CPU, gain nothing by
- * it. */
+/* How much of a stream of `bytes` goes into each chunk. Small chunks let idle readers work on one
+ * while the next is written. Readers that also write, or that wait for a CPU, gain nothing. */
 KN_INLINE size_t kn_shm_chunk_bytes(const struct kn_segment *segment, size_t bytes, bool all_write)
 {
-    enum { PAGE = KN_WHOLE_VECTOR_BYTES, LARGEST_PIECE = 32 << 10 };
+    enum { PAGE = KN_WHOLE_VECTOR_BYTES, LARGEST_PIPELINED = 32 << 10 };
     if (segment->oversubscribed)
         return KN_MIN(bytes, KN_MAX_CHUNK_BYTES);
     const size_t wanted = all_write ? bytes : KN_MAX(bytes / 4 & -(size_t)PAGE, PAGE);
-    return KN_MIN(bytes, KN_MIN(wanted, LARGEST_PIECE));
+    return KN_MIN(bytes, KN_MIN(wanted, LARGEST_PIPELINED));
 }
 
-/* A run of bytes or of elements, in pieces of `each`. */
+/* A run of bytes or of elements, in chunks of `each`. */
 struct kn_chunks {
     size_t total, each, count;
 };
@@ -39,123 +44,133 @@ KN_INLINE struct kn_chunks kn_chunks_of(size_t total, size_t each)
     return (struct kn_chunks){total, each, each >= total ? 1 : (total - 1) / each + 1};
 }
 
-KN_INLINE struct kn_range kn_chunk_at(struct kn_chunks pieces, size_t chunk)
+KN_INLINE struct kn_range kn_chunk_at(struct kn_chunks chunks, size_t chunk)
 {
-    const size_t first = chunk * pieces.each;
-    return (struct kn_range){first, KN_MIN(pieces.each, pieces.total - first)};
+    const size_t first = chunk * chunks.each;
+    return (struct kn_range){first, KN_MIN(chunks.each, chunks.total - first)};
 }
 
 /* How far a member is in a call in which it may both write a stream and read others. */
 struct kn_pipeline {
     size_t chunks, written, read;
-    bool reading;
+    bool is_reading;
 };
 
-KN_INLINE struct kn_pipeline kn_pipeline_begin(struct kn_segment *segment, size_t rounds_to_write,
+KN_INLINE struct kn_pipeline kn_pipeline_begin(struct kn_segment *segment, size_t chunks_to_write,
                                                bool reads)
 {
     if (!reads)
         kn_segment_finish(segment);
-    return (struct kn_pipeline){.chunks = rounds_to_write, .reading = reads};
+    return (struct kn_pipeline){.chunks = chunks_to_write, .is_reading = reads};
 }
 
-KN_INLINE bool kn_pipeline_goes_on(const struct kn_pipeline *pipeline)
+KN_INLINE bool kn_pipeline_is_done(const struct kn_pipeline *pipeline)
 {
-    return pipeline->written < pipeline->chunks || pipeline->reading;
+    return pipeline->written >= pipeline->chunks && !pipeline->is_reading;
 }
 
-/* A member writes a round, and then reads an earlier one. One that has the CPU only for a turn
- * should do all that it can before it waits. */
+/* A member writes one chunk ahead of what it reads. One that shares its CPU writes as far ahead as
+ * its buffer allows, since every wait costs it a switch. */
 KN_INLINE bool kn_pipeline_writes_next(const struct kn_segment *segment,
                                        const struct kn_pipeline *pipeline)
 {
+    const size_t lead = segment->oversubscribed ? KN_PIPELINE_DEPTH : 2;
     return pipeline->written < pipeline->chunks &&
-           (!pipeline->reading ||
-            pipeline->written < pipeline->read + (segment->oversubscribed ? KN_PIPELINE_DEPTH : 2));
+           (!pipeline->is_reading || pipeline->written < pipeline->read + lead);
 }
 
-KN_INLINE void kn_pipeline_end_chunk(struct kn_segment *segment, struct kn_pipeline *pipeline,
-                                     bool reads_more)
+KN_INLINE void kn_pipeline_end_read(struct kn_segment *segment, struct kn_pipeline *pipeline,
+                                    bool reads_more)
 {
-    pipeline->reading = reads_more;
+    pipeline->is_reading = reads_more;
     if (reads_more)
         kn_segment_release(segment, ++pipeline->read);
     else
         kn_segment_finish(segment);
 }
 
-/* Keeps the first fault of a call that goes on, so that no other member is left waiting. */
-KN_INLINE bool kn_shm_succeeds(int fault, int *error)
+/* The outcome of an attempt to read a chunk. */
+enum kn_chunk_read { KN_CHUNK_NOT_READY, KN_CHUNK_WAS_LAST, KN_CHUNK_HAS_NEXT };
+
+/* Keeps the first error of a call that goes on, so that no other member is left waiting. */
+KN_INLINE void kn_shm_keep_error(int *first_error, int error)
 {
-    if (kn_unlikely(fault) && !*error)
-        *error = kn_error_capture(fault);
-    return !fault;
+    if (!*first_error)
+        *first_error = kn_error_capture(error);
 }
 
-/* Whether a result of that size, which the other members get too, is better kept out of the caches.
- */
-KN_INLINE bool kn_shm_is_huge(const struct kn_subgroup *group, size_t bytes)
+/* Whether a result of that size, which the other members get too, is better written with
+ * non-temporal stores. */
+KN_INLINE bool kn_shm_exceeds_caches(const struct kn_subgroup *group, size_t bytes)
 {
     enum { RANKS_PER_CACHE = 8 };
     return kn_outgrows_caches(bytes / 2 * (size_t)KN_MIN(group->ranks.size, RANKS_PER_CACHE));
 }
 
-/* Waits for that round of a member's stream, and fails unless that declared `bytes`. */
-KN_INLINE int kn_shm_await(const struct kn_subgroup *group, int member, size_t bytes, size_t chunk)
+/* MPI_SUCCESS if that chunk of a member's stream has come, and KN_AGAIN if not. Fails unless the
+ * stream declared `bytes`. */
+KN_INLINE int kn_shm_poll(const struct kn_subgroup *group, int member, size_t bytes, size_t chunk)
 {
-    const struct kn_stream_header *header =
-        kn_segment_await(group->segment, group->first_index + member);
+    const int index = group->first_index + member;
+    const struct kn_stream_header *header = kn_segment_poll_header(group->segment, index);
+    if (kn_unlikely(!header))
+        return KN_AGAIN;
     if (kn_unlikely(header->declared != bytes))
         return kn_coll_mismatch(kn_subgroup_rank(group, member), header->declared, bytes);
-    kn_segment_await_chunk(group->segment, group->first_index + member, header, chunk);
+    return kn_segment_poll_chunk(group->segment, index, header, chunk) ? MPI_SUCCESS : KN_AGAIN;
+}
+
+/* kn_shm_poll() for every other member. */
+KN_INLINE int kn_shm_poll_all(const struct kn_subgroup *group, size_t bytes, size_t chunk)
+{
+    for (int turn = 1; turn < group->ranks.size; turn++)
+        KN_TRY(kn_shm_poll(group, kn_shm_source(group, turn), bytes, chunk));
     return MPI_SUCCESS;
 }
 
-/* kn_data_store() of a part of a round that has come. */
-KN_INLINE void kn_shm_take(const struct kn_subgroup *group, int writer, size_t chunk,
-                           struct kn_range part, const struct kn_data *data, size_t offset,
-                           bool huge)
+KN_INLINE void kn_shm_fill_now(struct kn_segment *segment, const struct kn_data *data,
+                               size_t offset, char *to, size_t bytes)
 {
-    const int member_index = group->first_index + writer;
-    const char *from = kn_segment_chunk(group->segment, member_index, chunk) + part.first;
-    if (kn_segment_wants_dirtying(group->segment, member_index))
-        kn_store_and_dirty(data, offset, from, part.length, huge);
+    if (segment->where.bounce)
+        kn_data_read(data, offset, to, bytes);
     else
-        kn_data_store(data, offset, from, part.length, huge);
+        kn_adaptive_read(&segment->copy_costs, data, offset, to, bytes);
 }
 
-/* Of what a member sends to itself. */
-KN_INLINE void kn_shm_copy_piece(struct kn_data to, struct kn_data from, struct kn_range piece,
-                                 bool huge)
+/* As kn_data_read(), into a chunk that was claimed. */
+KN_INLINE void kn_shm_fill(struct kn_segment *segment, const struct kn_data *data, size_t offset,
+                           char *to, size_t bytes)
+{
+    KN_CHUNK_WORK(bytes, kn_shm_fill_now(segment, data, offset, to, bytes));
+}
+
+/* kn_data_store() of a part of a chunk that has come. */
+KN_INLINE void kn_shm_read(const struct kn_subgroup *group, int writer, size_t chunk,
+                           struct kn_range part, const struct kn_data *data, size_t offset,
+                           bool non_temporal)
+{
+    const int index = group->first_index + writer;
+    const char *from = kn_segment_chunk(group->segment, index, chunk) + part.first;
+    if (kn_segment_wants_dirtying(group->segment, index))
+        KN_CHUNK_WORK(part.length,
+                      kn_store_and_dirty(data, offset, from, part.length, non_temporal));
+    else
+        KN_CHUNK_WORK(part.length, kn_data_store(data, offset, from, part.length, non_temporal));
+}
+
+/* Copies part of the block that a member sends to itself. A block with gaps is copied whole, along
+ * with its first part. */
+KN_INLINE void kn_shm_copy_own(struct kn_data to, struct kn_data from, struct kn_range part,
+                               bool non_temporal)
 {
     if (kn_data_is_same(to, from))
         return;
     if (!from.type)
-        kn_data_store(&to, piece.first, from.base + piece.first, piece.length, huge);
-    else if (piece.first == 0)
-        kn_data_copy(&to, &from);
+        KN_CHUNK_WORK(part.length, kn_data_store(&to, part.first, from.base + part.first,
+                                                 part.length, non_temporal));
+    else if (part.first == 0)
+        kn_coll_copy(&to, &from);
 }
-
-/* kn_shm_await() for every other member. */
-KN_INLINE int kn_shm_await_all(const struct kn_subgroup *group, size_t bytes, size_t chunk)
-{
-    for (int turn = 1; turn < group->ranks.size; turn++)
-        KN_TRY(kn_shm_await(group, kn_shm_source(group, turn), bytes, chunk));
-    return MPI_SUCCESS;
-}
-
-KN_INLINE void kn_shm_begin_reduce(struct kn_segment *segment, int root)
-{
-    kn_segment_begin(segment, root == KN_EVERYONE ? KN_ALLREDUCE : KN_REDUCE, KN_MAX(root, 0));
-}
-
-/* kn_shm_reduce_scatter() for long vectors, and kn_shm_reduce() likewise for more than two
- * members: each combines a share. */
-void kn_shm_scatter_shares(struct kn_executor *exec, const struct kn_subgroup *group,
-                           const struct kn_reduction *reduction,
-                           const struct kn_boundaries *boundaries);
-void kn_shm_reduce_by_shares(struct kn_executor *exec, const struct kn_subgroup *group,
-                             const struct kn_reduction *reduction, int root);
 
 KN_INLINE char *kn_shm_pair_buffer(const struct kn_subgroup *group, int from, int to, size_t chunk)
 {

@@ -125,5 +125,6 @@ struct kn_rank_profile *kn_record_stop(struct kn_timeline_span **kept, size_t *c
     result->outside = result->end - result->start - first_thread_inside;
     for (int i = 0; i < KN_MOST_TRANSPORTS && kn_transport_candidate(i); i++)
         result->sent[i] = kn_count_sent(kn_transport_candidate(i));
+    kn_algorithms_read_counts(&result->algorithms);
     return result;
 }

@@ -1,6 +1,7 @@
 /* What one rank measures. All of it can be sent as bytes. Times are in nanoseconds. */
 #pragma once
 
+#include "coll/algorithm_names.h"
 #include "p2p/counters.h"
 #include "transport/choice.h"
 
@@ -21,6 +22,7 @@ struct kn_rank_profile {
     int64_t outside;
     int64_t calls_left_out;
     struct kn_traffic sent[KN_MOST_TRANSPORTS];
+    struct kn_algorithm_counts algorithms;
     struct kn_function_time functions[];
 };
 

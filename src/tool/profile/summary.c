@@ -131,6 +131,26 @@ static void print_traffic(FILE *out, struct kn_rank_profile *const *profiles, in
     }
 }
 
+static void print_algorithms(FILE *out, struct kn_rank_profile *const *profiles, int ranks)
+{
+    for (int kind = 0; kind < KN_SEGMENT_SETUP; kind++) {
+        bool has_line = false;
+        for (int algorithm = 0; algorithm < KN_ALGORITHMS; algorithm++) {
+            long long calls = 0;
+            for (int i = 0; i < ranks; i++)
+                calls += profiles[i]->algorithms.calls[kind][algorithm];
+            if (!calls)
+                continue;
+            if (!has_line)
+                fprintf(out, "  %s algorithms:", kn_collective_name(kind));
+            fprintf(out, "%s %s %lld", has_line ? "," : "", kn_algorithm_name(algorithm), calls);
+            has_line = true;
+        }
+        if (has_line)
+            fputc('\n', out);
+    }
+}
+
 void kn_summary_print(struct kn_rank_profile *const *profiles, int count)
 {
     /* One write keeps other ranks' lines out of it. */
@@ -143,6 +163,7 @@ void kn_summary_print(struct kn_rank_profile *const *profiles, int count)
     if (count > 1)
         print_balance(out, profiles, count);
     print_traffic(out, profiles, count);
+    print_algorithms(out, profiles, count);
     fclose(out);
     fflush(stdout);
     dprintf(STDERR_FILENO, "%s", text);

@@ -1,0 +1,49 @@
+/* The flat barrier: each member publishes an empty stream, and polls for everybody else's. */
+#include "coll/shm/exchange_line.h"
+#include "coll/shm/steps.h"
+
+struct barrier_args {
+    const struct kn_subgroup *group;
+};
+
+struct barrier_state {
+    bool has_published;
+    struct kn_line_exchange exchange;
+};
+
+KN_INLINE void barrier_start(const struct barrier_args *args, struct barrier_state *state)
+{
+    struct kn_segment *segment = args->group->segment;
+    kn_segment_begin(segment, KN_BARRIER, 0);
+    *state = (struct barrier_state){0};
+    if (segment->exchange_line)
+        kn_exchange_line_write(segment, &state->exchange, NULL, 0);
+}
+
+KN_INLINE int barrier_advance(const struct barrier_args *args, struct barrier_state *state)
+{
+    struct kn_segment *segment = args->group->segment;
+    bool all_have_come = false;
+    if (!state->has_published) {
+        if (!kn_segment_declare(segment, 0))
+            return KN_AGAIN;
+        state->has_published = true;
+        all_have_come = state->exchange.entries && kn_exchange_line_read(segment, &state->exchange);
+    }
+    if (!all_have_come && kn_shm_poll_all(args->group, 0, 0) == KN_AGAIN)
+        return KN_AGAIN;
+    kn_segment_finish(segment);
+    return MPI_SUCCESS;
+}
+
+static void barrier_keep(struct kn_executor *exec, struct barrier_args *args)
+{
+    KN_KEEP(exec, args->group);
+}
+
+KN_SHM_ALGORITHM(barrier);
+
+int kn_shm_barrier(struct kn_executor *exec, const struct kn_subgroup *group)
+{
+    return barrier_run(exec, (struct barrier_args){group});
+}

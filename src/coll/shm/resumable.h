@@ -1,0 +1,56 @@
+/* How a shared-memory algorithm is written once for all three forms of a collective.
+ *
+ * An algorithm NAME defines:
+ *   struct NAME_args    what it is called with; constant while it runs
+ *   struct NAME_state   all that it must remember across a wait
+ *   NAME_start()        begins the call on the segment, and sets up the state
+ *   NAME_advance()      does all that it can. Returns KN_AGAIN if it must wait for another member,
+ *                       or else MPI_SUCCESS or the call's error
+ *   NAME_keep()         makes the pointers in the arguments last as long as a schedule
+ *
+ * KN_SHM_ALGORITHM(NAME) then defines NAME_run(). For a blocking call, that drives the algorithm in
+ * a loop, inlined and with its state on the stack. For the other forms it records a step, which the
+ * schedule drives in the same way from a task. */
+#pragma once
+
+#include "coll/executor.h"
+#include "coll/shm/segment.h"
+
+/* Replaces a pointer, which may be NULL, with one to a copy that the schedule owns. */
+#define KN_KEEP(exec, pointer) ((pointer) = kn_exec_keep(exec, pointer, sizeof *(pointer)))
+
+#define KN_SHM_ALGORITHM(name)                                                                     \
+    static void name##_start_step(const void *args, void *state)                                   \
+    {                                                                                              \
+        name##_start(args, state);                                                                 \
+    }                                                                                              \
+                                                                                                   \
+    static int name##_advance_step(const void *args, void *state)                                  \
+    {                                                                                              \
+        return name##_advance(args, state);                                                        \
+    }                                                                                              \
+                                                                                                   \
+    static KN_NOINLINE int name##_record(struct kn_executor *exec, struct name##_args args)        \
+    {                                                                                              \
+        name##_keep(exec, &args);                                                                  \
+        kn_exec_record_segment_call(                                                               \
+            exec, (struct kn_segment_call){name##_start_step, name##_advance_step,                 \
+                                           kn_exec_keep(exec, &args, sizeof args),                 \
+                                           kn_exec_scratch(exec, sizeof(struct name##_state))});   \
+        return MPI_SUCCESS;                                                                        \
+    }                                                                                              \
+                                                                                                   \
+    KN_INLINE int name##_run(struct kn_executor *exec, const struct name##_args args)              \
+    {                                                                                              \
+        if (kn_unlikely(exec && exec->recording))                                                  \
+            return name##_record(exec, args);                                                      \
+        struct name##_state state;                                                                 \
+        name##_start(&args, &state);                                                               \
+        for (;;) {                                                                                 \
+            const int outcome = name##_advance(&args, &state);                                     \
+            if (kn_likely(outcome != KN_AGAIN))                                                    \
+                return outcome;                                                                    \
+            kn_segment_wait(args.group->segment);                                                  \
+        }                                                                                          \
+    }                                                                                              \
+    _Static_assert(true, "a use of this macro ends with a semicolon")

@@ -1,0 +1,27 @@
+/* Setting up a segment, and finding the subgroups that have one. */
+#pragma once
+
+#include "coll/executor.h"
+
+/* Collective over the sequence's node, by messages, with an executor of its own. When its steps
+ * have run, either all members have the segment, in `sequence->node`, or none has. */
+void kn_segment_set_up(struct kn_executor *exec, struct kn_call_sequence *sequence);
+
+/* The ranks of an intracommunicator on this node, with the segment of the call's sequence if that
+ * has one. Asking counts towards a segment, and a blocking call may set it up now. So all these
+ * ranks must ask, once in a call. `comm` is the executor's, or that one's local communicator. */
+const struct kn_subgroup *kn_subgroup_node(struct kn_executor *exec, struct kn_comm *comm);
+
+/* The ranks of this one's aligned group, on the same terms. */
+struct kn_subgroup kn_subgroup_aligned(struct kn_executor *exec, struct kn_comm *comm);
+
+/* All ranks, with their hierarchy, on the same terms. */
+KN_INLINE struct kn_subgroup kn_subgroup_whole(struct kn_executor *exec, struct kn_comm *comm)
+{
+    const struct kn_hierarchy *hierarchy = kn_hierarchy_of(comm);
+    if (hierarchy->nodes == 1)
+        return *kn_subgroup_node(exec, comm);
+    struct kn_subgroup whole = kn_subgroup_of(comm);
+    whole.hierarchy = hierarchy;
+    return whole;
+}
