@@ -1,6 +1,5 @@
 #include "coll/scratch.h"
 
-#include <stdalign.h>
 #include <stdlib.h>
 
 #include "base/block_cache.h"
@@ -8,7 +7,8 @@
 struct kn_scratch {
     struct kn_scratch *next;
     size_t bytes;
-    alignas(KN_CACHE_LINE) char memory[];
+    /* `bytes` from the first cache line in it. malloc() is far faster than aligned_alloc(). */
+    char memory[];
 };
 
 /* Blocks of these sizes are kept for reuse. */
@@ -28,14 +28,14 @@ void *kn_scratch_add(struct kn_scratch **chain, size_t bytes)
     if (!block) {
         if (bytes > PTRDIFF_MAX / 2)
             return NULL;
-        block = aligned_alloc(KN_CACHE_LINE, sizeof *block + KN_ROUND_UP(bytes, KN_CACHE_LINE));
+        block = malloc(sizeof *block + KN_CACHE_LINE + bytes);
         if (!block)
             return NULL;
         block->bytes = bytes;
     }
     block->next = *chain;
     *chain = block;
-    return block->memory;
+    return block->memory + -(uintptr_t)block->memory % KN_CACHE_LINE;
 }
 
 void kn_scratch_release(struct kn_scratch *chain)

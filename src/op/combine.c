@@ -25,17 +25,17 @@ bool kn_number_is_supported(const struct kn_type *basic)
     return kn_comparisons[number_of(basic->family == KN_PAIR ? basic->shape.parts[0].type : basic)];
 }
 
-kn_kernel *_Atomic kn_checked_kernels[KN_NAMED_TYPES][KN_OPERATION_SLOTS];
-_Static_assert((int)KN_OP_USER < KN_OPERATION_SLOTS, "every operation has a column");
-
-void kn_op_note_checked(enum kn_operation operation, const struct kn_type *type)
+void kn_op_note_checked(const struct kn_op *op, const struct kn_type *type)
 {
-    const unsigned row = kn_checked_kernels_row(type);
-    if (row >= KN_NAMED_TYPES || type->family == KN_PAIR || type->family == KN_COMPLEX)
+    if (!kn_object_is_predefined(&type->object) || type->family == KN_PAIR ||
+        type->family == KN_COMPLEX)
         return;
-    kn_kernel *kernel = kn_kernels_single[number_of(type)][operation];
-    if (kernel)
-        atomic_store_explicit(&kn_checked_kernels[row][operation], kernel, memory_order_relaxed);
+    kn_kernel *kernel = kn_kernels_single[number_of(type)][op->operation];
+    if (!kernel)
+        return;
+    struct kn_checked_type *entry = kn_checked_type_entry(op, type);
+    atomic_store_explicit(&entry->kernel, kernel, memory_order_relaxed);
+    atomic_store_explicit(&entry->type, type, memory_order_release);
 }
 
 static kn_kernel *widest_kernel(enum kn_number number, enum kn_operation operation)

@@ -37,8 +37,8 @@ extern kn_kernel *const kn_complex_products[KN_NUMBERS];
 typedef int kn_comparison(const char *a, const char *b);
 extern kn_comparison *const kn_comparisons[KN_NUMBERS];
 
-/* Fills in kn_checked_kernels for an operation that applies to the type, if a kernel fits. */
-void kn_op_note_checked(enum kn_operation operation, const struct kn_type *type);
+/* Fills in the kn_checked_type of an operation that applies to the type, if a kernel fits. */
+void kn_op_note_checked(const struct kn_op *op, const struct kn_type *type);
 
 /* Whether the compiler had arithmetic for this predefined type. */
 bool kn_number_is_supported(const struct kn_type *basic);

@@ -31,6 +31,7 @@ static const struct {
 };
 
 static struct kn_op predefined[KN_OP_USER];
+static struct kn_checked_type checked_types[KN_OP_USER + 1][KN_NAMED_TYPES];
 
 KN_AT_LOAD void predefine_all(void)
 {
@@ -38,6 +39,7 @@ KN_AT_LOAD void predefine_all(void)
         struct kn_op *op = &predefined[i];
         op->object = (struct kn_object){.kind = KN_OP, .default_name = rows[i].name};
         op->operation = i;
+        op->checked_types = checked_types[i];
         op->commutative = i < KN_OP_REPLACE;
         kn_object_predefine(&op->object, rows[i].handle);
     }
@@ -76,7 +78,7 @@ int kn_check_any_reduction(const char *name, const struct kn_op *op, const struc
     if (op->operation == KN_OP_USER)
         return MPI_SUCCESS;
     if (basic && applies(op, basic)) {
-        kn_op_note_checked(op->operation, type);
+        kn_op_note_checked(op, type);
         return MPI_SUCCESS;
     }
     return type->size || is_one_sided(op) ? refuse(name, op, type) : MPI_SUCCESS;
@@ -103,7 +105,8 @@ int kn_op_create(struct kn_op_callback user_fn, int commute, struct kn_op **op)
     if (!user_fn.function)
         return kn_fail(MPI_ERR_ARG, "user_fn is NULL");
     *op = KN_NEW(struct kn_op);
-    **op = (struct kn_op){KN_OBJECT(KN_OP, destroy), KN_OP_USER, commute != 0, user_fn};
+    **op = (struct kn_op){KN_OBJECT(KN_OP, destroy), KN_OP_USER, commute != 0, user_fn,
+                          checked_types[KN_OP_USER]};
     return MPI_SUCCESS;
 }
 

@@ -29,6 +29,8 @@ struct kn_op {
     bool commutative;
     /* `user.function` is NULL in a predefined operation. */
     struct kn_op_callback user;
+    /* KN_NAMED_TYPES entries, which stay empty for a user's operation. */
+    struct kn_checked_type *checked_types;
 };
 
 /* The operation behind a predefined handle, such as MPI_SUM. */
@@ -46,24 +48,28 @@ KN_INLINE bool kn_op_is_users(const struct kn_op *op)
 /* The arrays need no alignment, and `out` may be either of the others. */
 typedef void kn_kernel(const char *left, const char *right, char *out, size_t bytes);
 
-/* By named datatype and operation: the kernel that combines single elements, once a call has found
- * that the operation applies to the type. An entry only ever changes from NULL to that kernel, so
- * threads need no order among them, and a program that reduces in a loop writes nothing here. */
-enum { KN_NAMED_TYPES = 256, KN_OPERATION_SLOTS = 16 };
-extern kn_kernel *_Atomic kn_checked_kernels[KN_NAMED_TYPES][KN_OPERATION_SLOTS];
+/* What a call has found out: that an operation applies to a named datatype, and which kernel
+ * combines single elements of it. An entry is only ever written with the same values, so threads do
+ * not race on it, and a program that reduces in a loop writes nothing here. */
+struct kn_checked_type {
+    const struct kn_type *_Atomic type;
+    kn_kernel *_Atomic kernel;
+};
 
-/* The row of that table; KN_NAMED_TYPES or more for a type that has none. */
-KN_INLINE unsigned kn_checked_kernels_row(const struct kn_type *type)
+/* The handles of the named datatypes differ in their low eight bits. */
+enum { KN_NAMED_TYPES = 256 };
+
+KN_INLINE struct kn_checked_type *kn_checked_type_entry(const struct kn_op *op,
+                                                        const struct kn_type *type)
 {
-    return (unsigned)type->object.handle - (unsigned)(uintptr_t)MPI_DATATYPE_NULL;
+    return &op->checked_types[(unsigned)type->object.handle % KN_NAMED_TYPES];
 }
 
-KN_INLINE kn_kernel *kn_checked_kernel(const struct kn_op *op, const struct kn_type *type)
+/* Pairs with the release in kn_op_note_checked(). */
+KN_INLINE bool kn_op_is_checked(const struct kn_op *op, const struct kn_type *type)
 {
-    const unsigned row = kn_checked_kernels_row(type);
-    if (kn_unlikely(row >= KN_NAMED_TYPES))
-        return NULL;
-    return atomic_load_explicit(&kn_checked_kernels[row][op->operation], memory_order_relaxed);
+    return atomic_load_explicit(&kn_checked_type_entry(op, type)->type, memory_order_acquire) ==
+           type;
 }
 
 /* The slow halves of the functions below. */
@@ -76,8 +82,8 @@ void kn_op_combine_any(const struct kn_op *op, struct kn_type *type, MPI_Count c
 KN_INLINE int kn_check_reduction(const char *name, const struct kn_op *op,
                                  const struct kn_type *type)
 {
-    return kn_likely(kn_checked_kernel(op, type)) ? MPI_SUCCESS
-                                                  : kn_check_any_reduction(name, op, type);
+    return kn_likely(kn_op_is_checked(op, type)) ? MPI_SUCCESS
+                                                 : kn_check_any_reduction(name, op, type);
 }
 
 /* The same for a one-sided call, which may use MPI_REPLACE and MPI_NO_OP but no user's operation.
@@ -92,9 +98,10 @@ KN_INLINE void kn_op_combine(const struct kn_op *op, struct kn_type *type, MPI_C
                              const void *left, const void *right, void *out)
 {
     enum { FEW = 4 };
-    kn_kernel *kernel = count <= FEW ? kn_checked_kernel(op, type) : NULL;
-    if (kernel)
-        kernel(left, right, out, (size_t)(count * type->size));
+    const struct kn_checked_type *entry = kn_checked_type_entry(op, type);
+    if (count <= FEW && atomic_load_explicit(&entry->type, memory_order_acquire) == type)
+        atomic_load_explicit(&entry->kernel, memory_order_relaxed)(left, right, out,
+                                                                   (size_t)(count * type->size));
     else
         kn_op_combine_any(op, type, count, left, right, out);
 }

@@ -143,8 +143,7 @@ static KN_NOINLINE int run_pairwise(struct kn_executor *exec, const struct kn_su
 {
     const bool non_temporal =
         kn_shm_exceeds_caches(group, outgoing->first.bytes * (size_t)group->ranks.size);
-    return pairwise_alltoall_run(
-        exec, (struct pairwise_alltoall_args){group, kind, non_temporal, outgoing, incoming});
+    return KN_SHM_RUN(pairwise_alltoall, exec, group, kind, non_temporal, outgoing, incoming);
 }
 
 /* The pair buffers stay in step only if a call fails at every member. Declaring a length of 0,
@@ -162,12 +161,13 @@ int kn_shm_alltoall(struct kn_executor *exec, enum kn_algorithm algorithm,
                     const struct kn_even_blocks *outgoing, const struct kn_even_blocks *incoming)
 {
     /* A schedule with this mistake has failed the caller's check, and will skip its call. */
-    if (kn_unlikely(outgoing->first.bytes != incoming->first.bytes) && !(exec && exec->recording)) {
+    if (kn_unlikely(outgoing->first.bytes != incoming->first.bytes) &&
+        !kn_exec_is_recording(exec)) {
         fail_everywhere(group->segment, kind);
         return kn_coll_mismatch(kn_subgroup_rank(group, group->me), outgoing->first.bytes,
                                 incoming->first.bytes);
     }
     if (algorithm == KN_SHM_PAIRWISE)
         return run_pairwise(exec, group, kind, outgoing, incoming);
-    return flat_alltoall_run(exec, (struct flat_alltoall_args){group, kind, outgoing, incoming});
+    return KN_SHM_RUN(flat_alltoall, exec, group, kind, outgoing, incoming);
 }

@@ -45,5 +45,5 @@ KN_SHM_ALGORITHM(barrier);
 
 int kn_shm_barrier(struct kn_executor *exec, const struct kn_subgroup *group)
 {
-    return barrier_run(exec, (struct barrier_args){group});
+    return KN_SHM_RUN(barrier, exec, group);
 }

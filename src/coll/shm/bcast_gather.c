@@ -167,8 +167,7 @@ KN_SHM_ALGORITHM(multicast);
 static int write_only(struct kn_executor *exec, const struct kn_subgroup *group,
                       enum kn_collective kind, int root, struct kn_data data)
 {
-    return multicast_run(exec,
-                         (struct multicast_args){group, kind, root, .writes = true, .data = data});
+    return KN_SHM_RUN(multicast, exec, group, kind, root, .writes = true, .data = data);
 }
 
 int kn_shm_bcast(struct kn_executor *exec, const struct kn_subgroup *group, struct kn_data data,
@@ -176,9 +175,8 @@ int kn_shm_bcast(struct kn_executor *exec, const struct kn_subgroup *group, stru
 {
     if (group->me == root)
         return write_only(exec, group, KN_BCAST, root, data);
-    return multicast_run(
-        exec, (struct multicast_args){group, KN_BCAST, root, .reads_root = true, .data = data,
-                                      .non_temporal = kn_shm_exceeds_caches(group, data.bytes)});
+    return KN_SHM_RUN(multicast, exec, group, KN_BCAST, root, .reads_root = true, .data = data,
+                      .non_temporal = kn_shm_exceeds_caches(group, data.bytes));
 }
 
 /* Short blocks are not worth adding up. */
@@ -198,9 +196,8 @@ int kn_shm_gather(struct kn_executor *exec, const struct kn_subgroup *group, str
 {
     if (group->me != root)
         return write_only(exec, group, KN_GATHER, root, own);
-    return multicast_run(
-        exec, (struct multicast_args){group, KN_GATHER, root, .data = own, .from_all = all,
-                                      .non_temporal = blocks_exceed_caches(group, all, own.bytes)});
+    return KN_SHM_RUN(multicast, exec, group, KN_GATHER, root, .data = own, .from_all = all,
+                      .non_temporal = blocks_exceed_caches(group, all, own.bytes));
 }
 
 int kn_shm_allgather(struct kn_executor *exec, enum kn_algorithm algorithm,
@@ -212,8 +209,6 @@ int kn_shm_allgather(struct kn_executor *exec, enum kn_algorithm algorithm,
         return kn_shm_alltoall(exec, algorithm, group, KN_ALLGATHER,
                                &(struct kn_even_blocks){own, 0}, &incoming);
     }
-    return multicast_run(
-        exec,
-        (struct multicast_args){group, KN_ALLGATHER, .writes = true, .data = own, .from_all = all,
-                                .non_temporal = blocks_exceed_caches(group, all, own.bytes)});
+    return KN_SHM_RUN(multicast, exec, group, KN_ALLGATHER, .writes = true, .data = own,
+                      .from_all = all, .non_temporal = blocks_exceed_caches(group, all, own.bytes));
 }

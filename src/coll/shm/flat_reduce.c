@@ -113,9 +113,8 @@ int kn_shm_flat_reduction(struct kn_executor *exec, const struct kn_subgroup *gr
     if (needs_temporaries && role.members &&
         !kn_temporaries_allocate(&temporaries, exec, reduction, role.members, reduction->count))
         role.members = 0;
-    return flat_reduce_run(exec,
-                           (struct flat_reduce_args){group, reduction, role, first, count,
-                                                     needs_temporaries ? &temporaries : NULL});
+    return KN_SHM_RUN(flat_reduce, exec, group, reduction, role, first, count,
+                      needs_temporaries ? &temporaries : NULL);
 }
 
 /* The same call on the segment, with its bytes repeated on the exchange line. Only a segment for
@@ -149,9 +148,8 @@ static KN_NOINLINE int allreduce_on_exchange_line(const struct kn_subgroup *grou
 static KN_NOINLINE int reduce_without_executor(const struct kn_subgroup *group,
                                                const struct kn_reduction *reduction, int root)
 {
-    return flat_reduce_run(NULL, (struct flat_reduce_args){group, reduction,
-                                                           kn_role_in_reduce(group, root),
-                                                           .count = reduction->count});
+    return KN_SHM_RUN(flat_reduce, NULL, group, reduction, kn_role_in_reduce(group, root),
+                      .count = reduction->count);
 }
 
 int kn_shm_flat_reduce(const struct kn_subgroup *group, const struct kn_reduction *reduction,
@@ -166,16 +164,14 @@ int kn_shm_flat_reduce(const struct kn_subgroup *group, const struct kn_reductio
 int kn_shm_flat_scan(const struct kn_subgroup *group, const struct kn_reduction *reduction,
                      enum kn_collective kind)
 {
-    return flat_reduce_run(NULL,
-                           (struct flat_reduce_args){group, reduction, kn_role_in_scan(group, kind),
-                                                     .count = reduction->count});
+    return KN_SHM_RUN(flat_reduce, NULL, group, reduction, kn_role_in_scan(group, kind),
+                      .count = reduction->count);
 }
 
 int kn_shm_flat_reduce_scatter(const struct kn_subgroup *group,
                                const struct kn_reduction *reduction, MPI_Count first,
                                MPI_Count count)
 {
-    return flat_reduce_run(NULL, (struct flat_reduce_args){group, reduction,
-                                                           kn_role_in_reduce_scatter(group), first,
-                                                           count, NULL});
+    return KN_SHM_RUN(flat_reduce, NULL, group, reduction, kn_role_in_reduce_scatter(group), first,
+                      count, NULL);
 }

@@ -119,10 +119,9 @@ static int run_pipeline(struct kn_executor *exec, const struct kn_subgroup *grou
     /* Without memory, this member still gives the others its vector. */
     if (role.members && !kn_temporaries_allocate(&temporaries, exec, reduction, role.members, each))
         role.members = 0;
-    return pipelined_reduce_run(
-        exec, (struct pipelined_reduce_args){group, reduction, role,
-                                             kn_chunks_of((size_t)reduction->count, (size_t)each),
-                                             role.members ? &temporaries : NULL});
+    return KN_SHM_RUN(pipelined_reduce, exec, group, reduction, role,
+                      kn_chunks_of((size_t)reduction->count, (size_t)each),
+                      role.members ? &temporaries : NULL);
 }
 
 struct pairwise_allreduce_args {
@@ -193,10 +192,9 @@ static int run_pairwise(struct kn_executor *exec, const struct kn_subgroup *grou
     struct kn_temporaries temporaries;
     if (needs_temporaries && !kn_temporaries_allocate(&temporaries, exec, reduction, 2, each))
         return exec->error;
-    return pairwise_allreduce_run(
-        exec,
-        (struct pairwise_allreduce_args){group, reduction, (size_t)(each * reduction->type->size),
-                                         needs_temporaries ? &temporaries : NULL});
+    return KN_SHM_RUN(pairwise_allreduce, exec, group, reduction,
+                      (size_t)(each * reduction->type->size),
+                      needs_temporaries ? &temporaries : NULL);
 }
 
 int kn_shm_reduce(struct kn_executor *exec, enum kn_algorithm algorithm,

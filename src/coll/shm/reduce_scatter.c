@@ -245,8 +245,7 @@ int kn_shm_rabenseifner(struct kn_executor *exec, const struct kn_subgroup *grou
     const bool wants_result = root == group->me || root == KN_EVERYONE;
     const bool non_temporal =
         wants_result && kn_shm_exceeds_caches(group, kn_reduction_bytes(reduction));
-    return rabenseifner_run(
-        exec, (struct rabenseifner_args){group, &vector, root, wants_result, non_temporal});
+    return KN_SHM_RUN(rabenseifner, exec, group, &vector, root, wants_result, non_temporal);
 }
 
 struct reduce_scatter_args {
@@ -331,5 +330,5 @@ int kn_shm_reduce_scatter(struct kn_executor *exec, enum kn_algorithm algorithm,
         first && reduction->input == reduction->output ? kn_exec_scratch(exec, chunk_bytes) : NULL;
     if (exec->halted)
         return exec->error;
-    return reduce_scatter_run(exec, (struct reduce_scatter_args){group, &vector, staging});
+    return KN_SHM_RUN(reduce_scatter, exec, group, &vector, staging);
 }

@@ -8,13 +8,18 @@
  *                       or else MPI_SUCCESS or the call's error
  *   NAME_keep()         makes the pointers in the arguments last as long as a schedule
  *
- * KN_SHM_ALGORITHM(NAME) then defines NAME_run(). For a blocking call, that drives the algorithm in
- * a loop, inlined and with its state on the stack. For the other forms it records a step, which the
- * schedule drives in the same way from a task. */
+ * After KN_SHM_ALGORITHM(NAME), it is run with KN_SHM_RUN(). For a blocking call, that drives the
+ * algorithm in a loop, inlined and with its state in a local variable. For the other forms it
+ * records a step, which the schedule drives in the same way from a task. */
 #pragma once
 
 #include "coll/executor.h"
 #include "coll/shm/segment.h"
+
+KN_INLINE bool kn_exec_is_recording(const struct kn_executor *exec)
+{
+    return exec && exec->recording;
+}
 
 /* Replaces a pointer, which may be NULL, with one to a copy that the schedule owns. */
 #define KN_KEEP(exec, pointer) ((pointer) = kn_exec_keep(exec, pointer, sizeof *(pointer)))
@@ -40,17 +45,22 @@
         return MPI_SUCCESS;                                                                        \
     }                                                                                              \
                                                                                                    \
-    KN_INLINE int name##_run(struct kn_executor *exec, const struct name##_args args)              \
+    KN_INLINE int name##_block(const struct name##_args args)                                      \
     {                                                                                              \
-        if (kn_unlikely(exec && exec->recording))                                                  \
-            return name##_record(exec, args);                                                      \
         struct name##_state state;                                                                 \
         name##_start(&args, &state);                                                               \
-        for (;;) {                                                                                 \
-            const int outcome = name##_advance(&args, &state);                                     \
-            if (kn_likely(outcome != KN_AGAIN))                                                    \
-                return outcome;                                                                    \
+        int outcome = name##_advance(&args, &state);                                               \
+        while (kn_unlikely(outcome == KN_AGAIN)) {                                                 \
             kn_segment_wait(args.group->segment);                                                  \
+            outcome = name##_advance(&args, &state);                                               \
         }                                                                                          \
+        return outcome;                                                                            \
     }                                                                                              \
     _Static_assert(true, "a use of this macro ends with a semicolon")
+
+/* The remaining arguments initialize struct NAME_args. Each branch has its own copy, so the
+ * blocking one can keep them in registers. */
+#define KN_SHM_RUN(name, exec, ...)                                                                \
+    (kn_unlikely(kn_exec_is_recording(exec))                                                       \
+         ? name##_record(exec, (struct name##_args){__VA_ARGS__})                                  \
+         : name##_block((struct name##_args){__VA_ARGS__}))

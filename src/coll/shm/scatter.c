@@ -255,15 +255,13 @@ int kn_shm_scatter(struct kn_executor *exec, const struct kn_subgroup *group, st
                    const struct kn_blocks *all, int root)
 {
     if (group->me != root)
-        return scatter_run(
-            exec, (struct scatter_args){group, KN_SCATTER, root, .reads_root = true, .own = own});
-    return scatter_run(exec,
-                       (struct scatter_args){group, KN_SCATTER, root, .own = own, .outgoing = all});
+        return KN_SHM_RUN(scatter, exec, group, KN_SCATTER, root, .reads_root = true, .own = own);
+    return KN_SHM_RUN(scatter, exec, group, KN_SCATTER, root, .own = own, .outgoing = all);
 }
 
 int kn_shm_alltoallv(struct kn_executor *exec, const struct kn_subgroup *group,
                      const struct kn_blocks *outgoing, const struct kn_blocks *incoming)
 {
-    return scatter_run(exec, (struct scatter_args){group, KN_ALLTOALLV, .outgoing = outgoing,
-                                                   .from_all = incoming});
+    return KN_SHM_RUN(scatter, exec, group, KN_ALLTOALLV, .outgoing = outgoing,
+                      .from_all = incoming);
 }
