@@ -8,6 +8,8 @@ from .kinds import HANDLES, KINDS, Array, Buffer, Callback, Handle, Handles, Sta
 from .signatures import core_parameters, entry_signature, in_dialect, object_type
 from .table import Function, Parameter
 
+HAVE_ENDPOINTS = {"KN_COMM", "KN_WIN", "KN_REQUEST", "KN_MESSAGE"}
+
 
 @dataclass
 class Conversion:
@@ -217,6 +219,17 @@ def check_order(p: Parameter, owner: Parameter | None) -> int:
     return 6
 
 
+def taking_lock(function: Function, steps: dict[str, Conversion]) -> list[str]:
+    """Takes the lock of the endpoint that the call works on, once its arguments are checked."""
+    if "on_endpoint" not in function.flags:
+        return []
+    subject = next(p for p in function.parameters if isinstance(p.kind, Handle)
+                   and p.kind.kind in HAVE_ENDPOINTS and "out" not in p.modifiers)
+    assert isinstance(subject.kind, Handle) and subject.name in steps
+    take = "kn_lock_request" if subject.kind.kind == "KN_REQUEST" else "kn_lock_object"
+    return [f"{take}({subject.name}_);"]
+
+
 def core_call(function: Function, steps: dict[str, Conversion]) -> str:
     arguments = [*function.constants, *(steps[p.name].argument for p in core_parameters(function))]
     if function.form:
@@ -238,15 +251,19 @@ def body(function: Function) -> list[str]:
         return [f"return {core_call(function, steps)};"]
 
     name = function.name.replace("KOINE_", "MPI_")
-    lines = [f'kn_enter("{name}");', "int rc = MPI_SUCCESS;"]
+    takes_library_lock = not function.flags & {"on_endpoint", "unlocked", "locks_itself"}
+    begin = "kn_enter" if takes_library_lock else "kn_begin_call"
+    lines = [f'{begin}("{name}");', "int rc = MPI_SUCCESS;"]
     lines += [line for step in steps.values() for line in step.prologue]
     lines += [line for step in steps.values() for line in step.locals]
     # Outside MPI no communicator exists, so looking one up is check enough.
     if "anytime" not in function.flags and not (owner and owner.name in steps):
         lines.append("KN_CHECK(kn_check_running());")
     lines += [line for step in steps.values() for line in step.checks]
+    lines += taking_lock(function, steps)
     # A request or an envelope tells a point-to-point wait its communicator, at no cost here.
-    has_subject = owner and owner.name in steps and owner.kind != KINDS["comm_base"]
+    has_subject = (owner and owner.name in steps and owner.kind != KINDS["comm_base"]
+                   and "unlocked" not in function.flags)
     if owner and has_subject:
         lines.append(f"kn_thread.subject = kn_object_handle({owner.name}_);")
     lines.append(f"KN_CHECK({'kn_unsupported()' if unsupported else core_call(function, steps)});")
@@ -263,8 +280,8 @@ def body(function: Function) -> list[str]:
         elif owner and owner.kind == KINDS["file"]:
             blamed = f"kn_file_or_null((struct kn_file *){blamed})"
         code = f'kn_raise("{name}", (struct kn_object *){blamed}, rc)'
-    return [*lines, "if (kn_unlikely(rc))", f"    rc = kn_error_out({code});", "kn_leave();",
-            "return rc;"]
+    end = "kn_end_call();" if "unlocked" in function.flags else "kn_leave();"
+    return [*lines, "if (kn_unlikely(rc))", f"    rc = kn_error_out({code});", end, "return rc;"]
 
 
 def definition(signature: str, lines: list[str]) -> str:

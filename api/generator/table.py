@@ -8,7 +8,7 @@ from pathlib import Path
 from .kinds import KINDS, Array, Kind, Value, widens
 
 FLAGS = {"anytime", "forms", "tells_large", "no_large", "raw_errors", "file_errors",
-         "unsupported"}
+         "unsupported", "on_endpoint", "unlocked", "locks_itself"}
 PARAMETER = re.compile(
     r"(?P<name>\w+)(?:: (?P<modifiers>(?:(?:out|ref|optional|generic) )*)"
     r"(?:\{(?P<raw>.*)\}|(?P<kind>\w+))(?:\((?P<arguments>.*?)\))?(?:\[(?P<length>.*?)\])?)?"

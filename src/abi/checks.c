@@ -105,5 +105,6 @@ int kn_check_counts(const char *name, struct kn_counts counts, MPI_Count length,
 
 int kn_commit_on_use(const char *name, struct kn_type *type)
 {
+    KN_HOLD_LOCK(kn_library_lock);
     return KN_OPENMPI ? kn_type_commit(&type) : kn_check_committed(name, type);
 }

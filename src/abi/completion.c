@@ -1,4 +1,5 @@
-/* The wait and test families. They work on the user's arrays of handles and statuses in place. */
+/* The wait and test families. They work on the user's arrays of handles and statuses in place.
+ * Each request is looked at with its endpoint's lock. */
 #include "abi/frontend.h"
 #include "p2p/request.h"
 
@@ -38,9 +39,18 @@ static int check_requests(int count, const KN_Request handles[])
     return MPI_SUCCESS;
 }
 
+/* It needs no lock, but what follows from it does. */
 KN_INLINE enum kn_request_phase phase_of(const struct kn_request *request)
 {
-    return request ? request->phase : KN_REQUEST_INACTIVE;
+    return request ? atomic_load_explicit(&request->phase, memory_order_relaxed)
+                   : KN_REQUEST_INACTIVE;
+}
+
+KN_INLINE struct kn_request *locked(struct kn_request *request)
+{
+    if (request && request->object.lock)
+        kn_lock_move(request->object.lock);
+    return request;
 }
 
 KN_INLINE void report_empty(KN_Status *status)
@@ -49,7 +59,7 @@ KN_INLINE void report_empty(KN_Status *status)
         kn_status_export(&KN_STATUS_EMPTY, status);
 }
 
-/* Reports a request that is not active, and returns its error. */
+/* With its lock: reports a request that is not active, and returns its error. */
 KN_INLINE int conclude(struct kn_request *request, KN_Request *handle, KN_Status *status,
                        enum effect effect)
 {
@@ -66,7 +76,7 @@ KN_INLINE int conclude(struct kn_request *request, KN_Request *handle, KN_Status
     if (effect == OBSERVE)
         return rc;
     if (request->class->start) {
-        request->phase = KN_REQUEST_INACTIVE;
+        kn_request_set_phase(request, KN_REQUEST_INACTIVE);
         return rc;
     }
     *handle = NULL_REQUEST;
@@ -109,6 +119,7 @@ static int in_status(int first_error)
 /* Returns the request, once it is not active. */
 KN_INLINE struct kn_request *await(struct kn_request *request)
 {
+    locked(request);
     KN_WAIT_FOR(.request = request, phase_of(request) != KN_REQUEST_ACTIVE);
     return request;
 }
@@ -124,7 +135,7 @@ static int test(KN_Request *handle, int *flag, KN_Status *status, enum effect ef
 {
     struct kn_request *request;
     KN_TRY(find_request(*handle, &request));
-    if (phase_of(request) == KN_REQUEST_ACTIVE)
+    if (phase_of(locked(request)) == KN_REQUEST_ACTIVE)
         kn_progress_or_yield();
     *flag = phase_of(request) != KN_REQUEST_ACTIVE;
     return *flag ? conclude(request, handle, status, effect) : MPI_SUCCESS;
@@ -148,7 +159,11 @@ KN_INLINE int skip_plain(int count, KN_Request requests[], int at)
         if (requests[at] == done)
             continue;
         struct kn_request *request = request_at(requests[at]);
-        if (kn_unlikely(!request) || !kn_request_destroy_if_plain(request))
+        if (kn_unlikely(!request))
+            break;
+        if (kn_unlikely(request->object.lock != kn_held_lock()))
+            kn_lock_move(request->object.lock);
+        if (!kn_request_destroy_if_plain(request))
             break;
     }
     return at;
@@ -166,24 +181,39 @@ int kn_waitall(int count, KN_Request requests[], KN_Status *statuses)
     return in_status(error);
 }
 
-static bool any_active(int count, const KN_Request requests[])
+/* A bit for each endpoint that has one of the active requests. */
+static uint64_t active_endpoints(int count, const KN_Request requests[])
 {
-    for (int i = 0; i < count; i++)
-        if (phase_of(request_at(requests[i])) == KN_REQUEST_ACTIVE)
-            return true;
-    return false;
+    uint64_t endpoints = 0;
+    for (int i = 0; i < count; i++) {
+        const struct kn_request *request = request_at(requests[i]);
+        if (phase_of(request) == KN_REQUEST_ACTIVE)
+            endpoints |= kn_endpoint_bit(kn_request_endpoint(request));
+    }
+    return endpoints;
+}
+
+/* Only the last may yield. */
+static void progress_on(uint64_t endpoints)
+{
+    KN_FOR_ENDPOINTS_IN (endpoint, endpoints) {
+        kn_lock_move(&endpoint->lock);
+        if (endpoints >> kn_endpoint_index(endpoint) == 1)
+            kn_progress_or_yield();
+        else
+            kn_progress();
+    }
 }
 
 static int test_all(int count, KN_Request requests[], int *flag, KN_Status *statuses,
                     enum effect effect)
 {
     KN_TRY(check_requests(count, requests));
-    if (any_active(count, requests))
-        kn_progress_or_yield();
-    *flag = !any_active(count, requests);
+    progress_on(active_endpoints(count, requests));
+    *flag = !active_endpoints(count, requests);
     int error = MPI_SUCCESS;
     for (int i = 0; *flag && i < count; i++)
-        conclude_among(request_at(requests[i]), &requests[i], statuses, i, effect, &error);
+        conclude_among(locked(request_at(requests[i])), &requests[i], statuses, i, effect, &error);
     return in_status(error);
 }
 
@@ -214,16 +244,59 @@ KN_INLINE int first_news(int count, const KN_Request requests[])
     return news;
 }
 
+struct request_array {
+    struct kn_request_set set;
+    int count;
+    const KN_Request *requests;
+};
+
+static void set_waiter(const struct kn_request_set *set, struct kn_waiter *waiter)
+{
+    const struct request_array *array = KN_CONTAINER(set, struct request_array, set);
+    for (int i = 0; i < array->count; i++) {
+        struct kn_request *request = request_at(array->requests[i]);
+        if (request && request->object.lock == kn_held_lock())
+            request->waiter = waiter;
+    }
+}
+
+static void add_outside_waiter(uint64_t others, int change)
+{
+    const struct kn_endpoint *home = kn_held_endpoint();
+    KN_FOR_ENDPOINTS_IN (other, others) {
+        KN_HOLD(other);
+        kn_add_outside_waiter(other, home, change);
+    }
+}
+
+/* It waits on one of their endpoints, and helps the others, as their last user. */
+static KN_NOINLINE int await_news(int count, const KN_Request requests[])
+{
+    const uint64_t endpoints = active_endpoints(count, requests),
+                   others = endpoints & (endpoints - 1);
+    int news;
+    if (endpoints)
+        kn_lock_move(&kn_endpoints[__builtin_ctzll(endpoints)].lock);
+    if (!others) {
+        const struct request_array array = {{set_waiter}, count, requests};
+        KN_WAIT_FOR(.requests = &array.set, (news = first_news(count, requests)) != NO_NEWS);
+        return news;
+    }
+    add_outside_waiter(others, 1);
+    KN_WAIT_UNTIL((news = first_news(count, requests)) != NO_NEWS);
+    add_outside_waiter(others, -1);
+    return news;
+}
+
 KN_INLINE int look_for_news(int count, const KN_Request requests[], bool blocking)
 {
-    int news;
-    if (blocking) {
-        KN_WAIT_UNTIL((news = first_news(count, requests)) != NO_NEWS);
-    } else if ((news = first_news(count, requests)) == NO_NEWS) {
-        kn_progress_or_yield();
-        news = first_news(count, requests);
-    }
-    return news;
+    const int news = first_news(count, requests);
+    if (news != NO_NEWS)
+        return news;
+    if (blocking)
+        return await_news(count, requests);
+    progress_on(active_endpoints(count, requests));
+    return first_news(count, requests);
 }
 
 /* `flag` is NULL to wait. */
@@ -236,7 +309,7 @@ static int any(int count, KN_Request requests[], int *index, int *flag, KN_Statu
     if (flag)
         *flag = news != NO_NEWS;
     if (news >= 0)
-        return conclude(request_at(requests[news]), &requests[news], status, effect);
+        return conclude(locked(request_at(requests[news])), &requests[news], status, effect);
     if (news == MPI_UNDEFINED)
         report_empty(status);
     return MPI_SUCCESS;
@@ -265,8 +338,8 @@ static int some(int count, KN_Request requests[], int *outcount, int indices[], 
     int news = look_for_news(count, requests, blocking), error = MPI_SUCCESS, done = 0;
     for (int i = news < 0 ? count : news; i < count; i++) {
         struct kn_request *request = request_at(requests[i]);
-        if (request ? request->phase == KN_REQUEST_COMPLETE : requests[i] != NULL_REQUEST) {
-            conclude_among(request, &requests[i], statuses, done, effect, &error);
+        if (request ? phase_of(request) == KN_REQUEST_COMPLETE : requests[i] != NULL_REQUEST) {
+            conclude_among(locked(request), &requests[i], statuses, done, effect, &error);
             indices[done++] = i;
         }
     }
@@ -296,6 +369,6 @@ int kn_startall(int count, KN_Request requests[])
         if (!request_at(requests[i]))
             return kn_bad_handle_at("array_of_requests", i, (uintptr_t)requests[i], KN_REQUEST);
     for (int i = 0; i < count; i++)
-        KN_TRY(kn_start(&(struct kn_request *){request_at(requests[i])}));
+        KN_TRY(kn_start(&(struct kn_request *){locked(request_at(requests[i]))}));
     return MPI_SUCCESS;
 }

@@ -38,6 +38,18 @@
             goto done;                                                                             \
     } while (0)
 
+KN_INLINE void kn_lock_object(const void *any_object)
+{
+    kn_lock(((const struct kn_object *)any_object)->lock);
+}
+
+/* A null request, and that of a send which was over at once, need none. */
+KN_INLINE void kn_lock_request(const void *request)
+{
+    if (request && ((const struct kn_object *)request)->lock)
+        kn_lock_object(request);
+}
+
 KN_INLINE int kn_narrow(MPI_Count count)
 {
     return count > INT_MAX ? MPI_UNDEFINED : (int)count;

@@ -24,6 +24,8 @@
 #define KN_CONTAINER(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
 
 #define KN_CACHE_LINE 64
+/* Processors fetch cache lines in pairs, so words with different writers keep this far apart. */
+#define KN_APART _Alignas(2 * KN_CACHE_LINE)
 
 /* The body of a spin loop. On Arm servers "yield" takes no time, and "isb" does. */
 KN_INLINE void kn_relax(void)

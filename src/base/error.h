@@ -18,7 +18,7 @@
 
 KN_COLD KN_PRINTF(1) void kn_describe_fault(const char *format, ...);
 
-/* The latest description, or "". It may be an argument of the next kn_fail(). */
+/* This thread's latest description, or "". It may be an argument of the next kn_fail(). */
 const char *kn_fault(void);
 void kn_forget_fault(void);
 

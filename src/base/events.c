@@ -1,3 +1,3 @@
 #include "base/events.h"
 
-void (*kn_event_listener)(enum kn_event_kind kind, const int64_t values[KN_EVENT_VALUES]);
+kn_listener *_Atomic kn_event_listener;

@@ -8,10 +8,12 @@ enum kn_event_kind { KN_EVENT_PEER, KN_EVENT_UNEXPECTED, KN_EVENT_THROTTLE, KN_E
 enum { KN_EVENT_VALUES = 3 };
 
 /* NULL while no tool listens. It only records the event, so it may be called anywhere. */
-extern void (*kn_event_listener)(enum kn_event_kind kind, const int64_t values[KN_EVENT_VALUES]);
+typedef void kn_listener(enum kn_event_kind kind, const int64_t values[KN_EVENT_VALUES]);
+extern kn_listener *_Atomic kn_event_listener;
 
 #define KN_EVENT(kind, ...)                                                                        \
     do {                                                                                           \
-        if (kn_unlikely(kn_event_listener))                                                        \
-            kn_event_listener(kind, (const int64_t[KN_EVENT_VALUES]){__VA_ARGS__});                \
+        kn_listener *kn_listener_ = kn_event_listener;                                             \
+        if (kn_unlikely(kn_listener_))                                                             \
+            kn_listener_(kind, (const int64_t[KN_EVENT_VALUES]){__VA_ARGS__});                     \
     } while (0)

@@ -1,68 +1,45 @@
 #include "base/lock.h"
 
 #include <linux/membarrier.h>
-#include <pthread.h>
 #include <sched.h>
+#include <sys/single_threaded.h>
 #include <sys/syscall.h>
 #include <unistd.h>
+
+#include "base/clock.h"
 
 /* The holder is rarely in for longer than this many pauses, and sleeping costs far more. */
 enum { SPINS = 100 };
 
 /* A mutex goes to whoever is running, so a thread whose calls never wait would keep it, and its
- * CPU, for whole time slices. It steps back after this many calls that kept another waiting. */
+ * CPU, for whole time slices. It yields after this many calls that kept another waiting. */
 enum { CALLS_PER_TURN = 64 };
 
-enum { BORROW_TRIES = 8, MICROSECONDS_BETWEEN_TRIES = 250 };
-
 /* Revoking the bias costs as much as some hundreds of locked calls, so it comes back only after
- * this many in which no other thread took the lock. */
-enum { CALLS_BEFORE_BIAS = 4096 };
+ * this many in which no other thread took the lock. Without membarrier() it costs far more. */
+enum { CALLS_BEFORE_BIAS = 4096, CALLS_BEFORE_COSTLY_BIAS = 1 << 20 };
 
-_Thread_local struct kn_thread kn_thread;
-bool kn_threaded = true;
+#define SHORTEST_PAUSE (10 * KN_MICROSECOND)
+#define LONGEST_PAUSE KN_MILLISECOND
+/* Far longer than a store takes to become visible. */
+#define IN_PLACE_OF_BARRIER (100 * KN_MICROSECOND)
+
+/* Neither a thread's address nor NULL, so it equals no lock's bias. */
+#define NO_IDENTITY ((struct kn_thread *)1)
+
+_Thread_local struct kn_thread kn_thread = {.identity = NO_IDENTITY};
 const struct kn_call_observer *_Atomic kn_installed_observer;
 
-static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
-static atomic_int contenders;
-/* The mutex guards these, and every change of the favoured thread's skips_lock. */
-static struct kn_thread *favoured;
-/* Whether that thread may be inside without the mutex. It outlasts skips_lock by up to one call. */
-static bool is_biased;
-static unsigned calls_until_bias;
+static struct kn_lock *_Atomic locks[KN_MOST_LOCKS];
+static pthread_key_t exit_key;
+static bool has_exit_key;
+static atomic_bool is_prepared, lacks_barrier;
 
-static KN_NOINLINE void contend(void)
+void kn_lock_register(struct kn_lock *lock, int index)
 {
-    atomic_fetch_add_explicit(&contenders, 1, memory_order_relaxed);
-    int spins = 0;
-    while (spins < SPINS && pthread_mutex_trylock(&mutex) != 0) {
-        kn_relax();
-        spins++;
-    }
-    if (spins == SPINS)
-        pthread_mutex_lock(&mutex);
-    atomic_fetch_sub_explicit(&contenders, 1, memory_order_relaxed);
-}
-
-KN_INLINE void take_mutex(const char *call)
-{
-    kn_thread.holds_lock = true;
-    /* A thread that revokes the bias must not take this one to be inside. */
-    atomic_store_explicit(&kn_thread.call, NULL, memory_order_release);
-    atomic_signal_fence(memory_order_seq_cst);
-    if (kn_unlikely(kn_observer) && !kn_thread.pauses)
-        kn_observer->call_begins(call);
-    if (kn_unlikely(pthread_mutex_trylock(&mutex) != 0))
-        contend();
-    kn_name_call(call);
-}
-
-static void grant_bias(void)
-{
-    if (!favoured || calls_until_bias)
-        return;
-    is_biased = true;
-    atomic_store_explicit(&favoured->skips_lock, true, memory_order_release);
+    pthread_mutex_init(&lock->mutex, NULL);
+    lock->index = index;
+    locks[index] = lock;
 }
 
 static bool membarrier(int command)
@@ -70,154 +47,272 @@ static bool membarrier(int command)
     return syscall(SYS_membarrier, command, 0, 0) == 0;
 }
 
-/* After this, the favoured thread's next call takes the mutex, and its present one is visible. */
-static void stop_skipping(void)
+void kn_lock_prepare_revocation(void)
 {
-    /* This may take milliseconds, so it is not done at start-up. */
-    static bool registered;
-    if (!registered)
-        registered = membarrier(MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED);
-    atomic_store_explicit(&favoured->skips_lock, false, memory_order_seq_cst);
-    /* Where the kernel refuses, wait far longer than a store takes to become visible. */
-    if (!membarrier(MEMBARRIER_CMD_PRIVATE_EXPEDITED))
-        usleep(1000);
+    if (!is_prepared)
+        is_prepared = membarrier(MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED);
 }
 
-/* Says whether the favoured thread is kept out; if not, gives it some time without the mutex. */
-static KN_NOINLINE bool try_revoke_bias(void)
+/* Spins at first, and then sleeps for ever longer. False once the deadline has passed. */
+static bool pause_until(int64_t deadline, int attempt)
 {
-    if (is_biased && atomic_load_explicit(&favoured->skips_lock, memory_order_relaxed))
-        stop_skipping();
-    /* Pairs with the release in kn_leave(). */
-    is_biased = is_biased && atomic_load_explicit(&favoured->call, memory_order_acquire);
-    if (!is_biased)
+    if (attempt < SPINS) {
+        kn_relax();
         return true;
-    pthread_mutex_unlock(&mutex);
-    usleep(MICROSECONDS_BETWEEN_TRIES);
-    pthread_mutex_lock(&mutex);
-    return false;
+    }
+    struct timespec pause =
+        kn_timespec(KN_MIN(SHORTEST_PAUSE * (attempt - SPINS + 1), LONGEST_PAUSE));
+    nanosleep(&pause, NULL);
+    return kn_now() < deadline;
 }
 
-static KN_NOINLINE void settle_bias(void)
+static bool take_mutex(struct kn_lock *lock, int64_t deadline)
 {
-    if (favoured == &kn_thread) {
-        is_biased = atomic_load_explicit(&kn_thread.skips_lock, memory_order_relaxed);
-        if (calls_until_bias && --calls_until_bias == 0)
-            grant_bias();
-        return;
+    for (int attempt = 0; pthread_mutex_trylock(&lock->mutex) != 0; attempt++) {
+        if (attempt == SPINS && deadline == INT64_MAX)
+            return pthread_mutex_lock(&lock->mutex) == 0;
+        if (!pause_until(deadline, attempt))
+            return false;
     }
-    calls_until_bias = CALLS_BEFORE_BIAS;
-    if (!is_biased)
-        return;
-    /* A favoured thread that waits steps out for a contender. */
-    atomic_fetch_add_explicit(&contenders, 1, memory_order_relaxed);
-    while (!try_revoke_bias())
-        calls_until_bias = CALLS_BEFORE_BIAS;
-    atomic_fetch_sub_explicit(&contenders, 1, memory_order_relaxed);
+    return true;
 }
 
-KN_NOINLINE void kn_lock_acquire(const char *call)
+static bool is_inside(const struct kn_thread *thread, const struct kn_lock *lock)
 {
-    /* Many programs catch a signal to call MPI_Abort, which must not wait for its own thread. */
-    if (kn_unlikely(kn_thread.holds_lock)) {
-        kn_thread.interruptions++;
-        return;
-    }
-    take_mutex(call);
-    if (kn_unlikely(favoured))
-        settle_bias();
+    return atomic_load_explicit(&thread->lock, memory_order_acquire) == lock;
 }
 
-KN_NOINLINE void kn_lock_release(void)
+/* With the mutex, which keeps the owner from ending. */
+static bool revoke_bias(struct kn_lock *lock, int64_t deadline)
 {
-    if (kn_unlikely(kn_thread.interruptions)) {
-        kn_thread.interruptions--;
-        return;
+    struct kn_thread *owner = atomic_load_explicit(&lock->bias, memory_order_relaxed);
+    if (!owner || owner == &kn_thread)
+        return true;
+    atomic_store_explicit(&lock->bias, NULL, memory_order_seq_cst);
+    /* After the barrier, the owner's next call takes the mutex, and its present one is visible. */
+    kn_lock_prepare_revocation();
+    if (!membarrier(MEMBARRIER_CMD_PRIVATE_EXPEDITED)) {
+        lacks_barrier = true;
+        usleep(IN_PLACE_OF_BARRIER / KN_MICROSECOND);
     }
-    static unsigned calls;
-    bool turn_is_over = kn_unlikely(kn_lock_is_wanted()) && ++calls % CALLS_PER_TURN == 0;
-    if (kn_unlikely(kn_observer) && !kn_thread.pauses)
-        kn_observer->call_ends();
-    pthread_mutex_unlock(&mutex);
+    for (int attempt = 0; is_inside(owner, lock); attempt++) {
+        if (!pause_until(deadline, attempt)) {
+            atomic_store_explicit(&lock->bias, owner, memory_order_release);
+            return false;
+        }
+    }
+    return true;
+}
+
+/* A holder that only polls gives way to a contender. */
+static KN_NOINLINE bool contend(struct kn_lock *lock, bool has_mutex, int64_t deadline)
+{
+    atomic_fetch_add_explicit(&lock->contenders, 1, memory_order_relaxed);
+    has_mutex = has_mutex || take_mutex(lock, deadline);
+    const bool is_exclusive = has_mutex && revoke_bias(lock, deadline);
+    atomic_fetch_sub_explicit(&lock->contenders, 1, memory_order_relaxed);
+    if (has_mutex && !is_exclusive)
+        pthread_mutex_unlock(&lock->mutex);
+    return is_exclusive;
+}
+
+/* Keeps every other thread out. */
+KN_INLINE bool exclude_others(struct kn_lock *lock, int64_t deadline)
+{
+    const bool has_mutex = pthread_mutex_trylock(&lock->mutex) == 0;
+    return (has_mutex && !atomic_load_explicit(&lock->bias, memory_order_relaxed)) ||
+           contend(lock, has_mutex, deadline);
+}
+
+static void release_mutex(struct kn_lock *lock)
+{
+    if (!lock->calls_until_bias)
+        atomic_store_explicit(&lock->bias,
+                              atomic_load_explicit(&lock->last_holder, memory_order_relaxed),
+                              memory_order_release);
+    pthread_mutex_unlock(&lock->mutex);
+}
+
+/* A thread whose end would go unnoticed cannot be a last holder, whose state others read. */
+static KN_NOINLINE void become_last_holder(struct kn_lock *lock)
+{
+    if (!kn_thread.has_exit_handler)
+        kn_thread.has_exit_handler = has_exit_key && pthread_setspecific(exit_key, &kn_thread) == 0;
+    struct kn_thread *former = atomic_load_explicit(&lock->last_holder, memory_order_relaxed);
+    /* Pairs with the acquire in thread_ends(): this thread has done with the former's state. */
+    atomic_store_explicit(&lock->last_holder, kn_thread.has_exit_handler ? &kn_thread : NULL,
+                          memory_order_release);
+    if (former)
+        lock->calls_until_bias = lacks_barrier ? CALLS_BEFORE_COSTLY_BIAS : CALLS_BEFORE_BIAS;
+    kn_thread.locks_used |= UINT64_C(1) << lock->index;
+}
+
+static void note_mutex(struct kn_lock *lock)
+{
+    kn_thread.identity = lock ? NO_IDENTITY : &kn_thread;
+    kn_thread.mutex_of = lock;
+    kn_thread.duties = (kn_thread.duties & ~KN_HOLDS_MUTEX) | (lock ? KN_HOLDS_MUTEX : 0);
     atomic_signal_fence(memory_order_seq_cst);
-    kn_thread.holds_lock = false;
+}
+
+static bool acquire(struct kn_lock *lock, int64_t deadline)
+{
+    /* A thread that revokes the bias must not take this one to be inside. */
+    atomic_store_explicit(&kn_thread.lock, NULL, memory_order_release);
+    note_mutex(lock);
+    if (!exclude_others(lock, deadline)) {
+        note_mutex(NULL);
+        return false;
+    }
+    atomic_store_explicit(&kn_thread.lock, lock, memory_order_relaxed);
+    if (kn_thread.is_progress_thread)
+        return true;
+    if (atomic_load_explicit(&lock->last_holder, memory_order_relaxed) != &kn_thread)
+        become_last_holder(lock);
+    else if (lock->calls_until_bias)
+        lock->calls_until_bias--;
+    return true;
+}
+
+static void release(void)
+{
+    struct kn_lock *lock = kn_thread.mutex_of;
+    const bool turn_is_over =
+        kn_unlikely(kn_lock_is_wanted(lock)) && ++kn_thread.contended_calls % CALLS_PER_TURN == 0;
+    release_mutex(lock);
+    atomic_signal_fence(memory_order_seq_cst);
+    note_mutex(NULL);
     if (turn_is_over)
         sched_yield();
 }
 
-static void favour_nobody(void)
+KN_NOINLINE void kn_lock_slowly(struct kn_lock *lock)
 {
-    if (favoured)
-        atomic_store_explicit(&favoured->skips_lock, false, memory_order_relaxed);
-    favoured = NULL;
-    is_biased = false;
+    /* Many programs catch a signal to end the job, which must not wait for its own thread. */
+    if (kn_unlikely(kn_thread.mutex_of))
+        kn_thread.interruptions++;
+    else
+        acquire(lock, INT64_MAX);
 }
 
-/* The holder may be a thread that a forked child lacks, and the child's exit handlers may call
- * MPI_Finalized. */
-static void forget_holder(void)
+KN_NOINLINE void kn_lock_move_slowly(struct kn_lock *lock)
 {
-    if (!kn_thread.holds_lock)
-        pthread_mutex_init(&mutex, NULL);
-    favour_nobody();
+    if (kn_thread.mutex_of == lock)
+        return;
+    if (kn_thread.mutex_of)
+        release();
+    acquire(lock, INT64_MAX);
 }
 
-KN_AT_LOAD void prepare_for_forks(void)
+struct kn_lock *kn_lock_switch(struct kn_lock *lock)
 {
-    pthread_atfork(NULL, NULL, forget_holder);
+    struct kn_lock *former = kn_held_lock();
+    if (lock == former)
+        return former;
+    if (lock) {
+        kn_lock_move(lock);
+        return former;
+    }
+    atomic_store_explicit(&kn_thread.lock, NULL, memory_order_release);
+    if (kn_thread.mutex_of)
+        release();
+    return former;
 }
 
-bool kn_lock_is_wanted(void)
+bool kn_lock_try(struct kn_lock *lock, int64_t patience)
 {
-    return atomic_load_explicit(&contenders, memory_order_relaxed) > 0;
+    return acquire(lock, kn_now() + patience);
 }
 
-static void thread_ends(void *thread)
+KN_NOINLINE void kn_leave_slowly(void)
 {
-    pthread_mutex_lock(&mutex);
-    if (favoured == thread)
-        favour_nobody();
-    pthread_mutex_unlock(&mutex);
+    if (kn_unlikely(kn_thread.interruptions)) {
+        kn_thread.interruptions--;
+        atomic_store_explicit(&kn_thread.lock, kn_thread.mutex_of, memory_order_relaxed);
+        return;
+    }
+    if (kn_thread.mutex_of)
+        release();
+    kn_end_call();
 }
 
-void kn_lock_set_threaded(bool threaded)
+void kn_lock_all_others(void)
 {
-    if (!kn_thread.holds_lock)
-        kn_lock_acquire(kn_call);
-    kn_threaded = threaded;
-    favour_nobody();
-    pthread_key_t key;
-    if (!threaded && !kn_observer && pthread_key_create(&key, thread_ends) == 0 &&
-        pthread_setspecific(key, &kn_thread) == 0) {
-        favoured = &kn_thread;
-        grant_bias();
+    for (int i = 1; i < KN_MOST_LOCKS; i++)
+        if (locks[i])
+            exclude_others(locks[i], INT64_MAX);
+}
+
+void kn_unlock_all_others(void)
+{
+    for (int i = 1; i < KN_MOST_LOCKS; i++)
+        if (locks[i])
+            release_mutex(locks[i]);
+}
+
+static void forget_last_holder(struct kn_lock *lock)
+{
+    atomic_store_explicit(&lock->bias, NULL, memory_order_relaxed);
+    atomic_store_explicit(&lock->last_holder, NULL, memory_order_relaxed);
+    lock->calls_until_bias = 0;
+}
+
+static void thread_ends(void *unused)
+{
+    kn_thread.has_exit_handler = false;
+    for (int i = 0; i < KN_MOST_LOCKS; i++) {
+        struct kn_lock *lock = locks[i];
+        if (!lock || atomic_load_explicit(&lock->last_holder, memory_order_acquire) != &kn_thread)
+            continue;
+        exclude_others(lock, INT64_MAX);
+        if (atomic_load_explicit(&lock->last_holder, memory_order_relaxed) == &kn_thread)
+            forget_last_holder(lock);
+        release_mutex(lock);
     }
 }
 
-static bool is_borrowed;
-
-bool kn_lock_is_borrowed(void)
+/* A holder may be a thread that a forked child lacks, and the child's exit handlers may call MPI.
+ */
+static void reset_in_child(void)
 {
-    return is_borrowed;
-}
-
-bool kn_lock_borrow(const char *call)
-{
-    /* This thread makes no call that an observer should see. */
-    kn_thread.pauses = 1;
-    take_mutex(call);
-    for (int i = 0; i < BORROW_TRIES; i++) {
-        is_borrowed = try_revoke_bias();
-        if (is_borrowed)
-            return true;
+    for (int i = 0; i < KN_MOST_LOCKS; i++) {
+        struct kn_lock *lock = locks[i];
+        if (!lock)
+            continue;
+        if (lock != kn_thread.mutex_of)
+            pthread_mutex_init(&lock->mutex, NULL);
+        atomic_store_explicit(&lock->contenders, 0, memory_order_relaxed);
+        forget_last_holder(lock);
     }
-    kn_lock_give_back();
-    return false;
 }
 
-void kn_lock_give_back(void)
+KN_AT_LOAD void set_up_locks(void)
 {
-    is_borrowed = false;
-    grant_bias();
-    kn_leave();
+    kn_lock_register(kn_library_lock, 0);
+    has_exit_key = pthread_key_create(&exit_key, thread_ends) == 0;
+    pthread_atfork(NULL, NULL, reset_in_child);
+    if (__libc_single_threaded)
+        kn_lock_prepare_revocation();
+}
+
+void kn_install_observer(const struct kn_call_observer *observer)
+{
+    atomic_store_explicit(&kn_installed_observer, observer, memory_order_relaxed);
+    kn_thread.duties |= KN_IS_OBSERVED;
+}
+
+KN_NOINLINE void kn_observe_beginning(void)
+{
+    if (kn_thread.pauses)
+        return;
+    kn_thread.duties |= KN_IS_OBSERVED;
+    kn_observer->call_begins(kn_call);
+}
+
+KN_NOINLINE void kn_observe_end(void)
+{
+    if (kn_thread.pauses)
+        return;
+    kn_thread.duties &= ~KN_IS_OBSERVED;
+    kn_observer->call_ends();
 }

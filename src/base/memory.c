@@ -19,8 +19,8 @@ void *kn_allocate(size_t count, size_t size)
 
 void *kn_allocate_aligned(size_t bytes)
 {
-    return memset(checked(aligned_alloc(KN_CACHE_LINE, KN_ROUND_UP(bytes, KN_CACHE_LINE)), bytes),
-                  0, bytes);
+    enum { PAIR = 2 * KN_CACHE_LINE };
+    return memset(checked(aligned_alloc(PAIR, KN_ROUND_UP(bytes, PAIR)), bytes), 0, bytes);
 }
 
 void *kn_reallocate(void *memory, size_t count, size_t size)

@@ -4,8 +4,6 @@
 #include "base/lock.h"
 #include "op/op.h"
 
-enum { KN_BULK_BYTES = 64 << 10 };
-
 #define KN_UNLOCKED_IF(condition, statement)                                                       \
     do {                                                                                           \
         if (kn_unlikely(condition))                                                                \

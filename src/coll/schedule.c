@@ -93,22 +93,23 @@ static void follow(struct kn_schedule *schedule, struct kn_request *request, str
     kn_request_then(request, message_done, step);
 }
 
-static bool run_task(struct kn_poller *task)
+static bool run_task(struct kn_task *task)
 {
     struct kn_schedule *schedule = KN_CONTAINER(task, struct kn_schedule, task);
     if (schedule->phase == KN_SCHEDULE_WAITS_FOR_MEMBER &&
-        !kn_segment_can_resume(schedule->sequence->node.segment))
+        !kn_segment_can_resume(schedule->sequence->node.segment)) {
+        kn_task_enqueue(kn_held_endpoint(), task);
         return false;
-    kn_poller_remove(task);
+    }
     advance(schedule);
     return true;
 }
 
 static void add_task(struct kn_schedule *schedule)
 {
-    schedule->task = (struct kn_poller){
-        .poll = run_task, .follows_peers = schedule->phase == KN_SCHEDULE_WAITS_FOR_MEMBER};
-    kn_poller_add(&schedule->task);
+    schedule->task = (struct kn_task){
+        .run = run_task, .follows_peers = schedule->phase == KN_SCHEDULE_WAITS_FOR_MEMBER};
+    kn_task_add(kn_held_endpoint(), &schedule->task);
 }
 
 static void pass_turn(struct kn_schedule *schedule)

@@ -104,7 +104,7 @@ struct kn_schedule {
     int error;
     /* In the sequence's `running`, while it has calls on the segment to make. */
     struct kn_link turn;
-    struct kn_poller task;
+    struct kn_task task;
 };
 
 /* Schedules take their turns on a segment in the order in which they start. The first of these runs

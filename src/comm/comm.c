@@ -48,7 +48,7 @@ static void destroy(struct kn_object *object)
 struct kn_comm *kn_comm_new(const struct kn_comm *parent, struct kn_group *group,
                             struct kn_group *remote_group)
 {
-    struct kn_comm *comm = KN_NEW(struct kn_comm);
+    struct kn_comm *comm = KN_NEW_APART(struct kn_comm);
     comm->base.object = KN_OBJECT(KN_COMM, destroy);
     if (parent)
         comm->base.object.errhandler = kn_retain(parent->base.object.errhandler);
@@ -67,9 +67,14 @@ struct kn_comm *kn_comm_new(const struct kn_comm *parent, struct kn_group *group
 
 void kn_comm_open(struct kn_comm *comm, uint64_t context_id, uint64_t other_id)
 {
+    const uint64_t own_id = comm->local ? KN_MIN(context_id, other_id) : context_id;
+    /* Another job's ranks are reached from endpoint 0 alone. */
+    const bool has_foreigners =
+        comm->group->has_foreigners || (comm->local && comm->remote_group->has_foreigners);
+    const int endpoint = has_foreigners ? 0 : kn_context_id_endpoint(own_id);
     if (comm->local)
-        kn_comm_base_open(&comm->local->base, KN_MAX(context_id, other_id));
-    kn_comm_base_open(&comm->base, comm->local ? KN_MIN(context_id, other_id) : context_id);
+        kn_comm_base_open(&comm->local->base, KN_MAX(context_id, other_id), endpoint);
+    kn_comm_base_open(&comm->base, own_id, endpoint);
 }
 
 struct kn_comm *kn_comm_over_range(int first, int size, uint64_t context_id)
@@ -93,7 +98,8 @@ void kn_comms_start(void)
 {
     predefine(kn_comm_over_range(0, kn_job.size, KN_CONTEXT_WORLD), MPI_COMM_WORLD,
               "MPI_COMM_WORLD");
-    predefine(kn_comm_over_range(kn_job.rank, 1, KN_CONTEXT_SELF), MPI_COMM_SELF, "MPI_COMM_SELF");
+    predefine(kn_comm_over_range(kn_job.rank, 1, kn_context_id_create()), MPI_COMM_SELF,
+              "MPI_COMM_SELF");
 }
 
 int kn_comms_delete_attributes(void)

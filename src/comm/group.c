@@ -104,19 +104,27 @@ static int compare_by_proc(const void *left, const void *right, void *table)
     return ((int *)table)[*(const int *)left] - ((int *)table)[*(const int *)right];
 }
 
+/* Queries take no lock, so two threads may sort at once. */
+static const int *sort_ranks(struct kn_group *group)
+{
+    int *ranks = kn_allocate(group->procs.size, sizeof *ranks), *earlier = NULL;
+    for (int rank = 0; rank < group->procs.size; rank++)
+        ranks[rank] = rank;
+    qsort_r(ranks, group->procs.size, sizeof *ranks, compare_by_proc, group->procs.table);
+    if (atomic_compare_exchange_strong(&group->ranks_by_proc, &earlier, ranks))
+        return ranks;
+    free(ranks);
+    return earlier;
+}
+
 int kn_group_find(struct kn_group *group, int proc)
 {
     int size = group->procs.size, *table = group->procs.table;
     if (!table)
         return search_unsorted(&group->procs, proc);
-    if (!group->ranks_by_proc) {
-        group->ranks_by_proc = kn_allocate(size, sizeof(int));
-        for (int rank = 0; rank < size; rank++)
-            group->ranks_by_proc[rank] = rank;
-        qsort_r(group->ranks_by_proc, size, sizeof(int), compare_by_proc, table);
-    }
+    const int *ranks = group->ranks_by_proc ?: sort_ranks(group);
     for (int low = 0, high = size; low < high;) {
-        int middle = low + (high - low) / 2, rank = group->ranks_by_proc[middle];
+        int middle = low + (high - low) / 2, rank = ranks[middle];
         if (table[rank] == proc)
             return rank;
         if (table[rank] < proc)

@@ -13,7 +13,7 @@ struct kn_group {
     /* The session that the group comes from, retained; NULL in the world model. */
     struct kn_session *session;
     /* For a group that has a table: its ranks in order of process number, made on first use. */
-    int *ranks_by_proc;
+    int *_Atomic ranks_by_proc;
 };
 
 /* A group takes over the table, if there is one, and drops it if the list is evenly spaced. An

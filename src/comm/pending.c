@@ -3,23 +3,26 @@
 #include "p2p/p2p.h"
 #include "p2p/transfer.h"
 
-/* Requests keep their handles, so the table of handles lists them all at no cost to a transfer. */
-static const struct kn_comm *comm_of_transfer(size_t handle)
+static const struct kn_comm *comm_of_transfer(const struct kn_request *request)
 {
-    const struct kn_request *request = kn_import((void *)handle, KN_REQUEST);
     if (!request || request->phase != KN_REQUEST_ACTIVE ||
         request->class->release != kn_transfer_release ||
         (request->unmatched && !kn_request_is_send(request)))
         return NULL;
     const struct kn_comm_base *comm = request->envelope.comm;
-    return (const struct kn_comm *)(comm->extended ? comm->extended : comm);
+    return (const struct kn_comm *)(comm && comm->extended ? comm->extended : comm);
 }
 
+/* The pools list all requests, at no cost to a transfer. */
 void kn_await_transfers(bool (*concerns)(const struct kn_comm *comm, const void *subject),
                         const void *subject)
 {
-    for (size_t handle = KN_FIRST_USER_HANDLE, end = kn_handles_used(); handle < end; handle++) {
-        const struct kn_comm *comm;
-        KN_WAIT_UNTIL(!(comm = comm_of_transfer(handle)) || !concerns(comm, subject));
+    KN_FOR_EACH_ENDPOINT (endpoint) {
+        KN_HOLD(endpoint);
+        for (size_t place = 0, end = kn_request_pool_size(endpoint); place < end; place++) {
+            const struct kn_comm *comm;
+            KN_WAIT_UNTIL(!(comm = comm_of_transfer(kn_request_in_pool(endpoint, place))) ||
+                          !concerns(comm, subject));
+        }
     }
 }

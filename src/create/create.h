@@ -4,8 +4,9 @@
 
 #include "comm/comm.h"
 
-/* A duplicate for the library's own use: it has no attributes, hints, topology or error handler. */
-int kn_comm_clone(struct kn_comm *comm, struct kn_comm **clone);
+/* A duplicate for the library's own use: it has no attributes, hints, topology or error handler.
+ * Unless it has its own endpoint, it is on endpoint 0. */
+int kn_comm_clone(struct kn_comm *comm, bool has_own_endpoint, struct kn_comm **clone);
 
 /* Collective over an intracommunicator. Each process gives the group that it is to be in, whose
  * reference this takes over; one that is not in its group gets NULL. */

@@ -130,6 +130,7 @@ static void send_ends(struct kn_comm *comm, const struct ends *ends, int *undeli
  * have been received, so when that completes, none is on its way. */
 static int exchange_ends(struct kn_comm *comm, const struct ends *named, struct ends *mine)
 {
+    KN_HOLD(kn_endpoint_of(&comm->base));
     int undelivered = 0;
     send_ends(comm, named, &undelivered);
     struct kn_request *barrier = NULL;

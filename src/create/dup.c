@@ -24,12 +24,14 @@ struct words {
 
 /* Both collectives start at once, so that the nonblocking form keeps its place among the
  * communicator's collectives. `requests` is NULL for the blocking form. */
-static int share_words(struct kn_comm *comm, struct words *words, struct kn_request *requests[2])
+static int share_words(struct kn_comm *comm, uint64_t (*create_id)(void), struct words *words,
+                       struct kn_request *requests[2])
 {
     if (comm->base.rank == 0) {
-        words->ours.context_id = kn_context_id_create();
+        words->ours.context_id = create_id();
         words->offered = words->ours;
     }
+    KN_HOLD(kn_endpoint_of(&comm->base));
     struct kn_type *type = kn_type_named(MPI_UINT64_T);
     MPI_Count count = sizeof(struct word) / sizeof(uint64_t);
     struct kn_form form = {requests ? KN_NONBLOCKING : KN_BLOCKING, requests};
@@ -41,10 +43,10 @@ static int share_words(struct kn_comm *comm, struct words *words, struct kn_requ
                         form);
 }
 
-static int open_like(struct kn_comm *comm, struct kn_comm *newcomm)
+static int open_like(struct kn_comm *comm, uint64_t (*create_id)(void), struct kn_comm *newcomm)
 {
     struct words words = {0};
-    KN_TRY(share_words(comm, &words, NULL));
+    KN_TRY(share_words(comm, create_id, &words, NULL));
     kn_comm_open(newcomm, words.ours.context_id, words.theirs.context_id);
     return MPI_SUCCESS;
 }
@@ -57,10 +59,14 @@ static int keep_unless_failed(int rc, struct kn_comm *comm, struct kn_comm **out
     return rc;
 }
 
-int kn_comm_clone(struct kn_comm *comm, struct kn_comm **clone)
+int kn_comm_clone(struct kn_comm *comm, bool has_own_endpoint, struct kn_comm **clone)
 {
     struct kn_comm *copy = kn_comm_new(NULL, comm->group, comm->remote_group);
-    return keep_unless_failed(open_like(comm, copy), copy, clone);
+    return keep_unless_failed(
+        open_like(comm,
+                  has_own_endpoint ? kn_context_id_create : kn_context_id_create_on_first_endpoint,
+                  copy),
+        copy, clone);
 }
 
 static struct kn_comm *new_duplicate(struct kn_comm *comm, struct kn_info *info)
@@ -75,7 +81,7 @@ static struct kn_comm *new_duplicate(struct kn_comm *comm, struct kn_info *info)
 int kn_comm_dup_with_info(struct kn_comm *comm, struct kn_info *info, struct kn_comm **newcomm)
 {
     struct kn_comm *copy = new_duplicate(comm, info);
-    int rc = open_like(comm, copy);
+    int rc = open_like(comm, kn_context_id_create, copy);
     if (rc == MPI_SUCCESS)
         rc = kn_attr_copy_all(&comm->base.object, &copy->base.object);
     return keep_unless_failed(rc, copy, newcomm);
@@ -107,32 +113,41 @@ static void finish_idup_part(struct kn_request *part, void *argument)
     free(idup);
 }
 
-int kn_comm_idup_with_info(struct kn_comm *comm, struct kn_info *info, struct kn_comm **newcomm,
-                           struct kn_request **request)
+/* `whole` stays NULL if nothing has begun. */
+static int start_idup(struct kn_comm *comm, struct kn_comm *copy, struct kn_request **whole)
 {
     static const struct kn_request_class idup_class;
-    struct kn_comm *copy = new_duplicate(comm, info);
+    KN_HOLD(kn_endpoint_of(&comm->base));
     struct idup *idup = KN_NEW(struct idup);
     struct kn_request *parts[2] = {NULL, NULL};
-    int rc = share_words(comm, &idup->words, parts);
+    int rc = share_words(comm, kn_context_id_create, &idup->words, parts);
     if (!parts[0]) {
         free(idup);
-        return keep_unless_failed(rc, copy, newcomm);
+        return rc;
     }
-
-    struct kn_request *whole = idup->request = kn_request_create(&idup_class, comm, NULL);
+    *whole = idup->request = kn_request_create(&idup_class, comm, NULL);
     idup->copy = kn_retain(copy);
     idup->unfinished = parts[1] ? 2 : 1;
     for (int i = 0; i < 2 && parts[i]; i++)
         kn_request_then(parts[i], finish_idup_part, idup);
+    return rc;
+}
 
+int kn_comm_idup_with_info(struct kn_comm *comm, struct kn_info *info, struct kn_comm **newcomm,
+                           struct kn_request **request)
+{
+    struct kn_comm *copy = new_duplicate(comm, info);
+    struct kn_request *whole = NULL;
+    int rc = start_idup(comm, copy, &whole);
     /* Last, so that a callback that fails here leaves no other process waiting. */
     if (rc == MPI_SUCCESS)
         rc = kn_attr_copy_all(&comm->base.object, &copy->base.object);
-    if (rc == MPI_SUCCESS)
+    if (rc == MPI_SUCCESS) {
         *request = whole;
-    else
+    } else if (whole) {
+        KN_HOLD(kn_endpoint_of(&comm->base));
         kn_request_then(whole, NULL, NULL);
+    }
     return keep_unless_failed(rc, copy, newcomm);
 }
 
@@ -153,7 +168,7 @@ int kn_intercomm_merge(struct kn_comm *intercomm, int high, struct kn_comm **new
 {
     KN_TRY(kn_comm_check_inter("intercomm", intercomm, true));
     struct words words = {.ours = {.high = high != 0, kn_job.id, kn_job.rank}};
-    KN_TRY(share_words(intercomm, &words, NULL));
+    KN_TRY(share_words(intercomm, kn_context_id_create, &words, NULL));
 
     struct kn_group *ours = intercomm->group, *theirs = intercomm->remote_group, *both;
     bool first = goes_first(&words.ours, &words.theirs);

@@ -20,13 +20,18 @@ struct meeting {
     struct kn_envelope other_leader;
 };
 
+static int exchange_with(const struct kn_envelope *other, struct kn_data ours,
+                         struct kn_data theirs)
+{
+    KN_HOLD(kn_endpoint_of(other->comm));
+    return kn_exchange(other, &ours, other, &theirs, NULL);
+}
+
 /* Collective: the leaders swap what they have, and each tells its group what it got. */
 static int swap(struct kn_comm *local, int leader, const struct kn_envelope *other_leader,
                 struct kn_data ours, struct kn_data theirs)
 {
-    int rc = local->base.rank == leader
-                 ? kn_exchange(other_leader, &ours, other_leader, &theirs, NULL)
-                 : MPI_SUCCESS;
+    int rc = local->base.rank == leader ? exchange_with(other_leader, ours, theirs) : MPI_SUCCESS;
     KN_TRY(kn_bcast_outcome(rc, leader, local));
     return kn_bcast_bytes(theirs.base, theirs.bytes, leader, local);
 }
@@ -80,8 +85,7 @@ static int introduce(struct kn_comm *local, int leader, int leader_rc, struct me
     struct kn_data theirs = kn_data_bytes(&meeting->theirs, sizeof meeting->theirs);
     if (local->base.rank == leader && leader_rc == MPI_SUCCESS) {
         meeting->ours.context_id = kn_context_id_create();
-        leader_rc =
-            kn_exchange(&meeting->other_leader, &ours, &meeting->other_leader, &theirs, NULL);
+        leader_rc = exchange_with(&meeting->other_leader, ours, theirs);
     }
     KN_TRY(kn_bcast_outcome(leader_rc, leader, local));
     return kn_bcast_bytes(meeting, offsetof(struct meeting, other_leader), leader, local);

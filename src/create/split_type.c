@@ -47,6 +47,7 @@ struct survey {
 
 static int merge_surveys(const struct survey *mine, struct survey *all, struct kn_comm *comm)
 {
+    KN_HOLD(kn_endpoint_of(&comm->base));
     return kn_allreduce(mine, all, 2 * KN_HARDWARE_TYPES, kn_type_named(MPI_UINT64_T),
                         kn_op_named(MPI_BOR), comm, KN_BLOCKING_FORM);
 }

@@ -39,6 +39,7 @@ int kn_comm_create(struct kn_comm *comm, struct kn_group *group, struct kn_comm 
 static int spread_context_id(struct kn_comm *comm, const struct kn_group *group, int tag,
                              uint64_t *context_id)
 {
+    KN_HOLD(kn_endpoint_of(&comm->base));
     struct kn_data message = kn_data_bytes(context_id, sizeof *context_id);
     struct kn_envelope envelope = {&comm->base, KN_SUBCONTEXT_SETUP, 0, tag};
     for (int64_t step = 1; step < group->procs.size; step *= 2) {

@@ -122,7 +122,7 @@ int kn_type_measure(struct kn_type *type)
 
 void kn_type_release_later(struct kn_type *type, struct kn_type **unused)
 {
-    if (type->object.references > 1) {
+    if (type->object.references != 1) {
         kn_release(type);
         return;
     }

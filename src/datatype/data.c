@@ -129,19 +129,21 @@ void kn_data_scatter(const struct kn_data *data, size_t offset, const void *from
     move_data(KN_SCATTER, data, offset, (char *)from, bytes);
 }
 
-void kn_data_copy(const struct kn_data *to, const struct kn_data *from)
+void kn_data_copy_piece(const struct kn_data *to, const struct kn_data *from, size_t offset,
+                        size_t bytes)
 {
-    size_t bytes = KN_MIN(to->bytes, from->bytes);
+    if (!bytes)
+        return;
     if (!to->type) {
-        kn_data_read(from, 0, to->base, bytes);
+        kn_data_read(from, offset, to->base + offset, bytes);
     } else if (!from->type) {
-        kn_data_write(to, 0, from->base, bytes);
+        kn_data_scatter(to, offset, from->base + offset, bytes);
     } else {
         char batch[8192];
-        for (size_t done = 0; done < bytes; done += sizeof batch) {
-            size_t length = KN_MIN(sizeof batch, bytes - done);
-            kn_data_gather(from, done, batch, length);
-            kn_data_scatter(to, done, batch, length);
+        for (size_t end = offset + bytes; offset < end; offset += sizeof batch) {
+            size_t length = KN_MIN(sizeof batch, end - offset);
+            kn_data_gather(from, offset, batch, length);
+            kn_data_scatter(to, offset, batch, length);
         }
     }
 }

@@ -66,8 +66,15 @@ KN_INLINE void kn_data_store(const struct kn_data *data, size_t offset, const ch
         kn_data_write(data, offset, from, bytes);
 }
 
-/* Copies as much as the shorter of the two holds. They do not overlap. */
-void kn_data_copy(const struct kn_data *to, const struct kn_data *from);
+/* The piece must lie within both streams, which do not overlap. */
+void kn_data_copy_piece(const struct kn_data *to, const struct kn_data *from, size_t offset,
+                        size_t bytes);
+
+/* Copies as much as the shorter of the two holds. */
+KN_INLINE void kn_data_copy(const struct kn_data *to, const struct kn_data *from)
+{
+    kn_data_copy_piece(to, from, 0, KN_MIN(to->bytes, from->bytes));
+}
 
 /* Is given a run of `bytes` bytes at `address`. A result other than MPI_SUCCESS ends the walk. */
 typedef int kn_run_visitor(void *state, uintptr_t address, size_t bytes);

@@ -14,7 +14,7 @@
 #include "dynamic/dynamic.h"
 #include "dynamic/port.h"
 #include "object/info.h"
-#include "p2p/progress.h"
+#include "p2p/wait.h"
 #include "transport/foreign.h"
 #include "wireup/pmi/supervisor.h"
 #include "wireup/stream.h"
@@ -95,6 +95,7 @@ static bool is_same(const struct kn_comm *comm, const void *other)
 
 static int barrier_of_both_groups(struct kn_comm *comm)
 {
+    KN_HOLD(kn_endpoint_of(&comm->base));
     if (comm->local)
         KN_TRY(kn_barrier(comm->local, KN_BLOCKING_FORM));
     return kn_barrier(comm, KN_BLOCKING_FORM);

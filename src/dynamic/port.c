@@ -178,7 +178,7 @@ void kn_ports_close(void)
     struct kn_request *last = listening;
     listening = NULL;
     kn_cancel(&last);
-    kn_requests_run_callbacks();
+    kn_progress();
     kn_release(control_comm);
     control_comm = NULL;
 }

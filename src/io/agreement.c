@@ -14,6 +14,7 @@ int kn_file_agree_on(struct kn_comm *comm, int rc, const char *name, int64_t val
     snprintf(fault, sizeof fault, "%s", kn_fault());
     int rank = comm->base.rank, size = comm->base.peers.size;
     int64_t least[] = {rc == MPI_SUCCESS ? size : rank, value, ~value};
+    KN_HOLD(kn_endpoint_of(&comm->base));
     KN_TRY(kn_allreduce(MPI_IN_PLACE, least, KN_LENGTH(least), kn_type_named(MPI_INT64_T),
                         kn_op_named(MPI_MIN), comm, KN_BLOCKING_FORM));
     int first_failed = (int)least[0];

@@ -2,7 +2,7 @@
 
 #include "base/thread.h"
 #include "node/sleep.h"
-#include "p2p/progress.h"
+#include "p2p/wait.h"
 
 /* The mutex guards the rest of this group, which the worker shares. */
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
@@ -29,24 +29,24 @@ static void *serve(void *unused)
         pthread_mutex_lock(&mutex);
         kn_list_append(&finished, &job->link);
         /* Under the mutex, so that the process cannot have gone on to finalize. */
-        kn_control_block_wake(kn_own_control_block, KN_ASLEEP);
+        kn_endpoint_wake_poller(kn_endpoints);
     }
     has_worker = false;
     pthread_mutex_unlock(&mutex);
     return NULL;
 }
 
-static bool report(struct kn_poller *poller)
+static bool report(struct kn_task *task)
 {
     pthread_mutex_lock(&mutex);
     struct kn_io_job *job = take_first(&finished);
     pthread_mutex_unlock(&mutex);
-    if (!job)
-        return false;
-    if (--unreported == 0)
-        kn_poller_remove(poller);
-    job->done(job);
-    return true;
+    unreported -= job != NULL;
+    if (unreported)
+        kn_task_add(kn_endpoints, task);
+    if (job)
+        job->done(job);
+    return job;
 }
 
 static bool start_worker(void)
@@ -60,13 +60,13 @@ static bool start_worker(void)
 
 bool kn_io_job_start(struct kn_io_job *job)
 {
-    static struct kn_poller poller = {.poll = report};
+    static struct kn_task task = {.run = report, .runs_user_code = true};
     pthread_mutex_lock(&mutex);
     bool served = has_worker = has_worker || start_worker();
     if (served)
         kn_list_append(&waiting, &job->link);
     pthread_mutex_unlock(&mutex);
     if (served && unreported++ == 0)
-        kn_poller_add(&poller);
+        kn_task_add(kn_endpoints, &task);
     return served;
 }

@@ -166,7 +166,7 @@ static int check_same_file(struct kn_file *file, bool same_inode)
 
 static int open_everywhere(struct kn_file *file, struct kn_comm *comm, const struct kn_info *info)
 {
-    KN_TRY(kn_comm_clone(comm, &file->comm));
+    KN_TRY(kn_comm_clone(comm, false, &file->comm));
     bool is_rank_0 = kn_file_is_rank_0(file);
     KN_TRY(kn_file_agree_on(file->comm, check_amode(file->amode), "amode", file->amode));
     KN_TRY(kn_file_agree(file->comm, is_rank_0 ? open_first(file, info) : MPI_SUCCESS));

@@ -14,12 +14,23 @@
 #include "wireup/wireup.h"
 
 struct kn_node *kn_node;
-struct kn_control_block *kn_own_control_block;
+struct kn_process_block *kn_own_process_block;
+
+static size_t offset_of_control_blocks(int endpoint)
+{
+    return sizeof *kn_node + kn_job.local_size * (sizeof(struct kn_process_block) +
+                                                  endpoint * sizeof(struct kn_control_block));
+}
+
+struct kn_control_block *kn_control_block_of(int local_rank, int endpoint)
+{
+    return (struct kn_control_block *)((char *)kn_node + offset_of_control_blocks(endpoint)) +
+           local_rank;
+}
 
 size_t kn_node_bytes(void)
 {
-    size_t bytes = sizeof *kn_node + kn_job.local_size * sizeof *kn_own_control_block;
-    return KN_ROUND_UP(bytes, (size_t)getpagesize());
+    return KN_ROUND_UP(offset_of_control_blocks(KN_MOST_ENDPOINTS), (size_t)getpagesize());
 }
 
 int kn_node_reserve(uint64_t offset, size_t bytes)
@@ -49,13 +60,22 @@ int kn_node_map(uint64_t offset, size_t bytes, void **base)
     return MPI_SUCCESS;
 }
 
+int kn_node_open_endpoint(int endpoint)
+{
+    if (endpoint)
+        KN_TRY(kn_node_reserve(offset_of_control_blocks(endpoint),
+                               kn_job.local_size * sizeof(struct kn_control_block)));
+    kn_own_process_block->endpoints |= UINT64_C(1) << endpoint;
+    return MPI_SUCCESS;
+}
+
 int kn_node_open(void)
 {
     void *base;
-    KN_TRY(kn_node_reserve(0, kn_node_bytes()));
+    KN_TRY(kn_node_reserve(0, offset_of_control_blocks(1)));
     KN_TRY(kn_node_map(0, kn_node_bytes(), &base));
     kn_node = base;
-    kn_own_control_block = &kn_node->mailboxes[kn_job.local_rank];
+    kn_own_process_block = &kn_node->processes[kn_job.local_rank];
 
     uint64_t mask[KN_LENGTH(kn_node->cpus)];
     if (sched_getaffinity(0, sizeof mask, (cpu_set_t *)mask) != 0)

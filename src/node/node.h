@@ -4,31 +4,55 @@
 
 #include <stdatomic.h>
 
+#include "base/lock.h"
 #include "base/query_mailbox.h"
 #include "node/extents.h"
 
-/* Processors fetch cache lines in pairs, so words with different writers keep this far apart. */
-#define KN_APART _Alignas(2 * KN_CACHE_LINE)
+enum { KN_MOST_ENDPOINTS = KN_MOST_LOCKS };
 
-/* The bits of a mailbox's `sleep`. */
-enum { KN_ASLEEP = 1, KN_WANTS_ROOM = 2, KN_AT_DOORBELL = 4 };
-
-struct kn_control_block {
-    /* Set by the owner, and cleared by whoever wakes it. Senders read it after every packet. */
-    KN_APART _Atomic uint32_t sleep;
-    /* The abstract name of the socket that wakes an owner which also waits for a network. */
+/* What a thread sleeps on. See sleep.h. */
+struct kn_sleep_word {
+    /* Set by the sleeper, and cleared by whoever wakes it. */
+    _Atomic uint32_t state;
+    /* The abstract name of the socket that wakes a sleeper which also waits for descriptors. */
     char doorbell[6];
-    /* The owner's progress thread sleeps on this count. */
-    _Atomic uint32_t nudges;
+};
+
+/* What the other ranks of the node see of one endpoint. */
+struct kn_control_block {
+    /* Senders read it after every packet. */
+    KN_APART struct kn_sleep_word sleep;
+    /* Odd while threads that do not poll sleep on it, waiting for a store to shared memory. */
+    _Atomic uint32_t store_count;
     /* A stack of the rings that have packets and that the owner may not be polling. */
-    KN_APART _Atomic uint64_t callers;
+    _Atomic uint64_t active_rings;
+
+    /* The owner writes these often, and others read them seldom. */
+    KN_APART _Atomic uint32_t posted_receives;
+    atomic_bool has_waiter;
+    /* Set by whoever finds that nobody polls it, though something depends on that. */
+    atomic_bool wants_poll;
     /* Set while the owner updates a window with a processor's atomic operation. */
-    KN_APART _Atomic uint32_t in_atomic_update;
+    _Atomic uint32_t in_atomic_update;
+};
+
+/* What they see of one rank. */
+struct kn_process_block {
+    KN_APART struct kn_sleep_word progress_thread;
+    /* A bit for each endpoint that the progress thread is asked to poll. */
+    _Atomic uint64_t requested_endpoints;
+    /* A bit for each that is open. */
+    _Atomic uint64_t endpoints;
+    _Atomic uint32_t sleeping_waiters;
+    /* For reading its memory: its process id, and the address of a word that proves that id. */
+    int32_t pid;
+    uint64_t proof_address;
 };
 
 extern struct kn_node {
     struct kn_query_mailbox mailbox;
-    KN_APART _Atomic uint32_t sleepers;
+    /* Sleepers that a store to shared memory may concern; and ranks that have a waiter asleep. */
+    KN_APART _Atomic uint32_t sleepers, sleeping_ranks;
     /* Of the file's part that follows this one. */
     KN_APART struct kn_extents extents;
     /* What the ranks' limits on unexpected messages have been raised by, together. */
@@ -40,12 +64,18 @@ extern struct kn_node {
     _Atomic int described_cpus;
     /* The union of the ranks' affinity masks. */
     _Atomic uint64_t cpus[64];
-    struct kn_control_block mailboxes[];
+    /* By local rank. The control blocks follow, by endpoint and then by local rank. */
+    struct kn_process_block processes[];
 } * kn_node;
 
-extern struct kn_control_block *kn_own_control_block;
+extern struct kn_process_block *kn_own_process_block;
 
 int kn_node_open(void);
+
+/* Gives memory to the node's control blocks for that endpoint, and notes that this rank has it. */
+int kn_node_open_endpoint(int endpoint);
+
+struct kn_control_block *kn_control_block_of(int local_rank, int endpoint);
 
 /* The size of the part that kn_node_open() maps. */
 size_t kn_node_bytes(void);

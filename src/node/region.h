@@ -11,10 +11,6 @@ struct kn_region {
     uint64_t name;
 };
 
-/* Fresh memory costs some twenty times as much as a copy through it. So a buffer that grows gains a
- * byte only for each so many that it has carried. */
-enum { KN_REGION_PRICE = 64 };
-
 /* Set unless KOINE_TRANSPORTS leaves shared memory out. */
 extern bool kn_node_shares_memory;
 
@@ -37,10 +33,3 @@ void kn_region_detach(struct kn_region *region, bool last);
 /* A sparse region that is not mapped. Any of its pages may be attached, by their offset. */
 int kn_region_allocate(size_t bytes, uint64_t *name);
 void kn_region_free(uint64_t name, size_t bytes);
-
-/* Call this after a store to a region for which that process may be in KN_WAIT_UNTIL. It costs one
- * load unless the process sleeps. */
-void kn_shm_wake(int proc);
-
-/* The same for several processes, at the cost of one load unless some rank of the node sleeps. */
-bool kn_shm_anyone_sleeps(void);

@@ -6,87 +6,109 @@
 #include <sys/un.h>
 
 #include "base/futex.h"
-#include "base/log.h"
-#include "node/region.h"
 #include "wireup/wireup.h"
 
-/* A futex cannot be polled with descriptors, so a datagram stands in for it. */
-static int doorbell(void)
+static int open_socket(void)
 {
-    static int fd = -1;
-    if (fd >= 0)
-        return fd;
-    fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    return socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+}
+
+int kn_doorbell_open(struct kn_sleep_word *word)
+{
+    const int fd = open_socket();
     struct sockaddr_un address = {.sun_family = AF_UNIX};
     socklen_t length = sizeof address;
+    if (fd < 0)
+        return -1;
     /* Binding to no name makes the kernel choose an abstract one of five characters. */
-    if (fd < 0 || bind(fd, (struct sockaddr *)&address, sizeof address.sun_family) != 0 ||
-        getsockname(fd, (struct sockaddr *)&address, &length) != 0)
-        kn_fatal("cannot open a Unix socket: %s; see ulimit -n", strerror(errno));
-    memcpy(kn_own_control_block->doorbell, address.sun_path, sizeof kn_own_control_block->doorbell);
+    if (bind(fd, (struct sockaddr *)&address, sizeof address.sun_family) != 0 ||
+        getsockname(fd, (struct sockaddr *)&address, &length) != 0) {
+        const int error = errno;
+        close(fd);
+        errno = error;
+        return -1;
+    }
+    memcpy(word->doorbell, address.sun_path, sizeof word->doorbell);
     return fd;
 }
 
-void kn_sleep_announce(uint32_t state)
+void kn_doorbell_drain(int fd)
+{
+    recv(fd, NULL, 0, 0);
+}
+
+/* Where there is no socket to be had, the sleeper wakes at its time limit. */
+static void ring_doorbell(const struct kn_sleep_word *word)
+{
+    static atomic_int sender = -1;
+    if (sender < 0) {
+        const int fd = open_socket();
+        if (!atomic_compare_exchange_strong(&sender, &(int){-1}, fd) && fd >= 0)
+            close(fd);
+    }
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    memcpy(address.sun_path, word->doorbell, sizeof word->doorbell);
+    sendto(sender, NULL, 0, 0, (struct sockaddr *)&address,
+           sizeof address.sun_family + sizeof word->doorbell);
+}
+
+static void wake_from(struct kn_sleep_word *word, uint32_t state)
 {
     if (state & KN_AT_DOORBELL)
-        doorbell();
-    atomic_fetch_add_explicit(&kn_node->sleepers, 1, memory_order_relaxed);
-    /* Pairs with the exchange in kn_sleep_interrupt(), and comes before the last look for news. */
-    atomic_store_explicit(&kn_own_control_block->sleep, state, memory_order_seq_cst);
+        ring_doorbell(word);
+    else if (state)
+        kn_futex_wake_all(&word->state);
 }
 
-void kn_sleep(uint32_t state, struct pollfd *fds, int count, int64_t timeout)
+void kn_sleep_word_wake(struct kn_sleep_word *word)
 {
-    if (!(state & KN_AT_DOORBELL)) {
-        kn_futex_wait(&kn_own_control_block->sleep, state, timeout);
-        return;
-    }
-    fds[count] = (struct pollfd){.fd = doorbell(), .events = POLLIN};
-    struct timespec limit = kn_timespec(timeout);
-    if (ppoll(fds, count + 1, &limit, NULL) > 0 && fds[count].revents)
-        recv(doorbell(), NULL, 0, 0);
+    wake_from(word, atomic_exchange(&word->state, 0));
 }
 
-void kn_sleep_end(void)
+void kn_wake_progress_thread(int local_rank, int endpoint)
 {
-    atomic_store_explicit(&kn_own_control_block->sleep, 0, memory_order_relaxed);
-    atomic_fetch_sub_explicit(&kn_node->sleepers, 1, memory_order_relaxed);
+    struct kn_process_block *process = &kn_node->processes[local_rank];
+    process->requested_endpoints |= UINT64_C(1) << endpoint;
+    kn_sleep_word_wake(&process->progress_thread);
 }
 
-void kn_sleep_interrupt(struct kn_control_block *mailbox)
+void kn_control_block_interrupt(struct kn_control_block *block)
 {
-    uint32_t state = atomic_exchange_explicit(&mailbox->sleep, 0, memory_order_acq_rel);
-    if (state & KN_AT_DOORBELL) {
-        struct sockaddr_un address = {.sun_family = AF_UNIX};
-        memcpy(address.sun_path, mailbox->doorbell, sizeof mailbox->doorbell);
-        sendto(doorbell(), NULL, 0, 0, (struct sockaddr *)&address,
-               sizeof address.sun_family + sizeof mailbox->doorbell);
-    } else if (state) {
-        kn_futex_wake_all(&mailbox->sleep);
-    }
+    const uint32_t state = atomic_exchange(&block->sleep.state, 0);
+    const int place = (int)(block - kn_control_block_of(0, 0));
+    if (state & KN_PROGRESS_THREAD)
+        kn_wake_progress_thread(place % kn_job.local_size, place / kn_job.local_size);
+    else
+        wake_from(&block->sleep, state);
 }
 
-void kn_control_block_nudge(struct kn_control_block *mailbox)
+void kn_control_block_note_store(struct kn_control_block *block)
 {
-    /* Pairs with the progress thread's acquire. */
-    atomic_fetch_add_explicit(&mailbox->nudges, 1, memory_order_release);
-    kn_futex_wake_all(&mailbox->nudges);
+    uint32_t count = atomic_load_explicit(&block->store_count, memory_order_relaxed);
+    if (count % 2 && atomic_compare_exchange_strong(&block->store_count, &count, count + 1))
+        kn_futex_wake_all(&block->store_count);
 }
 
-bool kn_shm_anyone_sleeps(void)
+void kn_count_sleeping_waiter(int change)
 {
-    atomic_signal_fence(memory_order_seq_cst);
-    return atomic_load_explicit(&kn_node->sleepers, memory_order_relaxed) > 0;
+    kn_count_sleeper(change);
+    const uint32_t before = atomic_fetch_add(&kn_own_process_block->sleeping_waiters, change);
+    if (!before || !(before + change))
+        atomic_fetch_add_explicit(&kn_node->sleeping_ranks, change, memory_order_relaxed);
 }
 
-int kn_shm_count_awake(void)
+int kn_count_ranks_awake(void)
 {
-    return kn_job.local_size - (int)atomic_load_explicit(&kn_node->sleepers, memory_order_relaxed);
+    return kn_job.local_size -
+           (int)atomic_load_explicit(&kn_node->sleeping_ranks, memory_order_relaxed);
 }
 
 void kn_shm_wake(int proc)
 {
-    if (kn_unlikely(kn_shm_anyone_sleeps()))
-        kn_control_block_wake(&kn_node->mailboxes[kn_job_local_rank_of(proc)], KN_ASLEEP);
+    if (kn_likely(!kn_shm_anyone_sleeps()))
+        return;
+    struct kn_control_block *block =
+        kn_control_block_of(kn_job_local_rank_of(proc), kn_held_lock()->index);
+    kn_control_block_wake(block, KN_ASLEEP);
+    kn_control_block_note_store(block);
 }

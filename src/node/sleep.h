@@ -1,33 +1,71 @@
 /* Sleeping until another rank of the node, another thread or a descriptor has news.
  *
- * A waker stores its news and then reads the mailbox with no fence between, which keeps sends
+ * A waker stores its news and then reads the sleep word with no fence between, which keeps sends
  * cheap. So it may miss an announcement made in the moment before its store is visible. The sleeper
- * covers that: it looks for news for a while after it announces, and never sleeps without a limit.
- */
+ * covers that: it looks for news for KN_STORE_DELAY after it announces, and never sleeps without a
+ * limit. */
 #pragma once
 
-#include <poll.h>
-
+#include "base/clock.h"
 #include "node/node.h"
 
-/* `state` is KN_ASLEEP with any of the other bits. */
-void kn_sleep_announce(uint32_t state);
-/* `fds` has room for one more. Returns at once if a waker came since the announcement. */
-void kn_sleep(uint32_t state, struct pollfd *fds, int count, int64_t timeout);
-void kn_sleep_end(void);
+/* Far longer than a store takes to become visible. */
+#define KN_STORE_DELAY (3 * KN_MICROSECOND)
 
-/* How many of the node's ranks have not announced a sleep. */
-int kn_shm_count_awake(void);
+/* The bits of a sleep word's state. */
+enum {
+    KN_ASLEEP = 1,
+    /* It also waits for room in a ring. */
+    KN_WANTS_ROOM = 2,
+    /* It sleeps in poll() or epoll_wait(), and not on the word. */
+    KN_AT_DOORBELL = 4,
+    /* In a control block: the sleeper is the owner's progress thread. */
+    KN_PROGRESS_THREAD = 8,
+};
 
-KN_NOINLINE void kn_sleep_interrupt(struct kn_control_block *mailbox);
+/* A futex cannot be polled with descriptors, so a datagram socket stands in for it. Returns that,
+ * or -1 with errno. */
+int kn_doorbell_open(struct kn_sleep_word *word);
+void kn_doorbell_drain(int fd);
 
-/* Wakes the owner's progress thread. */
-void kn_control_block_nudge(struct kn_control_block *mailbox);
+/* Wakes the sleeper, if there is one, with no race. */
+void kn_sleep_word_wake(struct kn_sleep_word *word);
 
-/* Wakes the owner if it sleeps with one of the `reasons` bits. */
-KN_INLINE void kn_control_block_wake(struct kn_control_block *mailbox, uint32_t reasons)
+/* Has that rank's progress thread poll that endpoint. */
+void kn_wake_progress_thread(int local_rank, int endpoint);
+
+KN_NOINLINE void kn_control_block_interrupt(struct kn_control_block *block);
+
+/* Wakes whoever sleeps on it with one of the `reasons` bits. */
+KN_INLINE void kn_control_block_wake(struct kn_control_block *block, uint32_t reasons)
 {
     atomic_signal_fence(memory_order_seq_cst);
-    if (kn_unlikely(atomic_load_explicit(&mailbox->sleep, memory_order_relaxed) & reasons))
-        kn_sleep_interrupt(mailbox);
+    if (kn_unlikely(atomic_load_explicit(&block->sleep.state, memory_order_relaxed) & reasons))
+        kn_control_block_interrupt(block);
 }
+
+/* Wakes the threads that sleep on its `store_count`. */
+void kn_control_block_note_store(struct kn_control_block *block);
+
+/* Around a sleep that kn_shm_wake() must be able to end. */
+KN_INLINE void kn_count_sleeper(int change)
+{
+    atomic_fetch_add_explicit(&kn_node->sleepers, change, memory_order_seq_cst);
+}
+
+/* Around the sleep of a waiter that polls for its endpoint. */
+void kn_count_sleeping_waiter(int change);
+
+/* How many of the node's ranks have no such waiter. */
+int kn_count_ranks_awake(void);
+
+/* False if kn_shm_wake() would do nothing, for any process. */
+KN_INLINE bool kn_shm_anyone_sleeps(void)
+{
+    atomic_signal_fence(memory_order_seq_cst);
+    return atomic_load_explicit(&kn_node->sleepers, memory_order_relaxed) > 0;
+}
+
+/* Call this after a store to a region for which that process may be waiting, in KN_WAIT_UNTIL or
+ * with a task, on its endpoint with the index of the one that is held. */
+void kn_shm_wake(int proc);

@@ -153,7 +153,8 @@ static struct kn_object *owner_of_stray_errors(void)
 
 int kn_raise(const char *name, struct kn_object *object, int class_or_code)
 {
-    kn_name_call(name);
+    KN_HOLD_LOCK(kn_library_lock);
+    kn_call = name;
     int code = kn_error_capture(class_or_code);
     object = blamed ? blamed : kn_retain(object ? object : owner_of_stray_errors());
     blamed = NULL;

@@ -10,6 +10,9 @@
 static struct kn_object *first_table[KN_NARROW_INDICES];
 struct kn_handles kn_handles = {first_table, KN_LENGTH(first_table)};
 
+/* It guards the changes to the table, which is read without it, and what follows here. */
+static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+
 static int never_used = KN_FIRST_USER_HANDLE;
 
 /* For each free index that has generations left, its next handle. */
@@ -28,7 +31,7 @@ void kn_object_predefine(struct kn_object *object, const void *handle)
     if (object) {
         object->handle = (int)(uintptr_t)handle;
         object->exported = (uint32_t)(uintptr_t)handle;
-        object->references = LONG_MAX / 2;
+        object->references = KN_IMMORTAL;
     }
 }
 
@@ -50,9 +53,19 @@ static void grow_table(void)
     kn_handles.capacity = capacity;
 }
 
-size_t kn_handles_used(void)
+static void lock_table(void)
 {
-    return (size_t)never_used;
+    pthread_mutex_lock(&mutex);
+}
+
+static void unlock_table(void)
+{
+    pthread_mutex_unlock(&mutex);
+}
+
+KN_AT_LOAD void prepare_for_forks(void)
+{
+    pthread_atfork(lock_table, unlock_table, unlock_table);
 }
 
 static uint32_t first_handle(uint32_t index)
@@ -70,11 +83,13 @@ static uint32_t next_handle(uint32_t exported)
 
 void kn_object_assign_handle(struct kn_object *object)
 {
+    lock_table();
     if (!freed_count && (size_t)never_used == kn_handles.capacity)
         grow_table();
     object->exported = freed_count ? freed[--freed_count] : first_handle((uint32_t)never_used++);
     object->handle = (int)kn_handle_index(object->exported);
     kn_handles.objects[object->handle] = object;
+    unlock_table();
 }
 
 /* Returns the first handle of the index that has waited long enough, or 0. */
@@ -88,6 +103,7 @@ static uint32_t retire(int index)
 
 static void free_handle(const struct kn_object *object)
 {
+    lock_table();
     if (freed_count == freed_capacity) {
         freed_capacity = 2 * freed_capacity + 64;
         freed = kn_reallocate(freed, freed_capacity, sizeof *freed);
@@ -96,6 +112,7 @@ static void free_handle(const struct kn_object *object)
     if (next)
         freed[freed_count++] = next;
     kn_handles.objects[object->handle] = NULL;
+    unlock_table();
 }
 
 void kn_object_renew_any_handle(struct kn_object *object)
@@ -116,4 +133,11 @@ void kn_object_destroy(struct kn_object *object)
     kn_release(object->errhandler);
     free(object->name);
     object->destroy(object);
+}
+
+/* The references together count as one use. */
+void kn_object_abandon(struct kn_object *object)
+{
+    KN_HOLD_LOCK(object->lock ?: kn_held_lock());
+    kn_release_locked(object);
 }

@@ -3,7 +3,7 @@
  * object at the same index. A predefined handle is its own index. */
 #pragma once
 
-#include "base/compiler.h"
+#include "base/lock.h"
 
 enum kn_kind {
     KN_NO_KIND,
@@ -29,8 +29,12 @@ struct kn_object {
     uint32_t exported;
     /* How many times the user may free it. One that reaches UINT32_MAX stays there. */
     uint32_t frees_due;
-    /* The user's handle counts as one. Predefined objects are never destroyed. */
-    long references;
+    /* The user's handle counts as one. Any thread may change it. */
+    atomic_int references;
+    /* References that its requests have, which `lock` guards, so that they need no atomics. */
+    int uses;
+    /* That of its endpoint, which it is destroyed with. NULL if it has none and no requests. */
+    struct kn_lock *lock;
     /* Frees the rest, once the handle, error handler and name are gone. Attributes have callbacks
      * that can fail, so the object's owner deletes those first. */
     void (*destroy)(struct kn_object *object);
@@ -41,8 +45,22 @@ struct kn_object {
     const char *default_name;
 };
 
+/* An object that can have requests begins on endpoint 0. */
+KN_INLINE struct kn_lock *kn_first_lock_of(enum kn_kind kind)
+{
+    return kind == KN_COMM || kind == KN_WIN || kind == KN_FILE || kind == KN_SESSION
+               ? kn_library_lock
+               : NULL;
+}
+
 #define KN_OBJECT(object_kind, destructor)                                                         \
-    ((struct kn_object){.kind = (object_kind), .references = 1, .destroy = (destructor)})
+    ((struct kn_object){.kind = (object_kind),                                                     \
+                        .references = 1,                                                           \
+                        .lock = kn_first_lock_of(object_kind),                                     \
+                        .destroy = (destructor)})
+
+/* The references of a predefined object, which are not counted: threads would share the count. */
+enum { KN_IMMORTAL = -1 };
 
 /* The standard ABI keeps the handles below this for predefined objects. */
 enum { KN_FIRST_USER_HANDLE = 0x1000 };
@@ -61,9 +79,6 @@ extern struct kn_handles {
     struct kn_object **objects;
     size_t capacity;
 } kn_handles;
-
-/* All handles are below this. */
-size_t kn_handles_used(void);
 
 /* Makes `handle`, an MPI constant, stand for `object`; with NULL, for nothing. */
 void kn_object_predefine(struct kn_object *object, const void *handle);
@@ -130,19 +145,51 @@ KN_INLINE void kn_object_renew_handle(struct kn_object *object)
 }
 
 void kn_object_destroy(struct kn_object *object);
+/* Once its references are gone. It moves to the object's lock meanwhile, if there is one. */
+void kn_object_abandon(struct kn_object *object);
+
+KN_INLINE bool kn_object_is_counted(const struct kn_object *object)
+{
+    return object && atomic_load_explicit(&object->references, memory_order_relaxed) != KN_IMMORTAL;
+}
+
+/* Gives up a reference, and says whether it was the last. */
+KN_INLINE bool kn_object_drop_reference(struct kn_object *object)
+{
+    /* Whoever destroys it must see all that the others did with it. */
+    return kn_object_is_counted(object) &&
+           atomic_fetch_sub_explicit(&object->references, 1, memory_order_acq_rel) == 1;
+}
 
 /* Both take any object, or NULL. */
 KN_INLINE void *kn_retain(void *any_object)
 {
     struct kn_object *object = any_object;
-    if (object)
-        object->references++;
+    /* One that has only uses left is reached through those, and so with its lock. */
+    if (kn_object_is_counted(object) &&
+        kn_unlikely(!atomic_fetch_add_explicit(&object->references, 1, memory_order_relaxed)))
+        object->uses++;
     return object;
 }
 
 KN_INLINE void kn_release(void *any_object)
 {
+    if (kn_unlikely(kn_object_drop_reference(any_object)))
+        kn_object_abandon(any_object);
+}
+
+/* The same, and cheaper, for a thread that holds the object's lock at both. */
+KN_INLINE void *kn_retain_locked(void *any_object)
+{
     struct kn_object *object = any_object;
-    if (object && kn_unlikely(--object->references == 0))
+    if (object)
+        object->uses++;
+    return object;
+}
+
+KN_INLINE void kn_release_locked(void *any_object)
+{
+    struct kn_object *object = any_object;
+    if (object && kn_unlikely(--object->uses < 0))
         kn_object_destroy(object);
 }

@@ -7,14 +7,15 @@
 #include "transport/peer.h"
 
 /* A few microseconds, for which all other progress can wait. */
-enum { PATIENCE = 128 };
+enum { SPINS = 128 };
 
 KN_INLINE struct kn_shm_link *ring_to_watch(const struct kn_envelope *from)
 {
     if (from->rank < 0)
         return NULL;
     const struct kn_queues *queues = &from->comm->context->subcontexts[from->subcontext];
-    const struct kn_peer *peer = kn_peer_if_known(kn_procs_at(&from->comm->peers, from->rank));
+    const struct kn_peer *peer =
+        kn_peer_if_known(kn_endpoint_of(from->comm), kn_procs_at(&from->comm->peers, from->rank));
     if (kn_unlikely(!peer) || kn_unlikely(peer->transport != &kn_transport_shm) ||
         kn_unlikely(kn_queue_first(&queues->posted)) ||
         kn_unlikely(kn_queue_first(&queues->unexpected)))
@@ -23,13 +24,13 @@ KN_INLINE struct kn_shm_link *ring_to_watch(const struct kn_envelope *from)
     return kn_likely(link->in.ring) && kn_likely(!link->received) ? link : NULL;
 }
 
-KN_INLINE bool await_packet(const struct kn_shm_link *link)
+KN_INLINE bool await_packet(const struct kn_endpoint *endpoint, const struct kn_shm_link *link)
 {
     if (kn_ring_has_packet(link))
         return true;
-    if (!kn_may_spin() || kn_peers.waiting.first)
+    if (!kn_endpoint_may_spin(endpoint) || endpoint->work)
         return false;
-    for (int i = 0; i < PATIENCE; i++) {
+    for (int i = 0; i < SPINS; i++) {
         kn_relax();
         if (kn_ring_has_packet(link))
             return true;
@@ -40,8 +41,9 @@ KN_INLINE bool await_packet(const struct kn_shm_link *link)
 KN_INLINE bool receive_directly(const struct kn_envelope *from, const struct kn_data *data,
                                 struct kn_status *status)
 {
+    struct kn_endpoint *endpoint = kn_endpoint_of(from->comm);
     struct kn_shm_link *link = ring_to_watch(from);
-    if (kn_unlikely(!link) || !await_packet(link))
+    if (kn_unlikely(!link) || !await_packet(endpoint, link))
         return false;
     const struct kn_slot *slot = link->in.slot;
     const struct kn_header *header = &slot->header;
@@ -60,7 +62,7 @@ KN_INLINE bool receive_directly(const struct kn_envelope *from, const struct kn_
     } else {
         return false;
     }
-    kn_activity.packets_received++;
+    endpoint->activity.packets_received++;
     if (status)
         *status = (struct kn_status){from->rank, tag, .bytes = (MPI_Count)bytes};
     return true;
@@ -76,8 +78,7 @@ KN_INLINE int receive(const struct kn_envelope *from, const struct kn_data *data
                       struct kn_status *status)
 {
     /* A rank that only ever took this path would leave its other peers waiting for good. */
-    static unsigned calls;
-    if (kn_unlikely(++calls % 256 == 0))
+    if (kn_unlikely(!++kn_endpoint_of(from->comm)->direct_receives))
         kn_progress();
     return receive_directly(from, data, status) ? MPI_SUCCESS
                                                 : receive_by_request(KN_SPILL(from, data), status);

@@ -7,6 +7,8 @@
 #include "p2p/transfer.h"
 
 struct kn_send_buffer {
+    /* Whose lock guards it: its communicator's, or else endpoint 0. */
+    struct kn_endpoint *endpoint;
     void *address;
     size_t size, used;
     /* Messages and flushes, oldest first. */
@@ -43,46 +45,58 @@ static void message_left(struct kn_request *request, void *argument)
 {
     struct entry *entry = argument;
     struct kn_send_buffer *buffer = entry->buffer;
+    KN_HOLD(buffer->endpoint);
     buffer->used -= entry->bytes;
     kn_list_remove(&buffer->entries, &entry->link);
     free(entry);
     settle(buffer);
 }
 
-static struct kn_send_buffer *buffer_for(const struct kn_comm_base *comm)
+/* Checks that the message fits the buffer that serves `comm`, and enters it there if it is given.
+ */
+static int reserve(struct kn_comm_base *comm, size_t bytes, struct entry *entry)
 {
-    if (comm->send_buffer)
-        return comm->send_buffer;
-    return comm->session_buffer && *comm->session_buffer ? *comm->session_buffer : process_buffer;
-}
-
-static bool fits(const struct kn_send_buffer *buffer, size_t bytes)
-{
-    return buffer &&
-           (buffer->address == MPI_BUFFER_AUTOMATIC || bytes <= buffer->size - buffer->used);
+    struct kn_send_buffer *buffer = comm->send_buffer;
+    KN_HOLD(buffer ? buffer->endpoint : kn_endpoints);
+    if (!buffer)
+        buffer =
+            comm->session_buffer && *comm->session_buffer ? *comm->session_buffer : process_buffer;
+    if (!buffer)
+        return kn_fail(MPI_ERR_BUFFER, "no buffer is attached; call MPI_Buffer_attach first");
+    if (buffer->address != MPI_BUFFER_AUTOMATIC && bytes > buffer->size - buffer->used)
+        return kn_fail(
+            MPI_ERR_BUFFER,
+            "the message has %zu bytes, but only %zu of the attached buffer's %zu are free", bytes,
+            buffer->size - buffer->used, buffer->size);
+    if (entry) {
+        entry->buffer = buffer;
+        entry->flush = NULL;
+        entry->bytes = bytes;
+        kn_list_append(&buffer->entries, &entry->link);
+        buffer->used += bytes;
+    }
+    return MPI_SUCCESS;
 }
 
 int kn_send_buffered(const struct kn_envelope *to, const struct kn_data *data)
 {
-    while (!fits(buffer_for(to->comm), data->bytes) && kn_progress())
-        ;
-    struct kn_send_buffer *buffer = buffer_for(to->comm);
-    if (!buffer)
-        return kn_fail(MPI_ERR_BUFFER, "no buffer is attached; call MPI_Buffer_attach first");
-    if (!fits(buffer, data->bytes))
-        return kn_fail(
-            MPI_ERR_BUFFER,
-            "the message has %zu bytes, but only %zu of the attached buffer's %zu are free",
-            data->bytes, buffer->size - buffer->used, buffer->size);
+    for (bool may_make_room = true; reserve(to->comm, data->bytes, NULL) != MPI_SUCCESS;
+         kn_forget_fault()) {
+        if (!may_make_room)
+            return MPI_ERR_BUFFER;
+        may_make_room = kn_progress_everywhere();
+    }
     if (kn_try_transmit(to, data))
         return MPI_SUCCESS;
     struct entry *entry = malloc(sizeof *entry + data->bytes);
     if (!entry)
         return kn_fail(MPI_ERR_NO_MEM, "no memory to buffer a message of %zu bytes", data->bytes);
-    *entry = (struct entry){.buffer = buffer, .bytes = data->bytes};
-    kn_data_read(data, 0, entry->copy, data->bytes);
-    kn_list_append(&buffer->entries, &entry->link);
-    buffer->used += data->bytes;
+    KN_UNLOCKED(kn_data_read(data, 0, entry->copy, data->bytes));
+    const int rc = reserve(to->comm, data->bytes, entry);
+    if (rc != MPI_SUCCESS) {
+        free(entry);
+        return rc;
+    }
     struct kn_data copy = kn_data_bytes(entry->copy, data->bytes);
     kn_request_then(kn_post_send(to, &copy, KN_SEND_STANDARD), message_left, entry);
     return MPI_SUCCESS;
@@ -95,6 +109,7 @@ int kn_send_buffer_attach(struct kn_send_buffer **slot, void *address, MPI_Count
     if (!address && size > 0)
         return kn_fail(MPI_ERR_BUFFER, "buffer is NULL, but size is %lld", (long long)size);
     *slot = KN_NEW(struct kn_send_buffer);
+    (*slot)->endpoint = kn_held_endpoint();
     (*slot)->address = address;
     (*slot)->size = address == MPI_BUFFER_AUTOMATIC ? 0 : (size_t)size;
     return MPI_SUCCESS;

@@ -1,6 +1,7 @@
 /* What point-to-point communication knows of a communicator. */
 #pragma once
 
+#include "endpoint/endpoint.h"
 #include "object/arguments.h"
 
 /* A list of processes, by their numbers; one that is evenly spaced needs no table. */
@@ -38,18 +39,28 @@ struct kn_comm_base {
     struct kn_send_buffer **session_buffer;
     /* Only in one from kn_comm_base_extend(): the communicator's, which outlives it. */
     struct kn_comm_base *extended;
+    uint64_t partitioned_sends;
 };
+
+KN_INLINE struct kn_endpoint *kn_endpoint_of(const struct kn_comm_base *comm)
+{
+    return kn_endpoint_of_lock(comm->object.lock);
+}
 
 enum {
     KN_CONTEXT_WORLD = 1 * KN_SUBCONTEXTS,
-    KN_CONTEXT_SELF = 2 * KN_SUBCONTEXTS,
-    KN_CONTEXT_RUNTIME = 3 * KN_SUBCONTEXTS,
-    KN_CONTEXT_PORTS = 4 * KN_SUBCONTEXTS
+    KN_CONTEXT_RUNTIME = 2 * KN_SUBCONTEXTS,
+    KN_CONTEXT_PORTS = 3 * KN_SUBCONTEXTS
 };
 
 /* An id that no other call returns, in any process. One member makes it, and tells the others.
- * Communicators with no member in common may share one. */
+ * Communicators with no member in common may share one. It names an endpoint too: the first
+ * function chooses that, and the second takes endpoint 0. */
 uint64_t kn_context_id_create(void);
+uint64_t kn_context_id_create_on_first_endpoint(void);
+
+/* 0 for an id that was not created. */
+int kn_context_id_endpoint(uint64_t context_id);
 
 /* An id from a hash that all members compute. It is never a fixed one or a created one. */
 uint64_t kn_context_id_of_hash(uint64_t hash);
@@ -63,10 +74,10 @@ KN_INLINE unsigned kn_serial_tag(uint64_t serial)
     return serial & ((1U << KN_SERIAL_TAG_BITS) - 1);
 }
 
-/* The channel of the operation with that number, which the caller releases. It has the ranks of
- * `channel`, and for the first numbers is `channel`. */
+/* What the operation with that number communicates on, which the caller releases. It has the ranks
+ * and the endpoint of `comm`, and for the first numbers is `comm`. */
 struct kn_comm_base *kn_comm_base_extend(struct kn_comm_base *comm, uint64_t serial);
 
-/* Messages may arrive before a channel is opened; they wait. */
-void kn_comm_base_open(struct kn_comm_base *comm, uint64_t context_id);
+/* Puts it on the endpoint with that index. Messages may arrive before that; they wait. */
+void kn_comm_base_open(struct kn_comm_base *comm, uint64_t context_id, int endpoint);
 void kn_comm_base_close(struct kn_comm_base *comm);

@@ -18,12 +18,12 @@ struct kn_compact_list {
     struct kn_compact_chain *chains;
 };
 
-void kn_compact_list_add(struct kn_compact_list *followers, struct kn_compact_entry follower);
+void kn_compact_list_add(struct kn_compact_list *list, struct kn_compact_entry entry);
 
 /* These return NULL if there is none. */
-struct kn_compact_entry *kn_compact_list_first(struct kn_compact_list *followers);
+struct kn_compact_entry *kn_compact_list_first(struct kn_compact_list *list);
 /* The oldest with that tag, or with `after`, the next. */
-struct kn_compact_entry *kn_compact_list_find(struct kn_compact_list *followers, int tag,
+struct kn_compact_entry *kn_compact_list_find(struct kn_compact_list *list, int tag,
                                               struct kn_compact_entry *after);
 
-void kn_compact_list_destroy(struct kn_compact_list *followers);
+void kn_compact_list_destroy(struct kn_compact_list *list);

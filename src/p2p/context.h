@@ -11,22 +11,24 @@ struct kn_queues {
 struct kn_context {
     struct kn_queues subcontexts[KN_SUBCONTEXTS];
     uint64_t id;
-    /* The channel that kn_comm_base_extend() made for it, while that exists. */
+    /* What kn_comm_base_extend() made for it, while that exists. */
     struct kn_comm_base *extension;
 };
 
-/* The context that was last looked up, or one that no packet names. */
-extern struct kn_context *kn_recent_context;
+void kn_contexts_open(struct kn_endpoint *endpoint);
 
 /* Creates it if it is new. */
-struct kn_context *kn_context_find(uint64_t id);
+struct kn_context *kn_context_find(struct kn_endpoint *endpoint, uint64_t id);
 
 /* Over every subcontext of every context. `visit` must not create or close one. */
-void kn_queues_visit(void (*visit)(struct kn_queues *queues, void *state), void *state);
+void kn_queues_visit(struct kn_endpoint *endpoint,
+                     void (*visit)(struct kn_queues *queues, void *state), void *state);
 
-KN_INLINE struct kn_queues *kn_queues_named(uint64_t id_and_lane)
+KN_INLINE struct kn_queues *kn_queues_named(struct kn_endpoint *endpoint,
+                                            uint64_t id_and_subcontext)
 {
-    uint64_t subcontext = id_and_lane % KN_SUBCONTEXTS, id = id_and_lane - subcontext;
-    struct kn_context *context = kn_recent_context;
-    return &(kn_likely(context->id == id) ? context : kn_context_find(id))->subcontexts[subcontext];
+    uint64_t subcontext = id_and_subcontext % KN_SUBCONTEXTS, id = id_and_subcontext - subcontext;
+    struct kn_context *context = endpoint->recent_context;
+    return &(kn_likely(context->id == id) ? context : kn_context_find(endpoint, id))
+                ->subcontexts[subcontext];
 }

@@ -1,6 +1,7 @@
 /* Sending and receiving in one call. */
 #include "base/memory.h"
 #include "core_api.h"
+#include "p2p/takeover.h"
 #include "p2p/transfer.h"
 
 int kn_exchange(const struct kn_envelope *to, const struct kn_data *outgoing,
@@ -88,12 +89,13 @@ int kn_isendrecv_replace(void *buf, MPI_Count count, struct kn_type *datatype, i
     const struct kn_envelope *from = KN_USER_ENVELOPE(comm, source, recvtag);
     if (kn_try_transmit(to, &data)) {
         *request = kn_post_receive(from, &data);
+        kn_takeover_review_slowly(kn_endpoint_of(comm));
         return MPI_SUCCESS;
     }
     struct kn_data copy = kn_data_bytes(malloc(KN_MAX(data.bytes, 1)), data.bytes);
     if (!copy.base)
         return kn_fail(MPI_ERR_NO_MEM, "no memory for a copy of the %zu bytes to send", data.bytes);
-    kn_data_read(&data, 0, copy.base, data.bytes);
+    KN_UNLOCKED(kn_data_read(&data, 0, copy.base, data.bytes));
     *request = post_pair(to, &copy, from, &data, copy.base);
     return MPI_SUCCESS;
 }

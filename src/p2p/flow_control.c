@@ -8,7 +8,6 @@
 #include "base/events.h"
 #include "base/memory.h"
 #include "p2p/context.h"
-#include "p2p/counters.h"
 #include "p2p/overflow.h"
 #include "transport/peer.h"
 
@@ -18,11 +17,16 @@ enum { USUAL_LIMIT = 64 << 20 };
  * most this fraction of its address space. */
 enum { MEMORY_FRACTION = 4 };
 
-struct kn_flow kn_flow;
+static size_t limit_of(const struct kn_flow *flow)
+{
+    return USUAL_LIMIT + flow->extra_bytes;
+}
 
-static size_t limit = USUAL_LIMIT;
-static struct kn_peer **throttled;
-static size_t throttled_count;
+void kn_throttle_arrived(struct kn_peer *peer, const struct kn_header *header, const void *payload)
+{
+    peer->throttles_us = kn_header_kind(header) == KN_PACKET_THROTTLE;
+    peer->eager_room = 0;
+}
 
 static void set_throttled(struct kn_peer *peer, bool throttle)
 {
@@ -33,24 +37,26 @@ static void set_throttled(struct kn_peer *peer, bool throttle)
 
 void kn_flow_check_sender(struct kn_peer *peer)
 {
-    if (kn_flow.held_bytes <= limit || peer->throttled_by_us)
+    struct kn_flow *flow = kn_flow_of(peer->endpoint);
+    if (flow->held_bytes <= limit_of(flow) || peer->throttled_by_us)
         return;
-    throttled = kn_reallocate(throttled, throttled_count + 1, sizeof *throttled);
-    throttled[throttled_count++] = peer;
-    kn_flow.relax_below = limit / 2;
+    flow->throttled =
+        kn_reallocate(flow->throttled, flow->throttled_count + 1, sizeof *flow->throttled);
+    flow->throttled[flow->throttled_count++] = peer;
+    flow->relax_below = limit_of(flow) / 2;
     set_throttled(peer, true);
-    KN_EVENT(KN_EVENT_THROTTLE, peer->proc, (int64_t)kn_flow.held_bytes);
+    KN_EVENT(KN_EVENT_THROTTLE, peer->proc, (int64_t)flow->held_bytes);
 }
 
-void kn_flow_relax(void)
+void kn_flow_relax(struct kn_flow *flow)
 {
-    if (kn_flow.held_bytes < USUAL_LIMIT / 2) {
-        atomic_fetch_sub(&kn_node->extra_unexpected_bytes, limit - USUAL_LIMIT);
-        limit = USUAL_LIMIT;
+    if (flow->held_bytes < USUAL_LIMIT / 2) {
+        atomic_fetch_sub(&kn_node->extra_unexpected_bytes, flow->extra_bytes);
+        flow->extra_bytes = 0;
     }
-    kn_flow.relax_below = limit > USUAL_LIMIT ? USUAL_LIMIT / 2 : 0;
-    while (throttled_count)
-        set_throttled(throttled[--throttled_count], false);
+    flow->relax_below = flow->extra_bytes ? USUAL_LIMIT / 2 : 0;
+    while (flow->throttled_count)
+        set_throttled(flow->throttled[--flow->throttled_count], false);
 }
 
 static size_t spare_of(size_t total, size_t used)
@@ -58,8 +64,9 @@ static size_t spare_of(size_t total, size_t used)
     return total / MEMORY_FRACTION - KN_MIN(total / MEMORY_FRACTION, used);
 }
 
-static void raise_limit(void)
+static void raise_limit(struct kn_flow *flow)
 {
+    const size_t limit = limit_of(flow);
     const double physical = (double)sysconf(_SC_PHYS_PAGES) * getpagesize();
     const double allowed = kn_memory_limit();
     struct rlimit space;
@@ -70,49 +77,44 @@ static void raise_limit(void)
         step = KN_MIN(KN_MIN(limit, spare_of(space.rlim_cur, limit)),
                       spare_of((size_t)KN_MIN(physical, allowed), extra));
     while (!atomic_compare_exchange_weak(&kn_node->extra_unexpected_bytes, &extra, extra + step));
-    limit += step;
-    kn_flow.relax_below = KN_MAX(kn_flow.relax_below, USUAL_LIMIT / 2);
+    flow->extra_bytes += step;
+    flow->relax_below = KN_MAX(flow->relax_below, USUAL_LIMIT / 2);
 }
 
-bool kn_flow_has_room(void)
+bool kn_flow_has_room(const struct kn_flow *flow)
 {
-    return kn_flow.held_bytes < limit;
+    return flow->held_bytes < limit_of(flow);
 }
 
-static void fetch_from(struct kn_queues *queues, void *unused)
+static void fetch_from(struct kn_queues *queues, void *flow)
 {
     KN_LIST_FOR_EACH (link, &queues->unexpected.entries) {
         struct kn_unexpected *message = KN_CONTAINER(link, struct kn_unexpected, match.link);
-        if (message->is_held_back && kn_flow_has_room())
+        if (message->is_throttled && kn_flow_has_room(flow))
             kn_unexpected_fetch(message);
         if (message->overflow)
             kn_overflow_fetch(message->overflow);
     }
 }
 
-bool kn_flow_blocks_senders(void)
+bool kn_flow_blocks_senders(const struct kn_flow *flow)
 {
-    return kn_flow.held_back && kn_flow.held_bytes > limit / 2;
+    return flow->throttled_rts && flow->held_bytes > limit_of(flow) / 2;
 }
 
-void kn_flow_look(int64_t now)
+void kn_flow_look(struct kn_endpoint *endpoint, int64_t now)
 {
-    static int64_t next_look;
-    static size_t bytes_seen;
-    if (!kn_flow.held_back || now < next_look)
+    struct kn_flow *flow = kn_flow_of(endpoint);
+    if (!flow->throttled_rts || now < flow->next_look)
         return;
-    const bool is_full = kn_flow_blocks_senders(), is_still = kn_flow.held_bytes == bytes_seen;
+    const bool is_full = kn_flow_blocks_senders(flow),
+               is_still = flow->held_bytes == flow->bytes_seen;
     if (is_full && is_still)
-        raise_limit();
-    if ((!is_full || is_still) && kn_flow_has_room())
-        kn_queues_visit(fetch_from, NULL);
-    if (!kn_flow.held_back)
-        kn_flow_relax();
-    next_look = kn_flow.held_back ? now + KN_SECOND : 0;
-    bytes_seen = kn_flow.held_bytes;
-}
-
-size_t kn_count_unexpected_bytes(void)
-{
-    return kn_flow.held_bytes;
+        raise_limit(flow);
+    if ((!is_full || is_still) && kn_flow_has_room(flow))
+        kn_queues_visit(endpoint, fetch_from, flow);
+    if (!flow->throttled_rts)
+        kn_flow_relax(flow);
+    flow->next_look = flow->throttled_rts ? now + KN_SECOND : 0;
+    flow->bytes_seen = flow->held_bytes;
 }

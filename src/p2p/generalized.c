@@ -60,8 +60,10 @@ int kn_grequest_complete(struct kn_request *request)
     if (request->phase == KN_REQUEST_COMPLETE)
         return kn_fail(MPI_ERR_REQUEST, "request is already complete");
     /* If the user has freed it, the standard has this call run the free function. */
-    if (request->callback)
+    if (request->callback) {
+        kn_endpoint_add_work(kn_request_endpoint(request), -1);
         return kn_request_destroy(request);
+    }
     kn_request_complete(request);
     return MPI_SUCCESS;
 }

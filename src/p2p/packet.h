@@ -1,7 +1,5 @@
-/* The point-to-point protocol. A short message travels at once. A long or synchronous one is
- * offered, accepted when a receive matches it, and then sent. Where the offer pledges the
- * sender's memory, the receiver reads that, and then accepts no bytes. A token is a request's
- * handle. */
+/* The kinds of packet. A short message is eager: it travels at once. For the others, see
+ * rendezvous.h. */
 #pragma once
 
 #include "object/front_end.h"
@@ -12,40 +10,44 @@ enum kn_packet_kind {
     KN_PACKET_EAGER,
     /* An envelope, the send's token, and a struct kn_rts. */
     KN_PACKET_RTS,
-    /* The same for a message that only flow control kept from travelling at once. Its receiver may
-     * accept it before a receive matches. */
+    /* The same for a message that only flow control kept from being eager. Its receiver may answer
+     * before a receive matches. */
     KN_PACKET_THROTTLED_RTS,
-    /* The send's token, and a struct kn_cts. */
+    /* The send's token; the receive's, and how many bytes it takes. */
     KN_PACKET_CTS,
-    /* The receive's token, and the bytes that it accepted. */
+    /* The receive's token, and those bytes. */
     KN_PACKET_DATA,
-    /* The header of an offer that the sender wants back. */
+    /* The token of a send of which the receiver needs no more. */
+    KN_PACKET_FIN,
+    /* The header of an RTS that the sender wants back. */
     KN_PACKET_CANCEL,
-    /* The token of a send whose offer was still unmatched, and is now gone. */
+    /* The token of a send whose RTS was still unmatched, and is now gone. */
     KN_PACKET_CANCELLED,
-    /* Flow control: offer every message from now on; or no longer. */
+    /* Flow control: send no eager message from now on; or do so again. */
     KN_PACKET_THROTTLE,
     KN_PACKET_RESUME,
-    /* For the watcher. */
-    KN_PACKET_SURVEY,
-    /* This kind and those above it go to kn_one_sided_handlers. Keep it last. */
+    /* For the report on a stuck job. */
+    KN_PACKET_WAVE,
+    /* The first of those that windows use. */
     KN_PACKET_ONE_SIDED,
+    KN_PACKET_KINDS = KN_PACKET_ONE_SIDED + 16
 };
 
-/* Like kn_packet_arrived() and kn_packet_arriving(). The first window sets them. */
-extern struct kn_packet_handlers {
-    void (*arrived)(struct kn_peer *peer, const struct kn_header *header, const void *payload);
-    struct kn_destination *(*arriving)(struct kn_peer *peer, const struct kn_header *header);
-} kn_one_sided_handlers;
+/* As kn_packet_arrived() and kn_packet_arriving(). */
+typedef void kn_packet_handler(struct kn_peer *peer, const struct kn_header *header,
+                               const void *payload);
+typedef struct kn_destination *kn_long_packet_handler(struct kn_peer *peer,
+                                                      const struct kn_header *header);
 
-struct kn_rts {
-    uint64_t bytes;
+struct kn_packet_handlers {
+    kn_packet_handler *arrived;
+    /* Optional for a kind whose payload is always small. */
+    kn_long_packet_handler *arriving;
 };
 
-struct kn_cts {
-    uint64_t bytes;
-    uint32_t token;
-};
+/* For a layer above, with endpoint 0's lock, before any peer can send those kinds. */
+void kn_packets_register(enum kn_packet_kind first, enum kn_packet_kind last,
+                         struct kn_packet_handlers handlers);
 
 KN_INLINE enum kn_packet_kind kn_header_kind(const struct kn_header *header)
 {
@@ -85,7 +87,3 @@ KN_INLINE struct kn_request *kn_request_of_token(uint32_t token)
 {
     return (struct kn_request *)kn_handles.objects[token];
 }
-
-/* The sender's handlers, in send.c. */
-void kn_send_accepted(struct kn_peer *peer, uint32_t token, struct kn_cts acceptance);
-void kn_send_withdrawn(struct kn_peer *peer, uint32_t token);

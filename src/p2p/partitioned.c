@@ -228,8 +228,7 @@ static int create(const struct kn_request_class *class, const void *buffer, int 
         kn_request_then(kn_post_receive(&other, &data), introduced, transfer);
         return MPI_SUCCESS;
     }
-    static uint64_t sends;
-    transfer->introduction.serial = sends++;
+    transfer->introduction.serial = other.comm->partitioned_sends++;
     transfer->introduction.bytes = (size_t)partitions * transfer->partition_bytes;
     kn_request_then(kn_post_send(&other, &data, KN_SEND_STANDARD), introduced, transfer);
     return MPI_SUCCESS;
@@ -294,7 +293,7 @@ static int send_range(struct kn_request *request, int low, int high)
 int kn_pready_range(int partition_low, int partition_high, struct kn_request *request)
 {
     int rc = send_range(request, partition_low, partition_high);
-    /* Earlier partitions that were only offered can leave now. */
+    /* Earlier partitions that were sent only as an RTS can leave now. */
     if (rc == MPI_SUCCESS && ((struct partitioned *)request->state)->in_flight)
         kn_progress();
     return kn_request_blame_owner(request, rc);

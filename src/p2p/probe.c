@@ -6,6 +6,7 @@
 #include "object/errhandler.h"
 #include "p2p/context.h"
 #include "p2p/overflow.h"
+#include "p2p/takeover.h"
 #include "p2p/transfer.h"
 
 struct kn_message {
@@ -19,6 +20,7 @@ static struct kn_message no_proc = {.object.kind = KN_MESSAGE};
 KN_AT_LOAD void predefine_message(void)
 {
     kn_object_predefine(&no_proc.object, MPI_MESSAGE_NO_PROC);
+    no_proc.object.lock = kn_library_lock;
 }
 
 static struct kn_queue *queue_of(const struct kn_envelope *from)
@@ -35,7 +37,7 @@ bool kn_peek(const struct kn_envelope *from, struct kn_status *status)
 {
     bool nobody = from->rank == MPI_PROC_NULL;
     const struct kn_unexpected *unexpected = nobody ? NULL : find(from);
-    if (kn_unlikely(kn_overflow_count) && !nobody && !unexpected)
+    if (!nobody && !unexpected && kn_unlikely(kn_held_flow()->overflow_entries))
         return kn_overflow_peek(queue_of(from), from->rank, from->tag, status);
     if (status && (nobody || unexpected))
         *status = nobody ? KN_STATUS_NOBODY : kn_unexpected_status(unexpected);
@@ -45,9 +47,9 @@ bool kn_peek(const struct kn_envelope *from, struct kn_status *status)
 int kn_probe(int source, int tag, struct kn_comm_base *comm, struct kn_status *status)
 {
     const struct kn_envelope *from = KN_USER_ENVELOPE(comm, source, tag);
-    kn_retain(comm);
+    kn_retain_locked(comm);
     KN_WAIT_FOR(.probe = from, kn_peek(from, status));
-    kn_release(comm);
+    kn_release_locked(comm);
     return MPI_SUCCESS;
 }
 
@@ -78,6 +80,7 @@ static struct kn_message *take(const struct kn_envelope *from)
     struct kn_message *message = KN_NEW(struct kn_message);
     *message = (struct kn_message){KN_OBJECT(KN_MESSAGE, destroy_message), kn_retain(from->comm),
                                    unexpected};
+    message->object.lock = from->comm->object.lock;
     return message;
 }
 
@@ -102,6 +105,7 @@ int kn_imrecv(void *buf, MPI_Count count, struct kn_type *datatype, struct kn_me
 {
     struct kn_data data = kn_data_of(buf, count, datatype);
     *request = kn_receive_unexpected((*message)->comm, (*message)->unexpected, &data);
+    kn_takeover_review(kn_held_endpoint());
     kn_release(*message);
     *message = NULL;
     return MPI_SUCCESS;

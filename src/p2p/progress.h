@@ -1,71 +1,41 @@
-/* Making progress, and waiting. */
+/* Making progress: polling an endpoint's transports, and running its tasks. */
 #pragma once
 
-#include <stdatomic.h>
+#include "endpoint/task.h"
 
-#include "base/list.h"
-
-/* Moves packets, then runs callbacks and pollers. Says whether anything happened. */
+/* On the held endpoint. Says whether anything happened. */
 bool kn_progress(void);
 
-/* The same for a call that tests and found nothing: it lets others run on a crowded node. */
+/* The same for a call that tests and found nothing. It also helps the thread's other endpoints, and
+ * lets other ranks run on an oversubscribed node. */
 void kn_progress_or_yield(void);
 
-/* Counts calls of kn_progress(), for the progress thread to see. */
-extern _Atomic uint32_t kn_polls;
+/* kn_progress() on every endpoint that has no waiter. */
+bool kn_progress_everywhere(void);
 
-struct kn_waiter {
-    /* What the wait is for, where that is one request or a probe. */
-    const struct kn_request *request;
-    const struct kn_envelope *probe;
-    unsigned idle_polls;
-    int phase;
-    int64_t idle_since, drowsy_since;
-    struct kn_wait *record;
-};
+/* The part of kn_progress() that runs no task, and so keeps the lock. */
+bool kn_poll_transports(struct kn_endpoint *endpoint);
 
-void kn_wait_step(struct kn_waiter *waiter);
-void kn_wait_end(struct kn_waiter *waiter);
+/* The part that leaves it to the caller to call kn_takeover_review() before it returns to the user.
+ */
+bool kn_poll(struct kn_endpoint *endpoint);
 
-/* Makes progress until the condition holds: spins, then sleeps. Other threads run meanwhile. The
- * condition must come true through a packet, through a store to shared memory that kn_shm_wake()
- * follows, or through something in this process that kn_wake_threads() follows. */
-#define KN_WAIT_UNTIL(condition) KN_WAIT_FOR(.request = NULL, condition)
+/* Polls the next of the other endpoints that this thread was the last to use. A program with one
+ * thread so advances all its communicators, while threads keep away from each other's. */
+bool kn_poll_other_endpoints(struct kn_endpoint *own);
 
-/* `what` sets the waiter's request or probe. */
-#define KN_WAIT_FOR(what, condition)                                                               \
-    do {                                                                                           \
-        if (condition)                                                                             \
-            break;                                                                                 \
-        struct kn_waiter kn_waiter_ = {what};                                                      \
-        do                                                                                         \
-            kn_wait_step(&kn_waiter_);                                                             \
-        while (!(condition));                                                                      \
-        if (kn_unlikely(kn_waiter_.phase || kn_waiter_.record))                                    \
-            kn_wait_end(&kn_waiter_);                                                              \
-    } while (0)
+/* What a thread that has had nothing to do for a while sees to, a few times in a millisecond. */
+void kn_idle_duties(struct kn_endpoint *own, int64_t now);
 
-/* Completing a request does this. */
-void kn_wake_threads(void);
+#define KN_IDLE_DUTY_INTERVAL (250 * KN_MICROSECOND)
 
-/* Whether this node has more ranks than CPUs for them. */
-bool kn_is_oversubscribed(void);
+/* Whether the endpoint is open, and this thread was the last of the application's to use it. */
+KN_INLINE bool kn_endpoint_was_used_last(const struct kn_endpoint *endpoint)
+{
+    return atomic_load_explicit(&endpoint->lock.last_holder, memory_order_relaxed) == &kn_thread;
+}
 
-/* Whether a brief spin that does nothing else keeps no other rank or thread from running. */
-bool kn_may_spin(void);
-
-/* Reads the settings, once the node's shared memory is open. */
-void kn_wait_setup(void);
-
-/* Work that kn_progress() looks after. poll() says whether anything happened; it must not wait,
- * and may remove its own poller. */
-struct kn_poller {
-    struct kn_link link;
-    bool (*poll)(struct kn_poller *poller);
-    /* Whether only other ranks can give it work, and no clock, thread or file. */
-    bool follows_peers;
-};
-
-void kn_poller_add(struct kn_poller *poller);
-void kn_poller_remove(struct kn_poller *poller);
-bool kn_pollers_follow_peers(void);
+KN_INLINE uint64_t kn_other_endpoints_used(const struct kn_endpoint *own)
+{
+    return kn_thread.locks_used & ~kn_endpoint_bit(own) & kn_open_endpoints;
+}

@@ -1,6 +1,7 @@
-/* The progress thread is a thread that moves packets while the application computes: when a rank of
- * the node has been kept waiting for them, and once a second besides. It runs no callback or
- * poller, so never any of the user's code. */
+/* The progress thread gives asynchronous progress: it polls the endpoints that have work while the
+ * application computes. It sleeps until a timer (takeover.h), a packet or another rank of the node
+ * wakes it, and once a second looks at the endpoints that nobody polls. It runs none of the user's
+ * code. */
 #pragma once
 
 #include <stdbool.h>
@@ -9,5 +10,3 @@
 void kn_progress_thread_start(void);
 void kn_progress_thread_stop(void);
 bool kn_progress_thread_runs(void);
-/* Whether the calling thread is the progress thread. */
-bool kn_is_progress_thread(void);

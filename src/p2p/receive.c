@@ -1,15 +1,25 @@
-/* Receiving messages: posting receives, and meeting them with the packets that arrive. */
+/* Receiving messages: posting receives, and matching them with the packets that arrive. */
+#include "p2p/receive.h"
+
+#include <assert.h>
 #include <stdio.h>
 
 #include "core_api.h"
 #include "object/errhandler.h"
 #include "p2p/context.h"
 #include "p2p/overflow.h"
+#include "p2p/rendezvous.h"
+#include "p2p/takeover.h"
 #include "p2p/transfer.h"
-#include "p2p/watch.h"
 #include "transport/peer.h"
 
-struct kn_packet_handlers kn_one_sided_handlers;
+/* Only its owner writes the count. */
+KN_INLINE void count_posted(struct kn_endpoint *endpoint, int change)
+{
+    _Atomic uint32_t *count = &endpoint->control->posted_receives;
+    atomic_store_explicit(count, atomic_load_explicit(count, memory_order_relaxed) + change,
+                          memory_order_relaxed);
+}
 
 KN_INLINE struct kn_queues *queues_of(const struct kn_envelope *envelope)
 {
@@ -48,76 +58,52 @@ KN_INLINE void deliver(struct kn_request *request, const void *payload)
     kn_request_complete(request);
 }
 
-static void ask_for(struct kn_request *request, struct kn_peer *peer, uint32_t token, size_t bytes)
-{
-    struct kn_cts acceptance = {bytes, request->object.handle};
-    struct kn_header header = kn_header_of(KN_PACKET_CTS, token, sizeof acceptance);
-    peer->awaited += acceptance.bytes > 0;
-    kn_peer_send_copy(peer, &header, &acceptance);
-    if (!acceptance.bytes)
-        kn_request_complete(request);
-}
-
-static void pledge_read(struct kn_destination *destination)
-{
-    struct kn_request *request = KN_CONTAINER(destination, struct kn_request, destination);
-    ask_for(request, request->pledge.peer, request->pledge.token, 0);
-}
-
-static void accept_offer(struct kn_request *request, struct kn_peer *peer, uint32_t token)
-{
-    if (peer->transport->rget) {
-        request->pledge.peer = peer;
-        request->pledge.token = token;
-        request->destination.done = pledge_read;
-        if (peer->transport->rget->take(peer, token, &request->destination))
-            return;
-    }
-    ask_for(request, peer, token, (size_t)request->status.bytes);
-}
-
 static KN_NOINLINE void take_unexpected(struct kn_request *request, struct kn_unexpected *message)
 {
     record_match(request, message->match.source, message->match.tag, message->bytes);
     if (message->incomplete) {
-        message->taker = request;
+        message->receive = request;
         return;
     }
     if (message->token)
-        accept_offer(request, message->peer, message->token);
+        kn_rendezvous_answer(request, message->peer, message->token, message->address);
     else
         deliver(request, message->destination.data.base);
     kn_unexpected_destroy(message);
 }
 
-KN_INLINE int start_receive(struct kn_request *request)
+/* Says whether it was posted, to wait for its message. */
+KN_INLINE bool start_receive(struct kn_request *request)
 {
     const struct kn_envelope *from = &request->envelope;
     if (kn_unlikely(from->rank == MPI_PROC_NULL)) {
         request->status = KN_STATUS_NOBODY;
         kn_request_complete(request);
-        return MPI_SUCCESS;
+        return false;
     }
     struct kn_queues *queues = queues_of(from);
     struct kn_unexpected *found = kn_unexpected_take(&queues->unexpected, from->rank, from->tag);
     if (found) {
         take_unexpected(request, found);
-    } else {
-        request->unmatched = true;
-        kn_queue_append(&queues->posted, &request->match, from->rank, from->tag);
+        return false;
     }
-    return MPI_SUCCESS;
+    request->unmatched = true;
+    kn_queue_append(&queues->posted, &request->match, from->rank, from->tag);
+    count_posted(kn_endpoint_of(from->comm), 1);
+    return true;
 }
 
 static int restart_receive(struct kn_request *request)
 {
-    return start_receive(request);
+    start_receive(request);
+    return MPI_SUCCESS;
 }
 
 static int cancel_receive(struct kn_request *request)
 {
     if (request->unmatched) {
         kn_queue_remove(&queues_of(&request->envelope)->posted, &request->match);
+        count_posted(kn_request_endpoint(request), -1);
         request->unmatched = false;
         request->status.cancelled = true;
         kn_request_complete(request);
@@ -130,17 +116,12 @@ const struct kn_request_class kn_single_receive = {.cancel = cancel_receive,
 static const struct kn_request_class persistent_receive = {
     .start = restart_receive, .cancel = cancel_receive, .release = kn_transfer_release};
 
-KN_INLINE struct kn_request *post_receive(const struct kn_envelope *from,
-                                          const struct kn_data *data)
+struct kn_request *kn_post_receive(const struct kn_envelope *from, const struct kn_data *data)
 {
+    assert(!from->comm || from->comm->object.lock == kn_held_lock());
     struct kn_request *request = kn_transfer_create(&kn_single_receive, from, data);
     start_receive(request);
     return request;
-}
-
-struct kn_request *kn_post_receive(const struct kn_envelope *from, const struct kn_data *data)
-{
-    return post_receive(from, data);
 }
 
 struct kn_request *kn_receive_unexpected(struct kn_comm_base *comm, struct kn_unexpected *message,
@@ -158,7 +139,14 @@ KN_HOT int kn_irecv(void *buf, MPI_Count count, struct kn_type *datatype, int so
                     struct kn_comm_base *comm, struct kn_request **request)
 {
     struct kn_data data = kn_data_of(buf, count, datatype);
-    *request = post_receive(KN_USER_ENVELOPE(comm, source, tag), &data);
+    struct kn_endpoint *endpoint = kn_endpoint_of(comm);
+    struct kn_request *receive = *request =
+        kn_transfer_create(&kn_single_receive, KN_USER_ENVELOPE(comm, source, tag), &data);
+    /* A sender of this node wakes the progress thread by itself, unless it has tried already. */
+    if (!start_receive(receive) ||
+        kn_unlikely(endpoint->has_network |
+                    atomic_load_explicit(&endpoint->control->wants_poll, memory_order_relaxed)))
+        kn_takeover_review_slowly(endpoint);
     return MPI_SUCCESS;
 }
 
@@ -170,9 +158,9 @@ int kn_recv_init(void *buf, MPI_Count count, struct kn_type *datatype, int sourc
     return MPI_SUCCESS;
 }
 
-/* The receive that a message of that many bytes meets, out of its queue; or NULL. */
-KN_INLINE struct kn_request *meet(struct kn_queues *queues, const struct kn_header *header,
-                                  size_t bytes)
+/* The receive that a message of that many bytes matches, out of its queue; or NULL. */
+KN_INLINE struct kn_request *match(struct kn_endpoint *endpoint, struct kn_queues *queues,
+                                   const struct kn_header *header, size_t bytes)
 {
     struct kn_match_entry *found =
         kn_queue_find_receive(&queues->posted, header->source, header->tag);
@@ -181,29 +169,33 @@ KN_INLINE struct kn_request *meet(struct kn_queues *queues, const struct kn_head
     if (kn_unlikely(!found))
         return NULL;
     kn_queue_remove(&queues->posted, found);
-    kn_receiver_is_content = !kn_queue_first(&queues->posted);
+    count_posted(endpoint, -1);
+    endpoint->may_end_poll = !kn_queue_first(&queues->posted);
     struct kn_request *request = KN_CONTAINER(found, struct kn_request, match);
     request->unmatched = false;
     record_match(request, header->source, header->tag, bytes);
     return request;
 }
 
-static void offer_arrived(struct kn_peer *peer, const struct kn_header *header, const void *payload)
+void kn_rts_arrived(struct kn_peer *peer, const struct kn_header *header, const void *payload)
 {
-    struct kn_rts offer;
-    memcpy(&offer, payload, sizeof offer);
-    struct kn_queues *queues = kn_queues_named(header->context);
-    struct kn_request *request = meet(queues, header, offer.bytes);
-    if (request)
-        accept_offer(request, peer, header->token);
-    else
-        kn_unexpected_create(&queues->unexpected, peer, header, offer.bytes, NULL);
+    const struct kn_rts rts = kn_rts_of(header, payload);
+    struct kn_queues *queues = kn_queues_named(peer->endpoint, header->context);
+    struct kn_request *request = match(peer->endpoint, queues, header, rts.bytes);
+    if (request) {
+        kn_rendezvous_answer(request, peer, header->token, rts.address);
+        return;
+    }
+    struct kn_unexpected *message =
+        kn_unexpected_create(&queues->unexpected, peer, header, rts.bytes, NULL);
+    if (message)
+        message->address = rts.address;
 }
 
-static void withdraw_offer(struct kn_peer *peer, const struct kn_header *header)
+void kn_cancel_arrived(struct kn_peer *peer, const struct kn_header *header, const void *payload)
 {
-    struct kn_queue *queue = &kn_queues_named(header->context)->unexpected;
-    struct kn_unexpected *found = kn_overflow_take_offer(queue, peer, header);
+    struct kn_queue *queue = &kn_queues_named(peer->endpoint, header->context)->unexpected;
+    struct kn_unexpected *found = kn_overflow_take_rts(queue, peer, header);
     for (struct kn_link *link = queue->entries.last; link && !found; link = link->previous) {
         struct kn_unexpected *message = KN_CONTAINER(link, struct kn_unexpected, match.link);
         if (message->peer == peer && message->token == header->token) {
@@ -213,60 +205,16 @@ static void withdraw_offer(struct kn_peer *peer, const struct kn_header *header)
     }
     if (found) {
         kn_unexpected_destroy(found);
-        if (peer->transport->rget)
-            peer->transport->rget->take(peer, header->token, NULL);
-        struct kn_header answer = kn_header_of(KN_PACKET_CANCELLED, header->token, 0);
-        kn_peer_send_copy(peer, &answer, NULL);
+        kn_rendezvous_refuse(peer, header->token);
     }
 }
 
-static KN_NOINLINE void control_arrived(struct kn_peer *peer, const struct kn_header *header,
-                                        const void *payload)
+KN_HOT void kn_eager_arrived(struct kn_peer *peer, const struct kn_header *header,
+                             const void *payload)
 {
-    if (kn_header_kind(header) >= KN_PACKET_ONE_SIDED) {
-        kn_one_sided_handlers.arrived(peer, header, payload);
-        return;
-    }
-    struct kn_cts acceptance;
-    switch (kn_header_kind(header)) {
-    case KN_PACKET_RTS:
-    case KN_PACKET_THROTTLED_RTS:
-        offer_arrived(peer, header, payload);
-        break;
-    case KN_PACKET_CTS:
-        memcpy(&acceptance, payload, sizeof acceptance);
-        kn_send_accepted(peer, header->token, acceptance);
-        break;
-    case KN_PACKET_SURVEY:
-        kn_watcher->packets.arrived(peer, header, payload);
-        break;
-    case KN_PACKET_DATA:
-        peer->awaited--;
-        deliver(kn_request_of_token(header->token), payload);
-        break;
-    case KN_PACKET_CANCEL:
-        withdraw_offer(peer, header);
-        break;
-    case KN_PACKET_CANCELLED:
-        kn_send_withdrawn(peer, header->token);
-        break;
-    default:
-        peer->throttles_us = kn_header_kind(header) == KN_PACKET_THROTTLE;
-        peer->eager_room = 0;
-    }
-}
-
-KN_HOT void kn_packet_arrived(struct kn_peer *peer, const struct kn_header *header,
-                              const void *payload)
-{
-    kn_activity.packets_received++;
-    if (kn_unlikely(kn_header_kind(header) != KN_PACKET_EAGER)) {
-        control_arrived(peer, header, payload);
-        return;
-    }
     size_t bytes = kn_header_length(header);
-    struct kn_queues *queues = kn_queues_named(header->context);
-    struct kn_request *request = meet(queues, header, bytes);
+    struct kn_queues *queues = kn_queues_named(peer->endpoint, header->context);
+    struct kn_request *request = match(peer->endpoint, queues, header, bytes);
     if (kn_likely(request))
         deliver(request, payload);
     else
@@ -275,22 +223,28 @@ KN_HOT void kn_packet_arrived(struct kn_peer *peer, const struct kn_header *head
 
 static void request_filled(struct kn_destination *destination)
 {
+    kn_endpoint_add_work(kn_held_endpoint(), -1);
     kn_request_complete(KN_CONTAINER(destination, struct kn_request, destination));
 }
 
-static void unexpected_filled(struct kn_destination *destination)
+static void complete_unexpected(struct kn_unexpected *message)
 {
-    struct kn_unexpected *message = KN_CONTAINER(destination, struct kn_unexpected, destination);
     message->incomplete = false;
-    if (message->taker) {
-        deliver(message->taker, message->destination.data.base);
+    if (message->receive) {
+        deliver(message->receive, message->destination.data.base);
         kn_unexpected_destroy(message);
     }
 }
 
+static void unexpected_filled(struct kn_destination *destination)
+{
+    kn_endpoint_add_work(kn_held_endpoint(), -1);
+    complete_unexpected(KN_CONTAINER(destination, struct kn_unexpected, destination));
+}
+
 static void unexpected_fetched(struct kn_request *request, void *message)
 {
-    unexpected_filled(&((struct kn_unexpected *)message)->destination);
+    complete_unexpected(message);
 }
 
 void kn_unexpected_fetch(struct kn_unexpected *message)
@@ -301,22 +255,16 @@ void kn_unexpected_fetch(struct kn_unexpected *message)
     request->destination.data = message->destination.data;
     request->status.bytes = (MPI_Count)message->bytes;
     kn_request_then(request, unexpected_fetched, message);
-    accept_offer(request, message->peer, token);
+    kn_rendezvous_answer(request, message->peer, token, 0);
 }
 
-struct kn_destination *kn_packet_arriving(struct kn_peer *peer, const struct kn_header *header)
+struct kn_destination *kn_eager_arriving(struct kn_peer *peer, const struct kn_header *header)
 {
-    if (kn_header_kind(header) >= KN_PACKET_ONE_SIDED)
-        return kn_one_sided_handlers.arriving(peer, header);
-    if (kn_header_kind(header) == KN_PACKET_SURVEY)
-        return kn_watcher->packets.arriving(peer, header);
     size_t bytes = kn_header_length(header);
-    bool eager = kn_header_kind(header) == KN_PACKET_EAGER;
-    struct kn_queues *queues = eager ? kn_queues_named(header->context) : NULL;
-    struct kn_request *request =
-        eager ? meet(queues, header, bytes) : kn_request_of_token(header->token);
-    peer->awaited -= !eager;
-    if (!eager || request) {
+    struct kn_queues *queues = kn_queues_named(peer->endpoint, header->context);
+    struct kn_request *request = match(peer->endpoint, queues, header, bytes);
+    kn_endpoint_add_work(peer->endpoint, 1);
+    if (request) {
         request->destination.done = request_filled;
         return &request->destination;
     }

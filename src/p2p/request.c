@@ -3,6 +3,7 @@
 #include "base/memory.h"
 #include "core_api.h"
 #include "object/errhandler.h"
+#include "p2p/takeover.h"
 
 static int cancel_nothing(struct kn_request *request)
 {
@@ -18,32 +19,62 @@ struct kn_request kn_request_done = {
     .status = {.source = MPI_ANY_SOURCE, .tag = MPI_ANY_TAG},
 };
 
-/* Linked through `state`. */
-static struct kn_request *spares;
-static struct kn_list due;
-
-static KN_NOINLINE void make_spares(void)
+KN_AT_LOAD void give_done_request_a_handle(void)
 {
-    enum { BATCH = 32 };
+    kn_object_assign_handle(&kn_request_done.object);
+}
+
+enum { BATCH = 32 };
+
+struct pool {
+    struct kn_request **batches;
+    size_t count;
+};
+
+static struct pool *pool_of(struct kn_endpoint *endpoint)
+{
+    return kn_endpoint_state(endpoint, KN_STATE_REQUESTS, sizeof(struct pool));
+}
+
+size_t kn_request_pool_size(struct kn_endpoint *endpoint)
+{
+    return pool_of(endpoint)->count * BATCH;
+}
+
+struct kn_request *kn_request_in_pool(struct kn_endpoint *endpoint, size_t place)
+{
+    struct kn_request *request = &pool_of(endpoint)->batches[place / BATCH][place % BATCH];
+    return request->object.kind == KN_REQUEST ? request : NULL;
+}
+
+/* Spares are linked through `state`. */
+static KN_NOINLINE void make_spares(struct kn_endpoint *endpoint)
+{
+    struct pool *pool = pool_of(endpoint);
     struct kn_request *batch = kn_allocate_aligned(BATCH * sizeof *batch);
+    if (!(pool->count & (pool->count - 1)))
+        pool->batches = kn_reallocate(pool->batches, 2 * pool->count, sizeof *pool->batches);
+    pool->batches[pool->count++] = batch;
     for (int i = BATCH - 1; i >= 0; i--) {
+        batch[i].object.lock = &endpoint->lock;
         kn_object_assign_handle(&batch[i].object);
-        batch[i].state = spares;
-        spares = &batch[i];
+        batch[i].state = endpoint->spare_requests;
+        endpoint->spare_requests = &batch[i];
     }
 }
 
 KN_HOT struct kn_request *kn_request_create(const struct kn_request_class *class, void *owner,
                                             void *state)
 {
-    if (kn_unlikely(!spares))
-        make_spares();
-    struct kn_request *request = spares;
-    spares = request->state;
+    struct kn_endpoint *endpoint = kn_held_endpoint();
+    if (kn_unlikely(!endpoint->spare_requests))
+        make_spares(endpoint);
+    struct kn_request *request = endpoint->spare_requests;
+    endpoint->spare_requests = request->state;
     request->object.kind = KN_REQUEST;
-    request->phase = class->start ? KN_REQUEST_INACTIVE : KN_REQUEST_ACTIVE;
+    kn_request_set_phase(request, class->start ? KN_REQUEST_INACTIVE : KN_REQUEST_ACTIVE);
     request->class = class;
-    request->owner = kn_retain(owner);
+    request->owner = kn_retain_locked(owner);
     request->status = KN_STATUS_EMPTY;
     request->callback = NULL;
     request->state = state;
@@ -60,10 +91,10 @@ KN_INLINE void recycle(struct kn_request *request)
 {
     struct kn_object *owner = request->owner;
     request->object.kind = KN_NO_KIND;
-    request->state = spares;
-    spares = request;
+    request->state = kn_request_endpoint(request)->spare_requests;
+    kn_request_endpoint(request)->spare_requests = request;
     kn_object_renew_handle(&request->object);
-    kn_release(owner);
+    kn_release_locked(owner);
 }
 
 KN_HOT bool kn_request_destroy_if_plain(struct kn_request *request)
@@ -89,12 +120,29 @@ KN_HOT int kn_request_destroy(struct kn_request *request)
     return rc;
 }
 
+static bool run_callback(struct kn_task *task)
+{
+    struct kn_request *request = KN_CONTAINER(task, struct kn_request, task);
+    kn_endpoint_add_work(kn_request_endpoint(request), -1);
+    request->callback(request, request->argument);
+    kn_request_destroy(request);
+    return true;
+}
+
+static KN_NOINLINE void queue_callback(struct kn_request *request)
+{
+    request->task = (struct kn_task){.run = run_callback};
+    kn_task_enqueue(kn_request_endpoint(request), &request->task);
+}
+
 KN_HOT void kn_request_complete(struct kn_request *request)
 {
-    request->phase = KN_REQUEST_COMPLETE;
+    struct kn_endpoint *endpoint = kn_request_endpoint(request);
+    kn_request_set_phase(request, KN_REQUEST_COMPLETE);
     if (kn_unlikely(request->callback))
-        kn_list_append(&due, &request->link);
-    kn_wake_threads();
+        queue_callback(request);
+    if (kn_unlikely(endpoint->has_sleepers))
+        kn_wake_for_request(endpoint, request);
 }
 
 int kn_request_finish(struct kn_request *request, struct kn_status *status)
@@ -118,22 +166,8 @@ void kn_request_then(struct kn_request *request, void (*callback)(struct kn_requ
     request->argument = argument;
     if (request->phase == KN_REQUEST_COMPLETE)
         kn_request_complete(request);
-}
-
-static KN_NOINLINE bool run_due_callbacks(void)
-{
-    while (due.first) {
-        struct kn_request *request = KN_CONTAINER(due.first, struct kn_request, link);
-        kn_list_remove(&due, &request->link);
-        request->callback(request, request->argument);
-        kn_request_destroy(request);
-    }
-    return true;
-}
-
-KN_HOT bool kn_requests_run_callbacks(void)
-{
-    return kn_unlikely(due.first) && run_due_callbacks();
+    kn_endpoint_add_work(kn_request_endpoint(request), 1);
+    kn_expect_progress(kn_request_endpoint(request));
 }
 
 int kn_request_blame_owner(const struct kn_request *request, int rc)
@@ -151,11 +185,12 @@ int kn_request_start(struct kn_request *request)
     if (kn_unlikely(request->phase != KN_REQUEST_INACTIVE))
         return kn_request_blame_owner(request,
                                       kn_fail(MPI_ERR_REQUEST, "request is already active"));
-    request->phase = KN_REQUEST_ACTIVE;
+    kn_request_set_phase(request, KN_REQUEST_ACTIVE);
     request->status = KN_STATUS_EMPTY;
     int rc = request->class->start(request);
     if (rc != MPI_SUCCESS)
-        request->phase = KN_REQUEST_INACTIVE;
+        kn_request_set_phase(request, KN_REQUEST_INACTIVE);
+    kn_takeover_review_slowly(kn_request_endpoint(request));
     return kn_request_blame_owner(request, rc);
 }
 

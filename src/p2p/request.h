@@ -3,7 +3,7 @@
 
 #include "p2p/comm_base.h"
 #include "p2p/match.h"
-#include "p2p/progress.h"
+#include "p2p/wait.h"
 #include "transport/transport.h"
 
 struct kn_envelope {
@@ -28,13 +28,16 @@ enum kn_request_phase { KN_REQUEST_INACTIVE, KN_REQUEST_ACTIVE, KN_REQUEST_COMPL
 
 /* The fields are in the order that makes a receive touch the fewest cache lines. */
 struct kn_request {
-    /* Requests are pooled and always have a handle; they have no reference count. */
+    /* Requests are pooled by their endpoint, and always have a handle and its lock. They have no
+     * reference count. */
     _Alignas(KN_CACHE_LINE) struct kn_object object;
-    enum kn_request_phase phase;
-    /* Whether a receive waits in its queue, or a send for the answer to its offer. */
+    /* An enum kn_request_phase. A wait on several endpoints reads it with no lock. */
+    _Atomic uint8_t phase;
+    /* Whether a receive waits in its queue, or a send for the answer to its RTS. */
     bool unmatched;
+    enum kn_send_mode mode;
     const struct kn_request_class *class;
-    /* Whose error handler hears of a failure; retained, and may be NULL. */
+    /* Whose error handler hears of a failure; retained, and may be NULL. It has the same lock. */
     struct kn_object *owner;
     struct kn_status status;
     /* The class's own. */
@@ -44,29 +47,45 @@ struct kn_request {
 
     /* These are for sends and receives. */
     struct kn_envelope envelope;
-    enum kn_send_mode mode;
     /* The user's buffer. */
     struct kn_destination destination;
     union {
         struct kn_pending_send pending;
         struct kn_match_entry match;
-        /* Whose memory a receive is reading. */
+        /* A receive that has matched an RTS. */
         struct {
             struct kn_peer *peer;
             uint32_t token;
-        } pledge;
+            uint64_t address;
+            size_t copied;
+            struct kn_task task;
+        } rendezvous;
+        /* Once it is complete, this runs the callback. */
+        struct kn_task task;
     };
 
-    /* Among those whose callbacks are due. */
-    struct kn_link link;
     /* The callback's. */
     void *argument;
+    /* The thread that sleeps until it is complete, or NULL. */
+    struct kn_waiter *waiter;
 };
 
-/* Stands for every send that was complete when MPI_Isend returned. Destroying it does nothing. */
+KN_INLINE struct kn_endpoint *kn_request_endpoint(const struct kn_request *request)
+{
+    return kn_endpoint_of_lock(request->object.lock);
+}
+
+KN_INLINE void kn_request_set_phase(struct kn_request *request, enum kn_request_phase phase)
+{
+    atomic_store_explicit(&request->phase, phase, memory_order_relaxed);
+}
+
+/* Stands for every send that was complete when MPI_Isend returned. It has no lock, and destroying
+ * it does nothing. */
 extern struct kn_request kn_request_done;
 
-/* The request is active, or inactive if it is persistent, and its status is empty. */
+/* On the held endpoint. The request is active, or inactive if it is persistent, and its status is
+ * empty. */
 struct kn_request *kn_request_create(const struct kn_request_class *class, void *owner,
                                      void *state);
 
@@ -76,9 +95,8 @@ void kn_request_complete(struct kn_request *request);
 /* Waits, frees the request, and returns its error. `status` may be NULL. */
 int kn_request_finish(struct kn_request *request, struct kn_status *status);
 
-/* Hands the request over: once it is complete, kn_progress() calls `callback`, unless that is
- * NULL, and then frees the request. A callback may post and complete requests, but must not wait.
- */
+/* Hands the request over: once it is complete, a task calls `callback`, unless that is NULL, and
+ * then frees the request. That may be on the progress thread. */
 void kn_request_then(struct kn_request *request, void (*callback)(struct kn_request *, void *),
                      void *argument);
 
@@ -100,5 +118,7 @@ int kn_transfer_release(struct kn_request *request);
 /* Makes a persistent request active. */
 int kn_request_start(struct kn_request *request);
 
-/* Runs the callbacks of kn_request_then() that are due, and says whether there were any. */
-bool kn_requests_run_callbacks(void);
+/* Counts the endpoint's requests, in use or not. The number only grows. */
+size_t kn_request_pool_size(struct kn_endpoint *endpoint);
+/* The one at that place among them, or NULL if it is not in use. */
+struct kn_request *kn_request_in_pool(struct kn_endpoint *endpoint, size_t place);

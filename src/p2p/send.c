@@ -1,8 +1,10 @@
 /* Sending messages. */
+#include <assert.h>
+
 #include "core_api.h"
 #include "p2p/buffer.h"
-#include "p2p/counters.h"
-#include "p2p/packet.h"
+#include "p2p/rendezvous.h"
+#include "p2p/takeover.h"
 #include "p2p/transfer.h"
 #include "transport/peer.h"
 
@@ -27,8 +29,8 @@ KN_INLINE int proc_of(const struct kn_envelope *to)
 
 static KN_NOINLINE bool renew_eager_room(struct kn_peer *peer)
 {
-    if (peer->messages_sent && kn_transports_poll())
-        kn_wake_threads();
+    if (peer->messages_sent && kn_poll_transports(peer->endpoint))
+        kn_takeover_review(peer->endpoint);
     /* The receiver cannot object to what it has not seen, so a backlog must leave first. */
     if (peer->throttles_us || (peer->messages_sent && peer->backlog.first))
         return false;
@@ -49,38 +51,27 @@ KN_INLINE void count_message(struct kn_peer *peer, size_t bytes)
     peer->bytes_sent += bytes;
 }
 
-struct kn_traffic kn_count_sent(const struct kn_transport *transport)
-{
-    struct kn_traffic total = {0};
-    for (size_t proc = 0; proc < kn_peers.capacity; proc++) {
-        const struct kn_peer *peer = kn_peers.table[proc];
-        if (peer && peer->transport == transport) {
-            total.messages += peer->messages_sent;
-            total.bytes += peer->bytes_sent;
-        }
-    }
-    return total;
-}
-
 /* A small message through shared memory, with no call. */
 KN_INLINE bool try_quickly(const struct kn_envelope *to, const struct kn_data *data)
 {
     if (kn_unlikely(to->rank == MPI_PROC_NULL))
         return true;
-    struct kn_peer *peer = kn_peer_if_known(proc_of(to));
+    struct kn_endpoint *endpoint = kn_endpoint_of(to->comm);
+    struct kn_peer *peer = kn_peer_if_known(endpoint, proc_of(to));
     if (kn_unlikely(!peer) || kn_unlikely(peer->transport != &kn_transport_shm) ||
         kn_unlikely(peer->backlog.first) || kn_unlikely(peer->eager_room <= 0))
         return false;
     struct kn_header header = header_to(to, KN_PACKET_EAGER, 0, data->bytes);
     if (!kn_ring_try_send_small(peer->link, &header, data))
         return false;
-    kn_activity.packets_sent++;
+    endpoint->activity.packets_sent++;
     count_message(peer, data->bytes);
     return true;
 }
 
 static KN_NOINLINE bool try_any_transport(const struct kn_envelope *to, const struct kn_data *data)
 {
+    assert(to->comm->object.lock == kn_held_lock());
     struct kn_peer *peer = kn_peer_of(proc_of(to));
     struct kn_header header = header_to(to, KN_PACKET_EAGER, 0, data->bytes);
     if (!may_be_eager(peer, data->bytes) || !kn_peer_try_send(peer, &header, data))
@@ -99,29 +90,6 @@ bool kn_try_transmit(const struct kn_envelope *to, const struct kn_data *data)
     return try_transmit(to, data);
 }
 
-static void parcel_left(struct kn_pending_send *pending)
-{
-    kn_request_complete(KN_CONTAINER(pending, struct kn_request, pending));
-}
-
-static void send_payload(struct kn_request *request, struct kn_peer *peer, struct kn_header header)
-{
-    request->pending.header = header;
-    request->pending.data = request->destination.data;
-    request->pending.data.bytes = kn_header_length(&header);
-    request->pending.done = parcel_left;
-    kn_peer_send(peer, &request->pending);
-}
-
-static bool try_pledge(struct kn_peer *peer, const struct kn_header *header,
-                       const struct kn_data *data)
-{
-    const struct kn_rget *rget = peer->transport->rget;
-    bool sent = rget && !peer->backlog.first && rget->try_send_rts(peer, header, data);
-    kn_activity.packets_sent += sent;
-    return sent;
-}
-
 static int start_send(struct kn_request *request)
 {
     const struct kn_envelope *to = &request->envelope;
@@ -132,43 +100,22 @@ static int start_send(struct kn_request *request)
         return MPI_SUCCESS;
     }
     struct kn_peer *peer = kn_peer_of(proc_of(to));
-    struct kn_rts offer = {request->destination.data.bytes};
-    bool eager = request->mode == KN_SEND_STANDARD && may_be_eager(peer, offer.bytes);
-    count_message(peer, offer.bytes);
-    if (eager) {
-        send_payload(request, peer, header_to(to, KN_PACKET_EAGER, 0, offer.bytes));
-    } else {
-        const bool is_short =
-            request->mode == KN_SEND_STANDARD && offer.bytes <= peer->transport->eager_limit;
-        struct kn_header header = header_to(to, is_short ? KN_PACKET_THROTTLED_RTS : KN_PACKET_RTS,
-                                            request->object.handle, sizeof offer);
-        request->unmatched = true;
-        if (!try_pledge(peer, &header, &request->destination.data))
-            kn_peer_send_copy(peer, &header, &offer);
+    const size_t bytes = request->destination.data.bytes;
+    const bool is_standard = request->mode == KN_SEND_STANDARD;
+    const bool is_eager = is_standard && may_be_eager(peer, bytes);
+    count_message(peer, bytes);
+    if (is_eager) {
+        kn_send_payload(request, peer, header_to(to, KN_PACKET_EAGER, 0, bytes));
+        return MPI_SUCCESS;
     }
+    const bool is_throttled = is_standard && bytes <= peer->transport->eager_limit;
+    kn_rendezvous_send_rts(request, peer,
+                           header_to(to, is_throttled ? KN_PACKET_THROTTLED_RTS : KN_PACKET_RTS,
+                                     request->object.handle, 0));
     return MPI_SUCCESS;
 }
 
-static struct kn_request *end_offer(struct kn_peer *peer, uint32_t token)
-{
-    if (peer->transport->rget)
-        peer->transport->rget->answered(peer, token);
-    struct kn_request *request = kn_request_of_token(token);
-    request->unmatched = false;
-    return request;
-}
-
-void kn_send_accepted(struct kn_peer *peer, uint32_t token, struct kn_cts acceptance)
-{
-    struct kn_request *request = end_offer(peer, token);
-    if (acceptance.bytes)
-        send_payload(request, peer,
-                     kn_header_of(KN_PACKET_DATA, acceptance.token, acceptance.bytes));
-    else
-        kn_request_complete(request);
-}
-
-/* The receiver answers only if the offer is still unmatched; else its acceptance is on the way. */
+/* The receiver answers only if the RTS is still unmatched; else its CTS or FIN will come. */
 static int cancel_send(struct kn_request *request)
 {
     if (request->unmatched) {
@@ -177,13 +124,6 @@ static int cancel_send(struct kn_request *request)
         kn_peer_send_copy(kn_peer_of(proc_of(to)), &header, NULL);
     }
     return MPI_SUCCESS;
-}
-
-void kn_send_withdrawn(struct kn_peer *peer, uint32_t token)
-{
-    struct kn_request *request = end_offer(peer, token);
-    request->status.cancelled = true;
-    kn_request_complete(request);
 }
 
 static const struct kn_request_class single_send = {.cancel = cancel_send,
@@ -199,6 +139,7 @@ bool kn_request_is_send(const struct kn_request *request)
 struct kn_request *kn_post_send(const struct kn_envelope *to, const struct kn_data *data,
                                 enum kn_send_mode mode)
 {
+    assert(to->comm->object.lock == kn_held_lock());
     struct kn_request *request = kn_transfer_create(&single_send, to, data);
     request->mode = mode;
     start_send(request);
@@ -209,6 +150,14 @@ static KN_NOINLINE struct kn_request *post_standard(const struct kn_envelope *to
                                                     const struct kn_data *data)
 {
     return kn_post_send(to, data, KN_SEND_STANDARD);
+}
+
+static KN_NOINLINE struct kn_request *
+post_for_user(const struct kn_envelope *to, const struct kn_data *data, enum kn_send_mode mode)
+{
+    struct kn_request *request = kn_post_send(to, data, mode);
+    kn_takeover_review(kn_endpoint_of(to->comm));
+    return request;
 }
 
 KN_INLINE int transmit(const struct kn_envelope *to, const struct kn_data *data)
@@ -234,7 +183,8 @@ KN_HOT int kn_isend(const void *buf, MPI_Count count, struct kn_type *datatype, 
 {
     struct kn_data data = kn_data_of(buf, count, datatype);
     const struct kn_envelope *to = KN_USER_ENVELOPE(comm, dest, tag);
-    *request = try_transmit(to, &data) ? &kn_request_done : post_standard(KN_SPILL(to, &data));
+    *request = try_transmit(to, &data) ? &kn_request_done
+                                       : post_for_user(KN_SPILL(to, &data), KN_SEND_STANDARD);
     return MPI_SUCCESS;
 }
 
@@ -242,16 +192,16 @@ int kn_issend(const void *buf, MPI_Count count, struct kn_type *datatype, int de
               struct kn_comm_base *comm, struct kn_request **request)
 {
     struct kn_data data = kn_data_of(buf, count, datatype);
-    *request = kn_post_send(KN_USER_ENVELOPE(comm, dest, tag), &data, KN_SEND_SYNCHRONOUS);
+    *request = post_for_user(KN_USER_ENVELOPE(comm, dest, tag), &data, KN_SEND_SYNCHRONOUS);
     return MPI_SUCCESS;
 }
 
 int kn_ssend(const void *buf, MPI_Count count, struct kn_type *datatype, int dest, int tag,
              struct kn_comm_base *comm)
 {
-    struct kn_request *request;
-    KN_TRY(kn_issend(buf, count, datatype, dest, tag, comm, &request));
-    return kn_request_finish(request, NULL);
+    struct kn_data data = kn_data_of(buf, count, datatype);
+    return kn_request_finish(
+        kn_post_send(KN_USER_ENVELOPE(comm, dest, tag), &data, KN_SEND_SYNCHRONOUS), NULL);
 }
 
 int kn_send_init(int mode, const void *buf, MPI_Count count, struct kn_type *datatype, int dest,

@@ -7,16 +7,17 @@ struct kn_unexpected {
     struct kn_match_entry match;
     struct kn_peer *peer;
     size_t bytes;
-    /* Of the send, while the message is only offered; else 0. */
+    /* While only its RTS has come: the send's token, and the address for a single copy; else 0. */
+    uint64_t address;
     uint32_t token;
-    /* Whether that offer is a KN_PACKET_THROTTLED_RTS. */
-    bool is_held_back;
+    /* Whether that is a KN_PACKET_THROTTLED_RTS. */
+    bool is_throttled;
     bool incomplete;
     /* The receive that matched it while it was incomplete. */
-    struct kn_request *taker;
-    /* If it leads one; see overflow.h. */
+    struct kn_request *receive;
+    /* If it is the head of one; see overflow.h. */
     struct kn_overflow *overflow;
-    /* Holds the message: in `payload`, or in memory of its own if it was held back. */
+    /* Holds the message: in `payload`, or in memory of its own if it was throttled. */
     struct kn_destination destination;
     char payload[];
 };
@@ -25,16 +26,15 @@ struct kn_unexpected {
 struct kn_unexpected *kn_unexpected_allocate(struct kn_peer *peer, size_t bytes, uint32_t token);
 
 /* Queues the message of that packet, which has that many bytes. They are at `payload` if they have
- * come whole. Only if they have yet to come in pieces is the result of use, as their place. */
+ * come whole. The result is NULL for one that is kept in an overflow's compact form. */
 struct kn_unexpected *kn_unexpected_create(struct kn_queue *queue, struct kn_peer *peer,
                                            const struct kn_header *header, size_t bytes,
                                            const void *payload);
 
-/* Turns one that is held back into one that has room and is incomplete. Returns the send's token.
- */
+/* Turns a throttled one into one that has room and is incomplete. Returns the send's token. */
 uint32_t kn_unexpected_make_room(struct kn_unexpected *message);
 
-/* Accepts the offer of one that is held back, with no receive. It is in receive.c. */
+/* Answers the RTS of a throttled one, with no receive. It is in receive.c. */
 void kn_unexpected_fetch(struct kn_unexpected *message);
 
 /* It must be out of its queue. */

@@ -1,265 +1,250 @@
-/* What a rank does while nothing happens: it spins, then yields its CPU between polls, then sleeps.
- * One thread sleeps on the transports; any others sleep until that one wakes. */
-#include <sched.h>
+#include "p2p/wait.h"
 
-#include "base/cgroup.h"
-#include "base/futex.h"
-#include "base/lock.h"
-#include "base/memory.h"
 #include "base/settings.h"
-#include "node/preferred_cpu.h"
-#include "p2p/flow_control.h"
-#include "p2p/progress.h"
-#include "p2p/watch.h"
-#include "transport/peer.h"
+#include "node/oversubscription.h"
+#include "p2p/long_waits.h"
+#include "p2p/progress_thread.h"
+#include "p2p/takeover.h"
 #include "wireup/wireup.h"
-
-enum phase { FRESH, IDLE, DROWSY };
 
 /* Reading the clock costs several polls. */
 enum { POLLS_PER_LOOK = 64 };
 
 /* Longer than most answers take, and so short that a CPU which others want is soon given up. */
 #define PURE_SPIN (20 * KN_MICROSECOND)
-/* A yield that takes this long let somebody else run. */
-#define YIELD_WAS_TAKEN (3 * KN_MICROSECOND)
-/* One that takes this long gave a whole time slice to a process that computes. */
-#define YIELD_WAS_COSTLY KN_MILLISECOND
-#define LONGEST_WITHOUT_YIELDS (250 * KN_MILLISECOND)
-/* Far longer than a store takes to become visible. See node/sleep.h. */
-#define GRACE (3 * KN_MICROSECOND)
 #define FIRST_SLEEP (20 * KN_MILLISECOND)
 
-struct kn_list kn_waits;
-const struct kn_watcher *kn_watcher;
+/* When the poller leaves, it wakes a follower that has waited less than this. An older one is left
+ * asleep, in case the poller comes back, and so may be served a millisecond late. */
+#define OLD_AGE (4 * KN_MILLISECOND)
 
-static int64_t spin_time;
-/* Until all the node's ranks have started, they may need this CPU to do so. */
-static bool crowded = true, crowding_is_known;
-/* Also set while other jobs or threads turn out to want the CPU. */
-static bool yields_at_once = true;
-static unsigned lonely_yields;
-/* 0 until that is known. */
-static int usable_cpus;
-/* A rank that yields waits for its next turn, while one that sleeps runs as soon as it is woken. So
- * after costly yields a rank sleeps instead, for a time that doubles while they recur. */
-static int64_t sleeps_from, sleeps_until;
-
-static struct kn_nap nap;
-static bool nap_is_taken;
-static unsigned followers;
-static _Atomic uint32_t awakenings;
+static int64_t spin_setting;
 
 void kn_wait_setup(void)
 {
-    spin_time = kn_setting_duration(KOINE_SPIN_TIME);
+    spin_setting = kn_setting_duration(KOINE_SPIN_TIME);
 }
 
-static void judge_crowding(void)
+/* Yielding to nobody would only burn a quota. */
+static int64_t spin_time(void)
 {
-    int cpus = kn_node_cpus();
-    if (!cpus)
+    const struct kn_cpu_supply *supply = kn_cpu_supply();
+    return supply && supply->is_rationed ? KN_MIN(spin_setting, PURE_SPIN) : spin_setting;
+}
+
+static bool is_old(const struct kn_waiter *waiter, int64_t now)
+{
+    return waiter->began && now - waiter->began >= OLD_AGE && kn_progress_thread_runs();
+}
+
+static void set_poller(struct kn_endpoint *endpoint, struct kn_waiter *waiter)
+{
+    endpoint->poller = waiter;
+    atomic_store_explicit(&endpoint->control->has_waiter, waiter, memory_order_relaxed);
+}
+
+KN_INLINE void join(struct kn_waiter *waiter)
+{
+    struct kn_endpoint *endpoint = waiter->endpoint;
+    waiter->phase = KN_WAIT_BUSY;
+    waiter->idle_polls = 0;
+    waiter->began = 0;
+    waiter->is_displaced = false;
+    waiter->record = NULL;
+    atomic_store_explicit(&waiter->wake_word, 0, memory_order_relaxed);
+    if (kn_unlikely(endpoint->poller)) {
+        endpoint->poller->is_displaced = true;
+        if (endpoint->poller_sleeps)
+            kn_endpoint_wake_poller(endpoint);
+    }
+    set_poller(endpoint, waiter);
+}
+
+/* Takes back an announced sleep. */
+static void enter_phase(struct kn_waiter *waiter, enum kn_wait_phase phase)
+{
+    if (waiter->phase == KN_WAIT_ARMED)
+        kn_poller_disarm(waiter);
+    else if (waiter->phase == KN_WAIT_FOLLOWER_ARMED)
+        kn_follower_disarm();
+    waiter->phase = phase;
+}
+
+static int64_t idle_time(struct kn_waiter *waiter, int64_t now)
+{
+    waiter->began = waiter->began ?: now;
+    if (waiter->phase == KN_WAIT_BUSY) {
+        waiter->phase = KN_WAIT_IDLE;
+        waiter->idle_since = now;
+    }
+    return now - waiter->idle_since;
+}
+
+static int64_t sleep_limit(int64_t idle)
+{
+    /* A sleep in place of a yield must not put off the idle duties. */
+    if (idle < spin_time())
+        return KN_MIN(spin_time() - idle, FIRST_SLEEP);
+    return idle < FIRST_SLEEP ? FIRST_SLEEP : KN_SECOND;
+}
+
+static KN_NOINLINE void follow(struct kn_waiter *waiter)
+{
+    const int64_t idle = idle_time(waiter, kn_now());
+    if (idle >= spin_time() && !waiter->record)
+        waiter->record = kn_long_wait_begin(waiter);
+    if (kn_waits_for_condition(waiter) && waiter->phase != KN_WAIT_FOLLOWER_ARMED) {
+        enter_phase(waiter, KN_WAIT_FOLLOWER_ARMED);
+        kn_follower_arm(waiter);
         return;
-    double quota = kn_job.local_size > cpus ? kn_node_quota() : kn_cpu_quota();
-    /* Yielding to nobody would only burn the quota. */
-    if (quota < KN_MIN(kn_job.local_size, cpus))
-        spin_time = KN_MIN(spin_time, PURE_SPIN);
-    usable_cpus = (int)KN_MIN(cpus, quota);
-    crowded = yields_at_once = kn_job.local_size > usable_cpus;
-    crowding_is_known = true;
-    kn_preferred_cpu_choose(cpus);
-}
-
-bool kn_is_oversubscribed(void)
-{
-    if (kn_unlikely(!crowding_is_known))
-        judge_crowding();
-    return crowded;
-}
-
-bool kn_may_spin(void)
-{
-    return !yields_at_once && !kn_lock_is_wanted();
-}
-
-static void shun_yields(int64_t began, int64_t now)
-{
-    int64_t last = sleeps_until - sleeps_from, took = now - began;
-    bool recurs = began - sleeps_until < took;
-    sleeps_from = now;
-    sleeps_until = now + (recurs ? KN_MIN(2 * last + took, LONGEST_WITHOUT_YIELDS) : 0);
-}
-
-static void yield(int64_t began)
-{
-    int64_t now;
-    KN_UNLOCKED(sched_yield(); now = kn_now());
-    if (now - began >= YIELD_WAS_COSTLY)
-        shun_yields(began, now);
-    /* Ranks that sleep are no crowd. */
-    if (kn_is_oversubscribed() && kn_shm_count_awake() > usable_cpus) {
-        yields_at_once = true;
-        lonely_yields = 0;
-        kn_preferred_cpu_return(now);
-        return;
     }
-    lonely_yields = now - began < YIELD_WAS_TAKEN ? lonely_yields + 1 : 0;
-    yields_at_once = lonely_yields < 4 && now >= sleeps_until;
+    if (waiter->phase == KN_WAIT_ARMED)
+        enter_phase(waiter, KN_WAIT_IDLE);
+    const bool may_spin = !waiter->endpoint->yields_at_once && idle < PURE_SPIN;
+    kn_follower_sleep(waiter, may_spin ? KN_MIN(PURE_SPIN, spin_time()) : 0, sleep_limit(idle));
+    enter_phase(waiter, KN_WAIT_IDLE);
+    waiter->is_displaced = false;
+    if (kn_unlikely(kn_observer))
+        kn_observer->idled(waiter->idle_since);
 }
 
-static void watch_job(int64_t now)
+/* Whether it is the poller, or has become it. */
+static KN_NOINLINE bool may_poll(struct kn_waiter *waiter)
 {
-    static int64_t last_nudge, last_check;
-    if (now - last_nudge >= KN_MILLISECOND) {
-        last_nudge = now;
-        kn_shm_nudge_debtors();
-        kn_flow_look(now);
-        if (kn_watcher)
-            kn_watcher->look();
-    }
-    if (now - last_check < KN_SECOND)
-        return;
-    if (last_check)
-        kn_wireup_check();
-    last_check = now;
+    if (waiter->endpoint->poller || (waiter->is_displaced && is_old(waiter, kn_now())))
+        return false;
+    if (waiter->phase == KN_WAIT_FOLLOWER_ARMED)
+        enter_phase(waiter, KN_WAIT_IDLE);
+    waiter->is_displaced = false;
+    set_poller(waiter->endpoint, waiter);
+    return true;
 }
 
-static KN_NOINLINE void wake_sleepers(void)
+/* This thread is about to stop helping them. */
+static void leave_other_endpoints_to_progress_thread(const struct kn_endpoint *own)
 {
-    kn_control_block_wake(kn_own_control_block, KN_ASLEEP);
-    if (followers) {
-        followers = 0;
-        atomic_fetch_add_explicit(&awakenings, 1, memory_order_relaxed);
-        kn_futex_wake_all(&awakenings);
+    KN_FOR_ENDPOINTS_IN (other, kn_other_endpoints_used(own))
+        if (kn_endpoint_was_used_last(other) && !other->control->has_waiter &&
+            !(other->control->sleep.state & KN_PROGRESS_THREAD))
+            kn_wake_progress_thread(kn_job.local_rank, kn_endpoint_index(other));
+}
+
+static void sleep_as_poller(struct kn_waiter *waiter, int64_t idle)
+{
+    struct kn_endpoint *endpoint = waiter->endpoint;
+    const uint64_t received = endpoint->activity.packets_received;
+    if (idle >= spin_time())
+        leave_other_endpoints_to_progress_thread(endpoint);
+    kn_poller_sleep(waiter, sleep_limit(idle));
+    enter_phase(waiter, KN_WAIT_IDLE);
+    /* Another thread takes its messages without ever waiting, and each would wake this one. */
+    if (endpoint->poller == waiter && endpoint->activity.packets_received != received &&
+        is_old(waiter, kn_now())) {
+        waiter->is_displaced = true;
+        set_poller(endpoint, NULL);
     }
 }
 
-void kn_wake_threads(void)
+/* One step towards a sleep. See node/sleep.h. */
+static void prepare_sleep(struct kn_waiter *waiter, int64_t now, int64_t idle)
 {
-    if (kn_unlikely(nap_is_taken))
-        wake_sleepers();
-}
-
-static void end_nap(void)
-{
-    kn_sleep_end();
-    wake_sleepers();
-    nap_is_taken = false;
-}
-
-static void freshen(struct kn_waiter *waiter)
-{
-    if (waiter->phase == DROWSY)
-        end_nap();
-    waiter->phase = FRESH;
-}
-
-static void record(struct kn_waiter *waiter)
-{
-    waiter->record = KN_NEW(struct kn_wait);
-    *waiter->record = (struct kn_wait){.call = kn_call,
-                                       .subject = kn_thread.subject,
-                                       .request = waiter->request,
-                                       .probe = waiter->probe,
-                                       .since = waiter->idle_since};
-    kn_list_append(&kn_waits, &waiter->record->link);
-    kn_activity.other++;
-}
-
-void kn_wait_end(struct kn_waiter *waiter)
-{
-    freshen(waiter);
-    if (waiter->record) {
-        kn_list_remove(&kn_waits, &waiter->record->link);
-        free(waiter->record);
-        kn_activity.other++;
-        if (kn_watcher)
-            kn_watcher->wait_ended();
-    }
-}
-
-static void doze(struct kn_waiter *waiter, int64_t now)
-{
-    int64_t idle = now - waiter->idle_since;
-    int64_t timeout = idle < FIRST_SLEEP ? FIRST_SLEEP : KN_SECOND;
-    /* A sleep in place of a yield must not put off watch_job(). */
-    if (idle < spin_time)
-        timeout = KN_MIN(timeout, spin_time - idle);
-    if (waiter->phase == DROWSY) {
-        if (now - waiter->drowsy_since < GRACE) {
+    struct kn_endpoint *endpoint = waiter->endpoint;
+    if (waiter->phase == KN_WAIT_ARMED) {
+        /* The last poll must come after the delay, and not only the look at the clock. */
+        if (now - waiter->armed_since < KN_STORE_DELAY)
             waiter->idle_polls = 0;
-            return;
-        }
-        /* The last poll must come after the grace, not only the look at the clock. */
-        if (waiter->idle_polls++ == 0)
-            return;
-        kn_nap_take(&nap, timeout);
-        end_nap();
-        waiter->phase = IDLE;
-    } else if (nap_is_taken) {
-        uint32_t seen = atomic_load_explicit(&awakenings, memory_order_relaxed);
-        followers++;
-        KN_UNLOCKED(kn_futex_wait(&awakenings, seen, timeout));
-    } else {
-        nap_is_taken = true;
-        kn_nap_announce(&nap);
-        waiter->phase = DROWSY;
-        waiter->drowsy_since = kn_now();
+        else if (waiter->idle_polls++ && endpoint->poller == waiter)
+            sleep_as_poller(waiter, idle);
+    } else if (kn_waiting_of(endpoint)->armed) {
+        /* The former poller has yet to wake. */
+        kn_yield(endpoint, now);
+    } else if (endpoint->poller == waiter) {
+        kn_takeover_cancel(endpoint);
+        kn_poller_arm(waiter);
+        waiter->phase = KN_WAIT_ARMED;
+        waiter->armed_since = kn_now();
         waiter->idle_polls = 0;
     }
 }
 
-static KN_NOINLINE void wait_slowly(struct kn_waiter *waiter)
+static KN_NOINLINE void idle_step(struct kn_waiter *waiter)
 {
-    int64_t now = kn_now();
-    if (waiter->phase == FRESH) {
-        waiter->phase = IDLE;
-        waiter->idle_since = now;
+    struct kn_endpoint *endpoint = waiter->endpoint;
+    if (waiter->phase != KN_WAIT_ARMED && kn_poll_other_endpoints(endpoint)) {
+        waiter->phase = KN_WAIT_BUSY;
+        return;
     }
-    int64_t idle = now - waiter->idle_since;
-    if (idle >= spin_time) {
-        if (!waiter->record)
-            record(waiter);
-        watch_job(now);
-        doze(waiter, now);
-    } else if (!kn_may_spin() || idle >= PURE_SPIN) {
-        if (now < sleeps_until || waiter->phase == DROWSY)
-            doze(waiter, now);
+    const int64_t now = kn_now(), idle = idle_time(waiter, now);
+    const bool is_long = idle >= spin_time();
+    if (is_long && !waiter->record)
+        waiter->record = kn_long_wait_begin(waiter);
+    if (waiter->phase != KN_WAIT_ARMED &&
+        (is_long || (idle >= KN_IDLE_DUTY_INTERVAL &&
+                     now - kn_waiting_of(endpoint)->last_duties >= KN_IDLE_DUTY_INTERVAL)))
+        kn_idle_duties(endpoint, now);
+    if (is_long || waiter->phase == KN_WAIT_ARMED) {
+        prepare_sleep(waiter, now, idle);
+    } else if (!kn_endpoint_may_spin(endpoint) || idle >= PURE_SPIN) {
+        if (kn_yield_is_costly(endpoint, now))
+            prepare_sleep(waiter, now, idle);
         else
-            yield(now);
+            kn_yield(endpoint, now);
     }
     if (kn_unlikely(kn_observer))
         kn_observer->idled(waiter->idle_since);
 }
 
-void kn_wait_step(struct kn_waiter *waiter)
+static KN_NOINLINE void joined_step(struct kn_waiter *waiter)
 {
-    if (kn_unlikely(waiter->record) && kn_watcher)
-        kn_watcher->attend(waiter->record);
-    if (kn_progress()) {
-        if (kn_unlikely(waiter->phase != FRESH))
-            freshen(waiter);
+    struct kn_endpoint *endpoint = waiter->endpoint;
+    if (waiter->phase <= KN_WAIT_POLLED_ONCE)
+        join(waiter);
+    /* That may give up the lock, and the condition must then be tested again. */
+    if (kn_unlikely(waiter->record) && kn_long_wait_step(waiter->record)) {
+        enter_phase(waiter, KN_WAIT_IDLE);
+        return;
+    }
+    if (kn_unlikely(endpoint->poller != waiter) && !may_poll(waiter)) {
+        follow(waiter);
+    } else if (kn_poll(endpoint)) {
+        if (kn_unlikely(waiter->phase != KN_WAIT_BUSY))
+            enter_phase(waiter, KN_WAIT_BUSY);
         waiter->idle_polls = 0;
-        if (kn_unlikely(kn_lock_is_wanted()))
-            yield(kn_now());
-    } else if (waiter->phase != DROWSY && kn_may_spin() && ++waiter->idle_polls % POLLS_PER_LOOK) {
+        if (kn_unlikely(kn_lock_is_wanted(&endpoint->lock)))
+            kn_yield(endpoint, kn_now());
+    } else if (waiter->phase != KN_WAIT_ARMED && kn_endpoint_may_spin(endpoint) &&
+               ++waiter->idle_polls % POLLS_PER_LOOK) {
         kn_relax();
     } else {
-        wait_slowly(waiter);
+        idle_step(waiter);
     }
 }
 
-void kn_progress_or_yield(void)
+/* With work, it joins at once: receivers must see that the sender of an RTS waits. */
+KN_HOT void kn_wait_step(struct kn_waiter *waiter)
 {
-    static unsigned idle_calls;
-    if (kn_progress())
-        return;
-    bool look = ++idle_calls % (16 * POLLS_PER_LOOK) == 0;
-    if (!look && kn_may_spin())
-        return;
-    int64_t now = kn_now();
-    if (look)
-        watch_job(now);
-    if (now >= sleeps_until || !kn_may_spin())
-        yield(now);
+    if (waiter->phase == KN_WAIT_NEW && kn_likely(!waiter->endpoint->work)) {
+        waiter->phase = KN_WAIT_POLLED_ONCE;
+        kn_poll(waiter->endpoint);
+    } else {
+        joined_step(waiter);
+    }
+}
+
+void kn_wait_end(struct kn_waiter *waiter)
+{
+    struct kn_endpoint *endpoint = waiter->endpoint;
+    if (waiter->phase != KN_WAIT_POLLED_ONCE) {
+        enter_phase(waiter, KN_WAIT_BUSY);
+        if (endpoint->poller == waiter)
+            set_poller(endpoint, NULL);
+        if (kn_unlikely(waiter->record))
+            kn_long_wait_end(waiter->record);
+        struct kn_waiter *next = kn_unlikely(endpoint->has_sleepers) && !endpoint->poller
+                                     ? kn_newest_follower(endpoint)
+                                     : NULL;
+        if (next && !is_old(next, kn_now()))
+            kn_waiter_wake(next);
+    }
+    kn_takeover_review(endpoint);
 }

@@ -235,7 +235,7 @@ static int create(int flavor, void *base, struct kn_win_bounds bounds, struct kn
 {
     struct kn_comm *clone;
     KN_TRY(kn_comm_check_inter("comm", comm, false));
-    KN_TRY(kn_comm_clone(comm, &clone));
+    KN_TRY(kn_comm_clone(comm, false, &clone));
     struct kn_win *win = KN_NEW(struct kn_win);
     win->object = KN_OBJECT(KN_WIN, destroy);
     win->object.errhandler = kn_retain(kn_errhandler_named(MPI_ERRORS_ARE_FATAL));

@@ -101,7 +101,8 @@ static bool wake_target_if_slow(const struct target_queue *queue, struct wait_ti
     if (wait_timer->since && now - wait_timer->since < KN_MILLISECOND / 2)
         return false;
     if (wait_timer->since)
-        kn_control_block_nudge(&kn_node->mailboxes[kn_job_local_rank_of(queue->peer->proc)]);
+        kn_wake_progress_thread(kn_job_local_rank_of(queue->peer->proc),
+                                kn_endpoint_index(queue->peer->endpoint));
     wait_timer->since = now;
     return false;
 }
@@ -129,19 +130,15 @@ static void send_batch(struct target_queue *queue, unsigned flags)
 }
 
 /* A batch waits no longer than until the next call that makes progress. */
-static bool sender_is_polled;
-
-static bool send_all_batches(struct kn_poller *sender)
+static bool send_all_batches(struct kn_task *sender)
 {
     bool any = unsent.first;
     while (unsent.first)
         send_batch(KN_CONTAINER(unsent.first, struct target_queue, unsent), 0);
-    kn_poller_remove(sender);
-    sender_is_polled = false;
     return any;
 }
 
-static struct kn_poller sender = {.poll = send_all_batches, .follows_peers = true};
+static struct kn_task sender = {.run = send_all_batches, .follows_peers = true};
 
 /* Adds a record to the batch, and returns the room for the bytes that follow it. */
 static char *add_record(struct target_queue *queue, struct kn_record record, size_t bytes,
@@ -155,9 +152,7 @@ static char *add_record(struct target_queue *queue, struct kn_record record, siz
         kn_list_append(&unsent, &queue->unsent);
         kn_target_set_busy(queue->target, KN_BUSY_WITH_MESSAGES, true);
         queue->last_operation = queue->sent + 1;
-        if (!sender_is_polled)
-            kn_poller_add(&sender);
-        sender_is_polled = true;
+        kn_task_add(queue->peer->endpoint, &sender);
     }
     queue->batch_results += results;
     add_pending(queue, bytes);

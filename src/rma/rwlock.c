@@ -2,7 +2,7 @@
 
 #include "base/clock.h"
 #include "node/region.h"
-#include "p2p/progress.h"
+#include "p2p/wait.h"
 #include "wireup/wireup.h"
 
 /* Readers that keep overlapping would starve a writer, so a reader does not join others while one

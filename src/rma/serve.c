@@ -156,8 +156,8 @@ static bool try_to_grant(struct kn_win *win, struct lock_request *request)
     return true;
 }
 
-/* A poller only while requests wait, since a rank of the node unlocks without a packet. */
-static bool grant_locks(struct kn_poller *granter)
+/* A task only while requests wait, since a rank of the node unlocks without a packet. */
+static bool grant_locks(struct kn_task *granter)
 {
     struct kn_win *win = KN_CONTAINER(granter, struct kn_win, granter);
     bool granted = false;
@@ -170,8 +170,7 @@ static bool grant_locks(struct kn_poller *granter)
             break;
         }
     }
-    if (!win->lock_requests.first)
-        kn_poller_remove(granter);
+    (win->lock_requests.first ? kn_task_add : kn_task_remove)(kn_held_endpoint(), granter);
     return granted;
 }
 
@@ -182,9 +181,9 @@ void kn_serve_lock(struct kn_win *win, struct kn_peer *origin, const struct kn_h
     if (try_to_grant(win, &request))
         return;
     if (!win->lock_requests.first) {
-        win->granter.poll = grant_locks;
+        win->granter.run = grant_locks;
         win->granter.follows_peers = true;
-        kn_poller_add(&win->granter);
+        kn_task_add(origin->endpoint, &win->granter);
     }
     struct lock_request *kept = KN_NEW(struct lock_request);
     *kept = request;

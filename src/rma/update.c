@@ -102,7 +102,7 @@ static KN_COLD void forbid_atomics(struct kn_acc_lock *acc_lock)
         kn_fatal("membarrier() works for another rank of the node, but not here: %s",
                  strerror(errno));
     for (int i = 0; i < kn_job.local_size; i++)
-        await_zero(&kn_node->mailboxes[i].in_atomic_update);
+        await_zero(&kn_control_block_of(i, 0)->in_atomic_update);
 }
 
 static bool try_without_lock(struct kn_acc_lock *acc_lock, char *address,

@@ -6,7 +6,7 @@
  * update that needs the lock waits out the atomics in flight, and all later ones take it too. */
 #pragma once
 
-#include "node/node.h"
+#include "endpoint/endpoint.h"
 #include "op/op.h"
 
 enum kn_acc_mode { KN_ACC_UNUSED, KN_ACC_ATOMICS, KN_ACC_LOCKED };
@@ -43,7 +43,7 @@ extern uint32_t kn_lock_free_mode;
  */
 KN_INLINE bool kn_atomic_update_begin(const struct kn_acc_lock *acc_lock)
 {
-    atomic_store_explicit(&kn_own_control_block->in_atomic_update, 1, memory_order_relaxed);
+    atomic_store_explicit(&kn_endpoints[0].control->in_atomic_update, 1, memory_order_relaxed);
     /* forbid_atomics() supplies the processor's fence: it sees that store, or this load sees its.
      */
     atomic_signal_fence(memory_order_seq_cst);
@@ -52,7 +52,7 @@ KN_INLINE bool kn_atomic_update_begin(const struct kn_acc_lock *acc_lock)
 
 KN_INLINE void kn_atomic_update_end(void)
 {
-    atomic_store_explicit(&kn_own_control_block->in_atomic_update, 0, memory_order_release);
+    atomic_store_explicit(&kn_endpoints[0].control->in_atomic_update, 0, memory_order_release);
 }
 
 /* The commonest update, with no call: adds to an aligned integer of 4 or 8 bytes and fetches it, or

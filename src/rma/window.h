@@ -4,7 +4,7 @@
 #include "base/error.h"
 #include "base/map.h"
 #include "comm/comm.h"
-#include "p2p/progress.h"
+#include "p2p/wait.h"
 #include "rma/mapping.h"
 #include "rma/route.h"
 #include "rma/rwlock.h"
@@ -107,7 +107,7 @@ struct kn_win {
     /* See serve.c. */
     struct kn_map origins;
     struct kn_list lock_requests;
-    struct kn_poller granter;
+    struct kn_task granter;
 };
 
 /* How many windows some origin can only reach by messages. */

@@ -154,5 +154,6 @@ static struct kn_destination *arriving(struct kn_peer *peer, const struct kn_hea
 
 void kn_wire_listen(void)
 {
-    kn_one_sided_handlers = (struct kn_packet_handlers){arrived, arriving};
+    kn_packets_register(KN_PACKET_ONE_SIDED, KN_PACKET_KINDS - 1,
+                        (struct kn_packet_handlers){arrived, arriving});
 }

@@ -8,15 +8,17 @@
 #include "comm/comm.h"
 #include "core_api.h"
 #include "object/info.h"
+#include "p2p/endpoints.h"
 #include "runtime/job.h"
 #include "runtime/runtime.h"
 
-static enum { NOT_STARTED, RUNNING, FINISHED } world;
-static int open_sessions;
+/* Queries read the atomic ones with no lock. */
+static _Atomic enum { NOT_STARTED, RUNNING, FINISHED } world;
+static atomic_int open_sessions;
 static bool has_had_sessions, expects_threads;
 /* Without MPI_Init, these hold for the sessions. */
-static int thread_level = MPI_THREAD_MULTIPLE;
-static pthread_t main_thread;
+static atomic_int thread_level = MPI_THREAD_MULTIPLE;
+static _Atomic pthread_t main_thread;
 
 static int fail_outside_world(void)
 {
@@ -48,7 +50,7 @@ const char *kn_thread_level_name(int level)
 void kn_runtime_expect_threads(void)
 {
     expects_threads = true;
-    kn_lock_set_threaded(true);
+    kn_threaded = true;
 }
 
 int kn_runtime_retain(void)
@@ -79,11 +81,11 @@ int kn_init_thread(int *argc, char ***argv, int required, int *provided)
     if (!kn_thread_level_name(required))
         return kn_fail(MPI_ERR_ARG, "required is %d, which is no MPI_THREAD_ level", required);
     KN_TRY(kn_job_join());
+    kn_threaded = required == MPI_THREAD_MULTIPLE || expects_threads;
     kn_comms_start();
     kn_info_put(kn_info_env(), "thread_level", kn_thread_level_name(required));
     main_thread = pthread_self();
     *provided = thread_level = required;
-    kn_lock_set_threaded(required == MPI_THREAD_MULTIPLE || expects_threads);
     world = RUNNING;
     return MPI_SUCCESS;
 }

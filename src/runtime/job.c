@@ -14,8 +14,9 @@
 #include "comm/memory_kinds.h"
 #include "dynamic/dynamic.h"
 #include "object/errhandler.h"
-#include "p2p/progress.h"
+#include "p2p/endpoints.h"
 #include "p2p/progress_thread.h"
+#include "p2p/wait.h"
 #include "runtime/final_barrier.h"
 #include "tool/explain/explain.h"
 #include "tool/profile/profile.h"
@@ -46,7 +47,9 @@ static int join(void)
                                     kn_setting_text(KOINE_INITIAL_ERRHANDLER)));
     KN_TRY(kn_profile_start(start));
     kn_wait_setup();
+    KN_TRY(kn_endpoints_start());
     KN_TRY(kn_transports_open());
+    kn_transports_attach(kn_endpoints);
     KN_TRY(kn_explain_publish());
     KN_TRY(kn_wireup_exchange());
     kn_explain_print();
@@ -107,7 +110,10 @@ void kn_job_flush(void)
 {
     /* libfabric tries for ever to reach a rank that has gone. */
     struct kn_departure_watch watch = kn_departure_watch(kn_setting_duration(KOINE_CONNECT_TIME));
-    KN_WAIT_UNTIL(kn_transports_are_flushed() || kn_departure_is_seen(&watch));
+    KN_FOR_EACH_ENDPOINT (endpoint) {
+        KN_HOLD(endpoint);
+        KN_WAIT_UNTIL(kn_transports_are_flushed(endpoint) || kn_departure_is_seen(&watch));
+    }
 }
 
 enum { STAYS = 1, HAS_PROFILE = 2 };

@@ -6,7 +6,7 @@
 /* Fails, saying whether it is too early or too late, unless MPI may be used. */
 int kn_check_running(void);
 
-/* From now on calls take the lock, whatever MPI_Init asks for. */
+/* From now on any thread may call, whatever MPI_Init asks for. */
 void kn_runtime_expect_threads(void);
 
 /* A session begins, or ends. */

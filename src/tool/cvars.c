@@ -6,7 +6,7 @@
 #include "core_api.h"
 #include "datatype/type.h"
 #include "object/info.h"
-#include "p2p/progress.h"
+#include "p2p/wait.h"
 #include "runtime/job.h"
 #include "tool/interface.h"
 

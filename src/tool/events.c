@@ -7,9 +7,9 @@
 #include "base/lock.h"
 #include "base/memory.h"
 #include "core_api.h"
+#include "endpoint/task.h"
 #include "object/front_end.h"
 #include "object/info.h"
-#include "p2p/progress.h"
 #include "tool/event_types.h"
 #include "tool/interface.h"
 
@@ -34,15 +34,21 @@ struct registration {
     MPI_T_event_free_cb_function *on_free;
     void *free_state;
 
-    struct kn_poller poller;
-    bool is_polled, is_delivering, is_freed;
+    bool is_delivering, is_freed;
     /* The queue holds the events from number `delivered` to `recorded`. */
     uint64_t recorded, delivered;
     MPI_Count dropped;
     struct MPI_ABI_T_event_instance queue[MOST_WAITING];
 };
 
+static bool deliver_all(struct kn_task *task);
+
+/* Any endpoint's thread may record an event. So the mutex guards the queues and `is_due`, and is
+ * held with endpoint 0's lock to change the list or a callback. */
+static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static struct kn_list registrations;
+static struct kn_task delivery = {.run = deliver_all, .runs_user_code = true};
+static bool is_due;
 
 /* The least careful one that is careful enough, or none. */
 static struct callback callback_for(struct registration *registration, int level)
@@ -52,15 +58,21 @@ static struct callback callback_for(struct registration *registration, int level
     return registration->callbacks[level];
 }
 
-static void set_polled(struct registration *registration, bool is_polled)
+/* With the mutex. */
+static void deliver_soon(struct registration *to)
 {
-    if (registration->is_polled != is_polled)
-        (is_polled ? kn_poller_add : kn_poller_remove)(&registration->poller);
-    registration->is_polled = is_polled;
+    if (is_due || !callback_for(to, RESTRICTED).function)
+        return;
+    is_due = true;
+    if (kn_held_endpoint() == kn_endpoints)
+        kn_task_add(kn_endpoints, &delivery);
+    else
+        kn_task_post(kn_endpoints, &delivery);
 }
 
 static void record(enum kn_event_kind kind, const int64_t values[KN_EVENT_VALUES])
 {
+    pthread_mutex_lock(&mutex);
     KN_LIST_FOR_EACH (link, &registrations) {
         struct registration *to = KN_CONTAINER(link, struct registration, link);
         if (to->kind != kind || !callback_for(to, UNRESTRICTED).function)
@@ -73,22 +85,27 @@ static void record(enum kn_event_kind kind, const int64_t values[KN_EVENT_VALUES
         MPI_T_event_instance event = &to->queue[to->recorded++ % MOST_WAITING];
         *event = (struct MPI_ABI_T_event_instance){.kind = kind, .time = kn_now()};
         memcpy(event->values, values, sizeof event->values);
-        set_polled(to, callback_for(to, RESTRICTED).function);
+        deliver_soon(to);
     }
+    pthread_mutex_unlock(&mutex);
 }
 
 static void deliver(struct registration *to, int level)
 {
     to->is_delivering = true;
     struct callback callback;
+    pthread_mutex_lock(&mutex);
     while ((callback = callback_for(to, level)).function && to->delivered < to->recorded) {
         struct MPI_ABI_T_event_instance event = to->queue[to->delivered++ % MOST_WAITING];
+        pthread_mutex_unlock(&mutex);
         KN_UNLOCKED(callback.function(&event, to->base.exported, kn_front_end.safety_levels[level],
                                       callback.state));
+        pthread_mutex_lock(&mutex);
     }
     MPI_Count dropped = to->dropped;
     MPI_T_event_dropped_cb_function *on_drop = to->on_drop;
     to->dropped = 0;
+    pthread_mutex_unlock(&mutex);
     if (dropped && on_drop)
         KN_UNLOCKED(on_drop(dropped, to->base.exported, 0, kn_front_end.safety_levels[level],
                             callback.state));
@@ -105,22 +122,39 @@ static void finish(struct registration *registration, int level)
     free(registration);
 }
 
-static bool poll_queue(struct kn_poller *poller)
+/* NULL if no registration has events for it. */
+static struct registration *next_due(void)
 {
-    struct registration *to = KN_CONTAINER(poller, struct registration, poller);
-    set_polled(to, false);
-    deliver(to, RESTRICTED);
-    if (to->is_freed)
-        finish(to, RESTRICTED);
+    struct registration *found = NULL;
+    pthread_mutex_lock(&mutex);
+    KN_LIST_FOR_EACH (link, &registrations) {
+        struct registration *to = KN_CONTAINER(link, struct registration, link);
+        if (!found && to->delivered < to->recorded && !to->is_delivering &&
+            callback_for(to, RESTRICTED).function)
+            found = to;
+    }
+    is_due = found;
+    pthread_mutex_unlock(&mutex);
+    return found;
+}
+
+static bool deliver_all(struct kn_task *task)
+{
+    for (struct registration *to; (to = next_due());) {
+        deliver(to, RESTRICTED);
+        if (to->is_freed)
+            finish(to, RESTRICTED);
+    }
     return true;
 }
 
 static void destroy(struct kn_tool_handle *base)
 {
     struct registration *registration = (struct registration *)base;
+    pthread_mutex_lock(&mutex);
     kn_list_remove(&registrations, &registration->link);
+    pthread_mutex_unlock(&mutex);
     kn_event_listener = registrations.first ? record : NULL;
-    set_polled(registration, false);
     registration->is_freed = true;
     if (!registration->is_delivering)
         finish(registration, UNRESTRICTED);
@@ -135,8 +169,9 @@ int kn_t_event_handle_alloc(int event_index, void *obj_handle, struct kn_info *i
     struct registration *made = kn_tool_handle_new(KN_TOOL_REGISTRATION, sizeof *made);
     made->base.destroy = destroy;
     made->kind = event_index;
-    made->poller.poll = poll_queue;
+    pthread_mutex_lock(&mutex);
     kn_list_append(&registrations, &made->link);
+    pthread_mutex_unlock(&mutex);
     kn_event_listener = record;
     *event_registration = made->base.exported;
     return MPI_SUCCESS;
@@ -174,9 +209,11 @@ int kn_t_event_register_callback(MPI_T_event_registration event_registration,
     KN_TRY(kn_tool_find_handle(event_registration, KN_TOOL_REGISTRATION, &found));
     struct callback *callback;
     KN_TRY(find_callback(event_registration, cb_safety, &callback));
+    pthread_mutex_lock(&mutex);
     *callback = (struct callback){event_cb_function, user_data};
     if (found->delivered < found->recorded)
-        set_polled(found, callback_for(found, RESTRICTED).function);
+        deliver_soon(found);
+    pthread_mutex_unlock(&mutex);
     return MPI_SUCCESS;
 }
 

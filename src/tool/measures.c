@@ -23,10 +23,8 @@ static uint64_t read_unexpected_bytes(const struct kn_measure *measure, int elem
 
 static uint64_t read_sent_to_rank(const struct kn_measure *measure, int rank)
 {
-    const struct kn_peer *peer = kn_peer_if_known(rank);
-    if (!peer)
-        return 0;
-    return measure->class == MPI_T_PVAR_CLASS_COUNTER ? peer->messages_sent : peer->bytes_sent;
+    struct kn_traffic sent = kn_count_sent_to(rank);
+    return measure->class == MPI_T_PVAR_CLASS_COUNTER ? sent.messages : sent.bytes;
 }
 
 static uint64_t read_sent(const struct kn_measure *measure, int element)
@@ -37,10 +35,7 @@ static uint64_t read_sent(const struct kn_measure *measure, int element)
 
 static uint64_t read_peers(const struct kn_measure *measure, int element)
 {
-    uint64_t count = 0;
-    for (size_t proc = 0; proc < kn_peers.capacity; proc++)
-        count += kn_peers.table[proc] && kn_peers.table[proc]->transport == measure->transport;
-    return count;
+    return kn_count_peers(measure->transport);
 }
 
 static const struct kn_measure general[] = {

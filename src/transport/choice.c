@@ -8,6 +8,7 @@
 #include "node/sleep.h"
 #include "transport/capabilities.h"
 #include "transport/foreign.h"
+#include "transport/peer.h"
 #include "wireup/wireup.h"
 
 #define SEPARATORS ", \t\r\n"
@@ -26,7 +27,7 @@ static bool needs_matching;
 static const struct kn_transport *best_network;
 
 const struct kn_transport *kn_open_transports[KN_MOST_TRANSPORTS + 1];
-bool kn_transports_closing;
+atomic_bool kn_transports_closing;
 
 const struct kn_transport *kn_transport_candidate(int place)
 {
@@ -184,7 +185,8 @@ int kn_transport_open_late(const struct kn_transport *transport)
             return kn_fail(MPI_ERR_OTHER, "other jobs are reached over %s, but %s", transport->name,
                            results[place].why.text);
         /* A thread that sleeps must learn to watch it too. */
-        kn_control_block_wake(kn_own_control_block, KN_ASLEEP);
+        kn_transports_attach(kn_endpoints);
+        kn_endpoint_wake_poller(kn_endpoints);
     }
     return MPI_SUCCESS;
 }

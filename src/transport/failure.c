@@ -5,9 +5,9 @@
 #include <stdio.h>
 
 #include "base/clock.h"
-#include "base/lock.h"
 #include "base/log.h"
 #include "base/memory.h"
+#include "endpoint/task.h"
 #include "transport/foreign.h"
 #include "transport/transport.h"
 #include "wireup/pmi/supervisor.h"
@@ -66,7 +66,7 @@ int64_t kn_failure_check(int64_t now)
 {
     const struct deferred_abort *due = atomic_load_explicit(&deferred_abort, memory_order_acquire);
     /* Outside MPI this rank may be writing a checkpoint, and mpiexec decides how long it has. */
-    if (!due || (due->is_known_to_launcher && kn_lock_is_borrowed()))
+    if (!due || (due->is_known_to_launcher && kn_is_progress_thread()))
         return KN_NEVER;
     if (now >= due->time)
         kn_fatal("%s", due->text);

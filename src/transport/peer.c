@@ -1,34 +1,33 @@
 #include "transport/peer.h"
 
 #include "base/events.h"
-#include "base/lock.h"
 #include "base/memory.h"
-#include "transport/choice.h"
 #include "wireup/wireup.h"
 
-struct kn_peers kn_peers;
-struct kn_activity kn_activity;
-bool kn_receiver_is_content;
+/* Those that were open when the job had started, up to a NULL. */
+static const struct kn_transport *job_transports[KN_MOST_TRANSPORTS + 1];
 
-static void grow_table(size_t capacity)
+static void grow_table(struct kn_endpoint *endpoint, size_t capacity)
 {
     /* Pages of a large table that no peer touches cost nothing. */
     struct kn_peer **table = kn_allocate(capacity, sizeof *table);
-    if (kn_peers.table)
-        memcpy(table, kn_peers.table, kn_peers.capacity * sizeof *table);
-    free(kn_peers.table);
-    kn_peers.table = table;
-    kn_peers.capacity = capacity;
+    if (endpoint->peers)
+        memcpy(table, endpoint->peers, endpoint->peer_capacity * sizeof *table);
+    free(endpoint->peers);
+    endpoint->peers = table;
+    endpoint->peer_capacity = capacity;
 }
 
 struct kn_peer *kn_peer_find(int proc)
 {
-    struct kn_peer *peer = kn_peer_if_known(proc);
+    struct kn_endpoint *endpoint = kn_held_endpoint();
+    struct kn_peer *peer = kn_peer_if_known(endpoint, proc);
     if (peer)
         return peer;
-    if ((size_t)proc >= kn_peers.capacity)
-        grow_table(proc < kn_job.size ? (size_t)kn_job.size : 2 * (size_t)proc);
-    peer = kn_peers.table[proc] = KN_NEW(struct kn_peer);
+    if ((size_t)proc >= endpoint->peer_capacity)
+        grow_table(endpoint, proc < kn_job.size ? (size_t)kn_job.size : 2 * (size_t)proc);
+    peer = endpoint->peers[proc] = KN_NEW_APART(struct kn_peer);
+    peer->endpoint = endpoint;
     peer->proc = proc;
     KN_EVENT(KN_EVENT_PEER, proc);
     peer->transport = kn_transport_to(proc);
@@ -47,8 +46,10 @@ static bool push_backlog(struct kn_peer *peer)
         if (!peer->transport->push(peer, pending))
             return moved || pending->sent != sent;
         kn_list_remove(&peer->backlog, &pending->link);
-        if (!peer->backlog.first)
-            kn_list_remove(&kn_peers.waiting, &peer->waiting);
+        if (!peer->backlog.first) {
+            kn_list_remove(&peer->endpoint->backlogged, &peer->among_backlogged);
+            kn_endpoint_add_work(peer->endpoint, -1);
+        }
         pending->done(pending);
         moved = true;
     }
@@ -57,16 +58,19 @@ static bool push_backlog(struct kn_peer *peer)
 
 static void enqueue(struct kn_peer *peer, struct kn_pending_send *pending)
 {
-    bool first = !peer->backlog.first;
+    struct kn_endpoint *endpoint = peer->endpoint;
+    const bool is_first = !peer->backlog.first;
     pending->sent = 0;
-    kn_activity.packets_sent++;
+    endpoint->activity.packets_sent++;
     kn_list_append(&peer->backlog, &pending->link);
-    if (first) {
-        kn_list_append(&kn_peers.waiting, &peer->waiting);
-        /* A thread that sleeps must learn to wait for room too. */
-        kn_control_block_wake(kn_own_control_block, KN_ASLEEP);
+    if (is_first) {
+        kn_list_append(&endpoint->backlogged, &peer->among_backlogged);
+        kn_endpoint_add_work(endpoint, 1);
     }
     push_backlog(peer);
+    /* A thread that sleeps must learn to wait for room too. */
+    if (is_first && peer->backlog.first && endpoint->poller_sleeps)
+        kn_endpoint_wake_poller(endpoint);
 }
 
 void kn_peer_send(struct kn_peer *peer, struct kn_pending_send *pending)
@@ -77,7 +81,7 @@ void kn_peer_send(struct kn_peer *peer, struct kn_pending_send *pending)
         enqueue(peer, pending);
 }
 
-struct copied_parcel {
+struct copied_send {
     struct kn_pending_send pending;
     char payload[KN_SMALL_PAYLOAD];
 };
@@ -92,7 +96,7 @@ void kn_peer_send_copy(struct kn_peer *peer, const struct kn_header *header, con
     struct kn_data data = kn_data_bytes(payload, kn_header_length(header));
     if (kn_peer_try_send(peer, header, &data))
         return;
-    struct copied_parcel *copy = KN_NEW(struct copied_parcel);
+    struct copied_send *copy = KN_NEW(struct copied_send);
     kn_data_read(&data, 0, copy->payload, data.bytes);
     copy->pending.header = *header;
     copy->pending.data = kn_data_bytes(copy->payload, data.bytes);
@@ -100,47 +104,59 @@ void kn_peer_send_copy(struct kn_peer *peer, const struct kn_header *header, con
     enqueue(peer, &copy->pending);
 }
 
-static KN_NOINLINE bool push_backlogs(void)
+static KN_NOINLINE bool push_backlogs(struct kn_endpoint *endpoint)
 {
     bool moved = false;
-    KN_LIST_FOR_EACH (link, &kn_peers.waiting)
-        moved |= push_backlog(KN_CONTAINER(link, struct kn_peer, waiting));
+    KN_LIST_FOR_EACH (link, &endpoint->backlogged)
+        moved |= push_backlog(KN_CONTAINER(link, struct kn_peer, among_backlogged));
     return moved;
 }
 
-KN_HOT bool kn_transports_poll(void)
+#define FOR_EACH_TRANSPORT(transport, list)                                                        \
+    for (const struct kn_transport *const *transport##_at = (list), *transport;                    \
+         (transport = *transport##_at); transport##_at++)
+
+void kn_transports_attach(struct kn_endpoint *endpoint)
+{
+    if (!kn_endpoints[0].transports)
+        memcpy(job_transports, kn_open_transports, sizeof job_transports);
+    endpoint->transports = kn_endpoint_index(endpoint) ? job_transports : kn_open_transports;
+    FOR_EACH_TRANSPORT (transport, endpoint->transports)
+        endpoint->has_network |= transport != &kn_transport_shm;
+}
+
+bool kn_transports_have_endpoints(void)
+{
+    FOR_EACH_TRANSPORT (transport, job_transports)
+        if (!transport->has_endpoints)
+            return false;
+    return true;
+}
+
+KN_HOT bool kn_transports_poll(struct kn_endpoint *endpoint)
 {
     bool busy = false;
-    for (const struct kn_transport **transport = kn_open_transports; *transport; transport++)
-        busy |= *transport == &kn_transport_shm ? kn_shm_poll() : (*transport)->poll();
-    if (kn_unlikely(kn_peers.waiting.first))
-        busy |= push_backlogs();
+    FOR_EACH_TRANSPORT (transport, endpoint->transports)
+        busy |= transport == &kn_transport_shm ? kn_shm_poll(endpoint) : transport->poll(endpoint);
+    if (kn_unlikely(endpoint->backlogged.first))
+        busy |= push_backlogs(endpoint);
     return busy;
 }
 
-bool kn_transports_are_flushed(void)
+bool kn_transports_are_flushed(struct kn_endpoint *endpoint)
 {
-    for (const struct kn_transport **transport = kn_open_transports; *transport; transport++)
-        if ((*transport)->is_flushed && !(*transport)->is_flushed())
+    FOR_EACH_TRANSPORT (transport, endpoint->transports)
+        if (transport->is_flushed && !transport->is_flushed(endpoint))
             return false;
-    return !kn_peers.waiting.first;
+    return !endpoint->backlogged.first;
 }
 
-void kn_nap_announce(struct kn_nap *nap)
+int kn_transports_prepare_sleep(struct kn_endpoint *endpoint, int fds[KN_MOST_TRANSPORTS],
+                                int64_t *timeout)
 {
-    nap->state = KN_ASLEEP | (kn_peers.waiting.first ? KN_WANTS_ROOM : 0);
-    for (const struct kn_transport **transport = kn_open_transports; *transport; transport++)
-        if ((*transport)->prepare_sleep)
-            nap->state |= KN_AT_DOORBELL;
-    kn_sleep_announce(nap->state);
-}
-
-void kn_nap_take(const struct kn_nap *nap, int64_t timeout)
-{
-    struct pollfd fds[KN_MOST_TRANSPORTS + 1];
     int count = 0;
-    for (const struct kn_transport **transport = kn_open_transports; *transport; transport++)
-        if ((*transport)->prepare_sleep)
-            fds[count++] = (struct pollfd){(*transport)->prepare_sleep(&timeout), POLLIN, 0};
-    KN_UNLOCKED(kn_sleep(nap->state, fds, count, timeout));
+    FOR_EACH_TRANSPORT (transport, endpoint->transports)
+        if (transport->prepare_sleep)
+            fds[count++] = transport->prepare_sleep(endpoint, timeout);
+    return count;
 }

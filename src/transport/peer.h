@@ -1,24 +1,18 @@
 /* Sending packets to any peer, over whichever transport reaches it. */
 #pragma once
 
+#include "transport/choice.h"
 #include "transport/shm/ring.h"
 
-extern struct kn_peers {
-    /* By process number; NULL until first used. */
-    struct kn_peer **table;
-    size_t capacity;
-    /* Those that have a backlog. */
-    struct kn_list waiting;
-} kn_peers;
-
-KN_INLINE struct kn_peer *kn_peer_if_known(int proc)
+KN_INLINE struct kn_peer *kn_peer_if_known(const struct kn_endpoint *endpoint, int proc)
 {
-    return (size_t)proc < kn_peers.capacity ? kn_peers.table[proc] : NULL;
+    return (size_t)proc < endpoint->peer_capacity ? endpoint->peers[proc] : NULL;
 }
 
+/* Of the held endpoint. */
 KN_INLINE struct kn_peer *kn_peer_of(int proc)
 {
-    struct kn_peer *peer = kn_peer_if_known(proc);
+    struct kn_peer *peer = kn_peer_if_known(kn_held_endpoint(), proc);
     return kn_likely(peer) ? peer : kn_peer_find(proc);
 }
 
@@ -28,7 +22,7 @@ KN_INLINE bool kn_peer_try_send(struct kn_peer *peer, const struct kn_header *he
 {
     /* Going past a backlog would let this packet overtake earlier ones. */
     bool sent = !peer->backlog.first && peer->transport->try_send(peer, header, data);
-    kn_activity.packets_sent += sent;
+    peer->endpoint->activity.packets_sent += sent;
     return sent;
 }
 
@@ -39,17 +33,24 @@ void kn_peer_send(struct kn_peer *peer, struct kn_pending_send *pending);
 /* Sends a copy of a packet with at most KN_SMALL_PAYLOAD bytes. */
 void kn_peer_send_copy(struct kn_peer *peer, const struct kn_header *header, const void *payload);
 
+/* Gives an endpoint its transports, and endpoint 0 those that have opened since. */
+void kn_transports_attach(struct kn_endpoint *endpoint);
+
+/* Whether all that reach the job's own ranks serve the endpoints above 0. */
+bool kn_transports_have_endpoints(void);
+
 /* Receives and sends what can be, and says whether anything happened. */
-bool kn_transports_poll(void);
+bool kn_transports_poll(struct kn_endpoint *endpoint);
 
-/* Whether every packet has left this process. */
-bool kn_transports_are_flushed(void);
+/* Whether every packet has left the endpoint. */
+bool kn_transports_are_flushed(struct kn_endpoint *endpoint);
 
-/* One sleep of this process, which any packet, or room for a backlog, ends. See node/sleep.h. */
-struct kn_nap {
-    uint32_t state;
-};
+/* The state of a sleep word that any packet, or room for a backlog, must end. */
+KN_INLINE uint32_t kn_transports_sleep_state(const struct kn_endpoint *endpoint)
+{
+    return KN_ASLEEP | (endpoint->backlogged.first ? KN_WANTS_ROOM : 0);
+}
 
-void kn_nap_announce(struct kn_nap *nap);
-/* Gives up the library's lock meanwhile. */
-void kn_nap_take(const struct kn_nap *nap, int64_t timeout);
+/* Gives the descriptors that must end that sleep too, and returns their number. */
+int kn_transports_prepare_sleep(struct kn_endpoint *endpoint, int fds[KN_MOST_TRANSPORTS],
+                                int64_t *timeout);

@@ -16,8 +16,26 @@ static bool self_try_send(struct kn_peer *peer, const struct kn_header *header,
     return true;
 }
 
+static uint64_t locate(const struct kn_data *data)
+{
+    return (uintptr_t)data;
+}
+
+static bool is_always_better(struct kn_peer *peer, bool may_spin)
+{
+    return true;
+}
+
+static bool copy_piece(struct kn_peer *peer, uint64_t address, const struct kn_data *to,
+                       size_t offset, size_t bytes)
+{
+    kn_data_copy_piece(to, (const struct kn_data *)(uintptr_t)address, offset, bytes);
+    return true;
+}
+
 const struct kn_transport kn_transport_self = {
     .name = "self",
     .eager_limit = 128 << 10,
+    .single_copy = &(struct kn_single_copy){locate, is_always_better, copy_piece, NULL},
     .try_send = self_try_send,
 };

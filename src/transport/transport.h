@@ -1,10 +1,12 @@
-/* A transport moves packets between two processes, reliably and in order. A packet is a header and
- * any number of bytes. A fault that it cannot mend is fatal. */
+/* A transport moves packets between endpoints of the same index in two processes, reliably and in
+ * order. A packet is a header and any number of bytes. Each function that is given a peer or an
+ * endpoint runs with that endpoint's lock. */
 #pragma once
 
 #include "base/error.h"
 #include "base/list.h"
 #include "datatype/data.h"
+#include "endpoint/endpoint.h"
 
 struct kn_header {
     /* The transport's own: the layers above neither set nor read it. */
@@ -41,44 +43,63 @@ struct kn_destination {
     void (*done)(struct kn_destination *destination);
 };
 
-/* Another process, or this one. It is created on first use, and lasts until the end. */
+/* Another process, or this one, as one endpoint sees it. It is created on first use, and lasts
+ * until the end. */
 struct kn_peer {
     const struct kn_transport *transport;
+    struct kn_endpoint *endpoint;
     /* The transport's own. */
     void *link;
-    /* Pending sends that wait, in order. A transport may read those behind the first, to send
-     * several with one system call; push() is still called for each. */
+    /* The pending sends, in order. A transport may read those behind the first, to send several
+     * with one system call; push() is still called for each. */
     struct kn_list backlog;
-    /* The point-to-point layer's flow control. */
+    /* The point-to-point layer's: flow control, and counts. */
     ptrdiff_t eager_room;
-    /* Accepted offers whose data has not begun to arrive. */
-    unsigned awaited;
-    bool throttles_us, throttled_by_us;
     uint64_t messages_sent, bytes_sent;
+    bool throttles_us, throttled_by_us;
+    /* Rendezvous: RTS sent and not answered; CTS sent whose data has not begun to arrive. */
+    unsigned unanswered_rts, unanswered_cts;
     /* Its number among the processes that this one knows: in this job, its rank. */
     int proc;
-    struct kn_link waiting;
+    struct kn_link among_backlogged;
 };
 
-/* Where a receiver can read the sender's memory, the offer of a long message may pledge that
- * memory, which saves a round trip. A pledge is known by the offer's token. */
+/* The RGET rendezvous: the RTS carries a key to the sender's memory, which the receiver's transport
+ * then reads. That saves a round trip. A key is known by the token of its RTS. */
 struct kn_rget {
     /* Like try_send(), for a packet whose payload is data->bytes as a uint64_t. The memory stays
-     * pledged until answered(), which ignores other tokens. */
+     * registered until answered(), which ignores other tokens. */
     bool (*try_send_rts)(struct kn_peer *peer, const struct kn_header *header,
                          const struct kn_data *data);
     void (*answered)(struct kn_peer *peer, uint32_t token);
-    /* The receiver calls this once for each offer; with no destination, to refuse. If it is true,
-     * the transport fills the destination, perhaps before it returns. */
+    /* The receiver calls this once for each RTS; with no destination, to refuse. If it is true, the
+     * transport fills the destination, perhaps before it returns. */
     bool (*take)(struct kn_peer *peer, uint32_t token, struct kn_destination *destination);
+};
+
+/* The single-copy rendezvous: the receiver's own CPU reads the sender's memory. */
+struct kn_single_copy {
+    /* The address that the RTS carries, or 0. `data` stays where it is until the answer. */
+    uint64_t (*locate)(const struct kn_data *data);
+    /* Whether to read, and not to send a CTS. With `may_spin` it may take some microseconds to see
+     * that the sender waits; without, it says yes where it is in doubt. */
+    bool (*is_better)(struct kn_peer *peer, bool may_spin);
+    /* Copies that piece of the message. It runs with no lock, and may fail. */
+    bool (*read)(struct kn_peer *peer, uint64_t address, const struct kn_data *to, size_t offset,
+                 size_t bytes);
+    /* Optional. After the last read of a message. */
+    void (*finish)(struct kn_peer *peer);
 };
 
 struct kn_transport {
     const char *name;
     /* The longest message that is worth sending before its receive is known to be posted. */
     size_t eager_limit;
-    /* Optional. */
+    /* Both are optional. */
     const struct kn_rget *rget;
+    const struct kn_single_copy *single_copy;
+    /* Whether it serves the endpoints above 0 too. */
+    bool has_endpoints;
 
     /* Before the job's exchange: becomes able to accept peers and publishes how, or declines. It is
      * not called when better transports reach every rank. */
@@ -93,14 +114,16 @@ struct kn_transport {
     /* Sends more of the first pending send of the backlog; true once all of it is taken. */
     bool (*push)(struct kn_peer *peer, struct kn_pending_send *pending);
     /* Delivers what has arrived, and says whether anything happened. Never blocks. Whatever was
-     * taken must reach the peer with no further call, or else is_flushed() is false until then. */
-    bool (*poll)(void);
+     * taken must reach the peer with no further call, or else is_flushed() is false until then,
+     * and the transport has called kn_expect_progress(). */
+    bool (*poll)(struct kn_endpoint *endpoint);
     /* Optional. Whether all that was taken has left this process. */
-    bool (*is_flushed)(void);
+    bool (*is_flushed)(struct kn_endpoint *endpoint);
 
-    /* Optional. Called before the process sleeps. Returns a descriptor that turns readable when
-     * poll() or a stalled push() has work to do, and may shorten the time-out (nanoseconds). */
-    int (*prepare_sleep)(int64_t *timeout);
+    /* Optional. Called before a waiter or the progress thread sleeps. Returns a descriptor that
+     * turns readable when poll() or a stalled push() has work to do, and may shorten the time-out
+     * (nanoseconds). */
+    int (*prepare_sleep)(struct kn_endpoint *endpoint, int64_t *timeout);
     /* Optional. Called once no rank waits for a packet any more. Whatever was taken must still
      * arrive, and a peer that closes first is no fault. */
     void (*close)(void);
@@ -108,7 +131,7 @@ struct kn_transport {
 
 extern const struct kn_transport kn_transport_self, kn_transport_shm, kn_transport_tcp;
 
-/* The peer with that number, which is created and connected if it is new. */
+/* The held endpoint's peer with that number, which is created and connected if it is new. */
 struct kn_peer *kn_peer_find(int proc);
 
 /* The layer above defines these two, which poll() calls for each packet. They may send, to any
@@ -118,20 +141,11 @@ void kn_packet_arrived(struct kn_peer *peer, const struct kn_header *header, con
  * kn_destination_done(), which may also send. */
 struct kn_destination *kn_packet_arriving(struct kn_peer *peer, const struct kn_header *header);
 
-/* A deadlock is proved from these: all that was sent has been received, and no count changes. */
-extern struct kn_activity {
-    uint64_t packets_sent, packets_received, other;
-} kn_activity;
-
 KN_INLINE void kn_destination_done(struct kn_destination *destination)
 {
-    kn_activity.packets_received++;
+    kn_held_endpoint()->activity.packets_received++;
     destination->done(destination);
 }
 
-/* The layer above sets this when a packet meets the last receive that was posted. A transport may
- * then leave the next packets for a later poll(), by which time they may have receives too. */
-extern bool kn_receiver_is_content;
-
 /* Whether this process has begun to finalize, so that a peer may already have closed. */
-extern bool kn_transports_closing;
+extern atomic_bool kn_transports_closing;

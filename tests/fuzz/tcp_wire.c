@@ -12,7 +12,8 @@
 #include "transport/tcp/handshake.h"
 
 struct kn_job kn_job = {.size = 2, .id = 1, .key = {1, 2, 3}};
-struct kn_activity kn_activity;
+static struct kn_endpoint endpoint;
+_Thread_local struct kn_thread kn_thread = {.lock = &endpoint.lock};
 
 static struct {
     const uint8_t *next, *end;

@@ -9,7 +9,7 @@
 #include "common/pool.h"
 #include "doctor/rank.h"
 #include "p2p/p2p.h"
-#include "p2p/progress.h"
+#include "p2p/wait.h"
 #include "transport/probe_result.h"
 #include "wireup/wireup.h"
 

@@ -12,6 +12,7 @@
 #include "base/log.h"
 #include "base/memory.h"
 #include "coll/shm/exchange_line.h"
+#include "node/oversubscription.h"
 
 /* Bounds the memory and the mappings of a program that keeps many communicators busy. Segments for
  * blocking calls count apart, so that many persistent requests cannot leave those without. */

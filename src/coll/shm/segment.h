@@ -28,7 +28,7 @@
 #include "node/adaptive_copy.h"
 #include "node/node.h"
 #include "node/region.h"
-#include "p2p/progress.h"
+#include "p2p/wait.h"
 
 enum {
     KN_SEGMENT_MAX_MEMBERS = 256,

@@ -108,7 +108,7 @@ void kn_record_start(int64_t start, size_t most_spans)
     origin = current.start = start;
     current.thread = ++thread_count;
     current.name = kn_call;
-    atomic_store_explicit(&kn_installed_observer, &observer, memory_order_relaxed);
+    kn_install_observer(&observer);
 }
 
 struct kn_rank_profile *kn_record_stop(struct kn_timeline_span **kept, size_t *count)

@@ -3,8 +3,8 @@
 #include <time.h>
 
 #include "base/clock.h"
-#include "p2p/progress.h"
-#include "p2p/watch.h"
+#include "p2p/long_waits.h"
+#include "p2p/wait.h"
 #include "transport/choice.h"
 #include "wireup/pmi/supervisor.h"
 
@@ -13,32 +13,41 @@
 /* More of a CPU than this shows that another thread works. */
 enum { IDLE_PERCENT = 2 };
 
+/* It becomes true only with all locks, and so not while a wait ends. */
 static void set_blocked(bool is_blocked)
 {
-    static bool was_blocked;
-    if (is_blocked != was_blocked)
+    static atomic_bool was_blocked;
+    if (was_blocked != is_blocked && atomic_exchange(&was_blocked, is_blocked) != is_blocked)
         kn_supervisor_note_blocked(is_blocked);
-    was_blocked = is_blocked;
 }
 
 static bool has_only_long_waits(int64_t now)
 {
-    KN_LIST_FOR_EACH (link, &kn_waits)
-        if (now - KN_CONTAINER(link, struct kn_wait, link)->since < LONG_WAIT)
+    KN_LIST_FOR_EACH (link, &kn_long_waits)
+        if (now - KN_CONTAINER(link, struct kn_long_wait, link)->since < LONG_WAIT)
             return false;
-    return kn_waits.first && kn_pollers_follow_peers() && !kn_meets_other_jobs;
+    return kn_long_waits.first && kn_tasks_follow_peers() && !kn_meets_other_jobs;
+}
+
+static void judge(int64_t now)
+{
+    static int64_t last_judged, cpu_before;
+    if (!has_only_long_waits(now))
+        return;
+    int64_t cpu = clock() * (KN_SECOND / CLOCKS_PER_SEC);
+    set_blocked(cpu - cpu_before < (now - last_judged) / 100 * IDLE_PERCENT);
+    last_judged = now;
+    cpu_before = cpu;
 }
 
 void kn_blocked_look(void)
 {
-    static int64_t last_look, cpu_before;
+    static int64_t last_look;
     int64_t now = kn_now();
-    if (now - last_look < KN_SECOND / 2 || !has_only_long_waits(now))
+    if (now - last_look < KN_SECOND / 2 || !kn_long_wait_count)
         return;
-    int64_t cpu = clock() * (KN_SECOND / CLOCKS_PER_SEC);
-    set_blocked(cpu - cpu_before < (now - last_look) / 100 * IDLE_PERCENT);
     last_look = now;
-    cpu_before = cpu;
+    KN_WITH_ALL_LOCKS(judge(now));
 }
 
 void kn_blocked_note_end_of_wait(void)

@@ -12,12 +12,16 @@
 #include "base/log.h"
 #include "base/settings.h"
 #include "base/thread.h"
+#include "endpoint/task.h"
+#include "p2p/endpoints.h"
 #include "p2p/progress_thread.h"
 #include "tool/stuck/survey.h"
 #include "transport/choice.h"
 #include "wireup/wireup.h"
 
 #define IDLE_BEFORE_ASKING (3 * KN_SECOND)
+/* A look stops the other threads for a moment. */
+#define BETWEEN_LOOKS (10 * KN_MILLISECOND)
 #define BETWEEN_ATTEMPTS (5 * KN_SECOND)
 /* Longer than a waiting rank sleeps. */
 #define BETWEEN_SURVEYS (3 * KN_SECOND / 2)
@@ -46,14 +50,14 @@ int kn_deadlock_setup(int threads)
 struct kn_tally kn_own_tally(void)
 {
     int waiting = 0, unmet = 0;
-    KN_LIST_FOR_EACH (link, &kn_waits) {
-        struct kn_wait *wait = KN_CONTAINER(link, struct kn_wait, link);
+    KN_LIST_FOR_EACH (link, &kn_long_waits) {
+        struct kn_long_wait *wait = KN_CONTAINER(link, struct kn_long_wait, link);
         waiting++;
         unmet += wait->is_unmet;
         wait->is_unmet = false;
     }
-    struct kn_tally tally = {.activity = kn_activity, .threaded = kn_threaded};
-    if (!waiting || unmet < waiting || kn_meets_other_jobs || !kn_pollers_follow_peers())
+    struct kn_tally tally = {.activity = kn_process_activity(), .threaded = kn_threaded};
+    if (!waiting || unmet < waiting || kn_meets_other_jobs || !kn_tasks_follow_peers())
         return tally;
     const bool all_wait =
         kn_thread_count() == waiting + library_threads + kn_progress_thread_runs();
@@ -99,11 +103,19 @@ static void weigh(const struct kn_tally *tally, const struct kn_lines *lines)
 
 void kn_deadlock_look(void)
 {
+    static int64_t last_look;
     if (kn_job.rank != 0 || asking || kn_meets_other_jobs)
         return;
     int64_t now = kn_now();
-    if (!kn_waits.first || memcmp(&own_activity, &kn_activity, sizeof own_activity) != 0) {
-        own_activity = kn_activity;
+    if (now - last_look < BETWEEN_LOOKS)
+        return;
+    last_look = now;
+    struct kn_activity activity = {0};
+    const bool waits = kn_long_wait_count;
+    if (waits)
+        KN_WITH_ALL_LOCKS(activity = kn_process_activity());
+    if (!waits || memcmp(&own_activity, &activity, sizeof own_activity) != 0) {
+        own_activity = activity;
         next_survey = now + IDLE_BEFORE_ASKING;
     } else if (now >= next_survey) {
         asking = true;

@@ -6,9 +6,9 @@
 #include "object/name.h"
 #include "p2p/context.h"
 #include "p2p/flow_control.h"
+#include "p2p/long_waits.h"
 #include "p2p/transfer.h"
 #include "p2p/unexpected.h"
-#include "p2p/watch.h"
 #include "tool/stuck/caller.h"
 #include "tool/stuck/lines.h"
 #include "wireup/wireup.h"
@@ -98,17 +98,20 @@ static bool is_users_transfer(const struct kn_request *request)
 static const struct kn_request *any_transfer(int *others)
 {
     const struct kn_request *first = NULL;
-    for (size_t handle = 0; handle < kn_handles.capacity; handle++) {
-        const struct kn_request *request = kn_import((void *)handle, KN_REQUEST);
-        if (is_users_transfer(request)) {
-            *others += first != NULL;
-            first = first ? first : request;
+    KN_FOR_EACH_ENDPOINT (endpoint) {
+        for (size_t place = 0; place < kn_request_pool_size(endpoint); place++) {
+            const struct kn_request *request = kn_request_in_pool(endpoint, place);
+            if (is_users_transfer(request)) {
+                *others += first != NULL;
+                first = first ? first : request;
+            }
         }
     }
     return first;
 }
 
-static void describe_wait(struct kn_lines *lines, struct kn_line line, const struct kn_wait *wait)
+static void describe_wait(struct kn_lines *lines, struct kn_line line,
+                          const struct kn_long_wait *wait)
 {
     struct kn_state *state = &line.state;
     state->doing = KN_DOING_WAIT;
@@ -116,11 +119,11 @@ static void describe_wait(struct kn_lines *lines, struct kn_line line, const str
     kn_name_caller(wait->frames, wait->depth, state->caller, sizeof state->caller);
     line.seconds = (float)(kn_now() - wait->since) / KN_SECOND;
 
-    const struct kn_request *request = wait->request;
-    if (!request && !wait->probe && !wait->subject)
+    const struct kn_request *request = wait->waiter->subject.request;
+    const struct kn_envelope *probe = wait->waiter->subject.probe;
+    if (!request && !probe && !wait->subject)
         request = any_transfer(&state->others);
-    const struct kn_envelope *envelope =
-        is_users_transfer(request) ? &request->envelope : wait->probe;
+    const struct kn_envelope *envelope = is_users_transfer(request) ? &request->envelope : probe;
     if (envelope) {
         state->transfer = request && kn_request_is_send(request) ? KN_SENDING : KN_RECEIVING;
         state->tag = envelope->tag;
@@ -149,15 +152,19 @@ void kn_lines_describe_self(struct kn_lines *lines, const char *call)
     uname(&system);
     snprintf(line.host, sizeof line.host, "%.63s", system.nodename);
 
-    if (kn_flow_blocks_senders()) {
+    size_t held_bytes = 0;
+    KN_FOR_EACH_ENDPOINT (endpoint)
+        if (kn_flow_blocks_senders(kn_flow_of(endpoint)))
+            held_bytes += kn_flow_of(endpoint)->held_bytes;
+    if (held_bytes) {
         struct kn_line full = line;
         full.state.doing = KN_DOING_FLOW_CONTROL;
-        full.state.mebibytes = (int)(kn_flow.held_bytes >> 20);
+        full.state.mebibytes = (int)(held_bytes >> 20);
         kn_lines_add(lines, &full, 1);
     }
-    KN_LIST_FOR_EACH (link, &kn_waits)
-        describe_wait(lines, line, KN_CONTAINER(link, struct kn_wait, link));
-    if (!kn_waits.first) {
+    KN_LIST_FOR_EACH (link, &kn_long_waits)
+        describe_wait(lines, line, KN_CONTAINER(link, struct kn_long_wait, link));
+    if (!kn_long_waits.first) {
         line.state.doing = call ? KN_DOING_CALL : KN_DOING_OWN_WORK;
         snprintf(line.state.call, sizeof line.state.call, "%s", call ? call : "");
         kn_lines_add(lines, &line, 1);

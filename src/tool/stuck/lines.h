@@ -56,7 +56,7 @@ void kn_lines_add(struct kn_lines *lines, const void *items, size_t count);
 /* Sorts by state and rank, and joins the runs that continue each other. */
 void kn_lines_fold(struct kn_lines *lines);
 
-/* Adds this rank's lines. `call` is the MPI function that it is in, or NULL. */
+/* With all locks: adds this rank's lines. `call` is the MPI function that it is in, or NULL. */
 void kn_lines_describe_self(struct kn_lines *lines, const char *call);
 
 /* Each takes folded lines. The text leaves out all but the `most` first. */

@@ -1,13 +1,11 @@
 /* A rank is asked about a range of ranks that begins with its own, and hands parts of the range on.
- * These packets are taken out of kn_activity again, since they wake nobody. */
+ * All this happens on endpoint 0. */
 #include "tool/stuck/survey.h"
-
-#include <execinfo.h>
 
 #include "base/clock.h"
 #include "base/lock.h"
 #include "base/memory.h"
-#include "p2p/progress_thread.h"
+#include "p2p/sleepers.h"
 #include "transport/peer.h"
 #include "wireup/stream.h"
 #include "wireup/wireup.h"
@@ -50,6 +48,15 @@ struct letter {
 
 static struct kn_list surveys;
 static atomic_int open_count;
+/* The packets of waves, which are no sign that the job can go on. */
+static struct kn_activity own_packets;
+
+static void add_activity(struct kn_activity *sum, const struct kn_activity *part)
+{
+    sum->packets_sent += part->packets_sent;
+    sum->packets_received += part->packets_received;
+    sum->other += part->other;
+}
 
 static int branch_size(int ranks)
 {
@@ -66,10 +73,28 @@ static int branch_ranks(const struct survey *survey, int branch, int *first)
 
 static struct kn_header header_of(int tag, uint32_t token, int branch, size_t bytes)
 {
-    struct kn_header header = kn_header_of(KN_PACKET_SURVEY, token, bytes);
+    struct kn_header header = kn_header_of(KN_PACKET_WAVE, token, bytes);
     header.tag = tag;
     header.source = branch;
     return header;
+}
+
+struct kn_activity kn_process_activity(void)
+{
+    struct kn_activity sum = {-own_packets.packets_sent, -own_packets.packets_received, 0};
+    KN_FOR_EACH_ENDPOINT (endpoint)
+        add_activity(&sum, &endpoint->activity);
+    return sum;
+}
+
+static void ask_for_stacks(void)
+{
+    KN_LIST_FOR_EACH (link, &kn_long_waits) {
+        struct kn_long_wait *wait = KN_CONTAINER(link, struct kn_long_wait, link);
+        wait->wants_stack = !wait->depth;
+        if (wait->wants_stack)
+            kn_waiter_wake(wait->waiter);
+    }
 }
 
 static struct survey *begin(struct ask ask)
@@ -87,10 +112,11 @@ static struct survey *begin(struct ask ask)
             break;
         struct kn_header header = header_of(ASK, survey->id, branch, sizeof ask);
         kn_peer_send_copy(kn_peer_of(first), &header, &(struct ask){ask.question, ranks});
-        kn_activity.packets_sent--;
+        own_packets.packets_sent++;
         survey->unanswered |= UINT64_C(1) << branch;
     }
-    kn_wake_threads();
+    if (ask.question == KN_ASK_LINES)
+        KN_WITH_ALL_LOCKS(ask_for_stacks());
     return survey;
 }
 
@@ -102,9 +128,7 @@ void kn_survey_start(enum kn_question question,
 
 static void add_tally(struct kn_tally *sum, const struct kn_tally *part)
 {
-    sum->activity.packets_sent += part->activity.packets_sent;
-    sum->activity.packets_received += part->activity.packets_received;
-    sum->activity.other += part->activity.other;
+    add_activity(&sum->activity, &part->activity);
     sum->blocked += part->blocked;
     sum->threaded += part->threaded;
     sum->with_idle_threads += part->with_idle_threads;
@@ -112,8 +136,8 @@ static void add_tally(struct kn_tally *sum, const struct kn_tally *part)
 
 static bool has_stacks(void)
 {
-    KN_LIST_FOR_EACH (link, &kn_waits)
-        if (!KN_CONTAINER(link, struct kn_wait, link)->depth)
+    KN_LIST_FOR_EACH (link, &kn_long_waits)
+        if (!KN_CONTAINER(link, struct kn_long_wait, link)->depth)
             return false;
     return true;
 }
@@ -160,7 +184,7 @@ static void send_answer(const struct survey *survey)
     letter->pending.data = kn_data_bytes(letter->bytes, bytes);
     letter->pending.done = letter_left;
     kn_peer_send(survey->asker, &letter->pending);
-    kn_activity.packets_sent--;
+    own_packets.packets_sent++;
 }
 
 static void conclude(struct survey *survey)
@@ -191,19 +215,10 @@ void kn_surveys_advance(void)
     KN_LIST_FOR_EACH (link, &surveys) {
         struct survey *survey = KN_CONTAINER(link, struct survey, link);
         if (!survey->described)
-            answer_for_self(survey, now);
+            KN_WITH_ALL_LOCKS(answer_for_self(survey, now));
         if (survey->described && (!survey->unanswered || now > survey->deadline))
             conclude(survey);
     }
-}
-
-void kn_surveys_attend(struct kn_wait *wait)
-{
-    wait->is_unmet = true;
-    KN_LIST_FOR_EACH (link, &surveys)
-        if (!wait->depth && KN_CONTAINER(link, struct survey, link)->ask.question == KN_ASK_LINES)
-            wait->depth = backtrace(wait->frames, KN_WAIT_FRAMES);
-    kn_surveys_advance();
 }
 
 bool kn_surveys_are_open(void)
@@ -230,7 +245,7 @@ static void take_answer(const struct kn_header *header, const char *payload)
 void kn_survey_packet_arrived(struct kn_peer *peer, const struct kn_header *header,
                               const void *payload)
 {
-    kn_activity.packets_received--;
+    own_packets.packets_received++;
     if (header->tag == ANSWER) {
         take_answer(header, payload);
     } else {

@@ -1,7 +1,8 @@
 /* Asking every rank of the job what it is doing, down a wide tree and back. */
 #pragma once
 
-#include "p2p/watch.h"
+#include "p2p/long_waits.h"
+#include "p2p/packet.h"
 #include "tool/stuck/lines.h"
 
 /* Sums over the ranks that answered. */
@@ -21,13 +22,12 @@ void kn_survey_start(enum kn_question question,
                      void (*done)(const struct kn_tally *tally, const struct kn_lines *lines));
 
 void kn_surveys_advance(void);
-void kn_surveys_attend(struct kn_wait *wait);
 bool kn_surveys_are_open(void);
 
-void kn_survey_packet_arrived(struct kn_peer *peer, const struct kn_header *header,
-                              const void *payload);
-struct kn_destination *kn_survey_packet_arriving(struct kn_peer *peer,
-                                                 const struct kn_header *header);
+kn_packet_handler kn_survey_packet_arrived;
+kn_long_packet_handler kn_survey_packet_arriving;
 
-/* The layer that proves deadlocks defines this. */
+/* These need all locks. The first is the sum over the endpoints, without the packets of waves. The
+ * layer that proves deadlocks defines the second. */
+struct kn_activity kn_process_activity(void);
 struct kn_tally kn_own_tally(void);

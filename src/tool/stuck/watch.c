@@ -76,26 +76,19 @@ static void look(void)
     kn_surveys_advance();
 }
 
-static bool is_called(void)
+static bool is_due(void)
 {
     return has_question() || kn_surveys_are_open();
 }
 
-static void attend(struct kn_wait *wait)
-{
-    if (!stopped)
-        kn_surveys_attend(wait);
-}
-
 int kn_watch_start(int library_threads)
 {
-    static const struct kn_watcher watcher = {{kn_survey_packet_arrived, kn_survey_packet_arriving},
-                                              attend,
-                                              kn_blocked_note_end_of_wait,
-                                              look,
-                                              is_called};
+    static const struct kn_monitor monitor = {kn_blocked_note_end_of_wait, look, is_due};
     KN_TRY(kn_deadlock_setup(library_threads));
-    kn_watcher = &watcher;
+    kn_packets_register(
+        KN_PACKET_WAVE, KN_PACKET_WAVE,
+        (struct kn_packet_handlers){kn_survey_packet_arrived, kn_survey_packet_arriving});
+    kn_monitor = &monitor;
     struct kn_query_mailbox *mailbox = &kn_node->mailbox;
     atomic_store_explicit(&mailbox->job, kn_job.id, memory_order_relaxed);
     atomic_store_explicit(&mailbox->ranks, kn_job.size, memory_order_relaxed);

@@ -97,7 +97,7 @@ enum kn_post_status kn_work_request_posted(struct kn_work_request *wr, enum kn_p
     was_refused |= status == KN_NO_ROOM;
     /* A thread that sleeps must learn to look after it. */
     if (kn_work_requests_out)
-        kn_control_block_wake(kn_own_control_block, KN_ASLEEP);
+        kn_endpoint_wake_poller(kn_held_endpoint());
     return status;
 }
 
@@ -149,7 +149,7 @@ void kn_fabric_limit_sleep(const struct kn_fabric *fabric, bool has_descriptor, 
     *timeout = KN_MIN(*timeout, limit);
 }
 
-bool kn_fabrics_are_flushed(void)
+bool kn_fabrics_are_flushed(struct kn_endpoint *endpoint)
 {
     return kn_work_requests_out == kn_rgets_out && !kn_fabric_unfinished.first;
 }
@@ -171,7 +171,7 @@ static void poll_until(bool (*step)(struct kn_fabric_connection *conn), int64_t 
          waited = kn_running_time() - start) {
         bool happened = false;
         for (int i = 0; i < KN_FABRICS; i++)
-            happened |= kn_fabrics[i]->is_open && kn_fabrics[i]->transport.poll();
+            happened |= kn_fabrics[i]->is_open && kn_fabrics[i]->transport.poll(kn_held_endpoint());
         struct timespec pause = kn_timespec(KN_MIN(waited / 8, LONGEST_SLEEP));
         if (!happened)
             nanosleep(&pause, NULL);

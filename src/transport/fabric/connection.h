@@ -64,7 +64,7 @@ bool kn_fabric_finish_poll(bool happened);
 void kn_fabric_limit_sleep(const struct kn_fabric *fabric, bool has_descriptor, int64_t *timeout);
 
 void kn_fabric_connect(struct kn_peer *peer);
-bool kn_fabrics_are_flushed(void);
+bool kn_fabrics_are_flushed(struct kn_endpoint *endpoint);
 /* Closes all at once, since a peer that one waits for may be waiting on the other. */
 void kn_fabrics_close(void);
 

@@ -75,8 +75,8 @@ struct kn_driver {
     void (*disconnect)(struct kn_work_request *wr);
     void (*close)(void);
     /* As in struct kn_transport. */
-    bool (*poll)(void);
-    int (*prepare_sleep)(int64_t *timeout);
+    bool (*poll)(struct kn_endpoint *endpoint);
+    int (*prepare_sleep)(struct kn_endpoint *endpoint, int64_t *timeout);
 
     /* Each of these starts a work request, which may complete before it returns. */
     /* Sends that many bytes of the work request's buffer. */

@@ -63,7 +63,7 @@ static void operation_completed(struct kn_work_request *wr)
     struct kn_completion_counter *counter = wr->owner;
     if (wr->destination)
         memcpy(wr->destination, wr->buffer, wr->bytes);
-    kn_activity.packets_received++;
+    kn_held_endpoint()->activity.packets_received++;
     if (!--counter->pending && counter->done)
         counter->done(counter);
 }
@@ -78,7 +78,7 @@ static struct kn_work_request *start_operation(const struct kn_remote *remote,
     wr->destination = NULL;
     wr->on_complete = operation_completed;
     counter->pending++;
-    kn_activity.packets_sent++;
+    kn_held_endpoint()->activity.packets_sent++;
     return wr;
 }
 
@@ -88,7 +88,7 @@ static enum kn_post_status finish_post(struct kn_work_request *wr,
 {
     if (status != KN_POSTED) {
         counter->pending--;
-        kn_activity.packets_sent--;
+        kn_held_endpoint()->activity.packets_sent--;
     }
     return kn_work_request_posted(wr, status);
 }

@@ -83,7 +83,7 @@ static bool start_reading(struct kn_fabric_connection *conn, const struct kn_rem
     wr->on_complete = was_read;
     enum kn_post_status status =
         conn->fabric->driver->read_zcopy(wr, source, destination->data.base);
-    kn_activity.packets_sent += status == KN_POSTED;
+    kn_held_endpoint()->activity.packets_sent += status == KN_POSTED;
     return kn_work_request_posted(wr, status) == KN_POSTED;
 }
 

@@ -197,7 +197,7 @@ static KN_COLD void take_error(ssize_t result)
         kn_transport_failed("a message has been lost on ofi: %s", problem);
 }
 
-static bool poll_completions(void)
+static bool poll_completions(struct kn_endpoint *endpoint)
 {
     /* Posting only now keeps it out of the time between a message and its answer. */
     int refusal = own->unposted.first ? kn_ofi_post_receives() : 0;
@@ -212,7 +212,7 @@ static bool poll_completions(void)
     return kn_fabric_finish_poll(count > 0);
 }
 
-static int prepare_sleep(int64_t *timeout)
+static int prepare_sleep(struct kn_endpoint *endpoint, int64_t *timeout)
 {
     struct fid *queue = &own->completions->fid;
     int result = own->wait_fd < 0 ? -FI_ENOSYS : fi_trywait(own->fabric, &queue, 1);

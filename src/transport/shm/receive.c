@@ -6,16 +6,12 @@
 #include "transport/shm/ring.h"
 #include "wireup/wireup.h"
 
-/* Polling so few rings costs less than telling their senders to call. */
+/* Polling so few rings costs less than having their senders activate them. */
 enum { ALWAYS_POLLED = 4, POLLS_PER_SWEEP = 1 << 18 };
 
 /* A link's turn ends after this many bytes, so that one busy sender does not starve the rest, or
  * this rank's own sending. */
 enum { BYTES_PER_TURN = 128 << 10 };
-
-/* The links that have an incoming ring; the first `polled` are. */
-static struct kn_shm_link **links;
-static int known, polled;
 
 static void attach_or_die(uint64_t name, size_t bytes, struct kn_region *region)
 {
@@ -23,80 +19,85 @@ static void attach_or_die(uint64_t name, size_t bytes, struct kn_region *region)
         kn_fatal("%s", kn_fault());
 }
 
-static void move_link(struct kn_shm_link *link, int to)
+static void move_link(struct kn_shm_state *state, struct kn_shm_link *link, int to)
 {
-    links[link->position] = links[to];
-    links[to]->position = link->position;
-    links[to] = link;
+    state->links[link->position] = state->links[to];
+    state->links[to]->position = link->position;
+    state->links[to] = link;
     link->position = to;
 }
 
-static void start_polling(struct kn_shm_link *link)
+static void start_polling(struct kn_shm_state *state, struct kn_shm_link *link)
 {
     link->turn_at_sweep = link->in.turn - 1;
-    if (link->position >= polled)
-        move_link(link, polled++);
+    if (link->position >= state->polled)
+        move_link(state, link, state->polled++);
 }
 
-static KN_NOINLINE void answer_callers(void)
+static KN_NOINLINE void take_active_rings(struct kn_endpoint *endpoint)
 {
-    /* Pairs with the release in kn_ring_call_receiver(). */
-    uint64_t caller =
-        atomic_exchange_explicit(&kn_own_control_block->callers, 0, memory_order_acquire);
-    while (caller) {
-        int proc = kn_job_local_peer((int)(caller % KN_MOST_LOCAL_RANKS));
+    struct kn_shm_state *state = kn_shm_state(endpoint);
+    /* Pairs with the release in kn_ring_activate(). */
+    uint64_t entry =
+        atomic_exchange_explicit(&endpoint->control->active_rings, 0, memory_order_acquire);
+    while (entry) {
+        int proc = kn_job_local_peer((int)(entry % KN_MOST_LOCAL_RANKS));
         struct kn_shm_link *link = kn_peer_find(proc)->link;
         if (!link->in.ring) {
             struct kn_region region;
-            attach_or_die(caller / KN_MOST_LOCAL_RANKS * KN_NAME_UNIT, sizeof(struct kn_ring),
+            attach_or_die(entry / KN_MOST_LOCAL_RANKS * KN_NAME_UNIT, sizeof(struct kn_ring),
                           &region);
             link->in.ring = region.base;
             link->in.slot = link->in.ring->slots;
-            links = kn_reallocate(links, known + 1, sizeof *links);
-            link->position = known;
-            links[known++] = link;
+            state->links = kn_reallocate(state->links, state->known + 1, sizeof *state->links);
+            link->position = state->known;
+            state->links[state->known++] = link;
         }
-        caller = link->in.ring->next_caller;
-        link->unwatched = false;
-        start_polling(link);
+        entry = link->in.ring->next_active;
+        link->is_dropping = false;
+        start_polling(state, link);
     }
 }
 
-/* An idle ring is marked in one sweep and dropped in the next. A sender reads the mark with no
- * fence, so it may miss one made just as it sent; that packet is visible long before the next
- * sweep. Each sweep also looks at one dropped ring, so that nothing rests on timing. */
-static KN_NOINLINE void sweep(void)
+/* One sweep clears an idle ring's `is_polled`, and the next drops the ring. A sender reads that
+ * word with no fence, so it may miss a change made just as it sent; its packet is visible long
+ * before the next sweep. Each sweep also looks at one dropped ring, so that nothing rests on
+ * timing. */
+static KN_NOINLINE void sweep(struct kn_shm_state *state)
 {
-    for (int i = polled - 1; i >= 0; i--) {
-        struct kn_shm_link *link = links[i];
+    state->polls = 0;
+    for (int i = state->polled - 1; i >= 0; i--) {
+        struct kn_shm_link *link = state->links[i];
         if (link->in.turn != link->turn_at_sweep || kn_ring_has_packet(link)) {
             link->turn_at_sweep = link->in.turn;
-        } else if (!link->unwatched) {
-            link->unwatched = true;
-            atomic_store_explicit(&link->in.ring->watched, 0, memory_order_seq_cst);
+        } else if (!link->is_dropping) {
+            link->is_dropping = true;
+            atomic_store_explicit(&link->in.ring->is_polled, 0, memory_order_seq_cst);
         } else {
-            move_link(link, --polled);
+            move_link(state, link, --state->polled);
         }
     }
-    static unsigned next_dropped;
-    if (known > polled) {
-        struct kn_shm_link *link = links[polled + next_dropped++ % (known - polled)];
+    const int dropped = state->known - state->polled;
+    if (dropped) {
+        struct kn_shm_link *link = state->links[state->polled + state->next_dropped++ % dropped];
         if (kn_ring_has_packet(link))
-            start_polling(link);
+            start_polling(state, link);
     }
 }
 
-/* Whoever replaces a shuttle holds it, and has freed it. An old area is the receiver's to free. */
+/* Whoever replaces a bounce buffer holds it, and has freed it. An old copy buffer is the receiver's
+ * to free. */
 static KN_NOINLINE void follow_sender(struct kn_region *region, const struct kn_ring_piece *piece)
 {
-    kn_region_detach(region, piece->shuttle == KN_SHUTTLES);
+    kn_region_detach(region, piece->bounce_buffer == KN_BOUNCE_BUFFERS);
     attach_or_die(piece->name, piece->capacity, region);
 }
 
 KN_INLINE const char *piece_address(struct kn_shm_link *link, const struct kn_ring_piece *piece)
 {
-    struct kn_region *region =
-        piece->shuttle < KN_SHUTTLES ? &link->shuttles[piece->shuttle] : &link->in.area;
+    struct kn_region *region = piece->bounce_buffer < KN_BOUNCE_BUFFERS
+                                   ? &link->bounce_buffers[piece->bounce_buffer]
+                                   : &link->in.copy_buffer;
     if (kn_unlikely(piece->name != region->name || piece->capacity != region->bytes))
         follow_sender(region, piece);
     return (char *)region->base + piece->offset;
@@ -105,19 +106,19 @@ KN_INLINE const char *piece_address(struct kn_shm_link *link, const struct kn_ri
 KN_INLINE void give_back_piece(struct kn_shm_link *link)
 {
     const struct kn_slot *slot = link->in.slot;
-    if (slot->piece.shuttle == KN_SHUTTLES) {
+    if (slot->piece.bounce_buffer == KN_BOUNCE_BUFFERS) {
         atomic_store_explicit(&link->in.ring->bytes_read, slot->piece.end, memory_order_release);
     } else if (slot->piece.offset + slot->piece.bytes == kn_header_length(&slot->header)) {
-        link->held[link->held_count++] = (uint8_t)slot->piece.shuttle;
-        link->shuttle_came = true;
+        link->held[link->held_count++] = (uint8_t)slot->piece.bounce_buffer;
+        link->bounce_buffer_came = true;
     }
     kn_ring_consume(link);
 }
 
-/* A shuttle's next writer is this rank. */
-KN_INLINE bool wants_marks(const struct kn_ring_piece *piece)
+/* A bounce buffer's next writer is this rank. */
+KN_INLINE bool wants_dirtying(const struct kn_ring_piece *piece)
 {
-    return piece->shuttle == KN_SHUTTLES && kn_dirtying_pays();
+    return piece->bounce_buffer == KN_BOUNCE_BUFFERS && kn_dirtying_pays();
 }
 
 void kn_ring_consume_piece(struct kn_shm_link *link, const struct kn_data *data, size_t offset)
@@ -125,7 +126,7 @@ void kn_ring_consume_piece(struct kn_shm_link *link, const struct kn_data *data,
     const struct kn_ring_piece *piece = &link->in.slot->piece;
     const char *bytes = piece_address(link, piece);
     const bool huge = kn_outgrows_caches(kn_header_length(&link->in.slot->header));
-    if (wants_marks(piece))
+    if (wants_dirtying(piece))
         kn_store_and_dirty(data, offset, bytes, piece->bytes, huge);
     else
         kn_data_store(data, offset, bytes, piece->bytes, huge);
@@ -139,7 +140,7 @@ static void receive_piece(struct kn_shm_link *link)
     if (bytes == length) {
         const char *payload = piece_address(link, &slot->piece);
         kn_packet_arrived(link->peer, &slot->header, payload);
-        if (wants_marks(&slot->piece))
+        if (wants_dirtying(&slot->piece))
             kn_dirty_lines(payload, bytes);
         give_back_piece(link);
         return;
@@ -156,7 +157,7 @@ static void receive_piece(struct kn_shm_link *link)
 
 /* Takes a run of packets that lie in their slots. A sender with a full ring watches the count of
  * slots read, so a store for each would cost a transfer between cores for each. */
-KN_INLINE void receive_small_packets(struct kn_shm_link *link)
+KN_INLINE void receive_small_packets(struct kn_shm_link *link, const bool *may_end)
 {
     struct kn_peer *peer = link->peer;
     struct kn_ring_end end = link->in;
@@ -164,7 +165,7 @@ KN_INLINE void receive_small_packets(struct kn_shm_link *link)
     for (;;) {
         kn_packet_arrived(peer, &end.slot->header, end.slot->payload);
         kn_ring_advance(&end);
-        if (kn_receiver_is_content || end.turn == last || !kn_ring_end_has_packet(&end) ||
+        if (*may_end || end.turn == last || !kn_ring_end_has_packet(&end) ||
             kn_header_length(&end.slot->header) > KN_SMALL_PAYLOAD)
             break;
     }
@@ -175,46 +176,38 @@ KN_INLINE void receive_small_packets(struct kn_shm_link *link)
 
 static KN_NOINLINE void drain(struct kn_shm_link *link)
 {
-    kn_receiver_is_content = false;
+    bool *may_end = &link->peer->endpoint->may_end_poll;
+    *may_end = false;
     size_t budget = BYTES_PER_TURN;
     do {
         const struct kn_slot *slot = link->in.slot;
         size_t cost = KN_PIECE_OVERHEAD;
         if (kn_header_length(&slot->header) <= KN_SMALL_PAYLOAD) {
             uint32_t first = link->in.turn;
-            receive_small_packets(link);
+            receive_small_packets(link, may_end);
             cost *= link->in.turn - first;
         } else {
             cost = KN_MAX(cost, slot->piece.bytes);
             receive_piece(link);
         }
         budget -= KN_MIN(budget, cost);
-    } while (budget && (link->received || !kn_receiver_is_content) && kn_ring_has_packet(link));
+    } while (budget && (link->received || !*may_end) && kn_ring_has_packet(link));
 }
 
-KN_HOT bool kn_shm_poll(void)
+KN_HOT bool kn_shm_poll(struct kn_endpoint *endpoint)
 {
-    if (kn_unlikely(atomic_load_explicit(&kn_own_control_block->callers, memory_order_relaxed)))
-        answer_callers();
+    if (kn_unlikely(atomic_load_explicit(&endpoint->control->active_rings, memory_order_relaxed)))
+        take_active_rings(endpoint);
+    struct kn_shm_state *state = kn_shm_state(endpoint);
     bool busy = false;
-    for (int i = 0; i < polled; i++) {
-        if (kn_ring_has_packet(links[i])) {
-            drain(links[i]);
+    for (int i = 0; i < state->polled; i++) {
+        if (kn_ring_has_packet(state->links[i])) {
+            drain(state->links[i]);
             busy = true;
         }
     }
-    static unsigned polls;
-    if (kn_unlikely(known > ALWAYS_POLLED) && (polls += polled + 1) > POLLS_PER_SWEEP) {
-        polls = 0;
-        sweep();
-    }
+    if (kn_unlikely(state->known > ALWAYS_POLLED) &&
+        (state->polls += state->polled + 1) > POLLS_PER_SWEEP)
+        sweep(state);
     return busy;
-}
-
-void kn_shm_nudge_debtors(void)
-{
-    for (int i = 0; i < known; i++)
-        if (links[i]->peer->awaited ||
-            atomic_load_explicit(&links[i]->in.ring->backlogged, memory_order_relaxed))
-            kn_control_block_nudge(links[i]->mailbox);
 }

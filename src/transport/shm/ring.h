@@ -2,10 +2,10 @@
  * takes a slot of one cache line. A small payload lies in the slot.
  *
  * Writing a cache line that another core has just read costs as much as the copy itself. So a
- * larger payload goes in a shuttle, a buffer that passes to the receiver and carries its next
- * packet back. A sender that holds no shuttle uses its area, which it fills round and round. The
- * receiver marks the lines there (marks.h). Where that does not pay, the area grows with use until
- * lines have left the receiver's cache by the time they are rewritten. */
+ * larger payload goes in a bounce buffer, which then belongs to the receiver and carries its next
+ * packet back. A sender that holds none uses its copy buffer, which it fills round and round. The
+ * receiver dirties the lines there (node/dirty_lines.h). Where that does not pay, the copy buffer
+ * grows with use until lines have left the receiver's cache by the time they are rewritten. */
 #pragma once
 
 #include "node/adaptive_copy.h"
@@ -14,11 +14,11 @@
 #include "transport/transport.h"
 
 struct kn_ring_piece {
-    /* The region of the area or shuttle. */
+    /* The region of the copy buffer or bounce buffer. */
     uint64_t name;
     uint32_t capacity;
-    /* The shuttle's number, or KN_SHUTTLES for the area. */
-    uint32_t shuttle;
+    /* The bounce buffer's number, or KN_BOUNCE_BUFFERS for the copy buffer. */
+    uint32_t bounce_buffer;
     uint32_t offset, bytes;
     /* The sender's `written` after this piece. */
     uint32_t end;
@@ -41,9 +41,10 @@ enum { KN_SHM_EAGER_LIMIT = 128 << 10 };
 enum { KN_PIECE_OVERHEAD = 1 << 10 };
 
 /* Each rank of a pair may make half of them. */
-enum { KN_SHUTTLES = 8 };
+enum { KN_BOUNCE_BUFFERS = 8 };
 
-/* A caller is one word: its ring's name in these units, above its local rank. */
+/* An entry in a stack of active rings is one word: the ring's name in these units, above its
+ * sender's local rank. */
 enum { KN_NAME_UNIT = 4096, KN_MOST_LOCAL_RANKS = 1 << 20 };
 
 struct kn_ring {
@@ -51,11 +52,11 @@ struct kn_ring {
     KN_APART _Atomic uint32_t slots_read;
     _Atomic uint32_t bytes_read;
     /* 0 in a new ring, and once the receiver means to stop polling it. The sender then sets it, and
-     * pushes the ring on the receiver's stack of callers. */
-    KN_APART _Atomic uint32_t watched;
+     * pushes the ring on the receiver's stack of active rings. */
+    KN_APART _Atomic uint32_t is_polled;
     /* Whether the sender has more than it found room for. */
     _Atomic uint32_t backlogged;
-    uint64_t next_caller;
+    uint64_t next_active;
     KN_APART struct kn_slot slots[KN_RING_SLOTS];
 };
 
@@ -64,17 +65,18 @@ struct kn_ring_end {
     struct kn_slot *slot;
     /* The number of slots passed, which like all the counts here wraps round. */
     uint32_t turn;
-    struct kn_region area;
+    struct kn_region copy_buffer;
 };
 
 struct kn_shm_link {
     struct kn_peer *peer;
-    struct kn_control_block *mailbox;
+    /* The peer's. */
+    struct kn_control_block *control;
 
     struct kn_ring_end out;
     /* The turn at which the ring is full, and how far `written` may go, as last seen. */
     uint32_t full_turn, written_limit;
-    /* Bytes put in all areas, and in this one, rounded up to cache lines. */
+    /* Bytes put in all copy buffers, and in this one, rounded up to cache lines. */
     uint32_t written;
     uint64_t written_here;
     uint64_t ring_name;
@@ -88,13 +90,34 @@ struct kn_shm_link {
     size_t received;
     uint32_t turn_at_sweep;
     int position;
-    bool unwatched;
+    bool is_dropping;
 
-    /* A stack of the shuttles that this end holds, the warmest on top. */
-    uint8_t held[KN_SHUTTLES], held_count, shuttles_made;
-    bool shuttle_came;
-    struct kn_region shuttles[KN_SHUTTLES];
+    /* See single_copy.c. */
+    enum { KN_READING_UNTRIED, KN_READING_WORKS, KN_READING_FAILS } reading;
+    bool sender_was_absent;
+
+    /* A stack of the bounce buffers that this end holds, the warmest on top. */
+    uint8_t held[KN_BOUNCE_BUFFERS], held_count, bounce_buffers_made;
+    bool bounce_buffer_came;
+    struct kn_region bounce_buffers[KN_BOUNCE_BUFFERS];
+    struct kn_link among_links;
 };
+
+/* An endpoint's links. */
+struct kn_shm_state {
+    /* Those that have an incoming ring; the first `polled` are. */
+    struct kn_shm_link **links;
+    int known, polled;
+    unsigned polls, next_dropped;
+    /* The size of the buffers that it has made. */
+    size_t buffer_bytes;
+    struct kn_list all_links;
+};
+
+KN_INLINE struct kn_shm_state *kn_shm_state(struct kn_endpoint *endpoint)
+{
+    return kn_endpoint_state(endpoint, KN_STATE_SHM, sizeof(struct kn_shm_state));
+}
 
 KN_INLINE _Atomic uint32_t *kn_slot_turn(struct kn_slot *slot)
 {
@@ -127,7 +150,7 @@ KN_INLINE void kn_copy_small(char *to, const char *from, size_t bytes)
     }
 }
 
-KN_NOINLINE void kn_ring_call_receiver(struct kn_shm_link *link);
+KN_NOINLINE void kn_ring_activate(struct kn_shm_link *link);
 KN_NOINLINE void kn_ring_claim_slots(struct kn_shm_link *link);
 
 /* Sends the next slot, whose payload or piece is filled in. */
@@ -144,9 +167,9 @@ KN_INLINE void kn_ring_publish(struct kn_shm_link *link, const struct kn_header 
     kn_ring_advance(&link->out);
     /* No fence: see sweep() in receive.c. */
     atomic_signal_fence(memory_order_seq_cst);
-    if (kn_unlikely(!atomic_load_explicit(&link->out.ring->watched, memory_order_relaxed)))
-        kn_ring_call_receiver(link);
-    kn_control_block_wake(link->mailbox, KN_ASLEEP);
+    if (kn_unlikely(!atomic_load_explicit(&link->out.ring->is_polled, memory_order_relaxed)))
+        kn_ring_activate(link);
+    kn_control_block_wake(link->control, KN_ASLEEP);
     if (kn_unlikely(link->out.turn % KN_SLOTS_CLAIMED == 0))
         kn_ring_claim_slots(link);
 }
@@ -182,7 +205,7 @@ KN_INLINE bool kn_ring_has_packet(const struct kn_shm_link *link)
 KN_INLINE void kn_ring_give_back(struct kn_shm_link *link)
 {
     atomic_store_explicit(&link->in.ring->slots_read, link->in.turn, memory_order_release);
-    kn_control_block_wake(link->mailbox, KN_WANTS_ROOM);
+    kn_control_block_wake(link->control, KN_WANTS_ROOM);
 }
 
 KN_INLINE void kn_ring_consume(struct kn_shm_link *link)
@@ -194,7 +217,11 @@ KN_INLINE void kn_ring_consume(struct kn_shm_link *link)
 /* Copies the piece in the next slot to that offset of `data`, and consumes it. */
 void kn_ring_consume_piece(struct kn_shm_link *link, const struct kn_data *data, size_t offset);
 
-bool kn_shm_poll(void);
+bool kn_shm_poll(struct kn_endpoint *endpoint);
 
-/* Wakes the progress threads of the ranks that have yet to send something that they began to. */
-void kn_shm_nudge_debtors(void);
+/* Wakes the progress threads of the ranks that keep this endpoint waiting and do not poll. */
+void kn_shm_wake_absent_peers(struct kn_endpoint *endpoint);
+
+/* single_copy.c */
+extern const struct kn_single_copy kn_shm_single_copy;
+void kn_shm_publish_identity(void);

@@ -5,16 +5,16 @@
 /* The receiver copies one piece out while the sender copies the next in. */
 enum { SMALLEST_PIECE = 4 << 10, LARGEST_PIECE = 32 << 10 };
 
-void kn_ring_call_receiver(struct kn_shm_link *link)
+void kn_ring_activate(struct kn_shm_link *link)
 {
     struct kn_ring *ring = link->out.ring;
-    /* Pairs with the release in sweep(): the receiver has read the last next_caller. */
-    atomic_exchange_explicit(&ring->watched, 1, memory_order_acquire);
-    uint64_t caller = link->ring_name / KN_NAME_UNIT * KN_MOST_LOCAL_RANKS + kn_job.local_rank;
-    uint64_t top = atomic_load_explicit(&link->mailbox->callers, memory_order_relaxed);
+    /* Pairs with the release in sweep(): the receiver has read the last next_active. */
+    atomic_exchange_explicit(&ring->is_polled, 1, memory_order_acquire);
+    uint64_t entry = link->ring_name / KN_NAME_UNIT * KN_MOST_LOCAL_RANKS + kn_job.local_rank;
+    uint64_t top = atomic_load_explicit(&link->control->active_rings, memory_order_relaxed);
     do
-        ring->next_caller = top;
-    while (!atomic_compare_exchange_weak_explicit(&link->mailbox->callers, &top, caller,
+        ring->next_active = top;
+    while (!atomic_compare_exchange_weak_explicit(&link->control->active_rings, &top, entry,
                                                   memory_order_release, memory_order_relaxed));
 }
 
@@ -30,9 +30,9 @@ static KN_NOINLINE void look_for_room(struct kn_shm_link *link)
     struct kn_ring *ring = link->out.ring;
     link->full_turn = atomic_load_explicit(&ring->slots_read, memory_order_acquire) + KN_RING_SLOTS;
     uint32_t unread = link->written - atomic_load_explicit(&ring->bytes_read, memory_order_acquire);
-    /* What is unread in an earlier area takes no room in this one. */
+    /* What is unread in an earlier copy buffer takes no room in this one. */
     unread = (uint32_t)KN_MIN(unread, link->written_here);
-    link->written_limit = link->written + (uint32_t)link->out.area.bytes - unread;
+    link->written_limit = link->written + (uint32_t)link->out.copy_buffer.bytes - unread;
 }
 
 KN_INLINE bool has_room(struct kn_shm_link *link, size_t slots, size_t bytes)
@@ -59,10 +59,11 @@ void kn_ring_claim_slots(struct kn_shm_link *link)
         slots[at < KN_RING_SLOTS ? at : at - KN_RING_SLOTS].header.token = 0;
 }
 
-static bool holds_shuttle(struct kn_shm_link *link, size_t length)
+static bool holds_bounce_buffer(struct kn_shm_link *link, size_t length)
 {
-    return (link->held_count && link->shuttles[link->held[link->held_count - 1]].bytes >= length) ||
-           kn_ring_make_shuttle(link, length);
+    return (link->held_count &&
+            link->bounce_buffers[link->held[link->held_count - 1]].bytes >= length) ||
+           kn_ring_make_bounce_buffer(link, length);
 }
 
 static size_t piece_size(size_t length)
@@ -71,9 +72,9 @@ static size_t piece_size(size_t length)
            KN_CACHE_LINE;
 }
 
-static size_t piece_size_in_area(const struct kn_shm_link *link, size_t length)
+static size_t piece_size_in_copy_buffer(const struct kn_shm_link *link, size_t length)
 {
-    return KN_MIN(piece_size(length), link->out.area.bytes / 4);
+    return KN_MIN(piece_size(length), link->out.copy_buffer.bytes / 4);
 }
 
 static size_t pieces_of(size_t length, size_t piece)
@@ -81,41 +82,41 @@ static size_t pieces_of(size_t length, size_t piece)
     return length <= SMALLEST_PIECE ? 1 : length / piece + 1;
 }
 
-static void send_shuttle(struct kn_shm_link *link, const struct kn_header *header,
-                         const struct kn_data *data)
+static void send_bounce_buffer(struct kn_shm_link *link, const struct kn_header *header,
+                               const struct kn_data *data)
 {
     uint32_t number = link->held[--link->held_count];
-    const struct kn_region *shuttle = &link->shuttles[number];
+    const struct kn_region *bounce_buffer = &link->bounce_buffers[number];
     size_t most = piece_size(data->bytes);
     link->carried += data->bytes + KN_PIECE_OVERHEAD;
     for (size_t at = 0; at < data->bytes; at += most) {
         size_t bytes = KN_MIN(most, data->bytes - at);
-        kn_data_read(data, at, (char *)shuttle->base + at, bytes);
+        kn_data_read(data, at, (char *)bounce_buffer->base + at, bytes);
         link->out.slot->piece =
-            (struct kn_ring_piece){shuttle->name, shuttle->bytes, number, at, bytes, 0};
+            (struct kn_ring_piece){bounce_buffer->name, bounce_buffer->bytes, number, at, bytes, 0};
         kn_ring_publish(link, header);
     }
 }
 
 /* Sends as many pieces as there is room for, and returns the new offset. A piece stops at the end
- * of the area, so that no room is lost there. */
+ * of the copy buffer, so that no room is lost there. */
 static size_t send_pieces(struct kn_shm_link *link, const struct kn_header *header,
                           const struct kn_data *data, size_t offset)
 {
-    const struct kn_region *area = &link->out.area;
-    size_t most = piece_size_in_area(link, data->bytes);
+    const struct kn_region *copy_buffer = &link->out.copy_buffer;
+    size_t most = piece_size_in_copy_buffer(link, data->bytes);
     while (offset < data->bytes) {
-        size_t at = link->written_here & (area->bytes - 1);
-        size_t bytes = KN_MIN(KN_MIN(most, data->bytes - offset), area->bytes - at);
+        size_t at = link->written_here & (copy_buffer->bytes - 1);
+        size_t bytes = KN_MIN(KN_MIN(most, data->bytes - offset), copy_buffer->bytes - at);
         size_t taken = KN_ROUND_UP(bytes, KN_CACHE_LINE);
         if (!has_room(link, 1, taken))
             break;
-        kn_adaptive_read(&link->copy_costs, data, offset, (char *)area->base + at, bytes);
+        kn_adaptive_read(&link->copy_costs, data, offset, (char *)copy_buffer->base + at, bytes);
         link->written += taken;
         link->written_here += taken;
         link->carried += taken + KN_PIECE_OVERHEAD;
-        link->out.slot->piece =
-            (struct kn_ring_piece){area->name, area->bytes, KN_SHUTTLES, at, bytes, link->written};
+        link->out.slot->piece = (struct kn_ring_piece){
+            copy_buffer->name, copy_buffer->bytes, KN_BOUNCE_BUFFERS, at, bytes, link->written};
         kn_ring_publish(link, header);
         offset += bytes;
     }
@@ -134,12 +135,12 @@ bool kn_shm_try_send(struct kn_peer *peer, const struct kn_header *header,
         return true;
     }
     if (has_room(link, pieces_of(data->bytes, piece_size(data->bytes)), 0) &&
-        holds_shuttle(link, data->bytes)) {
-        send_shuttle(link, header, data);
+        holds_bounce_buffer(link, data->bytes)) {
+        send_bounce_buffer(link, header, data);
         return true;
     }
-    kn_ring_fit_area(link, data->bytes);
-    size_t pieces = pieces_of(data->bytes, piece_size_in_area(link, data->bytes));
+    kn_ring_fit_copy_buffer(link, data->bytes);
+    size_t pieces = pieces_of(data->bytes, piece_size_in_copy_buffer(link, data->bytes));
     if (!has_room(link, pieces + 1, KN_ROUND_UP(data->bytes, KN_CACHE_LINE)))
         return false;
     send_pieces(link, header, data, 0);
@@ -152,7 +153,7 @@ static bool push(struct kn_peer *peer, struct kn_pending_send *pending)
     if (pending->data.bytes <= KN_SMALL_PAYLOAD)
         return kn_shm_try_send(peer, &pending->header, &pending->data);
     if (!pending->sent)
-        kn_ring_fit_area(link, pending->data.bytes);
+        kn_ring_fit_copy_buffer(link, pending->data.bytes);
     pending->sent = send_pieces(link, &pending->header, &pending->data, pending->sent);
     return pending->sent == pending->data.bytes;
 }

@@ -6,20 +6,62 @@
 static bool shm_open_rings(struct kn_reason *why)
 {
     kn_node_shares_memory = true;
+    kn_shm_publish_identity();
     return true;
 }
 
 static void shm_connect(struct kn_peer *peer)
 {
-    struct kn_shm_link *link = KN_NEW(struct kn_shm_link);
+    struct kn_shm_link *link = KN_NEW_APART(struct kn_shm_link);
     link->peer = peer;
-    link->mailbox = &kn_node->mailboxes[kn_job_local_rank_of(peer->proc)];
+    link->control =
+        kn_control_block_of(kn_job_local_rank_of(peer->proc), kn_endpoint_index(peer->endpoint));
+    kn_list_append(&kn_shm_state(peer->endpoint)->all_links, &link->among_links);
     peer->link = link;
+}
+
+static bool owes_data(const struct kn_shm_link *link)
+{
+    return link->peer->unanswered_cts ||
+           (link->in.ring &&
+            atomic_load_explicit(&link->in.ring->backlogged, memory_order_relaxed));
+}
+
+static bool holds_up_sends(const struct kn_shm_link *link)
+{
+    return (link->peer->backlog.first || link->peer->unanswered_rts) && link->out.ring &&
+           atomic_load_explicit(&link->out.ring->slots_read, memory_order_relaxed) !=
+               link->out.turn;
+}
+
+/* A rank that only computes is not disturbed: it would have nowhere to put the message. When it
+ * posts a receive, it finds `wants_poll`. */
+static bool may_receive(const struct kn_shm_link *link, int local_rank)
+{
+    return link->control->posted_receives || kn_node->processes[local_rank].sleeping_waiters;
+}
+
+void kn_shm_wake_absent_peers(struct kn_endpoint *endpoint)
+{
+    KN_LIST_FOR_EACH (item, &kn_shm_state(endpoint)->all_links) {
+        struct kn_shm_link *link = KN_CONTAINER(item, struct kn_shm_link, among_links);
+        const bool is_owing = owes_data(link), is_holding_up = holds_up_sends(link);
+        if ((!is_owing && !is_holding_up) || link->control->has_waiter)
+            continue;
+        const int local_rank = kn_job_local_rank_of(link->peer->proc);
+        link->sender_was_absent |= link->peer->unanswered_cts > 0;
+        if (is_holding_up)
+            link->control->wants_poll = true;
+        if (is_owing || may_receive(link, local_rank))
+            kn_wake_progress_thread(local_rank, kn_endpoint_index(endpoint));
+    }
 }
 
 const struct kn_transport kn_transport_shm = {
     .name = "shm",
     .eager_limit = KN_SHM_EAGER_LIMIT,
+    .single_copy = &kn_shm_single_copy,
+    .has_endpoints = true,
     .open = shm_open_rings,
     .connect = shm_connect,
     .try_send = kn_shm_try_send,

@@ -77,12 +77,12 @@ bool kn_tcp_try_send(struct kn_peer *peer, const struct kn_header *header,
 bool kn_tcp_push(struct kn_peer *peer, struct kn_pending_send *pending);
 /* Sends the stalled connections' spills, and ends bursts. */
 bool kn_tcp_flush(struct kn_tcp *tcp);
-bool kn_tcp_is_flushed(void);
+bool kn_tcp_is_flushed(struct kn_endpoint *endpoint);
 void kn_tcp_forget_unsent(struct kn_tcp_connection *conn);
 
 /* poll.c */
-bool kn_tcp_poll(void);
-int kn_tcp_prepare_sleep(int64_t *timeout);
+bool kn_tcp_poll(struct kn_endpoint *endpoint);
+int kn_tcp_prepare_sleep(struct kn_endpoint *endpoint, int64_t *timeout);
 bool kn_tcp_connection_is_ready(struct kn_tcp_socket *socket);
 void kn_tcp_stop_polling(struct kn_tcp_connection *conn);
 

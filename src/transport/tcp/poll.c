@@ -95,7 +95,7 @@ static bool ask_epoll(struct kn_tcp *tcp)
     return happened;
 }
 
-bool kn_tcp_poll(void)
+bool kn_tcp_poll(struct kn_endpoint *endpoint)
 {
     struct kn_tcp *tcp = kn_tcp_state();
     if (clock_has_ticked(tcp)) {
@@ -119,7 +119,7 @@ bool kn_tcp_poll(void)
     return happened;
 }
 
-int kn_tcp_prepare_sleep(int64_t *timeout)
+int kn_tcp_prepare_sleep(struct kn_endpoint *endpoint, int64_t *timeout)
 {
     struct kn_tcp *tcp = kn_tcp_state();
     tcp->sleeps++;

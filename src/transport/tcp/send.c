@@ -218,7 +218,7 @@ bool kn_tcp_flush(struct kn_tcp *tcp)
     return happened;
 }
 
-bool kn_tcp_is_flushed(void)
+bool kn_tcp_is_flushed(struct kn_endpoint *endpoint)
 {
     KN_LIST_FOR_EACH (item, &kn_tcp_state()->stalled)
         if (KN_CONTAINER(item, struct kn_tcp_connection, stalled)->spill)

@@ -169,12 +169,12 @@ static void disconnect(struct kn_work_request *wr)
     follow(wr, kn_ucx.ucp_ep_close_nbx(wr->conn->ep, &parameters));
 }
 
-static bool poll_worker(void)
+static bool poll_worker(struct kn_endpoint *endpoint)
 {
     return kn_fabric_finish_poll(kn_ucx.ucp_worker_progress(kn_ucx.worker));
 }
 
-static int prepare_sleep(int64_t *timeout)
+static int prepare_sleep(struct kn_endpoint *endpoint, int64_t *timeout)
 {
     ucs_status_t status = kn_ucx.ucp_worker_arm(kn_ucx.worker);
     if (status == UCS_ERR_BUSY)

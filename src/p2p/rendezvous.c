@@ -1,0 +1,188 @@
+#include "p2p/rendezvous.h"
+
+#include "transport/peer.h"
+
+/* A single copy gives other work a turn after this much. */
+enum { BYTES_PER_READ = 4 << 20 };
+
+struct cts {
+    uint64_t bytes;
+    /* The receive's. */
+    uint32_t token;
+};
+
+static void payload_left(struct kn_pending_send *pending)
+{
+    kn_request_complete(KN_CONTAINER(pending, struct kn_request, pending));
+}
+
+void kn_send_payload(struct kn_request *send, struct kn_peer *peer, struct kn_header header)
+{
+    send->pending.header = header;
+    send->pending.data = send->destination.data;
+    send->pending.data.bytes = kn_header_length(&header);
+    send->pending.done = payload_left;
+    kn_peer_send(peer, &send->pending);
+}
+
+static bool try_rget(struct kn_peer *peer, struct kn_header header, const struct kn_data *data)
+{
+    const struct kn_rget *rget = peer->transport->rget;
+    header.length_and_kind |= sizeof(uint64_t) << 8;
+    const bool is_sent = rget && !peer->backlog.first && rget->try_send_rts(peer, &header, data);
+    peer->endpoint->activity.packets_sent += is_sent;
+    return is_sent;
+}
+
+void kn_rendezvous_send_rts(struct kn_request *send, struct kn_peer *peer, struct kn_header header)
+{
+    const struct kn_data *data = &send->destination.data;
+    const struct kn_single_copy *single_copy = peer->transport->single_copy;
+    send->unmatched = true;
+    peer->unanswered_rts++;
+    kn_endpoint_add_work(peer->endpoint, 1);
+    if (try_rget(peer, header, data))
+        return;
+    struct kn_rts rts = {data->bytes, single_copy ? single_copy->locate(data) : 0};
+    header.length_and_kind |= sizeof rts << 8;
+    kn_peer_send_copy(peer, &header, &rts);
+}
+
+static struct kn_request *take_answered_send(struct kn_peer *peer, uint32_t token)
+{
+    if (peer->transport->rget)
+        peer->transport->rget->answered(peer, token);
+    peer->unanswered_rts--;
+    kn_endpoint_add_work(peer->endpoint, -1);
+    struct kn_request *send = kn_request_of_token(token);
+    send->unmatched = false;
+    return send;
+}
+
+void kn_cts_arrived(struct kn_peer *peer, const struct kn_header *header, const void *payload)
+{
+    struct cts cts;
+    memcpy(&cts, payload, sizeof cts);
+    kn_send_payload(take_answered_send(peer, header->token), peer,
+                    kn_header_of(KN_PACKET_DATA, cts.token, cts.bytes));
+}
+
+void kn_fin_arrived(struct kn_peer *peer, const struct kn_header *header, const void *payload)
+{
+    kn_request_complete(take_answered_send(peer, header->token));
+}
+
+void kn_cancelled_arrived(struct kn_peer *peer, const struct kn_header *header, const void *payload)
+{
+    struct kn_request *send = take_answered_send(peer, header->token);
+    send->status.cancelled = true;
+    kn_request_complete(send);
+}
+
+struct kn_rts kn_rts_of(const struct kn_header *header, const void *payload)
+{
+    struct kn_rts rts = {0};
+    memcpy(&rts, payload, KN_MIN(kn_header_length(header), sizeof rts));
+    return rts;
+}
+
+static void send_token(struct kn_peer *peer, enum kn_packet_kind kind, uint32_t token)
+{
+    const struct kn_header header = kn_header_of(kind, token, 0);
+    kn_peer_send_copy(peer, &header, NULL);
+}
+
+void kn_rendezvous_refuse(struct kn_peer *peer, uint32_t token)
+{
+    if (peer->transport->rget)
+        peer->transport->rget->take(peer, token, NULL);
+    send_token(peer, KN_PACKET_CANCELLED, token);
+}
+
+static void end_receive(struct kn_destination *destination)
+{
+    struct kn_request *receive = KN_CONTAINER(destination, struct kn_request, destination);
+    kn_endpoint_add_work(kn_request_endpoint(receive), -1);
+    kn_request_complete(receive);
+}
+
+static void end_read(struct kn_destination *destination)
+{
+    const struct kn_request *receive = KN_CONTAINER(destination, struct kn_request, destination);
+    send_token(receive->rendezvous.peer, KN_PACKET_FIN, receive->rendezvous.token);
+    end_receive(destination);
+}
+
+static void send_cts(struct kn_request *receive)
+{
+    struct kn_peer *peer = receive->rendezvous.peer;
+    const struct cts cts = {(uint64_t)receive->status.bytes, receive->object.handle};
+    const struct kn_header header =
+        kn_header_of(KN_PACKET_CTS, receive->rendezvous.token, sizeof cts);
+    peer->unanswered_cts++;
+    kn_peer_send_copy(peer, &header, &cts);
+}
+
+void kn_data_arrived(struct kn_peer *peer, const struct kn_header *header, const void *payload)
+{
+    struct kn_destination *destination = kn_data_arriving(peer, header);
+    kn_data_write(&destination->data, 0, payload, kn_header_length(header));
+    end_receive(destination);
+}
+
+struct kn_destination *kn_data_arriving(struct kn_peer *peer, const struct kn_header *header)
+{
+    struct kn_destination *destination = &kn_request_of_token(header->token)->destination;
+    peer->unanswered_cts--;
+    destination->done = end_receive;
+    return destination;
+}
+
+/* It is a task, since a packet handler cannot give up the lock. */
+static bool copy_from_sender(struct kn_task *task)
+{
+    struct kn_request *receive = KN_CONTAINER(task, struct kn_request, rendezvous.task);
+    struct kn_peer *peer = receive->rendezvous.peer;
+    const struct kn_single_copy *single_copy = peer->transport->single_copy;
+    const size_t done = receive->rendezvous.copied, left = (size_t)receive->status.bytes - done;
+    const size_t bytes = KN_MIN(left, BYTES_PER_READ);
+    bool has_read = done || single_copy->is_better(peer, true);
+    if (has_read)
+        KN_UNLOCKED(has_read = single_copy->read(peer, receive->rendezvous.address,
+                                                 &receive->destination.data, done, bytes));
+    if (!has_read) {
+        send_cts(receive);
+    } else if (bytes < left) {
+        receive->rendezvous.copied += bytes;
+        kn_task_enqueue(peer->endpoint, task);
+    } else {
+        if (single_copy->finish)
+            single_copy->finish(peer);
+        end_read(&receive->destination);
+    }
+    return true;
+}
+
+void kn_rendezvous_answer(struct kn_request *receive, struct kn_peer *peer, uint32_t token,
+                          uint64_t address)
+{
+    const struct kn_transport *transport = peer->transport;
+    receive->rendezvous.peer = peer;
+    receive->rendezvous.token = token;
+    receive->destination.done = end_read;
+    kn_endpoint_add_work(peer->endpoint, 1);
+    if (transport->rget && transport->rget->take(peer, token, &receive->destination))
+        return;
+    if (!receive->status.bytes) {
+        end_read(&receive->destination);
+    } else if (address && transport->single_copy->is_better(peer, false)) {
+        receive->rendezvous.address = address;
+        receive->rendezvous.copied = 0;
+        receive->rendezvous.task = (struct kn_task){.run = copy_from_sender};
+        kn_task_enqueue(peer->endpoint, &receive->rendezvous.task);
+        if (peer->endpoint->poller_sleeps)
+            kn_endpoint_wake_poller(peer->endpoint);
+    } else {
+        send_cts(receive);
+    }
+}

@@ -1,0 +1,35 @@
+/* The rendezvous protocol, for a message that is long or synchronous. The sender sends a request to
+ * send (RTS), which is matched like a message. The data then moves in one of three ways:
+ *
+ * - The receiver answers clear to send (CTS), and the sender sends the data.
+ * - RGET: the RTS had a key to the sender's memory, so the receiver's transport reads that.
+ * - Single copy: the sender is not waiting in MPI, so the receiver's CPU reads its memory.
+ *
+ * After a read the receiver sends FIN. A token is the handle of a request. */
+#pragma once
+
+#include "p2p/packet.h"
+
+struct kn_rts {
+    uint64_t bytes;
+    /* For a single copy, or 0. A transport's own RTS ends before it. */
+    uint64_t address;
+};
+
+/* `header` has the envelope, the send's token and the kind. */
+void kn_rendezvous_send_rts(struct kn_request *send, struct kn_peer *peer, struct kn_header header);
+
+struct kn_rts kn_rts_of(const struct kn_header *header, const void *payload);
+
+/* For a receive that has matched an RTS, and whose status has the length to move. */
+void kn_rendezvous_answer(struct kn_request *receive, struct kn_peer *peer, uint32_t token,
+                          uint64_t address);
+
+/* For an RTS that its sender has cancelled, and that no receive has matched. */
+void kn_rendezvous_refuse(struct kn_peer *peer, uint32_t token);
+
+kn_packet_handler kn_cts_arrived, kn_fin_arrived, kn_cancelled_arrived, kn_data_arrived;
+kn_long_packet_handler kn_data_arriving;
+
+/* Sends the request's buffer as the payload of that packet, and then completes the request. */
+void kn_send_payload(struct kn_request *send, struct kn_peer *peer, struct kn_header header);

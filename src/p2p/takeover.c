@@ -1,0 +1,228 @@
+#include "p2p/takeover.h"
+
+#include <sys/epoll.h>
+#include <sys/timerfd.h>
+#include <unistd.h>
+
+#include "base/fork.h"
+#include "endpoint/task.h"
+#include "p2p/progress_sleep.h"
+#include "transport/peer.h"
+
+/* What is left of a millisecond once a thread, and then another rank's, have been woken. */
+#define DELAY (800 * KN_MICROSECOND)
+/* The timer is put off once less than this is left. */
+#define MARGIN (300 * KN_MICROSECOND)
+
+/* The clock is read once in up to so many polls, while those come within this time. */
+enum { MOST_POLLS_PER_CHECK = 32, POLLS_PER_IDLE_CHECK = 256 };
+#define CHECK_INTERVAL (50 * KN_MICROSECOND)
+
+struct takeover {
+    /* 0 until it is needed, and -1 if there is none to be had. */
+    int timer;
+    int64_t deadline, last_check, last_cancelled;
+    int polls_per_check;
+    /* Set after the timer fired for nothing, as it does where a program communicates and then
+     * computes. Clearing it each time costs less, unless it is soon set again. */
+    bool cancels_early;
+
+    /* Whether the progress thread is polling. */
+    bool is_served;
+    bool is_watching, counts_as_sleeper, watch_has_timeout;
+    int fds[KN_MOST_TRANSPORTS], fd_count;
+    uint64_t received_at_watch;
+
+    atomic_bool was_polled;
+};
+
+static struct takeover *takeover_of(struct kn_endpoint *endpoint)
+{
+    return kn_endpoint_state(endpoint, KN_STATE_TAKEOVER, sizeof(struct takeover));
+}
+
+void kn_takeover_open(struct kn_endpoint *endpoint)
+{
+    takeover_of(endpoint)->polls_per_check = 1;
+}
+
+bool kn_endpoint_has_work(struct kn_endpoint *endpoint)
+{
+    const struct kn_control_block *control = endpoint->control;
+    if (endpoint->work)
+        return true;
+    if (!endpoint->has_network)
+        return control->wants_poll && control->posted_receives;
+    return control->posted_receives || !kn_transports_are_flushed(endpoint);
+}
+
+/* A delay of 0 clears it. Without a timer, the progress thread still comes once a second. */
+static void set_timer(struct kn_endpoint *endpoint, int64_t delay)
+{
+    struct takeover *takeover = takeover_of(endpoint);
+    /* The descriptors are the parent's too. */
+    if (kn_is_forked_child)
+        return;
+    if (!takeover->timer) {
+        takeover->timer = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
+        /* Each expiry is an edge, so it need never be read. */
+        if (takeover->timer > 0)
+            kn_progress_sleep_add(takeover->timer, EPOLLIN | EPOLLET, endpoint);
+    }
+    timerfd_settime(takeover->timer, 0, &(struct itimerspec){.it_value = kn_timespec(delay)}, NULL);
+    if (delay)
+        kn_progress_sleep_expect_descriptors();
+}
+
+static void put_off(struct kn_endpoint *endpoint, int64_t now)
+{
+    takeover_of(endpoint)->deadline = now + DELAY;
+    endpoint->is_timer_set = true;
+    set_timer(endpoint, DELAY);
+}
+
+static void clear_timer(struct kn_endpoint *endpoint)
+{
+    endpoint->is_timer_set = false;
+    set_timer(endpoint, 0);
+}
+
+static void stop_watching(struct kn_endpoint *endpoint)
+{
+    struct takeover *takeover = takeover_of(endpoint);
+    if (!takeover->is_watching || kn_is_forked_child)
+        return;
+    atomic_store_explicit(&endpoint->control->sleep.state, 0, memory_order_relaxed);
+    if (takeover->counts_as_sleeper)
+        kn_count_sleeper(-1);
+    while (takeover->fd_count)
+        kn_progress_sleep_remove(takeover->fds[--takeover->fd_count]);
+    if (takeover->watch_has_timeout)
+        set_timer(endpoint, 0);
+    takeover->is_watching = takeover->counts_as_sleeper = takeover->watch_has_timeout = false;
+}
+
+bool kn_takeover_is_watching(struct kn_endpoint *endpoint)
+{
+    return takeover_of(endpoint)->is_watching;
+}
+
+/* A poller reviews the timer when it leaves, and so does the progress thread. */
+void kn_takeover_schedule(struct kn_endpoint *endpoint)
+{
+    struct takeover *takeover = takeover_of(endpoint);
+    if (endpoint->poller || (takeover->is_served && kn_is_progress_thread()))
+        return;
+    stop_watching(endpoint);
+    const int64_t now = kn_now();
+    takeover->cancels_early &= now - takeover->last_cancelled > DELAY - MARGIN;
+    takeover->last_check = now;
+    endpoint->polls_until_check = KN_MIN(endpoint->polls_until_check, takeover->polls_per_check);
+    put_off(endpoint, now);
+}
+
+void kn_takeover_review_slowly(struct kn_endpoint *endpoint)
+{
+    struct takeover *takeover = takeover_of(endpoint);
+    if (endpoint->is_timer_set && !takeover->cancels_early)
+        return;
+    if (kn_endpoint_has_work(endpoint)) {
+        kn_expect_progress(endpoint);
+    } else if (endpoint->is_timer_set) {
+        clear_timer(endpoint);
+        takeover->last_cancelled = kn_now();
+    }
+}
+
+KN_NOINLINE void kn_takeover_check(struct kn_endpoint *endpoint)
+{
+    struct takeover *takeover = takeover_of(endpoint);
+    endpoint->polls_until_check = 0;
+    if (kn_is_progress_thread())
+        return;
+    endpoint->polls_until_check = POLLS_PER_IDLE_CHECK;
+    atomic_store_explicit(&takeover->was_polled, true, memory_order_relaxed);
+    if (takeover->is_watching) {
+        stop_watching(endpoint);
+        kn_takeover_review(endpoint);
+    }
+    if (!endpoint->is_timer_set)
+        return;
+    const int64_t now = kn_now();
+    takeover->polls_per_check = now - takeover->last_check < CHECK_INTERVAL
+                                    ? KN_MIN(2 * takeover->polls_per_check, MOST_POLLS_PER_CHECK)
+                                    : 1;
+    takeover->last_check = now;
+    endpoint->polls_until_check = takeover->polls_per_check - 1;
+    if (takeover->deadline - now >= MARGIN)
+        return;
+    if (kn_endpoint_has_work(endpoint))
+        put_off(endpoint, now);
+    else
+        clear_timer(endpoint);
+}
+
+void kn_takeover_cancel(struct kn_endpoint *endpoint)
+{
+    stop_watching(endpoint);
+    if (endpoint->is_timer_set)
+        clear_timer(endpoint);
+}
+
+bool kn_takeover_was_polled(struct kn_endpoint *endpoint)
+{
+    return atomic_exchange_explicit(&takeover_of(endpoint)->was_polled, false,
+                                    memory_order_relaxed);
+}
+
+bool kn_takeover_begin(struct kn_endpoint *endpoint)
+{
+    struct takeover *takeover = takeover_of(endpoint);
+    const bool was_used =
+        takeover->is_watching && takeover->received_at_watch != endpoint->activity.packets_received;
+    if (endpoint->is_timer_set && kn_now() >= takeover->deadline) {
+        endpoint->is_timer_set = false;
+        takeover->cancels_early = !kn_endpoint_has_work(endpoint);
+        takeover->polls_per_check = 1;
+    }
+    kn_takeover_cancel(endpoint);
+    takeover->is_served = true;
+    return was_used;
+}
+
+void kn_takeover_watch(struct kn_endpoint *endpoint)
+{
+    struct takeover *takeover = takeover_of(endpoint);
+    kn_takeover_cancel(endpoint);
+    takeover->is_watching = true;
+    takeover->received_at_watch = endpoint->activity.packets_received;
+    endpoint->polls_until_check = 0;
+    /* Only a task can wait for a store, and each sleeper slows the node's collectives. */
+    takeover->counts_as_sleeper = endpoint->tasks.first;
+    if (takeover->counts_as_sleeper)
+        kn_count_sleeper(1);
+    atomic_store_explicit(&endpoint->control->sleep.state,
+                          kn_transports_sleep_state(endpoint) | KN_PROGRESS_THREAD,
+                          memory_order_seq_cst);
+}
+
+void kn_takeover_watch_descriptors(struct kn_endpoint *endpoint)
+{
+    struct takeover *takeover = takeover_of(endpoint);
+    int fds[KN_MOST_TRANSPORTS];
+    int64_t timeout = KN_SECOND;
+    const int count = kn_transports_prepare_sleep(endpoint, fds, &timeout);
+    for (int i = 0; i < count; i++)
+        if (fds[i] >= 0 && kn_progress_sleep_add(fds[i], EPOLLIN | EPOLLONESHOT, endpoint))
+            takeover->fds[takeover->fd_count++] = fds[i];
+    takeover->watch_has_timeout = timeout < KN_SECOND;
+    if (takeover->watch_has_timeout)
+        set_timer(endpoint, KN_MAX(timeout, 1));
+}
+
+void kn_takeover_end(struct kn_endpoint *endpoint, bool sets_timer)
+{
+    takeover_of(endpoint)->is_served = false;
+    if (sets_timer && kn_endpoint_has_work(endpoint))
+        kn_expect_progress(endpoint);
+}

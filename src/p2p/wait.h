@@ -1,0 +1,39 @@
+/* Waiting. See waiter.h for how several threads share that. */
+#pragma once
+
+#include "p2p/progress.h"
+#include "p2p/sleepers.h"
+#include "p2p/yield.h"
+
+/* Makes progress on the held endpoint until the condition holds. Other threads run meanwhile. The
+ * condition must come true through a packet or a task, through a store to shared memory that
+ * kn_shm_wake() follows, or through something in this process that kn_wake_threads() follows. */
+#define KN_WAIT_UNTIL(condition) KN_WAIT_FOR(.request = NULL, condition)
+
+/* `what` sets a member of struct kn_wait_subject. Nothing else then wakes the thread at once. */
+#define KN_WAIT_FOR(what, condition)                                                               \
+    do {                                                                                           \
+        if (condition)                                                                             \
+            break;                                                                                 \
+        struct kn_waiter kn_waiter_;                                                               \
+        kn_waiter_.subject = (struct kn_wait_subject){what};                                       \
+        kn_waiter_.endpoint = kn_held_endpoint();                                                  \
+        kn_waiter_.phase = KN_WAIT_NEW;                                                            \
+        do                                                                                         \
+            kn_wait_step(&kn_waiter_);                                                             \
+        while (!(condition));                                                                      \
+        if (kn_unlikely(kn_wait_needs_end(&kn_waiter_)))                                           \
+            kn_wait_end(&kn_waiter_);                                                              \
+    } while (0)
+
+void kn_wait_step(struct kn_waiter *waiter);
+void kn_wait_end(struct kn_waiter *waiter);
+
+KN_INLINE bool kn_wait_needs_end(const struct kn_waiter *waiter)
+{
+    return waiter->phase != KN_WAIT_POLLED_ONCE || waiter->endpoint->work ||
+           waiter->endpoint->is_timer_set;
+}
+
+/* Reads the settings. */
+void kn_wait_setup(void);
