@@ -80,7 +80,7 @@ static void barrier(struct kn_executor *exec, const struct kn_coll_args *args)
 
 int kn_barrier(struct kn_comm *comm, struct kn_form form)
 {
-    static const struct kn_coll_args args = {KN_BARRIER};
+    static const struct kn_coll_args args = {.kind = KN_BARRIER};
     const struct kn_subgroup *shm = kn_coll_begin(comm, form);
     if (shm && kn_choose_barrier_algorithm(shm) == KN_SHM_FLAT)
         return kn_shm_barrier(NULL, shm);

@@ -6,7 +6,7 @@
  * caller's rank, buffers or datatypes, and count a vector in bytes, since ranks may count it in
  * different elements.
  *
- * An entry point's short cut and the executor's path both ask here, and then call the same function
+ * An entry point's fast path and the executor's path both ask here, and then call the same function
  * of shm/shm.h. So whichever of the two a rank takes, it makes the same call on the segment.
  *
  * Some nodes may have a segment and others not. A choice that affects the messages between nodes is
@@ -173,7 +173,7 @@ KN_INLINE enum kn_algorithm kn_choose_reduce_algorithm(const struct kn_subgroup 
         return KN_NO_ALGORITHM;
     const enum kn_algorithm shm = kn_shm_reduction_algorithm(group, bytes, is_users_op);
     /* Members that only write need not wait for a CPU. That gains more than a few CPUs' help. */
-    if (shm == KN_SHM_RABENSEIFNER && group->segment->oversubscribed &&
+    if (shm == KN_SHM_RABENSEIFNER && group->segment && group->segment->oversubscribed &&
         bytes * group->segment->cpus < 192 << 10)
         return KN_SHM_PIPELINE;
     if (shm)

@@ -94,8 +94,8 @@ static KN_NOINLINE int with_executor(const struct kn_reduction *reduction, struc
     return kn_coll_run(reduce_scatter, &args, comm, form);
 }
 
-/* The short cut counts in the elements that the user gave, and does not work in place. */
-KN_INLINE bool takes_short_cut(const struct kn_subgroup *shm, const struct kn_reduction *reduction,
+/* The fast path counts in the elements that the user gave, and does not work in place. */
+KN_INLINE bool takes_fast_path(const struct kn_subgroup *shm, const struct kn_reduction *reduction,
                                const struct kn_type *given)
 {
     return shm && algorithm_for(shm, reduction) == KN_SHM_FLAT &&
@@ -116,7 +116,7 @@ int kn_reduce_scatter(const void *sendbuf, void *recvbuf, struct kn_counts recvc
     }
     const struct kn_reduction reduction = kn_reduction_of(sendbuf, recvbuf, total, datatype, op);
     const struct kn_subgroup *shm = kn_coll_begin(comm, form);
-    if (takes_short_cut(shm, &reduction, datatype))
+    if (takes_fast_path(shm, &reduction, datatype))
         return kn_shm_flat_reduce_scatter(shm, &reduction, before, own);
     return with_executor(&reduction, kn_blocks_varying(NULL, recvcounts, recvcounts, datatype),
                          comm, form);
@@ -130,7 +130,7 @@ int kn_reduce_scatter_block(const void *sendbuf, void *recvbuf, MPI_Count recvco
     const struct kn_reduction reduction =
         kn_reduction_of(sendbuf, recvbuf, recvcount * comm->group->procs.size, datatype, op);
     const struct kn_subgroup *shm = kn_coll_begin(comm, form);
-    if (takes_short_cut(shm, &reduction, datatype))
+    if (takes_fast_path(shm, &reduction, datatype))
         return kn_shm_flat_reduce_scatter(shm, &reduction, recvcount * shm->me, recvcount);
     return with_executor(&reduction, kn_blocks_even(NULL, recvcount, datatype), comm, form);
 }

@@ -7,7 +7,7 @@
 struct kn_coll_state {
     struct kn_object object;
     /* The blocking calls' subgroup, if that has a segment and is the whole communicator. */
-    const struct kn_subgroup *short_cut;
+    const struct kn_subgroup *fast_path;
     /* The nonblocking and persistent calls. */
     uint64_t scheduled_calls;
     /* Where the latest of them sent, kept for the next; NULL for the communicator's own base. */
@@ -50,7 +50,7 @@ KN_INLINE bool kn_coll_may_skip(const struct kn_comm *comm, struct kn_form form)
 }
 
 /* Every call begins with this, once, except a neighbourhood's. For a blocking call whose ranks all
- * share a segment, it returns them as a subgroup: the call may then take a short cut, and run its
+ * share a segment, it returns them as a subgroup: the call may then take a fast path, and run its
  * shared-memory algorithm without an executor. Otherwise it returns NULL. */
 KN_INLINE const struct kn_subgroup *kn_coll_begin(struct kn_comm *comm, struct kn_form form)
 {
@@ -58,7 +58,7 @@ KN_INLINE const struct kn_subgroup *kn_coll_begin(struct kn_comm *comm, struct k
     if (form.mode != KN_BLOCKING)
         return NULL;
     comm->blocking_calls++;
-    const struct kn_subgroup *group = state ? state->short_cut : NULL;
+    const struct kn_subgroup *group = state ? state->fast_path : NULL;
     /* This lets the compiler drop the other cases from the choice of an algorithm. */
     if (group && !group->segment)
         __builtin_unreachable();

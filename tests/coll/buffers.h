@@ -111,7 +111,7 @@ static inline void wipe(struct buffer *buffer)
     memset(buffer->memory, 0xa5, 2 * buffer->length * 4);
 }
 
-/* A block's words repeat with a period that divides no length at which the library cuts. */
+/* A block's words repeat with a period that divides no length at which the library splits data. */
 enum { PERIOD = 61 };
 
 struct pattern {

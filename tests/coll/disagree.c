@@ -7,11 +7,11 @@ enum { KINDS = 10, MOST_RANKS = 8, LONGEST = 70000, SENTINEL = -7 };
 static int rank, size, *out, *in;
 
 /* Returns the error, and how many integers the receive buffer has. */
-static int run(int kind, int count, int *room)
+static int run(int kind, int count, int *length)
 {
     MPI_Comm comm = MPI_COMM_WORLD;
-    *room = kind < 6 ? count : count * size;
-    in[*room] = SENTINEL;
+    *length = kind < 6 ? count : count * size;
+    in[*length] = SENTINEL;
     int counts[MOST_RANKS], places[MOST_RANKS];
     for (int i = 0; i < size; i++) {
         counts[i] = count;
@@ -66,8 +66,8 @@ int main(void)
 
     for (int trial = 0; trial < KINDS * 16; trial++) {
         const int usual = counts[trial % 4], odd = counts[trial / 4 % 4];
-        int room, failures = run(trial / 16, rank == trial % size ? odd : usual, &room) != 0;
-        CHECK_EQUAL(in[room], SENTINEL);
+        int length, failures = run(trial / 16, rank == trial % size ? odd : usual, &length) != 0;
+        CHECK_EQUAL(in[length], SENTINEL);
         MPI_Allreduce(MPI_IN_PLACE, &failures, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
         CHECK_EQUAL(failures > 0, usual != odd);
         check_in_step(trial);

@@ -1,5 +1,5 @@
-/* Ranks give as many bytes as each other, but would cut them into other shares. Each call must give
- * the right sum or fail somewhere, and leave the ranks in step. */
+/* Ranks give as many bytes as each other, but would divide them into other parts. Each call must
+ * give the right sum or fail somewhere, and leave the ranks in step. */
 #include "check.h"
 
 enum { LONGEST = 40002, MOST_RANKS = 8 };

@@ -52,9 +52,9 @@ def test_one_node_has_a_segment_and_the_other_none(koine, program):
                                  "KOINE_SHM_COLLECTIVES", "off", path, env=LOOPBACK))
 
 
-# A rank with a profile takes no short cuts.
+# A rank with a profile takes no fast paths.
 @pytest.mark.parametrize("others", [1, 3])
-def test_short_cuts_make_the_same_calls_as_the_executor(koine, others):
+def test_fast_paths_make_the_same_calls_as_the_executor(koine, others):
     path = koine.program("coll/test_random")
     result = koine.mpiexec("-n", others, path, ":", "-n", 1, "-env", "KOINE_PROFILE", "on", path,
                            env=koine.over("shm"))

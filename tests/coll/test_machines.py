@@ -42,7 +42,8 @@ def test_users_operations(koine, tmp_path, machine, ranks):
                                  env=described(tmp_path, machine), timeout=400))
 
 
-@pytest.mark.parametrize("program", ["test_forms", "test_random", "test_situations", "test_whole_vectors"])
+@pytest.mark.parametrize("program", ["test_forms", "test_random", "test_situations",
+                                     "test_whole_vectors"])
 @pytest.mark.parametrize("machine, hosts, ranks", [("small caches", "a:2", 2),
                                                    ("small caches", "a:7", 7),
                                                    ("a CPU each", "a:4,b:4", 8),

@@ -114,7 +114,8 @@ static void unreserve(size_t bytes, bool is_blocking)
 
 static bool reserve(size_t bytes, bool is_blocking)
 {
-    if (are_within_limits(++segment_counts[is_blocking], reserved_bytes += bytes))
+    const int segments = atomic_fetch_add(&segment_counts[is_blocking], 1) + 1;
+    if (are_within_limits(segments, atomic_fetch_add(&reserved_bytes, bytes) + bytes))
         return true;
     unreserve(bytes, is_blocking);
     return false;

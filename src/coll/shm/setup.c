@@ -68,10 +68,10 @@ static KN_NOINLINE void set_up_for_blocking_calls(struct kn_comm *comm, struct k
     kn_exec_begin(&exec, comm, KN_SEGMENT_SETUP, 0);
     kn_segment_set_up(&exec, &state->blocking);
     kn_exec_end(&exec);
-    /* Only an executor counts algorithms, so a rank with a profile takes no short cuts. That leaves
+    /* Only an executor counts algorithms, so a rank with a profile takes no fast paths. That leaves
      * them free of any test for it. */
     if (state->blocking.node.segment && state->hierarchy.nodes == 1 && !kn_observer)
-        state->short_cut = &state->blocking.node;
+        state->fast_path = &state->blocking.node;
 }
 
 const struct kn_subgroup *kn_subgroup_node(struct kn_executor *exec, struct kn_comm *comm)

@@ -57,7 +57,7 @@ static void forward(struct kn_comm *everyone, struct profile_item item, void *co
 }
 
 /* Rank 0 reads each rank's content that is not empty. They go up the tree one at a time, so no rank
- * needs more links, or room for them all. */
+ * needs more connections, or memory for them all. */
 static void collect_at_rank_0(void *own, size_t bytes, reader *read)
 {
     struct kn_comm *everyone = kn_comm_over_range(0, kn_job.size, KN_CONTEXT_RUNTIME);
