@@ -93,11 +93,22 @@ static void follow(struct kn_schedule *schedule, struct kn_request *request, str
     kn_request_then(request, message_done, step);
 }
 
+/* That of the schedule's current or next call. */
+static struct kn_segment *segment_of(const struct kn_schedule *schedule)
+{
+    return kn_sequence_segment(schedule->sequence, schedule->segment_calls_made);
+}
+
+static int stage_of(const struct kn_schedule *schedule)
+{
+    return kn_sequence_stage(schedule->sequence, schedule->segment_calls_made);
+}
+
 static bool run_task(struct kn_task *task)
 {
     struct kn_schedule *schedule = KN_CONTAINER(task, struct kn_schedule, task);
     if (schedule->phase == KN_SCHEDULE_WAITS_FOR_MEMBER &&
-        !kn_segment_can_resume(schedule->sequence->node.segment)) {
+        !kn_segment_can_resume(segment_of(schedule))) {
         kn_task_enqueue(kn_held_endpoint(), task);
         return false;
     }
@@ -112,14 +123,14 @@ static void add_task(struct kn_schedule *schedule)
     kn_task_add(kn_held_endpoint(), &schedule->task);
 }
 
-static void pass_turn(struct kn_schedule *schedule)
+static void pass_turn(struct kn_schedule *schedule, int stage)
 {
-    struct kn_list *running = &schedule->sequence->running;
-    kn_list_remove(running, &schedule->turn);
-    if (!running->first)
+    struct kn_list *queue = &schedule->sequence->queues[stage];
+    kn_list_remove(queue, &schedule->turns[stage].link);
+    if (!queue->first)
         return;
-    struct kn_schedule *next = KN_CONTAINER(running->first, struct kn_schedule, turn);
-    if (next->phase == KN_SCHEDULE_WAITS_FOR_TURN) {
+    struct kn_schedule *next = KN_CONTAINER(queue->first, struct kn_turn, link)->schedule;
+    if (next->phase == KN_SCHEDULE_WAITS_FOR_TURN && stage_of(next) == stage) {
         next->phase = KN_SCHEDULE_RUNNABLE;
         add_task(next);
     }
@@ -129,8 +140,9 @@ static void pass_turn(struct kn_schedule *schedule)
 static bool run_segment_call(struct kn_schedule *schedule, const struct kn_segment_call *call)
 {
     struct kn_call_sequence *sequence = schedule->sequence;
-    struct kn_segment *segment = sequence->node.segment;
-    if (sequence->running.first != &schedule->turn) {
+    struct kn_segment *segment = segment_of(schedule);
+    const int stage = stage_of(schedule);
+    if (sequence->queues[stage].first != &schedule->turns[stage].link) {
         schedule->phase = KN_SCHEDULE_WAITS_FOR_TURN;
         return false;
     }
@@ -152,8 +164,9 @@ static bool run_segment_call(struct kn_schedule *schedule, const struct kn_segme
         note_error(schedule, outcome);
         schedule->phase = KN_SCHEDULE_RUNNABLE;
     }
-    if (--schedule->segment_calls_left == 0)
-        pass_turn(schedule);
+    if (++schedule->segment_calls_made == schedule->steps.segment_calls ||
+        stage_of(schedule) != stage)
+        pass_turn(schedule, stage);
     return true;
 }
 
@@ -224,9 +237,13 @@ static void rewind_steps(struct kn_schedule *schedule)
     schedule->unfinished = 1;
     schedule->phase = KN_SCHEDULE_RUNNABLE;
     schedule->error = schedule->recording_error;
-    schedule->segment_calls_left = schedule->steps.segment_calls;
-    if (schedule->segment_calls_left)
-        kn_list_append(&schedule->sequence->running, &schedule->turn);
+    schedule->segment_calls_made = 0;
+    const unsigned calls = schedule->steps.segment_calls;
+    for (int stage = 0; calls && stage <= kn_sequence_stage(schedule->sequence, calls - 1);
+         stage++) {
+        schedule->turns[stage].schedule = schedule;
+        kn_list_append(&schedule->sequence->queues[stage], &schedule->turns[stage].link);
+    }
 }
 
 void kn_schedule_start(struct kn_schedule *schedule)

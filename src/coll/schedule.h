@@ -93,7 +93,7 @@ struct kn_schedule {
     /* The messages under way, and one more unless the schedule waits for those. So only one thread
      * runs the steps, even while that gives up the lock. */
     size_t unfinished;
-    unsigned segment_calls_left;
+    unsigned segment_calls_made;
     enum {
         KN_SCHEDULE_RUNNABLE,
         /* An earlier schedule has yet to finish its calls on the segment. */
@@ -102,8 +102,11 @@ struct kn_schedule {
         KN_SCHEDULE_WAITS_FOR_MEMBER,
     } phase;
     int error;
-    /* In the sequence's `running`, while it has calls on the segment to make. */
-    struct kn_link turn;
+    /* In the sequence's queues, while it has calls to make on their segments. */
+    struct kn_turn {
+        struct kn_link link;
+        struct kn_schedule *schedule;
+    } turns[2];
     struct kn_task task;
 };
 

@@ -17,9 +17,14 @@ struct kn_call_sequence {
      * algorithms the others will use, so new calls are held back. */
     bool is_setting_up;
     struct kn_list held_back;
-    /* The schedules that have calls on the segment to make. Only the first may make them. */
-    struct kn_list running;
-    /* That schedule's number. */
+    /* A collective across nodes makes one call on a segment before its messages, and one after. On
+     * a single segment, the next collective could not begin until those messages had arrived. So
+     * a sequence that may have several such under way makes the later calls on a second one. */
+    bool wants_second_segment;
+    struct kn_segment *second_segment;
+    /* For each segment, the schedules that have calls to make on it. Only the first may. */
+    struct kn_list queues[2];
+    /* The number of the schedule whose call is beginning. */
     unsigned number;
 };
 
@@ -39,4 +44,17 @@ KN_INLINE bool kn_sequence_count_call(struct kn_call_sequence *sequence)
         return false;
     sequence->next_attempt *= KN_SEGMENT_RETRY_FACTOR;
     return true;
+}
+
+/* Which segment serves a collective's call, after it has made so many: 0, or 1 for the second. */
+KN_INLINE int kn_sequence_stage(const struct kn_call_sequence *sequence, unsigned earlier_calls)
+{
+    return earlier_calls && sequence->second_segment;
+}
+
+KN_INLINE struct kn_segment *kn_sequence_segment(const struct kn_call_sequence *sequence,
+                                                 unsigned earlier_calls)
+{
+    return kn_sequence_stage(sequence, earlier_calls) ? sequence->second_segment
+                                                      : sequence->node.segment;
 }

@@ -17,6 +17,12 @@ def test_nodes_of_several_shapes(koine, hosts, ranks):
                                  koine.program("coll/test_random"), env=LOOPBACK))
 
 
+def test_nonblocking_collectives_overlap_between_nodes(koine):
+    assert_healthy(koine.mpiexec("-launcher", "fork", "-hosts", "a:2,b:2", "-n", 4,
+                                 koine.program("coll/overlap_across_nodes"),
+                                 env=koine.over("shm,tcp")))
+
+
 def test_two_ranks_that_disagree_stay_in_step(koine):
     assert_healthy(koine.mpiexec("-n", 2, koine.program("coll/disagree"), env=koine.over("shm")))
 

@@ -82,7 +82,6 @@ KN_INLINE int flat_alltoall_advance(const struct flat_alltoall_args *args,
 
 static void flat_alltoall_keep(struct kn_executor *exec, struct flat_alltoall_args *args)
 {
-    KN_KEEP(exec, args->group);
     KN_KEEP(exec, args->outgoing);
     KN_KEEP(exec, args->incoming);
 }
@@ -130,7 +129,6 @@ KN_INLINE int pairwise_alltoall_advance(const struct pairwise_alltoall_args *arg
 
 static void pairwise_alltoall_keep(struct kn_executor *exec, struct pairwise_alltoall_args *args)
 {
-    KN_KEEP(exec, args->group);
     KN_KEEP(exec, args->outgoing);
     KN_KEEP(exec, args->incoming);
 }

@@ -36,9 +36,9 @@ KN_INLINE int barrier_advance(const struct barrier_args *args, struct barrier_st
     return MPI_SUCCESS;
 }
 
+/* There is only the subgroup. */
 static void barrier_keep(struct kn_executor *exec, struct barrier_args *args)
 {
-    KN_KEEP(exec, args->group);
 }
 
 KN_SHM_ALGORITHM(barrier);

@@ -158,7 +158,6 @@ KN_INLINE int multicast_advance(const struct multicast_args *args, struct multic
 
 static void multicast_keep(struct kn_executor *exec, struct multicast_args *args)
 {
-    KN_KEEP(exec, args->group);
     args->from_all = kn_exec_keep_blocks(exec, args->from_all);
 }
 

@@ -95,7 +95,6 @@ KN_INLINE int flat_reduce_advance(const struct flat_reduce_args *args,
 
 static void flat_reduce_keep(struct kn_executor *exec, struct flat_reduce_args *args)
 {
-    KN_KEEP(exec, args->group);
     KN_KEEP(exec, args->reduction);
     KN_KEEP(exec, args->temporaries);
 }

@@ -102,7 +102,6 @@ KN_INLINE int pipelined_reduce_advance(const struct pipelined_reduce_args *args,
 
 static void pipelined_reduce_keep(struct kn_executor *exec, struct pipelined_reduce_args *args)
 {
-    KN_KEEP(exec, args->group);
     KN_KEEP(exec, args->reduction);
     KN_KEEP(exec, args->temporaries);
 }
@@ -176,7 +175,6 @@ KN_INLINE int pairwise_allreduce_advance(const struct pairwise_allreduce_args *a
 
 static void pairwise_allreduce_keep(struct kn_executor *exec, struct pairwise_allreduce_args *args)
 {
-    KN_KEEP(exec, args->group);
     KN_KEEP(exec, args->reduction);
     KN_KEEP(exec, args->temporaries);
 }

@@ -229,7 +229,6 @@ KN_INLINE int rabenseifner_advance(const struct rabenseifner_args *args,
 
 static void rabenseifner_keep(struct kn_executor *exec, struct rabenseifner_args *args)
 {
-    KN_KEEP(exec, args->group);
     args->vector = keep_vector(exec, *args->vector);
 }
 
@@ -307,7 +306,6 @@ KN_INLINE int reduce_scatter_advance(const struct reduce_scatter_args *args,
 
 static void reduce_scatter_keep(struct kn_executor *exec, struct reduce_scatter_args *args)
 {
-    KN_KEEP(exec, args->group);
     args->vector = keep_vector(exec, *args->vector);
 }
 

@@ -6,7 +6,8 @@
  *   NAME_start()        begins the call on the segment, and sets up the state
  *   NAME_advance()      does all that it can. Returns KN_AGAIN if it must wait for another member,
  *                       or else MPI_SUCCESS or the call's error
- *   NAME_keep()         makes the pointers in the arguments last as long as a schedule
+ *   NAME_keep()         makes the pointers in the arguments last as long as a schedule, except the
+ *                       member `group`, which every struct NAME_args has
  *
  * After KN_SHM_ALGORITHM(NAME), it is run with KN_SHM_RUN(). For a blocking call, that drives the
  * algorithm in a loop, inlined and with its state in a local variable. For the other forms it
@@ -24,6 +25,16 @@ KN_INLINE bool kn_exec_is_recording(const struct kn_executor *exec)
 /* Replaces a pointer, which may be NULL, with one to a copy that the schedule owns. */
 #define KN_KEEP(exec, pointer) ((pointer) = kn_exec_keep(exec, pointer, sizeof *(pointer)))
 
+/* A copy of the subgroup, with the segment that serves the call which is being recorded. */
+KN_INLINE const struct kn_subgroup *kn_shm_keep_group(struct kn_executor *exec,
+                                                      const struct kn_subgroup *group)
+{
+    struct kn_subgroup *copy = kn_exec_keep(exec, group, sizeof *group);
+    if (copy)
+        copy->segment = kn_sequence_segment(exec->sequence, exec->recording->segment_calls);
+    return copy;
+}
+
 #define KN_SHM_ALGORITHM(name)                                                                     \
     static void name##_start_step(const void *args, void *state)                                   \
     {                                                                                              \
@@ -37,6 +48,7 @@ KN_INLINE bool kn_exec_is_recording(const struct kn_executor *exec)
                                                                                                    \
     static KN_NOINLINE int name##_record(struct kn_executor *exec, struct name##_args args)        \
     {                                                                                              \
+        args.group = kn_shm_keep_group(exec, args.group);                                          \
         name##_keep(exec, &args);                                                                  \
         kn_exec_record_segment_call(                                                               \
             exec, (struct kn_segment_call){name##_start_step, name##_advance_step,                 \

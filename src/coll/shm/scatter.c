@@ -244,7 +244,6 @@ KN_INLINE int scatter_advance(const struct scatter_args *args, struct scatter_st
 
 static void scatter_keep(struct kn_executor *exec, struct scatter_args *args)
 {
-    KN_KEEP(exec, args->group);
     args->outgoing = kn_exec_keep_blocks(exec, args->outgoing);
     args->from_all = kn_exec_keep_blocks(exec, args->from_all);
 }

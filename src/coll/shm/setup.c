@@ -14,8 +14,10 @@ enum vote { HAS_ATTACHED = 1, MAKES_EVERY_CALL = 2 };
 struct segment_setup {
     struct kn_call_sequence *sequence;
     bool is_blocking;
-    struct kn_segment_parameters parameters;
-    struct kn_segment *segment;
+    /* How many segments the sequence gets: 1 or 2. */
+    int count;
+    struct kn_segment_parameters parameters[2];
+    struct kn_segment *segments[2];
     /* This member's, and then those that all have given. */
     int votes;
 };
@@ -24,11 +26,15 @@ struct segment_setup {
 static void attach(void *argument)
 {
     struct segment_setup *setup = argument;
-    if (setup->parameters.name && kn_setting_switch(KOINE_SHM_COLLECTIVES))
-        setup->segment =
-            kn_segment_attach(&setup->parameters, &setup->sequence->node, setup->is_blocking);
     const bool may_skip_calls = setup->is_blocking && kn_front_end.has_lax_counts;
-    setup->votes = (setup->segment ? HAS_ATTACHED : 0) | (may_skip_calls ? 0 : MAKES_EVERY_CALL);
+    setup->votes = HAS_ATTACHED | (may_skip_calls ? 0 : MAKES_EVERY_CALL);
+    for (int i = 0; i < setup->count; i++) {
+        if (setup->parameters[i].name && kn_setting_switch(KOINE_SHM_COLLECTIVES))
+            setup->segments[i] = kn_segment_attach(&setup->parameters[i], &setup->sequence->node,
+                                                   setup->is_blocking);
+        if (!setup->segments[i])
+            setup->votes &= ~HAS_ATTACHED;
+    }
 }
 
 static void conclude(void *argument)
@@ -36,13 +42,18 @@ static void conclude(void *argument)
     struct segment_setup *setup = argument;
     struct kn_call_sequence *sequence = setup->sequence;
     if (!(setup->votes & HAS_ATTACHED)) {
-        kn_segment_abandon(setup->segment, &setup->parameters, &sequence->node);
+        for (int i = 0; i < setup->count; i++)
+            kn_segment_abandon(setup->segments[i], &setup->parameters[i], &sequence->node);
         return;
     }
-    setup->segment->number =
-        setup->is_blocking ? &kn_subgroup_comm(&sequence->node)->blocking_calls : &sequence->number;
-    setup->segment->number_mask = setup->votes & MAKES_EVERY_CALL ? LABEL_NUMBERS - 1 : 0;
-    sequence->node.segment = setup->segment;
+    for (int i = 0; i < setup->count; i++) {
+        struct kn_segment *segment = setup->segments[i];
+        segment->number = setup->is_blocking ? &kn_subgroup_comm(&sequence->node)->blocking_calls
+                                             : &sequence->number;
+        segment->number_mask = setup->votes & MAKES_EVERY_CALL ? LABEL_NUMBERS - 1 : 0;
+    }
+    sequence->node.segment = setup->segments[0];
+    sequence->second_segment = setup->segments[1];
 }
 
 void kn_segment_set_up(struct kn_executor *exec, struct kn_call_sequence *sequence)
@@ -51,10 +62,12 @@ void kn_segment_set_up(struct kn_executor *exec, struct kn_call_sequence *sequen
     struct segment_setup *setup = kn_exec_scratch(exec, sizeof *setup);
     if (!setup)
         kn_fatal("%s", kn_fault());
-    *setup = (struct segment_setup){sequence, .is_blocking = !exec->recording};
-    if (node->me == 0 && kn_setting_switch(KOINE_SHM_COLLECTIVES))
-        setup->parameters = kn_segment_allocate(node->ranks.size, setup->is_blocking);
-    kn_subgroup_bcast(exec, node, kn_data_bytes(&setup->parameters, sizeof setup->parameters), 0);
+    *setup = (struct segment_setup){sequence, .is_blocking = !exec->recording,
+                                    .count = 1 + sequence->wants_second_segment};
+    for (int i = 0; i < setup->count; i++)
+        if (node->me == 0 && kn_setting_switch(KOINE_SHM_COLLECTIVES))
+            setup->parameters[i] = kn_segment_allocate(node->ranks.size, setup->is_blocking);
+    kn_subgroup_bcast(exec, node, kn_data_bytes(setup->parameters, sizeof setup->parameters), 0);
     kn_exec_function(exec, attach, setup);
     kn_subgroup_allreduce(exec, node,
                           &(struct kn_reduction){kn_op_named(MPI_BAND), kn_type_named(MPI_INT), 1,
