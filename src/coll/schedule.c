@@ -118,8 +118,10 @@ static bool run_task(struct kn_task *task)
 
 static void add_task(struct kn_schedule *schedule)
 {
-    schedule->task = (struct kn_task){
-        .run = run_task, .follows_peers = schedule->phase == KN_SCHEDULE_WAITS_FOR_MEMBER};
+    schedule->task =
+        (struct kn_task){.run = run_task,
+                         .runs_user_code = schedule->phase == KN_SCHEDULE_WAITS_FOR_APPLICATION,
+                         .follows_peers = schedule->phase == KN_SCHEDULE_WAITS_FOR_MEMBER};
     kn_task_add(kn_held_endpoint(), &schedule->task);
 }
 
@@ -191,6 +193,12 @@ static enum step_outcome run_step(struct kn_schedule *schedule, struct kn_step *
         kn_coll_copy(&step->copy.to, &step->copy.from);
         break;
     case KN_STEP_COMBINE:
+        if (kn_op_is_users(step->combine.op) && kn_is_progress_thread()) {
+            schedule->phase = KN_SCHEDULE_WAITS_FOR_APPLICATION;
+            add_task(schedule);
+            return STEP_POSTPONED;
+        }
+        schedule->phase = KN_SCHEDULE_RUNNABLE;
         kn_coll_combine(step->combine.op, step->combine.type, step->combine.count,
                         step->combine.left, step->combine.right, step->combine.out);
         break;

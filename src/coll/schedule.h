@@ -100,6 +100,8 @@ struct kn_schedule {
         KN_SCHEDULE_WAITS_FOR_TURN,
         /* The current step's call on the segment has begun, and waits for another member. */
         KN_SCHEDULE_WAITS_FOR_MEMBER,
+        /* The current step is a user's operation, which the progress thread may not run. */
+        KN_SCHEDULE_WAITS_FOR_APPLICATION,
     } phase;
     int error;
     /* In the sequence's queues, while it has calls to make on their segments. */

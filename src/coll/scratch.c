@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/block_cache.h"
+#include "endpoint/endpoint.h"
 
 struct kn_scratch {
     struct kn_scratch *next;
@@ -16,8 +17,7 @@ enum { SMALLEST_SPARE = 16 << 10, LARGEST_SPARE = 16 << 20 };
 
 static struct kn_block_cache *spares(void)
 {
-    static struct kn_block_cache cache;
-    return &cache;
+    return kn_endpoint_state(kn_held_endpoint(), KN_STATE_COLL, sizeof(struct kn_block_cache));
 }
 
 void *kn_scratch_add(struct kn_scratch **chain, size_t bytes)

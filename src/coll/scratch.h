@@ -1,4 +1,4 @@
-/* Working memory, given back all at once. */
+/* Working memory, given back all at once. The caller holds an endpoint's lock. */
 #pragma once
 
 #include "base/compiler.h"

@@ -1,5 +1,7 @@
 #include "node/dirty_lines.h"
 
+#include <stdatomic.h>
+
 #include "base/features.h"
 
 KN_INLINE void dirty(const char *byte)
@@ -13,10 +15,13 @@ KN_INLINE void dirty(const char *byte)
 /* Only AMD's processors have SSE4A. */
 bool kn_dirtying_pays(void)
 {
-    static int known = -1;
-    if (kn_unlikely(known < 0))
-        known = CPU_FEATURE_PRESENT(SSE4A) && CPU_FEATURE_ACTIVE(AVX2);
-    return known;
+    static atomic_int known = -1;
+    int pays = atomic_load_explicit(&known, memory_order_relaxed);
+    if (kn_unlikely(pays < 0)) {
+        pays = CPU_FEATURE_PRESENT(SSE4A) && CPU_FEATURE_ACTIVE(AVX2);
+        atomic_store_explicit(&known, pays, memory_order_relaxed);
+    }
+    return pays;
 }
 
 /* Fills whole lines from an aligned address on, and says how many bytes that was. */

@@ -70,3 +70,10 @@ def test_timeline_that_cannot_be_written(koine, program, tmp_path):
     assert result.returncode == 1 and "no/such: No such file or directory" in result.stderr
     result = koine.mpiexec("--timeline", "/dev/full", "-n", 2, program)
     assert table_of(result) and "incomplete: No space left on device" in result.stderr
+
+
+def test_calls_of_threads_on_several_endpoints_are_all_counted(koine):
+    result = koine.mpiexec("--profile", "-n", 2, koine.program("coll/test_threads"),
+                           env=koine.over("shm"))
+    table = table_of(result)
+    assert (table["MPI_Allreduce"][0], table["MPI_Iallreduce"][0]) == (2 * 3 * 20, 2 * 3 * 40)

@@ -4,6 +4,8 @@
 #include "base/caches.h"
 #include "node/buffer_growth.h"
 #include "node/dirty_lines.h"
+#include "p2p/endpoints.h"
+#include "p2p/request.h"
 
 enum { LONG_CHUNK = 1 << 10 };
 
@@ -29,9 +31,41 @@ void kn_segment_stall(struct kn_segment *segment)
     segment->awaited_value = 1;
 }
 
+struct segment_wait {
+    struct kn_task task;
+    const struct kn_segment *segment;
+    struct kn_request *request;
+};
+
+static bool complete_if_ready(struct kn_task *task)
+{
+    const struct segment_wait *wait = KN_CONTAINER(task, struct segment_wait, task);
+    const bool is_ready = kn_segment_can_resume(wait->segment);
+    if (is_ready)
+        kn_request_complete(wait->request);
+    else
+        kn_task_enqueue(kn_held_endpoint(), task);
+    return is_ready;
+}
+
+/* A thread that waits for a condition is woken by all progress on its endpoint, and one that waits
+ * for a request only by that request. So the thread that polls watches the segment for this one. */
+static KN_NOINLINE void wait_among_threads(const struct kn_segment *segment)
+{
+    static const struct kn_request_class plain;
+    struct segment_wait wait = {{.run = complete_if_ready, .follows_peers = true},
+                                segment,
+                                kn_request_create(&plain, segment->group->comm, NULL)};
+    kn_task_enqueue(kn_held_endpoint(), &wait.task);
+    kn_request_finish(wait.request, NULL);
+}
+
 void kn_segment_wait(struct kn_segment *segment)
 {
-    KN_WAIT_UNTIL(kn_segment_can_resume(segment));
+    if (kn_unlikely(atomic_load_explicit(&kn_threaded, memory_order_relaxed)))
+        wait_among_threads(segment);
+    else
+        KN_WAIT_UNTIL(kn_segment_can_resume(segment));
     kn_segment_resume(segment);
 }
 

@@ -13,7 +13,9 @@
  */
 #define MERGE_GAP (2 * KN_MICROSECOND)
 
-/* The lock guards these. The profile is NULL unless this rank records. */
+/* Calls end on any thread, with any endpoint's lock or none, so this guards the variables below. */
+static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+/* NULL unless this rank records. */
 static struct kn_rank_profile *profile;
 static struct kn_map functions_by_address;
 static struct kn_timeline_span *spans;
@@ -26,10 +28,14 @@ static _Thread_local struct {
     int64_t start, waiting, idle_until;
     /* From 1; 0 until it is given. */
     uint16_t thread;
+    /* A call that a signal handler makes meanwhile goes unrecorded. */
+    atomic_bool is_recording;
 } current;
 
 static void call_begins(const char *call)
 {
+    if (atomic_load_explicit(&current.is_recording, memory_order_relaxed))
+        return;
     current.name = call;
     current.waiting = 0;
     current.start = kn_now();
@@ -75,16 +81,12 @@ static void add_span(struct kn_timeline_span span)
     }
 }
 
-static void call_ends(void)
+static void record_call(int64_t now)
 {
-    if (!profile || !current.name)
-        return;
-    int64_t now = kn_now();
     struct kn_function_time *function = function_named(current.name);
     function->calls++;
     function->time += now - current.start;
     function->waiting += current.waiting;
-    current.name = NULL;
     current.thread = current.thread ?: ++thread_count;
     if (current.thread == 1)
         first_thread_inside += now - current.start;
@@ -94,9 +96,24 @@ static void call_ends(void)
                                            current.thread});
 }
 
+static void call_ends(void)
+{
+    if (!current.name || atomic_load_explicit(&current.is_recording, memory_order_relaxed))
+        return;
+    atomic_store_explicit(&current.is_recording, true, memory_order_relaxed);
+    const int64_t now = kn_now();
+    pthread_mutex_lock(&mutex);
+    if (profile)
+        record_call(now);
+    pthread_mutex_unlock(&mutex);
+    current.name = NULL;
+    atomic_store_explicit(&current.is_recording, false, memory_order_relaxed);
+}
+
 void kn_record_start(int64_t start, size_t most_spans)
 {
     static const struct kn_call_observer observer = {call_begins, call_ends, idled};
+    pthread_mutex_lock(&mutex);
     profile = kn_allocate(1, sizeof *profile + KN_MOST_FUNCTIONS * sizeof *profile->functions);
     profile->rank = kn_job.rank;
     gethostname(profile->host, sizeof profile->host);
@@ -108,14 +125,17 @@ void kn_record_start(int64_t start, size_t most_spans)
     origin = current.start = start;
     current.thread = ++thread_count;
     current.name = kn_call;
+    pthread_mutex_unlock(&mutex);
     kn_install_observer(&observer);
 }
 
 struct kn_rank_profile *kn_record_stop(struct kn_timeline_span **kept, size_t *count)
 {
     call_ends();
+    pthread_mutex_lock(&mutex);
     struct kn_rank_profile *result = profile;
     profile = NULL;
+    pthread_mutex_unlock(&mutex);
     *kept = spans;
     *count = span_count;
     if (!result)
