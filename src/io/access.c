@@ -4,7 +4,7 @@
 #include "base/lock.h"
 #include "base/memory.h"
 #include "datatype/signature.h"
-#include "io/io_thread.h"
+#include "io/job.h"
 #include "io/two_phase.h"
 #include "object/error_class.h"
 
@@ -19,10 +19,13 @@ struct kn_file_access {
     struct kn_io io;
     /* An error code. A collective access that has one still takes part, with no data. */
     int error;
-    /* Whether the program can do something else meanwhile. */
-    bool overlaps;
+    /* For a blocking two-phase access. */
+    struct kn_io_caller caller;
+    bool has_moved_data;
+    /* For a nonblocking access. */
     struct kn_request *request;
     struct kn_io_job job;
+    struct kn_task conversion;
 };
 
 static int check_size(const struct kn_file_access *access, size_t *bytes)
@@ -145,10 +148,36 @@ static void conclude(struct kn_file_access *access, struct kn_status *status)
     kn_wake_threads();
 }
 
-static void perform(struct kn_file *file, struct kn_io *io)
+static void move_data_now(struct kn_file_access *access)
 {
-    KN_UNLOCKED(kn_io_run(io));
-    file->dirty |= io->writing && io->done;
+    KN_UNLOCKED(kn_io_run(&access->io));
+    access->call.file->dirty |= access->io.writing && access->io.done;
+}
+
+static bool uses_two_phase(struct kn_access_call call)
+{
+    return call.collective && kn_two_phase_is_allowed(call.file, call.writing);
+}
+
+static void resume_caller(struct kn_io *io, bool has_moved_data)
+{
+    struct kn_file_access *access = KN_CONTAINER(io, struct kn_file_access, io);
+    access->has_moved_data = has_moved_data;
+    kn_io_caller_resume(&access->caller);
+}
+
+int kn_access_run(struct kn_access_call call, struct kn_status *status)
+{
+    struct kn_file_access access;
+    prepare(&access, call);
+    if (uses_two_phase(call)) {
+        kn_two_phase_start(call.file, &access.io, &access.caller, resume_caller);
+        kn_io_caller_wait(&access.caller);
+    }
+    if (!access.has_moved_data)
+        move_data_now(&access);
+    conclude(&access, status);
+    return status->error;
 }
 
 static void complete(struct kn_file_access *access)
@@ -158,27 +187,48 @@ static void complete(struct kn_file_access *access)
     free(access);
 }
 
-static void job_done(struct kn_io_job *job)
+static bool convert_and_complete(struct kn_task *task)
 {
-    complete(KN_CONTAINER(job, struct kn_file_access, job));
+    complete(KN_CONTAINER(task, struct kn_file_access, conversion));
+    return true;
 }
 
-static void run_independently(struct kn_file_access *access)
+/* The progress thread may be the caller, and must not run the user's conversion function. */
+static void complete_from_progress(struct kn_file_access *access)
 {
-    struct kn_file *file = access->call.file;
-    access->job = (struct kn_io_job){.io = &access->io, .done = job_done};
-    if (access->overlaps && access->io.memory.bytes >= BACKGROUND_BYTES &&
-        kn_io_job_start(&access->job)) {
-        file->dirty |= access->io.writing;
+    const struct kn_access_call *call = &access->call;
+    if (call->writing || !kn_datarep_has_user_function(call->file->view.datarep, false)) {
+        complete(access);
         return;
     }
-    perform(file, &access->io);
-    complete(access);
+    access->conversion = (struct kn_task){.run = convert_and_complete, .runs_user_code = true};
+    kn_task_add(kn_endpoints, &access->conversion);
+}
+
+static void run_job(struct kn_io_job *job)
+{
+    kn_io_run(&KN_CONTAINER(job, struct kn_file_access, job)->io);
+}
+
+static void job_done(struct kn_io_job *job)
+{
+    complete_from_progress(KN_CONTAINER(job, struct kn_file_access, job));
+}
+
+static void move_data_in_background(struct kn_file_access *access)
+{
+    access->call.file->dirty |= access->io.writing;
+    access->job = (struct kn_io_job){.run = run_job, .done = job_done};
+    kn_io_job_start(&access->job, NULL);
 }
 
 static void two_phase_done(struct kn_io *io, bool has_moved_data)
 {
-    (has_moved_data ? complete : run_independently)(KN_CONTAINER(io, struct kn_file_access, io));
+    struct kn_file_access *access = KN_CONTAINER(io, struct kn_file_access, io);
+    if (has_moved_data || !io->memory.bytes)
+        complete_from_progress(access);
+    else
+        move_data_in_background(access);
 }
 
 /* It has begun, so it will complete. */
@@ -187,43 +237,26 @@ static int cancel(struct kn_request *request)
     return MPI_SUCCESS;
 }
 
-static int launch(struct kn_access_call call, bool overlaps, struct kn_request **request)
+int kn_access_start(struct kn_access_call call, struct kn_request **request)
 {
     static const struct kn_request_class class = {.cancel = cancel};
     struct kn_file_access *access = KN_NEW(struct kn_file_access);
     prepare(access, call);
-    access->overlaps = overlaps;
     struct kn_request *made = access->request = kn_request_create(&class, call.file, NULL);
     int error = access->error;
-    if (call.collective && kn_two_phase_is_allowed(call.file, call.writing))
-        kn_two_phase_start(call.file, &access->io, two_phase_done);
-    else
-        run_independently(access);
-    if (error && overlaps) {
+    if (uses_two_phase(call)) {
+        kn_two_phase_start(call.file, &access->io, NULL, two_phase_done);
+    } else if (access->io.memory.bytes >= BACKGROUND_BYTES) {
+        move_data_in_background(access);
+    } else {
+        move_data_now(access);
+        complete(access);
+    }
+    if (error)
         kn_request_then(made, NULL, NULL);
-        return error;
-    }
-    *request = made;
-    return MPI_SUCCESS;
-}
-
-int kn_access_start(struct kn_access_call call, struct kn_request **request)
-{
-    return launch(call, true, request);
-}
-
-int kn_access_run(struct kn_access_call call, struct kn_status *status)
-{
-    if (call.collective) {
-        struct kn_request *request;
-        KN_TRY(launch(call, false, &request));
-        return kn_request_finish(request, status);
-    }
-    struct kn_file_access access;
-    prepare(&access, call);
-    perform(call.file, &access.io);
-    conclude(&access, status);
-    return status->error;
+    else
+        *request = made;
+    return error;
 }
 
 static int split_kind(struct kn_access_call call)

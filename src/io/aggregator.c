@@ -2,7 +2,6 @@
  * to and from their places in the chunk. */
 #include "io/aggregator.h"
 
-#include "base/lock.h"
 #include "base/memory.h"
 #include "io/coverage.h"
 
@@ -18,12 +17,16 @@ struct source {
 struct aggregator {
     struct kn_two_phase *two_phase;
     bool writing;
-    /* The messages that are not over, and what follows them. */
+    /* The messages that are not over, and what follows them. One more is counted until then(),
+     * since posting may let another thread complete the earlier ones. */
     size_t unfinished;
     void (*next)(struct aggregator *aggregator);
     /* The present chunk: where it starts, and all the requesters' strided runs in it. */
     uintptr_t start;
     struct kn_strided_runs wanted;
+    /* Its read or write, and the offset at which that met the end of the file or an error. */
+    struct kn_io_job job;
+    uintptr_t valid_end;
     /* The first errno value. Later chunks are exchanged all the same, so that no requester waits.
      */
     int error;
@@ -38,8 +41,10 @@ struct aggregator {
 static void message_done(struct kn_request *request, void *argument)
 {
     struct aggregator *aggregator = argument;
-    if (--aggregator->unfinished == 0)
-        aggregator->next(aggregator);
+    if (--aggregator->unfinished)
+        return;
+    aggregator->unfinished = 1;
+    aggregator->next(aggregator);
 }
 
 static void post(const struct source *source, bool sending, enum kn_file_tag tag,
@@ -54,8 +59,7 @@ static void post(const struct source *source, bool sending, enum kn_file_tag tag
 static void then(struct aggregator *aggregator, void (*next)(struct aggregator *))
 {
     aggregator->next = next;
-    if (!aggregator->unfinished)
-        next(aggregator);
+    message_done(NULL, aggregator);
 }
 
 static void finish(struct aggregator *aggregator)
@@ -75,21 +79,26 @@ static struct kn_data in_collective_buffer(const struct aggregator *aggregator,
                                        aggregator->start);
 }
 
-/* Returns the offset at which the file, or the access, came to an end. */
-static uintptr_t access_chunk(struct aggregator *aggregator)
+static void access_chunk(struct kn_io_job *job)
 {
+    struct aggregator *aggregator = KN_CONTAINER(job, struct aggregator, job);
+    aggregator->valid_end = 0;
     if (aggregator->error)
-        return 0;
-    struct kn_file *file = aggregator->two_phase->file;
+        return;
     struct kn_data places = kn_coverage_of(&aggregator->wanted);
-    struct kn_io io = {&file->disk, aggregator->writing, places,
+    struct kn_io io = {&aggregator->two_phase->file->disk, aggregator->writing, places,
                        .memory = in_collective_buffer(aggregator, places)};
-    KN_UNLOCKED(kn_io_run(&io));
-    file->dirty |= io.writing && io.done;
+    kn_io_run(&io);
     aggregator->error = io.error;
-    uintptr_t end = io.done < places.bytes ? kn_data_address(&places, io.done) : UINTPTR_MAX;
+    aggregator->valid_end =
+        io.done < places.bytes ? kn_data_address(&places, io.done) : UINTPTR_MAX;
     kn_release(places.type);
-    return end;
+}
+
+static void start_disk_access(struct aggregator *aggregator)
+{
+    aggregator->two_phase->file->dirty |= aggregator->writing;
+    kn_io_job_start(&aggregator->job, aggregator->two_phase->caller);
 }
 
 /* Of the bytes below `end`. */
@@ -131,8 +140,6 @@ static bool select_chunk(struct aggregator *aggregator)
     return true;
 }
 
-static void write_chunk(struct aggregator *aggregator);
-
 static void next_chunk(struct aggregator *aggregator)
 {
     if (!select_chunk(aggregator)) {
@@ -143,17 +150,18 @@ static void next_chunk(struct aggregator *aggregator)
         then(aggregator, finish);
     } else if (aggregator->writing) {
         exchange_contents(aggregator, UINTPTR_MAX);
-        then(aggregator, write_chunk);
+        then(aggregator, start_disk_access);
     } else {
-        exchange_contents(aggregator, access_chunk(aggregator));
-        then(aggregator, next_chunk);
+        start_disk_access(aggregator);
     }
 }
 
-static void write_chunk(struct aggregator *aggregator)
+static void disk_access_done(struct kn_io_job *job)
 {
-    access_chunk(aggregator);
-    next_chunk(aggregator);
+    struct aggregator *aggregator = KN_CONTAINER(job, struct aggregator, job);
+    if (!aggregator->writing)
+        exchange_contents(aggregator, aggregator->valid_end);
+    then(aggregator, next_chunk);
 }
 
 static void count_arrived(struct kn_request *request, void *argument)
@@ -183,6 +191,8 @@ void kn_aggregator_start(struct kn_two_phase *two_phase, int number)
         kn_allocate(1, sizeof *aggregator + size * sizeof *aggregator->sources);
     aggregator->two_phase = two_phase;
     aggregator->writing = two_phase->io->writing;
+    aggregator->unfinished = 1;
+    aggregator->job = (struct kn_io_job){.run = access_chunk, .done = disk_access_done};
     reserve_collective_buffer(two_phase->file, two_phase->chunk_bytes);
     for (int rank = 0; rank < size; rank++) {
         if (!kn_two_phase_may_exchange(two_phase, rank, number))

@@ -103,17 +103,25 @@ int kn_datarep_store_type(const struct kn_datarep *datarep, struct kn_type *type
     return MPI_SUCCESS;
 }
 
+bool kn_datarep_has_user_function(const struct kn_datarep *datarep, bool writing)
+{
+    return datarep->conversions[writing].function;
+}
+
 bool kn_datarep_converts(const struct kn_datarep *datarep, bool writing)
 {
-    return datarep == &external32 || datarep->conversions[writing].function;
+    return datarep == &external32 || kn_datarep_has_user_function(datarep, writing);
 }
 
 int kn_datarep_convert(const struct kn_datarep *datarep, bool writing, void *buffer,
                        struct kn_type *type, const struct kn_type *stored, MPI_Count scalars,
                        char *packed)
 {
-    if (datarep == &external32)
-        return kn_external32_convert(writing, buffer, type, scalars, packed);
+    if (datarep == &external32) {
+        int rc;
+        KN_UNLOCKED(rc = kn_external32_convert(writing, buffer, type, scalars, packed));
+        return rc;
+    }
     struct kn_conversion_callback user = datarep->conversions[writing];
     for (MPI_Count done = 0; done < scalars; done += INT_MAX) {
         MPI_Count before = done;

@@ -17,8 +17,11 @@ int kn_datarep_store_type(const struct kn_datarep *datarep, struct kn_type *type
 /* Whether data that goes that way needs kn_datarep_convert(). */
 bool kn_datarep_converts(const struct kn_datarep *datarep, bool writing);
 
+/* Whether that conversion is the user's code. */
+bool kn_datarep_has_user_function(const struct kn_datarep *datarep, bool writing);
+
 /* Converts the first `scalars` scalars of a user's buffer to or from `packed`, where they lie as
- * `stored` says but with no gaps. */
+ * `stored` says but with no gaps. It gives up the lock meanwhile. */
 int kn_datarep_convert(const struct kn_datarep *datarep, bool writing, void *buffer,
                        struct kn_type *type, const struct kn_type *stored, MPI_Count scalars,
                        char *packed);

@@ -3,6 +3,7 @@
 
 #include "io/data_sieving.h"
 #include "io/file.h"
+#include "io/job.h"
 
 /* What a rank accesses: `bytes` in `runs` runs, from `first` to before `end` in the file. */
 struct kn_access_summary {
@@ -13,6 +14,8 @@ struct kn_two_phase {
     struct kn_file *file;
     /* This rank's own access. */
     struct kn_io *io;
+    /* NULL unless the call blocks. */
+    struct kn_io_caller *caller;
     /* By rank. */
     struct kn_access_summary *summaries;
     size_t chunk_bytes;

@@ -75,7 +75,7 @@ static struct kn_file *new_file(const char *name, int amode)
         .assertions = kn_info_new(),
         .view = kn_view_of_bytes(),
     };
-    file->path = path_of(file->name);
+    KN_UNLOCKED(file->path = path_of(file->name));
     file->object.errhandler = kn_retain(kn_file_or_null(NULL)->errhandler);
     return file;
 }
@@ -128,7 +128,7 @@ static int open_after_first(struct kn_file *file)
 {
     int error = open_disk(file, 0, 0);
     if (error == ENOENT) {
-        revisit_directory(file->path);
+        KN_UNLOCKED(revisit_directory(file->path));
         error = open_disk(file, 0, 0);
     }
     if (error == ENOENT)
@@ -202,15 +202,18 @@ static int close_disk(struct kn_file *file)
     /* The next open must not find what this client cached before other nodes wrote. */
     if (file->disk.policies[false].direct)
         KN_UNLOCKED(kn_disk_drop_cache(&file->disk));
-    int late_error = kn_disk_close(&file->disk);
+    int late_error;
+    KN_UNLOCKED(late_error = kn_disk_close(&file->disk));
     return kn_file_check_errno(error ? error : late_error, "write", file->name);
 }
 
 static int delete_closed(const struct kn_file *file)
 {
-    bool gone = !kn_file_is_rank_0(file) || unlinkat(file->directory, file->path, 0) == 0 ||
-                errno == ENOENT;
-    return kn_file_agree(file->comm, kn_file_check_errno(gone ? 0 : errno, "delete", file->name));
+    int error = 0;
+    if (kn_file_is_rank_0(file))
+        KN_UNLOCKED(error = unlinkat(file->directory, file->path, 0) == 0 ? 0 : errno);
+    return kn_file_agree(file->comm,
+                         kn_file_check_errno(error == ENOENT ? 0 : error, "delete", file->name));
 }
 
 /* After a failure, which all ranks hear of, the handle stays valid so that it can be closed again.
@@ -240,5 +243,7 @@ int kn_file_close(struct kn_file **fh)
 
 int kn_file_delete(const char *filename, struct kn_info *info)
 {
-    return kn_file_check_errno(unlink(path_of(filename)) == 0 ? 0 : errno, "delete", filename);
+    int error;
+    KN_UNLOCKED(error = unlink(path_of(filename)) == 0 ? 0 : errno);
+    return kn_file_check_errno(error, "delete", filename);
 }

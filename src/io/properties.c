@@ -66,7 +66,9 @@ int kn_file_preallocate(struct kn_file *fh, MPI_Offset size)
 
 int kn_file_get_size(struct kn_file *fh, MPI_Offset *size)
 {
-    return kn_file_check_errno(kn_disk_size(&fh->disk, size), "find the size of", fh->name);
+    int error;
+    KN_UNLOCKED(error = kn_disk_size(&fh->disk, size));
+    return kn_file_check_errno(error, "find the size of", fh->name);
 }
 
 int kn_file_get_group(struct kn_file *fh, struct kn_group **group)

@@ -8,6 +8,8 @@ struct requester {
     struct kn_io *io;
     /* How far messages have been posted, and how many of all kinds are not over. */
     size_t posted, unfinished;
+    /* Posting may give up the lock. Another thread must then neither post nor finish. */
+    bool is_posting;
     struct per_aggregator {
         struct kn_strided_runs strided_runs;
         int error;
@@ -65,11 +67,12 @@ static void post(struct requester *requester, bool sending, int aggregator, enum
                       requester);
 }
 
-/* Each aggregator's outcome is awaited throughout, and beyond those each gets a few chunks. */
+/* Keeps a few messages in progress for each aggregator, and finishes after the last. */
 static void post_contents(struct requester *requester)
 {
     const struct kn_io *io = requester->io;
     size_t most = 5 * (size_t)requester->two_phase->aggregators;
+    requester->is_posting = true;
     while (requester->posted < io->memory.bytes && requester->unfinished < most) {
         int aggregator;
         size_t bytes = next_portion(requester, requester->posted, &aggregator);
@@ -78,6 +81,9 @@ static void post_contents(struct requester *requester)
         kn_release(portion.type);
         requester->posted += bytes;
     }
+    requester->is_posting = false;
+    if (!requester->unfinished)
+        finish(requester);
 }
 
 static void message_done(struct kn_request *request, void *argument)
@@ -87,9 +93,8 @@ static void message_done(struct kn_request *request, void *argument)
     if (!requester->io->writing && request->envelope.tag == KN_TAG_CONTENTS)
         requester->io->done += request->status.bytes;
     requester->unfinished--;
-    post_contents(requester);
-    if (!requester->unfinished)
-        finish(requester);
+    if (!requester->is_posting)
+        post_contents(requester);
 }
 
 void kn_requester_start(struct kn_two_phase *two_phase)
@@ -98,6 +103,7 @@ void kn_requester_start(struct kn_two_phase *two_phase)
         kn_allocate(1, sizeof *requester + two_phase->aggregators * sizeof *requester->with);
     requester->two_phase = two_phase;
     requester->io = two_phase->io;
+    requester->is_posting = true;
     list_strided_runs(requester);
     for (int i = 0; i < two_phase->aggregators; i++) {
         if (!kn_two_phase_may_exchange(two_phase, two_phase->file->comm->base.rank, i))

@@ -8,9 +8,12 @@
 #include "io/file.h"
 #include "op/op.h"
 
-static _Atomic MPI_Offset *value_of(const struct kn_file *file)
+/* NULL if this rank must ask rank 0. */
+static _Atomic MPI_Offset *value_of(struct kn_file *file)
 {
-    return file->shared.region.base;
+    if (file->shared.region.base)
+        return file->shared.region.base;
+    return kn_file_is_rank_0(file) ? &file->shared.private_value : NULL;
 }
 
 /* Relaxed here and below: the value is all that is shared, and collectives order its resets. */
@@ -19,16 +22,9 @@ void kn_shared_pointer_set(struct kn_file *file, MPI_Offset value)
     atomic_store_explicit(value_of(file), value, memory_order_relaxed);
 }
 
-static bool attach(struct kn_file *file)
-{
-    struct kn_region *region = &file->shared.region;
-    return region->base || (kn_shm_reaches(kn_procs_at(&file->comm->base.peers, 0)) &&
-                            kn_region_attach(region->name, sizeof(MPI_Offset), region) == 0);
-}
-
 MPI_Offset kn_shared_pointer_advance(struct kn_file *file, MPI_Offset step)
 {
-    if (attach(file))
+    if (value_of(file))
         return atomic_fetch_add_explicit(value_of(file), step, memory_order_relaxed);
     /* Both are posted before any wait, so that the answers to several threads match in order. */
     MPI_Offset old = 0;
@@ -75,17 +71,27 @@ static void listen_for_step(struct kn_file *file)
     kn_request_then(shared->listener, answer_step, file);
 }
 
+/* A receive that is always posted costs rank 0 wake-ups, so it listens only if a rank must ask. */
 int kn_shared_pointer_open(struct kn_file *file, MPI_Offset value)
 {
     struct kn_region *region = &file->shared.region;
     bool is_rank_0 = kn_file_is_rank_0(file);
-    KN_TRY(kn_file_agree(file->comm,
-                         is_rank_0 ? kn_region_create(sizeof value, region) : MPI_SUCCESS));
     if (is_rank_0) {
+        if (file->comm->base.peers.size > 1 && kn_region_create(sizeof value, region) != 0)
+            kn_forget_fault();
         kn_shared_pointer_set(file, value);
-        listen_for_step(file);
     }
-    return kn_bcast_bytes(&region->name, sizeof region->name, 0, file->comm);
+    uint64_t name = region->name;
+    KN_TRY(kn_bcast_bytes(&name, sizeof name, 0, file->comm));
+    if (!is_rank_0 && name && kn_shm_reaches(kn_procs_at(&file->comm->base.peers, 0)) &&
+        kn_region_attach(name, sizeof value, region) != 0)
+        kn_forget_fault();
+    int must_ask = !value_of(file);
+    KN_TRY(kn_allreduce(MPI_IN_PLACE, &must_ask, 1, kn_type_named(MPI_INT), kn_op_named(MPI_MAX),
+                        file->comm, KN_BLOCKING_FORM));
+    if (is_rank_0 && must_ask)
+        listen_for_step(file);
+    return MPI_SUCCESS;
 }
 
 void kn_shared_pointer_close(struct kn_file *file)

@@ -1,5 +1,6 @@
 /* The shared file pointer, in etypes. Rank 0 keeps it in shared memory, where the ranks of its node
- * change it themselves; the others ask rank 0, which answers whenever it makes progress. */
+ * change it themselves; the others ask rank 0, whose progress thread answers if it is outside MPI.
+ */
 #pragma once
 
 #include <mpi.h>
@@ -9,8 +10,10 @@
 struct kn_file;
 
 struct kn_shared_pointer {
-    /* It is attached on first use. */
+    /* Its base is NULL in a rank that cannot map the pointer. */
     struct kn_region region;
+    /* Where rank 0 keeps the pointer if it has no region. */
+    _Atomic MPI_Offset private_value;
     /* Rank 0's receive for the next question, and its buffer. */
     struct kn_request *listener;
     MPI_Offset step;

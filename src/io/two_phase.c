@@ -146,15 +146,18 @@ bool kn_two_phase_is_allowed(const struct kn_file *file, bool writing)
            file->hints.collective[writing] != KN_DISABLE;
 }
 
-void kn_two_phase_start(struct kn_file *file, struct kn_io *io,
+void kn_two_phase_start(struct kn_file *file, struct kn_io *io, struct kn_io_caller *caller,
                         void (*done)(struct kn_io *io, bool has_moved_data))
 {
     const size_t summary_bytes = sizeof(struct kn_access_summary);
     struct collective *collective =
         kn_allocate(1, sizeof *collective + file->comm->base.peers.size * summary_bytes);
     collective->done = done;
-    collective->two_phase = (struct kn_two_phase){
-        .file = file, .io = io, .summaries = collective->summaries, .roles_done = roles_done};
+    collective->two_phase = (struct kn_two_phase){.file = file,
+                                                  .io = io,
+                                                  .caller = caller,
+                                                  .summaries = collective->summaries,
+                                                  .roles_done = roles_done};
     *own_summary(&collective->two_phase) = summary_of(io);
     kn_list_append(&file->collectives, &collective->link);
 

@@ -69,6 +69,11 @@ def test_threads(koine, tmp_path, layout):
     assert_healthy(koine.mpiexec(*layout, koine.program("io/threads"), cwd=tmp_path, env=LOOPBACK))
 
 
+@pytest.mark.parametrize("layout", [("-n", 3), (*TWO_NODES, "-n", 3)], ids=["one", "two"])
+def test_accesses_advance_outside_mpi(koine, tmp_path, layout):
+    assert_healthy(koine.mpiexec(*layout, koine.program("io/overlap"), cwd=tmp_path, env=LOOPBACK))
+
+
 @pytest.mark.parametrize("way", WAYS)
 def test_small_pieces_become_large_calls(koine, interleave, tmp_path, way):
     result = koine.mpiexec("-n", 4, interleave, "file", way, cwd=tmp_path, env=koine.over("shm"))
