@@ -139,8 +139,8 @@ KN_INLINE int put(struct local origin, struct remote remote, struct kn_win *win,
     struct kn_data there;
     if (kn_unlikely(!is_like(origin, remote) || !find_direct(win, remote, &there)))
         return put_by_route(origin, remote, win, request);
-    kn_has_unfenced_stores = true;
-    kn_direct_copy(there.base, start_of(origin), there.bytes);
+    win->has_unfenced_stores = true;
+    kn_direct_copy(win, there.base, start_of(origin), there.bytes);
     return MPI_SUCCESS;
 }
 
@@ -150,7 +150,7 @@ KN_INLINE int get(struct local origin, struct remote remote, struct kn_win *win,
     struct kn_data there;
     if (kn_unlikely(!is_like(origin, remote) || !find_direct(win, remote, &there)))
         return get_by_route(origin, remote, win, request);
-    kn_direct_copy(start_of(origin), there.base, there.bytes);
+    kn_direct_copy(win, start_of(origin), there.base, there.bytes);
     return MPI_SUCCESS;
 }
 
@@ -172,9 +172,6 @@ KN_INLINE int check_basic(const char *name, const struct kn_type *type, const st
 {
     return kn_likely(type->basic == basic) ? MPI_SUCCESS : check_other_basic(name, type, basic);
 }
-
-/* For each predefined operation, the last basic type that it was found to apply to. */
-static const struct kn_type *last_checked_types[KN_OP_USER + 1];
 
 static KN_NOINLINE int accumulate_by_route(struct local origin, struct local result,
                                            struct remote remote, const struct kn_op *op,
@@ -199,7 +196,7 @@ static KN_NOINLINE int accumulate_by_route(struct local origin, struct local res
         if (result.type)
             KN_TRY(check_basic("result_datatype", result.type, access.basic));
         KN_TRY(kn_check_accumulation("op", op, access.basic));
-        last_checked_types[op->operation] = access.basic;
+        win->last_checked_types[op->operation] = access.basic;
         if (!access.operand.bytes)
             access.op = kn_op_named(MPI_NO_OP);
     }
@@ -211,22 +208,22 @@ KN_INLINE int accumulate(struct local origin, struct local result, struct remote
 {
     struct kn_data there;
     const struct kn_target *target = NULL;
-    if (kn_likely(last_checked_types[op->operation] == remote.type &&
+    if (kn_likely(win->last_checked_types[op->operation] == remote.type &&
                   (result.type ? is_like(result, remote) : op->operation != KN_OP_NO_OP) &&
                   (is_like(origin, remote) || op->operation == KN_OP_NO_OP)))
         target = find_direct(win, remote, &there);
-    if (kn_unlikely(!target || !there.bytes || there.bytes > KN_DIRECT_PIECE))
+    if (kn_unlikely(!target || !there.bytes || there.bytes >= KN_BULK_BYTES))
         return accumulate_by_route(origin, result, remote, op, win, request);
     struct kn_update update = {op,   remote.type,           there.bytes, origin.address,
                                NULL, (char *)result.address};
-    kn_update(target->acc_lock, &there, 0, &update);
+    kn_update(target->acc_lock, &there, 0, &update, &win->has_unfenced_stores);
     return MPI_SUCCESS;
 }
 
 /* A program may spin on requests that are complete from the start. */
-static struct kn_request **begin_request(struct kn_request **request)
+static struct kn_request **begin_request(struct kn_win *win, struct kn_request **request)
 {
-    kn_win_progress_sometimes();
+    kn_win_progress_sometimes(win);
     *request = &kn_request_done;
     return request;
 }
@@ -247,7 +244,7 @@ int kn_rput(const void *origin_addr, MPI_Count origin_count, struct kn_type *ori
             int target_rank, MPI_Aint target_disp, MPI_Count target_count,
             struct kn_type *target_datatype, struct kn_win *win, struct kn_request **request)
 {
-    return put(ORIGIN, REMOTE, win, begin_request(request));
+    return put(ORIGIN, REMOTE, win, begin_request(win, request));
 }
 
 int kn_get(void *origin_addr, MPI_Count origin_count, struct kn_type *origin_datatype,
@@ -261,7 +258,7 @@ int kn_rget(void *origin_addr, MPI_Count origin_count, struct kn_type *origin_da
             int target_rank, MPI_Aint target_disp, MPI_Count target_count,
             struct kn_type *target_datatype, struct kn_win *win, struct kn_request **request)
 {
-    return get(ORIGIN, REMOTE, win, begin_request(request));
+    return get(ORIGIN, REMOTE, win, begin_request(win, request));
 }
 
 int kn_accumulate(const void *origin_addr, MPI_Count origin_count, struct kn_type *origin_datatype,
@@ -276,7 +273,7 @@ int kn_raccumulate(const void *origin_addr, MPI_Count origin_count, struct kn_ty
                    struct kn_type *target_datatype, struct kn_op *op, struct kn_win *win,
                    struct kn_request **request)
 {
-    return accumulate(ORIGIN, NO_RESULT, REMOTE, op, win, begin_request(request));
+    return accumulate(ORIGIN, NO_RESULT, REMOTE, op, win, begin_request(win, request));
 }
 
 int kn_get_accumulate(const void *origin_addr, MPI_Count origin_count,
@@ -294,7 +291,7 @@ int kn_rget_accumulate(const void *origin_addr, MPI_Count origin_count,
                        MPI_Count target_count, struct kn_type *target_datatype, struct kn_op *op,
                        struct kn_win *win, struct kn_request **request)
 {
-    return accumulate(ORIGIN, RESULT, REMOTE, op, win, begin_request(request));
+    return accumulate(ORIGIN, RESULT, REMOTE, op, win, begin_request(win, request));
 }
 
 static KN_COLD int fail_derived(const struct kn_type *datatype)
@@ -330,7 +327,7 @@ KN_INLINE bool try_fetch_add(const void *operand, void *result, size_t size, int
     struct kn_data there;
     const struct kn_target *target = kn_direct_find(win, rank, disp, 0, size, &there);
     return kn_likely(target) &&
-           kn_try_fetch_add(target->acc_lock, there.base, size, operand, result);
+           kn_try_fetch_add(target->control, target->acc_lock, there.base, size, operand, result);
 }
 
 KN_HOT int kn_fetch_and_op(const void *origin_addr, void *result_addr, struct kn_type *datatype,
@@ -373,7 +370,7 @@ int kn_compare_and_swap(const void *origin_addr, const void *compare_addr, void 
                                    origin_addr,
                                    compare_addr,
                                    result_addr};
-        kn_update(target->acc_lock, &there, 0, &update);
+        kn_update(target->acc_lock, &there, 0, &update, &win->has_unfenced_stores);
         return MPI_SUCCESS;
     }
     struct kn_rma_access access = {.there.bytes = bytes,

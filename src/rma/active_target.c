@@ -11,9 +11,10 @@ int kn_win_fence(int assertion, struct kn_win *win)
     KN_TRY(kn_epoch_allow_collective(win));
     /* A refusal waits until after the barrier, in which the other ranks expect this one. */
     kn_epoch_end(win, KN_SYNC_FLUSH);
-    kn_order_direct_accesses();
+    kn_order_direct_accesses(win);
     KN_TRY(kn_barrier(win->comm, KN_BLOCKING_FORM));
     win->epoch = assertion & MPI_MODE_NOSUCCEED ? KN_NO_EPOCH : KN_EPOCH_FENCE;
+    kn_win_update_listening(win);
     return kn_epoch_report_refusal(win);
 }
 
@@ -41,8 +42,9 @@ int kn_win_post(struct kn_group *group, int assertion, struct kn_win *win)
     if (win->is_posted)
         return kn_fail(MPI_ERR_RMA_SYNC, "the window is already posted; call MPI_Win_wait first");
     win->is_posted = true;
+    kn_win_update_listening(win);
     win->completions_due = group->procs.size;
-    kn_order_direct_accesses();
+    kn_order_direct_accesses(win);
     for (int member = 0; member < group->procs.size && !(assertion & MPI_MODE_NOCHECK); member++) {
         struct kn_envelope origin = notice_for(win, group, member);
         if (!kn_try_transmit(&origin, &nothing))
@@ -58,6 +60,7 @@ int kn_win_start(struct kn_group *group, int assertion, struct kn_win *win)
     KN_TRY(check_group(win, group));
     KN_TRY(kn_epoch_allow_access(win));
     win->epoch = KN_EPOCH_START;
+    kn_win_update_listening(win);
     for (int member = 0; member < group->procs.size; member++) {
         struct kn_envelope target = notice_for(win, group, member);
         if (!(assertion & MPI_MODE_NOCHECK))
@@ -88,7 +91,8 @@ static bool end_exposure(struct kn_win *win)
         return false;
     win->completions -= win->completions_due;
     win->is_posted = false;
-    kn_order_direct_accesses();
+    kn_win_update_listening(win);
+    kn_order_direct_accesses(win);
     return true;
 }
 

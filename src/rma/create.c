@@ -1,4 +1,5 @@
-/* Making and freeing windows. A rank that fails still takes part, so that all fail together. */
+/* Making and freeing windows. A rank that fails still takes part, so that all fail together.
+ * Making one holds endpoint 0, except for what packets or operations touch. */
 #include <limits.h>
 
 #include "base/fork.h"
@@ -21,24 +22,24 @@ struct rank_info {
     struct kn_win_fabric_info fabric;
 };
 
-int kn_windows_taking_messages;
-
-static struct kn_map windows;
-
-struct kn_win *kn_win_find(uint64_t id)
+static void stop_serving(struct kn_win *win)
 {
-    return kn_map_get(&windows, id);
+    KN_HOLD(win->endpoint);
+    kn_win_close_targets(win);
+    kn_win_fabric_stop(win);
+    kn_map_remove(&win->rma->windows, kn_win_id(win));
+    win->rma->windows_taking_messages -= win->takes_messages;
+    win->has_network_origins = false;
+    kn_win_update_listening(win);
+    kn_serve_stop(win);
+    kn_ranges_free_all(&win->attached);
 }
 
 /* Frees all but what a request that outlives the window needs: its error handler. */
 static void free_resources(struct kn_win *win)
 {
-    kn_win_close_targets(win);
-    kn_win_fabric_stop(win);
-    kn_map_remove(&windows, kn_win_id(win));
-    kn_windows_taking_messages -= win->takes_messages;
-    kn_serve_stop(win);
-    kn_ranges_free_all(&win->attached);
+    stop_serving(win);
+    KN_HOLD(kn_endpoints);
     kn_mapping_close(win->mapping);
     kn_heap_free(win->allocation);
     kn_heap_free(win->locks);
@@ -170,18 +171,22 @@ static int prepare_own_part(struct kn_win *win, enum kn_sharing sharing, struct 
     win->locks = memset(locks, 0, sizeof *win->locks);
     own->locks = kn_shared_address_of(locks, sizeof *win->locks);
     win->locks->lock.is_in_shared_memory = own->locks.region != 0;
+    if (!own->locks.region)
+        win->locks->acc_lock.mode = KN_ACC_PRIVATE;
     return MPI_SUCCESS;
 }
 
 static void read_infos(struct kn_win *win, const struct rank_info *infos)
 {
-    bool alike = true;
+    KN_HOLD(win->endpoint);
+    bool alike = true, has_network = false;
     int near = 0;
     win->mappable_ranks =
         kn_allocate(KN_MIN(win->size, kn_job.local_size), sizeof *win->mappable_ranks);
     for (int rank = 0; rank < win->size; rank++) {
         const struct rank_info *other = &infos[rank];
         alike &= other->bounds.size == win->bounds.size && other->bounds.unit == win->bounds.unit;
+        has_network |= rank != win->rank && !kn_shm_reaches(kn_win_proc(win, rank));
         if (!can_share_memory(win, rank))
             continue;
         near++;
@@ -195,8 +200,9 @@ static void read_infos(struct kn_win *win, const struct rank_info *infos)
             win->all_bounds[rank] = infos[rank].bounds;
     }
     win->takes_messages = win->size > 1 && (near < win->size || !infos[win->rank].locks.region);
-    kn_windows_taking_messages += win->takes_messages;
-    kn_win_calls_left = 0;
+    win->rma->windows_taking_messages += win->takes_messages;
+    win->has_network_origins = win->takes_messages && has_network;
+    kn_win_update_listening(win);
 }
 
 static struct kn_win_fabric_info merge_fabric_infos(const struct kn_win *win,
@@ -211,6 +217,14 @@ static struct kn_win_fabric_info merge_fabric_infos(const struct kn_win *win,
     return all;
 }
 
+/* Other threads may poll the endpoint, so the window must be ready for packets by now. */
+static void start_serving(struct kn_win *win)
+{
+    KN_HOLD(win->endpoint);
+    win->rma = kn_rma_state_of(win->endpoint);
+    kn_map_put(&win->rma->windows, kn_win_id(win), win);
+}
+
 /* A rank can serve messages before the last exchange, since others may leave that before it. */
 static int set_up(struct kn_win *win, const struct kn_info *info)
 {
@@ -221,6 +235,7 @@ static int set_up(struct kn_win *win, const struct kn_info *info)
         own.error = prepare_own_part(win, sharing, &own);
     if (own.error == MPI_SUCCESS)
         own.fabric = kn_win_fabric_start(win, info);
+    start_serving(win);
     int rc = exchange_infos(win, own, infos);
     if (rc == MPI_SUCCESS) {
         read_infos(win, infos);
@@ -235,11 +250,13 @@ static int create(int flavor, void *base, struct kn_win_bounds bounds, struct kn
 {
     struct kn_comm *clone;
     KN_TRY(kn_comm_check_inter("comm", comm, false));
-    KN_TRY(kn_comm_clone(comm, false, &clone));
-    struct kn_win *win = KN_NEW(struct kn_win);
+    KN_TRY(kn_comm_clone(comm, true, &clone));
+    struct kn_win *win = KN_NEW_APART(struct kn_win);
     win->object = KN_OBJECT(KN_WIN, destroy);
     win->object.errhandler = kn_retain(kn_errhandler_named(MPI_ERRORS_ARE_FATAL));
     win->comm = clone;
+    win->endpoint = kn_endpoint_of(&clone->base);
+    win->object.lock = &win->endpoint->lock;
     win->size = clone->base.peers.size;
     win->rank = clone->base.rank;
     win->targets = kn_allocate(win->size, sizeof *win->targets);
@@ -249,7 +266,6 @@ static int create(int flavor, void *base, struct kn_win_bounds bounds, struct kn
     win->narrow_unit = bounds.unit > INT_MAX ? MPI_UNDEFINED : (int)bounds.unit;
     kn_win_init_hints(win, info);
     kn_wire_listen();
-    kn_map_put(&windows, kn_win_id(win), win);
 
     int rc = set_up(win, info);
     if (rc != MPI_SUCCESS) {
@@ -282,6 +298,12 @@ int kn_win_create_dynamic(struct kn_info *info, struct kn_comm *comm, struct kn_
                   NULL, win);
 }
 
+static int delete_attributes(struct kn_win *win)
+{
+    KN_HOLD(kn_endpoints);
+    return kn_attr_delete_all(&win->object);
+}
+
 int kn_win_free(struct kn_win **handle)
 {
     struct kn_win *win = *handle;
@@ -291,7 +313,7 @@ int kn_win_free(struct kn_win **handle)
     }
     KN_TRY(kn_epoch_allow_collective(win));
     KN_TRY(kn_epoch_flush_all(win, KN_SYNC_FLUSH));
-    KN_TRY(kn_attr_delete_all(&win->object));
+    KN_TRY(delete_attributes(win));
     KN_TRY(kn_barrier(win->comm, KN_BLOCKING_FORM));
     free_resources(win);
     kn_release(win);

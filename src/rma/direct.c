@@ -2,6 +2,13 @@
 
 #include "rma/wire.h"
 
+/* Another thread's flush may clear the flag during the copy, so it is set afterwards. */
+void kn_direct_copy_unlocked(struct kn_win *win, void *to, const void *from, size_t bytes)
+{
+    KN_UNLOCKED(memmove(to, from, bytes));
+    win->has_unfenced_stores = true;
+}
+
 static void accumulate(const struct kn_target *target, const struct kn_data *there,
                        const struct kn_rma_access *access)
 {
@@ -19,7 +26,10 @@ static void accumulate(const struct kn_target *target, const struct kn_data *the
         }
         if (result->bytes)
             update.result = result->type ? packed_result : result->base + done;
-        kn_update(target->acc_lock, there, done, &update);
+        if (there->bytes < KN_BULK_BYTES)
+            kn_update(target->acc_lock, there, done, &update, &target->win->has_unfenced_stores);
+        else
+            kn_update_unlocked(target->acc_lock, there, done, &update);
         if (result->type)
             kn_data_scatter(result, done, packed_result, update.bytes);
     }
@@ -32,13 +42,15 @@ static int issue(struct kn_target *target, const struct kn_rma_access *access,
     there.base = (char *)((uintptr_t)target->base + (uintptr_t)there.base);
     const struct kn_data *to = access->operand.bytes ? &there : &access->result;
     const struct kn_data *from = access->operand.bytes ? &access->operand : &there;
-    kn_has_unfenced_stores = true;
     if (access->op)
         accumulate(target, &there, access);
-    else if (to->type || from->type)
+    else if (!to->type && !from->type)
+        kn_direct_copy(target->win, to->base, from->base, there.bytes);
+    else if (there.bytes < KN_BULK_BYTES)
         kn_data_copy(to, from);
     else
-        kn_direct_copy(to->base, from->base, there.bytes);
+        KN_UNLOCKED(kn_data_copy(to, from));
+    target->win->has_unfenced_stores = true;
     return MPI_SUCCESS;
 }
 
@@ -66,13 +78,16 @@ static void start_sync(struct kn_target *target, unsigned flags)
             kn_progress_or_yield();
         return;
     }
-    kn_order_direct_accesses();
+    kn_order_direct_accesses(win);
     if (flags & KN_SYNC_COMPLETE && target->rank == win->rank) {
         win->completions++;
         kn_wake_threads();
     } else if (flags & KN_SYNC_COMPLETE) {
         struct kn_header header = kn_wire_header(KN_WIRE_BATCH, win, KN_SYNC_COMPLETE, 0);
-        kn_peer_send_copy(kn_peer_of(kn_win_proc(win, target->rank)), &header, NULL);
+        struct kn_peer *peer = kn_peer_of(kn_win_proc(win, target->rank));
+        kn_peer_send_copy(peer, &header, NULL);
+        if (peer->backlog.first)
+            kn_expect_progress(win->endpoint);
     }
 }
 

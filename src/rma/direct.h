@@ -16,18 +16,18 @@ KN_INLINE void kn_fence(memory_order order)
 
 /* Keeps later loads behind earlier stores. It pairs with the same call, or an atomic update, in
  * whichever process learns of the synchronisation. */
-KN_INLINE void kn_order_direct_accesses(void)
+KN_INLINE void kn_order_direct_accesses(struct kn_win *win)
 {
-    kn_has_unfenced_stores = false;
+    win->has_unfenced_stores = false;
     kn_fence(memory_order_seq_cst);
 }
 
 /* The same for operations alone. Gets and the processor's atomics need no full fence, which would
  * cost more than they do. */
-KN_INLINE void kn_flush_direct_operations(void)
+KN_INLINE void kn_flush_direct_operations(struct kn_win *win)
 {
-    if (kn_unlikely(kn_has_unfenced_stores))
-        kn_order_direct_accesses();
+    if (kn_unlikely(win->has_unfenced_stores))
+        kn_order_direct_accesses(win);
     else
         kn_fence(memory_order_acq_rel);
 }
@@ -41,9 +41,9 @@ enum { KN_DIRECT_PIECE = 64 << 10 };
 KN_INLINE const struct kn_target *kn_direct_find(const struct kn_win *win, int rank, MPI_Aint disp,
                                                  MPI_Aint lb, size_t bytes, struct kn_data *there)
 {
-    const struct kn_target *target = kn_win_open_target(win, rank);
+    const struct kn_target *target = kn_win_direct_target(win, rank);
     MPI_Aint offset;
-    if (kn_unlikely(!target) || kn_unlikely(target->route != &kn_route_direct) ||
+    if (kn_unlikely(!target) ||
         kn_unlikely(__builtin_mul_overflow(disp, target->bounds.unit, &offset)))
         return NULL;
     size_t start = (size_t)offset + (size_t)lb, size = (size_t)target->bounds.size;
@@ -53,11 +53,16 @@ KN_INLINE const struct kn_target *kn_direct_find(const struct kn_win *win, int r
     return target;
 }
 
+KN_NOINLINE void kn_direct_copy_unlocked(struct kn_win *win, void *to, const void *from,
+                                         size_t bytes);
+
 /* A rank may copy within its own window. */
-KN_INLINE void kn_direct_copy(void *to, const void *from, size_t bytes)
+KN_INLINE void kn_direct_copy(struct kn_win *win, void *to, const void *from, size_t bytes)
 {
     if (bytes == sizeof(uint64_t))
         memmove(to, from, sizeof(uint64_t));
-    else if (bytes)
+    else if (kn_likely(bytes - 1 < KN_BULK_BYTES - 1))
         memmove(to, from, bytes);
+    else if (bytes)
+        kn_direct_copy_unlocked(win, to, from, bytes);
 }

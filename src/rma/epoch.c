@@ -3,18 +3,29 @@
 #include "base/memory.h"
 #include "rma/direct.h"
 
-int kn_win_calls_left;
-
 /* Every call polls while an origin may be waiting for an answer, and else few do. */
-KN_NOINLINE void kn_win_progress(void)
+KN_NOINLINE void kn_win_progress(struct kn_win *win)
 {
     enum { CALLS_PER_YIELD = 128 };
-    static unsigned calls;
-    kn_win_calls_left = kn_windows_taking_messages ? 0 : CALLS_PER_YIELD;
-    if (kn_win_calls_left || ++calls % CALLS_PER_YIELD == 0)
+    struct kn_rma_state *rma = win->rma;
+    win->calls_until_progress = rma->windows_taking_messages ? 0 : CALLS_PER_YIELD;
+    if (win->calls_until_progress || ++rma->progress_calls % CALLS_PER_YIELD == 0)
         kn_progress_or_yield();
     else
         kn_progress();
+}
+
+void kn_win_update_listening(struct kn_win *win)
+{
+    const bool is_exposed =
+        !win->has_no_locks_hint || win->is_posted || win->epoch == KN_EPOCH_FENCE;
+    const bool listens = win->has_network_origins && is_exposed;
+    if (listens == win->is_listening)
+        return;
+    win->is_listening = listens;
+    kn_endpoint_add_work(win->endpoint, listens ? 1 : -1);
+    if (listens)
+        kn_expect_progress(win->endpoint);
 }
 
 int kn_check_assertion(int assertion)
@@ -61,12 +72,12 @@ void kn_epoch_add_target(struct kn_target *target, enum kn_lock_state lock_state
         target->route->lock(target, lock_state == KN_LOCKED_EXCLUSIVE);
         kn_wake_threads();
     }
-    target->is_open = true;
+    kn_target_set_open(target, true);
 }
 
 void kn_epoch_remove_target(struct kn_target *target)
 {
-    target->is_open = false;
+    kn_target_set_open(target, false);
     target->lock_state = KN_NOT_IN_EPOCH;
     kn_list_remove(&target->win->in_epoch, &target->in_epoch);
 }
@@ -131,7 +142,7 @@ static KN_NOINLINE void flush_busy_targets(struct kn_win *win, unsigned flags)
 int kn_epoch_flush_all(struct kn_win *win, unsigned flags)
 {
     if (flags & KN_SYNC_FLUSH)
-        kn_flush_direct_operations();
+        kn_flush_direct_operations(win);
     if (win->busy.first)
         flush_busy_targets(win, flags);
     return kn_epoch_report_refusal(win);

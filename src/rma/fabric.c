@@ -48,6 +48,8 @@ struct requested {
 struct kn_win_fabric_info kn_win_fabric_start(struct kn_win *win, const struct kn_info *info)
 {
     struct kn_win_fabric_info own = {0};
+    const bool wants_atomics = kn_info_find_switch(info, ATOMICS_HINT, false);
+    KN_HOLD(win->endpoint);
     struct kn_fabric *fabric = kn_fabric_for_windows();
     if (!fabric || win->flavor == MPI_WIN_FLAVOR_DYNAMIC || win->flavor == MPI_WIN_FLAVOR_SHARED)
         return own;
@@ -65,7 +67,7 @@ struct kn_win_fabric_info kn_win_fabric_start(struct kn_win *win, const struct k
     if (bytes && !kn_memory_region_register(&win->fabric->region, fabric, win->base, bytes))
         return own;
     own.key_bytes = win->fabric->region.key_bytes;
-    if (is_one_job && fabric->has_atomics && kn_info_find_switch(info, ATOMICS_HINT, false))
+    if (is_one_job && fabric->has_atomics && wants_atomics)
         own.atomics = kn_capabilities_network_id(&fabric->transport);
     return own;
 }
@@ -132,6 +134,7 @@ static void transfer(struct kn_target *target, const struct kn_rma_access *acces
         KN_WAIT_UNTIL((taken = kn_remote_transfer(&state->remote, is_put, offset + done,
                                                   local + done, bytes - done, counter)));
     state->has_unconfirmed_puts |= is_put;
+    kn_expect_progress(target->win->endpoint);
     kn_target_set_busy(target, KN_BUSY_ON_FABRIC, true);
     if (request && !--counter->pending)
         request_finished(counter);
@@ -153,11 +156,10 @@ static void apply_by_swapping(const struct kn_target *target, const struct kn_rm
 {
     size_t bytes = access->there.bytes;
     uint64_t operand = words->operand;
-    struct kn_update update = {access->op, access->basic, bytes, (char *)&operand, NULL, NULL};
     do {
         words->operand = words->expected = words->result;
         struct kn_data word = kn_data_bytes(&words->operand, bytes);
-        kn_update(NULL, &word, 0, &update);
+        kn_op_accumulate(access->op, access->basic, &word, 0, &operand, bytes);
         apply(target, &access->there, KN_ATOMIC_COMPARE_SWAP, words);
     } while (memcmp(&words->result, &words->expected, bytes) != 0);
 }

@@ -1,8 +1,15 @@
-/* The origin's side of the message route. See wire.h. */
+/* The origin's side of the message route. See wire.h.
+ *
+ * A target's queue is active while it has operations that no synchronisation is waiting for, or
+ * while such a wait is slow. One task serves an endpoint's active queues, so the progress thread
+ * does while the program computes. It sends their batches, and keeps the endpoint polled until
+ * their results have come. A target on this node does not watch for packets while it computes, so
+ * the task also wakes that target's progress thread when an answer is overdue. */
 #include "base/caches.h"
 #include "base/clock.h"
 #include "base/memory.h"
 #include "object/error_class.h"
+#include "p2p/endpoints.h"
 #include "rma/wire.h"
 #include "wireup/wireup.h"
 
@@ -12,7 +19,7 @@ enum {
     SHM_BATCH = 4 << 10,
     NETWORK_BATCH = 60 << 10,
     /* The memory that unfinished operations may take, here and in targets' answers: for one target,
-     * and for all. An operation that would pass it waits. */
+     * and for all of an endpoint's. An operation that would pass it waits. */
     MAX_PENDING_BYTES = 1 << 20,
     MAX_TOTAL_PENDING_BYTES = 32 << 20,
 };
@@ -30,12 +37,19 @@ struct fetch {
 struct target_queue {
     struct kn_target *target;
     struct kn_peer *peer;
+    struct kn_rma_state *rma;
     size_t batch_limit, pending_bytes;
 
     /* The next packet, and the length of its answer. */
     struct kn_packet_buffer batch;
     size_t batch_results;
-    struct kn_link unsent;
+
+    bool is_active, is_on_node;
+    struct kn_link among_active;
+    /* See wake_target_if_overdue(). */
+    unsigned checks;
+    int64_t unanswered_since;
+    uint64_t woken_for;
 
     /* Sequence numbers of the last packet that was sent, that asks for an answer, and that was
      * answered. */
@@ -52,30 +66,33 @@ struct target_queue {
     unsigned next_slot;
 };
 
-static size_t total_pending_bytes;
-static struct kn_list unsent;
+/* A target that is inside MPI answers far sooner, and a needless wake-up would slow it. */
+#define OVERDUE (150 * KN_MICROSECOND)
 
 static struct target_queue *queue_of(struct kn_target *target)
 {
     if (kn_likely(target->state))
         return target->state;
-    struct target_queue *queue = target->state = KN_NEW(struct target_queue);
+    struct target_queue *queue = target->state = KN_NEW_APART(struct target_queue);
     queue->target = target;
     queue->peer = kn_peer_of(kn_win_proc(target->win, target->rank));
-    queue->batch_limit = queue->peer->transport == &kn_transport_shm ? SHM_BATCH : NETWORK_BATCH;
+    queue->rma = target->win->rma;
+    queue->is_on_node = queue->peer->transport == &kn_transport_shm;
+    queue->batch_limit = queue->is_on_node ? SHM_BATCH : NETWORK_BATCH;
     return queue;
 }
 
 static void add_pending(struct target_queue *queue, size_t bytes)
 {
     queue->pending_bytes += bytes;
-    total_pending_bytes += bytes;
+    queue->rma->pending_bytes += bytes;
 }
 
-static void remove_pending(void *queue, size_t bytes)
+static void remove_pending(void *argument, size_t bytes)
 {
-    ((struct target_queue *)queue)->pending_bytes -= bytes;
-    total_pending_bytes -= bytes;
+    struct target_queue *queue = argument;
+    queue->pending_bytes -= bytes;
+    queue->rma->pending_bytes -= bytes;
 }
 
 /* The total limit does not apply to a target with nothing pending, so that slow targets do not hold
@@ -83,42 +100,12 @@ static void remove_pending(void *queue, size_t bytes)
 static bool has_room(const struct target_queue *queue)
 {
     return queue->pending_bytes < MAX_PENDING_BYTES &&
-           (total_pending_bytes < MAX_TOTAL_PENDING_BYTES || !queue->pending_bytes);
+           (queue->rma->pending_bytes < MAX_TOTAL_PENDING_BYTES || !queue->pending_bytes);
 }
-
-struct wait_timer {
-    unsigned checks;
-    int64_t since;
-};
-
-/* A target on this node that keeps this rank waiting may be computing. Its progress thread then
- * answers. */
-static bool wake_target_if_slow(const struct target_queue *queue, struct wait_timer *wait_timer)
-{
-    if (queue->peer->transport != &kn_transport_shm || ++wait_timer->checks % 32)
-        return false;
-    int64_t now = kn_now();
-    if (wait_timer->since && now - wait_timer->since < KN_MILLISECOND / 2)
-        return false;
-    if (wait_timer->since)
-        kn_wake_progress_thread(kn_job_local_rank_of(queue->peer->proc),
-                                kn_endpoint_index(queue->peer->endpoint));
-    wait_timer->since = now;
-    return false;
-}
-
-#define AWAIT_TARGET(queue, condition)                                                             \
-    do {                                                                                           \
-        struct wait_timer wait_timer = {0};                                                        \
-        KN_WAIT_UNTIL((condition) || wake_target_if_slow(queue, &wait_timer));                     \
-    } while (0)
 
 static void send_batch(struct target_queue *queue, unsigned flags)
 {
-    if (queue->batch.length) {
-        kn_list_remove(&unsent, &queue->unsent);
-        remove_pending(queue, queue->batch.length);
-    }
+    remove_pending(queue, queue->batch.length);
     if (++queue->sent == queue->last_fetch)
         flags |= KN_SYNC_FLUSH;
     if (flags & KN_SYNC_FLUSH)
@@ -129,16 +116,118 @@ static void send_batch(struct target_queue *queue, unsigned flags)
                                            (struct kn_send_completion){remove_pending, queue}));
 }
 
-/* A batch waits no longer than until the next call that makes progress. */
-static bool send_all_batches(struct kn_task *sender)
+static bool is_overdue(struct target_queue *queue)
 {
-    bool any = unsent.first;
-    while (unsent.first)
-        send_batch(KN_CONTAINER(unsent.first, struct target_queue, unsent), 0);
-    return any;
+    /* Neither a thread that is about to sleep nor the progress thread will be back to look. */
+    if (kn_is_progress_thread() ||
+        atomic_load_explicit(&queue->peer->endpoint->control->sleep.state, memory_order_relaxed))
+        return true;
+    enum { CHECKS_PER_CLOCK_READ = 16 };
+    if (++queue->checks % CHECKS_PER_CLOCK_READ && kn_may_spin())
+        return false;
+    const int64_t now = kn_now();
+    if (queue->unanswered_since && now - queue->unanswered_since < OVERDUE)
+        return false;
+    const bool has_waited = queue->unanswered_since;
+    queue->unanswered_since = now;
+    return has_waited;
 }
 
-static struct kn_task sender = {.run = send_all_batches, .follows_peers = true};
+/* One wake-up serves all the packets that have left the backlog. Says whether it sent a packet. */
+static bool wake_target_if_overdue(struct target_queue *queue)
+{
+    if (!is_overdue(queue))
+        return false;
+    /* Nothing has asked for an answer yet, so the target may well have done all. */
+    if (queue->last_operation > queue->asked && queue->answered == queue->asked) {
+        send_batch(queue, KN_SYNC_FLUSH);
+        return true;
+    }
+    const int local_rank = kn_job_local_rank_of(queue->peer->proc);
+    const int endpoint = kn_endpoint_index(queue->peer->endpoint);
+    if (queue->woken_for == queue->sent || kn_control_block_of(local_rank, endpoint)->has_waiter)
+        return false;
+    if (!queue->peer->backlog.first)
+        queue->woken_for = queue->sent;
+    kn_wake_progress_thread(local_rank, endpoint);
+    return false;
+}
+
+static bool expects_answer(const struct target_queue *queue)
+{
+    return queue->is_on_node ? queue->answered < KN_MAX(queue->asked, queue->last_operation)
+                             : queue->fetches.first != NULL;
+}
+
+static void deactivate(struct target_queue *queue)
+{
+    if (!queue->is_active)
+        return;
+    queue->is_active = false;
+    kn_list_remove(&queue->rma->active_queues, &queue->among_active);
+    if (!queue->rma->active_queues.first)
+        kn_task_remove(queue->peer->endpoint, &queue->rma->queue_task);
+}
+
+static bool serve_active_queues(struct kn_task *task)
+{
+    struct kn_rma_state *rma = KN_CONTAINER(task, struct kn_rma_state, queue_task);
+    bool has_sent = false;
+    KN_LIST_FOR_EACH (link, &rma->active_queues) {
+        struct target_queue *queue = KN_CONTAINER(link, struct target_queue, among_active);
+        if (queue->batch.length) {
+            send_batch(queue, 0);
+            has_sent = true;
+        }
+        if (!expects_answer(queue))
+            deactivate(queue);
+        else if (queue->is_on_node)
+            has_sent |= wake_target_if_overdue(queue);
+    }
+    if (rma->active_queues.first)
+        kn_task_enqueue(kn_held_endpoint(), task);
+    return has_sent;
+}
+
+static void activate(struct target_queue *queue)
+{
+    struct kn_endpoint *endpoint = queue->peer->endpoint;
+    struct kn_task *task = &queue->rma->queue_task;
+    if (!queue->is_active) {
+        queue->is_active = true;
+        queue->unanswered_since = 0;
+        kn_list_append(&queue->rma->active_queues, &queue->among_active);
+    }
+    task->run = serve_active_queues;
+    task->follows_peers = true;
+    /* Even if the task is queued, whoever polls for it may have gone to sleep. */
+    kn_task_enqueue(endpoint, task);
+    if (endpoint->poller_sleeps)
+        kn_endpoint_wake_poller(endpoint);
+    kn_expect_progress(endpoint);
+}
+
+/* Whether a wait has outlasted a round trip, or its thread may sleep before it has polled so often.
+ */
+static bool is_slow(unsigned *polls)
+{
+    enum { QUICK_POLLS = 64 };
+    return ++*polls >= QUICK_POLLS || kn_threaded || !kn_may_spin();
+}
+
+/* Always false. A quick answer is spared the cost of the task. */
+static bool activate_if_slow(struct target_queue *queue, unsigned *polls)
+{
+    if (queue->is_on_node && !queue->is_active && expects_answer(queue) && is_slow(polls))
+        activate(queue);
+    return false;
+}
+
+#define AWAIT_TARGET(queue, condition)                                                             \
+    do {                                                                                           \
+        unsigned polls = 0;                                                                        \
+        KN_WAIT_UNTIL((condition) || activate_if_slow(queue, &polls));                             \
+    } while (0)
 
 /* Adds a record to the batch, and returns the room for the bytes that follow it. */
 static char *add_record(struct target_queue *queue, struct kn_record record, size_t bytes,
@@ -149,16 +238,25 @@ static char *add_record(struct target_queue *queue, struct kn_record record, siz
         KN_MAX(queue->batch.length + bytes, queue->batch_results + results) > queue->batch_limit)
         send_batch(queue, 0);
     if (!queue->batch.length) {
-        kn_list_append(&unsent, &queue->unsent);
         kn_target_set_busy(queue->target, KN_BUSY_WITH_MESSAGES, true);
         queue->last_operation = queue->sent + 1;
-        kn_task_add(queue->peer->endpoint, &sender);
+        activate(queue);
     }
     queue->batch_results += results;
     add_pending(queue, bytes);
     char *room = kn_packet_buffer_extend(&queue->batch, bytes);
     memcpy(room, &record, sizeof record);
     return room + sizeof record;
+}
+
+/* The type keeps the result, and threads on other endpoints may be asking for it too. */
+static const void *serialize(struct kn_type *type, size_t *bytes)
+{
+    static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+    pthread_mutex_lock(&mutex);
+    const void *serialized = kn_type_serialize(type, bytes);
+    pthread_mutex_unlock(&mutex);
+    return serialized;
 }
 
 static unsigned slot_for(struct target_queue *queue, struct kn_type *type)
@@ -170,7 +268,7 @@ static unsigned slot_for(struct target_queue *queue, struct kn_type *type)
     kn_release(queue->slots[slot]);
     queue->slots[slot] = kn_retain(type);
     size_t bytes;
-    const void *serialized = kn_type_serialize(type, &bytes);
+    const void *serialized = serialize(type, &bytes);
     struct kn_record record = {
         .bytes = bytes, .type = KN_WIRE_FIRST_SLOT + slot, .opcode = KN_OPCODE_DEFINE_TYPE};
     memcpy(add_record(queue, record, bytes, 0), serialized, bytes);
@@ -248,6 +346,7 @@ static void send_zcopy(struct target_queue *queue, enum kn_wire_kind kind, struc
     struct kn_header header = kn_wire_header(kind, queue->target->win, token, record.address);
     size_t memory = kn_wire_send_data(queue->peer, header, data, completion);
     add_pending(queue, memory);
+    activate(queue);
     if (memory)
         queue->zcopy_queued++;
     else if (request)
@@ -355,18 +454,42 @@ static int issue(struct kn_target *target, const struct kn_rma_access *access,
     return MPI_SUCCESS;
 }
 
-static void await_answer(const struct target_queue *queue, uint64_t number)
+static void await_answer(struct target_queue *queue, uint64_t number)
 {
     AWAIT_TARGET(queue, queue->answered >= number);
+}
+
+static bool is_past_writer_preference(int64_t *since, unsigned *polls)
+{
+    if (!is_slow(polls))
+        return false;
+    const int64_t now = kn_now();
+    *since = *since ?: now;
+    return now - *since >= KN_WRITER_PREFERENCE_TIME;
+}
+
+/* Returns once the lock is granted, or the target has been told to stop preferring writers. */
+static void limit_writer_preference(struct target_queue *queue, uint64_t number)
+{
+    int64_t since = 0;
+    unsigned checks = 0;
+    AWAIT_TARGET(queue, queue->answered >= number || is_past_writer_preference(&since, &checks));
+    if (queue->answered >= number)
+        return;
+    struct kn_header header = kn_wire_header(KN_WIRE_LOCK_OVERDUE, queue->target->win, 0, 0);
+    kn_peer_send_copy(queue->peer, &header, NULL);
+    queue->woken_for = 0;
 }
 
 static void lock(struct kn_target *target, bool exclusive)
 {
     struct target_queue *queue = queue_of(target);
-    queue->asked = ++queue->sent;
-    struct kn_header header = kn_wire_header(KN_WIRE_LOCK, target->win, exclusive, queue->sent);
+    const uint64_t number = queue->asked = ++queue->sent;
+    struct kn_header header = kn_wire_header(KN_WIRE_LOCK, target->win, exclusive, number);
     kn_peer_send_copy(queue->peer, &header, NULL);
-    await_answer(queue, queue->sent);
+    if (!exclusive)
+        limit_writer_preference(queue, number);
+    await_answer(queue, number);
 }
 
 static void start_sync(struct kn_target *target, unsigned flags)
@@ -375,15 +498,20 @@ static void start_sync(struct kn_target *target, unsigned flags)
     /* The target must not give the memory to somebody else while a get still reads it. */
     if (flags & ~KN_SYNC_FLUSH)
         await_answer(queue, queue->last_zcopy_get);
+    /* From here on the caller waits for the target, or the target in MPI_Win_wait. */
+    if (flags)
+        deactivate(queue);
     if (queue->last_operation <= queue->asked)
         flags &= ~KN_SYNC_FLUSH;
     if (flags || queue->batch.length)
         send_batch(queue, flags);
+    if (queue->peer->backlog.first)
+        kn_expect_progress(queue->peer->endpoint);
 }
 
 static void wait_sync(struct kn_target *target, bool remotely)
 {
-    const struct target_queue *queue = target->state;
+    struct target_queue *queue = target->state;
     uint64_t number = remotely ? queue->asked : queue->last_fetch, queued = queue->zcopy_queued;
     AWAIT_TARGET(queue, queue->answered >= number && queue->zcopy_completed >= queued);
 }
@@ -394,6 +522,7 @@ static void close_queue(struct kn_target *target)
     if (!queue)
         return;
     KN_WAIT_UNTIL(!queue->pending_bytes);
+    deactivate(queue);
     for (int slot = 0; slot < KN_WIRE_SLOTS; slot++)
         kn_release(queue->slots[slot]);
     free(queue);
@@ -436,6 +565,7 @@ void kn_answer_arrived(struct kn_target *target, const struct kn_header *header,
         end_fetch(queue, fetch);
     }
     queue->answered = kn_wire_word(header);
+    queue->unanswered_since = 0;
     if (queue->answered >= queue->last_operation)
         kn_target_set_busy(target, KN_BUSY_WITH_MESSAGES, false);
 }

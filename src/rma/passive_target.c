@@ -41,13 +41,13 @@ int kn_win_unlock(int rank, struct kn_win *win)
     struct kn_target *target = kn_win_open_target(win, rank);
     if (!target || win->epoch != KN_EPOCH_LOCK)
         return fail_unlocked(win, rank);
-    target->is_open = false;
+    kn_target_set_open(target, false);
     int rc = kn_epoch_flush(target, KN_SYNC_FLUSH | kn_unlock_flag(target));
     kn_epoch_remove_target(target);
     if (!win->in_epoch.first)
         win->epoch = KN_NO_EPOCH;
     if (rc == MPI_SUCCESS)
-        kn_win_progress_sometimes();
+        kn_win_progress_sometimes(win);
     return rc;
 }
 
@@ -72,7 +72,7 @@ int kn_win_unlock_all(struct kn_win *win)
     if (win->epoch != KN_EPOCH_LOCK_ALL)
         return kn_fail_in_epoch(win, "MPI_Win_lock_all was not called");
     kn_epoch_end(win, KN_SYNC_FLUSH);
-    kn_win_progress_sometimes();
+    kn_win_progress_sometimes(win);
     return kn_epoch_report_refusal(win);
 }
 
@@ -84,19 +84,18 @@ static KN_NOINLINE int flush_any_route(struct kn_win *win, int rank, unsigned fl
         return fail_unlocked(win, rank);
     if (target)
         KN_TRY(kn_epoch_flush(target, flags));
-    kn_win_progress_sometimes();
+    kn_win_progress_sometimes(win);
     return MPI_SUCCESS;
 }
 
 KN_HOT int kn_win_flush(int at_target, int rank, struct kn_win *win)
 {
-    const struct kn_target *target = kn_win_open_target(win, rank);
-    if (kn_unlikely(!target) || kn_unlikely(target->route != &kn_route_direct) ||
-        kn_unlikely(win->epoch < KN_EPOCH_LOCK))
+    const struct kn_target *target = kn_win_direct_target(win, rank);
+    if (kn_unlikely(!target) || kn_unlikely(win->epoch < KN_EPOCH_LOCK))
         return flush_any_route(win, rank, at_target ? KN_SYNC_FLUSH : 0);
     if (at_target)
-        kn_flush_direct_operations();
-    kn_win_progress_sometimes();
+        kn_flush_direct_operations(win);
+    kn_win_progress_sometimes(win);
     return MPI_SUCCESS;
 }
 
@@ -105,13 +104,13 @@ int kn_win_flush_all(int at_target, struct kn_win *win)
     if (win->epoch < KN_EPOCH_LOCK)
         return kn_fail_in_epoch(win, "no rank is locked");
     KN_TRY(kn_epoch_flush_all(win, at_target ? KN_SYNC_FLUSH : 0));
-    kn_win_progress_sometimes();
+    kn_win_progress_sometimes(win);
     return MPI_SUCCESS;
 }
 
 int kn_win_sync(struct kn_win *win)
 {
-    kn_win_progress_sometimes();
-    kn_order_direct_accesses();
+    kn_win_progress_sometimes(win);
+    kn_order_direct_accesses(win);
     return MPI_SUCCESS;
 }

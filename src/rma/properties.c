@@ -6,7 +6,7 @@
 #include "object/info.h"
 #include "rma/window.h"
 
-/* These only allow shortcuts that gain nothing here, so they are kept and reported back. */
+/* Only no_locks has an effect; the other hints here and below are kept and reported back. */
 static const char *const switches[] = {"no_locks", "same_size", "same_disp_unit"};
 
 static bool is_ordering(const char *value)
@@ -51,6 +51,10 @@ int kn_win_set_info(struct kn_win *win, struct kn_info *info)
         if (value && texts[i].is_valid(value))
             kn_info_put(win->hints, texts[i].key, value);
     }
+    const bool no_locks = kn_info_find_switch(win->hints, "no_locks", false);
+    KN_HOLD(win->endpoint);
+    win->has_no_locks_hint = no_locks;
+    kn_win_update_listening(win);
     return MPI_SUCCESS;
 }
 

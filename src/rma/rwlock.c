@@ -1,19 +1,14 @@
 #include "rma/rwlock.h"
 
-#include "base/clock.h"
 #include "node/region.h"
 #include "p2p/wait.h"
 #include "wireup/wireup.h"
 
-/* Readers that keep overlapping would starve a writer, so a reader does not join others while one
- * waits. But those others may be waiting for this reader, so the writer preference has a time
- * limit. */
-#define WRITER_PREFERENCE_TIME (20 * KN_MILLISECOND)
-
 static bool yields_to_writer(struct kn_rwlock *lock, const struct kn_lock_attempt *attempt)
 {
     return atomic_load_explicit(&lock->waiting_writers, memory_order_relaxed) &&
-           (!attempt->waits_since || kn_now() - attempt->waits_since < WRITER_PREFERENCE_TIME);
+           !attempt->ignores_writers &&
+           (!attempt->waits_since || kn_now() - attempt->waits_since < KN_WRITER_PREFERENCE_TIME);
 }
 
 /* Pairs with the update in kn_rwlock_release(). */

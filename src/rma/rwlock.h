@@ -3,7 +3,13 @@
 
 #include <stdatomic.h>
 
+#include "base/clock.h"
 #include "base/compiler.h"
+
+/* Readers that keep overlapping would starve a writer, so a reader does not join others while one
+ * waits. But those others may be waiting for this reader, so the writer preference has a time
+ * limit. */
+#define KN_WRITER_PREFERENCE_TIME (20 * KN_MILLISECOND)
 
 struct kn_rwlock {
     /* The number of readers, or -1 for a writer. */
@@ -15,6 +21,8 @@ struct kn_rwlock {
 /* One origin's attempt to take the lock, kept from its first try until it succeeds. */
 struct kn_lock_attempt {
     bool exclusive;
+    /* Set to end the writer preference before this process's own clock does. */
+    bool ignores_writers;
     /* 0 until a try has failed. */
     int64_t waits_since;
 };

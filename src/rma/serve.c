@@ -107,7 +107,8 @@ static void update(struct service *service, const struct kn_record *record,
         update.expected = operand + update.bytes;
     if (record->opcode != KN_OPCODE_ACCUMULATE)
         update.result = kn_packet_buffer_extend(&service->results, update.bytes);
-    kn_update(kn_win_own_acc_lock(service->win), there, record->position, &update);
+    kn_update(&service->win->locks->acc_lock, there, record->position, &update,
+              &service->win->has_unfenced_stores);
 }
 
 static void carry_out(struct service *service, const struct kn_record *record, const char *data)
@@ -170,7 +171,7 @@ static bool grant_locks(struct kn_task *granter)
             break;
         }
     }
-    (win->lock_requests.first ? kn_task_add : kn_task_remove)(kn_held_endpoint(), granter);
+    (win->lock_requests.first ? kn_task_add : kn_task_remove)(win->endpoint, granter);
     return granted;
 }
 
@@ -188,6 +189,14 @@ void kn_serve_lock(struct kn_win *win, struct kn_peer *origin, const struct kn_h
     struct lock_request *kept = KN_NEW(struct lock_request);
     *kept = request;
     kn_list_append(&win->lock_requests, &kept->link);
+}
+
+void kn_serve_overdue_lock(struct kn_win *win, const struct kn_peer *origin)
+{
+    KN_LIST_FOR_EACH (link, &win->lock_requests) {
+        struct lock_request *request = (struct lock_request *)link;
+        request->attempt.ignores_writers |= request->origin == origin;
+    }
 }
 
 void kn_serve_batch(struct kn_win *win, struct kn_peer *origin, const struct kn_header *header,

@@ -20,9 +20,11 @@ static bool map_target(struct kn_target *target)
     const struct kn_win *win = target->win;
     const struct kn_mappable_rank *mappable = bsearch(
         &target->rank, win->mappable_ranks, win->mappable_count, sizeof *mappable, compare_ranks);
+    if (!mappable)
+        return false;
+    KN_HOLD(kn_endpoints);
     char *address;
-    if (!mappable ||
-        kn_mapping_open(&mappable->locks, &target->mappings[0], &address) != MPI_SUCCESS ||
+    if (kn_mapping_open(&mappable->locks, &target->mappings[0], &address) != MPI_SUCCESS ||
         (mappable->memory.region &&
          kn_mapping_open(&mappable->memory, &target->mappings[1], &target->base) != MPI_SUCCESS))
         return false;
@@ -40,22 +42,37 @@ static const struct kn_route *choose_route(struct kn_target *target)
         return map_target(target) ? &kn_route_direct : &kn_route_messages;
     target->base = win->base;
     target->lock = &win->locks->lock;
-    target->acc_lock = kn_win_own_acc_lock(win);
+    target->acc_lock = &win->locks->acc_lock;
     return win->flavor == MPI_WIN_FLAVOR_DYNAMIC ? &kn_route_own_attached : &kn_route_direct;
 }
 
-struct kn_target *kn_win_target(struct kn_win *win, int rank)
+static void free_target(struct kn_target *target)
 {
-    if (win->targets[rank])
-        return win->targets[rank];
-    struct kn_target *target = win->targets[rank] = KN_NEW(struct kn_target);
+    if (target->mappings[0]) {
+        KN_HOLD(kn_endpoints);
+        for (size_t i = 0; i < KN_LENGTH(target->mappings); i++)
+            kn_mapping_close(target->mappings[i]);
+    }
+    free(target);
+}
+
+KN_NOINLINE struct kn_target *kn_win_make_target(struct kn_win *win, int rank)
+{
+    struct kn_target *target = KN_NEW_APART(struct kn_target);
     target->win = win;
     target->rank = rank;
+    target->control = win->endpoint->control;
     target->bounds = kn_win_bounds_of(win, rank);
     /* Only the target knows what it has attached. */
     if (win->flavor == MPI_WIN_FLAVOR_DYNAMIC)
         target->bounds.size = INTPTR_MAX;
     target->route = choose_route(target);
+    /* Mapping gave up the window's lock, so another thread may have made the target meanwhile. */
+    if (win->targets[rank]) {
+        free_target(target);
+        return win->targets[rank];
+    }
+    win->targets[rank] = target;
     kn_target_add_fabric(target);
     kn_list_append(&win->known, &target->known);
     return target;
@@ -67,9 +84,7 @@ void kn_win_close_targets(struct kn_win *win)
         struct kn_target *target = KN_CONTAINER(link, struct kn_target, known);
         if (target->route->close)
             target->route->close(target);
-        for (size_t i = 0; i < KN_LENGTH(target->mappings); i++)
-            kn_mapping_close(target->mappings[i]);
-        free(target);
+        free_target(target);
     }
     free(win->targets);
 }

@@ -9,8 +9,6 @@
 #include "base/log.h"
 #include "wireup/wireup.h"
 
-bool kn_has_unfenced_stores;
-
 /* Sequentially consistent, because programs build locks and queues of their own from these. */
 #define DEFINE_WORD_UPDATE(name, type)                                                             \
     static KN_NOINLINE type name##_by_swapping(_Atomic type *word, type operand,                   \
@@ -101,8 +99,10 @@ static KN_COLD void forbid_atomics(struct kn_acc_lock *acc_lock)
     if (syscall(SYS_membarrier, MEMBARRIER_CMD_GLOBAL_EXPEDITED, 0, 0) != 0)
         kn_fatal("membarrier() works for another rank of the node, but not here: %s",
                  strerror(errno));
+    /* The window is on the same endpoint in every rank. */
+    const int endpoint = kn_endpoint_index(kn_held_endpoint());
     for (int i = 0; i < kn_job.local_size; i++)
-        await_zero(&kn_control_block_of(i, 0)->in_atomic_update);
+        await_zero(&kn_control_block_of(i, endpoint)->in_atomic_update);
 }
 
 static bool try_without_lock(struct kn_acc_lock *acc_lock, char *address,
@@ -110,33 +110,38 @@ static bool try_without_lock(struct kn_acc_lock *acc_lock, char *address,
 {
     size_t size = update->bytes;
     uint32_t mode = atomic_load_explicit(&acc_lock->mode, memory_order_relaxed);
-    if (mode == KN_ACC_LOCKED || size != (size_t)update->basic->size || size > sizeof(uint64_t) ||
+    if (mode >= KN_ACC_LOCKED || size != (size_t)update->basic->size || size > sizeof(uint64_t) ||
         (size | (uintptr_t)address) & (size - 1) || kn_lock_free_mode != KN_ACC_ATOMICS)
         return false;
     if (kn_unlikely(mode == KN_ACC_UNUSED))
         atomic_compare_exchange_strong_explicit(&acc_lock->mode, &mode, KN_ACC_ATOMICS,
                                                 memory_order_seq_cst, memory_order_relaxed);
-    bool allowed = kn_atomic_update_begin(acc_lock);
+    struct kn_control_block *control = kn_held_endpoint()->control;
+    bool allowed = kn_atomic_update_begin(control, acc_lock);
     if (kn_likely(allowed))
         update_word(address, update);
-    kn_atomic_update_end();
+    kn_atomic_update_end(control);
     return allowed;
 }
 
-static void lock(struct kn_acc_lock *acc_lock)
+/* Each acquire pairs with the release in update_and_unlock(). */
+KN_INLINE void lock(struct kn_acc_lock *acc_lock)
 {
-    /* Pairs with the release in update_locked(). */
+    if (atomic_load_explicit(&acc_lock->mode, memory_order_relaxed) == KN_ACC_PRIVATE) {
+        if (kn_unlikely(atomic_load_explicit(&acc_lock->locked, memory_order_acquire)))
+            await_zero(&acc_lock->locked);
+        atomic_store_explicit(&acc_lock->locked, 1, memory_order_relaxed);
+        return;
+    }
     while (kn_unlikely(atomic_exchange_explicit(&acc_lock->locked, 1, memory_order_acquire)))
         await_zero(&acc_lock->locked);
     if (kn_unlikely(atomic_load_explicit(&acc_lock->mode, memory_order_relaxed) != KN_ACC_LOCKED))
         forbid_atomics(acc_lock);
 }
 
-static KN_NOINLINE void update_locked(struct kn_acc_lock *acc_lock, const struct kn_data *target,
-                                      size_t position, const struct kn_update *update)
+KN_INLINE void update_and_unlock(struct kn_acc_lock *acc_lock, const struct kn_data *target,
+                                 size_t position, const struct kn_update *update)
 {
-    if (acc_lock)
-        lock(acc_lock);
     bool applies =
         !update->expected || memcmp(target->base + position, update->expected, update->bytes) == 0;
     if (update->result)
@@ -144,14 +149,31 @@ static KN_NOINLINE void update_locked(struct kn_acc_lock *acc_lock, const struct
     if (applies)
         kn_op_accumulate(update->op, update->basic, target, position, update->operand,
                          update->bytes);
-    kn_has_unfenced_stores = true;
-    if (acc_lock)
-        atomic_store_explicit(&acc_lock->locked, 0, memory_order_release);
+    atomic_store_explicit(&acc_lock->locked, 0, memory_order_release);
+}
+
+static KN_NOINLINE void update_with_acc_lock(struct kn_acc_lock *acc_lock,
+                                             const struct kn_data *target, size_t position,
+                                             const struct kn_update *update,
+                                             bool *has_unfenced_stores)
+{
+    *has_unfenced_stores = true;
+    lock(acc_lock);
+    update_and_unlock(acc_lock, target, position, update);
 }
 
 void kn_update(struct kn_acc_lock *acc_lock, const struct kn_data *target, size_t position,
-               const struct kn_update *update)
+               const struct kn_update *update, bool *has_unfenced_stores)
 {
-    if (!acc_lock || target->type || !try_without_lock(acc_lock, target->base + position, update))
-        update_locked(acc_lock, target, position, update);
+    if (target->type || !try_without_lock(acc_lock, target->base + position, update))
+        update_with_acc_lock(acc_lock, target, position, update, has_unfenced_stores);
+}
+
+/* The accumulate lock is released before the endpoint's is taken again, because a thread may hold
+ * that while it waits for this. */
+void kn_update_unlocked(struct kn_acc_lock *acc_lock, const struct kn_data *target, size_t position,
+                        const struct kn_update *update)
+{
+    lock(acc_lock);
+    KN_UNLOCKED(update_and_unlock(acc_lock, target, position, update));
 }

@@ -9,7 +9,14 @@
 #include "endpoint/endpoint.h"
 #include "op/op.h"
 
-enum kn_acc_mode { KN_ACC_UNUSED, KN_ACC_ATOMICS, KN_ACC_LOCKED };
+enum kn_acc_mode {
+    KN_ACC_UNUSED,
+    KN_ACC_ATOMICS,
+    KN_ACC_LOCKED,
+    /* From the start, for memory that no other process can reach. The lock is then taken only with
+     * the endpoint's, so it needs no atomic exchange. */
+    KN_ACC_PRIVATE,
+};
 
 /* The accumulate lock of one rank's part of a window. All zeros is its first state, and `mode` only
  * rises. */
@@ -27,47 +34,50 @@ struct kn_update {
     char *result;
 };
 
-/* Whether an operation has written to a window with plain stores since the last full fence. */
-extern bool kn_has_unfenced_stores;
-
-/* Updates the piece of the target's stream at `position`. `acc_lock` is NULL for memory that no
- * other process can reach. */
+/* Updates the piece of the target's stream at `position`, and sets the flag if it uses plain
+ * stores. The window's endpoint must be held. */
 void kn_update(struct kn_acc_lock *acc_lock, const struct kn_data *target, size_t position,
-               const struct kn_update *update);
+               const struct kn_update *update, bool *has_unfenced_stores);
+
+/* The same for a piece of a long update. It uses plain stores, and gives up the endpoint's lock. */
+void kn_update_unlocked(struct kn_acc_lock *acc_lock, const struct kn_data *target, size_t position,
+                        const struct kn_update *update);
 
 /* KN_ACC_ATOMICS; or, where the kernel cannot fence this process, no mode at all. */
 extern uint32_t kn_lock_free_mode;
 
 /* Whether a processor's atomic may be used, until kn_atomic_update_end(), which must follow either
- * way.
+ * way. `control` is the held endpoint's, so only one thread at a time writes its flag.
  */
-KN_INLINE bool kn_atomic_update_begin(const struct kn_acc_lock *acc_lock)
+KN_INLINE bool kn_atomic_update_begin(struct kn_control_block *control,
+                                      const struct kn_acc_lock *acc_lock)
 {
-    atomic_store_explicit(&kn_endpoints[0].control->in_atomic_update, 1, memory_order_relaxed);
+    atomic_store_explicit(&control->in_atomic_update, 1, memory_order_relaxed);
     /* forbid_atomics() supplies the processor's fence: it sees that store, or this load sees its.
      */
     atomic_signal_fence(memory_order_seq_cst);
     return atomic_load_explicit(&acc_lock->mode, memory_order_relaxed) == kn_lock_free_mode;
 }
 
-KN_INLINE void kn_atomic_update_end(void)
+KN_INLINE void kn_atomic_update_end(struct kn_control_block *control)
 {
-    atomic_store_explicit(&kn_endpoints[0].control->in_atomic_update, 0, memory_order_release);
+    atomic_store_explicit(&control->in_atomic_update, 0, memory_order_release);
 }
 
 /* The commonest update, with no call: adds to an aligned integer of 4 or 8 bytes and fetches it, or
  * does nothing and returns false. */
-KN_INLINE bool kn_try_fetch_add(const struct kn_acc_lock *acc_lock, char *address, size_t size,
+KN_INLINE bool kn_try_fetch_add(struct kn_control_block *control,
+                                const struct kn_acc_lock *acc_lock, char *address, size_t size,
                                 const void *operand, void *result)
 {
-    if (kn_unlikely(!acc_lock) || kn_unlikely((uintptr_t)address % size))
+    if (kn_unlikely((uintptr_t)address % size))
         return false;
     uint64_t wide = 0;
     uint32_t narrow = 0;
     void *word = size == sizeof wide ? (void *)&wide : &narrow;
     memcpy(word, operand, size);
-    if (kn_unlikely(!kn_atomic_update_begin(acc_lock))) {
-        kn_atomic_update_end();
+    if (kn_unlikely(!kn_atomic_update_begin(control, acc_lock))) {
+        kn_atomic_update_end(control);
         return false;
     }
     if (size == sizeof wide)
@@ -75,7 +85,7 @@ KN_INLINE bool kn_try_fetch_add(const struct kn_acc_lock *acc_lock, char *addres
     else
         narrow =
             atomic_fetch_add_explicit((_Atomic uint32_t *)address, narrow, memory_order_seq_cst);
-    kn_atomic_update_end();
+    kn_atomic_update_end(control);
     memcpy(result, word, size);
     return true;
 }

@@ -8,6 +8,7 @@
 #include "rma/mapping.h"
 #include "rma/route.h"
 #include "rma/rwlock.h"
+#include "rma/state.h"
 #include "rma/update.h"
 
 /* The locks of one rank's part of a window: MPI_Win_lock's, and the accumulate lock. */
@@ -35,11 +36,15 @@ enum kn_busy { KN_BUSY_WITH_MESSAGES = 1, KN_BUSY_ON_FABRIC = 2 };
 struct kn_target {
     /* Whether operations may be issued with no further check or lock. */
     bool is_open;
+    /* The same, and the route is kn_route_direct: one test for the fast paths. */
+    bool is_open_and_direct;
     const struct kn_route *route;
     struct kn_win_bounds bounds;
-    /* On a direct route. `acc_lock` is NULL if no other process can reach the memory. */
+    /* On a direct route. */
     char *base;
     struct kn_acc_lock *acc_lock;
+    /* That of the window's endpoint, kept here to save atomic updates two loads. */
+    struct kn_control_block *control;
     struct kn_rwlock *lock;
     struct kn_mapping *mappings[2];
     /* Private to the route. */
@@ -66,6 +71,9 @@ struct kn_win {
     struct kn_target **targets;
     /* A private duplicate, whose context id also names the window in packets. */
     struct kn_comm *comm;
+    /* The communicator's, which has the same index in every rank. */
+    struct kn_endpoint *endpoint;
+    struct kn_rma_state *rma;
     int flavor;
     struct kn_info *hints;
 
@@ -93,6 +101,12 @@ struct kn_win {
     /* As an origin. */
     enum kn_epoch epoch;
     bool skips_locks;
+    /* Whether an operation has written with plain stores since the last full memory fence. */
+    bool has_unfenced_stores;
+    /* See kn_win_progress_sometimes(). */
+    int calls_until_progress;
+    /* For each predefined operation, the last basic type that it was found to apply to. */
+    const struct kn_type *last_checked_types[KN_OP_USER + 1];
     struct kn_list known, in_epoch, busy;
     /* An operation that a dynamic window refused, until a synchronisation reports it. */
     struct {
@@ -103,18 +117,14 @@ struct kn_win {
 
     /* As a target. */
     bool is_posted, takes_messages;
+    /* See kn_win_update_listening(). */
+    bool has_network_origins, has_no_locks_hint, is_listening;
     int completions_due, completions;
     /* See serve.c. */
     struct kn_map origins;
     struct kn_list lock_requests;
     struct kn_task granter;
 };
-
-/* How many windows some origin can only reach by messages. */
-extern int kn_windows_taking_messages;
-
-/* The window with that context id, or NULL. */
-struct kn_win *kn_win_find(uint64_t id);
 
 KN_INLINE uint64_t kn_win_id(const struct kn_win *win)
 {
@@ -131,16 +141,23 @@ KN_INLINE struct kn_win_bounds kn_win_bounds_of(const struct kn_win *win, int ra
     return win->all_bounds ? win->all_bounds[rank] : win->bounds;
 }
 
-KN_INLINE struct kn_acc_lock *kn_win_own_acc_lock(const struct kn_win *win)
-{
-    return win->locks->lock.is_in_shared_memory ? &win->locks->acc_lock : NULL;
-}
-
 /* Fails with MPI_ERR_RANK unless the argument `name` is a rank of the window. */
 int kn_win_check_rank(const struct kn_win *win, const char *name, int rank);
 
-/* The target with that rank, which must be valid. */
-struct kn_target *kn_win_target(struct kn_win *win, int rank);
+struct kn_target *kn_win_make_target(struct kn_win *win, int rank);
+
+/* The target with that rank, which must be valid. Its first use may let other threads in. */
+KN_INLINE struct kn_target *kn_win_target(struct kn_win *win, int rank)
+{
+    return kn_likely(win->targets[rank]) ? win->targets[rank] : kn_win_make_target(win, rank);
+}
+
+KN_INLINE void kn_target_set_open(struct kn_target *target, bool is_open)
+{
+    target->is_open = is_open;
+    target->is_open_and_direct = is_open && target->route == &kn_route_direct;
+}
+
 void kn_win_close_targets(struct kn_win *win);
 void kn_target_set_busy(struct kn_target *target, enum kn_busy reason, bool busy);
 
@@ -153,6 +170,15 @@ KN_INLINE struct kn_target *kn_win_open_target(const struct kn_win *win, int ran
     return kn_likely(target) && kn_likely(target->is_open) ? target : NULL;
 }
 
+/* The same, if its route is direct too. */
+KN_INLINE const struct kn_target *kn_win_direct_target(const struct kn_win *win, int rank)
+{
+    if (kn_unlikely((unsigned)rank >= (unsigned)win->size))
+        return NULL;
+    const struct kn_target *target = win->targets[rank];
+    return kn_likely(target) && kn_likely(target->is_open_and_direct) ? target : NULL;
+}
+
 /* Whether a piece of the stream lies in memory that is attached; if not, where it does not. */
 bool kn_win_is_attached(const struct kn_win *win, const struct kn_data *data, size_t position,
                         size_t bytes, uintptr_t *bad_address);
@@ -161,13 +187,16 @@ int kn_fail_unattached(int rank, uintptr_t address);
 /* Sets the hints to their defaults, and then to those in `info`. */
 void kn_win_init_hints(struct kn_win *win, struct kn_info *info);
 
-/* Calls of kn_win_progress_sometimes() until the next that does anything. */
-extern int kn_win_calls_left;
-void kn_win_progress(void);
+/* An origin on a network cannot wake this rank's progress thread. So that thread watches the
+ * network for as long as such an origin may need an answer. Call this when the epoch or the
+ * no_locks hint has changed. */
+void kn_win_update_listening(struct kn_win *win);
+
+void kn_win_progress(struct kn_win *win);
 
 /* For calls that need no progress themselves, but in which a program may spin. */
-KN_INLINE void kn_win_progress_sometimes(void)
+KN_INLINE void kn_win_progress_sometimes(struct kn_win *win)
 {
-    if (kn_unlikely(--kn_win_calls_left < 0))
-        kn_win_progress();
+    if (kn_unlikely(--win->calls_until_progress < 0))
+        kn_win_progress(win);
 }

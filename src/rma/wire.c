@@ -1,16 +1,23 @@
 #include "rma/wire.h"
 
-#include "base/block_cache.h"
 #include "base/memory.h"
 
-static struct kn_block_cache spares;
+static struct kn_block_cache *spare_packets(void)
+{
+    return &kn_rma_state_of(kn_held_endpoint())->spare_packets;
+}
+
+static struct kn_win *window_of(const struct kn_peer *peer, const struct kn_header *header)
+{
+    return kn_map_get(&kn_rma_state_of(peer->endpoint)->windows, header->context);
+}
 
 enum { FIRST_CAPACITY = 256 };
 
 void kn_packet_buffer_grow(struct kn_packet_buffer *buffer, size_t bytes)
 {
     if (!buffer->bytes)
-        buffer->bytes = kn_block_cache_take(&spares, 0, SIZE_MAX, &buffer->capacity);
+        buffer->bytes = kn_block_cache_take(spare_packets(), 0, SIZE_MAX, &buffer->capacity);
     if (buffer->capacity - buffer->length >= bytes)
         return;
     buffer->capacity = KN_MAX(buffer->length + bytes, KN_MAX(2 * buffer->capacity, FIRST_CAPACITY));
@@ -22,7 +29,8 @@ static void discard(struct kn_packet_buffer *buffer)
     if (!buffer->bytes)
         return;
     bool keeps = buffer->capacity <= KN_LARGEST_SPARE_PACKET;
-    free(keeps ? kn_block_cache_put(&spares, buffer->bytes, buffer->capacity) : buffer->bytes);
+    free(keeps ? kn_block_cache_put(spare_packets(), buffer->bytes, buffer->capacity)
+               : buffer->bytes);
     *buffer = (struct kn_packet_buffer){0};
 }
 
@@ -92,7 +100,7 @@ static enum kn_wire_kind kind_of(const struct kn_header *header)
 
 static void arrived(struct kn_peer *peer, const struct kn_header *header, const void *payload)
 {
-    struct kn_win *win = kn_win_find(header->context);
+    struct kn_win *win = window_of(peer, header);
     /* Nobody waits for a bare unlock, so it may come after the window is freed. */
     if (!win)
         return;
@@ -110,6 +118,9 @@ static void arrived(struct kn_peer *peer, const struct kn_header *header, const 
         break;
     case KN_WIRE_LOCK:
         kn_serve_lock(win, peer, header);
+        break;
+    case KN_WIRE_LOCK_OVERDUE:
+        kn_serve_overdue_lock(win, peer);
         break;
     case KN_WIRE_ANSWER:
         kn_answer_arrived(win->targets[header->token], header, payload);
@@ -139,7 +150,7 @@ static void filled(struct kn_destination *destination)
 
 static struct kn_destination *arriving(struct kn_peer *peer, const struct kn_header *header)
 {
-    struct kn_win *win = kn_win_find(header->context);
+    struct kn_win *win = window_of(peer, header);
     size_t bytes = kn_header_length(header);
     struct inbound *inbound = kn_reallocate(NULL, 1, sizeof *inbound);
     *inbound = (struct inbound){.destination.done = filled, .peer = peer, .header = *header};

@@ -21,6 +21,9 @@ enum kn_wire_kind {
     KN_WIRE_ACCUMULATE,
     /* Token: whether it is exclusive. Word: its number, which is answered with the grant. */
     KN_WIRE_LOCK,
+    /* The origin's request for a shared lock has yielded to writers for long enough. The origin
+     * keeps that time, because a target's progress thread sleeps until a packet comes. */
+    KN_WIRE_LOCK_OVERDUE,
     /* Token: the target's rank. Word: a packet's number. Payload: the next results. */
     KN_WIRE_ANSWER,
     /* Token: the target's rank. Word: an address that is not attached. The second kind stands in
@@ -116,6 +119,7 @@ void kn_wire_listen(void);
 void kn_serve_batch(struct kn_win *win, struct kn_peer *origin, const struct kn_header *header,
                     const char *records);
 void kn_serve_lock(struct kn_win *win, struct kn_peer *origin, const struct kn_header *header);
+void kn_serve_overdue_lock(struct kn_win *win, const struct kn_peer *origin);
 /* Where the payload of a KN_WIRE_PUT goes; nowhere if it is refused. */
 struct kn_data kn_serve_put(struct kn_win *win, struct kn_peer *origin,
                             const struct kn_header *header);

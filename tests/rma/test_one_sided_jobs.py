@@ -71,3 +71,17 @@ def test_flood_takes_bounded_memory(koine, transport, call, count, words):
 @pytest.mark.parametrize("transport", ["shm", "tcp"])
 def test_sizes_past_2_gib(koine, transport):
     assert_healthy(koine.mpiexec("-n", 2, koine.program("rma/large"), env=over(koine, transport)))
+
+
+@pytest.mark.parametrize("endpoints", [{}, {"KOINE_ENDPOINTS": "4"}], ids=["one", "four"])
+@pytest.mark.parametrize("layout", [(), ("-launcher", "fork", "-hosts", "a:2,b:1")],
+                         ids=["one-node", "two-nodes"])
+def test_operations_advance_outside_mpi(koine, tmp_path, layout, endpoints):
+    assert_healthy(koine.mpiexec(*layout, "-n", 3, koine.program("rma/overlap"), cwd=tmp_path,
+                                 env=koine.over("") | endpoints))
+
+
+@pytest.mark.parametrize("ranks, transport", [(1, "shm"), (3, "shm"), (2, "tcp")])
+def test_threads_on_their_own_windows_and_on_one(koine, ranks, transport):
+    assert_healthy(koine.mpiexec("-n", ranks, koine.program("rma/threaded_windows"),
+                                 env=koine.over(transport)))

@@ -73,7 +73,9 @@ int main(int argc, char **argv)
         run_threads(lock_a_rank_each);
         MPI_Barrier(window.comm);
         int updaters = window.rank == 0 ? THREADS + 1 : window.rank < THREADS;
+        MPI_Win_lock(MPI_LOCK_SHARED, window.rank, 0, window.win);
         CHECK_EQUAL(((struct memory *)window.base)->count, updaters * ROUNDS * window.size);
+        MPI_Win_unlock(window.rank, window.win);
         close_window(&window);
     }
     MPI_Finalize();
