@@ -11,7 +11,6 @@
 enum kn_state_owner {
     KN_STATE_SHM,
     KN_STATE_TCP,
-    KN_STATE_FABRIC,
     KN_STATE_CONTEXTS,
     KN_STATE_REQUESTS,
     KN_STATE_UNEXPECTED,

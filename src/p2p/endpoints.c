@@ -78,14 +78,19 @@ int kn_endpoint_choose(void)
     return best;
 }
 
+void kn_endpoint_open(int index)
+{
+    if (!(kn_open_endpoints >> index & 1) && open_endpoint(index) != MPI_SUCCESS)
+        kn_fatal("%s", kn_fault());
+}
+
 struct kn_endpoint *kn_endpoint_retain(int index)
 {
     communicators[index]++;
     promised &= ~(UINT64_C(1) << index);
     if (!(kn_open_endpoints >> index & 1)) {
         KN_HOLD(kn_endpoints);
-        if (!(kn_open_endpoints >> index & 1) && open_endpoint(index) != MPI_SUCCESS)
-            kn_fatal("%s", kn_fault());
+        kn_endpoint_open(index);
     }
     return &kn_endpoints[index];
 }

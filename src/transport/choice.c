@@ -4,16 +4,12 @@
 
 #include "base/log.h"
 #include "base/settings.h"
-#include "node/region.h"
-#include "node/sleep.h"
 #include "transport/capabilities.h"
 #include "transport/foreign.h"
 #include "transport/peer.h"
 #include "wireup/wireup.h"
 
 #define SEPARATORS ", \t\r\n"
-
-const struct kn_candidate kn_candidate_shm = {&kn_transport_shm, .reaches = kn_shm_reaches};
 
 #define ADDRESS_OF(name) &kn_candidate_##name,
 const struct kn_candidate *const kn_candidates[] = {KN_TRANSPORTS(ADDRESS_OF)};

@@ -52,8 +52,8 @@ struct kn_identity kn_identity_of(int proc)
 
 void kn_foreign_key(uint8_t key[KN_KEY_BYTES])
 {
-    struct kn_proof halves[] = {kn_prove(kn_job.key, "guest 0", 7),
-                                kn_prove(kn_job.key, "guest 1", 7)};
+    struct kn_proof halves[] = {kn_prove(kn_job.key, "foreign 0", 9),
+                                kn_prove(kn_job.key, "foreign 1", 9)};
     memcpy(key, halves, KN_KEY_BYTES);
 }
 

@@ -141,6 +141,10 @@ void kn_packet_arrived(struct kn_peer *peer, const struct kn_header *header, con
  * kn_destination_done(), which may also send. */
 struct kn_destination *kn_packet_arriving(struct kn_peer *peer, const struct kn_header *header);
 
+/* The layer above defines this too. With endpoint 0's lock, it opens an endpoint that a peer has
+ * begun to use before this process did, unless it is open. */
+void kn_endpoint_open(int index);
+
 KN_INLINE void kn_destination_done(struct kn_destination *destination)
 {
     kn_held_endpoint()->activity.packets_received++;

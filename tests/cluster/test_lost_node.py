@@ -3,7 +3,7 @@
 import re
 from contextlib import contextmanager
 
-from hard.jobs import await_a_link, started, traffic
+from hard.jobs import await_a_connection, started, traffic
 from mpiexec.jobs import wait_for
 
 
@@ -19,7 +19,7 @@ def unplugged(cluster, node):
 def test_job_ends_on_both_sides(cluster, koine):
     with started(3, *cluster.enter(), koine.command("mpiexec"), "-H", "n1,n2:2",
                  *traffic(koine, rounds=1, pause=1000), env={"KOINE_SILENCE_TIME": "3s"}) as job:
-        await_a_link(cluster.enter("n2"))
+        await_a_connection(cluster.enter("n2"))
         with unplugged(cluster, "n2"):
             result = job.await_end()
             for pid in job.ranks[1], job.ranks[2]:

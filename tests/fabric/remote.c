@@ -36,18 +36,18 @@ static void add_under_lock(MPI_Win win, int target)
 
 static void update_words(MPI_Win win, int target)
 {
-    int64_t one = 1, ticket, later;
+    int64_t one = 1, earlier, later;
     int32_t minus = -3, bit = 1 << world_rank();
     int16_t two = 2;
     double half = 0.5;
-    MPI_Fetch_and_op(&one, &ticket, MPI_INT64_T, target, AT(counter), MPI_SUM, win);
+    MPI_Fetch_and_op(&one, &earlier, MPI_INT64_T, target, AT(counter), MPI_SUM, win);
     MPI_Fetch_and_op(NULL, &later, MPI_INT64_T, target, AT(counter), MPI_NO_OP, win);
     MPI_Accumulate(&minus, 1, MPI_INT32_T, target, AT(small), 1, MPI_INT32_T, MPI_SUM, win);
     MPI_Accumulate(&bit, 1, MPI_INT32_T, target, AT(bits), 1, MPI_INT32_T, MPI_BOR, win);
     MPI_Accumulate(&half, 1, MPI_DOUBLE, target, AT(sum), 1, MPI_DOUBLE, MPI_SUM, win);
     MPI_Accumulate(&two, 1, MPI_INT16_T, target, AT(narrow), 1, MPI_INT16_T, MPI_SUM, win);
     MPI_Win_flush(target, win);
-    CHECK(later > ticket);
+    CHECK(later > earlier);
 }
 
 static void test_atomics(const char *taken)
@@ -116,7 +116,8 @@ static void test_lengths(void)
     MPI_Win_free(&win);
 }
 
-/* Longer than one loan, from and to memory with gaps, and behind it a message that must wait. */
+/* Longer than one zcopy chunk, from and to memory with gaps, and behind it a message that must
+ * wait. */
 static void test_long_messages(void)
 {
     static unsigned char sent[LONGEST], got[2 * LONGEST];

@@ -1,8 +1,8 @@
-/* Long messages whose offers pledge the sender's memory, in each way that such an offer can end.
+/* Long messages in the RGET rendezvous, and each way in which their RTS can end.
  * Every rank sends to the next. */
 #include "check.h"
 
-/* More messages than may be pledged at once. */
+/* More messages than may use RGET at once. */
 enum { BYTES = 70 << 10, MESSAGES = 40, GUARD = 0xee };
 
 static unsigned char sent[MESSAGES][BYTES], got[MESSAGES][2 * BYTES];
@@ -21,8 +21,8 @@ static void check_message(int message, int bytes, int stride)
     memset(got[message], GUARD, sizeof got[message]);
 }
 
-/* Once it returns, the last rank's offers are all here. */
-static void offer(int count, MPI_Request *sends)
+/* Once it returns, the last rank's RTS are all here. */
+static void send_all(int count, MPI_Request *sends)
 {
     for (int i = 0; i < count; i++)
         MPI_Isend(sent[i], BYTES, MPI_BYTE, next, i, MPI_COMM_WORLD, &sends[i]);
@@ -33,7 +33,7 @@ static void offer(int count, MPI_Request *sends)
 static void test_received_late_and_backwards(void)
 {
     MPI_Request sends[MESSAGES];
-    offer(MESSAGES, sends);
+    send_all(MESSAGES, sends);
     for (int i = MESSAGES - 1; i >= 0; i--) {
         MPI_Recv(got[i], 2 * BYTES, MPI_BYTE, last, i, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
         check_message(i, BYTES, 1);
@@ -47,7 +47,7 @@ static void test_places_that_cannot_be_read_into(void)
     MPI_Type_vector(BYTES, 1, 2, MPI_BYTE, &every_other);
     MPI_Type_commit(&every_other);
     MPI_Request sends[3];
-    offer(3, sends);
+    send_all(3, sends);
     MPI_Recv(got[0], 1, every_other, last, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
     check_message(0, BYTES, 2);
     MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
@@ -61,12 +61,12 @@ static void test_places_that_cannot_be_read_into(void)
     MPI_Type_free(&every_other);
 }
 
-/* The requests' handles serve again, so a pledge that stayed behind would be taken for a new one.
+/* The requests' handles serve again, so a key that stayed behind would be taken for a new one.
  */
 static void test_cancelled(void)
 {
     MPI_Request sends[MESSAGES];
-    offer(MESSAGES, sends);
+    send_all(MESSAGES, sends);
     for (int i = 0; i < MESSAGES; i++) {
         MPI_Status status;
         int is_cancelled;

@@ -61,7 +61,7 @@ def test_one_node_looks_at_no_nic_and_loads_no_library(koine, tmp_path):
 
 
 @pytest.mark.parametrize("nics", [[], [SOFT_ROCE], [ROCE_WITHOUT_ADDRESS],
-                                   [ROCE.but(states=("1: DOWN",))]])
+                                  [ROCE.but(states=("1: DOWN",))]])
 def test_nodes_without_fast_nics_use_tcp_whatever_is_left_over(job, nics):
     stale = {"UCX_TLS": "rc,dc", "UCX_NET_DEVICES": "mlx4_0:1", "FI_PROVIDER": "psm2",
              "OMPI_MCA_mtl": "psm2", "OMPI_MCA_pml": "cm"}

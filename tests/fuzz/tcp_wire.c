@@ -149,7 +149,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     if (!tcp.send_buffer)
-        kn_tcp_start(&tcp);
+        kn_tcp_init(&tcp);
     for (int i = 0, ends[2]; i < 2 && size; i++) {
         if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends) != 0)
             abort();

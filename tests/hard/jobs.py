@@ -28,16 +28,16 @@ def members_of(session):
     return members
 
 
-def await_a_link(enter, whole=0):
-    """Until a rank, on the host that those words enter, has got more over TCP than greetings, and
-    so many links there have had both greetings of their handshake."""
-    def has_link():
+def await_a_connection(enter, whole=0):
+    """Until a rank, on the host that those words enter, has got more over TCP than hellos, and
+    so many connections there have had both hellos of their handshake."""
+    def has_connection():
         sockets = subprocess.run([*enter, "ss", "-Htinp", "state", "established"], text=True,
                                  env={"PATH": PATH}, capture_output=True, check=True).stdout
         counts = list(map(int, re.findall(r'"traffic".*\n.*bytes_received:(\d+)', sockets)))
         return (any(count % HELLO_BYTES for count in counts)
                 and sum(count >= 2 * HELLO_BYTES for count in counts) >= whole)
-    wait_for(has_link)
+    wait_for(has_connection)
 
 
 class Job:

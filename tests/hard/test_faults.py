@@ -1,6 +1,6 @@
 """A fault ends the job and is named; what only looks like one does not.
 
-tests/tcp has the strangers at a TCP port, and tests/cluster the loss of a whole node.
+tests/tcp has unauthenticated connections to a TCP port, and tests/cluster the loss of a whole node.
 """
 
 import os
@@ -13,7 +13,7 @@ from pathlib import Path
 
 import pytest
 
-from hard.jobs import LOOPBACK, Job, await_a_link, started, traffic
+from hard.jobs import LOOPBACK, Job, await_a_connection, started, traffic
 from hard.skipping import skip_loudly
 from harness import assert_healthy
 from mpiexec.jobs import running, sh, simulated, wait_for
@@ -44,8 +44,8 @@ def test_killed_process_is_named(koine, victim, status, message):
                          ids=["in use", "idle"])
 def test_cut_link_is_named(koine, lan, options):
     with on_lan(koine, lan, IMPATIENT, **options) as job:
-        # A cut during the handshake of either link is named in other words.
-        await_a_link(lan.enter("b"), whole=2)
+        # A cut during the handshake of either connection is named in other words.
+        await_a_connection(lan.enter("b"), whole=2)
         lan.cut("b")
         result = job.await_end()
     assert result.returncode == 1 and "deadlock" not in result.stderr, result
@@ -55,7 +55,7 @@ def test_cut_link_is_named(koine, lan, options):
 
 def test_brief_loss_of_all_packets(koine, lan):
     with on_lan(koine, lan) as job:
-        await_a_link(lan.enter("b"))
+        await_a_connection(lan.enter("b"))
         lan.cut("b")
         time.sleep(1.5)
         lan.restore("b")
@@ -103,15 +103,15 @@ def test_junk_at_the_sockets_that_wake_ranks(koine):
     with started(4, koine.command("mpiexec"), *simulated("a:2,b:2"), *traffic(koine),
                  env=LOOPBACK) as job:
         wait_for(lambda: len(names_of(job.ranks.values(), DATAGRAM)) >= 3)
-        with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as stranger:
+        with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as outsider:
             for name in [*names_of(job.ranks.values(), DATAGRAM)] * 100:
                 with suppress(BlockingIOError):
-                    stranger.sendto(b"junk" * 100, socket.MSG_DONTWAIT, name)
+                    outsider.sendto(b"junk" * 100, socket.MSG_DONTWAIT, name)
         assert_healthy(job.finish())
 
 
 @pytest.mark.parametrize("who", ["the same user", "another user"])
-def test_strangers_at_the_socket_where_ranks_meet(koine, tmp_path, who):
+def test_outsiders_at_the_socket_where_ranks_meet(koine, tmp_path, who):
     if who == "another user" and os.geteuid() != 0:
         skip_loudly("being another user needs root")
     go = tmp_path / "go"
@@ -121,15 +121,15 @@ def test_strangers_at_the_socket_where_ranks_meet(koine, tmp_path, who):
         first = [int(process.stdout.readline())]
         [name] = wait_for(lambda: names_of(first, LISTENING))
         for junk in b"", b"junk" * 100:
-            stranger = stack.enter_context(socket.socket(socket.AF_UNIX))
+            outsider = stack.enter_context(socket.socket(socket.AF_UNIX))
             user = os.geteuid()
             os.seteuid(NOBODY if who == "another user" else user)
             try:
-                wait_for(lambda: stranger.connect_ex(name) == 0)
+                wait_for(lambda: outsider.connect_ex(name) == 0)
             finally:
                 os.seteuid(user)
             with suppress(BrokenPipeError, ConnectionResetError):
-                stranger.send(junk)
-                assert socket.recv_fds(stranger, 1, 2)[:2] == (b"", [])
+                outsider.send(junk)
+                assert socket.recv_fds(outsider, 1, 2)[:2] == (b"", [])
         go.touch()
         assert_healthy(Job(process, 2).finish())

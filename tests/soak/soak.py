@@ -44,6 +44,8 @@ class Plan:
     fault: str
     victim: int
     delay: float
+    # KOINE_ENDPOINTS; empty leaves the choice to the library.
+    endpoints: str
 
     @classmethod
     def of(cls, seed):
@@ -57,7 +59,8 @@ class Plan:
                    rounds=dice.randint(20, 100) // threads,
                    spin_time=dice.choice(["0", "50us", "1ms"]),
                    pause=LONG_PAUSE if seed % 25 == 1 else 0, fault=fault,
-                   victim=dice.randrange(sum(counts)), delay=dice.uniform(0, 0.1))
+                   victim=dice.randrange(sum(counts)), delay=dice.uniform(0, 0.1),
+                   endpoints=dice.choice(["", "", "1", "2", "4"]))
 
     def host_of(self, rank):
         hosts = [host for host, count in zip(HOSTS, self.counts) for _ in range(count)]
@@ -84,7 +87,7 @@ def run_job(koine, plan, lan, folder):
     """Returns the seconds from a fatal fault until no process was left."""
     program = traffic(koine, plan.seed, plan.rounds, plan.threads, plan.pause)
     words = lan.place(plan.counts, *program) if lan else ["-n", *plan.counts, *program]
-    env = {"KOINE_SPIN_TIME": plan.spin_time, "TMPDIR": folder,
+    env = {"KOINE_SPIN_TIME": plan.spin_time, "KOINE_ENDPOINTS": plan.endpoints, "TMPDIR": folder,
            **({"KOINE_TRANSPORTS": "tcp", **LOOPBACK} if plan.layout == "tcp" else {}),
            **(IMPATIENT if plan.fault == "cut" else {})}
     with started(sum(plan.counts), koine.command("mpiexec"), *words, env=env) as job:
@@ -122,7 +125,7 @@ def summarize(records):
     for record in records:
         if record["failure"]:
             print("FAILED", record)
-    for key in "layout", "threads", "pause", "fault":
+    for key in "layout", "threads", "endpoints", "pause", "fault":
         print(f"{key}: {dict(Counter(record[key] for record in records))}")
     for fault in FAULTS:
         times = [record["seconds_to_end"] for record in records

@@ -156,7 +156,7 @@ static void use_window(struct worker *worker)
 }
 
 /* The others fall asleep meanwhile, and must be woken. */
-static void dawdle(struct worker *worker)
+static void pause_one_rank(struct worker *worker)
 {
     int rank = choose(worker, worker->ring.size), microseconds = choose(worker, 4000);
     if (worker->ring.rank == rank)
@@ -166,7 +166,7 @@ static void dawdle(struct worker *worker)
 static void play_round(struct worker *worker)
 {
     static void (*const moves[])(struct worker *) = {
-        exchange_messages, send_burst, broadcast, reduce, transpose, use_window, dawdle};
+        exchange_messages, send_burst, broadcast, reduce, transpose, use_window, pause_one_rank};
     moves[choose(worker, LENGTH(moves))](worker);
 }
 

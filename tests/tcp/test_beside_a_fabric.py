@@ -1,4 +1,4 @@
-"""A job on a fabric does not need the TCP link with which its nodes watch each other."""
+"""A job on a fabric does not need the TCP connection with which its nodes monitor each other."""
 
 from harness import assert_healthy
 from tcp.network import Network
@@ -6,7 +6,7 @@ from wireup.jobs import assert_stopped, at_once
 
 # 6 is TCP: a minimal system has no /etc/protocols. Table 8 leads to the host itself, where nothing
 # listens on that address, and table 9 to nobody.
-CALLS = "rule add ipproto 6 dport 5000"
+OUTGOING = "rule add ipproto 6 dport 5000"
 ANSWERS = "rule add ipproto 6 sport 5000"
 AWAIT_CONNECTION = "until ss -Htn state established | grep -qw 5000; do sleep 0.2; done; sleep 1"
 
@@ -30,14 +30,14 @@ def on_both(rule):
 
 def test_blocked_tcp(koine, namespaces):
     lasting = koine.program("fabric/lasting")
-    later = f'({AWAIT_CONNECTION}; ip {CALLS} table 9; ip {ANSWERS} table 9) & exec "$0" 13'
+    later = f'({AWAIT_CONNECTION}; ip {OUTGOING} table 9; ip {ANSWERS} table 9) & exec "$0" 13'
     one_way = f'[ $PMI_RANK = 0 ] && exec "$0" 13; {later}'
     cases = [
-        ("ucx", on_both(f"{CALLS} prohibit"), [lasting, 4], {}),
-        ("ofi", on_both(f"{CALLS} table 8"), [lasting, 4], {}),
-        ("ucx", {"a": [f"{CALLS} prohibit"]}, [lasting, 4], {}),
-        ("ofi", {"b": [f"{CALLS} prohibit"]}, [lasting, 4], {}),
-        ("ucx", on_both(f"{CALLS} table 9"), [lasting, 13], {"KOINE_CONNECT_TIME": "9s"}),
+        ("ucx", on_both(f"{OUTGOING} prohibit"), [lasting, 4], {}),
+        ("ofi", on_both(f"{OUTGOING} table 8"), [lasting, 4], {}),
+        ("ucx", {"a": [f"{OUTGOING} prohibit"]}, [lasting, 4], {}),
+        ("ofi", {"b": [f"{OUTGOING} prohibit"]}, [lasting, 4], {}),
+        ("ucx", on_both(f"{OUTGOING} table 9"), [lasting, 13], {"KOINE_CONNECT_TIME": "9s"}),
         ("ucx", {}, ["sh", "-c", one_way, lasting], {"KOINE_SILENCE_TIME": "1s"}),
         ("ofi", {}, ["sh", "-c", later, lasting], {"KOINE_SILENCE_TIME": "1s"}),
     ]

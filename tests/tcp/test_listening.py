@@ -39,9 +39,9 @@ def test_bad_range_is_explained_once(run, ports, words):
     assert len(assert_stopped(result, "KOINE_TCP_PORTS", words)) == 1
 
 
-def test_strangers_hear_nothing_and_change_nothing(run):
-    strangers = shlex.join([sys.executable, "-IS", str(SOURCE / "tests/tcp/unauthenticated.py")])
-    result = run(f'{strangers} "$@" /run/log')
+def test_outsiders_hear_nothing_and_change_nothing(run):
+    script = shlex.join([sys.executable, "-IS", str(SOURCE / "tests/tcp/unauthenticated.py")])
+    result = run(f'{script} "$@" /run/log')
     assert sizes_of(result) == [3] * 3
 
 

@@ -6,14 +6,14 @@ import pytest
 
 from wireup.jobs import assert_stopped, sizes_of
 
-# Takes calls on port 5000, and answers each with the same bytes or with none.
+# Accepts connections on port 5000, and answers each with the same bytes or with none.
 OTHER_SERVER = """
 import socket, sys
-listener, calls = socket.create_server(("", 5000)), []
+listener, sockets = socket.create_server(("", 5000)), []
 print(flush=True)
 while True:
-    calls.append(listener.accept()[0])
-    calls[-1].sendall(sys.argv[1].encode())
+    sockets.append(listener.accept()[0])
+    sockets[-1].sendall(sys.argv[1].encode())
 """
 # Runs a rank, and then says over which interfaces its host sent the long messages.
 CARRIERS = """"$0" >/dev/null && tr : ' ' </proc/net/dev | awk '$10 + 0 > 300000 { print $1 }'"""
@@ -57,7 +57,7 @@ def test_address_that_leads_to_a_stranger(network, job, answer):
     network.cable("lab", a="10.0.0.1/24", c="10.0.0.2/24")
     network.bridge("home", b="10.0.0.2/24")
     network.cable("eth0", a="10.1.0.1/24", b="10.1.0.2/24")
-    # Only `a` can call, so it has to get past the stranger.
+    # Only `a` can connect, so it has to get past the other server.
     # 6 is TCP: a minimal system has no /etc/protocols.
     network.ip("b", "rule add ipproto 6 dport 5000 table 9", "route add default dev home table 9")
     network.drop("b", "home", "10.1.0.1")

@@ -1,6 +1,6 @@
-"""strangers.py MPIEXEC JOB LOG
+"""unauthenticated.py MPIEXEC JOB LOG
 
-Runs a job of three ranks, and calls rank 0's port as programs do that are not of the job.
+Runs a job of three ranks, and connects to rank 0's port as programs do that are not of the job.
 """
 
 import contextlib
@@ -22,10 +22,10 @@ port = int(job.stdout.readline())
 job_id = bytes.fromhex(re.search("key=koine-job-0 value=(.{16})", Path(log).read_text())[1])
 
 
-def hello(callers_job):
+def hello(its_job):
     """Rank 1's first words to rank 0, right in everything but the proof."""
-    return struct.pack("<8s8si8si", b"koine/1", callers_job, 1, job_id, 0).ljust(HELLO_BYTES,
-                                                                                 b"\0")
+    start = struct.pack("<8s8si8si", b"koine/1", its_job, 1, job_id, 0)
+    return start.ljust(HELLO_BYTES, b"\0")
 
 
 generator = random.Random(1)
@@ -37,15 +37,15 @@ messages = [
     # What would be a message from rank 1, if anything were parsed before the proof.
     struct.pack("<IIQiiQi", 0, 0, 0, 1, 0, 4 << 8, -1) * 10,
     *(generator.randbytes(HELLO_BYTES * 3) for _ in range(10)),
-    # More silent callers than a rank keeps.
+    # More silent connections than a rank keeps.
     *[b""] * 300,
 ]
-calls = [socket.create_connection(("127.0.0.1", port)) for _ in messages]
-for call, message in zip(calls, messages):
-    call.sendall(message)
+sockets = [socket.create_connection(("127.0.0.1", port)) for _ in messages]
+for connection, message in zip(sockets, messages):
+    connection.sendall(message)
 print(end=job.communicate("\n")[0])
 
-for call in calls:
+for connection in sockets:
     with contextlib.suppress(ConnectionResetError):
-        assert call.recv(1000) == b"", "a stranger was answered"
+        assert connection.recv(1000) == b"", "an unauthenticated connection was answered"
 sys.exit(job.returncode)

@@ -2,11 +2,17 @@
  * copied pieces, or zcopy chunks of the sender's memory that the receiver reads. */
 #pragma once
 
-#include "transport/fabric/fabric.h"
+#include "transport/fabric/state.h"
 #include "transport/failure.h"
 
+/* A frame carries the low 32 bits of its number. Counts start just short of their wrap, so that
+ * every job tests it. */
+#define KN_FIRST_FRAME (UINT32_MAX - 20)
+#define KN_FIRST_ZCOPY (UINT32_MAX - 2)
+
 struct kn_fabric_connection {
-    struct kn_fabric *fabric;
+    struct kn_fabric_state *state;
+    const struct kn_driver *driver;
     int proc, work_requests;
     /* NULL while it only serves windows. */
     struct kn_peer *peer;
@@ -17,9 +23,12 @@ struct kn_fabric_connection {
     };
     /* Until something has completed or arrived, the library may still be connecting. */
     bool is_connected, has_answered;
+    /* When it was first needed, or 0. */
     int64_t connected_at;
+    /* Of the peer's worker: allocated, from when it is known until the library has it. */
+    void *remote_address;
 
-    /* Sending. `last_sent` is the last pending send of the backlog that has wholly taken off. */
+    /* Sending. `last_sent` is the last pending send of the backlog that is wholly posted. */
     uint64_t frames_sent;
     uint32_t zcopies_finished;
     struct kn_pending_send *last_sent;
@@ -36,35 +45,49 @@ struct kn_fabric_connection {
     char *staging;
     bool owes_fin, is_unfinished;
 
-    /* Flights whose offers are unanswered; and remote buffers whose offers are unmatched. */
+    /* The work requests of RTS that are unanswered; the remote buffers of those unmatched here. */
     struct kn_list rgets_sent, rgets_held;
 
     uint64_t pongs;
     bool sent_ping, got_ping, owes_pong;
-    bool sent_close, got_close;
-    struct kn_link known, silent, unfinished;
+    bool sent_close, got_close, got_address;
+
+    /* Set once it has failed. It is abandoned once that is reported, if the job goes on. */
+    char *failure;
+    enum kn_failure_kind failure_kind;
+    bool is_abandoned;
+    struct kn_link known, silent, unfinished, among_failed;
 };
 
-extern bool kn_fabrics_are_closing;
-
 /* connection.c */
-struct kn_fabric_connection *kn_fabric_connection_to(struct kn_fabric *fabric, int proc);
-void kn_fabric_connection_open(struct kn_fabric_connection *conn);
+struct kn_fabric_connection *kn_fabric_connection_to(struct kn_fabric_state *state, int proc);
+void kn_fabric_connect(struct kn_peer *peer);
+/* False while the peer's address is unknown; the endpoint is woken when it comes. */
+bool kn_fabric_connection_open(struct kn_fabric_connection *conn);
 void kn_fabric_connection_answered(struct kn_fabric_connection *conn);
+void kn_fabric_warn_of_silence(struct kn_fabric_state *state, int64_t now);
+/* The first takes the library's words, and any thread may call it. The second takes a whole text.
+ */
 KN_COLD void kn_fabric_connection_fail(struct kn_fabric_connection *conn, enum kn_failure_kind kind,
                                        const char *problem);
-/* Gives the work request back unless it is taken. */
-enum kn_post_status kn_work_request_posted(struct kn_work_request *wr, enum kn_post_status status);
-/* What every frame of this job carries, once there is a connection. */
-uint64_t kn_fabric_job_tag(void);
+KN_COLD void kn_fabric_connection_give_up(struct kn_fabric_connection *conn,
+                                          enum kn_failure_kind kind, const char *text);
+/* Says whether there were any. */
+bool kn_fabric_report_failures(struct kn_fabric_state *state);
 
-/* A driver's poll() ends with this, which gets and returns whether anything happened. */
-bool kn_fabric_finish_poll(bool happened);
-/* Its prepare_sleep() shortens the time-out with this. */
-void kn_fabric_limit_sleep(const struct kn_fabric *fabric, bool has_descriptor, int64_t *timeout);
+/* address.c */
+void kn_fabric_request_address(struct kn_fabric_connection *conn);
+void kn_fabric_address_arrived(struct kn_fabric_connection *conn, const struct kn_frame *frame,
+                               const void *address, size_t bytes);
+/* Fails the connections of other endpoints that wait for that process's address. */
+void kn_fabric_addresses_fail(struct kn_fabric *fabric, int proc);
+/* A request for an address comes to endpoint 0, which no thread may be polling. So while another
+ * endpoint is in use, endpoint 0 holds work, and the progress thread looks after it. Each endpoint
+ * calls this from its timers; it returns when it must next be called. */
+int64_t kn_fabric_serve_addresses(struct kn_fabric_state *state, int64_t now);
 
-void kn_fabric_connect(struct kn_peer *peer);
-bool kn_fabrics_are_flushed(struct kn_endpoint *endpoint);
+/* close.c */
+extern bool kn_fabrics_are_closing;
 /* Closes all at once, since a peer that one waits for may be waiting on the other. */
 void kn_fabrics_close(void);
 
@@ -76,26 +99,27 @@ bool kn_fabric_push(struct kn_peer *peer, struct kn_pending_send *pending);
 struct kn_work_request *kn_fabric_start_frame(struct kn_fabric_connection *conn,
                                               const struct kn_header *header,
                                               enum kn_frame_kind kind, uint32_t number);
-/* A frame that is not numbered; false if there is no room. */
+/* A frame that takes no place in the order; false if there is no room. */
 bool kn_fabric_send_control(struct kn_fabric_connection *conn, enum kn_frame_kind kind,
-                            uint32_t number);
+                            uint32_t number, struct kn_data payload);
 void kn_fabric_fin_arrived(struct kn_fabric_connection *conn, uint32_t count);
+void kn_fabric_drop_unsent(struct kn_fabric_connection *conn);
 
 /* receive.c. A driver calls this with each frame and what follows it, which for a zcopy chunk is a
  * struct kn_remote_buffer. Neither need be aligned or outlast the call. False if the frame is
  * dropped. */
-bool kn_fabric_arrived(struct kn_fabric *fabric, const void *frame, const void *rest, size_t bytes);
-/* Links with frames that can now be taken, or answers to give. */
-extern struct kn_list kn_fabric_unfinished;
-bool kn_fabric_resume(void);
+bool kn_fabric_arrived(struct kn_fabric_worker *worker, const void *frame, const void *rest,
+                       size_t bytes);
+/* Goes on with the unfinished connections, and says whether anything happened. */
+bool kn_fabric_resume(struct kn_fabric_state *state);
+void kn_fabric_drop_unreceived(struct kn_fabric_connection *conn);
 
 /* heartbeat.c */
 void kn_fabric_heartbeat_start(struct kn_peer *peer, int64_t seconds, const char *suspicion);
-void kn_fabric_heartbeats_run(int64_t now);
+void kn_fabric_heartbeats_run(struct kn_fabric_state *state, int64_t now);
 
-/* pledge.c */
+/* rget.c */
 extern const struct kn_rget kn_fabric_rget;
-extern int kn_rgets_out;
 void kn_rget_arrived(struct kn_fabric_connection *conn, const struct kn_header *header,
                      const struct kn_remote_buffer *source);
 /* Ends those of messages that were never received. */

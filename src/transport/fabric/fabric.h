@@ -1,7 +1,9 @@
 /* A fabric is a transport through a network library. This folder holds what the libraries have in
- * common: order, pieces, room, windows and closing. A driver (../ucx, ../ofi) turns each step into
- * its library's calls. */
+ * common: order, pieces, flow control, endpoints, windows and closing. A driver (../ucx, ../ofi)
+ * turns each step into its library's calls. */
 #pragma once
+
+#include <pthread.h>
 
 #include "base/map.h"
 #include "transport/candidate.h"
@@ -24,18 +26,14 @@ struct kn_fabric_hints {
     unsigned idle_gigabits;
 };
 
-/* What became of an operation: it will complete; it may be tried again after a poll; or its memory
- * cannot be registered. */
-enum kn_post_status { KN_POSTED, KN_NO_ROOM, KN_UNREGISTERED };
-
-/* A driver's description of a zcopy chunk, which the borrower's driver gets with the frame. */
+/* A driver's description of a zcopy chunk, which the receiver's driver gets with the frame. */
 struct kn_remote_buffer {
     uint64_t address, key, bytes;
 };
 
 /* Memory that other processes may access. */
 struct kn_memory_region {
-    struct kn_fabric *fabric;
+    struct kn_fabric_state *state;
     void *base, *registration;
     /* What they need for that, allocated: its base, its address, and the driver's key. */
     char *key;
@@ -45,6 +43,8 @@ struct kn_memory_region {
 /* Another process's memory region. */
 struct kn_remote {
     struct kn_fabric_connection *conn;
+    /* The driver's key, until the connection is open and it has been unpacked; then NULL. */
+    const void *packed_key;
     /* Where it begins in its process, and what the library calls that. */
     uint64_t base, address;
     union {
@@ -60,23 +60,55 @@ struct kn_atomic_words {
     uint64_t operand, expected, result;
 };
 
+/* A context of the library for sending and receiving: a UCX worker, or a libfabric domain with its
+ * libfabric endpoint and completion queue. Different ones may be used at the same time. */
+struct kn_fabric_worker {
+    struct kn_fabric *fabric;
+    /* The driver's own. */
+    void *objects;
+    int wait_fd;
+    /* Allocated. */
+    void *address;
+    size_t address_bytes;
+
+    /* One block with the buffers of all its work requests, which a driver may register. */
+    char *buffers;
+    struct kn_work_request *work_requests;
+    struct kn_list idle;
+    int work_requests_out, rgets_out;
+    size_t regions;
+
+    /* Whether several endpoints use it. See state.h. */
+    bool is_shared;
+    pthread_mutex_t mutex;
+};
+
 struct kn_driver {
     /* NAME=value, up to a NULL: in force while it loads and opens, unless NAME is already set. */
     const char *const *(*environment)(const struct kn_fabric_hints *hints);
-    /* Whether a zcopy chunk is over when the borrower says so, and not when the library does. */
+    /* Whether a zcopy chunk is over when the receiver sends a FIN, and not when the library does.
+     */
     bool needs_fin;
 
     /* Finds the functions, and gives the version; false if it is not that library. */
     bool (*bind)(void *library, struct kn_probe_result *result);
-    /* Fills in the probe result, and the fabric's first fields. close() follows even a failure. */
+    /* Fills in the result, and what the library decides of the fabric. close() follows even a
+     * failure. */
     bool (*open)(const struct kn_fabric_hints *hints, struct kn_probe_result *result);
-    void (*connect)(struct kn_fabric_connection *conn, const void *address);
+    void (*close)(void);
+    /* Sets the worker's objects and address. close_worker() follows even a failure, and says
+     * whether the library has let go of the worker. */
+    bool (*open_worker)(struct kn_fabric_worker *worker, struct kn_probe_result *result);
+    bool (*close_worker)(struct kn_fabric_worker *worker);
+    bool (*connect)(struct kn_fabric_connection *conn, const void *address,
+                    struct kn_reason *problem);
     /* Optional. The work request completes once all that was sent has left. */
     void (*disconnect)(struct kn_work_request *wr);
-    void (*close)(void);
-    /* As in struct kn_transport. */
-    bool (*poll)(struct kn_endpoint *endpoint);
-    int (*prepare_sleep)(struct kn_endpoint *endpoint, int64_t *timeout);
+    /* Says whether anything happened. */
+    bool (*poll)(struct kn_fabric_worker *worker);
+    /* Returns a descriptor that turns readable when a frame arrives, or -1. If one has already, it
+     * sets the time-out to 0. */
+    int (*arm)(struct kn_fabric_worker *worker, int64_t *timeout);
 
     /* Each of these starts a work request, which may complete before it returns. */
     /* Sends that many bytes of the work request's buffer. */
@@ -86,15 +118,17 @@ struct kn_driver {
     enum kn_post_status (*read_zcopy)(struct kn_work_request *wr,
                                       const struct kn_remote_buffer *source, void *to);
     /* Optional, and starts no work request: the remote buffer will not be used. */
-    void (*refuse)(const struct kn_remote_buffer *source);
+    void (*refuse)(struct kn_fabric_worker *worker, const struct kn_remote_buffer *source);
     enum kn_post_status (*transfer)(struct kn_work_request *wr, const struct kn_remote *remote,
                                     bool is_put, size_t offset, void *local, size_t bytes);
     enum kn_post_status (*atomic)(struct kn_work_request *wr, const struct kn_remote *remote,
                                   enum kn_atomic atomic, size_t offset, size_t bytes);
-    /* Lands once earlier puts are in the target's memory. NULL if they are when they complete. */
+    /* Completes once earlier puts are in the target's memory. NULL if they are when they complete.
+     */
     void (*confirm)(struct kn_work_request *wr);
 
-    bool (*register_memory)(struct kn_memory_region *region, size_t bytes);
+    bool (*register_memory)(struct kn_fabric_worker *worker, struct kn_memory_region *region,
+                            size_t bytes);
     void (*deregister)(void *registration);
     void (*unpack_key)(struct kn_remote *remote, const void *key);
     /* Optional. */
@@ -112,21 +146,26 @@ struct kn_fabric {
     /* NULL in a build without the library's headers. */
     const struct kn_driver *driver;
 
-    /* Allocated. */
-    void *address;
-    size_t address_bytes;
+    /* The driver sets these as it opens. */
     /* Two processes can talk only if they have the same protocol, and a subtransport in common. */
     uint32_t protocol;
     uint8_t subtransports;
     /* Bits, by place in the hints: ports that the library does not drive. */
     uint64_t unused_ports;
-    bool has_windows, has_atomics;
+    bool has_windows, has_atomics, has_descriptors;
+    /* Whether another worker is worth asking for. */
+    bool gives_more_workers;
 
     bool is_open;
-    size_t regions;
-    /* By process number, and all in a row. */
-    struct kn_map connections;
-    struct kn_list all_connections;
+    /* By endpoint. Endpoint 0's lock guards the workers, of which several may be its own. */
+    struct kn_fabric_state *_Atomic states[KN_MOST_ENDPOINTS];
+    struct kn_fabric_worker *workers[KN_MOST_ENDPOINTS];
+    /* See kn_fabric_serve_addresses(). */
+    KN_APART struct {
+        _Atomic int64_t end;
+        atomic_bool is_on;
+        bool holds_work;
+    } service;
 };
 
 enum { KN_FABRICS = 2 };
@@ -142,6 +181,7 @@ bool kn_fabric_probe(const struct kn_transport *transport, struct kn_probe *prob
 KN_PRINTF(3) void kn_text_append(char *list, size_t room, const char *format, ...);
 
 /* Both take a copy. */
-void kn_fabric_set_address(struct kn_fabric *fabric, const void *address, size_t bytes);
+void kn_fabric_worker_set_address(struct kn_fabric_worker *worker, const void *address,
+                                  size_t bytes);
 void kn_memory_region_set_key(struct kn_memory_region *region, uint64_t address, const void *key,
                               size_t bytes);

@@ -13,7 +13,7 @@
 #include "base/memory.h"
 #include "base/settings.h"
 #include "transport/choice.h"
-#include "transport/fabric/fabric.h"
+#include "transport/fabric/state.h"
 #include "wireup/wireup.h"
 
 /* Queues and buffers take some tens of MiB, and each zcopy chunk its length. */
@@ -28,12 +28,6 @@ struct saved_state {
     /* Bits, by place in the driver's environment. */
     unsigned variables_set;
 };
-
-void kn_fabric_set_address(struct kn_fabric *fabric, const void *address, size_t bytes)
-{
-    fabric->address = memcpy(kn_reallocate(fabric->address, bytes, 1), address, bytes);
-    fabric->address_bytes = bytes;
-}
 
 void kn_text_append(char *list, size_t room, const char *format, ...)
 {
@@ -177,12 +171,10 @@ static bool start(struct kn_fabric *fabric, const struct kn_fabric_hints *hints,
 {
     if (hints->hardware.count && !can_lock_memory(result) && !hints->is_demanded)
         return false;
-    kn_work_request_buffers();
-    fabric->transport.poll = fabric->driver->poll;
-    fabric->transport.prepare_sleep = fabric->driver->prepare_sleep;
-    if (fabric->driver->open(hints, result))
+    if (fabric->driver->open(hints, result) &&
+        (fabric->workers[0] = kn_fabric_worker_open(fabric, result)))
         return true;
-    fabric->driver->close();
+    kn_fabric_close_library(fabric);
     result->device[0] = '\0';
     return false;
 }
@@ -236,7 +228,7 @@ static void describe(const struct kn_fabric *fabric, const struct kn_fabric_hint
 {
     capability->protocol = fabric->protocol;
     capability->subtransports = fabric->subtransports;
-    capability->address_bytes = fabric->address_bytes;
+    capability->address_bytes = fabric->workers[0]->address_bytes;
     /* A demanded fabric uses whatever the library finds. */
     if (hints->is_demanded)
         add_network(capability, (struct kn_network_id){KN_NETWORK_OTHER, capability->gigabits, 0});
@@ -264,7 +256,7 @@ bool kn_fabric_probe(const struct kn_transport *transport, struct kn_probe *prob
         fabric->is_open ? gigabits : KN_MAX(gigabits, hints.idle_gigabits);
     if (fabric->is_open) {
         describe(fabric, &hints, probe->capability);
-        probe->address = fabric->address;
+        probe->address = fabric->workers[0]->address;
     }
     return fabric->is_open;
 }
@@ -282,7 +274,7 @@ bool kn_fabric_inspect(int place, struct kn_probe_result *result)
     if (is_left_out)
         hints.hardware.count = 0;
     if (open_fabric(fabric, &hints, true, result))
-        fabric->driver->close();
+        kn_fabric_close_library(fabric);
     if (is_left_out)
         KN_PROBE_DECLINE(result, KN_OUTCOME_LEFT_OUT, "", "KOINE_TRANSPORTS leaves it out");
     return true;

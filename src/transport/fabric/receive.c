@@ -12,15 +12,10 @@ struct held {
     _Alignas(struct kn_remote_buffer) char rest[];
 };
 
-struct kn_list kn_fabric_unfinished;
-
-/* For zcopy chunks that cannot be read straight into their place. One is kept. */
-static char *spare_staging;
-
 static void resume_later(struct kn_fabric_connection *conn)
 {
     if (!conn->is_unfinished)
-        kn_list_append(&kn_fabric_unfinished, &conn->unfinished);
+        kn_list_append(&conn->state->unfinished, &conn->unfinished);
     conn->is_unfinished = true;
 }
 
@@ -77,8 +72,11 @@ static void hold(struct kn_fabric_connection *conn, const struct kn_frame *frame
     *next = &held->link;
 }
 
-static void take_control(struct kn_fabric_connection *conn, const struct kn_frame *frame)
+static void take_control(struct kn_fabric_connection *conn, const struct kn_frame *frame,
+                         const void *rest, size_t bytes)
 {
+    if (frame->kind >= KN_FRAME_ADDRESS_REQUEST)
+        kn_fabric_address_arrived(conn, frame, rest, bytes);
     conn->got_close |= frame->kind == KN_FRAME_CLOSE;
     conn->pongs += frame->kind == KN_FRAME_PONG;
     if (frame->kind == KN_FRAME_FIN)
@@ -89,15 +87,14 @@ static void take_control(struct kn_fabric_connection *conn, const struct kn_fram
     }
 }
 
-bool kn_fabric_arrived(struct kn_fabric *fabric, const void *from, const void *rest, size_t bytes)
+KN_INLINE bool take_frame(struct kn_fabric_state *state, const struct kn_frame *frame,
+                          const void *rest, size_t bytes)
 {
-    struct kn_frame frame;
-    memcpy(&frame, from, sizeof frame);
-    if (kn_unlikely(frame.job_tag != kn_fabric_job_tag()))
+    struct kn_fabric_connection *conn = kn_fabric_connection_to(state, frame->source);
+    if (kn_unlikely(conn->is_abandoned))
         return false;
-    struct kn_fabric_connection *conn = kn_fabric_connection_to(fabric, frame.source);
-    if (frame.kind >= KN_FRAME_FIN) {
-        take_control(conn, &frame);
+    if (frame->kind >= KN_FRAME_FIN) {
+        take_control(conn, frame, rest, bytes);
         return true;
     }
     if (kn_unlikely(kn_fabrics_are_closing)) {
@@ -105,17 +102,66 @@ bool kn_fabric_arrived(struct kn_fabric *fabric, const void *from, const void *r
         return false;
     }
     if (kn_unlikely(!conn->peer))
-        kn_peer_find(frame.source);
-    if (kn_likely(frame.kind == KN_FRAME_PIECE &&
-                  frame.header.framing == (uint32_t)conn->frames_taken)) {
-        take_piece(conn, &frame.header, rest, bytes);
+        kn_peer_find(frame->source);
+    if (kn_likely(frame->kind == KN_FRAME_PIECE &&
+                  frame->header.framing == (uint32_t)conn->frames_taken)) {
+        take_piece(conn, &frame->header, rest, bytes);
         if (kn_likely(!conn->held.first))
             return true;
     } else {
-        hold(conn, &frame, rest, bytes);
+        hold(conn, frame, rest, bytes);
     }
     resume_later(conn);
     return true;
+}
+
+static bool take_copied_frame(struct kn_fabric_state *state, struct kn_handover *handover)
+{
+    KN_LOCK_WORKER(state);
+    const struct kn_frame *frame = (const struct kn_frame *)handover->data;
+    const struct kn_driver *driver = state->fabric->driver;
+    bool is_kept = take_frame(state, frame, frame + 1, handover->bytes - sizeof *frame);
+    if (!is_kept && driver->refuse &&
+        (frame->kind == KN_FRAME_ZCOPY || frame->kind == KN_FRAME_RGET))
+        driver->refuse(state->worker, (const struct kn_remote_buffer *)(frame + 1));
+    return true;
+}
+
+/* For a frame that has come to a shared worker, and is not for the endpoint that polls it. */
+static KN_NOINLINE bool hand_over_frame(struct kn_fabric *fabric, const struct kn_frame *frame,
+                                        const void *rest, size_t bytes)
+{
+    if (frame->endpoint >= KN_MOST_ENDPOINTS || !fabric->states[frame->endpoint] ||
+        bytes > KN_PIECE_BYTES)
+        return false;
+    char whole[KN_FRAME_BYTES];
+    memcpy(mempcpy(whole, frame, sizeof *frame), rest, bytes);
+    kn_fabric_hand_over(
+        fabric->states[frame->endpoint],
+        (struct kn_handover){.run = take_copied_frame, .bytes = sizeof *frame + bytes}, whole);
+    return true;
+}
+
+bool kn_fabric_arrived(struct kn_fabric_worker *worker, const void *from, const void *rest,
+                       size_t bytes)
+{
+    struct kn_frame frame;
+    memcpy(&frame, from, sizeof frame);
+    struct kn_fabric_state *state = kn_fabric_held_state(worker->fabric);
+    if (kn_unlikely(frame.job_tag != kn_fabric_job_tag(state)))
+        return false;
+    if (kn_unlikely(frame.endpoint != kn_endpoint_index(state->endpoint)))
+        return hand_over_frame(worker->fabric, &frame, rest, bytes);
+    return take_frame(state, &frame, rest, bytes);
+}
+
+void kn_fabric_drop_unreceived(struct kn_fabric_connection *conn)
+{
+    KN_LIST_FOR_EACH (item, &conn->held)
+        free(held_at(item));
+    conn->held = (struct kn_list){0};
+    conn->destination = NULL;
+    conn->owes_fin = conn->owes_pong = false;
 }
 
 static void zcopy_was_read(struct kn_work_request *wr)
@@ -126,8 +172,8 @@ static void zcopy_was_read(struct kn_work_request *wr)
 
 static void use_staging(struct kn_fabric_connection *conn)
 {
-    conn->staging = spare_staging ?: kn_reallocate(NULL, 1, KN_ZCOPY_BYTES);
-    spare_staging = NULL;
+    conn->staging = conn->state->spare_staging ?: kn_reallocate(NULL, 1, KN_ZCOPY_BYTES);
+    conn->state->spare_staging = NULL;
 }
 
 static void read_zcopy(struct kn_fabric_connection *conn, const struct kn_header *header,
@@ -138,7 +184,6 @@ static void read_zcopy(struct kn_fabric_connection *conn, const struct kn_header
     const struct kn_data *place = &conn->destination->data;
     if (!conn->staging && (place->type || conn->arrived + source->bytes > place->bytes))
         use_staging(conn);
-    kn_fabric_connection_open(conn);
     struct kn_work_request *wr = kn_work_request_get(conn, true);
     if (!wr)
         return;
@@ -146,12 +191,12 @@ static void read_zcopy(struct kn_fabric_connection *conn, const struct kn_header
     conn->zcopy = KN_ZCOPY_READING;
     char *to = conn->staging ?: place->base + conn->arrived;
     enum kn_post_status status =
-        kn_work_request_posted(wr, conn->fabric->driver->read_zcopy(wr, source, to));
+        kn_work_request_posted(conn, wr, conn->driver->read_zcopy(wr, source, to));
     if (status != KN_POSTED)
         conn->zcopy = KN_ZCOPY_NONE;
     if (status == KN_UNREGISTERED && conn->staging)
         kn_fatal("%s cannot register memory for a message from rank %d; see ulimit -l",
-                 conn->fabric->transport.name, conn->proc);
+                 conn->state->fabric->transport.name, conn->proc);
     if (status == KN_UNREGISTERED)
         use_staging(conn);
 }
@@ -159,7 +204,8 @@ static void read_zcopy(struct kn_fabric_connection *conn, const struct kn_header
 static void send_fin(struct kn_fabric_connection *conn)
 {
     if (conn->owes_fin)
-        conn->owes_fin = !kn_fabric_send_control(conn, KN_FRAME_FIN, conn->zcopies_read);
+        conn->owes_fin =
+            !kn_fabric_send_control(conn, KN_FRAME_FIN, conn->zcopies_read, (struct kn_data){0});
 }
 
 /* Whether the zcopy chunk has been read, and taken. */
@@ -173,12 +219,12 @@ static bool take_zcopy(struct kn_fabric_connection *conn, const struct held *hel
     conn->zcopy = KN_ZCOPY_NONE;
     conn->frames_taken++;
     conn->zcopies_read++;
-    conn->owes_fin = conn->fabric->driver->needs_fin;
+    conn->owes_fin = conn->driver->needs_fin;
     send_fin(conn);
     advance_packet(conn, conn->staging, source->bytes);
     if (conn->staging) {
-        free(spare_staging);
-        spare_staging = conn->staging;
+        free(conn->state->spare_staging);
+        conn->state->spare_staging = conn->staging;
         conn->staging = NULL;
     }
     return true;
@@ -205,17 +251,17 @@ static bool resume(struct kn_fabric_connection *conn, bool *happened)
     return !conn->owes_fin;
 }
 
-bool kn_fabric_resume(void)
+bool kn_fabric_resume(struct kn_fabric_state *state)
 {
     bool happened = false;
-    KN_LIST_FOR_EACH (item, &kn_fabric_unfinished) {
+    KN_LIST_FOR_EACH (item, &state->unfinished) {
         struct kn_fabric_connection *conn =
             KN_CONTAINER(item, struct kn_fabric_connection, unfinished);
         if (kn_unlikely(conn->owes_pong))
-            conn->owes_pong = !kn_fabric_send_control(conn, KN_FRAME_PONG, 0);
+            conn->owes_pong = !kn_fabric_send_control(conn, KN_FRAME_PONG, 0, (struct kn_data){0});
         if (resume(conn, &happened) && !conn->owes_pong) {
             conn->is_unfinished = false;
-            kn_list_remove(&kn_fabric_unfinished, item);
+            kn_list_remove(&state->unfinished, item);
         }
     }
     return happened;

@@ -11,6 +11,12 @@ struct kn_fabric *kn_fabric_for_windows(void)
     return NULL;
 }
 
+static struct kn_fabric_worker *make_worker(const struct kn_fabric_state *state)
+{
+    KN_HOLD(&kn_endpoints[0]);
+    return kn_fabric_worker_for(state->fabric, kn_endpoint_index(state->endpoint));
+}
+
 void kn_memory_region_set_key(struct kn_memory_region *region, uint64_t address, const void *key,
                               size_t bytes)
 {
@@ -23,38 +29,45 @@ void kn_memory_region_set_key(struct kn_memory_region *region, uint64_t address,
 bool kn_memory_region_register(struct kn_memory_region *region, struct kn_fabric *fabric,
                                void *base, size_t bytes)
 {
+    struct kn_fabric_state *state = kn_fabric_held_state(fabric);
+    if (!state->worker)
+        state->worker = make_worker(state);
+    KN_LOCK_WORKER(state);
     region->base = base;
-    if (!fabric->driver->register_memory(region, bytes))
+    if (!fabric->driver->register_memory(state->worker, region, bytes))
         return false;
-    region->fabric = fabric;
-    fabric->regions++;
+    region->state = state;
+    state->worker->regions++;
     return true;
 }
 
 void kn_memory_region_deregister(struct kn_memory_region *region)
 {
-    if (!region->fabric)
+    struct kn_fabric_state *state = region->state;
+    if (!state)
         return;
-    region->fabric->regions--;
-    region->fabric->driver->deregister(region->registration);
+    KN_HOLD(state->endpoint);
+    KN_LOCK_WORKER(state);
+    state->worker->regions--;
+    state->fabric->driver->deregister(region->registration);
     free(region->key);
 }
 
 void kn_remote_open(struct kn_remote *remote, struct kn_fabric *fabric, int proc, const void *key)
 {
-    remote->conn = kn_fabric_connection_to(fabric, proc);
-    kn_fabric_connection_open(remote->conn);
+    remote->conn = kn_fabric_connection_to(kn_fabric_held_state(fabric), proc);
     uint64_t start[2];
     memcpy(start, key, sizeof start);
     remote->base = start[0];
     remote->address = start[1];
-    fabric->driver->unpack_key(remote, (const char *)key + sizeof start);
+    remote->packed_key = (const char *)key + sizeof start;
 }
 
 void kn_remote_close(struct kn_remote *remote)
 {
-    if (remote->conn->fabric->driver->forget_key)
-        remote->conn->fabric->driver->forget_key(remote);
+    KN_LOCK_WORKER(remote->conn->state);
+    if (!remote->packed_key && remote->conn->driver->forget_key)
+        remote->conn->driver->forget_key(remote);
 }
 
 /* It counts as a packet, so that a rank which waits for it is not taken to be deadlocked. */
@@ -63,41 +76,47 @@ static void operation_completed(struct kn_work_request *wr)
     struct kn_completion_counter *counter = wr->owner;
     if (wr->destination)
         memcpy(wr->destination, wr->buffer, wr->bytes);
-    kn_held_endpoint()->activity.packets_received++;
+    wr->conn->state->endpoint->activity.packets_received++;
     if (!--counter->pending && counter->done)
         counter->done(counter);
 }
 
-static struct kn_work_request *start_operation(const struct kn_remote *remote,
+static struct kn_work_request *start_operation(struct kn_remote *remote,
                                                struct kn_completion_counter *counter)
 {
     struct kn_work_request *wr = kn_work_request_get(remote->conn, false);
     if (!wr)
         return NULL;
+    if (kn_unlikely(remote->packed_key)) {
+        remote->conn->driver->unpack_key(remote, remote->packed_key);
+        remote->packed_key = NULL;
+    }
     wr->owner = counter;
     wr->destination = NULL;
     wr->on_complete = operation_completed;
     counter->pending++;
-    kn_held_endpoint()->activity.packets_sent++;
+    wr->conn->state->endpoint->activity.packets_sent++;
     return wr;
 }
 
-static enum kn_post_status finish_post(struct kn_work_request *wr,
+static enum kn_post_status finish_post(struct kn_fabric_connection *conn,
+                                       struct kn_work_request *wr,
                                        struct kn_completion_counter *counter,
                                        enum kn_post_status status)
 {
     if (status != KN_POSTED) {
         counter->pending--;
-        kn_held_endpoint()->activity.packets_sent--;
+        conn->state->endpoint->activity.packets_sent--;
     }
-    return kn_work_request_posted(wr, status);
+    return kn_work_request_posted(conn, wr, status);
 }
 
 /* Short pieces go through the work request's buffer, which needs no registration. */
-static enum kn_post_status transfer(const struct kn_remote *remote, bool is_put, size_t offset,
+static enum kn_post_status transfer(struct kn_remote *remote, bool is_put, size_t offset,
                                     char *local, size_t bytes,
                                     struct kn_completion_counter *counter)
 {
+    KN_LOCK_WORKER(remote->conn->state);
     struct kn_work_request *wr = start_operation(remote, counter);
     if (!wr)
         return KN_NO_ROOM;
@@ -109,11 +128,12 @@ static enum kn_post_status transfer(const struct kn_remote *remote, bool is_put,
         wr->bytes = bytes;
         local = wr->buffer;
     }
-    const struct kn_driver *driver = remote->conn->fabric->driver;
-    return finish_post(wr, counter, driver->transfer(wr, remote, is_put, offset, local, bytes));
+    const struct kn_driver *driver = remote->conn->driver;
+    return finish_post(remote->conn, wr, counter,
+                       driver->transfer(wr, remote, is_put, offset, local, bytes));
 }
 
-size_t kn_remote_transfer(const struct kn_remote *remote, bool is_put, size_t offset, char *local,
+size_t kn_remote_transfer(struct kn_remote *remote, bool is_put, size_t offset, char *local,
                           size_t bytes, struct kn_completion_counter *counter)
 {
     enum kn_post_status status = KN_UNREGISTERED;
@@ -128,29 +148,31 @@ size_t kn_remote_transfer(const struct kn_remote *remote, bool is_put, size_t of
     return status == KN_POSTED ? bytes : 0;
 }
 
-bool kn_remote_confirm(const struct kn_remote *remote, struct kn_completion_counter *counter)
+bool kn_remote_confirm(struct kn_remote *remote, struct kn_completion_counter *counter)
 {
-    const struct kn_driver *driver = remote->conn->fabric->driver;
+    const struct kn_driver *driver = remote->conn->driver;
     if (!driver->confirm)
         return true;
+    KN_LOCK_WORKER(remote->conn->state);
     struct kn_work_request *wr = start_operation(remote, counter);
     if (!wr)
         return false;
     driver->confirm(wr);
-    finish_post(wr, counter, KN_POSTED);
+    finish_post(remote->conn, wr, counter, KN_POSTED);
     return true;
 }
 
-bool kn_remote_atomic(const struct kn_remote *remote, enum kn_atomic atomic, size_t offset,
-                      size_t bytes, struct kn_atomic_words *words,
-                      struct kn_completion_counter *counter)
+bool kn_remote_atomic(struct kn_remote *remote, enum kn_atomic atomic, size_t offset, size_t bytes,
+                      struct kn_atomic_words *words, struct kn_completion_counter *counter)
 {
+    KN_LOCK_WORKER(remote->conn->state);
     struct kn_work_request *wr = start_operation(remote, counter);
     if (!wr)
         return false;
     memcpy(wr->buffer, words, sizeof *words);
     wr->destination = words;
     wr->bytes = sizeof *words;
-    const struct kn_driver *driver = remote->conn->fabric->driver;
-    return finish_post(wr, counter, driver->atomic(wr, remote, atomic, offset, bytes)) == KN_POSTED;
+    const struct kn_driver *driver = remote->conn->driver;
+    return finish_post(remote->conn, wr, counter,
+                       driver->atomic(wr, remote, atomic, offset, bytes)) == KN_POSTED;
 }

@@ -13,25 +13,25 @@ struct kn_completion_counter {
 /* The fabric that serves this process's windows, or NULL. */
 struct kn_fabric *kn_fabric_for_windows(void);
 
-/* False if the memory cannot be registered. */
+/* For the held endpoint; it may let other threads in. False if the memory cannot be registered. */
 bool kn_memory_region_register(struct kn_memory_region *region, struct kn_fabric *fabric,
                                void *base, size_t bytes);
 /* Also accepts one that is zeroed. */
 void kn_memory_region_deregister(struct kn_memory_region *region);
 
-/* `key` is that of the process's memory region on the same fabric. */
+/* `key` is that of the process's memory region on the same fabric and endpoint, and must last until
+ * kn_remote_close(). */
 void kn_remote_open(struct kn_remote *remote, struct kn_fabric *fabric, int proc, const void *key);
 void kn_remote_close(struct kn_remote *remote);
 
 /* Starts on the bytes, and returns how many it took, which may be none. The counter counts them
  * until `local` is free again; a put may need kn_remote_confirm() after that. */
-size_t kn_remote_transfer(const struct kn_remote *remote, bool is_put, size_t offset, char *local,
+size_t kn_remote_transfer(struct kn_remote *remote, bool is_put, size_t offset, char *local,
                           size_t bytes, struct kn_completion_counter *counter);
 /* The counter counts it until the puts that were started before it are in the target's memory; or,
  * on some fabrics, their own counters have. */
-bool kn_remote_confirm(const struct kn_remote *remote, struct kn_completion_counter *counter);
+bool kn_remote_confirm(struct kn_remote *remote, struct kn_completion_counter *counter);
 
 /* On an aligned word of 4 or 8 bytes. Its earlier value goes to words->result. */
-bool kn_remote_atomic(const struct kn_remote *remote, enum kn_atomic atomic, size_t offset,
-                      size_t bytes, struct kn_atomic_words *words,
-                      struct kn_completion_counter *counter);
+bool kn_remote_atomic(struct kn_remote *remote, enum kn_atomic atomic, size_t offset, size_t bytes,
+                      struct kn_atomic_words *words, struct kn_completion_counter *counter);

@@ -1,5 +1,5 @@
-/* A pledge is a zcopy chunk that goes with the offer of a message. It takes no place in the order
- * of frames: it waits at the receiver until the layer above takes or refuses it. */
+/* The RGET rendezvous. The RTS of a message of one zcopy chunk carries a remote buffer, which the
+ * receiver keeps until a receive matches. It then reads the message with no CTS. */
 #include "base/memory.h"
 #include "transport/fabric/connection.h"
 
@@ -12,32 +12,33 @@ struct rget {
     struct kn_remote_buffer source;
 };
 
-int kn_rgets_out;
-
 static bool try_send_rts(struct kn_peer *peer, const struct kn_header *header,
                          const struct kn_data *data)
 {
     struct kn_fabric_connection *conn = peer->link;
+    KN_LOCK_WORKER(conn->state);
     if (data->type || data->bytes <= KN_FABRIC_EAGER_LIMIT || data->bytes > KN_ZCOPY_BYTES ||
-        !conn->has_answered || kn_rgets_out == MOST_RGETS)
+        !conn->has_answered || conn->is_abandoned || conn->state->worker->rgets_out == MOST_RGETS)
         return false;
     struct kn_work_request *wr =
         kn_fabric_start_frame(conn, header, KN_FRAME_RGET, conn->frames_sent);
     if (!wr)
         return false;
     wr->completions_left++;
-    enum kn_post_status status = conn->fabric->driver->send_zcopy(wr, data->base, data->bytes);
-    if (kn_work_request_posted(wr, status) != KN_POSTED)
+    enum kn_post_status status = conn->driver->send_zcopy(wr, data->base, data->bytes);
+    if (kn_work_request_posted(conn, wr, status) != KN_POSTED)
         return false;
     conn->frames_sent++;
-    kn_rgets_out++;
+    conn->state->rgets_out++;
+    wr->worker->rgets_out++;
     kn_list_append(&conn->rgets_sent, &wr->queued);
     return true;
 }
 
 static void release(struct kn_work_request *wr)
 {
-    kn_rgets_out--;
+    wr->conn->state->rgets_out--;
+    wr->worker->rgets_out--;
     kn_list_remove(&wr->conn->rgets_sent, &wr->queued);
     kn_work_request_complete(wr);
 }
@@ -45,6 +46,7 @@ static void release(struct kn_work_request *wr)
 static void answered(struct kn_peer *peer, uint32_t token)
 {
     struct kn_fabric_connection *conn = peer->link;
+    KN_LOCK_WORKER(conn->state);
     KN_LIST_FOR_EACH (item, &conn->rgets_sent) {
         struct kn_work_request *wr = KN_CONTAINER(item, struct kn_work_request, queued);
         if (((struct kn_frame *)wr->buffer)->header.token == token) {
@@ -75,16 +77,14 @@ static bool start_reading(struct kn_fabric_connection *conn, const struct kn_rem
 {
     if (destination->data.type || destination->data.bytes < source->bytes)
         return false;
-    kn_fabric_connection_open(conn);
     struct kn_work_request *wr = kn_work_request_get(conn, false);
     if (!wr)
         return false;
     wr->owner = destination;
     wr->on_complete = was_read;
-    enum kn_post_status status =
-        conn->fabric->driver->read_zcopy(wr, source, destination->data.base);
-    kn_held_endpoint()->activity.packets_sent += status == KN_POSTED;
-    return kn_work_request_posted(wr, status) == KN_POSTED;
+    enum kn_post_status status = conn->driver->read_zcopy(wr, source, destination->data.base);
+    conn->state->endpoint->activity.packets_sent += status == KN_POSTED;
+    return kn_work_request_posted(conn, wr, status) == KN_POSTED;
 }
 
 static bool read_or_refuse(struct kn_fabric_connection *conn, struct rget *rget,
@@ -92,8 +92,8 @@ static bool read_or_refuse(struct kn_fabric_connection *conn, struct rget *rget,
 {
     kn_list_remove(&conn->rgets_held, &rget->link);
     bool is_taken = destination && start_reading(conn, &rget->source, destination);
-    if (!is_taken && conn->fabric->driver->refuse)
-        conn->fabric->driver->refuse(&rget->source);
+    if (!is_taken && !conn->is_abandoned && conn->driver->refuse)
+        conn->driver->refuse(conn->state->worker, &rget->source);
     free(rget);
     return is_taken;
 }
@@ -101,6 +101,7 @@ static bool read_or_refuse(struct kn_fabric_connection *conn, struct rget *rget,
 static bool take(struct kn_peer *peer, uint32_t token, struct kn_destination *destination)
 {
     struct kn_fabric_connection *conn = peer->link;
+    KN_LOCK_WORKER(conn->state);
     KN_LIST_FOR_EACH (item, &conn->rgets_held) {
         struct rget *rget = KN_CONTAINER(item, struct rget, link);
         if (rget->token == token)

@@ -1,5 +1,5 @@
-/* Sending. A pending send's `sent` is one more than the bytes that have taken off, and its header's
- * `framing` counts the work requests that have yet to complete. */
+/* Sending. A pending send's `sent` is one more than the bytes that have been posted, and its
+ * header's `framing` counts the work requests that have yet to complete. */
 #include "transport/fabric/connection.h"
 #include "wireup/wireup.h"
 
@@ -10,13 +10,12 @@ struct kn_work_request *kn_fabric_start_frame(struct kn_fabric_connection *conn,
                                               const struct kn_header *header,
                                               enum kn_frame_kind kind, uint32_t number)
 {
-    if (kn_unlikely(!conn->is_connected))
-        kn_fabric_connection_open(conn);
     struct kn_work_request *wr = kn_work_request_get(conn, kind >= KN_FRAME_FIN);
     if (!wr)
         return NULL;
     struct kn_frame *frame = (struct kn_frame *)wr->buffer;
-    *frame = (struct kn_frame){*header, kn_fabric_job_tag(), kn_job.rank, kind};
+    *frame = (struct kn_frame){*header, kn_fabric_job_tag(conn->state), kn_job.rank, kind,
+                               kn_endpoint_index(conn->state->endpoint)};
     frame->header.framing = number;
     return wr;
 }
@@ -26,16 +25,18 @@ static bool send_piece(struct kn_work_request *wr, const struct kn_data *data, s
 {
     struct kn_fabric_connection *conn = wr->conn;
     kn_data_read(data, offset, wr->buffer + sizeof(struct kn_frame), bytes);
-    enum kn_post_status status = conn->fabric->driver->send(wr, sizeof(struct kn_frame) + bytes);
+    enum kn_post_status status = conn->driver->send(wr, sizeof(struct kn_frame) + bytes);
     conn->frames_sent += status == KN_POSTED;
-    return kn_work_request_posted(wr, status) == KN_POSTED;
+    return kn_work_request_posted(conn, wr, status) == KN_POSTED;
 }
 
-/* The first packet goes as a pending send, so that its sender polls until the connection stands. */
+/* The first packet goes as a pending send, so that its sender polls until the library has
+ * connected. */
 bool kn_fabric_try_send(struct kn_peer *peer, const struct kn_header *header,
                         const struct kn_data *data)
 {
     struct kn_fabric_connection *conn = peer->link;
+    KN_LOCK_WORKER(conn->state);
     size_t length = kn_header_length(header);
     if (length > KN_PIECE_BYTES || !conn->has_answered)
         return false;
@@ -45,11 +46,15 @@ bool kn_fabric_try_send(struct kn_peer *peer, const struct kn_header *header,
 }
 
 bool kn_fabric_send_control(struct kn_fabric_connection *conn, enum kn_frame_kind kind,
-                            uint32_t number)
+                            uint32_t number, struct kn_data payload)
 {
     struct kn_work_request *wr = kn_fabric_start_frame(conn, &(struct kn_header){0}, kind, number);
-    return wr && kn_work_request_posted(
-                     wr, conn->fabric->driver->send(wr, sizeof(struct kn_frame))) == KN_POSTED;
+    if (!wr)
+        return false;
+    if (payload.bytes)
+        memcpy(wr->buffer + sizeof(struct kn_frame), payload.base, payload.bytes);
+    enum kn_post_status status = conn->driver->send(wr, sizeof(struct kn_frame) + payload.bytes);
+    return kn_work_request_posted(conn, wr, status) == KN_POSTED;
 }
 
 static void piece_completed(struct kn_work_request *wr)
@@ -66,10 +71,11 @@ static void zcopy_completed(struct kn_work_request *wr)
 static enum kn_post_status send_zcopy(struct kn_work_request *wr, void *from, size_t bytes)
 {
     struct kn_fabric_connection *conn = wr->conn;
-    const struct kn_driver *driver = conn->fabric->driver;
+    const struct kn_driver *driver = conn->driver;
     wr->completions_left += driver->needs_fin;
     conn->zcopies_out++;
-    enum kn_post_status status = kn_work_request_posted(wr, driver->send_zcopy(wr, from, bytes));
+    enum kn_post_status status =
+        kn_work_request_posted(conn, wr, driver->send_zcopy(wr, from, bytes));
     if (status != KN_POSTED) {
         conn->zcopies_out--;
         return status;
@@ -82,13 +88,20 @@ static enum kn_post_status send_zcopy(struct kn_work_request *wr, void *from, si
 
 void kn_fabric_fin_arrived(struct kn_fabric_connection *conn, uint32_t count)
 {
-    /* Returns may overtake one another. */
+    /* FINs may overtake one another. */
     for (; (int32_t)(count - conn->zcopies_finished) > 0; conn->zcopies_finished++) {
         struct kn_work_request *wr =
             KN_CONTAINER(conn->awaiting_fin.first, struct kn_work_request, queued);
         kn_list_remove(&conn->awaiting_fin, &wr->queued);
         kn_work_request_complete(wr);
     }
+}
+
+void kn_fabric_drop_unsent(struct kn_fabric_connection *conn)
+{
+    while (conn->awaiting_fin.first)
+        kn_fabric_fin_arrived(conn, conn->zcopies_finished + 1);
+    conn->last_sent = NULL;
 }
 
 static enum kn_post_status send_next(struct kn_fabric_connection *conn,
@@ -137,7 +150,8 @@ static bool send_rest(struct kn_fabric_connection *conn, struct kn_pending_send 
 bool kn_fabric_push(struct kn_peer *peer, struct kn_pending_send *pending)
 {
     struct kn_fabric_connection *conn = peer->link;
-    if (!send_rest(conn, pending))
+    KN_LOCK_WORKER(conn->state);
+    if (conn->is_abandoned || !send_rest(conn, pending))
         return false;
     conn->last_sent = conn->last_sent ?: pending;
     for (struct kn_link *next = conn->last_sent->link.next;

@@ -3,15 +3,37 @@
 #include "transport/choice.h"
 #include "transport/fabric/connection.h"
 
+#define DEFINE_CALLS(name)                                                                         \
+    static bool poll_##name(struct kn_endpoint *endpoint)                                          \
+    {                                                                                              \
+        return kn_fabric_poll(kn_fabric_state(&kn_fabric_##name, kn_endpoint_index(endpoint)));    \
+    }                                                                                              \
+    static bool is_flushed_##name(struct kn_endpoint *endpoint)                                    \
+    {                                                                                              \
+        return kn_fabric_is_flushed(                                                               \
+            kn_fabric_state(&kn_fabric_##name, kn_endpoint_index(endpoint)));                      \
+    }                                                                                              \
+    static int prepare_sleep_##name(struct kn_endpoint *endpoint, int64_t *timeout)                \
+    {                                                                                              \
+        return kn_fabric_prepare_sleep(                                                            \
+            kn_fabric_state(&kn_fabric_##name, kn_endpoint_index(endpoint)), timeout);             \
+    }                                                                                              \
+    const struct kn_candidate kn_candidate_##name = {&kn_fabric_##name.transport, kn_fabric_probe, \
+                                                     .start_heartbeat = kn_fabric_heartbeat_start}
+
 #define TRANSPORT(title)                                                                           \
     {                                                                                              \
-        .name = (title), .eager_limit = KN_FABRIC_EAGER_LIMIT, .connect = kn_fabric_connect,       \
-        .rget = &kn_fabric_rget, .try_send = kn_fabric_try_send, .push = kn_fabric_push,           \
-        .is_flushed = kn_fabrics_are_flushed, .close = kn_fabrics_close                            \
+        .name = #title, .eager_limit = KN_FABRIC_EAGER_LIMIT, .rget = &kn_fabric_rget,             \
+        .has_endpoints = true, .connect = kn_fabric_connect, .try_send = kn_fabric_try_send,       \
+        .push = kn_fabric_push, .poll = poll_##title, .is_flushed = is_flushed_##title,            \
+        .prepare_sleep = prepare_sleep_##title, .close = kn_fabrics_close                          \
     }
 
+DEFINE_CALLS(ucx);
+DEFINE_CALLS(ofi);
+
 struct kn_fabric kn_fabric_ucx = {
-    .transport = TRANSPORT("ucx"),
+    .transport = TRANSPORT(ucx),
     .title = "UCX",
     .file = "libucp.so.0",
     .setting = KOINE_UCX_LIBRARY,
@@ -22,7 +44,7 @@ struct kn_fabric kn_fabric_ucx = {
 };
 
 struct kn_fabric kn_fabric_ofi = {
-    .transport = TRANSPORT("ofi"),
+    .transport = TRANSPORT(ofi),
     .title = "libfabric",
     .file = "libfabric.so.1",
     .setting = KOINE_OFI_LIBRARY,
@@ -34,8 +56,3 @@ struct kn_fabric kn_fabric_ofi = {
 };
 
 struct kn_fabric *const kn_fabrics[KN_FABRICS] = {&kn_fabric_ucx, &kn_fabric_ofi};
-
-const struct kn_candidate kn_candidate_ucx = {&kn_fabric_ucx.transport, kn_fabric_probe,
-                                              .start_heartbeat = kn_fabric_heartbeat_start};
-const struct kn_candidate kn_candidate_ofi = {&kn_fabric_ofi.transport, kn_fabric_probe,
-                                              .start_heartbeat = kn_fabric_heartbeat_start};

@@ -4,26 +4,29 @@
 #include "transport/transport.h"
 
 enum kn_frame_kind {
-    /* A piece of a packet follows; or a remote buffer for one; or, after an offer's header, a
-     * remote buffer for its message. These three are numbered. */
+    /* These three are numbered. What follows the frame is a piece of a packet; a remote buffer that
+     * holds a piece; or, for an RTS, a remote buffer that holds its whole message. */
     KN_FRAME_PIECE,
     KN_FRAME_ZCOPY,
     KN_FRAME_RGET,
     /* The number is how many zcopy chunks have been read in all. */
     KN_FRAME_FIN,
     KN_FRAME_CLOSE,
-    /* See watch.h. */
+    /* See heartbeat.c. */
     KN_FRAME_PING,
     KN_FRAME_PONG,
+    /* See address.c. The number is an endpoint's, and its worker's address follows. */
+    KN_FRAME_ADDRESS_REQUEST,
+    KN_FRAME_ADDRESS,
 };
 
 /* What each message through a library begins with. header.framing holds its number. */
 struct kn_frame {
     struct kn_header header;
-    /* Tells this job's frames from strays. */
+    /* Tells this job's frames from any others. */
     uint64_t job_tag;
     int32_t source;
-    uint32_t kind;
+    uint16_t kind, endpoint;
 };
 
 enum {
@@ -39,8 +42,10 @@ struct kn_work_request {
     /* The library's own: libfabric's struct fi_context2. */
     void *scratch[8];
     struct kn_link queued;
+    struct kn_fabric_worker *worker;
+    /* NULL while it is idle. */
     struct kn_fabric_connection *conn;
-    /* KN_FRAME_BYTES within kn_work_request_buffers(). */
+    /* KN_FRAME_BYTES within the worker's buffers. */
     char *buffer;
     /* The driver's own, or NULL. */
     void *registration;
@@ -52,18 +57,23 @@ struct kn_work_request {
     size_t bytes;
 };
 
-/* How many are in the air. */
-extern int kn_work_requests_out;
+/* What became of an attempt to post one: it will complete; it may be tried again after a poll; or
+ * its memory cannot be registered. */
+enum kn_post_status { KN_POSTED, KN_NO_ROOM, KN_UNREGISTERED };
 
-/* One block with all the buffers, which a driver may register. */
-char *kn_work_request_buffers(void);
+void kn_work_requests_create(struct kn_fabric_worker *worker);
 
-/* NULL if there is no room. Answers to a peer are `urgent`, and have a reserve: the other work
- * requests may be waiting for that peer, and it for the answer. */
+/* NULL if there is no room, or the connection is not open yet. Answers to a peer are `urgent`, and
+ * have a reserve: the other work requests may be waiting for that peer, and it for the answer. */
 struct kn_work_request *kn_work_request_get(struct kn_fabric_connection *conn, bool urgent);
-/* For one that did not take off. */
-void kn_work_request_put(struct kn_work_request *wr);
+/* Must follow each attempt to post one, and returns `status`. If that failed, it takes it back. */
+enum kn_post_status kn_work_request_posted(struct kn_fabric_connection *conn,
+                                           struct kn_work_request *wr, enum kn_post_status status);
 
+/* A driver calls one of these when its library has finished. After a failure, the connection fails
+ * too and on_complete() does not run. */
 void kn_work_request_complete(struct kn_work_request *wr);
-/* Ends the job soon, unless it is closing anyway. */
 void kn_work_request_fail(struct kn_work_request *wr, const char *problem);
+
+/* Those of a failed connection will run no on_complete(), and no new ones are given. */
+void kn_work_requests_disown(struct kn_fabric_connection *conn);

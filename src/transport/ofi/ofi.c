@@ -11,9 +11,7 @@
 enum { COMPLETIONS_PER_POLL = 2 * KN_OFI_RECEIVES };
 
 _Static_assert(sizeof(struct fi_context2) <= offsetof(struct kn_work_request, queued),
-               "a flight begins with the provider's context");
-
-static struct kn_ofi_resources *const own = &kn_ofi_resources;
+               "a work request begins with the provider's context");
 
 static const char *const *environment(const struct kn_fabric_hints *hints)
 {
@@ -66,18 +64,19 @@ static enum kn_post_status follow(struct kn_work_request *wr, ssize_t result)
 static bool register_for(struct kn_work_request *wr, void *base, size_t bytes, uint64_t access)
 {
     struct fid_mr *region = NULL;
-    kn_ofi_register(base, bytes, access, &region);
+    kn_ofi_register(wr->worker->objects, base, bytes, access, &region);
     wr->registration = region;
     return region;
 }
 
-static uint64_t remote_address_of(const void *base)
+static uint64_t remote_address_of(const struct kn_ofi_resources *own, const void *base)
 {
     return own->mr_mode & FI_MR_VIRT_ADDR ? (uintptr_t)base : 0;
 }
 
 static enum kn_post_status send_buffer(struct kn_work_request *wr, size_t bytes)
 {
+    struct kn_ofi_resources *own = wr->worker->objects;
     return follow(wr, fi_send(own->ep, wr->buffer, bytes, kn_ofi_descriptor(own->send_region),
                               wr->conn->address, wr));
 }
@@ -86,7 +85,8 @@ static enum kn_post_status send_zcopy(struct kn_work_request *wr, void *from, si
 {
     if (!register_for(wr, from, bytes, FI_REMOTE_READ))
         return KN_UNREGISTERED;
-    struct kn_remote_buffer source = {remote_address_of(from), fi_mr_key(wr->registration), bytes};
+    struct kn_remote_buffer source = {remote_address_of(wr->worker->objects, from),
+                                      fi_mr_key(wr->registration), bytes};
     memcpy(wr->buffer + sizeof(struct kn_frame), &source, sizeof source);
     return send_buffer(wr, sizeof(struct kn_frame) + sizeof source);
 }
@@ -94,6 +94,7 @@ static enum kn_post_status send_zcopy(struct kn_work_request *wr, void *from, si
 static enum kn_post_status transfer(struct kn_work_request *wr, const struct kn_remote *remote,
                                     bool is_put, size_t offset, void *local, size_t bytes)
 {
+    struct kn_ofi_resources *own = wr->worker->objects;
     if (own->mr_mode & FI_MR_LOCAL && local != wr->buffer &&
         !register_for(wr, local, bytes, is_put ? FI_WRITE : FI_READ))
         return KN_UNREGISTERED;
@@ -120,6 +121,7 @@ static enum kn_post_status read_zcopy(struct kn_work_request *wr,
 static enum kn_post_status update(struct kn_work_request *wr, const struct kn_remote *remote,
                                   enum kn_atomic atomic, size_t offset, size_t bytes)
 {
+    struct kn_ofi_resources *own = wr->worker->objects;
     struct kn_atomic_words *words = (struct kn_atomic_words *)wr->buffer;
     void *descriptor = kn_ofi_descriptor(own->send_region);
     enum fi_datatype word = bytes == sizeof(uint64_t) ? FI_UINT64 : FI_UINT32;
@@ -135,14 +137,17 @@ static enum kn_post_status update(struct kn_work_request *wr, const struct kn_re
                                       atomic == KN_ATOMIC_ADD ? FI_SUM : FI_ATOMIC_WRITE, wr));
 }
 
-static bool register_memory(struct kn_memory_region *region, size_t bytes)
+static bool register_memory(struct kn_fabric_worker *worker, struct kn_memory_region *region,
+                            size_t bytes)
 {
     struct fid_mr *mr;
-    if (kn_ofi_register(region->base, bytes, FI_REMOTE_READ | FI_REMOTE_WRITE, &mr) != 0)
+    if (kn_ofi_register(worker->objects, region->base, bytes, FI_REMOTE_READ | FI_REMOTE_WRITE,
+                        &mr) != 0)
         return false;
     uint64_t key = fi_mr_key(mr);
     region->registration = mr;
-    kn_memory_region_set_key(region, remote_address_of(region->base), &key, sizeof key);
+    kn_memory_region_set_key(region, remote_address_of(worker->objects, region->base), &key,
+                             sizeof key);
     return true;
 }
 
@@ -151,24 +156,27 @@ static void unpack_key(struct kn_remote *remote, const void *key)
     memcpy(&remote->key, key, sizeof remote->key);
 }
 
-static void connect_to(struct kn_fabric_connection *conn, const void *address)
+static bool connect_to(struct kn_fabric_connection *conn, const void *address,
+                       struct kn_reason *problem)
 {
-    fi_addr_t known = FI_ADDR_NOTAVAIL;
+    const struct kn_ofi_resources *own = conn->state->worker->objects;
+    fi_addr_t known;
     if (fi_av_insert(own->addresses, address, 1, &known, 0, NULL) != 1)
-        kn_fabric_connection_fail(
-            conn, KN_FAILURE_CONFIRMED,
-            "libfabric refuses its address; KOINE_TRANSPORTS=shm,tcp avoids it");
+        return kn_decline(problem,
+                          "libfabric refuses its address; KOINE_TRANSPORTS=shm,tcp avoids it");
     conn->address = known;
+    return true;
 }
 
-static bool is_receive(const void *context)
+static bool is_receive(const struct kn_ofi_resources *own, const void *context)
 {
     return (uintptr_t)context - (uintptr_t)own->receives < sizeof own->receives;
 }
 
-static void take_completion(const struct fi_cq_msg_entry *entry)
+static void take_completion(struct kn_fabric_worker *worker, const struct fi_cq_msg_entry *entry)
 {
-    if (!is_receive(entry->op_context)) {
+    struct kn_ofi_resources *own = worker->objects;
+    if (!is_receive(own, entry->op_context)) {
         if (entry->op_context)
             kn_work_request_complete(entry->op_context);
         return;
@@ -176,12 +184,12 @@ static void take_completion(const struct fi_cq_msg_entry *entry)
     struct kn_ofi_receive *receive = entry->op_context;
     const size_t frame_bytes = sizeof(struct kn_frame);
     if (entry->len >= frame_bytes)
-        kn_fabric_arrived(&kn_fabric_ofi, receive->buffer, receive->buffer + frame_bytes,
+        kn_fabric_arrived(worker, receive->buffer, receive->buffer + frame_bytes,
                           entry->len - frame_bytes);
     kn_list_append(&own->unposted, &receive->unposted);
 }
 
-static KN_COLD void take_error(ssize_t result)
+static KN_COLD void take_error(const struct kn_ofi_resources *own, ssize_t result)
 {
     /* Newer libraries have added to the end of the entry. */
     struct {
@@ -191,35 +199,36 @@ static KN_COLD void take_error(ssize_t result)
     if (result != -FI_EAVAIL || fi_cq_readerr(own->completions, &error.entry, 0) != 1)
         error.entry.err = (int)-result;
     const char *problem = kn_ofi.fi_strerror(error.entry.err);
-    if (error.entry.op_context && !is_receive(error.entry.op_context))
+    if (error.entry.op_context && !is_receive(own, error.entry.op_context))
         kn_work_request_fail(error.entry.op_context, problem);
     else
         kn_transport_failed("a message has been lost on ofi: %s", problem);
 }
 
-static bool poll_completions(struct kn_endpoint *endpoint)
+static bool poll_completions(struct kn_fabric_worker *worker)
 {
+    struct kn_ofi_resources *own = worker->objects;
     /* Posting only now keeps it out of the time between a message and its answer. */
-    int refusal = own->unposted.first ? kn_ofi_post_receives() : 0;
+    int refusal = own->unposted.first ? kn_ofi_post_receives(own) : 0;
     if (kn_unlikely(refusal))
         kn_transport_failed("libfabric refuses a receive: %s", kn_ofi.fi_strerror(-refusal));
     struct fi_cq_msg_entry entries[COMPLETIONS_PER_POLL];
     ssize_t count = fi_cq_read(own->completions, entries, COMPLETIONS_PER_POLL);
     if (kn_unlikely(count < 0 && count != -FI_EAGAIN))
-        take_error(count);
+        take_error(own, count);
     for (ssize_t i = 0; i < count; i++)
-        take_completion(&entries[i]);
-    return kn_fabric_finish_poll(count > 0);
+        take_completion(worker, &entries[i]);
+    return count > 0 || count == -FI_EAVAIL;
 }
 
-static int prepare_sleep(struct kn_endpoint *endpoint, int64_t *timeout)
+static int arm(struct kn_fabric_worker *worker, int64_t *timeout)
 {
+    const struct kn_ofi_resources *own = worker->objects;
     struct fid *queue = &own->completions->fid;
-    int result = own->wait_fd < 0 ? -FI_ENOSYS : fi_trywait(own->fabric, &queue, 1);
+    int result = worker->wait_fd < 0 ? -FI_ENOSYS : fi_trywait(own->fabric, &queue, 1);
     if (result == -FI_EAGAIN)
         *timeout = 0;
-    kn_fabric_limit_sleep(&kn_fabric_ofi, result == 0, timeout);
-    return result == 0 ? own->wait_fd : -1;
+    return result == 0 ? worker->wait_fd : -1;
 }
 
 const struct kn_driver kn_driver_ofi = {
@@ -227,10 +236,12 @@ const struct kn_driver kn_driver_ofi = {
     .needs_fin = true,
     .bind = kn_ofi_bind,
     .open = kn_ofi_open,
+    .open_worker = kn_ofi_open_worker,
+    .close_worker = kn_ofi_close_worker,
     .connect = connect_to,
     .close = kn_ofi_close,
     .poll = poll_completions,
-    .prepare_sleep = prepare_sleep,
+    .arm = arm,
     .send = send_buffer,
     .send_zcopy = send_zcopy,
     .read_zcopy = read_zcopy,

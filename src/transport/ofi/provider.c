@@ -102,7 +102,7 @@ static struct fi_info *ask(const struct kn_fabric_hints *hints, const char *prov
     query->tx_attr->op_flags = completion;
     query->ep_attr->type = FI_EP_RDM;
     query->ep_attr->max_msg_size = KN_ZCOPY_BYTES;
-    /* The library's lock orders all calls, whichever thread makes them. */
+    /* A lock orders all calls on one domain, whichever thread makes them. */
     query->domain_attr->threading = FI_THREAD_DOMAIN;
     query->domain_attr->resource_mgmt = FI_RM_ENABLED;
     query->domain_attr->data_progress = FI_PROGRESS_MANUAL;

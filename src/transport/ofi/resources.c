@@ -19,20 +19,21 @@
 
 enum { MOST_KEY_TRIES = 4096, LONGEST_ADDRESS = 256 };
 
-struct kn_ofi_resources kn_ofi_resources;
-static struct kn_ofi_resources *const own = &kn_ofi_resources;
+/* The provider and the domain that all workers use, and the size of the job. */
+static struct fi_info *info;
+static int ranks;
 
-int kn_ofi_register(void *base, size_t bytes, uint64_t access, struct fid_mr **out)
+int kn_ofi_register(struct kn_ofi_resources *own, void *base, size_t bytes, uint64_t access,
+                    struct fid_mr **out)
 {
-    static uint64_t last_key;
-    size_t key_bytes = own->info->domain_attr->mr_key_size;
+    size_t key_bytes = info->domain_attr->mr_key_size;
     uint64_t mask = key_bytes && key_bytes < 8 ? (UINT64_C(1) << 8 * key_bytes) - 1 : UINT64_MAX;
     struct fid_mr *region;
     int result = -FI_ENOKEY;
     /* When the count wraps, windows still hold some keys. */
     for (int tries = 0; result == -FI_ENOKEY && tries < MOST_KEY_TRIES; tries++)
-        result =
-            fi_mr_reg(own->domain, base, bytes, access, 0, ++last_key & mask, 0, &region, NULL);
+        result = fi_mr_reg(own->domain, base, bytes, access, 0, ++own->last_key & mask, 0, &region,
+                           NULL);
     if (result)
         return result;
     if (own->mr_mode & FI_MR_ENDPOINT)
@@ -44,7 +45,7 @@ int kn_ofi_register(void *base, size_t bytes, uint64_t access, struct fid_mr **o
     return result;
 }
 
-int kn_ofi_post_receives(void)
+int kn_ofi_post_receives(struct kn_ofi_resources *own)
 {
     while (own->unposted.first) {
         struct kn_ofi_receive *receive =
@@ -58,17 +59,18 @@ int kn_ofi_post_receives(void)
     return 0;
 }
 
-static int open_completions(void)
+static int open_completions(struct kn_fabric_worker *worker)
 {
+    struct kn_ofi_resources *own = worker->objects;
     struct fi_cq_attr attributes = {.size = 2 * (size_t)(KN_WORK_REQUESTS + KN_OFI_RECEIVES),
                                     .format = FI_CQ_FORMAT_MSG,
                                     .wait_obj = FI_WAIT_FD};
-    own->wait_fd = -1;
+    worker->wait_fd = -1;
     /* PSM gives a descriptor, but only its own polling makes that readable. */
-    bool can_wait = strncmp(own->info->fabric_attr->prov_name, "psm", 3) != 0;
+    bool can_wait = strncmp(info->fabric_attr->prov_name, "psm", 3) != 0;
     if (can_wait && fi_cq_open(own->domain, &attributes, &own->completions, NULL) == 0) {
-        if (fi_control(&own->completions->fid, FI_GETWAIT, &own->wait_fd) != 0)
-            own->wait_fd = -1;
+        if (fi_control(&own->completions->fid, FI_GETWAIT, &worker->wait_fd) != 0)
+            worker->wait_fd = -1;
         return 0;
     }
     own->completions = NULL;
@@ -76,17 +78,15 @@ static int open_completions(void)
     return fi_cq_open(own->domain, &attributes, &own->completions, NULL);
 }
 
-static int make_endpoint(const struct kn_fabric_hints *hints, const char **step)
+static int make_objects(struct kn_fabric_worker *worker, const char **step)
 {
-    struct fi_info *info = own->info;
-    /* Only puts wait for delivery, and they ask for it. */
-    info->tx_attr->op_flags &= ~FI_DELIVERY_COMPLETE;
+    struct kn_ofi_resources *own = worker->objects;
     own->mr_mode = info->domain_attr->mr_mode;
-    struct fi_av_attr addresses = {.type = info->domain_attr->av_type, .count = hints->ranks};
+    struct fi_av_attr addresses = {.type = info->domain_attr->av_type, .count = ranks};
     STEP(kn_ofi.fi_fabric, info->fabric_attr, &own->fabric, NULL);
     STEP(fi_domain, own->fabric, info, &own->domain, NULL);
     STEP(fi_av_open, own->domain, &addresses, &own->addresses, NULL);
-    STEP(open_completions, );
+    STEP(open_completions, worker);
     STEP(fi_endpoint, own->domain, info, &own->ep, NULL);
     STEP(fi_ep_bind, own->ep, &own->addresses->fid, 0);
     STEP(fi_ep_bind, own->ep, &own->completions->fid, FI_TRANSMIT | FI_RECV);
@@ -94,28 +94,29 @@ static int make_endpoint(const struct kn_fabric_hints *hints, const char **step)
     char address[LONGEST_ADDRESS] = "";
     size_t bytes = sizeof address;
     STEP(fi_getname, &own->ep->fid, address, &bytes);
-    kn_fabric_set_address(&kn_fabric_ofi, address, bytes);
+    kn_fabric_worker_set_address(worker, address, bytes);
     return 0;
 }
 
-static int make_buffers(const char **step)
+static int make_buffers(struct kn_fabric_worker *worker, const char **step)
 {
+    struct kn_ofi_resources *own = worker->objects;
     own->receive_buffers = kn_allocate(KN_OFI_RECEIVES, KN_FRAME_BYTES);
     if (own->mr_mode & FI_MR_LOCAL) {
-        STEP(kn_ofi_register, own->receive_buffers, (size_t)KN_OFI_RECEIVES * KN_FRAME_BYTES,
+        STEP(kn_ofi_register, own, own->receive_buffers, (size_t)KN_OFI_RECEIVES * KN_FRAME_BYTES,
              FI_RECV, &own->receive_region);
-        STEP(kn_ofi_register, kn_work_request_buffers(), (size_t)KN_WORK_REQUESTS * KN_FRAME_BYTES,
+        STEP(kn_ofi_register, own, worker->buffers, (size_t)KN_WORK_REQUESTS * KN_FRAME_BYTES,
              FI_SEND | FI_READ | FI_WRITE, &own->send_region);
     }
     for (size_t i = 0; i < KN_OFI_RECEIVES; i++) {
         own->receives[i].buffer = own->receive_buffers + i * KN_FRAME_BYTES;
         kn_list_append(&own->unposted, &own->receives[i].unposted);
     }
-    STEP(kn_ofi_post_receives, );
+    STEP(kn_ofi_post_receives, own);
     return 0;
 }
 
-static bool has_word_atomics(enum fi_datatype word)
+static bool has_word_atomics(const struct kn_ofi_resources *own, enum fi_datatype word)
 {
     size_t count;
     return fi_fetch_atomicvalid(own->ep, word, FI_SUM, &count) == 0 &&
@@ -125,48 +126,72 @@ static bool has_word_atomics(enum fi_datatype word)
 
 bool kn_ofi_open(const struct kn_fabric_hints *hints, struct kn_probe_result *probe)
 {
-    struct fi_info *info = own->info = kn_ofi_choose_provider(hints, probe);
+    info = kn_ofi_choose_provider(hints, probe);
     if (!info)
         return false;
-    snprintf(probe->device, sizeof probe->device, "%s on %s", info->fabric_attr->prov_name,
-             info->domain_attr->name);
+    ranks = hints->ranks;
+    const char *provider = info->fabric_attr->prov_name;
+    snprintf(probe->device, sizeof probe->device, "%s on %s", provider, info->domain_attr->name);
+    /* Only puts wait for delivery, and they ask for it. */
+    info->tx_attr->op_flags &= ~FI_DELIVERY_COMPLETE;
+    kn_fabric_ofi.protocol =
+        kn_hash_text((uint64_t)info->ep_attr->protocol << 32 | info->addr_format, provider);
+    kn_fabric_ofi.subtransports = 1;
+    /* Omni-Path's providers may read the job's key from the environment whenever they open a
+     * context, and the environment cannot be changed safely once the program runs. */
+    kn_fabric_ofi.gives_more_workers =
+        strncmp(provider, "psm", 3) != 0 && strncmp(provider, "opx", 3) != 0;
+    return true;
+}
+
+void kn_ofi_close(void)
+{
+    kn_ofi.fi_freeinfo(info);
+    info = NULL;
+}
+
+bool kn_ofi_open_worker(struct kn_fabric_worker *worker, struct kn_probe_result *probe)
+{
+    struct kn_ofi_resources *own = worker->objects = KN_NEW_APART(struct kn_ofi_resources);
     const char *step;
-    int result = make_endpoint(hints, &step) ?: make_buffers(&step);
+    int result = make_objects(worker, &step) ?: make_buffers(worker, &step);
     if (result)
         return KN_PROBE_DECLINE(probe, KN_OUTCOME_FAILED, "see what FI_LOG_LEVEL=warn prints",
                                 "libfabric cannot start %s: %s (%s)", probe->device,
                                 kn_ofi.fi_strerror(-result), step);
-    kn_fabric_ofi.protocol = kn_hash_text(
-        (uint64_t)info->ep_attr->protocol << 32 | info->addr_format, info->fabric_attr->prov_name);
-    kn_fabric_ofi.subtransports = 1;
-    kn_fabric_ofi.has_atomics =
-        kn_fabric_ofi.has_atomics && has_word_atomics(FI_UINT32) && has_word_atomics(FI_UINT64);
+    /* The first worker tells what all can do. */
+    if (!kn_fabric_ofi.workers[0]) {
+        kn_fabric_ofi.has_descriptors = worker->wait_fd >= 0;
+        kn_fabric_ofi.has_atomics = kn_fabric_ofi.has_atomics && has_word_atomics(own, FI_UINT32) &&
+                                    has_word_atomics(own, FI_UINT64);
+    }
     return true;
 }
 
 #define CLOSE(object) ((object) ? (void)fi_close(&(object)->fid) : (void)0)
 
-static void close_regions(void)
+static void close_regions(struct kn_ofi_resources *own)
 {
     CLOSE(own->receive_region);
     CLOSE(own->send_region);
     own->receive_region = own->send_region = NULL;
 }
 
-/* Regions outlast the endpoint's receives, unless they are bound to it. */
-void kn_ofi_close(void)
+/* Regions outlast the posted receives, unless they are bound to the libfabric endpoint. */
+bool kn_ofi_close_worker(struct kn_fabric_worker *worker)
 {
+    struct kn_ofi_resources *own = worker->objects;
     if (own->mr_mode & FI_MR_ENDPOINT)
-        close_regions();
+        close_regions(own);
     /* A window that the program has not freed may keep it open, with its receives posted. */
     if (own->ep && fi_close(&own->ep->fid) != 0)
-        return;
-    close_regions();
+        return false;
+    close_regions(own);
     CLOSE(own->completions);
     CLOSE(own->addresses);
     CLOSE(own->domain);
     CLOSE(own->fabric);
-    kn_ofi.fi_freeinfo(own->info);
     free(own->receive_buffers);
-    memset(own, 0, sizeof *own);
+    free(own);
+    return true;
 }

@@ -1,5 +1,6 @@
 /* The transport between the ranks of a node. */
 #include "base/memory.h"
+#include "transport/choice.h"
 #include "transport/shm/ring.h"
 #include "wireup/wireup.h"
 
@@ -68,3 +69,5 @@ const struct kn_transport kn_transport_shm = {
     .push = kn_shm_push,
     .poll = kn_shm_poll,
 };
+
+const struct kn_candidate kn_candidate_shm = {&kn_transport_shm, .reaches = kn_shm_reaches};

@@ -195,7 +195,7 @@ void kn_tcp_connectors_stop(struct kn_tcp *tcp)
  * rank of each node monitors the next node's through a connection. A short job never needs one. */
 static void monitor_next_node(struct kn_tcp *tcp, int64_t now)
 {
-    if (kn_job.nodes == 1 || kn_job.local_rank != 0)
+    if (kn_job.nodes == 1 || kn_job.local_rank != 0 || tcp->endpoint != kn_endpoints)
         return;
     tcp->monitor_time = tcp->monitor_time ?: now + KN_SECOND;
     if (now >= tcp->monitor_time) {

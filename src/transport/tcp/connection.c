@@ -71,9 +71,9 @@ void kn_tcp_connection_fail(struct kn_tcp_connection *conn, int error, const cha
 
 void kn_tcp_connection_create(struct kn_peer *peer)
 {
-    struct kn_tcp_connection *conn = KN_NEW(struct kn_tcp_connection);
+    struct kn_tcp_connection *conn = KN_NEW_APART(struct kn_tcp_connection);
     conn->socket = (struct kn_tcp_socket){
-        .tcp = kn_tcp_state(), .fd = -1, .on_ready = kn_tcp_connection_is_ready};
+        .tcp = kn_tcp_of(peer->endpoint), .fd = -1, .on_ready = kn_tcp_connection_is_ready};
     conn->peer = peer;
     peer->link = conn;
 }
@@ -86,6 +86,7 @@ struct kn_tcp_connection *kn_tcp_connection_to(struct kn_tcp *tcp, int proc)
     peer = kn_map_get(&tcp->monitors, proc);
     if (!peer) {
         kn_map_put(&tcp->monitors, proc, peer = KN_NEW(struct kn_peer));
+        peer->endpoint = tcp->endpoint;
         peer->proc = proc;
         kn_tcp_connection_create(peer);
     }
@@ -188,7 +189,7 @@ static int64_t deadline_for(const struct kn_tcp_connection *conn, int64_t deadli
     return conn->peer->proc < kn_job.size ? deadline : KN_NEVER;
 }
 
-void kn_tcp_connections_close(struct kn_tcp *tcp)
+void kn_tcp_connections_announce_close(struct kn_tcp *tcp)
 {
     int64_t deadline = kn_running_time() + kn_setting_duration(KOINE_CONNECT_TIME);
     KN_LIST_FOR_EACH (item, &tcp->open) {
@@ -199,6 +200,11 @@ void kn_tcp_connections_close(struct kn_tcp *tcp)
                             deadline_for(conn, deadline));
         shutdown(conn->socket.fd, SHUT_WR);
     }
+}
+
+void kn_tcp_connections_close(struct kn_tcp *tcp)
+{
+    int64_t deadline = kn_running_time() + kn_setting_duration(KOINE_CONNECT_TIME);
     KN_LIST_FOR_EACH (item, &tcp->open) {
         struct kn_tcp_connection *conn = KN_CONTAINER(item, struct kn_tcp_connection, open);
         /* One that only monitors has nothing unread but the peer's KN_TCP_CLOSE. */

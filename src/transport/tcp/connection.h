@@ -59,6 +59,8 @@ void kn_tcp_connection_need(struct kn_tcp_connection *conn);
 void kn_tcp_connection_open(struct kn_tcp_connection *conn, int fd, const char *host);
 /* The connection has ended, with that errno, or 0. */
 void kn_tcp_connection_end(struct kn_tcp_connection *conn, int error);
+/* The second waits until the peers have all that was sent. */
+void kn_tcp_connections_announce_close(struct kn_tcp *tcp);
 void kn_tcp_connections_close(struct kn_tcp *tcp);
 /* Ends those whose peer's node has fallen silent. It is cheap to call often. */
 void kn_tcp_connections_check(struct kn_tcp *tcp, int64_t now);

@@ -11,7 +11,7 @@
  * a recorded HELLO leads nowhere. CHOSEN is sent only by an acceptor that is the one to choose. */
 enum step { HELLO, ANSWER, CONFIRM, CHOSEN, NOT_CHOSEN };
 
-static const char protocol[8] = "koine/1";
+static const char protocol[7] = {'k', 'o', 'i', 'n', 'e', '/', '1'};
 
 static void end(struct kn_tcp_handshake *handshake, int error)
 {
@@ -64,7 +64,9 @@ static bool is_authentic(const struct kn_tcp_handshake *handshake)
         return false;
     if (handshake->step == HELLO)
         return memcmp(received->body.protocol, protocol, sizeof protocol) == 0 &&
-               compare(received->body.acceptor, kn_identity_of(kn_job.rank)) == 0;
+               compare(received->body.acceptor, kn_identity_of(kn_job.rank)) == 0 &&
+               received->body.endpoint <
+                   (received->body.initiator.job == kn_job.id ? KN_MOST_ENDPOINTS : 1);
     size_t repeated = handshake->step == ANSWER ? offsetof(struct kn_tcp_hello, body.acceptor_nonce)
                                                 : offsetof(struct kn_tcp_hello, body.step);
     return memcmp(received, &handshake->last, repeated) == 0;
@@ -99,10 +101,6 @@ static bool proceed(struct kn_tcp_handshake *handshake)
     handshake->last = handshake->received;
     bool initiator_chooses =
         compare(handshake->last.body.initiator, handshake->last.body.acceptor) < 0;
-    if (handshake->step == HELLO) {
-        kn_random(handshake->last.body.acceptor_nonce, sizeof handshake->last.body.acceptor_nonce);
-        return send_hello(handshake, ANSWER);
-    }
     if (handshake->step == CONFIRM)
         return take_confirmation(handshake, initiator_chooses);
     bool is_chosen = initiator_chooses || handshake->step == CHOSEN;
@@ -128,6 +126,8 @@ static bool receive_hello(struct kn_tcp_socket *socket)
         return false;
     if (!is_authentic(handshake))
         end(handshake, EKEYREJECTED);
+    else if (handshake->step == HELLO)
+        handshake->on_hello(handshake);
     else if (!proceed(handshake))
         end(handshake, ECONNRESET);
     return true;
@@ -159,12 +159,13 @@ static bool send_first_hello(struct kn_tcp_socket *socket)
 void kn_tcp_handshake_initiate(struct kn_tcp_handshake *handshake, struct kn_tcp_connection *conn,
                                const union kn_tcp_sockaddr *to)
 {
-    *handshake =
-        (struct kn_tcp_handshake){.socket = {conn->socket.tcp, .on_ready = send_first_hello},
-                                  .conn = conn,
-                                  .last.body = {.initiator = kn_identity_of(kn_job.rank),
-                                                .acceptor = kn_identity_of(conn->peer->proc)},
-                                  .on_end = handshake->on_end};
+    *handshake = (struct kn_tcp_handshake){
+        .socket = {conn->socket.tcp, .on_ready = send_first_hello},
+        .conn = conn,
+        .last.body = {.initiator = kn_identity_of(kn_job.rank),
+                      .acceptor = kn_identity_of(conn->peer->proc),
+                      .endpoint = kn_endpoint_index(conn->peer->endpoint)},
+        .on_end = handshake->on_end};
     memcpy(handshake->last.body.protocol, protocol, sizeof protocol);
     kn_random(handshake->last.body.initiator_nonce, sizeof handshake->last.body.initiator_nonce);
     int fd;
@@ -183,10 +184,22 @@ void kn_tcp_handshake_initiate(struct kn_tcp_handshake *handshake, struct kn_tcp
 
 void kn_tcp_handshake_accept(struct kn_tcp_handshake *handshake, struct kn_tcp *tcp, int fd)
 {
-    *handshake =
-        (struct kn_tcp_handshake){.socket = {tcp, fd}, .step = HELLO, .on_end = handshake->on_end};
+    *handshake = (struct kn_tcp_handshake){.socket = {tcp, fd},
+                                           .step = HELLO,
+                                           .on_end = handshake->on_end,
+                                           .on_hello = handshake->on_hello};
     start_receiving(handshake);
     receive_hello(&handshake->socket);
+}
+
+void kn_tcp_handshake_answer(struct kn_tcp_handshake *handshake, struct kn_tcp *tcp)
+{
+    handshake->socket.tcp = tcp;
+    kn_tcp_watch(&handshake->socket, EPOLLIN);
+    handshake->last = handshake->received;
+    kn_random(handshake->last.body.acceptor_nonce, sizeof handshake->last.body.acceptor_nonce);
+    if (!send_hello(handshake, ANSWER))
+        end(handshake, ECONNRESET);
 }
 
 bool kn_tcp_handshake_is_anonymous(const struct kn_tcp_handshake *handshake)

@@ -12,7 +12,9 @@
 
 struct kn_tcp_hello {
     struct {
-        char protocol[8];
+        char protocol[7];
+        /* The index of the endpoint, at both ends. */
+        uint8_t endpoint;
         struct kn_identity initiator, acceptor;
         uint64_t initiator_nonce[2], acceptor_nonce[2];
         uint64_t step;
@@ -34,12 +36,16 @@ struct kn_tcp_handshake {
     /* The owner's: called when the handshake has ended, with an errno or 0, or has become the
      * connection. */
     void (*on_end)(struct kn_tcp_handshake *handshake, int error);
+    /* The owner's, at the acceptor: called when the first hello is authentic. It must see to it
+     * that kn_tcp_handshake_answer() follows, on the endpoint that the hello names. */
+    void (*on_hello)(struct kn_tcp_handshake *handshake);
 };
 
-/* The two below set up `handshake` apart from on_end(), which may be called at once. */
+/* The two below set up `handshake` apart from those two, which may be called at once. */
 void kn_tcp_handshake_initiate(struct kn_tcp_handshake *handshake, struct kn_tcp_connection *conn,
                                const union kn_tcp_sockaddr *to);
 void kn_tcp_handshake_accept(struct kn_tcp_handshake *handshake, struct kn_tcp *tcp, int fd);
+void kn_tcp_handshake_answer(struct kn_tcp_handshake *handshake, struct kn_tcp *tcp);
 
 /* For a socket that is yet to connect, and will stay on this machine. There is no congestion to
  * avoid there, and BBR, where it is the default, slows long messages by a quarter. */

@@ -1,3 +1,6 @@
+/* A process has one listening socket, which is in the epoll set of each endpoint. So a thread that
+ * waits on any of them accepts connections, and reads the first hello. If that is authentic and
+ * names another endpoint, the handshake moves there with a task. */
 #include "transport/tcp/listener.h"
 
 #include <errno.h>
@@ -6,6 +9,7 @@
 #include "base/descriptors.h"
 #include "base/log.h"
 #include "base/memory.h"
+#include "endpoint/task.h"
 #include "transport/tcp/handshake.h"
 #include "wireup/ports.h"
 
@@ -15,30 +19,90 @@ enum { MOST_ANONYMOUS = 256, MOST_AT_ONCE = 64 };
 struct incoming {
     struct kn_tcp_handshake handshake;
     struct kn_link link;
+    struct kn_task move;
 };
+
+static int listener = -1;
+/* Unauthenticated connections, over all endpoints. */
+static atomic_int anonymous;
+
+static struct incoming *incoming_of(struct kn_tcp_handshake *handshake)
+{
+    return KN_CONTAINER(handshake, struct incoming, handshake);
+}
+
+/* The initiator waits for the handshake, so it must go on while this rank computes. */
+static void enlist(struct kn_tcp *tcp, struct incoming *incoming)
+{
+    kn_list_append(&tcp->incoming, &incoming->link);
+    kn_endpoint_add_work(tcp->endpoint, 1);
+}
+
+static void delist(struct incoming *incoming)
+{
+    struct kn_tcp *tcp = incoming->handshake.socket.tcp;
+    kn_list_remove(&tcp->incoming, &incoming->link);
+    kn_endpoint_add_work(tcp->endpoint, -1);
+}
 
 static void forget(struct kn_tcp_handshake *handshake, int error)
 {
-    struct incoming *incoming = KN_CONTAINER(handshake, struct incoming, handshake);
+    anonymous -= kn_tcp_handshake_is_anonymous(handshake);
     kn_tcp_shut(&handshake->socket);
-    kn_list_remove(&handshake->socket.tcp->incoming, &incoming->link);
-    free(incoming);
+    delist(incoming_of(handshake));
+    free(incoming_of(handshake));
+}
+
+/* Only endpoint 0's lock allows opening another, so the way there may lead over endpoint 0. */
+static void move_on(struct incoming *incoming)
+{
+    int index = (int)incoming->handshake.received.body.endpoint;
+    if (kn_held_endpoint() == kn_endpoints)
+        kn_endpoint_open(index);
+    kn_task_post(&kn_endpoints[kn_open_endpoints >> index & 1 ? index : 0], &incoming->move);
+}
+
+static bool take_moved(struct kn_task *task)
+{
+    struct incoming *incoming = KN_CONTAINER(task, struct incoming, move);
+    struct kn_endpoint *endpoint = kn_held_endpoint();
+    if ((int)incoming->handshake.received.body.endpoint != kn_endpoint_index(endpoint)) {
+        move_on(incoming);
+        return true;
+    }
+    struct kn_tcp *tcp = kn_tcp_of(endpoint);
+    enlist(tcp, incoming);
+    kn_tcp_handshake_answer(&incoming->handshake, tcp);
+    return true;
+}
+
+static void take_hello(struct kn_tcp_handshake *handshake)
+{
+    struct kn_tcp *tcp = handshake->socket.tcp;
+    anonymous--;
+    if ((int)handshake->received.body.endpoint == kn_endpoint_index(tcp->endpoint)) {
+        kn_tcp_handshake_answer(handshake, tcp);
+        return;
+    }
+    handshake->socket.fd = kn_tcp_detach(&handshake->socket);
+    delist(incoming_of(handshake));
+    move_on(incoming_of(handshake));
 }
 
 /* Closes the oldest unauthenticated one if there are more than `allowed`, and says whether it did.
  */
 static bool limit_anonymous(struct kn_tcp *tcp, int allowed)
 {
-    struct kn_tcp_handshake *oldest = NULL;
-    int count = 0;
+    if (anonymous <= allowed)
+        return false;
     KN_LIST_FOR_EACH (item, &tcp->incoming) {
         struct kn_tcp_handshake *handshake = &KN_CONTAINER(item, struct incoming, link)->handshake;
-        if (kn_tcp_handshake_is_anonymous(handshake) && !count++)
-            oldest = handshake;
+        if (kn_tcp_handshake_is_anonymous(handshake)) {
+            forget(handshake, 0);
+            return true;
+        }
     }
-    if (count > allowed)
-        forget(oldest, 0);
-    return count > allowed;
+    return false;
 }
 
 static bool came_by_allowed_address(int fd)
@@ -57,7 +121,10 @@ static void start_handshake(struct kn_tcp *tcp, int fd)
     }
     struct incoming *incoming = KN_NEW(struct incoming);
     incoming->handshake.on_end = forget;
-    kn_list_append(&tcp->incoming, &incoming->link);
+    incoming->handshake.on_hello = take_hello;
+    incoming->move.run = take_moved;
+    enlist(tcp, incoming);
+    anonymous++;
     kn_tcp_handshake_accept(&incoming->handshake, tcp, fd);
     limit_anonymous(tcp, MOST_ANONYMOUS);
 }
@@ -70,43 +137,53 @@ static bool accept_connections(struct kn_tcp_socket *socket)
             start_handshake(socket->tcp, fd);
         else if (errno == EAGAIN)
             break;
+        /* An endpoint that has unauthenticated connections comes here too, and closes one. */
         else if (errno == EMFILE && !kn_allow_more_descriptors() &&
-                 !limit_anonymous(socket->tcp, 0))
+                 !limit_anonymous(socket->tcp, 0) && !anonymous)
             kn_fatal("too many files are open to take a TCP connection; raise the limit with "
                      "ulimit -n");
     }
     return true;
 }
 
-bool kn_tcp_listen(struct kn_tcp *tcp, uint16_t *port, struct kn_reason *why)
+bool kn_tcp_listen(uint16_t *port, struct kn_reason *why)
 {
     struct kn_ports ports;
     if (!kn_ports_allowed(&ports, why))
         return false;
     union kn_tcp_sockaddr only = kn_tcp_sockaddr_of(&kn_tcp_own.list[0], 0);
     /* Each rank starts at a port of its own, so that few try more than one. */
-    for (int i = 0; i < ports.count && tcp->listener.fd < 0; i++)
-        tcp->listener.fd = kn_port_listen(kn_tcp_own.count == 1 ? &only.any : NULL,
-                                          ports.first + (kn_job.local_rank + i) % ports.count);
-    if (tcp->listener.fd < 0 && ports.first)
+    for (int i = 0; i < ports.count && listener < 0; i++)
+        listener = kn_port_listen(kn_tcp_own.count == 1 ? &only.any : NULL,
+                                  ports.first + (kn_job.local_rank + i) % ports.count);
+    if (listener < 0 && ports.first)
         return kn_decline(why,
                           "no port of KOINE_TCP_PORTS, %d-%d, is free (%s); each rank of a "
                           "node needs one",
                           ports.first, ports.first + ports.count - 1, kn_error_text(errno));
-    if (tcp->listener.fd < 0)
+    if (listener < 0)
         return kn_decline(why, "no socket can listen: %s", kn_error_text(errno));
-    getsockname(tcp->listener.fd, &only.any, &(socklen_t){sizeof only});
+    getsockname(listener, &only.any, &(socklen_t){sizeof only});
     *port = ntohs(only.v4.sin_port);
     if (kn_job.nodes == 1)
-        kn_tcp_disable_pacing(tcp->listener.fd);
-    tcp->listener.on_ready = accept_connections;
-    kn_tcp_watch(&tcp->listener, EPOLLIN);
+        kn_tcp_disable_pacing(listener);
     return true;
 }
 
-void kn_tcp_stop_listening(struct kn_tcp *tcp)
+void kn_tcp_stop_listening(void)
 {
-    kn_tcp_shut(&tcp->listener);
+    listener = kn_discard_socket(listener);
+}
+
+void kn_tcp_start_accepting(struct kn_tcp *tcp)
+{
+    tcp->listener = (struct kn_tcp_socket){tcp, listener, .on_ready = accept_connections};
+    kn_tcp_watch(&tcp->listener, EPOLLIN);
+}
+
+void kn_tcp_stop_accepting(struct kn_tcp *tcp)
+{
+    kn_tcp_detach(&tcp->listener);
     KN_LIST_FOR_EACH (item, &tcp->incoming)
         forget(&KN_CONTAINER(item, struct incoming, link)->handshake, 0);
 }

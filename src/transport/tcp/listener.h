@@ -5,5 +5,9 @@
 #include "transport/tcp/state.h"
 
 /* Listens on this node's allowed addresses. */
-bool kn_tcp_listen(struct kn_tcp *tcp, uint16_t *port, struct kn_reason *why);
-void kn_tcp_stop_listening(struct kn_tcp *tcp);
+bool kn_tcp_listen(uint16_t *port, struct kn_reason *why);
+void kn_tcp_stop_listening(void);
+
+/* For each endpoint, in between those two. */
+void kn_tcp_start_accepting(struct kn_tcp *tcp);
+void kn_tcp_stop_accepting(struct kn_tcp *tcp);

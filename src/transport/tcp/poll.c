@@ -97,7 +97,7 @@ static bool ask_epoll(struct kn_tcp *tcp)
 
 bool kn_tcp_poll(struct kn_endpoint *endpoint)
 {
-    struct kn_tcp *tcp = kn_tcp_state();
+    struct kn_tcp *tcp = kn_tcp_of(endpoint);
     if (clock_has_ticked(tcp)) {
         kn_tcp_run_timers(tcp);
         tcp->gap_left = tcp->turns_until_epoll = 0;
@@ -121,7 +121,7 @@ bool kn_tcp_poll(struct kn_endpoint *endpoint)
 
 int kn_tcp_prepare_sleep(struct kn_endpoint *endpoint, int64_t *timeout)
 {
-    struct kn_tcp *tcp = kn_tcp_state();
+    struct kn_tcp *tcp = kn_tcp_of(endpoint);
     tcp->sleeps++;
     tcp->gap_left = 0;
     while (tcp->busy_count)

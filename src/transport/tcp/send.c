@@ -103,6 +103,10 @@ static bool send_or_spill(struct kn_tcp_connection *conn, struct iovec *pieces, 
         conn->spill_bytes += piece->iov_len - gone;
         skip -= gone;
     }
+    /* Whoever polls or sleeps next must wait for room in the socket. */
+    kn_expect_progress(conn->peer->endpoint);
+    if (conn->peer->endpoint->poller_sleeps)
+        kn_endpoint_wake_poller(conn->peer->endpoint);
     return true;
 }
 
@@ -220,7 +224,7 @@ bool kn_tcp_flush(struct kn_tcp *tcp)
 
 bool kn_tcp_is_flushed(struct kn_endpoint *endpoint)
 {
-    KN_LIST_FOR_EACH (item, &kn_tcp_state()->stalled)
+    KN_LIST_FOR_EACH (item, &kn_tcp_of(endpoint)->stalled)
         if (KN_CONTAINER(item, struct kn_tcp_connection, stalled)->spill)
             return false;
     return true;

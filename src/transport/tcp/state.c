@@ -4,26 +4,22 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/descriptors.h"
 #include "base/log.h"
 #include "base/memory.h"
 
-bool kn_tcp_start(struct kn_tcp *tcp)
+bool kn_tcp_init(struct kn_tcp *tcp)
 {
-    tcp->listener = (struct kn_tcp_socket){.tcp = tcp, .fd = -1};
     if (!tcp->send_buffer) {
         char *room = kn_reallocate(
             NULL, 1, KN_TCP_SEND_BUFFER_BYTES + KN_TCP_RECEIVE_BUFFER_BYTES + KN_CACHE_LINE);
         tcp->send_buffer = room + -(uintptr_t)room % KN_CACHE_LINE;
         tcp->receive_buffer = tcp->send_buffer + KN_TCP_SEND_BUFFER_BYTES;
     }
-    tcp->epoll = epoll_create1(EPOLL_CLOEXEC);
+    do
+        tcp->epoll = epoll_create1(EPOLL_CLOEXEC);
+    while (tcp->epoll < 0 && errno == EMFILE && kn_allow_more_descriptors());
     return tcp->epoll >= 0;
-}
-
-struct kn_tcp *kn_tcp_state(void)
-{
-    static struct kn_tcp tcp;
-    return &tcp;
 }
 
 void kn_tcp_watch(struct kn_tcp_socket *socket, uint32_t events)

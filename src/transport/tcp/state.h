@@ -3,8 +3,8 @@
 
 #include <sys/epoll.h>
 
-#include "base/list.h"
 #include "base/map.h"
+#include "endpoint/endpoint.h"
 
 enum {
     KN_TCP_SEND_BUFFER_BYTES = 128 << 10,
@@ -22,6 +22,8 @@ struct kn_tcp_socket {
 };
 
 struct kn_tcp {
+    struct kn_endpoint *endpoint;
+
     /* poll.c */
     long last_tick;
     unsigned polls, sleeps, turns_until_epoll, epoll_interval, fruitless_polls, gap_left;
@@ -50,9 +52,15 @@ struct kn_tcp {
     struct epoll_event ready[64];
 };
 
-/* Sets up a zeroed one. False, with errno, if there is no epoll descriptor. */
-bool kn_tcp_start(struct kn_tcp *tcp);
-struct kn_tcp *kn_tcp_state(void);
+/* Gives a zeroed one its buffers and epoll set. False, with errno, if there is no descriptor. */
+bool kn_tcp_init(struct kn_tcp *tcp);
+
+struct kn_tcp *kn_tcp_create(struct kn_endpoint *endpoint);
+
+KN_INLINE struct kn_tcp *kn_tcp_of(struct kn_endpoint *endpoint)
+{
+    return endpoint->states[KN_STATE_TCP] ?: kn_tcp_create(endpoint);
+}
 
 void kn_tcp_watch(struct kn_tcp_socket *socket, uint32_t events);
 /* Stops watching, and returns the descriptor. The socket may then be freed, even by on_ready(). */

@@ -36,7 +36,7 @@ static ucs_log_func_rc_t keep_message(const char *file, unsigned line, const cha
 
 const char *kn_ucx_problem(ucs_status_t status)
 {
-    static struct kn_reason problem;
+    static _Thread_local struct kn_reason problem;
     kn_decline(&problem, *last_error ? "%s (%s)" : "%s", kn_ucx.ucs_status_string(status),
                last_error);
     return problem.text;
@@ -164,13 +164,14 @@ static enum reach make_context(const struct kn_fabric_hints *hints, unsigned ign
     if (*status != UCS_OK)
         return NOTHING;
     configure(config, hints, ignored);
-    ucp_params_t parameters = {.field_mask = UCP_PARAM_FIELD_FEATURES |
-                                             UCP_PARAM_FIELD_ESTIMATED_NUM_EPS |
-                                             UCP_PARAM_FIELD_ESTIMATED_NUM_PPN,
-                               .features = UCP_FEATURE_AM | UCP_FEATURE_RMA | UCP_FEATURE_AMO32 |
-                                           UCP_FEATURE_AMO64 | UCP_FEATURE_WAKEUP,
-                               .estimated_num_eps = hints->ranks,
-                               .estimated_num_ppn = hints->local_ranks};
+    ucp_params_t parameters = {
+        .field_mask = UCP_PARAM_FIELD_FEATURES | UCP_PARAM_FIELD_MT_WORKERS_SHARED |
+                      UCP_PARAM_FIELD_ESTIMATED_NUM_EPS | UCP_PARAM_FIELD_ESTIMATED_NUM_PPN,
+        .features = UCP_FEATURE_AM | UCP_FEATURE_RMA | UCP_FEATURE_AMO32 | UCP_FEATURE_AMO64 |
+                    UCP_FEATURE_WAKEUP,
+        .mt_workers_shared = true,
+        .estimated_num_eps = hints->ranks,
+        .estimated_num_ppn = hints->local_ranks};
     ucp_context_h context;
     *status = kn_ucx.ucp_init_version(1, OLDEST_MINOR, &parameters, config, &context);
     kn_ucx.ucp_config_release(config);
@@ -238,42 +239,16 @@ static bool find_context(const struct kn_fabric_hints *hints, struct kn_probe_re
         "UCX cannot open %s:%d (%s)", port->device, port->number, kn_network_name(port->network));
 }
 
-static ucs_status_t make_worker(void)
-{
-    /* The library's lock orders all calls, but they come from several threads. */
-    ucp_worker_params_t parameters = {.field_mask = UCP_WORKER_PARAM_FIELD_THREAD_MODE,
-                                      .thread_mode = UCS_THREAD_MODE_SERIALIZED};
-    ucp_worker_h worker;
-    ucs_status_t status = kn_ucx.ucp_worker_create(kn_ucx.context, &parameters, &worker);
-    if (status != UCS_OK)
-        return status;
-    kn_ucx.worker = worker;
-    ucp_worker_attr_t attributes = {.field_mask = UCP_WORKER_ATTR_FIELD_ADDRESS};
-    status = kn_ucx.ucp_worker_query(worker, &attributes);
-    if (status != UCS_OK)
-        return status;
-    kn_fabric_set_address(&kn_fabric_ucx, attributes.address, attributes.address_length);
-    kn_ucx.ucp_worker_release_address(worker, attributes.address);
-    return kn_ucx.ucp_worker_get_efd(worker, &kn_ucx.wakeup_fd);
-}
-
 bool kn_ucx_open(const struct kn_fabric_hints *hints, struct kn_probe_result *result)
 {
-    if (!find_context(hints, result))
-        return false;
-    ucs_status_t status = make_worker();
-    kn_fabric_ucx.has_windows = true;
-    return status == UCS_OK ||
-           KN_PROBE_DECLINE(result, KN_OUTCOME_FAILED, "see what ucx_info -w -u a says",
-                            "UCX cannot start on %s: %s", result->device, kn_ucx_problem(status));
+    kn_fabric_ucx.has_windows = kn_fabric_ucx.has_descriptors = kn_fabric_ucx.gives_more_workers =
+        true;
+    return find_context(hints, result);
 }
 
 void kn_ucx_close(void)
 {
-    if (kn_ucx.worker)
-        kn_ucx.ucp_worker_destroy(kn_ucx.worker);
     if (kn_ucx.context)
         kn_ucx.ucp_cleanup(kn_ucx.context);
-    kn_ucx.worker = NULL;
     kn_ucx.context = NULL;
 }

@@ -23,12 +23,10 @@ extern struct kn_ucx {
     KN_UCX_FUNCTIONS(KN_UCX_POINTER)
 #undef KN_UCX_POINTER
     ucp_context_h context;
-    ucp_worker_h worker;
-    int wakeup_fd;
 } kn_ucx;
 
 bool kn_ucx_bind(void *library, struct kn_probe_result *result);
-/* Makes the context and the worker. */
+/* Makes the context, which all workers share. */
 bool kn_ucx_open(const struct kn_fabric_hints *hints, struct kn_probe_result *result);
 void kn_ucx_close(void);
 

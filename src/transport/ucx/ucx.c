@@ -92,20 +92,19 @@ static enum kn_post_status send_zcopy(struct kn_work_request *wr, void *from, si
                                              sizeof(struct kn_frame), from, bytes, &parameters));
 }
 
-static ucs_status_t arrived(void *unused, const void *header, size_t header_bytes, void *data,
+static ucs_status_t arrived(void *worker, const void *header, size_t header_bytes, void *data,
                             size_t bytes, const ucp_am_recv_param_t *parameters)
 {
     const size_t frame_bytes = sizeof(struct kn_frame);
     if (kn_likely(!(parameters->recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV))) {
         if (bytes >= frame_bytes)
-            kn_fabric_arrived(&kn_fabric_ucx, data, (char *)data + frame_bytes,
-                              bytes - frame_bytes);
+            kn_fabric_arrived(worker, data, (char *)data + frame_bytes, bytes - frame_bytes);
         return UCS_OK;
     }
     /* `data` is a descriptor, which UCX keeps until the zcopy chunk is read. */
     struct kn_remote_buffer source = {.address = (uintptr_t)data, .bytes = bytes};
-    bool is_kept = header_bytes == frame_bytes &&
-                   kn_fabric_arrived(&kn_fabric_ucx, header, &source, sizeof source);
+    bool is_kept =
+        header_bytes == frame_bytes && kn_fabric_arrived(worker, header, &source, sizeof source);
     return is_kept ? UCS_INPROGRESS : UCS_OK;
 }
 
@@ -114,53 +113,82 @@ static enum kn_post_status read_zcopy(struct kn_work_request *wr,
 {
     ucp_request_param_t parameters = parameters_of(wr);
     parameters.cb.recv_am = received;
-    return follow(wr, kn_ucx.ucp_am_recv_data_nbx(kn_ucx.worker, (void *)source->address, to,
+    return follow(wr, kn_ucx.ucp_am_recv_data_nbx(wr->worker->objects, (void *)source->address, to,
                                                   source->bytes, &parameters));
 }
 
-static void refuse(const struct kn_remote_buffer *source)
+static void refuse(struct kn_fabric_worker *worker, const struct kn_remote_buffer *source)
 {
-    kn_ucx.ucp_am_data_release(kn_ucx.worker, (void *)source->address);
+    kn_ucx.ucp_am_data_release(worker->objects, (void *)source->address);
 }
 
-static bool open_ucx(const struct kn_fabric_hints *hints, struct kn_probe_result *result)
+static ucs_status_t make_worker(struct kn_fabric_worker *worker)
 {
-    if (!kn_ucx_open(hints, result))
-        return false;
-    ucp_am_handler_param_t handler = {.field_mask = UCP_AM_HANDLER_PARAM_FIELD_ID |
-                                                    UCP_AM_HANDLER_PARAM_FIELD_FLAGS |
-                                                    UCP_AM_HANDLER_PARAM_FIELD_CB,
-                                      .id = MESSAGE_ID,
-                                      .flags = UCP_AM_FLAG_WHOLE_MSG,
-                                      .cb = arrived};
-    ucs_status_t status = kn_ucx.ucp_worker_set_am_recv_handler(kn_ucx.worker, &handler);
+    /* A lock orders all calls on one worker, but they come from several threads. */
+    ucp_worker_params_t parameters = {.field_mask = UCP_WORKER_PARAM_FIELD_THREAD_MODE,
+                                      .thread_mode = UCS_THREAD_MODE_SERIALIZED};
+    ucp_worker_h handle;
+    ucs_status_t status = kn_ucx.ucp_worker_create(kn_ucx.context, &parameters, &handle);
+    if (status != UCS_OK)
+        return status;
+    worker->objects = handle;
+    ucp_worker_attr_t attributes = {.field_mask = UCP_WORKER_ATTR_FIELD_ADDRESS};
+    status = kn_ucx.ucp_worker_query(handle, &attributes);
+    if (status != UCS_OK)
+        return status;
+    kn_fabric_worker_set_address(worker, attributes.address, attributes.address_length);
+    kn_ucx.ucp_worker_release_address(handle, attributes.address);
+    return kn_ucx.ucp_worker_get_efd(handle, &worker->wait_fd);
+}
+
+static bool open_worker(struct kn_fabric_worker *worker, struct kn_probe_result *result)
+{
+    ucs_status_t status = make_worker(worker);
+    if (status != UCS_OK)
+        return KN_PROBE_DECLINE(result, KN_OUTCOME_FAILED, "see what ucx_info -w -u a says",
+                                "UCX cannot start on %s: %s", result->device,
+                                kn_ucx_problem(status));
+    ucp_am_handler_param_t handler = {
+        .field_mask = UCP_AM_HANDLER_PARAM_FIELD_ID | UCP_AM_HANDLER_PARAM_FIELD_FLAGS |
+                      UCP_AM_HANDLER_PARAM_FIELD_CB | UCP_AM_HANDLER_PARAM_FIELD_ARG,
+        .id = MESSAGE_ID,
+        .flags = UCP_AM_FLAG_WHOLE_MSG,
+        .cb = arrived,
+        .arg = worker};
+    status = kn_ucx.ucp_worker_set_am_recv_handler(worker->objects, &handler);
     return status == UCS_OK ||
            KN_PROBE_DECLINE(result, KN_OUTCOME_FAILED, "install a newer UCX",
                             "UCX refuses active messages: %s", kn_ucx_problem(status));
 }
 
-static void endpoint_failed(void *conn, ucp_ep_h ep, ucs_status_t status)
+static bool close_worker(struct kn_fabric_worker *worker)
+{
+    if (worker->objects)
+        kn_ucx.ucp_worker_destroy(worker->objects);
+    return true;
+}
+
+static void ep_failed(void *conn, ucp_ep_h ep, ucs_status_t status)
 {
     kn_fabric_connection_fail(conn, KN_FAILURE_MAY_HAVE_EXITED, kn_ucx_problem(status));
 }
 
 /* The default mode of error handling reports what the device notices. The stricter one would rule
  * out UCX's fastest protocols, to recover from a fault that ends the job anyway. */
-static void connect_to(struct kn_fabric_connection *conn, const void *address)
+static bool connect_to(struct kn_fabric_connection *conn, const void *address,
+                       struct kn_reason *problem)
 {
     ucp_ep_params_t parameters = {.field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS |
                                                 UCP_EP_PARAM_FIELD_ERR_HANDLER,
                                   .address = address,
-                                  .err_handler = {endpoint_failed, conn}};
+                                  .err_handler = {ep_failed, conn}};
     ucp_ep_h ep;
-    ucs_status_t status = kn_ucx.ucp_ep_create(kn_ucx.worker, &parameters, &ep);
-    if (status == UCS_OK) {
-        conn->ep = ep;
-        return;
-    }
-    struct kn_reason problem;
-    kn_decline(&problem, "%s; KOINE_TRANSPORTS=shm,tcp avoids UCX", kn_ucx_problem(status));
-    kn_fabric_connection_fail(conn, KN_FAILURE_CONFIRMED, problem.text);
+    ucs_status_t status = kn_ucx.ucp_ep_create(conn->state->worker->objects, &parameters, &ep);
+    if (status != UCS_OK)
+        return kn_decline(problem, "%s; KOINE_TRANSPORTS=shm,tcp avoids UCX",
+                          kn_ucx_problem(status));
+    conn->ep = ep;
+    return true;
 }
 
 static void disconnect(struct kn_work_request *wr)
@@ -169,18 +197,17 @@ static void disconnect(struct kn_work_request *wr)
     follow(wr, kn_ucx.ucp_ep_close_nbx(wr->conn->ep, &parameters));
 }
 
-static bool poll_worker(struct kn_endpoint *endpoint)
+static bool poll_worker(struct kn_fabric_worker *worker)
 {
-    return kn_fabric_finish_poll(kn_ucx.ucp_worker_progress(kn_ucx.worker));
+    return kn_ucx.ucp_worker_progress(worker->objects);
 }
 
-static int prepare_sleep(struct kn_endpoint *endpoint, int64_t *timeout)
+static int arm(struct kn_fabric_worker *worker, int64_t *timeout)
 {
-    ucs_status_t status = kn_ucx.ucp_worker_arm(kn_ucx.worker);
+    ucs_status_t status = kn_ucx.ucp_worker_arm(worker->objects);
     if (status == UCS_ERR_BUSY)
         *timeout = 0;
-    kn_fabric_limit_sleep(&kn_fabric_ucx, status == UCS_OK, timeout);
-    return kn_ucx.wakeup_fd;
+    return status == UCS_OK ? worker->wait_fd : -1;
 }
 
 static void deregister(void *registration)
@@ -188,7 +215,8 @@ static void deregister(void *registration)
     kn_ucx.ucp_mem_unmap(kn_ucx.context, registration);
 }
 
-static bool register_memory(struct kn_memory_region *region, size_t bytes)
+static bool register_memory(struct kn_fabric_worker *worker, struct kn_memory_region *region,
+                            size_t bytes)
 {
     ucp_mem_map_params_t parameters = {.field_mask = UCP_MEM_MAP_PARAM_FIELD_ADDRESS |
                                                      UCP_MEM_MAP_PARAM_FIELD_LENGTH,
@@ -265,12 +293,14 @@ static enum kn_post_status update(struct kn_work_request *wr, const struct kn_re
 const struct kn_driver kn_driver_ucx = {
     .environment = environment,
     .bind = kn_ucx_bind,
-    .open = open_ucx,
+    .open = kn_ucx_open,
+    .open_worker = open_worker,
+    .close_worker = close_worker,
     .connect = connect_to,
     .disconnect = disconnect,
     .close = kn_ucx_close,
     .poll = poll_worker,
-    .prepare_sleep = prepare_sleep,
+    .arm = arm,
     .send = send_buffer,
     .send_zcopy = send_zcopy,
     .read_zcopy = read_zcopy,

@@ -7,6 +7,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "contexts.h"
+
 /* One that must be passed over; here it cannot be opened. */
 static struct fi_info *put_wrong_device_first(struct fi_info *list, const char *fabric)
 {
@@ -54,5 +56,18 @@ int fi_getinfo(uint32_t version, const char *node, const char *service, uint64_t
     if (!result && beside_soft_roce &&
         strcmp(hints->domain_attr->name ?: "", beside_soft_roce) != 0)
         *found = put_wrong_device_first(*found, "IB-0xfe80000000000000");
+    return result;
+}
+
+/* Koine calls this once for each worker. libfabric's own layers call it again from inside. */
+int fi_fabric(struct fi_fabric_attr *attributes, struct fid_fabric **fabric, void *context)
+{
+    static _Thread_local bool is_inside;
+    __typeof__(fi_fabric) *real = (__typeof__(fi_fabric) *)dlsym(RTLD_NEXT, "fi_fabric");
+    if (is_inside)
+        return real(attributes, fabric, context);
+    is_inside = true;
+    int result = take_context() ? real(attributes, fabric, context) : -FI_ENOSPC;
+    is_inside = false;
     return result;
 }

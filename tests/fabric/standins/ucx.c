@@ -6,19 +6,26 @@
 #include <string.h>
 #include <ucp/api/ucp.h>
 
+#include "contexts.h"
+
 #define REAL(name) ((__typeof__(name) *)dlsym(RTLD_NEXT, #name))
 
-enum { MOST_HELD = 1024, POLLS_PER_RELEASE = 4 };
+enum { MOST_WORKERS = 64, MOST_HELD = 1024, POLLS_PER_RELEASE = 4 };
 
 static char devices[256], transports[256];
 static bool is_disguised;
 
-static ucp_am_recv_callback_t deliver;
-static struct {
-    void *data;
-    size_t bytes;
-} held[MOST_HELD];
-static int held_count;
+/* By worker. Each is used by one thread at a time. */
+static struct shuffler {
+    _Atomic(ucp_worker_h) worker;
+    ucp_am_handler_param_t handler;
+    unsigned polls;
+    int held_count;
+    struct {
+        void *data;
+        size_t bytes;
+    } held[MOST_HELD];
+} shufflers[MOST_WORKERS];
 
 ucs_status_t ucp_config_read(const char *prefix, const char *file, ucp_config_t **config)
 {
@@ -71,13 +78,29 @@ void ucp_context_print_info(ucp_context_h context, FILE *stream)
     }
 }
 
+ucs_status_t ucp_worker_create(ucp_context_h context, const ucp_worker_params_t *parameters,
+                               ucp_worker_h *worker)
+{
+    return take_context() ? REAL(ucp_worker_create)(context, parameters, worker)
+                          : UCS_ERR_NO_RESOURCE;
+}
+
+static struct shuffler *shuffler_of(ucp_worker_h worker)
+{
+    for (int i = 0; i < MOST_WORKERS; i++)
+        if (shufflers[i].worker == worker)
+            return &shufflers[i];
+    return NULL;
+}
+
 static ucs_status_t hold(void *argument, const void *header, size_t header_bytes, void *data,
                          size_t bytes, const ucp_am_recv_param_t *parameters)
 {
-    if (header_bytes || held_count == MOST_HELD)
-        return deliver(argument, header, header_bytes, data, bytes, parameters);
-    held[held_count].data = memcpy(malloc(bytes), data, bytes);
-    held[held_count++].bytes = bytes;
+    struct shuffler *own = argument;
+    if (header_bytes || own->held_count == MOST_HELD)
+        return own->handler.cb(own->handler.arg, header, header_bytes, data, bytes, parameters);
+    own->held[own->held_count].data = memcpy(malloc(bytes), data, bytes);
+    own->held[own->held_count++].bytes = bytes;
     return UCS_OK;
 }
 
@@ -85,23 +108,30 @@ ucs_status_t ucp_worker_set_am_recv_handler(ucp_worker_h worker,
                                             const ucp_am_handler_param_t *parameters)
 {
     ucp_am_handler_param_t changed = *parameters;
-    deliver = parameters->cb;
-    if (getenv("STANDIN_SHUFFLE"))
+    if (getenv("STANDIN_SHUFFLE")) {
+        struct shuffler *own = shuffler_of(NULL);
+        own->handler = *parameters;
+        own->worker = worker;
         changed.cb = hold;
+        changed.arg = own;
+    }
     return REAL(ucp_worker_set_am_recv_handler)(worker, &changed);
 }
 
 unsigned ucp_worker_progress(ucp_worker_h worker)
 {
-    static unsigned polls;
-    unsigned events = REAL(ucp_worker_progress)(worker) + held_count;
-    if (++polls % POLLS_PER_RELEASE)
+    unsigned events = REAL(ucp_worker_progress)(worker);
+    struct shuffler *own = shuffler_of(worker);
+    if (!own)
         return events;
-    while (held_count) {
-        held_count--;
-        deliver(NULL, NULL, 0, held[held_count].data, held[held_count].bytes,
-                &(ucp_am_recv_param_t){0});
-        free(held[held_count].data);
+    events += own->held_count;
+    if (++own->polls % POLLS_PER_RELEASE)
+        return events;
+    while (own->held_count) {
+        int last = --own->held_count;
+        own->handler.cb(own->handler.arg, NULL, 0, own->held[last].data, own->held[last].bytes,
+                        &(ucp_am_recv_param_t){0});
+        free(own->held[last].data);
     }
     return events;
 }

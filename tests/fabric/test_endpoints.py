@@ -1,0 +1,66 @@
+"""Several endpoints over each network, and progress there while a rank is outside MPI."""
+
+import pytest
+
+from harness import LOOPBACK, assert_healthy
+
+FABRICS = pytest.mark.parametrize("fabric", ["ucx", "ofi"])
+
+
+def run(koine, transports, program, *nodes, arguments=(), endpoints=4, env=None):
+    """A node is a list of NAME=value words, and has one rank."""
+    words = [word for node in nodes
+             for word in [":", "-n", 1, "env", *node, koine.program(program), *arguments]]
+    result = koine.mpiexec("-launcher", "fork", "-hosts", ",".join("abc"[:len(nodes)]), *words[1:],
+                           env={**LOOPBACK, "KOINE_TRANSPORTS": transports,
+                                "KOINE_ENDPOINTS": str(endpoints), **(env or {})})
+    assert_healthy(result)
+    return result.stdout
+
+
+@pytest.mark.parametrize("endpoints", [1, 4])
+def test_each_endpoint_has_its_own_tcp_connections(koine, endpoints):
+    connections = run(koine, "tcp", "fabric/endpoints", [], [], [], endpoints=endpoints)
+    assert int(connections) == 2 * endpoints
+
+
+@FABRICS
+def test_endpoints_share_a_worker_when_the_nic_gives_no_more(koine, standins, tmp_path, fabric):
+    contexts = [1, 2, 9]
+    nodes = [[f"STANDIN_CONTEXTS={most}", f"STANDIN_LOG={tmp_path}/{most}"] for most in contexts]
+    run(koine, fabric, "fabric/endpoints", *nodes, env=standins)
+    assert [(tmp_path / str(most)).read_text().split() for most in contexts] == [
+        ["given", "refused"], ["given", "given", "refused"], ["given"] * 4]
+
+
+@FABRICS
+def test_a_job_on_one_endpoint_makes_one_worker(koine, standins, tmp_path, fabric):
+    run(koine, fabric, "fabric/rget", [f"STANDIN_LOG={tmp_path}/log"], [], endpoints=1,
+        env=standins)
+    assert (tmp_path / "log").read_text() == "given\n"
+
+
+def test_frames_and_addresses_that_overtake_one_another(koine, standins):
+    run(koine, "ucx", "fabric/endpoints", ["STANDIN_CONTEXTS=2"], [],
+        env={**standins, "STANDIN_SHUFFLE": "1"})
+
+
+def test_each_worker_registers_its_own_buffers(koine, standins):
+    run(koine, "ofi", "fabric/endpoints", ["STANDIN_CONTEXTS=2"], [],
+        env={**standins, "STANDIN_NICS": "verbs"})
+
+
+def test_a_node_without_the_fabric_uses_the_same_endpoints(koine):
+    run(koine, "ucx,tcp", "fabric/endpoints", ["KOINE_TRANSPORTS=tcp"], [], [])
+
+
+@pytest.mark.parametrize("endpoints", [1, 9])
+@pytest.mark.parametrize("transport", ["tcp", "ucx", "ofi"])
+def test_messages_advance_while_a_rank_is_outside_mpi(koine, tmp_path, transport, endpoints):
+    run(koine, transport, "fabric/overlap", [], [], arguments=[tmp_path], endpoints=endpoints)
+
+
+def test_they_advance_with_a_provider_that_has_no_descriptor(koine, tmp_path):
+    assert_healthy(koine.mpiexec("-n", 2, koine.program("fabric/overlap"), tmp_path,
+                                 env={"KOINE_TRANSPORTS": "ofi", "FI_PROVIDER": "shm",
+                                      "KOINE_ENDPOINTS": "4"}))
