@@ -66,6 +66,8 @@ struct kn_endpoint {
      * transport may then leave further packets for a later poll, when they may have receives too.
      */
     bool may_end_poll;
+    /* See p2p/failure.h. */
+    bool has_failed_peers;
 
     void *states[KN_STATE_OWNERS];
 };

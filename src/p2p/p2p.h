@@ -21,6 +21,7 @@ struct kn_request *kn_post_send(const struct kn_envelope *to, const struct kn_da
 struct kn_request *kn_post_receive(const struct kn_envelope *from, const struct kn_data *data);
 
 bool kn_request_is_send(const struct kn_request *request);
+bool kn_request_is_receive(const struct kn_request *request);
 
 /* Whether a message that matches is waiting. Makes no progress. */
 bool kn_peek(const struct kn_envelope *from, struct kn_status *status);

@@ -5,6 +5,7 @@
 #include "core_api.h"
 #include "object/errhandler.h"
 #include "p2p/context.h"
+#include "p2p/failure.h"
 #include "p2p/overflow.h"
 #include "p2p/takeover.h"
 #include "p2p/transfer.h"
@@ -48,9 +49,10 @@ int kn_probe(int source, int tag, struct kn_comm_base *comm, struct kn_status *s
 {
     const struct kn_envelope *from = KN_USER_ENVELOPE(comm, source, tag);
     kn_retain_locked(comm);
-    KN_WAIT_FOR(.probe = from, kn_peek(from, status));
+    const struct kn_peer *failed = NULL;
+    KN_WAIT_FOR(.probe = from, kn_peek(from, status) || (failed = kn_failed_peer_of(from)));
     kn_release_locked(comm);
-    return MPI_SUCCESS;
+    return failed ? kn_fail_for_peer(failed) : MPI_SUCCESS;
 }
 
 int kn_iprobe(int source, int tag, struct kn_comm_base *comm, int *flag, struct kn_status *status)
@@ -61,7 +63,8 @@ int kn_iprobe(int source, int tag, struct kn_comm_base *comm, int *flag, struct 
         kn_progress_or_yield();
         *flag = kn_peek(from, status);
     }
-    return MPI_SUCCESS;
+    const struct kn_peer *failed = *flag ? NULL : kn_failed_peer_of(from);
+    return failed ? kn_fail_for_peer(failed) : MPI_SUCCESS;
 }
 
 static void destroy_message(struct kn_object *object)

@@ -7,6 +7,7 @@
 #include "core_api.h"
 #include "object/errhandler.h"
 #include "p2p/context.h"
+#include "p2p/failure.h"
 #include "p2p/overflow.h"
 #include "p2p/rendezvous.h"
 #include "p2p/takeover.h"
@@ -63,9 +64,12 @@ static KN_NOINLINE void take_unexpected(struct kn_request *request, struct kn_un
     record_match(request, message->match.source, message->match.tag, message->bytes);
     if (message->incomplete) {
         message->receive = request;
+        request->destination.done = NULL;
         return;
     }
-    if (message->token)
+    if (kn_unlikely(message->is_lost))
+        kn_request_fail_for_peer(request, message->peer);
+    else if (message->token)
         kn_rendezvous_answer(request, message->peer, message->token, message->address);
     else
         deliver(request, message->destination.data.base);
@@ -87,6 +91,11 @@ KN_INLINE bool start_receive(struct kn_request *request)
         take_unexpected(request, found);
         return false;
     }
+    const struct kn_peer *failed = kn_failed_peer_of(from);
+    if (kn_unlikely(failed)) {
+        kn_request_fail_for_peer(request, failed);
+        return false;
+    }
     request->unmatched = true;
     kn_queue_append(&queues->posted, &request->match, from->rank, from->tag);
     count_posted(kn_endpoint_of(from->comm), 1);
@@ -99,22 +108,42 @@ static int restart_receive(struct kn_request *request)
     return MPI_SUCCESS;
 }
 
+static void unpost(struct kn_request *request)
+{
+    kn_queue_remove(&queues_of(&request->envelope)->posted, &request->match);
+    count_posted(kn_request_endpoint(request), -1);
+    request->unmatched = false;
+}
+
 static int cancel_receive(struct kn_request *request)
 {
     if (request->unmatched) {
-        kn_queue_remove(&queues_of(&request->envelope)->posted, &request->match);
-        count_posted(kn_request_endpoint(request), -1);
-        request->unmatched = false;
+        unpost(request);
         request->status.cancelled = true;
         kn_request_complete(request);
     }
     return MPI_SUCCESS;
 }
 
+void kn_fail_posted_receive(struct kn_request *receive, struct kn_peer *peer)
+{
+    unpost(receive);
+    kn_request_fail_for_peer(receive, peer);
+}
+
 const struct kn_request_class kn_single_receive = {.cancel = cancel_receive,
                                                    .release = kn_transfer_release};
 static const struct kn_request_class persistent_receive = {
     .start = restart_receive, .cancel = cancel_receive, .release = kn_transfer_release};
+
+/* See kn_unexpected_fetch(). */
+static const struct kn_request_class fetch;
+
+bool kn_request_is_receive(const struct kn_request *request)
+{
+    return request->class == &kn_single_receive || request->class == &persistent_receive ||
+           request->class == &fetch;
+}
 
 struct kn_request *kn_post_receive(const struct kn_envelope *from, const struct kn_data *data)
 {
@@ -230,10 +259,13 @@ static void request_filled(struct kn_destination *destination)
 static void complete_unexpected(struct kn_unexpected *message)
 {
     message->incomplete = false;
-    if (message->receive) {
+    if (!message->receive)
+        return;
+    if (kn_unlikely(message->is_lost))
+        kn_request_fail_for_peer(message->receive, message->peer);
+    else
         deliver(message->receive, message->destination.data.base);
-        kn_unexpected_destroy(message);
-    }
+    kn_unexpected_destroy(message);
 }
 
 static void unexpected_filled(struct kn_destination *destination)
@@ -242,16 +274,28 @@ static void unexpected_filled(struct kn_destination *destination)
     complete_unexpected(KN_CONTAINER(destination, struct kn_unexpected, destination));
 }
 
+void kn_eager_fail(struct kn_peer *peer, struct kn_destination *unfinished)
+{
+    if (unfinished->done == request_filled)
+        kn_request_set_peer_error(KN_CONTAINER(unfinished, struct kn_request, destination), peer);
+    else if (unfinished->done == unexpected_filled)
+        KN_CONTAINER(unfinished, struct kn_unexpected, destination)->is_lost = true;
+    else
+        return;
+    unfinished->done(unfinished);
+}
+
 static void unexpected_fetched(struct kn_request *request, void *message)
 {
+    ((struct kn_unexpected *)message)->is_lost = request->status.error != MPI_SUCCESS;
     complete_unexpected(message);
 }
 
 void kn_unexpected_fetch(struct kn_unexpected *message)
 {
-    static const struct kn_request_class fetch;
     const uint32_t token = kn_unexpected_make_room(message);
     struct kn_request *request = kn_request_create(&fetch, NULL, NULL);
+    request->unmatched = false;
     request->destination.data = message->destination.data;
     request->status.bytes = (MPI_Count)message->bytes;
     kn_request_then(request, unexpected_fetched, message);

@@ -1,5 +1,6 @@
 #include "p2p/rendezvous.h"
 
+#include "p2p/failure.h"
 #include "transport/peer.h"
 
 /* A single copy gives other work a turn after this much. */
@@ -23,6 +24,15 @@ void kn_send_payload(struct kn_request *send, struct kn_peer *peer, struct kn_he
     send->pending.data.bytes = kn_header_length(&header);
     send->pending.done = payload_left;
     kn_peer_send(peer, &send->pending);
+}
+
+void kn_fail_pending_sends(struct kn_peer *peer)
+{
+    KN_LIST_FOR_EACH (link, &peer->backlog) {
+        struct kn_pending_send *pending = KN_CONTAINER(link, struct kn_pending_send, link);
+        if (pending->done == payload_left)
+            kn_request_set_peer_error(KN_CONTAINER(pending, struct kn_request, pending), peer);
+    }
 }
 
 static bool try_rget(struct kn_peer *peer, struct kn_header header, const struct kn_data *data)
@@ -79,6 +89,14 @@ void kn_cancelled_arrived(struct kn_peer *peer, const struct kn_header *header, 
     kn_request_complete(send);
 }
 
+void kn_rendezvous_fail_send(struct kn_request *send, struct kn_peer *peer)
+{
+    peer->unanswered_rts--;
+    kn_endpoint_add_work(peer->endpoint, -1);
+    send->unmatched = false;
+    kn_request_fail_for_peer(send, peer);
+}
+
 struct kn_rts kn_rts_of(const struct kn_header *header, const void *payload)
 {
     struct kn_rts rts = {0};
@@ -110,6 +128,17 @@ static void end_read(struct kn_destination *destination)
 {
     const struct kn_request *receive = KN_CONTAINER(destination, struct kn_request, destination);
     send_token(receive->rendezvous.peer, KN_PACKET_FIN, receive->rendezvous.token);
+    end_receive(destination);
+}
+
+void kn_rendezvous_fail_receive(struct kn_request *receive, struct kn_peer *peer)
+{
+    struct kn_destination *destination = &receive->destination;
+    if ((destination->done != end_read && destination->done != end_receive) ||
+        receive->rendezvous.peer != peer)
+        return;
+    peer->unanswered_cts = 0;
+    kn_request_set_peer_error(receive, peer);
     end_receive(destination);
 }
 
@@ -171,6 +200,10 @@ void kn_rendezvous_answer(struct kn_request *receive, struct kn_peer *peer, uint
     receive->rendezvous.token = token;
     receive->destination.done = end_read;
     kn_endpoint_add_work(peer->endpoint, 1);
+    if (kn_unlikely(peer->failure)) {
+        kn_rendezvous_fail_receive(receive, peer);
+        return;
+    }
     if (transport->rget && transport->rget->take(peer, token, &receive->destination))
         return;
     if (!receive->status.bytes) {

@@ -33,3 +33,10 @@ kn_long_packet_handler kn_data_arriving;
 
 /* Sends the request's buffer as the payload of that packet, and then completes the request. */
 void kn_send_payload(struct kn_request *send, struct kn_peer *peer, struct kn_header header);
+
+/* For p2p/failure.c. The first gives the backlog's requests an error, with which they complete as
+ * the transport drops them. The second is for a send whose RTS is unanswered. The third leaves
+ * alone a matched receive that is in no rendezvous with that peer. */
+void kn_fail_pending_sends(struct kn_peer *peer);
+void kn_rendezvous_fail_send(struct kn_request *send, struct kn_peer *peer);
+void kn_rendezvous_fail_receive(struct kn_request *receive, struct kn_peer *peer);

@@ -3,6 +3,7 @@
 
 #include "core_api.h"
 #include "p2p/buffer.h"
+#include "p2p/failure.h"
 #include "p2p/rendezvous.h"
 #include "p2p/takeover.h"
 #include "p2p/transfer.h"
@@ -31,6 +32,8 @@ static KN_NOINLINE bool renew_eager_room(struct kn_peer *peer)
 {
     if (peer->messages_sent && kn_poll_transports(peer->endpoint))
         kn_takeover_review(peer->endpoint);
+    if (peer->failure)
+        return peer->drops_messages;
     /* The receiver cannot object to what it has not seen, so a backlog must leave first. */
     if (peer->throttles_us || (peer->messages_sent && peer->backlog.first))
         return false;
@@ -106,6 +109,10 @@ static int start_send(struct kn_request *request)
     count_message(peer, bytes);
     if (is_eager) {
         kn_send_payload(request, peer, header_to(to, KN_PACKET_EAGER, 0, bytes));
+        return MPI_SUCCESS;
+    }
+    if (kn_unlikely(peer->failure)) {
+        kn_request_fail_for_peer(request, peer);
         return MPI_SUCCESS;
     }
     const bool is_throttled = is_standard && bytes <= peer->transport->eager_limit;

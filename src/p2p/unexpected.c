@@ -33,7 +33,7 @@ KN_INLINE struct kn_unexpected *allocate(struct kn_peer *peer, size_t bytes, uin
     message->peer = peer;
     message->bytes = bytes;
     message->token = token;
-    message->is_throttled = message->incomplete = false;
+    message->is_throttled = message->incomplete = message->is_lost = false;
     message->receive = NULL;
     message->overflow = NULL;
     message->destination.data = kn_data_bytes(message->payload, payload);

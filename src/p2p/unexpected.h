@@ -13,6 +13,8 @@ struct kn_unexpected {
     /* Whether that is a KN_PACKET_THROTTLED_RTS. */
     bool is_throttled;
     bool incomplete;
+    /* Whether its sender failed before all of it had come. */
+    bool is_lost;
     /* The receive that matched it while it was incomplete. */
     struct kn_request *receive;
     /* If it is the head of one; see overflow.h. */

@@ -41,8 +41,9 @@ static void transfer(enum direction direction, struct kn_comm *everyone, int ran
                                                    : kn_post_receive(&other, &data);
     KN_WAIT_FOR(.request = request,
                 request->phase == KN_REQUEST_COMPLETE || kn_departure_is_seen(watch));
+    /* It fails only with a rank that has left. */
     if (!watch->is_seen)
-        kn_request_finish(request, NULL);
+        watch->is_seen = kn_request_finish(request, NULL) != MPI_SUCCESS;
     *flags |= buffer;
 }
 

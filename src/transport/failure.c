@@ -42,14 +42,33 @@ bool kn_failure_is_tolerated(int proc, enum kn_failure_kind kind)
     return kind <= KN_FAILURE_MAY_HAVE_EXITED && kn_supervisor_knows_rank_is_inactive(proc);
 }
 
-bool kn_peer_failed(int proc, enum kn_failure_kind kind, const char *text)
+static void go_on_without(struct kn_peer *peer, const struct kn_failure *failure)
 {
-    if (kn_failure_is_tolerated(proc, kind))
+    peer->failure = kn_copy_string(failure->text);
+    /* A process that is not needed may end at any time, as a client does that has given up. */
+    peer->drops_messages = peer->proc >= kn_job.size;
+    peer->endpoint->has_failed_peers = true;
+    kn_fail_operations(peer, failure->unfinished);
+}
+
+bool kn_peer_failed(const struct kn_failure *failure)
+{
+    if (kn_failure_is_tolerated(failure->proc, failure->kind)) {
+        if (failure->peer && !failure->peer->failure)
+            go_on_without(failure->peer, failure);
         return true;
-    if (kind == KN_FAILURE_CONFIRMED)
-        kn_fatal("%s", text);
-    abort_later(text, kind == KN_FAILURE_EXITED && kn_job.is_supervised && proc < kn_job.size);
+    }
+    if (failure->kind == KN_FAILURE_CONFIRMED)
+        kn_fatal("%s", failure->text);
+    abort_later(failure->text, failure->kind == KN_FAILURE_EXITED && kn_job.is_supervised &&
+                                   failure->proc < kn_job.size);
     return false;
+}
+
+void kn_peer_forget_failure(struct kn_peer *peer)
+{
+    free(peer->failure);
+    peer->failure = NULL;
 }
 
 void kn_transport_failed(const char *format, ...)

@@ -2,7 +2,7 @@
  * follows. Any endpoint's thread may call these. */
 #pragma once
 
-#include "base/compiler.h"
+#include "transport/transport.h"
 
 /* What the transport knows of the peer's process. */
 enum kn_failure_kind {
@@ -20,10 +20,29 @@ enum kn_failure_kind {
  * has left after its sessions. It may ask the launcher. */
 bool kn_failure_is_tolerated(int proc, enum kn_failure_kind kind);
 
-/* Reports a failed peer, and says whether that is tolerated. `text` names the rank and the cause.
- * If it is not tolerated the job ends, as a rule after a delay in which the launcher may name the
- * true cause. */
-KN_COLD bool kn_peer_failed(int proc, enum kn_failure_kind kind, const char *text);
+struct kn_failure {
+    int proc;
+    enum kn_failure_kind kind;
+    /* Names the rank and the cause. */
+    const char *text;
+    /* The held endpoint's; NULL if the connection that failed carries no packets. */
+    struct kn_peer *peer;
+    /* The destination that the transport was filling, or NULL. */
+    struct kn_destination *unfinished;
+};
+
+/* Reports a failed peer, once all that it sent has been delivered, and says whether the job goes
+ * on. If it does, the operations with that peer have failed. The transport must then touch none of
+ * their buffers again, and must take and drop every packet for the peer, those of the backlog
+ * included. Otherwise the job ends, as a rule after a delay in which the launcher may name the true
+ * cause. */
+KN_COLD bool kn_peer_failed(const struct kn_failure *failure);
+
+/* For a peer that was never reached, and may be with another address. */
+void kn_peer_forget_failure(struct kn_peer *peer);
+
+/* The layer above defines this, and kn_peer_failed() calls it. */
+void kn_fail_operations(struct kn_peer *peer, struct kn_destination *unfinished);
 
 /* Reports a failure that no peer can be blamed for. The job ends after the same delay. */
 KN_COLD KN_PRINTF(1) void kn_transport_failed(const char *format, ...);

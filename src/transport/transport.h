@@ -62,6 +62,10 @@ struct kn_peer {
     /* Its number among the processes that this one knows: in this job, its rank. */
     int proc;
     struct kn_link among_backlogged;
+    /* Once it has failed and the job goes on: the text, and whether a standard send that needs no
+     * answer then succeeds. See failure.h. */
+    char *failure;
+    bool drops_messages;
 };
 
 /* The RGET rendezvous: the RTS carries a key to the sender's memory, which the receiver's transport

@@ -28,6 +28,17 @@ def on_lan(koine, lan, env=None, **options):
                    env=env)
 
 
+@pytest.mark.parametrize("endpoints, way", [("1", []), ("4", []), ("1", ["abruptly"])])
+@pytest.mark.parametrize("transport", ["tcp", "ucx"])
+def test_operations_with_a_rank_that_has_left_fail(koine, transport, endpoints, way):
+    """libfabric's rxm may try to reconnect for ever, and so report nothing."""
+    result = koine.mpiexec("-n", 3, koine.program("hard/departed"), *way,
+                           env={**LOOPBACK, "KOINE_TRANSPORTS": transport,
+                                "KOINE_ENDPOINTS": endpoints, "UCX_TLS": "tcp"})
+    assert_healthy(result)
+    assert result.stdout == "done\n" * 2
+
+
 @pytest.mark.parametrize("victim, status, message", [
     ("ranks", 137, "mpiexec: rank 2 on b was killed by signal 9 (Killed)\n"),
     ("agents", 1, "mpiexec: lost the ranks on b: its agent was killed by signal 9 (Killed)\n"),

@@ -32,6 +32,9 @@ void kn_fabric_connect(struct kn_peer *peer)
         kn_fabric_connection_to(kn_fabric_held_state(fabric), peer->proc);
     conn->peer = peer;
     peer->link = conn;
+    /* Its failure was reported while it had no peer. */
+    if (conn->is_abandoned)
+        kn_list_append(&conn->state->failed, &conn->among_failed);
 }
 
 bool kn_fabric_connection_open(struct kn_fabric_connection *conn)
@@ -54,9 +57,13 @@ bool kn_fabric_connection_open(struct kn_fabric_connection *conn)
     conn->is_connected = conn->driver->connect(conn, conn->remote_address, &problem);
     free(conn->remote_address);
     conn->remote_address = NULL;
-    if (!conn->is_connected)
-        kn_fabric_connection_fail(conn, KN_FAILURE_CONFIRMED, problem.text);
-    return conn->is_connected;
+    if (conn->is_connected)
+        return true;
+    /* UCX refuses the address of a process of this node that has left. */
+    bool has_left = kn_failure_is_tolerated(conn->proc, KN_FAILURE_MAY_HAVE_EXITED);
+    kn_fabric_connection_fail(conn, has_left ? KN_FAILURE_MAY_HAVE_EXITED : KN_FAILURE_CONFIRMED,
+                              problem.text);
+    return false;
 }
 
 void kn_fabric_connection_answered(struct kn_fabric_connection *conn)
@@ -137,8 +144,9 @@ bool kn_fabric_report_failures(struct kn_fabric_state *state)
         struct kn_fabric_connection *conn =
             KN_CONTAINER(state->failed.first, struct kn_fabric_connection, among_failed);
         kn_list_remove(&state->failed, &conn->among_failed);
-        if (!kn_fabrics_are_closing &&
-            kn_peer_failed(conn->proc, conn->failure_kind, conn->failure))
+        struct kn_failure failure = {conn->proc, conn->failure_kind, conn->failure, conn->peer,
+                                     conn->destination};
+        if (!kn_fabrics_are_closing && kn_peer_failed(&failure) && !conn->is_abandoned)
             abandon(conn);
     }
     return happened;

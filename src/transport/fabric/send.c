@@ -151,7 +151,9 @@ bool kn_fabric_push(struct kn_peer *peer, struct kn_pending_send *pending)
 {
     struct kn_fabric_connection *conn = peer->link;
     KN_LOCK_WORKER(conn->state);
-    if (conn->is_abandoned || !send_rest(conn, pending))
+    if (kn_unlikely(conn->is_abandoned))
+        return peer->failure;
+    if (!send_rest(conn, pending))
         return false;
     conn->last_sent = conn->last_sent ?: pending;
     for (struct kn_link *next = conn->last_sent->link.next;

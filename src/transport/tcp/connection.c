@@ -62,10 +62,11 @@ void kn_tcp_connection_fail(struct kn_tcp_connection *conn, int error, const cha
     if (error && only_monitors(conn) && !kn_failure_is_tolerated(proc, kind) &&
         monitor_by_heartbeat(conn, error, message))
         return;
-    if (kn_peer_failed(proc, kind, message)) {
+    struct kn_peer *peer = only_monitors(conn) ? NULL : conn->peer;
+    if (kn_peer_failed(&(struct kn_failure){proc, kind, message, peer, conn->destination})) {
         conn->state = KN_TCP_ENDED;
         conn->peer_closed = true;
-        conn->failure = kn_copy_string(message);
+        conn->destination = NULL;
     }
 }
 
@@ -110,10 +111,10 @@ bool kn_tcp_try_connect(struct kn_peer *peer, int *result)
         return false;
     if (conn->state == KN_TCP_OPEN && !conn->peer_closed)
         return true;
-    *result = kn_fail(MPI_ERR_PORT, "%s", conn->failure ?: "that process has finalized");
-    if (conn->failure && !conn->was_open) {
+    *result = kn_fail(MPI_ERR_PORT, "%s", peer->failure ?: "that process has finalized");
+    if (peer->failure && !conn->was_open) {
         /* The next address for the same process may be right. */
-        free(conn->failure);
+        kn_peer_forget_failure(peer);
         *conn = (struct kn_tcp_connection){.socket = conn->socket, .peer = peer};
     }
     return true;

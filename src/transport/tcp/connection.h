@@ -25,8 +25,6 @@ struct kn_tcp_connection {
     /* Among the open connections, and among those that wait for room in their socket. */
     struct kn_link open, stalled;
     bool is_stalled, was_open;
-    /* The text of a failure that is tolerated. */
-    char *failure;
 
     /* The packet that is arriving in pieces, if `destination` is set. */
     struct kn_destination *destination;

@@ -118,7 +118,7 @@ static bool can_send(struct kn_tcp_connection *conn)
     return false;
 }
 
-/* What is sent to a peer that has finalized is dropped: it waits for nothing. */
+/* What is sent to a peer that has finalized or failed is dropped. */
 bool kn_tcp_try_send(struct kn_peer *peer, const struct kn_header *header,
                      const struct kn_data *data)
 {
