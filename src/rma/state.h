@@ -13,7 +13,7 @@ struct kn_rma_state {
     int windows_taking_messages;
     unsigned progress_calls;
 
-    /* See messages.c. */
+    /* See target_queue.h. */
     size_t pending_bytes;
     struct kn_list active_queues;
     struct kn_task queue_task;
