@@ -1,4 +1,5 @@
-"""Nonblocking and persistent collectives advance while a rank is outside MPI."""
+"""Nonblocking and persistent collectives advance while a rank is outside MPI, and a thread that
+waits in a collective is left asleep."""
 
 import pytest
 
@@ -14,3 +15,9 @@ from harness import assert_healthy
 def test_the_progress_thread_does_a_ranks_part(koine, tmp_path, transports, layout, endpoints):
     assert_healthy(koine.mpiexec(*layout, koine.program("coll/background"), tmp_path / "arrivals",
                                  env=koine.over(transports) | {"KOINE_ENDPOINTS": endpoints}))
+
+
+@pytest.mark.parametrize("endpoints", ["1", ""])
+def test_threads_in_other_collectives_do_not_wake_a_waiter(koine, endpoints):
+    assert_healthy(koine.mpiexec("-n", 2, koine.program("coll/quiet_waiter"),
+                                 env=koine.over("shm") | {"KOINE_ENDPOINTS": endpoints}))

@@ -89,7 +89,7 @@ static void disagreements(MPI_Comm comm, int last_count)
 {
     const int count = rank == size - 1 ? last_count : 2;
 #if defined(MPICH) || defined(OPEN_MPI)
-    /* Their receivers may have room to spare. */
+    /* Their receivers may give a larger count than is sent. */
     const bool sends_wrongly = last_count > 2, receives_wrongly = last_count < 2;
 #else
     const bool sends_wrongly = true, receives_wrongly = true;
@@ -98,6 +98,11 @@ static void disagreements(MPI_Comm comm, int last_count)
         CHECK_DISAGREEMENT(MPI_Bcast(in, count, MPI_INT, 0, comm), count);
         CHECK_DISAGREEMENT(broadcast_later(count, comm), count);
         CHECK_DISAGREEMENT(MPI_Scatter(out, 2, MPI_INT, in, count, MPI_INT, 0, comm), count);
+    }
+    if (!receives_wrongly) {
+        in[1] = rank ? 0 : 42;
+        CHECK_EQUAL(broadcast_later(count, comm), MPI_SUCCESS);
+        CHECK_EQUAL(in[1], 42);
     }
     if (sends_wrongly)
         CHECK_DISAGREEMENT(MPI_Gather(out, count, MPI_INT, in, 2, MPI_INT, 0, comm), 2 * size);
@@ -137,8 +142,10 @@ int main(void)
     for (int pass = 0; pass < 3; pass++) {
         MPI_Comm comm;
         MPI_Comm_dup(MPI_COMM_WORLD, &comm);
-        for (int call = 0; pass == 2 && call < 20; call++)
+        for (int call = 0; pass == 2 && call < 20; call++) {
             MPI_Barrier(comm);
+            CHECK_EQUAL(broadcast_later(1, comm), MPI_SUCCESS);
+        }
         if (pass != 1) {
             wrong_arguments(comm);
             aliased_buffers(comm);
