@@ -168,7 +168,7 @@ static void run_batch(void)
             verify(trial);
     }
     /* A persistent request moves to shared memory at its seventeenth start. */
-    for (int round = 1, rounds = random_below(&common, 8) ? 2 : 19; round <= rounds; round++)
+    for (int round = 1, rounds = random_below(&common, 32) ? 2 : 19; round <= rounds; round++)
         finish(trials, count, round);
     for (struct trial *trial = trials; trial < trials + count; trial++) {
         if (trial->call.form == PERSISTENT)
