@@ -46,7 +46,7 @@ static void *use_own_windows(void *argument)
             MPI_Win_create(base = own, sizeof ones, 1, MPI_INFO_NULL, comm, &win);
         else
             MPI_Win_allocate(sizeof ones, 1, MPI_INFO_NULL, comm, &base, &win);
-        memset(base, 0, sizeof ones);
+        zero_own_part(win, world_rank(), base, sizeof ones);
         MPI_Barrier(comm);
         MPI_Win_lock_all(0, win);
         add_to_every_rank(win, size, 3);

@@ -20,6 +20,14 @@ static inline bool uses_alloc_mem(const struct window *window)
     return window->kind == ALLOC_MEM || (window->kind == HALF_AND_HALF && window->rank % 2);
 }
 
+/* Without the lock, ThreadSanitizer would not see that this precedes other ranks' operations. */
+static inline void zero_own_part(MPI_Win win, int rank, void *base, size_t bytes)
+{
+    MPI_Win_lock(MPI_LOCK_EXCLUSIVE, rank, 0, win);
+    memset(base, 0, bytes);
+    MPI_Win_unlock(rank, win);
+}
+
 /* The memory is zeroed, and the ranks have met. */
 static inline struct window open_window(enum kind kind, MPI_Aint bytes)
 {
@@ -48,7 +56,7 @@ static inline struct window open_window(enum kind kind, MPI_Aint bytes)
             window.base = malloc(bytes);
         MPI_Win_create(window.base, bytes, 1, MPI_INFO_NULL, window.comm, &window.win);
     }
-    memset(window.base, 0, bytes);
+    zero_own_part(window.win, window.rank, window.base, bytes);
     window.starts = calloc(window.size, sizeof *window.starts);
     MPI_Allgather(&start, 1, MPI_AINT, window.starts, 1, MPI_AINT, window.comm);
     return window;
