@@ -10,7 +10,7 @@ from harness import assert_healthy
 LOOPBACK = {"KOINE_TCP_INTERFACES": "lo"}
 
 
-# Whole nodes as aligned groups; two groups on a node; and a number of groups that is no power of two.
+# Whole nodes as aligned groups; two on a node; and a number of them that is no power of two.
 @pytest.mark.parametrize("hosts, ranks", [("a:4,b:4", 8), ("a:4,b:2", 6), ("a:8,b:4,c:8", 20)])
 def test_nodes_of_several_shapes(koine, hosts, ranks):
     assert_healthy(koine.mpiexec("-launcher", "fork", "-hosts", hosts, "-n", ranks,
