@@ -52,12 +52,14 @@ int kn_endpoints_start(void)
  * threads, beside endpoint 0, unless the job is so small that they cost little. */
 static int usable_endpoints(void)
 {
-    if (!kn_transports_have_endpoints())
-        return 1;
+    enum { MOST_IF_COSTLY = 9 };
     if (demanded || !kn_threaded)
         return KN_MAX(demanded, 1);
     const int cpus = kn_node_cpus() / kn_job.local_size;
-    const int wanted = KN_MAX(cpus > 1 ? cpus + 1 : 1, KN_MOST_ENDPOINTS / kn_job.size);
+    const int for_threads = cpus > 1 ? cpus + 1 : 1;
+    if (kn_transports_have_costly_endpoints())
+        return KN_MIN(for_threads, MOST_IF_COSTLY);
+    const int wanted = KN_MAX(for_threads, KN_MOST_ENDPOINTS / kn_job.size);
     return KN_MIN(wanted, KN_MOST_ENDPOINTS);
 }
 

@@ -125,12 +125,12 @@ void kn_transports_attach(struct kn_endpoint *endpoint)
         endpoint->has_network |= transport != &kn_transport_shm;
 }
 
-bool kn_transports_have_endpoints(void)
+bool kn_transports_have_costly_endpoints(void)
 {
     FOR_EACH_TRANSPORT (transport, job_transports)
-        if (!transport->has_endpoints)
-            return false;
-    return true;
+        if (transport->has_costly_endpoints)
+            return true;
+    return false;
 }
 
 KN_HOT bool kn_transports_poll(struct kn_endpoint *endpoint)

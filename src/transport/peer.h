@@ -36,8 +36,8 @@ void kn_peer_send_copy(struct kn_peer *peer, const struct kn_header *header, con
 /* Gives an endpoint its transports, and endpoint 0 those that have opened since. */
 void kn_transports_attach(struct kn_endpoint *endpoint);
 
-/* Whether all that reach the job's own ranks serve the endpoints above 0. */
-bool kn_transports_have_endpoints(void);
+/* Whether any that reaches the job's own ranks has. */
+bool kn_transports_have_costly_endpoints(void);
 
 /* Receives and sends what can be, and says whether anything happened. */
 bool kn_transports_poll(struct kn_endpoint *endpoint);

@@ -102,8 +102,9 @@ struct kn_transport {
     /* Both are optional. */
     const struct kn_rget *rget;
     const struct kn_single_copy *single_copy;
-    /* Whether it serves the endpoints above 0 too. */
-    bool has_endpoints;
+    /* Every transport serves all endpoints. This says that each takes much memory, or a context of
+     * the NIC, so that few should be used. */
+    bool has_costly_endpoints;
 
     /* Before the job's exchange: becomes able to accept peers and publishes how, or declines. It is
      * not called when better transports reach every rank. */

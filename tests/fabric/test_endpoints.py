@@ -1,5 +1,7 @@
 """Several endpoints over each network, and progress there while a rank is outside MPI."""
 
+import os
+
 import pytest
 
 from harness import LOOPBACK, assert_healthy
@@ -38,6 +40,14 @@ def test_a_job_on_one_endpoint_makes_one_worker(koine, standins, tmp_path, fabri
     run(koine, fabric, "fabric/rget", [f"STANDIN_LOG={tmp_path}/log"], [], endpoints=1,
         env=standins)
     assert (tmp_path / "log").read_text() == "given\n"
+
+
+def test_a_rank_with_one_cpu_makes_one_worker_for_all_its_threads(koine, standins, tmp_path):
+    cpu = min(os.sched_getaffinity(0))
+    env = {**LOOPBACK, **standins, "KOINE_TRANSPORTS": "ucx", "STANDIN_LOG": f"{tmp_path}/log"}
+    assert_healthy(koine.run("taskset", "-c", cpu, koine.command("mpiexec"), "-n", 2,
+                             koine.program("fabric/endpoints"), env=env))
+    assert (tmp_path / "log").read_text() == "given\n" * 2
 
 
 def test_frames_and_addresses_that_overtake_one_another(koine, standins):

@@ -24,9 +24,10 @@
 #define TRANSPORT(title)                                                                           \
     {                                                                                              \
         .name = #title, .eager_limit = KN_FABRIC_EAGER_LIMIT, .rget = &kn_fabric_rget,             \
-        .has_endpoints = true, .connect = kn_fabric_connect, .try_send = kn_fabric_try_send,       \
-        .push = kn_fabric_push, .poll = poll_##title, .is_flushed = is_flushed_##title,            \
-        .prepare_sleep = prepare_sleep_##title, .close = kn_fabrics_close                          \
+        .has_costly_endpoints = true, .connect = kn_fabric_connect,                                \
+        .try_send = kn_fabric_try_send, .push = kn_fabric_push, .poll = poll_##title,              \
+        .is_flushed = is_flushed_##title, .prepare_sleep = prepare_sleep_##title,                  \
+        .close = kn_fabrics_close                                                                  \
     }
 
 DEFINE_CALLS(ucx);

@@ -62,7 +62,6 @@ const struct kn_transport kn_transport_shm = {
     .name = "shm",
     .eager_limit = KN_SHM_EAGER_LIMIT,
     .single_copy = &kn_shm_single_copy,
-    .has_endpoints = true,
     .open = shm_open_rings,
     .connect = shm_connect,
     .try_send = kn_shm_try_send,

@@ -46,8 +46,7 @@ static bool open_tcp(struct kn_reason *why)
 
 static void for_each_state(void (*step)(struct kn_tcp *tcp))
 {
-    KN_FOR_EACH_ENDPOINT(endpoint)
-    {
+    KN_FOR_EACH_ENDPOINT (endpoint) {
         KN_HOLD(endpoint);
         if (endpoint->states[KN_STATE_TCP])
             step(endpoint->states[KN_STATE_TCP]);
@@ -72,7 +71,6 @@ static void close_tcp(void)
 const struct kn_transport kn_transport_tcp = {
     .name = "tcp",
     .eager_limit = 256 << 10,
-    .has_endpoints = true,
     .connect = kn_tcp_connection_create,
     .try_send = kn_tcp_try_send,
     .push = kn_tcp_push,
