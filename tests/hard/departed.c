@@ -132,8 +132,9 @@ static void stay(void)
 int main(int argc, char **argv)
 {
     is_abrupt = argc > 1;
-    CHECK(getenv("PMI_FD"));
-    launcher = atoi(getenv("PMI_FD"));
+    const char *fd = getenv("PMI_FD");
+    CHECK(fd);
+    launcher = atoi(fd);
     payload(0, LONGEST);
     MPI_Group group;
     MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &session);

@@ -135,7 +135,8 @@ int64_t kn_fabric_serve_addresses(struct kn_fabric_state *state, int64_t now)
         return KN_NEVER;
     if (now < fabric->service.end)
         return fabric->service.end;
-    fabric->service.holds_work = fabric->service.is_on = false;
+    fabric->service.holds_work = false;
+    fabric->service.is_on = false;
     kn_endpoint_add_work(state->endpoint, -1);
     /* Another endpoint may have extended it meanwhile, and found it still on. */
     if (now < fabric->service.end)

@@ -21,26 +21,26 @@ struct kn_fabric_connection {
         void *ep;
         uint64_t address;
     };
-    /* Until something has completed or arrived, the library may still be connecting. */
-    bool is_connected, has_answered;
     /* When it was first needed, or 0. */
     int64_t connected_at;
     /* Of the peer's worker: allocated, from when it is known until the library has it. */
     void *remote_address;
+    /* Until a work request has completed, the library may still be connecting. */
+    bool is_connected, has_answered;
 
     /* Sending. `last_sent` is the last pending send of the backlog that is wholly posted. */
     uint64_t frames_sent;
-    uint32_t zcopies_finished;
     struct kn_pending_send *last_sent;
+    uint32_t zcopies_finished;
     int zcopies_out;
     struct kn_list awaiting_fin;
 
     /* Receiving. Frames are held, in order, while one before them is missing or being read. */
     uint64_t frames_taken;
-    uint32_t zcopies_read;
     struct kn_list held;
     struct kn_destination *destination;
     size_t arrived, length;
+    uint32_t zcopies_read;
     enum { KN_ZCOPY_NONE, KN_ZCOPY_READING, KN_ZCOPY_READ } zcopy;
     char *staging;
     bool owes_fin, is_unfinished;

@@ -161,7 +161,7 @@ struct kn_fabric {
     struct kn_fabric_state *_Atomic states[KN_MOST_ENDPOINTS];
     struct kn_fabric_worker *workers[KN_MOST_ENDPOINTS];
     /* See kn_fabric_serve_addresses(). */
-    KN_APART struct {
+    struct {
         _Atomic int64_t end;
         atomic_bool is_on;
         bool holds_work;

@@ -184,7 +184,7 @@ void kn_tcp_handshake_initiate(struct kn_tcp_handshake *handshake, struct kn_tcp
 
 void kn_tcp_handshake_accept(struct kn_tcp_handshake *handshake, struct kn_tcp *tcp, int fd)
 {
-    *handshake = (struct kn_tcp_handshake){.socket = {tcp, fd},
+    *handshake = (struct kn_tcp_handshake){.socket = {.tcp = tcp, .fd = fd},
                                            .step = HELLO,
                                            .on_end = handshake->on_end,
                                            .on_hello = handshake->on_hello};

@@ -38,19 +38,23 @@ static void enlist(struct kn_tcp *tcp, struct incoming *incoming)
     kn_endpoint_add_work(tcp->endpoint, 1);
 }
 
-static void delist(struct incoming *incoming)
+static void delist(struct kn_tcp *tcp, struct incoming *incoming)
 {
-    struct kn_tcp *tcp = incoming->handshake.socket.tcp;
     kn_list_remove(&tcp->incoming, &incoming->link);
     kn_endpoint_add_work(tcp->endpoint, -1);
 }
 
+static void drop(struct kn_tcp *tcp, struct incoming *incoming)
+{
+    anonymous -= kn_tcp_handshake_is_anonymous(&incoming->handshake);
+    kn_tcp_shut(&incoming->handshake.socket);
+    delist(tcp, incoming);
+    free(incoming);
+}
+
 static void forget(struct kn_tcp_handshake *handshake, int error)
 {
-    anonymous -= kn_tcp_handshake_is_anonymous(handshake);
-    kn_tcp_shut(&handshake->socket);
-    delist(incoming_of(handshake));
-    free(incoming_of(handshake));
+    drop(handshake->socket.tcp, incoming_of(handshake));
 }
 
 /* Only endpoint 0's lock allows opening another, so the way there may lead over endpoint 0. */
@@ -85,7 +89,7 @@ static void take_hello(struct kn_tcp_handshake *handshake)
         return;
     }
     handshake->socket.fd = kn_tcp_detach(&handshake->socket);
-    delist(incoming_of(handshake));
+    delist(tcp, incoming_of(handshake));
     move_on(incoming_of(handshake));
 }
 
@@ -96,9 +100,9 @@ static bool limit_anonymous(struct kn_tcp *tcp, int allowed)
     if (anonymous <= allowed)
         return false;
     KN_LIST_FOR_EACH (item, &tcp->incoming) {
-        struct kn_tcp_handshake *handshake = &KN_CONTAINER(item, struct incoming, link)->handshake;
-        if (kn_tcp_handshake_is_anonymous(handshake)) {
-            forget(handshake, 0);
+        struct incoming *incoming = KN_CONTAINER(item, struct incoming, link);
+        if (kn_tcp_handshake_is_anonymous(&incoming->handshake)) {
+            drop(tcp, incoming);
             return true;
         }
     }
@@ -185,5 +189,5 @@ void kn_tcp_stop_accepting(struct kn_tcp *tcp)
 {
     kn_tcp_detach(&tcp->listener);
     KN_LIST_FOR_EACH (item, &tcp->incoming)
-        forget(&KN_CONTAINER(item, struct incoming, link)->handshake, 0);
+        drop(tcp, KN_CONTAINER(item, struct incoming, link));
 }
