@@ -42,8 +42,7 @@ static int check_requests(int count, const KN_Request handles[])
 /* It needs no lock, but what follows from it does. */
 KN_INLINE enum kn_request_phase phase_of(const struct kn_request *request)
 {
-    return request ? atomic_load_explicit(&request->phase, memory_order_relaxed)
-                   : KN_REQUEST_INACTIVE;
+    return request ? __atomic_load_n(&request->phase, __ATOMIC_RELAXED) : KN_REQUEST_INACTIVE;
 }
 
 KN_INLINE struct kn_request *locked(struct kn_request *request)
@@ -76,7 +75,7 @@ KN_INLINE int conclude(struct kn_request *request, KN_Request *handle, KN_Status
     if (effect == OBSERVE)
         return rc;
     if (request->class->start) {
-        kn_request_set_phase(request, KN_REQUEST_INACTIVE);
+        request->phase = KN_REQUEST_INACTIVE;
         return rc;
     }
     *handle = NULL_REQUEST;
@@ -155,14 +154,14 @@ int kn_request_get_status(KN_Request request, int *flag, KN_Status *status)
 KN_INLINE int skip_plain(int count, KN_Request requests[], int at)
 {
     KN_Request done = done_handle();
-    for (; at < count; requests[at++] = NULL_REQUEST) {
+    for (const struct kn_lock *held = kn_held_lock(); at < count; requests[at++] = NULL_REQUEST) {
         if (requests[at] == done)
             continue;
         struct kn_request *request = request_at(requests[at]);
         if (kn_unlikely(!request))
             break;
-        if (kn_unlikely(request->object.lock != kn_held_lock()))
-            kn_lock_move(request->object.lock);
+        if (kn_unlikely(request->object.lock != held))
+            held = locked(request)->object.lock;
         if (!kn_request_destroy_if_plain(request))
             break;
     }

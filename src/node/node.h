@@ -28,7 +28,7 @@ struct kn_control_block {
     _Atomic uint64_t active_rings;
 
     /* The owner writes these often, and others read them seldom. */
-    KN_APART _Atomic uint32_t posted_receives;
+    KN_APART uint32_t posted_receives;
     atomic_bool has_waiter;
     /* Set by whoever finds that nobody polls it, though something depends on that. */
     atomic_bool wants_poll;

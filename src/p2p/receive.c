@@ -14,14 +14,6 @@
 #include "p2p/transfer.h"
 #include "transport/peer.h"
 
-/* Only its owner writes the count. */
-KN_INLINE void count_posted(struct kn_endpoint *endpoint, int change)
-{
-    _Atomic uint32_t *count = &endpoint->control->posted_receives;
-    atomic_store_explicit(count, atomic_load_explicit(count, memory_order_relaxed) + change,
-                          memory_order_relaxed);
-}
-
 KN_INLINE struct kn_queues *queues_of(const struct kn_envelope *envelope)
 {
     return &envelope->comm->context->subcontexts[envelope->subcontext];
@@ -77,9 +69,8 @@ static KN_NOINLINE void take_unexpected(struct kn_request *request, struct kn_un
 }
 
 /* Says whether it was posted, to wait for its message. */
-KN_INLINE bool start_receive(struct kn_request *request)
+KN_INLINE bool start_receive(struct kn_request *request, const struct kn_envelope *from)
 {
-    const struct kn_envelope *from = &request->envelope;
     if (kn_unlikely(from->rank == MPI_PROC_NULL)) {
         request->status = KN_STATUS_NOBODY;
         kn_request_complete(request);
@@ -98,20 +89,20 @@ KN_INLINE bool start_receive(struct kn_request *request)
     }
     request->unmatched = true;
     kn_queue_append(&queues->posted, &request->match, from->rank, from->tag);
-    count_posted(kn_endpoint_of(from->comm), 1);
+    kn_endpoint_of(from->comm)->control->posted_receives++;
     return true;
 }
 
 static int restart_receive(struct kn_request *request)
 {
-    start_receive(request);
+    start_receive(request, &request->envelope);
     return MPI_SUCCESS;
 }
 
 static void unpost(struct kn_request *request)
 {
     kn_queue_remove(&queues_of(&request->envelope)->posted, &request->match);
-    count_posted(kn_request_endpoint(request), -1);
+    kn_request_endpoint(request)->control->posted_receives--;
     request->unmatched = false;
 }
 
@@ -149,7 +140,7 @@ struct kn_request *kn_post_receive(const struct kn_envelope *from, const struct 
 {
     assert(!from->comm || from->comm->object.lock == kn_held_lock());
     struct kn_request *request = kn_transfer_create(&kn_single_receive, from, data);
-    start_receive(request);
+    start_receive(request, from);
     return request;
 }
 
@@ -168,13 +159,15 @@ KN_HOT int kn_irecv(void *buf, MPI_Count count, struct kn_type *datatype, int so
                     struct kn_comm_base *comm, struct kn_request **request)
 {
     struct kn_data data = kn_data_of(buf, count, datatype);
+    const struct kn_envelope *from = KN_USER_ENVELOPE(comm, source, tag);
+    struct kn_request *receive = *request = kn_transfer_create(&kn_single_receive, from, &data);
     struct kn_endpoint *endpoint = kn_endpoint_of(comm);
-    struct kn_request *receive = *request =
-        kn_transfer_create(&kn_single_receive, KN_USER_ENVELOPE(comm, source, tag), &data);
     /* A sender of this node wakes the progress thread by itself, unless it has tried already. */
-    if (!start_receive(receive) ||
-        kn_unlikely(endpoint->has_network |
-                    atomic_load_explicit(&endpoint->control->wants_poll, memory_order_relaxed)))
+    if (!start_receive(receive, from))
+        kn_takeover_review(endpoint);
+    else if (kn_unlikely(endpoint->has_network) ||
+             kn_unlikely(
+                 atomic_load_explicit(&endpoint->control->wants_poll, memory_order_relaxed)))
         kn_takeover_review_slowly(endpoint);
     return MPI_SUCCESS;
 }
@@ -198,7 +191,7 @@ KN_INLINE struct kn_request *match(struct kn_endpoint *endpoint, struct kn_queue
     if (kn_unlikely(!found))
         return NULL;
     kn_queue_remove(&queues->posted, found);
-    count_posted(endpoint, -1);
+    endpoint->control->posted_receives--;
     endpoint->may_end_poll = !kn_queue_first(&queues->posted);
     struct kn_request *request = KN_CONTAINER(found, struct kn_request, match);
     request->unmatched = false;

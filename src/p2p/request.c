@@ -72,7 +72,7 @@ KN_HOT struct kn_request *kn_request_create(const struct kn_request_class *class
     struct kn_request *request = endpoint->spare_requests;
     endpoint->spare_requests = request->state;
     request->object.kind = KN_REQUEST;
-    kn_request_set_phase(request, class->start ? KN_REQUEST_INACTIVE : KN_REQUEST_ACTIVE);
+    request->phase = class->start ? KN_REQUEST_INACTIVE : KN_REQUEST_ACTIVE;
     request->class = class;
     request->owner = kn_retain_locked(owner);
     request->status = KN_STATUS_EMPTY;
@@ -90,9 +90,10 @@ int kn_transfer_release(struct kn_request *request)
 KN_INLINE void recycle(struct kn_request *request)
 {
     struct kn_object *owner = request->owner;
+    struct kn_endpoint *endpoint = kn_request_endpoint(request);
     request->object.kind = KN_NO_KIND;
-    request->state = kn_request_endpoint(request)->spare_requests;
-    kn_request_endpoint(request)->spare_requests = request;
+    request->state = endpoint->spare_requests;
+    endpoint->spare_requests = request;
     kn_object_renew_handle(&request->object);
     kn_release_locked(owner);
 }
@@ -138,7 +139,7 @@ static KN_NOINLINE void queue_callback(struct kn_request *request)
 KN_HOT void kn_request_complete(struct kn_request *request)
 {
     struct kn_endpoint *endpoint = kn_request_endpoint(request);
-    kn_request_set_phase(request, KN_REQUEST_COMPLETE);
+    __atomic_store_n(&request->phase, KN_REQUEST_COMPLETE, __ATOMIC_RELAXED);
     if (kn_unlikely(request->callback))
         queue_callback(request);
     if (kn_unlikely(endpoint->has_sleepers))
@@ -185,11 +186,11 @@ int kn_request_start(struct kn_request *request)
     if (kn_unlikely(request->phase != KN_REQUEST_INACTIVE))
         return kn_request_blame_owner(request,
                                       kn_fail(MPI_ERR_REQUEST, "request is already active"));
-    kn_request_set_phase(request, KN_REQUEST_ACTIVE);
+    request->phase = KN_REQUEST_ACTIVE;
     request->status = KN_STATUS_EMPTY;
     int rc = request->class->start(request);
     if (rc != MPI_SUCCESS)
-        kn_request_set_phase(request, KN_REQUEST_INACTIVE);
+        request->phase = KN_REQUEST_INACTIVE;
     kn_takeover_review_slowly(kn_request_endpoint(request));
     return kn_request_blame_owner(request, rc);
 }

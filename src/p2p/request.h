@@ -31,8 +31,9 @@ struct kn_request {
     /* Requests are pooled by their endpoint, and always have a handle and its lock. They have no
      * reference count. */
     _Alignas(KN_CACHE_LINE) struct kn_object object;
-    /* An enum kn_request_phase. A wait on several endpoints reads it with no lock. */
-    _Atomic uint8_t phase;
+    /* An enum kn_request_phase. The wait and test calls read it with no lock, so completion stores
+     * it atomically. */
+    uint8_t phase;
     /* Whether a receive waits in its queue, or a send for the answer to its RTS. */
     bool unmatched;
     enum kn_send_mode mode;
@@ -73,11 +74,6 @@ struct kn_request {
 KN_INLINE struct kn_endpoint *kn_request_endpoint(const struct kn_request *request)
 {
     return kn_endpoint_of_lock(request->object.lock);
-}
-
-KN_INLINE void kn_request_set_phase(struct kn_request *request, enum kn_request_phase phase)
-{
-    atomic_store_explicit(&request->phase, phase, memory_order_relaxed);
 }
 
 /* Stands for every send that was complete when MPI_Isend returned. It has no lock, and destroying

@@ -64,7 +64,7 @@ int kn_foreign_start(struct kn_request **handle)
         if (request->class->query)
             request->class->query(request);
         if (request->status.error == MPI_SUCCESS)
-            kn_request_set_phase(request, KN_REQUEST_INACTIVE);
+            request->phase = KN_REQUEST_INACTIVE;
     }
     return kn_start(handle);
 }

@@ -39,7 +39,8 @@ static bool holds_up_sends(const struct kn_shm_link *link)
  * posts a receive, it finds `wants_poll`. */
 static bool may_receive(const struct kn_shm_link *link, int local_rank)
 {
-    return link->control->posted_receives || kn_node->processes[local_rank].sleeping_waiters;
+    return __atomic_load_n(&link->control->posted_receives, __ATOMIC_RELAXED) ||
+           kn_node->processes[local_rank].sleeping_waiters;
 }
 
 void kn_shm_wake_absent_peers(struct kn_endpoint *endpoint)
