@@ -1,5 +1,7 @@
 #include "base/caches.h"
 
+#include <pthread.h>
+#include <stdatomic.h>
 #include <string.h>
 
 #ifdef __SSE2__
@@ -15,11 +17,20 @@ static size_t cache_size(int index, size_t usual)
     return bytes ? bytes : usual;
 }
 
+static struct kn_caches caches;
+static atomic_bool is_known;
+
+static void read_sizes(void)
+{
+    caches = (struct kn_caches){cache_size(2, 1 << 20), cache_size(3, 32 << 20)};
+    is_known = true;
+}
+
 const struct kn_caches *kn_caches(void)
 {
-    static struct kn_caches caches;
-    if (kn_unlikely(!caches.per_core))
-        caches = (struct kn_caches){cache_size(2, 1 << 20), cache_size(3, 32 << 20)};
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    if (kn_unlikely(!is_known))
+        pthread_once(&once, read_sizes);
     return &caches;
 }
 

@@ -129,7 +129,8 @@ static void landed(struct kn_request *message, void *argument)
     struct partitioned *transfer = landing->transfer;
     struct kn_data all = data_of(transfer, 0, transfer->partitions);
     if (landing->staged)
-        kn_data_write(&all, landing->range.offset, landing->bytes, landing->range.bytes);
+        KN_UNLOCKED(
+            kn_data_write(&all, landing->range.offset, landing->bytes, landing->range.bytes));
     size_t end = KN_MIN(landing->range.offset + landing->range.bytes, all.bytes);
     for (size_t at = landing->range.offset; at < end;) {
         size_t partition = at / transfer->partition_bytes;

@@ -88,6 +88,14 @@ int kn_t_cvar_read(MPI_T_cvar_handle handle, void *buf)
     return MPI_SUCCESS;
 }
 
+static bool override(enum kn_setting setting, const char *text)
+{
+    const bool is_valid = kn_setting_override(setting, text);
+    if (is_valid && setting == KOINE_SPIN_TIME)
+        kn_wait_setup();
+    return is_valid;
+}
+
 int kn_t_cvar_write(MPI_T_cvar_handle handle, const void *buf)
 {
     struct cvar *cvar;
@@ -95,10 +103,9 @@ int kn_t_cvar_write(MPI_T_cvar_handle handle, const void *buf)
     bool has_started = kn_job_has_started();
     if (has_started && !is_live(cvar->setting))
         return MPI_T_ERR_CVAR_SET_NEVER;
-    if (!buf || strnlen(buf, VALUE_BYTES) == VALUE_BYTES ||
-        !kn_setting_override(cvar->setting, buf))
-        return MPI_T_ERR_INVALID;
-    if (has_started && cvar->setting == KOINE_SPIN_TIME)
-        kn_wait_setup();
-    return MPI_SUCCESS;
+    bool is_valid = buf && strnlen(buf, VALUE_BYTES) < VALUE_BYTES;
+    /* Any endpoint's thread may be reading the setting. */
+    if (is_valid)
+        KN_WITH_ALL_LOCKS(is_valid = override(cvar->setting, buf));
+    return is_valid ? MPI_SUCCESS : MPI_T_ERR_INVALID;
 }
