@@ -40,7 +40,7 @@ test-sanitized:
 
 # The programs that have threads, or lean on the library's own, under ThreadSanitizer.
 THREADED = coll/test_situations comm/test_threads dynamic/threads io/threads p2p/busy_sender \
-	p2p/crowded_threads p2p/test_threads rma/test_threads runtime/second_thread \
+	p2p/oversubscribed_threads p2p/test_threads rma/test_threads runtime/second_thread \
 	runtime/test_sessions
 test-threads:
 	@tools/install-packages build test

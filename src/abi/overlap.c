@@ -1,12 +1,12 @@
 #include "abi/overlap.h"
 
-#include "abi/watcher.h"
+#include "abi/request_hooks.h"
 #include "base/error.h"
 #include "base/memory.h"
 #include "core_api.h"
 
 struct kn_send_copy {
-    struct kn_watcher watcher;
+    struct kn_request_hooks hooks;
     char *memory;
     /* From each byte of the user's to its copy. */
     MPI_Count shift;
@@ -102,9 +102,9 @@ static bool overlap(const struct kn_buffer_blocks *outgoing,
     return found;
 }
 
-static void fill(struct kn_watcher *watcher)
+static void fill(struct kn_request_hooks *hooks)
 {
-    const struct kn_send_copy *copy = KN_CONTAINER(watcher, struct kn_send_copy, watcher);
+    const struct kn_send_copy *copy = KN_CONTAINER(hooks, struct kn_send_copy, hooks);
     for (int i = 0; i < copy->count; i++) {
         struct kn_data to = copy->blocks[i];
         to.base = kn_displace(to.base, copy->shift);
@@ -113,13 +113,13 @@ static void fill(struct kn_watcher *watcher)
     }
 }
 
-static void do_nothing(struct kn_watcher *watcher)
+static void do_nothing(struct kn_request_hooks *hooks)
 {
 }
 
-static void destroy(struct kn_watcher *watcher)
+static void destroy(struct kn_request_hooks *hooks)
 {
-    struct kn_send_copy *copy = KN_CONTAINER(watcher, struct kn_send_copy, watcher);
+    struct kn_send_copy *copy = KN_CONTAINER(hooks, struct kn_send_copy, hooks);
     for (int i = 0; i < copy->count; i++)
         kn_release(copy->blocks[i].type);
     free(copy->memory);
@@ -144,7 +144,7 @@ int kn_send_copy_create(const struct kn_buffer_blocks *outgoing,
 
     struct kn_send_copy *made =
         kn_allocate(1, sizeof *made + (size_t)outgoing->count * sizeof *made->blocks);
-    made->watcher = (struct kn_watcher){fill, do_nothing, destroy};
+    made->hooks = (struct kn_request_hooks){fill, do_nothing, destroy};
     made->memory = memory;
     made->shift = (MPI_Count)(KN_ROUND_UP((uintptr_t)memory, KN_CACHE_LINE) - hull.begin);
     made->count = outgoing->count;
@@ -152,7 +152,7 @@ int kn_send_copy_create(const struct kn_buffer_blocks *outgoing,
         made->blocks[i] = block_at(outgoing, i);
         kn_retain(made->blocks[i].type);
     }
-    fill(&made->watcher);
+    fill(&made->hooks);
     *sendbuf = kn_displace(*sendbuf, made->shift);
     *copy = made;
     return MPI_SUCCESS;
@@ -161,8 +161,8 @@ int kn_send_copy_create(const struct kn_buffer_blocks *outgoing,
 int kn_send_copy_finish(struct kn_send_copy *copy, int rc, struct kn_request **request)
 {
     if (copy && request && rc == MPI_SUCCESS)
-        return kn_request_watch(*request, &copy->watcher);
+        return kn_request_add_hooks(*request, &copy->hooks);
     if (copy)
-        destroy(&copy->watcher);
+        destroy(&copy->hooks);
     return rc;
 }

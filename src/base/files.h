@@ -1,4 +1,4 @@
-/* Small chores with files. */
+/* Small helpers for files. */
 #pragma once
 
 #include <sys/types.h>

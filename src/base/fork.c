@@ -9,7 +9,7 @@ static void note_child(void)
     kn_is_forked_child = true;
 }
 
-void kn_watch_forks(void)
+void kn_detect_forks(void)
 {
     pthread_atfork(NULL, NULL, note_child);
 }

@@ -7,4 +7,4 @@
 extern bool kn_is_forked_child;
 
 /* From now on, a child of this process counts as forked. An earlier one may become the rank. */
-void kn_watch_forks(void);
+void kn_detect_forks(void);

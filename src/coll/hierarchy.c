@@ -68,7 +68,7 @@ void kn_hierarchy_find(struct kn_comm *comm, struct kn_hierarchy *hierarchy)
 {
     *hierarchy = (struct kn_hierarchy){.nodes = 1, .node = kn_subgroup_of(comm), .aligned_size = 1};
     /* No job knows how another is placed, so all agree on a node for each rank. */
-    if (comm->group->has_foreigners)
+    if (comm->group->spans_jobs)
         hierarchy->nodes = comm->base.peers.size;
     else if (kn_job.nodes > 1)
         find_leaders(&comm->base, hierarchy);

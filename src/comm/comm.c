@@ -10,9 +10,9 @@
 
 struct kn_comm *kn_parent_comm;
 
-static bool tie_group(const struct kn_group *group, int change)
+static bool add_connections(const struct kn_group *group, int change)
 {
-    if (!group || !group->has_foreigners)
+    if (!group || !group->spans_jobs)
         return false;
     for (int rank = 0; rank < group->procs.size; rank++)
         kn_proc_add_connections(kn_procs_at(&group->procs, rank), change);
@@ -24,8 +24,8 @@ void kn_comm_drop_connections(struct kn_comm *comm)
     if (!comm->is_connected_to_other_jobs)
         return;
     comm->is_connected_to_other_jobs = false;
-    tie_group(comm->group, -1);
-    tie_group(comm->remote_group, -1);
+    add_connections(comm->group, -1);
+    add_connections(comm->remote_group, -1);
     if (comm->local)
         kn_comm_drop_connections(comm->local);
 }
@@ -58,8 +58,8 @@ struct kn_comm *kn_comm_new(const struct kn_comm *parent, struct kn_group *group
         comm->base.session_buffer = &group->session->send_buffer;
     comm->group = kn_retain(group);
     comm->remote_group = kn_retain(remote_group);
-    comm->is_connected_to_other_jobs = tie_group(group, 1);
-    comm->is_connected_to_other_jobs |= tie_group(remote_group, 1);
+    comm->is_connected_to_other_jobs = add_connections(group, 1);
+    comm->is_connected_to_other_jobs |= add_connections(remote_group, 1);
     if (remote_group)
         comm->local = kn_comm_new(NULL, group, NULL);
     return comm;
@@ -69,9 +69,9 @@ void kn_comm_open(struct kn_comm *comm, uint64_t context_id, uint64_t other_id)
 {
     const uint64_t own_id = comm->local ? KN_MIN(context_id, other_id) : context_id;
     /* Another job's ranks are reached from endpoint 0 alone. */
-    const bool has_foreigners =
-        comm->group->has_foreigners || (comm->local && comm->remote_group->has_foreigners);
-    const int endpoint = has_foreigners ? 0 : kn_context_id_endpoint(own_id);
+    const bool spans_jobs =
+        comm->group->spans_jobs || (comm->local && comm->remote_group->spans_jobs);
+    const int endpoint = spans_jobs ? 0 : kn_context_id_endpoint(own_id);
     if (comm->local)
         kn_comm_base_open(&comm->local->base, KN_MAX(context_id, other_id), endpoint);
     kn_comm_base_open(&comm->base, own_id, endpoint);
@@ -108,7 +108,7 @@ int kn_comms_delete_attributes(void)
     return kn_attr_delete_all(kn_import(MPI_COMM_WORLD, KN_COMM));
 }
 
-static void withdraw(MPI_Comm handle)
+static void remove_predefined(MPI_Comm handle)
 {
     struct kn_object *comm = kn_import(handle, KN_COMM);
     kn_object_predefine(NULL, handle);
@@ -118,8 +118,8 @@ static void withdraw(MPI_Comm handle)
 
 void kn_comms_stop(void)
 {
-    withdraw(MPI_COMM_SELF);
-    withdraw(MPI_COMM_WORLD);
+    remove_predefined(MPI_COMM_SELF);
+    remove_predefined(MPI_COMM_WORLD);
 }
 
 int kn_comm_prepare_to_free(struct kn_comm *comm)

@@ -50,7 +50,7 @@ static int search_unsorted(const struct kn_procs *procs, int proc)
     return MPI_UNDEFINED;
 }
 
-static bool has_foreigners(const struct kn_procs *procs)
+static bool spans_jobs(const struct kn_procs *procs)
 {
     if (!procs->table)
         return KN_MAX(procs->first, kn_procs_at(procs, procs->size - 1)) >= kn_job.size;
@@ -70,7 +70,7 @@ struct kn_group *kn_group_new(struct kn_procs procs, struct kn_session *session)
     group->object = KN_OBJECT(KN_GROUP, destroy);
     group->procs = procs.table ? compact(procs) : procs;
     group->rank = search_unsorted(&group->procs, kn_job.rank);
-    group->has_foreigners = has_foreigners(&group->procs);
+    group->spans_jobs = spans_jobs(&group->procs);
     group->session = kn_retain(session);
     return group;
 }

@@ -9,7 +9,7 @@ struct kn_group {
     /* This process's rank, or MPI_UNDEFINED. */
     int rank;
     /* Whether a member is of another job. */
-    bool has_foreigners;
+    bool spans_jobs;
     /* The session that the group comes from, retained; NULL in the world model. */
     struct kn_session *session;
     /* For a group that has a table: its ranks in order of process number, made on first use. */

@@ -4,7 +4,7 @@
 
 #include "base/memory.h"
 
-struct roster {
+struct serialized_group {
     /* `stride` is 0 where there is a table. */
     int size, first, stride;
     int table[];
@@ -13,21 +13,22 @@ struct roster {
 void *kn_serialized_group_write(const struct kn_group *group, size_t *bytes)
 {
     const struct kn_procs *procs = &group->procs;
-    *bytes = sizeof(struct roster) + (procs->table ? procs->size * sizeof(int) : 0);
-    struct roster *roster = kn_allocate(1, *bytes);
-    *roster = (struct roster){procs->size, procs->first, procs->stride};
+    *bytes = sizeof(struct serialized_group) + (procs->table ? procs->size * sizeof(int) : 0);
+    struct serialized_group *serialized_group = kn_allocate(1, *bytes);
+    *serialized_group = (struct serialized_group){procs->size, procs->first, procs->stride};
     if (procs->table)
-        memcpy(roster->table, procs->table, procs->size * sizeof(int));
-    return roster;
+        memcpy(serialized_group->table, procs->table, procs->size * sizeof(int));
+    return serialized_group;
 }
 
 struct kn_group *kn_serialized_group_read(const void *bytes, struct kn_session *session)
 {
-    const struct roster *roster = bytes;
-    struct kn_procs procs = {roster->size, roster->first, roster->stride, NULL};
-    if (!roster->stride)
-        procs.table =
-            memcpy(kn_allocate(procs.size, sizeof(int)), roster->table, procs.size * sizeof(int));
+    const struct serialized_group *serialized_group = bytes;
+    struct kn_procs procs = {serialized_group->size, serialized_group->first,
+                             serialized_group->stride, NULL};
+    if (!serialized_group->stride)
+        procs.table = memcpy(kn_allocate(procs.size, sizeof(int)), serialized_group->table,
+                             procs.size * sizeof(int));
     return kn_group_new(procs, session);
 }
 

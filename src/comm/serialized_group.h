@@ -1,6 +1,6 @@
 /* A group in the form in which it travels to another process. Process numbers mean something only
- * within a job, so a roster serves for a group of one job that stays within it. Otherwise the group
- * travels as its members' contacts. */
+ * within a job, so this form serves for a group of one job that stays within it. Otherwise the
+ * group travels as its members' addresses. */
 #pragma once
 
 #include "comm/group.h"

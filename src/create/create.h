@@ -10,7 +10,7 @@ int kn_comm_clone(struct kn_comm *comm, bool has_own_endpoint, struct kn_comm **
 
 /* Collective over an intracommunicator. Each process gives the group that it is to be in, whose
  * reference this takes over; one that is not in its group gets NULL. */
-int kn_comm_carve(struct kn_comm *comm, struct kn_group *group, struct kn_comm **newcomm);
+int kn_comm_from_own_group(struct kn_comm *comm, struct kn_group *group, struct kn_comm **newcomm);
 
 /* MPI_Comm_split with a wider colour. */
 #define KN_NO_COLOR UINT64_MAX

@@ -49,7 +49,7 @@ static int check_weights(const char *name, const int weights[], int count)
 
 static int start_graph(struct kn_comm *comm_old, struct kn_info *info, struct kn_comm **comm)
 {
-    KN_TRY(kn_comm_carve(comm_old, kn_retain(comm_old->group), comm));
+    KN_TRY(kn_comm_from_own_group(comm_old, kn_retain(comm_old->group), comm));
     return kn_comm_set_info(*comm, info);
 }
 

@@ -10,44 +10,44 @@
 #include "transport/foreign.h"
 
 /* What rank 0 of a group tells everybody. */
-struct word {
+struct leader_info {
     uint64_t context_id;
     /* For merging. */
     uint64_t high, job_id, job_rank;
 };
 
-struct words {
-    struct word ours, theirs;
+struct infos {
+    struct leader_info ours, theirs;
     /* `ours` at rank 0, and zeros elsewhere. */
-    struct word offered;
+    struct leader_info contribution;
 };
 
 /* Both collectives start at once, so that the nonblocking form keeps its place among the
  * communicator's collectives. `requests` is NULL for the blocking form. */
-static int share_words(struct kn_comm *comm, uint64_t (*create_id)(void), struct words *words,
-                       struct kn_request *requests[2])
+static int share_leader_infos(struct kn_comm *comm, uint64_t (*create_id)(void),
+                              struct infos *infos, struct kn_request *requests[2])
 {
     if (comm->base.rank == 0) {
-        words->ours.context_id = create_id();
-        words->offered = words->ours;
+        infos->ours.context_id = create_id();
+        infos->contribution = infos->ours;
     }
     KN_HOLD(kn_endpoint_of(&comm->base));
     struct kn_type *type = kn_type_named(MPI_UINT64_T);
-    MPI_Count count = sizeof(struct word) / sizeof(uint64_t);
+    MPI_Count count = sizeof(struct leader_info) / sizeof(uint64_t);
     struct kn_form form = {requests ? KN_NONBLOCKING : KN_BLOCKING, requests};
-    KN_TRY(kn_bcast(&words->ours, count, type, 0, comm->local ? comm->local : comm, form));
+    KN_TRY(kn_bcast(&infos->ours, count, type, 0, comm->local ? comm->local : comm, form));
     if (!kn_comm_is_inter(comm))
         return MPI_SUCCESS;
     form.request = requests ? requests + 1 : NULL;
-    return kn_allreduce(&words->offered, &words->theirs, count, type, kn_op_named(MPI_BOR), comm,
-                        form);
+    return kn_allreduce(&infos->contribution, &infos->theirs, count, type, kn_op_named(MPI_BOR),
+                        comm, form);
 }
 
 static int open_like(struct kn_comm *comm, uint64_t (*create_id)(void), struct kn_comm *newcomm)
 {
-    struct words words = {0};
-    KN_TRY(share_words(comm, create_id, &words, NULL));
-    kn_comm_open(newcomm, words.ours.context_id, words.theirs.context_id);
+    struct infos infos = {0};
+    KN_TRY(share_leader_infos(comm, create_id, &infos, NULL));
+    kn_comm_open(newcomm, infos.ours.context_id, infos.theirs.context_id);
     return MPI_SUCCESS;
 }
 
@@ -93,7 +93,7 @@ int kn_comm_dup(struct kn_comm *comm, struct kn_comm **newcomm)
 }
 
 struct idup {
-    struct words words;
+    struct infos infos;
     struct kn_comm *copy;
     struct kn_request *request;
     int unfinished;
@@ -107,7 +107,7 @@ static void finish_idup_part(struct kn_request *part, void *argument)
     if (--idup->unfinished)
         return;
     if (!idup->request->status.error)
-        kn_comm_open(idup->copy, idup->words.ours.context_id, idup->words.theirs.context_id);
+        kn_comm_open(idup->copy, idup->infos.ours.context_id, idup->infos.theirs.context_id);
     kn_request_complete(idup->request);
     kn_release(idup->copy);
     free(idup);
@@ -120,7 +120,7 @@ static int start_idup(struct kn_comm *comm, struct kn_comm *copy, struct kn_requ
     KN_HOLD(kn_endpoint_of(&comm->base));
     struct idup *idup = KN_NEW(struct idup);
     struct kn_request *parts[2] = {NULL, NULL};
-    int rc = share_words(comm, kn_context_id_create, &idup->words, parts);
+    int rc = share_leader_infos(comm, kn_context_id_create, &idup->infos, parts);
     if (!parts[0]) {
         free(idup);
         return rc;
@@ -156,7 +156,7 @@ int kn_comm_idup(struct kn_comm *comm, struct kn_comm **newcomm, struct kn_reque
     return kn_comm_idup_with_info(comm, NULL, newcomm, request);
 }
 
-static bool goes_first(const struct word *ours, const struct word *theirs)
+static bool goes_first(const struct leader_info *ours, const struct leader_info *theirs)
 {
     if (ours->high != theirs->high)
         return theirs->high;
@@ -167,14 +167,14 @@ static bool goes_first(const struct word *ours, const struct word *theirs)
 int kn_intercomm_merge(struct kn_comm *intercomm, int high, struct kn_comm **newintracomm)
 {
     KN_TRY(kn_comm_check_inter("intercomm", intercomm, true));
-    struct words words = {.ours = {.high = high != 0, kn_job.id, kn_job.rank}};
-    KN_TRY(share_words(intercomm, kn_context_id_create, &words, NULL));
+    struct infos infos = {.ours = {.high = high != 0, kn_job.id, kn_job.rank}};
+    KN_TRY(share_leader_infos(intercomm, kn_context_id_create, &infos, NULL));
 
     struct kn_group *ours = intercomm->group, *theirs = intercomm->remote_group, *both;
-    bool first = goes_first(&words.ours, &words.theirs);
+    bool first = goes_first(&infos.ours, &infos.theirs);
     kn_group_union(first ? ours : theirs, first ? theirs : ours, &both);
     *newintracomm = kn_comm_new(intercomm, both, NULL);
     kn_release(both);
-    kn_comm_open(*newintracomm, (first ? words.ours : words.theirs).context_id, 0);
+    kn_comm_open(*newintracomm, (first ? infos.ours : infos.theirs).context_id, 0);
     return MPI_SUCCESS;
 }

@@ -1,5 +1,5 @@
-/* The constructors that have no parent communicator. The members meet in a context that each
- * derives from the tag and the group, and there one of them hands out a real context id. */
+/* The constructors that have no parent communicator. The members talk in a bootstrap context that
+ * each derives from the tag and the group, and there one of them hands out a real context id. */
 #include <string.h>
 
 #include "base/hash.h"
@@ -10,7 +10,7 @@
 #include "transport/foreign.h"
 #include "wireup/proof.h"
 
-static uint64_t meeting_place(const struct kn_group *group, const char *tag)
+static uint64_t bootstrap_context(const struct kn_group *group, const char *tag)
 {
     uint64_t hash = kn_hash_text(0, tag);
     for (int rank = 0; rank < group->procs.size; rank++) {
@@ -20,18 +20,18 @@ static uint64_t meeting_place(const struct kn_group *group, const char *tag)
     return kn_context_id_of_hash(hash);
 }
 
-static struct kn_comm *open_meeting_place(struct kn_group *group, const char *tag)
+static struct kn_comm *open_bootstrap_comm(struct kn_group *group, const char *tag)
 {
     struct kn_comm *comm = kn_comm_new(NULL, group, NULL);
-    kn_comm_open(comm, meeting_place(group, tag), 0);
+    kn_comm_open(comm, bootstrap_context(group, tag), 0);
     return comm;
 }
 
 static int create(struct kn_group *group, const char *tag, struct kn_comm **newcomm)
 {
-    struct kn_comm *place = open_meeting_place(group, tag);
-    int rc = kn_comm_create_group(place, group, 0, newcomm);
-    kn_release(place);
+    struct kn_comm *bootstrap = open_bootstrap_comm(group, tag);
+    int rc = kn_comm_create_group(bootstrap, group, 0, newcomm);
+    kn_release(bootstrap);
     return rc;
 }
 
@@ -47,7 +47,8 @@ static int check(const char *name, const struct kn_group *group, const char *tag
     return MPI_SUCCESS;
 }
 
-static int furnish(struct kn_comm *comm, struct kn_info *info, struct kn_errhandler *errhandler)
+static int set_errhandler_and_info(struct kn_comm *comm, struct kn_info *info,
+                                   struct kn_errhandler *errhandler)
 {
     comm->base.object.errhandler = kn_retain(errhandler);
     return kn_comm_set_info(comm, info);
@@ -61,7 +62,7 @@ int kn_comm_create_from_group(struct kn_group *group, const char *stringtag, str
     if (!group->procs.size)
         return MPI_SUCCESS;
     KN_TRY(create(group, stringtag, newcomm));
-    return furnish(*newcomm, info, errhandler);
+    return set_errhandler_and_info(*newcomm, info, errhandler);
 }
 
 /* A communicator of the two leaders. */
@@ -75,7 +76,7 @@ static int open_bridge(struct kn_group *local, struct kn_group *remote, int remo
     if (kn_group_find(local, other) != MPI_UNDEFINED)
         return kn_fail(MPI_ERR_GROUP, "the remote leader is in local_group too");
     struct kn_group *pair = kn_group_pair(other);
-    *bridge = open_meeting_place(pair, tag);
+    *bridge = open_bootstrap_comm(pair, tag);
     kn_release(pair);
     return MPI_SUCCESS;
 }
@@ -98,5 +99,5 @@ int kn_intercomm_create_from_groups(struct kn_group *local_group, int local_lead
     rc = kn_intercomm_build_over_pair(local, local_leader, rc, bridge, newintercomm);
     kn_release(local);
     KN_TRY(rc);
-    return furnish(*newintercomm, info, errhandler);
+    return set_errhandler_and_info(*newintercomm, info, errhandler);
 }

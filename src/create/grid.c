@@ -10,7 +10,7 @@ int kn_cart_create(struct kn_comm *comm_old, int ndims, const int dims[], const 
 {
     int size;
     KN_TRY(kn_cart_check(comm_old, ndims, dims, &size));
-    KN_TRY(kn_comm_carve(comm_old, kn_group_prefix(comm_old->group, size), comm_cart));
+    KN_TRY(kn_comm_from_own_group(comm_old, kn_group_prefix(comm_old->group, size), comm_cart));
     if (*comm_cart)
         kn_topology_attach(*comm_cart, kn_cart_new(ndims, dims, periods, comm_old->base.rank));
     return MPI_SUCCESS;
@@ -20,7 +20,7 @@ int kn_graph_create(struct kn_comm *comm_old, int nnodes, const int indx[], cons
                     int reorder, struct kn_comm **comm_graph)
 {
     KN_TRY(kn_graph_check(comm_old, nnodes, indx, edges));
-    KN_TRY(kn_comm_carve(comm_old, kn_group_prefix(comm_old->group, nnodes), comm_graph));
+    KN_TRY(kn_comm_from_own_group(comm_old, kn_group_prefix(comm_old->group, nnodes), comm_graph));
     if (*comm_graph)
         kn_topology_attach(*comm_graph, kn_graph_new(nnodes, indx, edges, comm_old->base.rank));
     return MPI_SUCCESS;
@@ -51,7 +51,7 @@ int kn_cart_sub(struct kn_comm *comm, const int remain_dims[], struct kn_comm **
     const struct kn_topology *cart = comm->topology;
     if (cart->ndims && !remain_dims)
         return kn_fail(MPI_ERR_ARG, "remain_dims is NULL");
-    KN_TRY(kn_comm_carve(comm, subgrid_of(comm, remain_dims), newcomm));
+    KN_TRY(kn_comm_from_own_group(comm, subgrid_of(comm, remain_dims), newcomm));
 
     int *dims = kn_allocate(cart->ndims, 2 * sizeof *dims), *periods = dims + cart->ndims;
     int ndims = 0;

@@ -8,14 +8,14 @@
 #include "object/error_class.h"
 #include "p2p/p2p.h"
 
-struct introduction {
-    uint64_t context_id, size, roster_bytes;
+struct group_summary {
+    uint64_t context_id, size, serialized_bytes;
     /* The job of all its members; 0 if they are of several. */
     uint64_t job;
 };
 
-struct meeting {
-    struct introduction ours, theirs;
+struct handshake {
+    struct group_summary ours, theirs;
     /* Significant at the leader alone. */
     struct kn_envelope other_leader;
 };
@@ -36,75 +36,78 @@ static int swap(struct kn_comm *local, int leader, const struct kn_envelope *oth
     return kn_bcast_bytes(theirs.base, theirs.bytes, leader, local);
 }
 
-static int swap_rosters(struct kn_comm *local, int leader, const struct meeting *meeting,
-                        const void *roster, struct kn_group **remote)
+static int swap_serialized_groups(struct kn_comm *local, int leader,
+                                  const struct handshake *handshake, const void *serialized,
+                                  struct kn_group **remote)
 {
-    size_t bytes = meeting->theirs.roster_bytes;
+    size_t bytes = handshake->theirs.serialized_bytes;
     void *theirs = kn_allocate(bytes, 1);
-    int rc = swap(local, leader, &meeting->other_leader,
-                  kn_data_bytes(roster, meeting->ours.roster_bytes), kn_data_bytes(theirs, bytes));
+    int rc = swap(local, leader, &handshake->other_leader,
+                  kn_data_bytes(serialized, handshake->ours.serialized_bytes),
+                  kn_data_bytes(theirs, bytes));
     if (rc == MPI_SUCCESS)
         *remote = kn_serialized_group_read(theirs, local->group->session);
     free(theirs);
     return rc;
 }
 
-static int check_contacts(const struct kn_proc_address *contacts, size_t count, const char *side)
+static int check_addresses(const struct kn_proc_address *addresses, size_t count, const char *side)
 {
     for (size_t rank = 0; rank < count; rank++)
-        if (!contacts[rank].port)
+        if (!addresses[rank].port)
             return kn_fail(MPI_ERR_OTHER, "rank %zu of the %s group cannot listen on TCP", rank,
                            side);
     return MPI_SUCCESS;
 }
 
-/* A process that cannot listen gives an empty contact, so that both groups fail alike. */
-static int swap_contacts(struct kn_comm *local, int leader, const struct meeting *meeting,
-                         struct kn_group **remote)
+/* A process that cannot listen gives an empty address, so that both groups fail alike. */
+static int swap_addresses(struct kn_comm *local, int leader, const struct handshake *handshake,
+                          struct kn_group **remote)
 {
-    size_t our_size = meeting->ours.size, their_size = meeting->theirs.size;
+    size_t our_size = handshake->ours.size, their_size = handshake->theirs.size;
     struct kn_proc_address mine = {0}, *ours = kn_allocate(our_size + their_size, sizeof mine);
     struct kn_proc_address *theirs = ours + our_size;
     int own_rc = kn_error_capture(kn_proc_address_own(&mine));
     int rc = kn_allgather_bytes(&mine, sizeof mine, ours, local);
     rc = rc
-             ?: swap(local, leader, &meeting->other_leader,
+             ?: swap(local, leader, &handshake->other_leader,
                      kn_data_bytes(ours, our_size * sizeof mine),
                      kn_data_bytes(theirs, their_size * sizeof mine));
-    rc = rc ?: own_rc ?: check_contacts(ours, our_size, "local") ?:
-         check_contacts(theirs, their_size, "remote");
+    rc = rc ?: own_rc ?: check_addresses(ours, our_size, "local") ?:
+         check_addresses(theirs, their_size, "remote");
     if (rc == MPI_SUCCESS)
         *remote = kn_serialized_group_learn(theirs, (int)their_size, local->group->session);
     free(ours);
     return rc;
 }
 
-static int introduce(struct kn_comm *local, int leader, int leader_rc, struct meeting *meeting)
+static int swap_summaries(struct kn_comm *local, int leader, int leader_rc,
+                          struct handshake *handshake)
 {
-    struct kn_data ours = kn_data_bytes(&meeting->ours, sizeof meeting->ours);
-    struct kn_data theirs = kn_data_bytes(&meeting->theirs, sizeof meeting->theirs);
+    struct kn_data ours = kn_data_bytes(&handshake->ours, sizeof handshake->ours);
+    struct kn_data theirs = kn_data_bytes(&handshake->theirs, sizeof handshake->theirs);
     if (local->base.rank == leader && leader_rc == MPI_SUCCESS) {
-        meeting->ours.context_id = kn_context_id_create();
-        leader_rc = exchange_with(&meeting->other_leader, ours, theirs);
+        handshake->ours.context_id = kn_context_id_create();
+        leader_rc = exchange_with(&handshake->other_leader, ours, theirs);
     }
     KN_TRY(kn_bcast_outcome(leader_rc, leader, local));
-    return kn_bcast_bytes(meeting, offsetof(struct meeting, other_leader), leader, local);
+    return kn_bcast_bytes(handshake, offsetof(struct handshake, other_leader), leader, local);
 }
 
 static int find_remote_group(struct kn_comm *local, int leader, int leader_rc,
-                             struct meeting *meeting, struct kn_group **remote)
+                             struct handshake *handshake, struct kn_group **remote)
 {
     size_t bytes;
-    void *roster = kn_serialized_group_write(local->group, &bytes);
-    meeting->ours = (struct introduction){.size = local->group->procs.size,
-                                          .roster_bytes = bytes,
-                                          .job = local->group->has_foreigners ? 0 : kn_job.id};
-    int rc = introduce(local, leader, leader_rc, meeting);
+    void *serialized = kn_serialized_group_write(local->group, &bytes);
+    handshake->ours = (struct group_summary){.size = local->group->procs.size,
+                                             .serialized_bytes = bytes,
+                                             .job = local->group->spans_jobs ? 0 : kn_job.id};
+    int rc = swap_summaries(local, leader, leader_rc, handshake);
     if (rc == MPI_SUCCESS)
-        rc = meeting->ours.job && meeting->ours.job == meeting->theirs.job
-                 ? swap_rosters(local, leader, meeting, roster, remote)
-                 : swap_contacts(local, leader, meeting, remote);
-    free(roster);
+        rc = handshake->ours.job && handshake->ours.job == handshake->theirs.job
+                 ? swap_serialized_groups(local, leader, handshake, serialized, remote)
+                 : swap_addresses(local, leader, handshake, remote);
+    free(serialized);
     return rc;
 }
 
@@ -112,15 +115,15 @@ static int find_remote_group(struct kn_comm *local, int leader, int leader_rc,
 static int build(struct kn_comm *local, int leader, int leader_rc, struct kn_comm *peer,
                  int remote_leader, int tag, struct kn_comm **intercomm)
 {
-    struct meeting meeting = {
+    struct handshake handshake = {
         .other_leader = {(struct kn_comm_base *)peer, KN_SUBCONTEXT_SETUP, remote_leader, tag}};
     struct kn_group *remote = NULL;
-    KN_TRY(find_remote_group(local, leader, leader_rc, &meeting, &remote));
+    KN_TRY(find_remote_group(local, leader, leader_rc, &handshake, &remote));
 
     int rc = MPI_SUCCESS, twice = kn_group_first_rank(local->group, true, remote);
     if (twice == MPI_UNDEFINED) {
         *intercomm = kn_comm_new(local, local->group, remote);
-        kn_comm_open(*intercomm, meeting.ours.context_id, meeting.theirs.context_id);
+        kn_comm_open(*intercomm, handshake.ours.context_id, handshake.theirs.context_id);
     } else {
         rc = kn_fail(MPI_ERR_COMM, "rank %d of the local group is in the remote group too", twice);
     }

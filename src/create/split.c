@@ -4,38 +4,38 @@
 #include "create/bytes.h"
 #include "create/create.h"
 
-struct ballot {
+struct color_and_key {
     uint64_t color;
     /* Only rank 0 makes one. The parts have no member in common, so they all use it. */
     uint64_t context_id;
     int key, rank;
 };
 
-static int compare_ballots(const void *left, const void *right)
+static int compare_keys(const void *left, const void *right)
 {
-    const struct ballot *a = left, *b = right;
+    const struct color_and_key *a = left, *b = right;
     return a->key != b->key ? (a->key > b->key) - (a->key < b->key) : a->rank - b->rank;
 }
 
 /* Finds the members of my colour among those whom the ranks of `comm` stand for. */
-static int find_part(struct kn_comm *comm, const struct ballot *mine, struct kn_group **part,
+static int find_part(struct kn_comm *comm, const struct color_and_key *mine, struct kn_group **part,
                      uint64_t *context_id)
 {
     const struct kn_group *whole = kn_comm_is_inter(comm) ? comm->remote_group : comm->group;
-    struct ballot *ballots = kn_allocate(whole->procs.size, sizeof *ballots);
-    int rc = kn_allgather_bytes(mine, sizeof *mine, ballots, comm);
-    *context_id = ballots[0].context_id;
+    struct color_and_key *entries = kn_allocate(whole->procs.size, sizeof *entries);
+    int rc = kn_allgather_bytes(mine, sizeof *mine, entries, comm);
+    *context_id = entries[0].context_id;
 
     int count = 0;
     if (rc == MPI_SUCCESS && mine->color != KN_NO_COLOR)
         for (int rank = 0; rank < whole->procs.size; rank++)
-            if (ballots[rank].color == mine->color)
-                ballots[count++] = ballots[rank];
-    qsort(ballots, count, sizeof *ballots, compare_ballots);
+            if (entries[rank].color == mine->color)
+                entries[count++] = entries[rank];
+    qsort(entries, count, sizeof *entries, compare_keys);
     int *ranks = kn_allocate(count, sizeof *ranks);
     for (int i = 0; i < count; i++)
-        ranks[i] = ballots[i].rank;
-    free(ballots);
+        ranks[i] = entries[i].rank;
+    free(entries);
     *part = kn_group_select(whole, ranks, count);
     return rc;
 }
@@ -43,7 +43,7 @@ static int find_part(struct kn_comm *comm, const struct ballot *mine, struct kn_
 int kn_comm_split_wide(struct kn_comm *comm, uint64_t color, int key, struct kn_comm **newcomm)
 {
     int rank = comm->base.rank;
-    struct ballot mine = {color, rank == 0 ? kn_context_id_create() : 0, key, rank};
+    struct color_and_key mine = {color, rank == 0 ? kn_context_id_create() : 0, key, rank};
     struct kn_group *group, *remote = NULL;
     uint64_t our_id, their_id = 0;
     int rc = find_part(comm->local ? comm->local : comm, &mine, &group, &our_id);

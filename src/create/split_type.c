@@ -41,11 +41,12 @@ static uint64_t guided_color(const struct kn_comm *comm, int split_type, const s
 }
 
 /* The bits that are set, and those that are clear, in some process's colour. */
-struct survey {
+struct color_bits {
     uint64_t ones[KN_HARDWARE_TYPES], zeros[KN_HARDWARE_TYPES];
 };
 
-static int merge_surveys(const struct survey *mine, struct survey *all, struct kn_comm *comm)
+static int merge_color_bits(const struct color_bits *mine, struct color_bits *all,
+                            struct kn_comm *comm)
 {
     KN_HOLD(kn_endpoint_of(&comm->base));
     return kn_allreduce(mine, all, 2 * KN_HARDWARE_TYPES, kn_type_named(MPI_UINT64_T),
@@ -56,14 +57,14 @@ static int merge_surveys(const struct survey *mine, struct survey *all, struct k
  * The others take part too: one that gives MPI_UNDEFINED cannot know what the rest have given. */
 static int find_dividing_type(struct kn_comm *comm, bool is_asking, int *dividing)
 {
-    struct survey mine = {0}, ours, theirs = {0};
+    struct color_bits mine = {0}, ours, theirs = {0};
     for (int type = 0; is_asking && type < KN_HARDWARE_TYPES; type++) {
         mine.ones[type] = hardware_color(type);
         mine.zeros[type] = ~mine.ones[type];
     }
-    KN_TRY(merge_surveys(&mine, &ours, comm->local ?: comm));
+    KN_TRY(merge_color_bits(&mine, &ours, comm->local ?: comm));
     if (kn_comm_is_inter(comm))
-        KN_TRY(merge_surveys(&mine, &theirs, comm));
+        KN_TRY(merge_color_bits(&mine, &theirs, comm));
     *dividing = -1;
     for (int type = KN_HARDWARE_TYPES - 1; type >= 0; type--)
         if ((ours.ones[type] | theirs.ones[type]) & (ours.zeros[type] | theirs.zeros[type]))

@@ -4,7 +4,7 @@
 #include "create/create.h"
 #include "p2p/p2p.h"
 
-int kn_comm_carve(struct kn_comm *comm, struct kn_group *group, struct kn_comm **newcomm)
+int kn_comm_from_own_group(struct kn_comm *comm, struct kn_group *group, struct kn_comm **newcomm)
 {
     uint64_t context_id = comm->base.rank == 0 ? kn_context_id_create() : 0;
     int rc = kn_bcast_bytes(&context_id, sizeof context_id, 0, comm);
@@ -19,9 +19,9 @@ int kn_comm_carve(struct kn_comm *comm, struct kn_group *group, struct kn_comm *
 
 static int check_subset(struct kn_comm *comm, const struct kn_group *group)
 {
-    int stranger = kn_group_first_rank(group, false, comm->group);
-    if (stranger != MPI_UNDEFINED)
-        return kn_fail(MPI_ERR_GROUP, "rank %d of group is not in the %s", stranger,
+    int outsider = kn_group_first_rank(group, false, comm->group);
+    if (outsider != MPI_UNDEFINED)
+        return kn_fail(MPI_ERR_GROUP, "rank %d of group is not in the %s", outsider,
                        kn_comm_is_inter(comm) ? "local group of comm" : "group of comm");
     return MPI_SUCCESS;
 }
@@ -32,7 +32,7 @@ int kn_comm_create(struct kn_comm *comm, struct kn_group *group, struct kn_comm 
     if (kn_comm_is_inter(comm))
         return kn_comm_split_wide(comm, group->rank == MPI_UNDEFINED ? KN_NO_COLOR : 0, group->rank,
                                   newcomm);
-    return kn_comm_carve(comm, kn_retain(group), newcomm);
+    return kn_comm_from_own_group(comm, kn_retain(group), newcomm);
 }
 
 /* From the group's rank 0, along a binomial tree. The group need not be all of `comm`. */

@@ -1,5 +1,5 @@
 /* A file as the operating system offers it. Nothing here touches the library's state, so it runs
- * without the library's lock, and on any thread. Errors are errno values, or those of
+ * with no lock, and on any thread. Errors are errno values, or those of
  * disk_limits.h. */
 #pragma once
 

@@ -43,7 +43,7 @@ struct kn_status {
 #define KN_STATUS_UNSET ((struct kn_status){.source = MPI_UNDEFINED})
 
 /* A user's function, and the front end's way to call it: `callback.call(callback.function, ...)`.
- * That converts the arguments, and gives up the library's lock meanwhile. The predefined attribute
+ * That converts the arguments, and gives up the lock meanwhile. The predefined attribute
  * functions and MPI_CONVERSION_FN_NULL are the core's to recognise. */
 typedef void (*kn_function)(void);
 

@@ -1,5 +1,5 @@
 /* Attributes that users cache on communicators, datatypes and windows. Both functions run users'
- * callbacks, and so give up the library's lock. */
+ * callbacks, and so give up the lock. */
 #pragma once
 
 #include "object/object.h"

@@ -49,7 +49,7 @@ static struct kn_map added;
 
 int kn_last_used_code = MPI_ERR_LASTCODE;
 
-/* Any thread may call these functions at any thread level, so the library's lock is not enough. */
+/* Any thread may call these functions at any thread level, with any lock or none. */
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 
 #define RETURN_LOCKED(expression)                                                                  \

@@ -128,7 +128,7 @@ KN_INLINE void *kn_export(void *any_object, void *null_handle)
 }
 
 /* Makes the user's handle invalid at once. The index stays until the next renewal. */
-KN_INLINE void kn_object_withdraw_handle(struct kn_object *object)
+KN_INLINE void kn_object_invalidate_handle(struct kn_object *object)
 {
     object->exported |= 1U << 31;
 }

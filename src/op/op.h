@@ -92,7 +92,7 @@ int kn_check_accumulation(const char *name, const struct kn_op *op, const struct
 
 /* out[i] = left[i] op right[i], for `count` elements that all three lay out as `type` says.
  * `out` may be `left` or `right`. The bits of a result do not depend on that, on alignment, on
- * `count` or on the processor. A user's operation runs without the library's lock, and may
+ * `count` or on the processor. A user's operation runs with no lock, and may
  * overwrite `left`, which then must not be `out`. */
 KN_INLINE void kn_op_combine(const struct kn_op *op, struct kn_type *type, MPI_Count count,
                              const void *left, const void *right, void *out)

@@ -9,7 +9,7 @@
 /* A few microseconds, for which all other progress can wait. */
 enum { SPINS = 128 };
 
-KN_INLINE struct kn_shm_link *ring_to_watch(const struct kn_envelope *from)
+KN_INLINE struct kn_shm_link *ring_to_poll(const struct kn_envelope *from)
 {
     if (from->rank < 0)
         return NULL;
@@ -42,7 +42,7 @@ KN_INLINE bool receive_directly(const struct kn_envelope *from, const struct kn_
                                 struct kn_status *status)
 {
     struct kn_endpoint *endpoint = kn_endpoint_of(from->comm);
-    struct kn_shm_link *link = ring_to_watch(from);
+    struct kn_shm_link *link = ring_to_poll(from);
     if (kn_unlikely(!link) || !await_packet(endpoint, link))
         return false;
     const struct kn_slot *slot = link->in.slot;

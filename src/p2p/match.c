@@ -10,7 +10,7 @@ enum { SHORT_SEARCH = 8 };
 enum key_kind { AS_IT_IS, WITHOUT_SOURCE, WITHOUT_TAG };
 
 struct table {
-    struct kn_circle *buckets;
+    struct kn_bucket_link *buckets;
     /* There are at least as many buckets as entries, and their number is a power of two. */
     size_t size, entries;
 };
@@ -29,7 +29,7 @@ KN_INLINE uint64_t key_of(int source, int tag, enum key_kind kind)
 
 /* The multiplier's halves, the golden ratio and the root of two, spread runs of sources and tags.
  */
-KN_INLINE struct kn_circle *bucket_of(const struct table *table, uint64_t key)
+KN_INLINE struct kn_bucket_link *bucket_of(const struct table *table, uint64_t key)
 {
     return &table->buckets[key * UINT64_C(0x9e3779b96a09e667) >>
                            (64 - __builtin_ctzll(table->size))];
@@ -42,8 +42,8 @@ KN_INLINE bool has_wildcard(const struct kn_match_entry *entry)
 
 KN_INLINE void insert(struct table *table, struct kn_match_entry *entry, enum key_kind kind)
 {
-    struct kn_circle *bucket = bucket_of(table, key_of(entry->source, entry->tag, kind));
-    struct kn_circle *circle = &entry->circles[kind];
+    struct kn_bucket_link *bucket = bucket_of(table, key_of(entry->source, entry->tag, kind));
+    struct kn_bucket_link *circle = &entry->bucket_links[kind];
     circle->next = bucket;
     circle->previous = bucket->previous;
     bucket->previous->next = circle;
@@ -53,7 +53,7 @@ KN_INLINE void insert(struct table *table, struct kn_match_entry *entry, enum ke
 KN_INLINE void unhash(struct kn_queue_index *index, struct kn_match_entry *entry,
                       enum key_kind kind)
 {
-    const struct kn_circle *circle = &entry->circles[kind];
+    const struct kn_bucket_link *circle = &entry->bucket_links[kind];
     circle->previous->next = circle->next;
     circle->next->previous = circle->previous;
     index->tables[kind].entries--;
@@ -113,9 +113,10 @@ KN_INLINE struct kn_match_entry *look_up(struct kn_queue *queue, uint64_t key, e
 {
     if (kn_unlikely(!is_hashed(queue->entries.last, kind)))
         hash_newest(queue, kind);
-    struct kn_circle *bucket = bucket_of(&queue->index->tables[kind], key);
-    for (struct kn_circle *circle = bucket->next; circle != bucket; circle = circle->next) {
-        struct kn_match_entry *entry = KN_CONTAINER(circle - kind, struct kn_match_entry, circles);
+    struct kn_bucket_link *bucket = bucket_of(&queue->index->tables[kind], key);
+    for (struct kn_bucket_link *circle = bucket->next; circle != bucket; circle = circle->next) {
+        struct kn_match_entry *entry =
+            KN_CONTAINER(circle - kind, struct kn_match_entry, bucket_links);
         if (kn_likely(key_of(entry->source, entry->tag, kind) == key))
             return entry;
     }

@@ -11,8 +11,8 @@
 enum { KN_MATCH_KEYS = 3 };
 
 /* The entries whose keys share a bucket form a circle with it, oldest first. */
-struct kn_circle {
-    struct kn_circle *next, *previous;
+struct kn_bucket_link {
+    struct kn_bucket_link *next, *previous;
 };
 
 struct kn_match_entry {
@@ -21,7 +21,7 @@ struct kn_match_entry {
     /* One bit for each kind of key under which it is hashed. */
     unsigned hashed;
     uint64_t order;
-    struct kn_circle circles[KN_MATCH_KEYS];
+    struct kn_bucket_link bucket_links[KN_MATCH_KEYS];
 };
 
 /* Either receives, which may have wildcards, or messages. A zeroed queue is empty. */

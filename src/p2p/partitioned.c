@@ -1,6 +1,6 @@
-/* Partitioned communication. A send introduces itself once, with the user's tag, and gives its own
- * number. Under that number each range of ready partitions is two messages: a notice, then the
- * bytes. */
+/* Partitioned communication. A send begins with one handshake message, which has the user's tag and
+ * gives the send's own number. Under that number each range of ready partitions is two messages: a
+ * header, then the bytes. */
 #include <limits.h>
 
 #include "base/memory.h"
@@ -8,34 +8,34 @@
 #include "object/errhandler.h"
 #include "p2p/transfer.h"
 
-struct introduction {
+struct handshake {
     uint64_t bytes;
     uint64_t serial;
 };
 
-struct notice {
+struct range_header {
     uint64_t offset, bytes;
 };
 
 struct partitioned {
-    /* NULL once freed; the introduction may outlive it. */
+    /* NULL once freed; the handshake may outlive it. */
     struct kn_request *whole;
     struct kn_envelope other;
-    /* That of the partitions, from their first use on. */
+    /* What the partitions travel on; NULL until they first do. */
     struct kn_comm_base *comm;
     char *buffer;
     struct kn_type *type;
     MPI_Count count;
     int partitions;
     size_t partition_bytes;
-    struct introduction introduction;
-    bool introduced;
+    struct handshake handshake;
+    bool is_connected;
     /* Of this round: partitions not yet ready or bytes not yet announced, and messages in flight.
      */
     size_t left, in_flight;
-    struct notice next;
+    struct range_header next;
     struct part {
-        struct notice notice;
+        struct range_header range_header;
         bool ready;
         size_t arrived;
     } parts[];
@@ -43,7 +43,7 @@ struct partitioned {
 
 static struct kn_envelope own_envelope(struct partitioned *transfer)
 {
-    const uint64_t serial = transfer->introduction.serial;
+    const uint64_t serial = transfer->handshake.serial;
     if (!transfer->comm)
         transfer->comm = kn_comm_base_extend(transfer->other.comm, serial);
     /* Below every user's tag, and below the wildcard. */
@@ -76,7 +76,7 @@ static int release(struct kn_request *request)
     kn_release(transfer->type);
     kn_release(transfer->comm);
     transfer->whole = NULL;
-    if (transfer->introduced)
+    if (transfer->is_connected)
         free(transfer);
     return MPI_SUCCESS;
 }
@@ -97,10 +97,10 @@ static void send_message(struct partitioned *transfer, struct kn_data data)
     kn_request_then(kn_post_send(&to, &data, KN_SEND_STANDARD), sent, transfer);
 }
 
-static void send_notice_and_data(struct partitioned *transfer, const struct notice *notice,
-                                 struct kn_data data)
+static void send_header_and_data(struct partitioned *transfer,
+                                 const struct range_header *range_header, struct kn_data data)
 {
-    send_message(transfer, kn_data_bytes(notice, sizeof *notice));
+    send_message(transfer, kn_data_bytes(range_header, sizeof *range_header));
     send_message(transfer, data);
 }
 
@@ -109,71 +109,72 @@ static int start_sending(struct kn_request *request)
     struct partitioned *transfer = request->state;
     begin_round(transfer, (size_t)transfer->partitions);
     if (!transfer->partitions)
-        send_notice_and_data(transfer, &transfer->next, (struct kn_data){0});
+        send_header_and_data(transfer, &transfer->next, (struct kn_data){0});
     complete_if_done(transfer);
     return MPI_SUCCESS;
 }
 
 /* A range on its way in. A sender's partition may end within one of the receiver's elements, so
  * bytes for a scattered buffer are staged. */
-struct landing {
+struct incoming_range {
     struct partitioned *transfer;
-    struct notice range;
+    struct range_header range;
     bool staged;
     char bytes[];
 };
 
-static void landed(struct kn_request *message, void *argument)
+static void range_arrived(struct kn_request *message, void *argument)
 {
-    struct landing *landing = argument;
-    struct partitioned *transfer = landing->transfer;
+    struct incoming_range *incoming_range = argument;
+    struct partitioned *transfer = incoming_range->transfer;
     struct kn_data all = data_of(transfer, 0, transfer->partitions);
-    if (landing->staged)
-        KN_UNLOCKED(
-            kn_data_write(&all, landing->range.offset, landing->bytes, landing->range.bytes));
-    size_t end = KN_MIN(landing->range.offset + landing->range.bytes, all.bytes);
-    for (size_t at = landing->range.offset; at < end;) {
+    if (incoming_range->staged)
+        KN_UNLOCKED(kn_data_write(&all, incoming_range->range.offset, incoming_range->bytes,
+                                  incoming_range->range.bytes));
+    size_t end = KN_MIN(incoming_range->range.offset + incoming_range->range.bytes, all.bytes);
+    for (size_t at = incoming_range->range.offset; at < end;) {
         size_t partition = at / transfer->partition_bytes;
         size_t stop = KN_MIN(end, (partition + 1) * transfer->partition_bytes);
         transfer->parts[partition].arrived += stop - at;
         at = stop;
     }
-    free(landing);
+    free(incoming_range);
     transfer->in_flight--;
     complete_if_done(transfer);
 }
 
-static void await_notice(struct partitioned *transfer);
+static void await_header(struct partitioned *transfer);
 
-static void noticed(struct kn_request *message, void *argument)
+static void header_arrived(struct kn_request *message, void *argument)
 {
     struct partitioned *transfer = argument;
-    struct notice range = transfer->next;
+    struct range_header range = transfer->next;
     struct kn_data all = data_of(transfer, 0, transfer->partitions);
     bool staged = all.type || range.offset + range.bytes > all.bytes;
-    struct landing *landing = kn_allocate(1, sizeof *landing + (staged ? range.bytes : 0));
-    *landing = (struct landing){transfer, range, staged};
+    struct incoming_range *incoming_range =
+        kn_allocate(1, sizeof *incoming_range + (staged ? range.bytes : 0));
+    *incoming_range = (struct incoming_range){transfer, range, staged};
     struct kn_data data =
-        kn_data_bytes(staged ? landing->bytes : all.base + range.offset, range.bytes);
+        kn_data_bytes(staged ? incoming_range->bytes : all.base + range.offset, range.bytes);
     struct kn_envelope from = own_envelope(transfer);
     transfer->left -= KN_MAX(range.bytes, 1);
     transfer->in_flight++;
-    kn_request_then(kn_post_receive(&from, &data), landed, landing);
-    await_notice(transfer);
+    kn_request_then(kn_post_receive(&from, &data), range_arrived, incoming_range);
+    await_header(transfer);
 }
 
-static void await_notice(struct partitioned *transfer)
+static void await_header(struct partitioned *transfer)
 {
     if (!transfer->left)
         return;
     struct kn_envelope from = own_envelope(transfer);
     struct kn_data data = kn_data_bytes(&transfer->next, sizeof transfer->next);
-    kn_request_then(kn_post_receive(&from, &data), noticed, transfer);
+    kn_request_then(kn_post_receive(&from, &data), header_arrived, transfer);
 }
 
 static void receive_round(struct partitioned *transfer)
 {
-    size_t sent_bytes = transfer->introduction.bytes;
+    size_t sent_bytes = transfer->handshake.bytes;
     size_t room = (size_t)transfer->partitions * transfer->partition_bytes;
     struct kn_status *status = &transfer->whole->status;
     *status = transfer->other.rank == MPI_PROC_NULL
@@ -186,7 +187,7 @@ static void receive_round(struct partitioned *transfer)
                     "the partitions from rank %d have %zu bytes, but the buffer holds %zu",
                     status->source, sent_bytes, room));
     transfer->left = KN_MAX(sent_bytes, transfer->other.rank != MPI_PROC_NULL);
-    await_notice(transfer);
+    await_header(transfer);
     complete_if_done(transfer);
 }
 
@@ -194,7 +195,7 @@ static int start_receiving(struct kn_request *request)
 {
     struct partitioned *transfer = request->state;
     begin_round(transfer, 0);
-    if (transfer->introduced)
+    if (transfer->is_connected)
         receive_round(transfer);
     return MPI_SUCCESS;
 }
@@ -202,10 +203,10 @@ static int start_receiving(struct kn_request *request)
 static const struct kn_request_class sending = {.start = start_sending, .release = release};
 static const struct kn_request_class receiving = {.start = start_receiving, .release = release};
 
-static void introduced(struct kn_request *message, void *argument)
+static void handshake_done(struct kn_request *message, void *argument)
 {
     struct partitioned *transfer = argument;
-    transfer->introduced = true;
+    transfer->is_connected = true;
     if (!transfer->whole)
         free(transfer);
     else if (transfer->whole->class == &receiving && transfer->whole->phase == KN_REQUEST_ACTIVE)
@@ -224,14 +225,14 @@ static int create(const struct kn_request_class *class, const void *buffer, int 
     *transfer = (struct partitioned){
         *request,        other, NULL,       (char *)buffer,
         kn_retain(type), count, partitions, .partition_bytes = (size_t)count * (size_t)type->size};
-    struct kn_data data = kn_data_bytes(&transfer->introduction, sizeof transfer->introduction);
+    struct kn_data data = kn_data_bytes(&transfer->handshake, sizeof transfer->handshake);
     if (class == &receiving) {
-        kn_request_then(kn_post_receive(&other, &data), introduced, transfer);
+        kn_request_then(kn_post_receive(&other, &data), handshake_done, transfer);
         return MPI_SUCCESS;
     }
-    transfer->introduction.serial = other.comm->partitioned_sends++;
-    transfer->introduction.bytes = (size_t)partitions * transfer->partition_bytes;
-    kn_request_then(kn_post_send(&other, &data, KN_SEND_STANDARD), introduced, transfer);
+    transfer->handshake.serial = other.comm->partitioned_sends++;
+    transfer->handshake.bytes = (size_t)partitions * transfer->partition_bytes;
+    kn_request_then(kn_post_send(&other, &data, KN_SEND_STANDARD), handshake_done, transfer);
     return MPI_SUCCESS;
 }
 
@@ -283,9 +284,9 @@ static int send_range(struct kn_request *request, int low, int high)
     transfer->left -= (size_t)(high - low + 1);
     /* Empty partitions arrive together, with the last. */
     if (data.bytes || !transfer->left) {
-        struct notice *notice = &transfer->parts[low].notice;
-        *notice = (struct notice){(size_t)low * transfer->partition_bytes, data.bytes};
-        send_notice_and_data(transfer, notice, data);
+        struct range_header *range_header = &transfer->parts[low].range_header;
+        *range_header = (struct range_header){(size_t)low * transfer->partition_bytes, data.bytes};
+        send_header_and_data(transfer, range_header, data);
     }
     complete_if_done(transfer);
     return MPI_SUCCESS;

@@ -220,7 +220,7 @@ int kn_request_free(struct kn_request **handle)
         return kn_request_destroy(request);
     /* A generalized request, which has a query and no owner, still needs MPI_Grequest_complete. */
     if (!request->class->query || request->owner)
-        kn_object_withdraw_handle(&request->object);
+        kn_object_invalidate_handle(&request->object);
     kn_request_then(request, NULL, NULL);
     return MPI_SUCCESS;
 }

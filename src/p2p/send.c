@@ -34,7 +34,7 @@ static KN_NOINLINE bool renew_eager_room(struct kn_peer *peer)
         kn_takeover_review(peer->endpoint);
     if (peer->failure)
         return peer->drops_messages;
-    /* The receiver cannot object to what it has not seen, so a backlog must leave first. */
+    /* The receiver throttles only once it has seen the messages, so a backlog must leave first. */
     if (peer->throttles_us || (peer->messages_sent && peer->backlog.first))
         return false;
     peer->eager_room = EAGER_ROOM;

@@ -30,7 +30,7 @@ enum direction { RECEIVE, SEND };
 static void transfer(enum direction direction, struct kn_comm *everyone, int rank, uint8_t *flags,
                      struct kn_departure_watch *watch)
 {
-    /* It outlasts a request that is given up. */
+    /* Static, since a request that is given up may still write to it. */
     static uint8_t buffer;
     if (watch->is_seen)
         return;

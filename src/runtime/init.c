@@ -71,7 +71,7 @@ void kn_runtime_release(void)
     if (!kn_is_forked_child)
         kn_job_flush();
     if (--open_sessions == 0 && world != RUNNING)
-        kn_job_rest();
+        kn_job_become_inactive();
 }
 
 int kn_init_thread(int *argc, char ***argv, int required, int *provided)
@@ -100,7 +100,8 @@ int kn_finalize(void)
 {
     if (world != RUNNING)
         return fail_outside_world();
-    /* The child's exit handlers are the parent's, and so is the part in the job. */
+    /* A forked child runs the parent's exit handlers, but must not end the parent's part in the
+     * job. */
     if (kn_is_forked_child) {
         world = FINISHED;
         return MPI_SUCCESS;
@@ -110,7 +111,7 @@ int kn_finalize(void)
     kn_comms_stop();
     world = FINISHED;
     if (!open_sessions)
-        kn_job_rest();
+        kn_job_become_inactive();
     return rc;
 }
 

@@ -20,14 +20,14 @@
 #include "runtime/final_barrier.h"
 #include "tool/explain/explain.h"
 #include "tool/profile/profile.h"
-#include "tool/stuck/watch.h"
+#include "tool/stuck/monitor.h"
 #include "transport/choice.h"
 #include "transport/peer.h"
 #include "wireup/pmi/supervisor.h"
 #include "wireup/wireup.h"
 
 static enum { OUTSIDE, JOINING, JOINED, LEFT } stage;
-static bool is_resting, has_finalized;
+static bool is_inactive, has_finalized;
 /* How far exit() has come. Which of the two is first depends on when the handler was registered. */
 static atomic_bool may_leave_at_exit, is_past_destructors;
 
@@ -36,7 +36,7 @@ static int join(void)
     int64_t start = kn_now();
     bool was_alone = __libc_single_threaded || kn_thread_count() == 1;
     kn_occupy_standard_streams();
-    kn_watch_forks();
+    kn_detect_forks();
     KN_TRY(kn_wireup_start());
     kn_log_join_job((struct kn_log_hooks){kn_job.rank, kn_node_is_first_to_fail, kn_wireup_abort});
     KN_TRY(kn_node_open());
@@ -55,7 +55,7 @@ static int join(void)
     kn_explain_print();
     kn_transports_warn();
     /* The program's other threads may have started more meanwhile, and those might yet send. */
-    KN_TRY(kn_watch_start(was_alone && !__libc_single_threaded ? kn_thread_count() - 1 : 0));
+    KN_TRY(kn_monitor_start(was_alone && !__libc_single_threaded ? kn_thread_count() - 1 : 0));
     kn_progress_thread_start();
     return kn_dynamic_start();
 }
@@ -95,9 +95,9 @@ int kn_job_join(void)
         kn_wake_threads();
     }
     KN_WAIT_UNTIL(stage != JOINING);
-    if (is_resting && stage == JOINED && !kn_is_forked_child)
+    if (is_inactive && stage == JOINED && !kn_is_forked_child)
         kn_supervisor_note_active();
-    is_resting = false;
+    is_inactive = false;
     return MPI_SUCCESS;
 }
 
@@ -124,7 +124,7 @@ int kn_job_leave(bool stays)
     kn_job_flush();
     kn_transports_closing = true;
     uint8_t flags = (stays ? STAYS : 0) | (kn_observer ? HAS_PROFILE : 0);
-    bool all_came = kn_final_barrier(&flags, is_resting);
+    bool all_came = kn_final_barrier(&flags, is_inactive);
     if (all_came && flags & STAYS) {
         kn_job_flush();
         kn_transports_closing = false;
@@ -141,9 +141,9 @@ int kn_job_leave(bool stays)
         kn_warn("there is no profile, since a rank has ended by _exit or exec");
     }
     kn_dynamic_stop();
-    kn_watch_stop();
+    kn_monitor_stop();
     kn_progress_thread_stop();
-    /* Closing would wait for a word from the rank that has gone. */
+    /* Closing would wait for an answer from the rank that has gone. */
     if (all_came)
         kn_transports_close();
     stage = LEFT;
@@ -152,7 +152,7 @@ int kn_job_leave(bool stays)
 
 static void leave_if_exiting(void)
 {
-    if (may_leave_at_exit && is_past_destructors && is_resting && stage == JOINED &&
+    if (may_leave_at_exit && is_past_destructors && is_inactive && stage == JOINED &&
         !kn_is_forked_child)
         kn_job_leave(false);
 }
@@ -190,9 +190,9 @@ void kn_job_leave_at_exit(void)
         is_registered = on_exit(note_exit, NULL) == 0;
 }
 
-void kn_job_rest(void)
+void kn_job_become_inactive(void)
 {
-    is_resting = true;
+    is_inactive = true;
     if (stage == JOINED && !kn_is_forked_child)
         kn_supervisor_note_inactive(has_finalized);
     leave_if_exiting();

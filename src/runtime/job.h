@@ -5,7 +5,7 @@
 
 #include <stdbool.h>
 
-/* Joins, or ends a rest. A failure to join ends the job. */
+/* Joins, or becomes active again. A failure to join ends the job. */
 int kn_job_join(void);
 
 bool kn_job_has_started(void);
@@ -17,7 +17,8 @@ void kn_job_flush(void);
  * `stays`, all put off leaving until they exit. */
 int kn_job_leave(bool stays);
 
-/* From now on, an exit during a rest leaves the job, if its status is 0 or follows MPI_Finalize. */
+/* From now on, an exit while it is inactive leaves the job, if its status is 0 or follows
+ * MPI_Finalize. */
 void kn_job_leave_at_exit(void);
 /* Nothing uses MPI, for the time being. */
-void kn_job_rest(void);
+void kn_job_become_inactive(void);

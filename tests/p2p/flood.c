@@ -53,7 +53,7 @@ static void endure(bool blocking, int count, int bytes)
         poll_while_memory_grows();
     else
         MPI_Probe(0, LAST, WORLD, MPI_STATUS_IGNORE);
-    /* An offered message takes a round trip, which is slow on a loaded machine, so many overlap. */
+    /* A rendezvous takes a round trip, which is slow on a loaded machine, so many overlap. */
     for (int i = 0; i < count + WINDOW; i++) {
         char *place = inbox + (size_t)(i % WINDOW) * bytes;
         if (i >= WINDOW) {

@@ -26,7 +26,7 @@ static void send_ballast(MPI_Request *requests)
 static void send_and_cancel_some(int rank)
 {
     static MPI_Request requests[SENT];
-    /* Until it hears that rank 0 is full, this mixes eager messages with offers. */
+    /* Until it hears that rank 0 is full, this mixes eager messages with RTS. */
     for (int i = 0; i < SENT; i++)
         (i % CANCELLED_EVERY == 0 || i % 10 ? MPI_Issend : MPI_Isend)(
             payload(i + rank, bytes_of(i)), bytes_of(i), MPI_BYTE, 0, tag_of(i), WORLD,
@@ -106,7 +106,7 @@ int main(void)
     MPI_Comm_dup(WORLD, &signals);
     const int rank = world_rank();
     if (rank == 0) {
-        /* Messages to itself are all here at once, whereas another rank's might become offers. */
+        /* Messages to itself are all here at once, whereas another rank's might be throttled. */
         send_ballast(requests);
         for (int other = 1; other < RANKS; other++)
             MPI_Send(NULL, 0, MPI_BYTE, other, 0, signals);

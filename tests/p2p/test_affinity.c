@@ -1,4 +1,5 @@
-/* Waiting may move a crowded rank to another CPU, but never changes where it is allowed to run. */
+/* Waiting may move an oversubscribed rank to another CPU, but never changes where it is allowed to
+ * run. */
 #include "check.h"
 
 #include <sched.h>

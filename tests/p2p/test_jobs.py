@@ -76,4 +76,4 @@ def test_receives_complete_while_the_sender_computes(koine, tmp_path, transport)
 
 
 def test_busy_threads_do_not_shut_others_out(koine):
-    assert_healthy(koine.mpiexec("-n", 2, koine.program("p2p/crowded_threads")))
+    assert_healthy(koine.mpiexec("-n", 2, koine.program("p2p/oversubscribed_threads")))

@@ -130,7 +130,7 @@ static void all_sizes(struct ring ring)
     try_size(ring, (4 << 20) + 4099);
 }
 
-/* One way only, so that the sender runs out of shuttles. */
+/* One way only, so that the sender runs out of bounce buffers. */
 static void try_address(struct ring ring, int shift, int bytes)
 {
     if (ring.rank == 0) {

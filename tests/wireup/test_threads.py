@@ -52,7 +52,7 @@ static void fork_and_ask(void) {
 static void on_signal(int number) { kn_wireup_abort(7, "from a handler"); }
 
 int main(int argc, char **argv) {
-    kn_watch_forks();
+    kn_detect_forks();
     assert(!kn_wireup_start());
     assert(!kn_wireup_publish(KN_SCOPE_RANK, "rank", &kn_job.rank, sizeof kn_job.rank));
     assert(!kn_wireup_exchange());

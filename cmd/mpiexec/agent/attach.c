@@ -108,7 +108,7 @@ static void read_request(struct kn_watch *watch)
     ssize_t size = read(fd, request, sizeof request);
     if (size < 0 && errno == EAGAIN)
         return;
-    kn_watch_stop(watch);
+    kn_monitor_stop(watch);
     struct kn_words fields = kn_pmi_parse((struct kn_view){request, (size_t)KN_MAX(size, 0)});
     if (strcmp(kn_pmi_command(fields), "get_variables") == 0)
         tell_variables(agent, fd);
@@ -134,7 +134,7 @@ static void accept_client(struct kn_watch *watch)
         agent->attach.clients = client;
     }
     client->watch = (struct kn_watch){.fd = kn_make_nonblocking(fd), .ready = read_request};
-    kn_watch_start(&client->watch);
+    kn_monitor_start(&client->watch);
 }
 
 static void start_listening(struct kn_agent *agent)
@@ -147,7 +147,7 @@ static void start_listening(struct kn_agent *agent)
         return;
     agent->attach.listener.fd =
         kn_make_nonblocking(kn_process_set_aside(agent->attach.listener.fd));
-    kn_watch_start(&agent->attach.listener);
+    kn_monitor_start(&agent->attach.listener);
     kn_process_set_aside(
         memfd_create(kn_pool_format(KN_AGENT_SIGN, agent->attach.name), MFD_CLOEXEC));
 }

@@ -52,10 +52,10 @@ void kn_loop_init(sigset_t signals, void (*on_signal)(void *context, int number)
     loop = (struct loop){.on_signal = on_signal, .context = context, .signals.ready = read_signals};
     loop.epoll = kn_must(epoll_create1(EPOLL_CLOEXEC), "create an event loop");
     loop.signals.fd = kn_must(signalfd(-1, &wanted, SFD_CLOEXEC | SFD_NONBLOCK), "watch signals");
-    kn_watch_start(&loop.signals);
+    kn_monitor_start(&loop.signals);
 }
 
-bool kn_watch_start(struct kn_watch *watch)
+bool kn_monitor_start(struct kn_watch *watch)
 {
     if (watch->started)
         return true;
@@ -68,7 +68,7 @@ bool kn_watch_start(struct kn_watch *watch)
     return true;
 }
 
-void kn_watch_stop(struct kn_watch *watch)
+void kn_monitor_stop(struct kn_watch *watch)
 {
     if (watch->started)
         epoll_ctl(loop.epoll, EPOLL_CTL_DEL, watch->fd, NULL);
@@ -83,7 +83,7 @@ void kn_watch_stop(struct kn_watch *watch)
 
 static void park(struct kn_watch *watch)
 {
-    kn_watch_stop(watch);
+    kn_monitor_stop(watch);
     watch->parked = true;
     watch->next_parked = loop.parked;
     loop.parked = watch;
@@ -94,7 +94,7 @@ void kn_loop_congest(size_t waiting_bytes)
     loop.congested = waiting_bytes > CONGESTION_BYTES;
     for (; loop.parked && !loop.congested; loop.parked = loop.parked->next_parked) {
         loop.parked->parked = false;
-        kn_watch_start(loop.parked);
+        kn_monitor_start(loop.parked);
     }
 }
 

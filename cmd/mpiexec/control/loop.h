@@ -35,8 +35,8 @@ void kn_loop_congest(size_t waiting_bytes);
 bool kn_loop_congested(void);
 
 /* Returns false for a descriptor that never has to be waited for, such as a regular file. */
-bool kn_watch_start(struct kn_watch *watch);
-void kn_watch_stop(struct kn_watch *watch);
+bool kn_monitor_start(struct kn_watch *watch);
+void kn_monitor_stop(struct kn_watch *watch);
 
 /* Does nothing if the timer is running already. */
 void kn_timer_start(struct kn_timer *timer, int64_t nanoseconds,

@@ -40,7 +40,7 @@ void kn_reader_open(struct kn_reader *reader, int fd, void (*received)(struct kn
     reader->watch.ready = readable;
     reader->received = received;
     reader->open = true;
-    if (!kn_watch_start(&reader->watch))
+    if (!kn_monitor_start(&reader->watch))
         kn_die("descriptor %d is not a pipe", fd);
 }
 
@@ -55,7 +55,7 @@ void kn_reader_close(struct kn_reader *reader)
     if (!reader->open)
         return;
     reader->open = false;
-    kn_watch_stop(&reader->watch);
+    kn_monitor_stop(&reader->watch);
     close(reader->watch.fd);
     reader->received(reader);
     kn_bytes_free(&reader->bytes);
@@ -72,9 +72,9 @@ static void await_room(struct kn_writer *writer, bool wanted)
     if (wanted && !writer->watch.started) {
         int fd = kn_must(fcntl(writer->fd, F_DUPFD_CLOEXEC, 0), "copy a descriptor");
         writer->watch = (struct kn_watch){.fd = fd, .ready = writable, .for_writing = true};
-        kn_watch_start(&writer->watch);
+        kn_monitor_start(&writer->watch);
     } else if (!wanted && writer->watch.started) {
-        kn_watch_stop(&writer->watch);
+        kn_monitor_stop(&writer->watch);
         close(writer->watch.fd);
     }
 }

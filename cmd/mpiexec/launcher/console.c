@@ -55,7 +55,7 @@ static size_t write_some(struct kn_console *console, int fd, size_t size)
 static void write_waiting(struct kn_watch *watch)
 {
     struct kn_console *console = KN_CONTAINER(watch, struct kn_console, room);
-    kn_watch_stop(&console->room);
+    kn_monitor_stop(&console->room);
     while (console->runs.size && !console->room.started) {
         struct run *run = (struct run *)console->runs.data;
         size_t written = write_some(console, run->fd, run->size);
@@ -66,7 +66,7 @@ static void write_waiting(struct kn_watch *watch)
         if (!run->size)
             kn_bytes_consume(&console->runs, sizeof *run);
         else if (!written)
-            kn_watch_start(&console->room);
+            kn_monitor_start(&console->room);
     }
     kn_loop_congest(console->waiting.size);
 }
@@ -98,7 +98,7 @@ bool kn_console_is_idle(const struct kn_console *console)
 
 void kn_console_drop_waiting(struct kn_console *console)
 {
-    kn_watch_stop(&console->room);
+    kn_monitor_stop(&console->room);
     kn_bytes_free(&console->waiting);
     kn_bytes_free(&console->runs);
 }
@@ -109,7 +109,7 @@ static void read_input(struct kn_watch *watch)
 {
     struct kn_console *console = KN_CONTAINER(watch, struct kn_console, input);
     char chunk[INPUT_CHUNK_BYTES];
-    kn_watch_stop(&console->input);
+    kn_monitor_stop(&console->input);
     ssize_t size = read(STDIN_FILENO, chunk, sizeof chunk);
     /* A job in the background may not read its terminal, but may come to the foreground. */
     if (size < 0 && (errno == EAGAIN || (errno == EIO && isatty(STDIN_FILENO))))
@@ -126,7 +126,7 @@ static void await_input(struct kn_timer *timer)
     struct kn_console *console = KN_CONTAINER(timer, struct kn_console, retry);
     console->input.fd = STDIN_FILENO;
     console->input.ready = read_input;
-    if (!kn_watch_start(&console->input))
+    if (!kn_monitor_start(&console->input))
         read_input(&console->input);
 }
 

@@ -1,6 +1,6 @@
 /* The MPIX_ calls. A failed process ends a Koine job, so those for fault tolerance see none. */
 #include "abi/foreign/foreign.h"
-#include "abi/watcher.h"
+#include "abi/request_hooks.h"
 #include "base/memory.h"
 #include "op/op.h"
 
@@ -53,28 +53,28 @@ int kn_comm_agree(struct kn_comm *comm, int *flag)
     return agree(comm, &(int){*flag}, flag, KN_BLOCKING_FORM);
 }
 
-struct ballot {
-    struct kn_watcher watcher;
+struct agreement {
+    struct kn_request_hooks hooks;
     int vote;
 };
 
-static void keep_ballot(struct kn_watcher *watcher)
+static void keep_agreement(struct kn_request_hooks *hooks)
 {
 }
 
-static void free_ballot(struct kn_watcher *watcher)
+static void free_agreement(struct kn_request_hooks *hooks)
 {
-    free(watcher);
+    free(hooks);
 }
 
 int kn_comm_iagree(struct kn_comm *comm, int *flag, struct kn_request **request)
 {
-    struct ballot *ballot = KN_NEW(struct ballot);
-    *ballot = (struct ballot){{keep_ballot, keep_ballot, free_ballot}, *flag};
-    int rc = agree(comm, &ballot->vote, flag, (struct kn_form){KN_NONBLOCKING, request});
+    struct agreement *agreement = KN_NEW(struct agreement);
+    *agreement = (struct agreement){{keep_agreement, keep_agreement, free_agreement}, *flag};
+    int rc = agree(comm, &agreement->vote, flag, (struct kn_form){KN_NONBLOCKING, request});
     if (rc == MPI_SUCCESS)
-        return kn_request_watch(*request, &ballot->watcher);
-    free(ballot);
+        return kn_request_add_hooks(*request, &agreement->hooks);
+    free(agreement);
     return rc;
 }
 

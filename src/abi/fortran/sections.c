@@ -3,7 +3,7 @@
 #include <limits.h>
 #include <stdalign.h>
 
-#include "abi/watcher.h"
+#include "abi/request_hooks.h"
 
 static ptrdiff_t extent_of(const struct kn_dimension *dimension)
 {
@@ -82,7 +82,7 @@ void *kn_section_whole(const struct kn_descriptor *array, const char *call)
 }
 
 struct kn_section_copy {
-    struct kn_watcher watcher;
+    struct kn_request_hooks hooks;
     struct kn_section_copy *next;
     struct kn_descriptor array;
     size_t bytes;
@@ -119,22 +119,22 @@ static void write_back(const struct kn_section_copy *section_copy)
     for (struct kn_section_copy *section_copy = (struct kn_section_copy *)(first); section_copy;   \
          section_copy = section_copy->next)
 
-static void fill_all(struct kn_watcher *watcher)
+static void fill_all(struct kn_request_hooks *hooks)
 {
-    FOR_EACH_COPY(section_copy, watcher)
+    FOR_EACH_COPY(section_copy, hooks)
     fill(section_copy);
 }
 
-static void write_all_back(struct kn_watcher *watcher)
+static void write_all_back(struct kn_request_hooks *hooks)
 {
-    FOR_EACH_COPY(section_copy, watcher)
+    FOR_EACH_COPY(section_copy, hooks)
     if (section_copy->is_written)
         write_back(section_copy);
 }
 
-static void free_all(struct kn_watcher *watcher)
+static void free_all(struct kn_request_hooks *hooks)
 {
-    for (struct kn_section_copy *section_copy = (struct kn_section_copy *)watcher, *next;
+    for (struct kn_section_copy *section_copy = (struct kn_section_copy *)hooks, *next;
          section_copy; section_copy = next) {
         next = section_copy->next;
         free(section_copy);
@@ -150,7 +150,7 @@ void *kn_section_copy_of(const struct kn_descriptor *array, enum kn_buffer_use u
     bool is_written = use == KN_WRITTEN;
     struct kn_section_copy *section_copy =
         kn_f_allocate(sizeof *section_copy + (1 + is_written) * bytes);
-    section_copy->watcher = (struct kn_watcher){fill_all, write_all_back, free_all};
+    section_copy->hooks = (struct kn_request_hooks){fill_all, write_all_back, free_all};
     section_copy->next = *list;
     memcpy(&section_copy->array, array, offsetof(struct kn_descriptor, dimensions[array->rank]));
     section_copy->bytes = bytes;
@@ -163,11 +163,11 @@ void *kn_section_copy_of(const struct kn_descriptor *array, enum kn_buffer_use u
 void kn_section_copies_finish(struct kn_section_copy *list, const int *request)
 {
     if (request) {
-        KOINE_Request_watch(KN_F2C(KN_Request, *request, KN_REQUEST), &list->watcher);
+        KOINE_Request_add_hooks(KN_F2C(KN_Request, *request, KN_REQUEST), &list->hooks);
         return;
     }
-    write_all_back(&list->watcher);
-    free_all(&list->watcher);
+    write_all_back(&list->hooks);
+    free_all(&list->hooks);
 }
 
 struct kn_elements kn_section_elements(const struct kn_descriptor *array, MPI_Count count,

@@ -1,4 +1,4 @@
-/* No survey completes once a rank has exited, so mpiexec hears from each whether it only waits. */
+/* No wave completes once a rank has exited, so mpiexec hears from each whether it only waits. */
 #pragma once
 
 void kn_blocked_look(void);

@@ -1,6 +1,7 @@
-/* Proving a deadlock. Rank 0 is part of any, so it asks, once it has been idle for a while.
+/* Proving a deadlock. Every rank is part of one, so it is enough that rank 0 starts waves, once it
+ * has been idle for a while.
  *
- * Three surveys in a row must find every rank blocked, every packet received, and all counts the
+ * Three waves in a row must find every rank blocked, every packet received, and all counts the
  * same. Counts only grow, so between the first and the last no rank did anything. And each looked
  * at its condition after the second, when all that the others had stored before was visible. */
 #include "tool/stuck/deadlock.h"
@@ -15,7 +16,7 @@
 #include "endpoint/task.h"
 #include "p2p/endpoints.h"
 #include "p2p/progress_thread.h"
-#include "tool/stuck/survey.h"
+#include "tool/stuck/wave.h"
 #include "transport/choice.h"
 #include "wireup/wireup.h"
 
@@ -24,17 +25,17 @@
 #define BETWEEN_LOOKS (10 * KN_MILLISECOND)
 #define BETWEEN_ATTEMPTS (5 * KN_SECOND)
 /* Longer than a waiting rank sleeps. */
-#define BETWEEN_SURVEYS (3 * KN_SECOND / 2)
+#define BETWEEN_WAVES (3 * KN_SECOND / 2)
 
-enum { SURVEYS_NEEDED = 3, LINES_SHOWN = 14 };
+enum { WAVES_NEEDED = 3, LINES_SHOWN = 14 };
 
 static bool aborts;
 static int library_threads;
 
 static bool asking;
-static int64_t next_survey;
+static int64_t next_wave;
 static struct kn_activity own_activity, jobs_activity;
-static int agreeing_surveys;
+static int agreeing_waves;
 
 int kn_deadlock_setup(int threads)
 {
@@ -47,7 +48,7 @@ int kn_deadlock_setup(int threads)
     return MPI_SUCCESS;
 }
 
-struct kn_tally kn_own_tally(void)
+struct kn_wave_counters kn_own_counters(void)
 {
     int waiting = 0, unmet = 0;
     KN_LIST_FOR_EACH (link, &kn_long_waits) {
@@ -56,17 +57,17 @@ struct kn_tally kn_own_tally(void)
         unmet += wait->is_unmet;
         wait->is_unmet = false;
     }
-    struct kn_tally tally = {.activity = kn_process_activity(), .threaded = kn_threaded};
+    struct kn_wave_counters counters = {.activity = kn_process_activity(), .threaded = kn_threaded};
     if (!waiting || unmet < waiting || kn_meets_other_jobs || !kn_tasks_follow_peers())
-        return tally;
+        return counters;
     const bool all_wait =
         kn_thread_count() == waiting + library_threads + kn_progress_thread_runs();
-    tally.blocked = all_wait || !kn_threaded;
-    tally.with_idle_threads = !all_wait && !kn_threaded;
-    return tally;
+    counters.blocked = all_wait || !kn_threaded;
+    counters.with_idle_threads = !all_wait && !kn_threaded;
+    return counters;
 }
 
-static void report(const struct kn_tally *tally, const struct kn_lines *lines)
+static void report(const struct kn_wave_counters *counters, const struct kn_lines *lines)
 {
     asking = false;
     char text[3600] = "";
@@ -84,20 +85,20 @@ static void report(const struct kn_tally *tally, const struct kn_lines *lines)
     kn_warn("%s", text);
 }
 
-static void weigh(const struct kn_tally *tally, const struct kn_lines *lines)
+static void judge_wave(const struct kn_wave_counters *counters, const struct kn_lines *lines)
 {
     /* A rank may wait in a session for a thread of another that has yet to open its own. */
-    bool still = tally->blocked == (uint64_t)kn_job.size &&
-                 !(tally->threaded && tally->with_idle_threads) &&
-                 tally->activity.packets_sent == tally->activity.packets_received;
-    bool same = memcmp(&tally->activity, &jobs_activity, sizeof jobs_activity) == 0;
-    jobs_activity = tally->activity;
-    agreeing_surveys = !still ? 0 : same ? agreeing_surveys + 1 : 1;
-    next_survey = kn_now() + (still ? BETWEEN_SURVEYS : BETWEEN_ATTEMPTS);
-    asking = agreeing_surveys == SURVEYS_NEEDED;
+    bool still = counters->blocked == (uint64_t)kn_job.size &&
+                 !(counters->threaded && counters->with_idle_threads) &&
+                 counters->activity.packets_sent == counters->activity.packets_received;
+    bool same = memcmp(&counters->activity, &jobs_activity, sizeof jobs_activity) == 0;
+    jobs_activity = counters->activity;
+    agreeing_waves = !still ? 0 : same ? agreeing_waves + 1 : 1;
+    next_wave = kn_now() + (still ? BETWEEN_WAVES : BETWEEN_ATTEMPTS);
+    asking = agreeing_waves == WAVES_NEEDED;
     if (asking) {
-        next_survey = INT64_MAX;
-        kn_survey_start(KN_ASK_LINES, report);
+        next_wave = INT64_MAX;
+        kn_wave_start(KN_ASK_LINES, report);
     }
 }
 
@@ -116,9 +117,9 @@ void kn_deadlock_look(void)
         KN_WITH_ALL_LOCKS(activity = kn_process_activity());
     if (!waits || memcmp(&own_activity, &activity, sizeof own_activity) != 0) {
         own_activity = activity;
-        next_survey = now + IDLE_BEFORE_ASKING;
-    } else if (now >= next_survey) {
+        next_wave = now + IDLE_BEFORE_ASKING;
+    } else if (now >= next_wave) {
         asking = true;
-        kn_survey_start(KN_ASK_TALLY, weigh);
+        kn_wave_start(KN_ASK_COUNTERS, judge_wave);
     }
 }

@@ -21,7 +21,7 @@ static struct kn_object *object_at(size_t handle)
     return handle && handle < kn_handles.capacity ? kn_handles.objects[handle] : NULL;
 }
 
-static void name_subject(struct kn_state *state, const struct kn_object *object)
+static void name_subject(struct kn_rank_state *state, const struct kn_object *object)
 {
     /* One with no handle is the library's own. */
     if (!kn_object_handle(object))
@@ -44,8 +44,8 @@ static int peer_of(const struct kn_envelope *envelope)
 }
 
 /* How alike a message is to the one wanted: 2 if one thing differs, 0 if more do. */
-static int likeness(const struct kn_envelope *wanted, const struct kn_comm_base *comm,
-                    const struct kn_unexpected *message)
+static int similarity(const struct kn_envelope *wanted, const struct kn_comm_base *comm,
+                      const struct kn_unexpected *message)
 {
     int proc = peer_of(wanted);
     return (comm == wanted->comm) + (proc == MPI_ANY_SOURCE || proc == message->peer->proc) +
@@ -60,10 +60,10 @@ static bool add_near_miss_in(struct kn_lines *lines, struct kn_line line,
         const struct kn_unexpected *message = KN_CONTAINER(link, struct kn_unexpected, match.link);
         if (searched++ == MESSAGES_SEARCHED)
             break;
-        if (likeness(wanted, comm, message) != 2)
+        if (similarity(wanted, comm, message) != 2)
             continue;
         memset(&line.state, 0, sizeof line.state);
-        line.state.doing = KN_DOING_NEAR_MISS;
+        line.state.doing = KN_RANK_NEAR_MISS;
         line.state.transfer = KN_RECEIVING;
         line.state.tag = message->match.tag;
         line.state.wanted_tag = wanted->tag;
@@ -113,8 +113,8 @@ static const struct kn_request *any_transfer(int *others)
 static void describe_wait(struct kn_lines *lines, struct kn_line line,
                           const struct kn_long_wait *wait)
 {
-    struct kn_state *state = &line.state;
-    state->doing = KN_DOING_WAIT;
+    struct kn_rank_state *state = &line.state;
+    state->doing = KN_RANK_WAITS;
     snprintf(state->call, sizeof state->call, "%s", wait->call);
     kn_name_caller(wait->frames, wait->depth, state->caller, sizeof state->caller);
     line.seconds = (float)(kn_now() - wait->since) / KN_SECOND;
@@ -158,14 +158,14 @@ void kn_lines_describe_self(struct kn_lines *lines, const char *call)
             held_bytes += kn_flow_of(endpoint)->held_bytes;
     if (held_bytes) {
         struct kn_line full = line;
-        full.state.doing = KN_DOING_FLOW_CONTROL;
+        full.state.doing = KN_RANK_FLOW_CONTROL;
         full.state.mebibytes = (int)(held_bytes >> 20);
         kn_lines_add(lines, &full, 1);
     }
     KN_LIST_FOR_EACH (link, &kn_long_waits)
         describe_wait(lines, line, KN_CONTAINER(link, struct kn_long_wait, link));
     if (!kn_long_waits.first) {
-        line.state.doing = call ? KN_DOING_CALL : KN_DOING_OWN_WORK;
+        line.state.doing = call ? KN_RANK_IN_CALL : KN_RANK_OUTSIDE_MPI;
         snprintf(line.state.call, sizeof line.state.call, "%s", call ? call : "");
         kn_lines_add(lines, &line, 1);
     }

@@ -37,7 +37,7 @@ static bool extend(struct kn_line *run, const struct kn_line *next)
     return true;
 }
 
-void kn_lines_fold(struct kn_lines *lines)
+void kn_lines_merge(struct kn_lines *lines)
 {
     qsort(lines->items, lines->count, sizeof *lines->items, compare);
     size_t kept = 0;

@@ -5,23 +5,23 @@
 
 #include "base/compiler.h"
 
-enum kn_doing {
-    KN_DOING_WAIT,
-    KN_DOING_NEAR_MISS,
+enum kn_rank_activity {
+    KN_RANK_WAITS,
+    KN_RANK_NEAR_MISS,
     /* Inside a call that is not waiting, or that has only just begun to. */
-    KN_DOING_CALL,
-    KN_DOING_OWN_WORK,
-    KN_DOING_SILENT,
-    KN_DOING_UNASKED,
+    KN_RANK_IN_CALL,
+    KN_RANK_OUTSIDE_MPI,
+    KN_RANK_SILENT,
+    KN_RANK_UNASKED,
     /* Beside its other lines: a rank that keeps short sends waiting. */
-    KN_DOING_FLOW_CONTROL,
+    KN_RANK_FLOW_CONTROL,
 };
 
 enum kn_transfer { KN_NO_TRANSFER, KN_RECEIVING, KN_SENDING };
 
 /* Ranks share a line only if these bytes are equal. */
-struct kn_state {
-    enum kn_doing doing;
+struct kn_rank_state {
+    enum kn_rank_activity doing;
     enum kn_transfer transfer;
     /* For a near miss, the tag and the subject are those of the message that came. */
     int tag, wanted_tag;
@@ -34,7 +34,7 @@ struct kn_state {
 };
 
 struct kn_line {
-    struct kn_state state;
+    struct kn_rank_state state;
     int first, last;
     /* The first rank's peer, as a rank of the job or MPI_ANY_SOURCE, and what each next one adds.
      */
@@ -54,11 +54,11 @@ struct kn_lines {
 void kn_lines_add(struct kn_lines *lines, const void *items, size_t count);
 
 /* Sorts by state and rank, and joins the runs that continue each other. */
-void kn_lines_fold(struct kn_lines *lines);
+void kn_lines_merge(struct kn_lines *lines);
 
 /* With all locks: adds this rank's lines. `call` is the MPI function that it is in, or NULL. */
 void kn_lines_describe_self(struct kn_lines *lines, const char *call);
 
-/* Each takes folded lines. The text leaves out all but the `most` first. */
+/* Each takes merged lines. The text leaves out all but the `most` first. */
 void kn_lines_print(FILE *out, const struct kn_lines *lines, size_t most);
 void kn_lines_print_json(FILE *out, const struct kn_lines *lines);

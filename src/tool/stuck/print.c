@@ -40,9 +40,9 @@ static struct group group_at(const struct kn_line *first, const struct kn_line *
 static int compare(const void *left, const void *right)
 {
     static const int order[] = {
-        [KN_DOING_SILENT] = 0,   [KN_DOING_UNASKED] = 1,      [KN_DOING_OWN_WORK] = 2,
-        [KN_DOING_CALL] = 3,     [KN_DOING_FLOW_CONTROL] = 4, [KN_DOING_WAIT] = 5,
-        [KN_DOING_NEAR_MISS] = 5};
+        [KN_RANK_SILENT] = 0,   [KN_RANK_UNASKED] = 1,      [KN_RANK_OUTSIDE_MPI] = 2,
+        [KN_RANK_IN_CALL] = 3,  [KN_RANK_FLOW_CONTROL] = 4, [KN_RANK_WAITS] = 5,
+        [KN_RANK_NEAR_MISS] = 5};
     const struct kn_line *a = ((const struct group *)left)->runs;
     const struct kn_line *b = ((const struct group *)right)->runs;
     int difference = order[a->state.doing] - order[b->state.doing];
@@ -109,7 +109,7 @@ static void print_envelope(FILE *out, const struct group *group)
 
 static void print_wait(FILE *out, const struct group *group)
 {
-    const struct kn_state *state = &group->runs->state;
+    const struct kn_rank_state *state = &group->runs->state;
     fprintf(out, " %s in %s", is_one_rank(group) ? "waits" : "wait", state->call);
     if (state->transfer != KN_NO_TRANSFER) {
         fputs(state->transfer == KN_SENDING ? " to send a message " : " for a message ", out);
@@ -126,7 +126,7 @@ static void print_wait(FILE *out, const struct group *group)
 
 static void print_near_miss(FILE *out, const struct group *group)
 {
-    const struct kn_state *state = &group->runs->state;
+    const struct kn_rank_state *state = &group->runs->state;
     fprintf(out, " %s a message ", is_one_rank(group) ? "has" : "have");
     print_envelope(out, group);
     fprintf(out, " on %s, but the receive wants ", state->subject);
@@ -140,33 +140,33 @@ static void print_group(FILE *out, const struct group *group)
 {
     const struct kn_line *line = group->runs;
     bool one = is_one_rank(group);
-    fputs(line->state.doing == KN_DOING_NEAR_MISS ? "    near miss: " : "  ", out);
+    fputs(line->state.doing == KN_RANK_NEAR_MISS ? "    near miss: " : "  ", out);
     print_ranks(out, group);
-    if (one && line->pid && line->state.doing != KN_DOING_NEAR_MISS)
+    if (one && line->pid && line->state.doing != KN_RANK_NEAR_MISS)
         fprintf(out, " (pid %d on %s)", line->pid, line->host);
     switch (line->state.doing) {
-    case KN_DOING_WAIT:
+    case KN_RANK_WAITS:
         print_wait(out, group);
         break;
-    case KN_DOING_NEAR_MISS:
+    case KN_RANK_NEAR_MISS:
         print_near_miss(out, group);
         break;
-    case KN_DOING_CALL:
+    case KN_RANK_IN_CALL:
         fprintf(out, " %s running, now in %s", one ? "is" : "are", line->state.call);
         break;
-    case KN_DOING_OWN_WORK:
+    case KN_RANK_OUTSIDE_MPI:
         fprintf(out, " %s outside MPI", one ? "is" : "are");
         break;
-    case KN_DOING_FLOW_CONTROL:
+    case KN_RANK_FLOW_CONTROL:
         fprintf(out,
                 " %s %d MiB of messages with no receive, so flow control makes even short sends "
                 "to %s wait for one",
                 one ? "holds" : "hold", line->state.mebibytes, one ? "it" : "them");
         break;
-    case KN_DOING_SILENT:
+    case KN_RANK_SILENT:
         fputs(" did not answer: stopped, cut off, or held up by a file", out);
         break;
-    case KN_DOING_UNASKED:
+    case KN_RANK_UNASKED:
         fputs(" could not be asked, for the way there leads through a rank that did not answer",
               out);
     }
@@ -205,7 +205,7 @@ static void print_group_json(FILE *out, const struct group *group)
     static const char *const doings[] = {"waiting",   "near miss", "running",     "outside MPI",
                                          "no answer", "not asked", "flow control"};
     const struct kn_line *line = group->runs;
-    const struct kn_state *state = &line->state;
+    const struct kn_rank_state *state = &line->state;
     fprintf(out, "{\"state\": \"%s\", \"ranks\": [", doings[state->doing]);
     for (size_t i = 0; i < group->count; i++)
         fprintf(out, "%s[%d, %d]", i ? ", " : "", line[i].first, line[i].last);
@@ -225,16 +225,16 @@ static void print_group_json(FILE *out, const struct group *group)
             print_number_member(out, "peer", line->peer, MPI_ANY_SOURCE);
         print_number_member(out, "tag", state->tag, MPI_ANY_TAG);
     }
-    if (state->doing == KN_DOING_NEAR_MISS) {
+    if (state->doing == KN_RANK_NEAR_MISS) {
         print_number_member(out, "wanted_tag", state->wanted_tag, MPI_ANY_TAG);
         print_text_member(out, "differs_in",
                           state->on_other_comm     ? "communicator"
                           : state->from_other_rank ? "sender"
                                                    : "tag");
     }
-    if (state->doing == KN_DOING_FLOW_CONTROL)
+    if (state->doing == KN_RANK_FLOW_CONTROL)
         fprintf(out, ", \"unexpected_mib\": %d", state->mebibytes);
-    if (state->doing == KN_DOING_WAIT)
+    if (state->doing == KN_RANK_WAITS)
         fprintf(out, ", \"other_transfers\": %d, \"seconds\": %d", state->others,
                 (int)shortest_wait(group));
     fputc('}', out);

@@ -60,7 +60,7 @@ void kn_ring_fit_copy_buffer(struct kn_shm_link *link, size_t length)
     size_t bytes = copy_buffer->bytes ? copy_buffer->bytes : at_least_a_page(SMALLEST_COPY_BUFFER);
     while (bytes < needed && is_in_budget(link, copy_buffer, 2 * bytes))
         bytes *= 2;
-    /* Long steps leave less memory behind that was made in vain. */
+    /* It grows fourfold or more, since each size on the way costs fresh memory. */
     size_t largest = largest_copy_buffer();
     for (size_t next = 2 * bytes; next <= largest && is_paid_for(link, next, length) &&
                                   is_in_budget(link, copy_buffer, next);
@@ -76,7 +76,7 @@ void kn_ring_fit_copy_buffer(struct kn_shm_link *link, size_t length)
 
 bool kn_ring_make_bounce_buffer(struct kn_shm_link *link, size_t length)
 {
-    /* Where none has come the other way, more would be lost too. */
+    /* A peer that has sent none back would keep further ones too. */
     int most = link->bounce_buffer_came ? KN_BOUNCE_BUFFERS / 2 : 1;
     if ((!link->held_count && link->bounce_buffers_made >= most) ||
         length > 2 * kn_caches()->per_core)

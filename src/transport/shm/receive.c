@@ -155,7 +155,7 @@ static void receive_piece(struct kn_shm_link *link)
     }
 }
 
-/* Takes a run of packets that lie in their slots. A sender with a full ring watches the count of
+/* Takes a run of packets that lie in their slots. A sender with a full ring polls the count of
  * slots read, so a store for each would cost a transfer between cores for each. */
 KN_INLINE void receive_small_packets(struct kn_shm_link *link, const bool *may_end)
 {

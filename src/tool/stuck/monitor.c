@@ -1,4 +1,4 @@
-#include "tool/stuck/watch.h"
+#include "tool/stuck/monitor.h"
 
 #include <stdlib.h>
 
@@ -6,7 +6,7 @@
 #include "node/region.h"
 #include "tool/stuck/blocked.h"
 #include "tool/stuck/deadlock.h"
-#include "tool/stuck/survey.h"
+#include "tool/stuck/wave.h"
 #include "wireup/wireup.h"
 
 enum { LINES_SHOWN = 100 };
@@ -30,7 +30,7 @@ static void leave_answer(const char *text, size_t bytes)
     atomic_store_explicit(&mailbox->answered, question, memory_order_release);
 }
 
-static void answer(const struct kn_tally *tally, const struct kn_lines *lines)
+static void answer(const struct kn_wave_counters *counters, const struct kn_lines *lines)
 {
     char *text = NULL;
     size_t bytes = 0;
@@ -61,7 +61,7 @@ static void take_question(void)
     uint32_t asked = atomic_load_explicit(&kn_node->mailbox.query, memory_order_relaxed);
     if (atomic_exchange_explicit(&kn_node->mailbox.taken, asked, memory_order_relaxed) != asked) {
         question = asked;
-        kn_survey_start(KN_ASK_LINES, answer);
+        kn_wave_start(KN_ASK_LINES, answer);
     }
 }
 
@@ -73,21 +73,21 @@ static void look(void)
         take_question();
     kn_deadlock_look();
     kn_blocked_look();
-    kn_surveys_advance();
+    kn_waves_advance();
 }
 
 static bool is_due(void)
 {
-    return has_question() || kn_surveys_are_open();
+    return has_question() || kn_waves_are_open();
 }
 
-int kn_watch_start(int library_threads)
+int kn_monitor_start(int library_threads)
 {
     static const struct kn_monitor monitor = {kn_blocked_note_end_of_wait, look, is_due};
     KN_TRY(kn_deadlock_setup(library_threads));
     kn_packets_register(
         KN_PACKET_WAVE, KN_PACKET_WAVE,
-        (struct kn_packet_handlers){kn_survey_packet_arrived, kn_survey_packet_arriving});
+        (struct kn_packet_handlers){kn_wave_packet_arrived, kn_wave_packet_arriving});
     kn_monitor = &monitor;
     struct kn_query_mailbox *mailbox = &kn_node->mailbox;
     atomic_store_explicit(&mailbox->job, kn_job.id, memory_order_relaxed);
@@ -96,7 +96,7 @@ int kn_watch_start(int library_threads)
     return MPI_SUCCESS;
 }
 
-void kn_watch_stop(void)
+void kn_monitor_stop(void)
 {
     stopped = true;
 }

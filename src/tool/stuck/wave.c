@@ -1,0 +1,276 @@
+/* A rank is asked about a range of ranks that begins with its own, and hands parts of the range on.
+ * All this happens on endpoint 0. */
+#include "tool/stuck/wave.h"
+
+#include "base/clock.h"
+#include "base/lock.h"
+#include "base/memory.h"
+#include "p2p/sleepers.h"
+#include "transport/peer.h"
+#include "wireup/stream.h"
+#include "wireup/wireup.h"
+
+enum { BRANCHES = 32 };
+
+/* A progress thread looks once a second, and may then have to connect. */
+#define TIME_PER_LEVEL (4 * KN_SECOND)
+#define TIME_FOR_STACKS (KN_SECOND / 2)
+
+/* The tag of a packet. Its token is the asker's wave, and its source the branch. */
+enum { ASK, ANSWER };
+
+struct ask {
+    int32_t question, ranks;
+};
+
+struct wave {
+    struct kn_link link;
+    uint32_t id;
+    struct ask ask;
+    /* Whom to answer, or what to call. */
+    struct kn_peer *asker;
+    struct kn_header request_header;
+    void (*done)(const struct kn_wave_counters *counters, const struct kn_lines *lines);
+    int64_t began, deadline;
+    /* One bit for each branch. */
+    uint64_t unanswered;
+    bool described;
+    struct kn_wave_counters counters;
+    struct kn_lines lines;
+};
+
+/* An answer on its way: the counters, and then lines. */
+struct reply {
+    struct kn_pending_send pending;
+    struct kn_destination destination;
+    char bytes[];
+};
+
+static struct kn_list waves;
+static atomic_int open_count;
+/* The packets of waves, which are no sign that the job can go on. */
+static struct kn_activity own_packets;
+
+static void add_activity(struct kn_activity *sum, const struct kn_activity *part)
+{
+    sum->packets_sent += part->packets_sent;
+    sum->packets_received += part->packets_received;
+    sum->other += part->other;
+}
+
+static int branch_size(int ranks)
+{
+    return (ranks - 1 + BRANCHES - 1) / BRANCHES;
+}
+
+/* The branch's ranks are `*first` and those after it, round the end of the job. */
+static int branch_ranks(const struct wave *wave, int branch, int *first)
+{
+    int size = branch_size(wave->ask.ranks), skipped = 1 + branch * size;
+    *first = (int)(((int64_t)kn_job.rank + skipped) % kn_job.size);
+    return KN_MIN(size, wave->ask.ranks - skipped);
+}
+
+static struct kn_header header_of(int tag, uint32_t token, int branch, size_t bytes)
+{
+    struct kn_header header = kn_header_of(KN_PACKET_WAVE, token, bytes);
+    header.tag = tag;
+    header.source = branch;
+    return header;
+}
+
+struct kn_activity kn_process_activity(void)
+{
+    struct kn_activity sum = {-own_packets.packets_sent, -own_packets.packets_received, 0};
+    KN_FOR_EACH_ENDPOINT (endpoint)
+        add_activity(&sum, &endpoint->activity);
+    return sum;
+}
+
+static void ask_for_stacks(void)
+{
+    KN_LIST_FOR_EACH (link, &kn_long_waits) {
+        struct kn_long_wait *wait = KN_CONTAINER(link, struct kn_long_wait, link);
+        wait->wants_stack = !wait->depth;
+        if (wait->wants_stack)
+            kn_waiter_wake(wait->waiter);
+    }
+}
+
+static struct wave *begin(struct ask ask)
+{
+    static uint32_t last_id;
+    struct wave *wave = KN_NEW(struct wave);
+    *wave = (struct wave){.id = ++last_id, .ask = ask, .began = kn_running_time()};
+    wave->deadline = wave->began;
+    for (int ranks = ask.ranks; ranks > 1; ranks = branch_size(ranks))
+        wave->deadline += TIME_PER_LEVEL;
+    kn_list_append(&waves, &wave->link);
+    atomic_fetch_add_explicit(&open_count, 1, memory_order_relaxed);
+    for (int branch = 0, first, ranks; branch < BRANCHES; branch++) {
+        if ((ranks = branch_ranks(wave, branch, &first)) <= 0)
+            break;
+        struct kn_header header = header_of(ASK, wave->id, branch, sizeof ask);
+        kn_peer_send_copy(kn_peer_of(first), &header, &(struct ask){ask.question, ranks});
+        own_packets.packets_sent++;
+        wave->unanswered |= UINT64_C(1) << branch;
+    }
+    if (ask.question == KN_ASK_LINES)
+        KN_WITH_ALL_LOCKS(ask_for_stacks());
+    return wave;
+}
+
+void kn_wave_start(enum kn_question question, void (*done)(const struct kn_wave_counters *counters,
+                                                           const struct kn_lines *lines))
+{
+    begin((struct ask){question, kn_job.size})->done = done;
+}
+
+static void add_counters(struct kn_wave_counters *sum, const struct kn_wave_counters *part)
+{
+    add_activity(&sum->activity, &part->activity);
+    sum->blocked += part->blocked;
+    sum->threaded += part->threaded;
+    sum->with_idle_threads += part->with_idle_threads;
+}
+
+static bool has_stacks(void)
+{
+    KN_LIST_FOR_EACH (link, &kn_long_waits)
+        if (!KN_CONTAINER(link, struct kn_long_wait, link)->depth)
+            return false;
+    return true;
+}
+
+static void answer_for_self(struct wave *wave, int64_t now)
+{
+    if (wave->ask.question == KN_ASK_COUNTERS)
+        add_counters(&wave->counters, (struct kn_wave_counters[]){kn_own_counters()});
+    else if (has_stacks() || now - wave->began > TIME_FOR_STACKS)
+        kn_lines_describe_self(&wave->lines, kn_is_progress_thread() ? NULL : kn_call);
+    else
+        return;
+    wave->described = true;
+}
+
+static void add_missing(struct wave *wave, enum kn_rank_activity doing, int first, int ranks)
+{
+    for (int count; ranks > 0; first += count, ranks -= count) {
+        first %= kn_job.size;
+        count = KN_MIN(ranks, kn_job.size - first);
+        struct kn_line line;
+        memset(&line, 0, sizeof line);
+        line.state.doing = doing;
+        line.first = first;
+        line.last = first + count - 1;
+        kn_lines_add(&wave->lines, &line, 1);
+    }
+}
+
+static void reply_left(struct kn_pending_send *pending)
+{
+    free(pending);
+}
+
+static void send_answer(const struct wave *wave)
+{
+    size_t line_bytes = wave->lines.count * sizeof(struct kn_line);
+    size_t bytes = sizeof wave->counters + line_bytes;
+    struct reply *reply = kn_allocate(1, sizeof *reply + bytes);
+    memcpy(reply->bytes, &wave->counters, sizeof wave->counters);
+    if (line_bytes)
+        memcpy(reply->bytes + sizeof wave->counters, wave->lines.items, line_bytes);
+    reply->pending.header =
+        header_of(ANSWER, wave->request_header.token, wave->request_header.source, bytes);
+    reply->pending.data = kn_data_bytes(reply->bytes, bytes);
+    reply->pending.done = reply_left;
+    kn_peer_send(wave->asker, &reply->pending);
+    own_packets.packets_sent++;
+}
+
+static void conclude(struct wave *wave)
+{
+    kn_list_remove(&waves, &wave->link);
+    atomic_fetch_sub_explicit(&open_count, 1, memory_order_relaxed);
+    if (wave->ask.question == KN_ASK_LINES) {
+        for (int branch = 0, first; branch < BRANCHES; branch++) {
+            if (wave->unanswered >> branch & 1) {
+                int ranks = branch_ranks(wave, branch, &first);
+                add_missing(wave, KN_RANK_SILENT, first, 1);
+                add_missing(wave, KN_RANK_UNASKED, first + 1, ranks - 1);
+            }
+        }
+        kn_lines_merge(&wave->lines);
+    }
+    if (wave->asker)
+        send_answer(wave);
+    else
+        wave->done(&wave->counters, &wave->lines);
+    free(wave->lines.items);
+    free(wave);
+}
+
+void kn_waves_advance(void)
+{
+    int64_t now = waves.first ? kn_running_time() : 0;
+    KN_LIST_FOR_EACH (link, &waves) {
+        struct wave *wave = KN_CONTAINER(link, struct wave, link);
+        if (!wave->described)
+            KN_WITH_ALL_LOCKS(answer_for_self(wave, now));
+        if (wave->described && (!wave->unanswered || now > wave->deadline))
+            conclude(wave);
+    }
+}
+
+bool kn_waves_are_open(void)
+{
+    return atomic_load_explicit(&open_count, memory_order_relaxed) > 0;
+}
+
+/* An answer that comes too late finds no wave. */
+static void take_answer(const struct kn_header *header, const char *payload)
+{
+    KN_LIST_FOR_EACH (link, &waves) {
+        struct wave *wave = KN_CONTAINER(link, struct wave, link);
+        if (wave->id != header->token)
+            continue;
+        struct kn_wave_counters counters;
+        memcpy(&counters, payload, sizeof counters);
+        add_counters(&wave->counters, &counters);
+        kn_lines_add(&wave->lines, payload + sizeof counters,
+                     (kn_header_length(header) - sizeof counters) / sizeof(struct kn_line));
+        wave->unanswered &= ~(UINT64_C(1) << header->source);
+    }
+}
+
+void kn_wave_packet_arrived(struct kn_peer *peer, const struct kn_header *header,
+                            const void *payload)
+{
+    own_packets.packets_received++;
+    if (header->tag == ANSWER) {
+        take_answer(header, payload);
+    } else {
+        struct ask ask;
+        memcpy(&ask, payload, sizeof ask);
+        struct wave *wave = begin(ask);
+        wave->asker = peer;
+        wave->request_header = *header;
+    }
+    kn_waves_advance();
+}
+
+static void reply_came(struct kn_destination *destination)
+{
+    struct reply *reply = KN_CONTAINER(destination, struct reply, destination);
+    kn_wave_packet_arrived(NULL, &reply->pending.header, reply->bytes);
+    free(reply);
+}
+
+struct kn_destination *kn_wave_packet_arriving(struct kn_peer *peer, const struct kn_header *header)
+{
+    struct reply *reply = kn_allocate(1, sizeof *reply + kn_header_length(header));
+    reply->pending.header = *header;
+    reply->destination =
+        (struct kn_destination){kn_data_bytes(reply->bytes, kn_header_length(header)), reply_came};
+    return &reply->destination;
+}
