@@ -41,7 +41,8 @@ test-sanitized:
 # The programs that have threads, or lean on the library's own, under ThreadSanitizer.
 THREADED = coll/test_situations comm/test_threads dynamic/threads io/threads p2p/busy_sender \
 	p2p/oversubscribed_threads p2p/test_threads rma/test_threads runtime/second_thread \
-	runtime/test_sessions
+	runtime/test_sessions coll/test_threads fabric/endpoints io/overlap p2p/test_endpoints \
+	rma/threaded_windows
 test-threads:
 	@tools/install-packages build test
 	$(CONFIGURE) -B $(BUILD)/threads -DKOINE_LTO=OFF -DKOINE_SANITIZE=thread \

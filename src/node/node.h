@@ -44,9 +44,10 @@ struct kn_process_block {
     /* A bit for each that is open. */
     _Atomic uint64_t endpoints;
     _Atomic uint32_t sleeping_waiters;
-    /* For reading its memory: its process id, and the address of a word that proves that id. */
+    /* For reading its memory: its process id, and the address and value of a word that proves that
+     * id. */
     int32_t pid;
-    uint64_t proof_address;
+    uint64_t proof_address, proof;
 };
 
 extern struct kn_node {

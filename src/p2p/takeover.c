@@ -11,6 +11,9 @@
 
 /* What is left of a millisecond once a thread, and then another rank's, have been woken. */
 #define DELAY (800 * KN_MICROSECOND)
+/* After the progress thread had something to send, it is expected to have so again. It then comes
+ * as soon as the call has returned. */
+#define SHORT_DELAY (5 * KN_MICROSECOND)
 /* The timer is put off once less than this is left. */
 #define MARGIN (300 * KN_MICROSECOND)
 
@@ -26,12 +29,13 @@ struct takeover {
     /* Set after the timer fired for nothing, as it does where a program communicates and then
      * computes. Clearing it each time costs less, unless it is soon set again. */
     bool cancels_early;
+    bool uses_short_delay;
 
     /* Whether the progress thread is polling. */
     bool is_served;
     bool is_watching, counts_as_sleeper, watch_has_timeout;
     int fds[KN_MOST_TRANSPORTS], fd_count;
-    uint64_t received_at_watch;
+    uint64_t received_at_watch, sent_at_begin;
 
     atomic_bool was_polled;
 };
@@ -74,11 +78,11 @@ static void set_timer(struct kn_endpoint *endpoint, int64_t delay)
         kn_progress_sleep_expect_descriptors();
 }
 
-static void put_off(struct kn_endpoint *endpoint, int64_t now)
+static void take_over_in(struct kn_endpoint *endpoint, int64_t now, int64_t delay)
 {
-    takeover_of(endpoint)->deadline = now + DELAY;
+    takeover_of(endpoint)->deadline = now + delay;
     endpoint->is_timer_set = true;
-    set_timer(endpoint, DELAY);
+    set_timer(endpoint, delay);
 }
 
 static void clear_timer(struct kn_endpoint *endpoint)
@@ -118,7 +122,11 @@ void kn_takeover_schedule(struct kn_endpoint *endpoint)
     takeover->cancels_early &= now - takeover->last_cancelled > DELAY - MARGIN;
     takeover->last_check = now;
     endpoint->polls_until_check = KN_MIN(endpoint->polls_until_check, takeover->polls_per_check);
-    put_off(endpoint, now);
+    const bool is_soon = takeover->uses_short_delay && !kn_is_progress_thread();
+    if (is_soon)
+        endpoint->polls_until_check = 0;
+    takeover->uses_short_delay = false;
+    take_over_in(endpoint, now, is_soon ? SHORT_DELAY : DELAY);
 }
 
 void kn_takeover_review_slowly(struct kn_endpoint *endpoint)
@@ -157,7 +165,7 @@ KN_NOINLINE void kn_takeover_check(struct kn_endpoint *endpoint)
     if (takeover->deadline - now >= MARGIN)
         return;
     if (kn_endpoint_has_work(endpoint))
-        put_off(endpoint, now);
+        take_over_in(endpoint, now, DELAY);
     else
         clear_timer(endpoint);
 }
@@ -187,6 +195,7 @@ bool kn_takeover_begin(struct kn_endpoint *endpoint)
     }
     kn_takeover_cancel(endpoint);
     takeover->is_served = true;
+    takeover->sent_at_begin = endpoint->activity.packets_sent;
     return was_used;
 }
 
@@ -222,7 +231,9 @@ void kn_takeover_watch_descriptors(struct kn_endpoint *endpoint)
 
 void kn_takeover_end(struct kn_endpoint *endpoint, bool sets_timer)
 {
-    takeover_of(endpoint)->is_served = false;
+    struct takeover *takeover = takeover_of(endpoint);
+    takeover->is_served = false;
+    takeover->uses_short_delay |= endpoint->activity.packets_sent != takeover->sent_at_begin;
     if (sets_timer && kn_endpoint_has_work(endpoint))
         kn_expect_progress(endpoint);
 }

@@ -14,19 +14,15 @@
 #define SENDER_DELAY (5 * KN_MICROSECOND)
 
 /* A process id may mean another process in the reader's namespace. So the reader first fetches this
- * word, whose value it can work out. */
+ * word, whose value the process block repeats. */
 static uint64_t proof;
-
-static uint64_t proof_of(int rank)
-{
-    return kn_hash_number(kn_hash_number(0, kn_job.id), (uint64_t)rank + 1);
-}
 
 void kn_shm_publish_identity(void)
 {
     if (!kn_setting_switch(KOINE_SINGLE_COPY))
         return;
-    proof = proof_of(kn_job.rank);
+    proof = kn_hash_number((uint64_t)kn_now(), (uint64_t)kn_job.rank);
+    kn_own_process_block->proof = proof;
     kn_own_process_block->pid = getpid();
     kn_own_process_block->proof_address = (uintptr_t)&proof;
 }
@@ -50,7 +46,7 @@ static bool can_read(struct kn_shm_link *link)
         uint64_t found = 0;
         const bool works = kn_own_process_block->proof_address && address &&
                            read_memory(link->peer, address, &found, sizeof found) &&
-                           found == proof_of(link->peer->proc);
+                           found == process_of(link->peer)->proof;
         link->reading = works ? KN_READING_WORKS : KN_READING_FAILS;
     }
     return link->reading == KN_READING_WORKS;
