@@ -8,6 +8,8 @@ from .kinds import HANDLES, KINDS, Array, Buffer, Callback, Handle, Handles, Sta
 from .signatures import core_parameters, entry_signature, in_dialect, object_type
 from .table import Function, Parameter
 
+BEGINNINGS = {"on_endpoint": "kn_name_call", "unlocked": "kn_begin_call",
+              "locks_itself": "kn_begin_call"}
 HAVE_ENDPOINTS = {"KN_COMM", "KN_WIN", "KN_REQUEST", "KN_MESSAGE"}
 
 
@@ -102,6 +104,8 @@ def convert_handle(p: Parameter, kind: Handle, function: Function) -> Conversion
     if p.written:
         step.check_pointer(p)
         guard = f"if ({p.name}) " if {"optional", "out"} <= p.modifiers else ""
+        if kind.kind == "KN_REQUEST" and "out" in p.modifiers:
+            step.on_success.append(f"kn_assume_handle({local});")
         step.on_success.append(f"{guard}KN_STORE(*{p.name}, {local}, {kind.null});")
         if guard:
             step.on_success.append(f"else kn_release({local});")
@@ -251,8 +255,7 @@ def body(function: Function) -> list[str]:
         return [f"return {core_call(function, steps)};"]
 
     name = function.name.replace("KOINE_", "MPI_")
-    takes_library_lock = not function.flags & {"on_endpoint", "unlocked", "locks_itself"}
-    begin = "kn_enter" if takes_library_lock else "kn_begin_call"
+    begin = next((BEGINNINGS[flag] for flag in function.flags & BEGINNINGS.keys()), "kn_enter")
     lines = [f'{begin}("{name}");', "int rc = MPI_SUCCESS;"]
     lines += [line for step in steps.values() for line in step.prologue]
     lines += [line for step in steps.values() for line in step.locals]

@@ -48,6 +48,15 @@ KN_INLINE void kn_lock_request(const void *request)
 {
     if (request && ((const struct kn_object *)request)->lock)
         kn_lock_object(request);
+    else
+        kn_begin_call(kn_call);
+}
+
+/* Spares the test for an object that has no handle yet: every request has one. */
+KN_INLINE void kn_assume_handle(const void *request)
+{
+    if (request && !((const struct kn_object *)request)->handle)
+        __builtin_unreachable();
 }
 
 KN_INLINE int kn_narrow(MPI_Count count)

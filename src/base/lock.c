@@ -126,7 +126,7 @@ KN_INLINE bool exclude_others(struct kn_lock *lock, int64_t deadline)
 
 static void release_mutex(struct kn_lock *lock)
 {
-    if (!lock->calls_until_bias)
+    if (!lock->calls_until_bias && !kn_observer)
         atomic_store_explicit(&lock->bias,
                               atomic_load_explicit(&lock->last_holder, memory_order_relaxed),
                               memory_order_release);
@@ -189,10 +189,13 @@ static void release(void)
 KN_NOINLINE void kn_lock_slowly(struct kn_lock *lock)
 {
     /* Many programs catch a signal to end the job, which must not wait for its own thread. */
-    if (kn_unlikely(kn_thread.mutex_of))
+    if (kn_unlikely(kn_thread.mutex_of)) {
         kn_thread.interruptions++;
-    else
-        acquire(lock, INT64_MAX);
+        return;
+    }
+    if (kn_unlikely(kn_observer))
+        kn_observe_beginning();
+    acquire(lock, INT64_MAX);
 }
 
 KN_NOINLINE void kn_lock_move_slowly(struct kn_lock *lock)
@@ -299,6 +302,9 @@ void kn_install_observer(const struct kn_call_observer *observer)
 {
     atomic_store_explicit(&kn_installed_observer, observer, memory_order_relaxed);
     kn_thread.duties |= KN_IS_OBSERVED;
+    /* Only the holder of the mutex may end a bias. */
+    kn_lock_move_slowly(kn_library_lock);
+    atomic_store_explicit(&kn_library_lock->bias, NULL, memory_order_relaxed);
 }
 
 KN_NOINLINE void kn_observe_beginning(void)

@@ -152,7 +152,7 @@ void kn_unlock_all_others(void);
 /* Makes the first revocation quick. It takes milliseconds if the process has several threads. */
 void kn_lock_prepare_revocation(void);
 
-/* The profiler. */
+/* The profiler. While there is one, no lock is biased, so kn_lock() needs no test for it. */
 extern const struct kn_call_observer {
     /* With no lock. Calls that a user's callback makes are part of the one that ran it. */
     void (*call_begins)(const char *call);
@@ -163,15 +163,20 @@ extern const struct kn_call_observer {
 
 #define kn_observer atomic_load_explicit(&kn_installed_observer, memory_order_relaxed)
 
-/* From inside a call, of whose end the observer hears. */
+/* Before any other endpoint is open, and from inside a call, of whose end the observer hears. */
 void kn_install_observer(const struct kn_call_observer *observer);
 void kn_observe_beginning(void);
 void kn_observe_end(void);
 
-/* An entry point begins with this, and ends with one of the two that follow. */
-KN_INLINE void kn_begin_call(const char *call)
+/* An entry point begins with one of these two. The first is for one that goes on to kn_lock(). */
+KN_INLINE void kn_name_call(const char *call)
 {
     kn_call = call;
+}
+
+KN_INLINE void kn_begin_call(const char *call)
+{
+    kn_name_call(call);
     if (kn_unlikely(kn_observer))
         kn_observe_beginning();
 }
@@ -194,6 +199,6 @@ KN_INLINE void kn_leave(void)
 
 KN_INLINE void kn_enter(const char *call)
 {
-    kn_begin_call(call);
+    kn_name_call(call);
     kn_lock(kn_library_lock);
 }

@@ -117,7 +117,7 @@ void kn_exec_send(struct kn_executor *exec, const struct kn_subgroup *group, int
     if (exec->recording)
         add_message(exec, KN_STEP_SEND, envelope, data);
     else if (!kn_try_transmit(&envelope, &data))
-        add_pending(exec, kn_post_send(&envelope, &data, KN_SEND_STANDARD), 0);
+        add_pending(exec, kn_post_awaited_send(&envelope, &data, KN_SEND_STANDARD), 0);
 }
 
 void kn_exec_receive(struct kn_executor *exec, const struct kn_subgroup *group, int from,

@@ -18,6 +18,13 @@ struct kn_sleep_word {
     char doorbell[6];
 };
 
+enum kn_alert {
+    /* Set by whoever finds that nobody polls the endpoint, though something depends on that. */
+    KN_WANTS_POLL = 1,
+    /* It has a network, whose senders cannot wake the progress thread and whose peers may fail. */
+    KN_HAS_NETWORK = 2,
+};
+
 /* What the other ranks of the node see of one endpoint. */
 struct kn_control_block {
     /* Senders read it after every packet. */
@@ -30,11 +37,18 @@ struct kn_control_block {
     /* The owner writes these often, and others read them seldom. */
     KN_APART uint32_t posted_receives;
     atomic_bool has_waiter;
-    /* Set by whoever finds that nobody polls it, though something depends on that. */
-    atomic_bool wants_poll;
+    /* The bits above. They share a byte so that posting a receive tests them at once. */
+    _Atomic uint8_t alerts;
     /* Set while the owner updates a window with a processor's atomic operation. */
     _Atomic uint32_t in_atomic_update;
 };
+
+/* Clears KN_WANTS_POLL, and says whether it was set. */
+KN_INLINE bool kn_take_poll_request(struct kn_control_block *block)
+{
+    return block->alerts & KN_WANTS_POLL &&
+           atomic_fetch_and(&block->alerts, ~KN_WANTS_POLL) & KN_WANTS_POLL;
+}
 
 /* What they see of one rank. */
 struct kn_process_block {

@@ -18,6 +18,9 @@ bool kn_try_transmit(const struct kn_envelope *to, const struct kn_data *data);
 /* The request retains the channel and the datatype. */
 struct kn_request *kn_post_send(const struct kn_envelope *to, const struct kn_data *data,
                                 enum kn_send_mode mode);
+/* The same for a caller that will wait for it before it returns. */
+struct kn_request *kn_post_awaited_send(const struct kn_envelope *to, const struct kn_data *data,
+                                        enum kn_send_mode mode);
 struct kn_request *kn_post_receive(const struct kn_envelope *from, const struct kn_data *data);
 
 bool kn_request_is_send(const struct kn_request *request);

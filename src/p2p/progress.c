@@ -116,7 +116,7 @@ void kn_idle_duties(struct kn_endpoint *own, int64_t now)
     if (own == kn_endpoints && kn_monitor)
         kn_monitor->look();
     KN_FOR_ENDPOINTS_IN (other, kn_open_endpoints & ~kn_endpoint_bit(own)) {
-        if (other->control->wants_poll && atomic_exchange(&other->control->wants_poll, false))
+        if (kn_take_poll_request(other->control))
             progress_unless_waited_on(other);
         else if (kn_endpoint_was_used_last(other))
             wake_absent_peers_of(other);

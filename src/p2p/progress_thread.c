@@ -58,7 +58,7 @@ static bool poll_until_idle(struct kn_endpoint *endpoint)
 /* For tasks that run the user's code. See kn_idle_duties(). */
 static void ask_waiters_to_poll(struct kn_endpoint *endpoint)
 {
-    endpoint->control->wants_poll = true;
+    endpoint->control->alerts |= KN_WANTS_POLL;
     KN_FOR_EACH_ENDPOINT (other)
         if (other->control->has_waiter)
             kn_endpoint_wake_poller(other);
@@ -95,6 +95,7 @@ static bool take_over(struct kn_endpoint *endpoint, bool is_in_mpi)
         kn_takeover_end(endpoint, false);
         return false;
     }
+    kn_take_poll_request(endpoint->control);
     bool has_more = poll_until_idle(endpoint);
     kn_shm_wake_absent_peers(endpoint);
     if (is_in_mpi)

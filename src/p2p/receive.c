@@ -68,34 +68,44 @@ static KN_NOINLINE void take_unexpected(struct kn_request *request, struct kn_un
     kn_unexpected_destroy(message);
 }
 
-/* Says whether it was posted, to wait for its message. */
-KN_INLINE bool start_receive(struct kn_request *request, const struct kn_envelope *from)
+static KN_NOINLINE void heed_alerts(struct kn_request *request, bool is_for_user)
+{
+    struct kn_peer *failed = kn_failed_peer_of(&request->envelope);
+    if (failed)
+        kn_fail_posted_receive(request, failed);
+    if (is_for_user)
+        kn_takeover_review_slowly(kn_request_endpoint(request));
+}
+
+/* With `is_for_user`, the caller returns to the application next. A sender of this node then wakes
+ * the progress thread by itself, unless it has tried already. */
+KN_INLINE void start_receive(struct kn_request *request, const struct kn_envelope *from,
+                             bool is_for_user)
 {
     if (kn_unlikely(from->rank == MPI_PROC_NULL)) {
         request->status = KN_STATUS_NOBODY;
         kn_request_complete(request);
-        return false;
+        return;
     }
     struct kn_queues *queues = queues_of(from);
     struct kn_unexpected *found = kn_unexpected_take(&queues->unexpected, from->rank, from->tag);
     if (found) {
         take_unexpected(request, found);
-        return false;
-    }
-    const struct kn_peer *failed = kn_failed_peer_of(from);
-    if (kn_unlikely(failed)) {
-        kn_request_fail_for_peer(request, failed);
-        return false;
+        if (is_for_user && kn_unlikely(request->phase == KN_REQUEST_ACTIVE))
+            kn_takeover_review_slowly(kn_request_endpoint(request));
+        return;
     }
     request->unmatched = true;
     kn_queue_append(&queues->posted, &request->match, from->rank, from->tag);
-    kn_endpoint_of(from->comm)->control->posted_receives++;
-    return true;
+    struct kn_control_block *control = kn_request_endpoint(request)->control;
+    control->posted_receives++;
+    if (kn_unlikely(atomic_load_explicit(&control->alerts, memory_order_relaxed)))
+        heed_alerts(request, is_for_user);
 }
 
 static int restart_receive(struct kn_request *request)
 {
-    start_receive(request, &request->envelope);
+    start_receive(request, &request->envelope, false);
     return MPI_SUCCESS;
 }
 
@@ -140,7 +150,7 @@ struct kn_request *kn_post_receive(const struct kn_envelope *from, const struct 
 {
     assert(!from->comm || from->comm->object.lock == kn_held_lock());
     struct kn_request *request = kn_transfer_create(&kn_single_receive, from, data);
-    start_receive(request, from);
+    start_receive(request, from, false);
     return request;
 }
 
@@ -161,14 +171,7 @@ KN_HOT int kn_irecv(void *buf, MPI_Count count, struct kn_type *datatype, int so
     struct kn_data data = kn_data_of(buf, count, datatype);
     const struct kn_envelope *from = KN_USER_ENVELOPE(comm, source, tag);
     struct kn_request *receive = *request = kn_transfer_create(&kn_single_receive, from, &data);
-    struct kn_endpoint *endpoint = kn_endpoint_of(comm);
-    /* A sender of this node wakes the progress thread by itself, unless it has tried already. */
-    if (!start_receive(receive, from))
-        kn_takeover_review(endpoint);
-    else if (kn_unlikely(endpoint->has_network) ||
-             kn_unlikely(
-                 atomic_load_explicit(&endpoint->control->wants_poll, memory_order_relaxed)))
-        kn_takeover_review_slowly(endpoint);
+    start_receive(receive, from, true);
     return MPI_SUCCESS;
 }
 

@@ -53,7 +53,9 @@ void kn_rendezvous_send_rts(struct kn_request *send, struct kn_peer *peer, struc
     kn_endpoint_add_work(peer->endpoint, 1);
     if (try_rget(peer, header, data))
         return;
-    struct kn_rts rts = {data->bytes, single_copy ? single_copy->locate(data) : 0};
+    struct kn_rts rts = {
+        data->bytes,
+        single_copy ? single_copy->locate(data, send->is_awaited || peer->endpoint->poller) : 0};
     header.length_and_kind |= sizeof rts << 8;
     kn_peer_send_copy(peer, &header, &rts);
 }

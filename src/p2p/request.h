@@ -36,6 +36,8 @@ struct kn_request {
     uint8_t phase;
     /* Whether a receive waits in its queue, or a send for the answer to its RTS. */
     bool unmatched;
+    /* Whether a send's own thread is about to wait for it. */
+    bool is_awaited;
     enum kn_send_mode mode;
     const struct kn_request_class *class;
     /* Whose error handler hears of a failure; retained, and may be NULL. It has the same lock. */

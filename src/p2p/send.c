@@ -143,20 +143,28 @@ bool kn_request_is_send(const struct kn_request *request)
     return request->class == &single_send || request->class == &persistent_send;
 }
 
-struct kn_request *kn_post_send(const struct kn_envelope *to, const struct kn_data *data,
-                                enum kn_send_mode mode)
+KN_INLINE struct kn_request *post_send(const struct kn_envelope *to, const struct kn_data *data,
+                                       enum kn_send_mode mode, bool is_awaited)
 {
     assert(to->comm->object.lock == kn_held_lock());
     struct kn_request *request = kn_transfer_create(&single_send, to, data);
     request->mode = mode;
+    request->is_awaited = is_awaited;
     start_send(request);
     return request;
 }
 
-static KN_NOINLINE struct kn_request *post_standard(const struct kn_envelope *to,
-                                                    const struct kn_data *data)
+struct kn_request *kn_post_send(const struct kn_envelope *to, const struct kn_data *data,
+                                enum kn_send_mode mode)
 {
-    return kn_post_send(to, data, KN_SEND_STANDARD);
+    return post_send(to, data, mode, false);
+}
+
+KN_NOINLINE struct kn_request *kn_post_awaited_send(const struct kn_envelope *to,
+                                                    const struct kn_data *data,
+                                                    enum kn_send_mode mode)
+{
+    return post_send(to, data, mode, true);
 }
 
 static KN_NOINLINE struct kn_request *
@@ -169,8 +177,10 @@ post_for_user(const struct kn_envelope *to, const struct kn_data *data, enum kn_
 
 KN_INLINE int transmit(const struct kn_envelope *to, const struct kn_data *data)
 {
-    return try_transmit(to, data) ? MPI_SUCCESS
-                                  : kn_request_finish(post_standard(KN_SPILL(to, data)), NULL);
+    return try_transmit(to, data)
+               ? MPI_SUCCESS
+               : kn_request_finish(kn_post_awaited_send(KN_SPILL(to, data), KN_SEND_STANDARD),
+                                   NULL);
 }
 
 int kn_transmit(const struct kn_envelope *to, const struct kn_data *data)
@@ -208,7 +218,7 @@ int kn_ssend(const void *buf, MPI_Count count, struct kn_type *datatype, int des
 {
     struct kn_data data = kn_data_of(buf, count, datatype);
     return kn_request_finish(
-        kn_post_send(KN_USER_ENVELOPE(comm, dest, tag), &data, KN_SEND_SYNCHRONOUS), NULL);
+        kn_post_awaited_send(KN_USER_ENVELOPE(comm, dest, tag), &data, KN_SEND_SYNCHRONOUS), NULL);
 }
 
 int kn_send_init(int mode, const void *buf, MPI_Count count, struct kn_type *datatype, int dest,
@@ -217,5 +227,6 @@ int kn_send_init(int mode, const void *buf, MPI_Count count, struct kn_type *dat
     struct kn_data data = kn_data_of(buf, count, datatype);
     *request = kn_transfer_create(&persistent_send, KN_USER_ENVELOPE(comm, dest, tag), &data);
     (*request)->mode = mode;
+    (*request)->is_awaited = false;
     return MPI_SUCCESS;
 }

@@ -56,7 +56,7 @@ bool kn_endpoint_has_work(struct kn_endpoint *endpoint)
     if (endpoint->work)
         return true;
     if (!endpoint->has_network)
-        return control->wants_poll && control->posted_receives;
+        return control->alerts & KN_WANTS_POLL && control->posted_receives;
     return control->posted_receives || !kn_transports_are_flushed(endpoint);
 }
 
@@ -150,6 +150,7 @@ KN_NOINLINE void kn_takeover_check(struct kn_endpoint *endpoint)
         return;
     endpoint->polls_until_check = POLLS_PER_IDLE_CHECK;
     atomic_store_explicit(&takeover->was_polled, true, memory_order_relaxed);
+    kn_take_poll_request(endpoint->control);
     if (takeover->is_watching) {
         stop_watching(endpoint);
         kn_takeover_review(endpoint);

@@ -123,6 +123,8 @@ void kn_transports_attach(struct kn_endpoint *endpoint)
     endpoint->transports = kn_endpoint_index(endpoint) ? job_transports : kn_open_transports;
     FOR_EACH_TRANSPORT (transport, endpoint->transports)
         endpoint->has_network |= transport != &kn_transport_shm;
+    if (endpoint->has_network)
+        endpoint->control->alerts |= KN_HAS_NETWORK;
 }
 
 bool kn_transports_have_costly_endpoints(void)

@@ -16,7 +16,7 @@ static bool self_try_send(struct kn_peer *peer, const struct kn_header *header,
     return true;
 }
 
-static uint64_t locate(const struct kn_data *data)
+static uint64_t locate(const struct kn_data *data, bool sender_waits)
 {
     return (uintptr_t)data;
 }

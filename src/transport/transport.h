@@ -83,8 +83,9 @@ struct kn_rget {
 
 /* The single-copy rendezvous: the receiver's own CPU reads the sender's memory. */
 struct kn_single_copy {
-    /* The address that the RTS carries, or 0. `data` stays where it is until the answer. */
-    uint64_t (*locate)(const struct kn_data *data);
+    /* The address that the RTS carries, or 0. `data` stays where it is until the answer.
+     * `sender_waits` says that a thread is waiting on the endpoint, or is about to. */
+    uint64_t (*locate)(const struct kn_data *data, bool sender_waits);
     /* Whether to read, and not to send a CTS. With `may_spin` it may take some microseconds to see
      * that the sender waits; without, it says yes where it is in doubt. */
     bool (*is_better)(struct kn_peer *peer, bool may_spin);

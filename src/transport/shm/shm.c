@@ -36,7 +36,7 @@ static bool holds_up_sends(const struct kn_shm_link *link)
 }
 
 /* A rank that only computes is not disturbed: it would have nowhere to put the message. When it
- * posts a receive, it finds `wants_poll`. */
+ * posts a receive, it finds KN_WANTS_POLL. */
 static bool may_receive(const struct kn_shm_link *link, int local_rank)
 {
     return __atomic_load_n(&link->control->posted_receives, __ATOMIC_RELAXED) ||
@@ -53,7 +53,7 @@ void kn_shm_wake_absent_peers(struct kn_endpoint *endpoint)
         const int local_rank = kn_job_local_rank_of(link->peer->proc);
         link->sender_was_absent |= link->peer->unanswered_cts > 0;
         if (is_holding_up)
-            link->control->wants_poll = true;
+            link->control->alerts |= KN_WANTS_POLL;
         if (is_owing || may_receive(link, local_rank))
             kn_wake_progress_thread(local_rank, kn_endpoint_index(endpoint));
     }

@@ -57,9 +57,9 @@ static bool sender_waits(const struct kn_shm_link *link)
     return atomic_load_explicit(&link->control->has_waiter, memory_order_relaxed);
 }
 
-static uint64_t locate(const struct kn_data *data)
+static uint64_t locate(const struct kn_data *data, bool is_awaited)
 {
-    return data->type ? 0 : (uintptr_t)data->base;
+    return data->type || is_awaited ? 0 : (uintptr_t)data->base;
 }
 
 /* A sender is expected to do as it did with its last message. */
