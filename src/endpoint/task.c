@@ -2,6 +2,8 @@
 
 #include "wireup/wireup.h"
 
+KN_APART _Atomic uint64_t kn_endpoints_with_user_code;
+
 static struct kn_task *task_of(const struct kn_link *link)
 {
     return KN_CONTAINER(link, struct kn_task, link);
@@ -28,10 +30,13 @@ void kn_task_remove(struct kn_endpoint *endpoint, struct kn_task *task)
 
 void kn_task_post(struct kn_endpoint *endpoint, struct kn_task *task)
 {
+    const bool runs_user_code = task->runs_user_code;
     struct kn_task *top = atomic_load_explicit(&endpoint->posted_tasks, memory_order_relaxed);
     do
         task->link.next = top ? &top->link : NULL;
     while (!atomic_compare_exchange_weak(&endpoint->posted_tasks, &top, task));
+    if (runs_user_code)
+        kn_endpoints_with_user_code |= kn_endpoint_bit(endpoint);
     kn_endpoint_wake_poller(endpoint);
     /* A thread that polls may be about to leave. */
     kn_wake_progress_thread(kn_job.local_rank, kn_endpoint_index(endpoint));
@@ -92,10 +97,20 @@ bool kn_tasks_follow_peers(void)
     return true;
 }
 
-bool kn_tasks_run_user_code(const struct kn_endpoint *endpoint)
+static bool has_user_code(const struct kn_endpoint *endpoint)
 {
     KN_LIST_FOR_EACH (link, &endpoint->tasks)
         if (task_of(link)->runs_user_code)
             return true;
     return false;
+}
+
+void kn_tasks_leave_to_application(struct kn_endpoint *endpoint)
+{
+    if (!has_user_code(endpoint))
+        return;
+    kn_endpoints_with_user_code |= kn_endpoint_bit(endpoint);
+    KN_FOR_EACH_ENDPOINT (other)
+        if (other->control->has_waiter)
+            kn_endpoint_wake_poller(other);
 }

@@ -47,7 +47,22 @@ bool kn_tasks_run(struct kn_endpoint *endpoint);
 /* Over all endpoints, and with all locks. */
 bool kn_tasks_follow_peers(void);
 
-bool kn_tasks_run_user_code(const struct kn_endpoint *endpoint);
+/* A bit for each endpoint with a task that the progress thread had to leave. The application's next
+ * poll, of whichever endpoint, takes the bits and polls those too. */
+extern _Atomic uint64_t kn_endpoints_with_user_code;
+
+KN_INLINE bool kn_any_endpoint_has_user_code(void)
+{
+    return atomic_load_explicit(&kn_endpoints_with_user_code, memory_order_relaxed);
+}
+
+KN_INLINE uint64_t kn_take_endpoints_with_user_code(void)
+{
+    return kn_any_endpoint_has_user_code() ? atomic_exchange(&kn_endpoints_with_user_code, 0) : 0;
+}
+
+/* Sets the endpoint's bit if it has such a task, and wakes the waiters. */
+void kn_tasks_leave_to_application(struct kn_endpoint *endpoint);
 
 /* Whether the calling thread is the progress thread, which must run none of the user's code. */
 KN_INLINE bool kn_is_progress_thread(void)

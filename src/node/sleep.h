@@ -12,6 +12,12 @@
 /* Far longer than a store takes to become visible. */
 #define KN_STORE_DELAY (3 * KN_MICROSECOND)
 
+KN_INLINE void kn_await_stores(void)
+{
+    for (const int64_t start = kn_now(); kn_now() - start < KN_STORE_DELAY;)
+        kn_relax();
+}
+
 /* The bits of a sleep word's state. */
 enum {
     KN_ASLEEP = 1,

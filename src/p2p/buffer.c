@@ -10,7 +10,9 @@ struct kn_send_buffer {
     /* Whose lock guards it: its communicator's, or else endpoint 0. */
     struct kn_endpoint *endpoint;
     void *address;
-    size_t size, used;
+    size_t size;
+    /* A message gives its bytes back with only its own endpoint's lock, as soon as it has left. */
+    atomic_size_t used;
     /* Messages and flushes, oldest first. */
     struct kn_list entries;
     bool abandoned;
@@ -45,8 +47,8 @@ static void message_left(struct kn_request *request, void *argument)
 {
     struct entry *entry = argument;
     struct kn_send_buffer *buffer = entry->buffer;
-    KN_HOLD(buffer->endpoint);
     buffer->used -= entry->bytes;
+    KN_HOLD(buffer->endpoint);
     kn_list_remove(&buffer->entries, &entry->link);
     free(entry);
     settle(buffer);

@@ -1,6 +1,7 @@
 /* Sending and receiving in one call. */
 #include "base/memory.h"
 #include "core_api.h"
+#include "object/errhandler.h"
 #include "p2p/takeover.h"
 #include "p2p/transfer.h"
 
@@ -13,8 +14,10 @@ int kn_exchange(const struct kn_envelope *to, const struct kn_data *outgoing,
     if (!to_self && kn_try_transmit(to, outgoing))
         return kn_receive(from, incoming, status);
     struct kn_request *receive = kn_post_receive(from, incoming);
-    kn_transmit(to, outgoing);
-    return kn_request_finish(receive, status);
+    const int sent = kn_error_capture(kn_transmit(to, outgoing));
+    const int received = kn_request_finish(receive, status);
+    return kn_likely(sent == MPI_SUCCESS) || received != MPI_SUCCESS ? received
+                                                                     : kn_error_claim(sent);
 }
 
 int kn_sendrecv(const void *sendbuf, MPI_Count sendcount, struct kn_type *sendtype, int dest,
@@ -47,8 +50,10 @@ static const struct kn_request_class pair_class = {.release = release_pair};
 static void half_done(struct kn_request *half, void *argument)
 {
     struct pair *pair = argument;
+    const int error = pair->whole->status.error ?: half->status.error;
     if (half == pair->receive)
         pair->whole->status = half->status;
+    pair->whole->status.error = error;
     *(half == pair->receive ? &pair->receive : &pair->send) = NULL;
     if (!pair->send && !pair->receive)
         kn_request_complete(pair->whole);

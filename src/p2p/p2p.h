@@ -15,7 +15,7 @@ int kn_exchange(const struct kn_envelope *to, const struct kn_data *outgoing,
 /* Sends at once, if that needs no waiting; else does nothing and returns false. */
 bool kn_try_transmit(const struct kn_envelope *to, const struct kn_data *data);
 
-/* The request retains the channel and the datatype. */
+/* The request retains the communicator and the datatype. */
 struct kn_request *kn_post_send(const struct kn_envelope *to, const struct kn_data *data,
                                 enum kn_send_mode mode);
 /* The same for a caller that will wait for it before it returns. */

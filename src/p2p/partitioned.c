@@ -30,6 +30,8 @@ struct partitioned {
     size_t partition_bytes;
     struct handshake handshake;
     bool is_connected;
+    /* Of a message that failed. Its peer stays failed, so every later round has the error too. */
+    int error;
     /* Of this round: partitions not yet ready or bytes not yet announced, and messages in flight.
      */
     size_t left, in_flight;
@@ -66,8 +68,17 @@ static void begin_round(struct partitioned *transfer, size_t left)
 
 static void complete_if_done(struct partitioned *transfer)
 {
-    if (!transfer->left && !transfer->in_flight)
-        kn_request_complete(transfer->whole);
+    if (transfer->left || transfer->in_flight)
+        return;
+    if (transfer->error != MPI_SUCCESS)
+        transfer->whole->status.error = transfer->error;
+    kn_request_complete(transfer->whole);
+}
+
+static bool note_error(struct partitioned *transfer, const struct kn_request *message)
+{
+    transfer->error = transfer->error ?: message->status.error;
+    return message->status.error != MPI_SUCCESS;
 }
 
 static int release(struct kn_request *request)
@@ -84,6 +95,7 @@ static int release(struct kn_request *request)
 static void sent(struct kn_request *message, void *argument)
 {
     struct partitioned *transfer = argument;
+    note_error(transfer, message);
     transfer->in_flight--;
     complete_if_done(transfer);
 }
@@ -123,9 +135,8 @@ struct incoming_range {
     char bytes[];
 };
 
-static void range_arrived(struct kn_request *message, void *argument)
+static void store_range(const struct incoming_range *incoming_range)
 {
-    struct incoming_range *incoming_range = argument;
     struct partitioned *transfer = incoming_range->transfer;
     struct kn_data all = data_of(transfer, 0, transfer->partitions);
     if (incoming_range->staged)
@@ -138,6 +149,14 @@ static void range_arrived(struct kn_request *message, void *argument)
         transfer->parts[partition].arrived += stop - at;
         at = stop;
     }
+}
+
+static void range_arrived(struct kn_request *message, void *argument)
+{
+    struct incoming_range *incoming_range = argument;
+    struct partitioned *transfer = incoming_range->transfer;
+    if (!note_error(transfer, message))
+        store_range(incoming_range);
     free(incoming_range);
     transfer->in_flight--;
     complete_if_done(transfer);
@@ -148,6 +167,11 @@ static void await_header(struct partitioned *transfer);
 static void header_arrived(struct kn_request *message, void *argument)
 {
     struct partitioned *transfer = argument;
+    if (note_error(transfer, message)) {
+        transfer->left = 0;
+        complete_if_done(transfer);
+        return;
+    }
     struct range_header range = transfer->next;
     struct kn_data all = data_of(transfer, 0, transfer->partitions);
     bool staged = all.type || range.offset + range.bytes > all.bytes;
@@ -186,7 +210,8 @@ static void receive_round(struct partitioned *transfer)
             kn_fail(MPI_ERR_TRUNCATE,
                     "the partitions from rank %d have %zu bytes, but the buffer holds %zu",
                     status->source, sent_bytes, room));
-    transfer->left = KN_MAX(sent_bytes, transfer->other.rank != MPI_PROC_NULL);
+    transfer->left =
+        transfer->error ? 0 : KN_MAX(sent_bytes, transfer->other.rank != MPI_PROC_NULL);
     await_header(transfer);
     complete_if_done(transfer);
 }
@@ -206,6 +231,7 @@ static const struct kn_request_class receiving = {.start = start_receiving, .rel
 static void handshake_done(struct kn_request *message, void *argument)
 {
     struct partitioned *transfer = argument;
+    note_error(transfer, message);
     transfer->is_connected = true;
     if (!transfer->whole)
         free(transfer);
@@ -315,7 +341,8 @@ int kn_pready_list(int length, const int array_of_partitions[], struct kn_reques
 
 static bool has_arrived(const struct partitioned *transfer, int partition)
 {
-    return transfer->whole->phase != KN_REQUEST_ACTIVE ||
+    return transfer->whole->phase == KN_REQUEST_INACTIVE ||
+           (transfer->whole->phase == KN_REQUEST_COMPLETE && transfer->error == MPI_SUCCESS) ||
            transfer->parts[partition].arrived == KN_MAX(transfer->partition_bytes, 1);
 }
 
@@ -329,5 +356,7 @@ int kn_parrived(struct kn_request *request, int partition, int *flag)
     if (!has_arrived(transfer, partition))
         kn_progress_or_yield();
     *flag = has_arrived(transfer, partition);
-    return MPI_SUCCESS;
+    return *flag || transfer->error == MPI_SUCCESS
+               ? MPI_SUCCESS
+               : kn_request_blame_owner(request, kn_error_claim(transfer->error));
 }

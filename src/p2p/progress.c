@@ -15,28 +15,50 @@ enum { TESTS_PER_DUTY = 1024 };
 /* A busy endpoint gets this many polls from a thread that only helps it. */
 enum { MOST_HELPING_POLLS = 8 };
 
-KN_HOT bool kn_poll_transports(struct kn_endpoint *endpoint)
+KN_INLINE void count_poll(struct kn_endpoint *endpoint)
 {
     if (kn_unlikely(--endpoint->polls_until_check < 0))
         kn_takeover_check(endpoint);
+}
+
+KN_INLINE bool poll_transports(struct kn_endpoint *endpoint)
+{
     const bool busy = kn_transports_poll(endpoint);
     if (busy && kn_unlikely(endpoint->has_sleepers))
         kn_wake_after_poll(endpoint);
     return busy;
 }
 
+bool kn_poll_transports(struct kn_endpoint *endpoint)
+{
+    /* Tasks need the progress thread, so its timer must not be put off. */
+    if (!kn_has_tasks(endpoint))
+        count_poll(endpoint);
+    return poll_transports(endpoint);
+}
+
+static bool progress_unless_waited_on(struct kn_endpoint *endpoint)
+{
+    KN_HOLD(endpoint);
+    return !endpoint->poller && kn_progress();
+}
+
 static KN_NOINLINE bool run_tasks(struct kn_endpoint *endpoint)
 {
-    const bool busy = kn_tasks_run(endpoint);
+    const uint64_t asking = kn_is_progress_thread() ? 0 : kn_take_endpoints_with_user_code();
+    bool busy = kn_tasks_run(endpoint);
     if (busy && endpoint->has_sleepers)
         kn_wake_after_poll(endpoint);
+    KN_FOR_ENDPOINTS_IN (other, asking & ~kn_endpoint_bit(endpoint))
+        busy |= progress_unless_waited_on(other);
     return busy;
 }
 
 KN_HOT bool kn_poll(struct kn_endpoint *endpoint)
 {
-    bool busy = kn_poll_transports(endpoint);
-    if (kn_unlikely(kn_has_tasks(endpoint)))
+    count_poll(endpoint);
+    bool busy = poll_transports(endpoint);
+    if (kn_unlikely(kn_has_tasks(endpoint) | kn_any_endpoint_has_user_code()))
         busy |= run_tasks(endpoint);
     return busy;
 }
@@ -50,17 +72,13 @@ bool kn_progress(void)
     return busy;
 }
 
-static bool progress_unless_waited_on(struct kn_endpoint *endpoint)
-{
-    KN_HOLD(endpoint);
-    return !endpoint->poller && kn_progress();
-}
-
 bool kn_progress_everywhere(void)
 {
     bool busy = false;
-    KN_FOR_EACH_ENDPOINT (endpoint)
-        busy |= progress_unless_waited_on(endpoint);
+    KN_FOR_EACH_ENDPOINT (endpoint) {
+        KN_HOLD(endpoint);
+        busy |= kn_progress();
+    }
     return busy;
 }
 

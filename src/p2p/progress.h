@@ -10,7 +10,7 @@ bool kn_progress(void);
  * lets other ranks run on an oversubscribed node. */
 void kn_progress_or_yield(void);
 
-/* kn_progress() on every endpoint that has no waiter. */
+/* kn_progress() on every endpoint. */
 bool kn_progress_everywhere(void);
 
 /* The part of kn_progress() that runs no task, and so keeps the lock. */

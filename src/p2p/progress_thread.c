@@ -55,15 +55,6 @@ static bool poll_until_idle(struct kn_endpoint *endpoint)
     return false;
 }
 
-/* For tasks that run the user's code. See kn_idle_duties(). */
-static void ask_waiters_to_poll(struct kn_endpoint *endpoint)
-{
-    endpoint->control->alerts |= KN_WANTS_POLL;
-    KN_FOR_EACH_ENDPOINT (other)
-        if (other->control->has_waiter)
-            kn_endpoint_wake_poller(other);
-}
-
 /* A waiter that sleeps on another endpoint may depend on any packet. */
 static bool is_worth_watching(struct kn_endpoint *endpoint)
 {
@@ -75,8 +66,7 @@ static bool is_worth_watching(struct kn_endpoint *endpoint)
 static bool watch(struct kn_endpoint *endpoint)
 {
     kn_takeover_watch(endpoint);
-    for (const int64_t start = kn_now(); kn_now() - start < KN_STORE_DELAY;)
-        kn_relax();
+    kn_await_stores();
     if (kn_poll(endpoint))
         return true;
     if (kn_takeover_is_watching(endpoint))
@@ -102,8 +92,7 @@ static bool take_over(struct kn_endpoint *endpoint, bool is_in_mpi)
         kn_flow_look(endpoint, kn_now());
     if (endpoint == kn_endpoints)
         kn_monitor->look();
-    if (kn_tasks_run_user_code(endpoint))
-        ask_waiters_to_poll(endpoint);
+    kn_tasks_leave_to_application(endpoint);
     const bool gives_way = was_used || is_wanted(endpoint) || kn_newest_follower(endpoint);
     if (!has_more && !gives_way && is_worth_watching(endpoint))
         has_more = watch(endpoint);
@@ -135,7 +124,7 @@ static uint64_t tick(bool *is_in_mpi)
 }
 
 /* From Linux 6.12 on, a thread with a short time slice runs as soon as it wakes, even on a CPU on
- * which another computes. Older kernels ignore the wish. */
+ * which another computes. Older kernels ignore the request. */
 static void ask_for_short_time_slice(void)
 {
     struct {

@@ -44,6 +44,13 @@ static bool try_rget(struct kn_peer *peer, struct kn_header header, const struct
     return is_sent;
 }
 
+/* No timer is set while there is a poller, so that must see to a peer that does not answer. */
+static void wake_sleeping_poller(struct kn_endpoint *endpoint)
+{
+    if (kn_unlikely(endpoint->poller_sleeps))
+        kn_endpoint_wake_poller(endpoint);
+}
+
 void kn_rendezvous_send_rts(struct kn_request *send, struct kn_peer *peer, struct kn_header header)
 {
     const struct kn_data *data = &send->destination.data;
@@ -51,6 +58,7 @@ void kn_rendezvous_send_rts(struct kn_request *send, struct kn_peer *peer, struc
     send->unmatched = true;
     peer->unanswered_rts++;
     kn_endpoint_add_work(peer->endpoint, 1);
+    wake_sleeping_poller(peer->endpoint);
     if (try_rget(peer, header, data))
         return;
     struct kn_rts rts = {
@@ -202,6 +210,7 @@ void kn_rendezvous_answer(struct kn_request *receive, struct kn_peer *peer, uint
     receive->rendezvous.token = token;
     receive->destination.done = end_read;
     kn_endpoint_add_work(peer->endpoint, 1);
+    wake_sleeping_poller(peer->endpoint);
     if (kn_unlikely(peer->failure)) {
         kn_rendezvous_fail_receive(receive, peer);
         return;
@@ -215,8 +224,6 @@ void kn_rendezvous_answer(struct kn_request *receive, struct kn_peer *peer, uint
         receive->rendezvous.copied = 0;
         receive->rendezvous.task = (struct kn_task){.run = copy_from_sender};
         kn_task_enqueue(peer->endpoint, &receive->rendezvous.task);
-        if (peer->endpoint->poller_sleeps)
-            kn_endpoint_wake_poller(peer->endpoint);
     } else {
         send_cts(receive);
     }

@@ -6,6 +6,7 @@
 #include "base/futex.h"
 #include "base/log.h"
 #include "p2p/packet.h"
+#include "p2p/takeover.h"
 #include "transport/peer.h"
 
 /* A follower's wake_word. */
@@ -80,8 +81,7 @@ void kn_follower_arm(struct kn_waiter *waiter)
 {
     kn_count_sleeper(1);
     waiter->expected = atomic_fetch_or(&waiter->endpoint->control->store_count, 1) | 1;
-    for (const int64_t start = kn_now(); kn_now() - start < KN_STORE_DELAY;)
-        kn_relax();
+    kn_await_stores();
 }
 
 void kn_follower_disarm(void)
@@ -150,6 +150,8 @@ void kn_add_outside_waiter(struct kn_endpoint *endpoint, const struct kn_endpoin
     waiting->outside_waiters[kn_endpoint_index(home)] += change;
     waiting->outside_waiter_count += change;
     note_sleepers(endpoint);
+    kn_endpoint_add_work(endpoint, change);
+    kn_takeover_review(endpoint);
 }
 
 void kn_wake_condition_waiters(struct kn_endpoint *endpoint)

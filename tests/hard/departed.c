@@ -36,6 +36,8 @@ static void leave(void)
     MPI_Request request;
     MPI_Recv(NULL, 0, MPI_BYTE, 1, GO, comm, MPI_STATUS_IGNORE);
     MPI_Send(payload(1, SHORT), SHORT, MPI_BYTE, 1, DELIVERED, comm);
+    MPI_Psend_init(payload(0, 0), 2, SHORT, MPI_BYTE, 1, ANNOUNCED, comm, MPI_INFO_NULL, &request);
+    MPI_Request_free(&request);
     if (is_abrupt)
         MPI_Isend(payload(2, LONGEST), LONGEST, MPI_BYTE, 1, ANNOUNCED, comm, &request);
     MPI_Ssend(NULL, 0, MPI_BYTE, 1, GO, comm);
@@ -62,6 +64,40 @@ static void check_burst(MPI_Request *requests, char **inboxes)
             CHECK_INBOX(inboxes[i], bytes_in_burst(i), i, bytes_in_burst(i));
         else
             CHECK_ABORTED(rc);
+    }
+}
+
+/* Its send halves fail, though their receives succeed. */
+static void check_exchanges(char *inbox)
+{
+    MPI_Request request;
+    CHECK_ABORTED(MPI_Sendrecv(inbox, SHORT, MPI_BYTE, 0, NEVER_RECEIVED, NULL, 0, MPI_BYTE,
+                               MPI_PROC_NULL, 0, comm, MPI_STATUS_IGNORE));
+    CHECK_ABORTED(MPI_Sendrecv_replace(inbox, SHORT, MPI_BYTE, 0, NEVER_RECEIVED, MPI_PROC_NULL, 0,
+                                       comm, MPI_STATUS_IGNORE));
+    MPI_Psend_init(inbox, 1, SHORT, MPI_BYTE, 0, NEVER_RECEIVED, comm, MPI_INFO_NULL, &request);
+    MPI_Start(&request);
+    MPI_Pready(0, request);
+    CHECK_ABORTED(MPI_Wait(&request, MPI_STATUS_IGNORE));
+    MPI_Request_free(&request);
+}
+
+/* One whose handshake came before the rank left, and one whose handshake never comes. */
+static void check_partitioned_receives(char *inbox)
+{
+    static const enum tag tags[] = {ANNOUNCED, NEVER_SENT};
+    for (int i = 0; i < LENGTH(tags); i++) {
+        MPI_Request request;
+        MPI_Precv_init(inbox, 2, SHORT, MPI_BYTE, 0, tags[i], comm, MPI_INFO_NULL, &request);
+        for (int round = 0; round < 2; round++) {
+            MPI_Start(&request);
+            int rc = MPI_SUCCESS;
+            for (int flag = 0; !flag && rc == MPI_SUCCESS;)
+                rc = MPI_Parrived(request, 0, &flag);
+            CHECK_ABORTED(rc);
+            CHECK_ABORTED(MPI_Wait(&request, MPI_STATUS_IGNORE));
+        }
+        MPI_Request_free(&request);
     }
 }
 
@@ -120,6 +156,8 @@ static void stay(void)
         CHECK_ABORTED(MPI_Wait(&sends[i], MPI_STATUS_IGNORE));
     check_burst(burst, inboxes);
     check_later_calls(inbox);
+    check_exchanges(inbox);
+    check_partitioned_receives(inbox);
     CHECK_EQUAL(MPI_Probe(0, DELIVERED, comm, MPI_STATUS_IGNORE), MPI_SUCCESS);
     CHECK_EQUAL(MPI_Recv(inbox, SHORT, MPI_BYTE, 0, DELIVERED, comm, MPI_STATUS_IGNORE),
                 MPI_SUCCESS);

@@ -1,27 +1,8 @@
 /* Transfers between ranks that stay outside MPI until their bytes are in place, or the other has
  * finished. Each case repeats so often that one step a second would take minutes. */
-#include <fcntl.h>
-#include <stdatomic.h>
-#include <sys/mman.h>
-#include <unistd.h>
-
-#include "traffic.h"
+#include "outside.h"
 
 enum { REPEATS = 150, PARTITIONS = 4 };
-
-static atomic_int *finished;
-static int rounds;
-
-static void stay_outside_until_other_finishes(void)
-{
-    for (rounds++; *finished < rounds;)
-        usleep(100);
-}
-
-static void tell_finished(void)
-{
-    *finished = ++rounds;
-}
 
 /* With `is_late`, the sender is asleep by the time that the receive is posted. */
 static void receiver_is_outside(struct ring ring, int bytes, bool is_late)
@@ -134,10 +115,7 @@ static void partitioned(struct ring ring)
 int main(void)
 {
     MPI_Init(NULL, NULL);
-    CHECK_EQUAL(world_size(), 2);
-    const int fd = open("finished", O_RDWR | O_CREAT, 0600);
-    CHECK(ftruncate(fd, sizeof *finished) == 0);
-    finished = mmap(NULL, sizeof *finished, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    open_counter();
     MPI_Buffer_attach(MPI_BUFFER_AUTOMATIC, 0);
     for (int i = 0; i < REPEATS; i++)
         RUN_ON_ALL(short_receive, long_receive, late_receive, long_send, buffered_send,

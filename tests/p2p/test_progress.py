@@ -40,6 +40,14 @@ def test_transfers_advance_where_calls_are_forbidden(koine, tmp_path, calls):
                                  koine.program("p2p/absent_ranks"), cwd=tmp_path, timeout=100))
 
 
+@TRANSPORTS
+@pytest.mark.parametrize("case", ["polling_sender", "send_beside_sleeper", "wait_for_any",
+                                  "users_operation", "buffer_for_one"])
+def test_operations_advance_while_threads_do_other_things(koine, tmp_path, case, transport):
+    assert_healthy(koine.mpiexec("-n", 2, koine.program("p2p/busy_threads"), case, cwd=tmp_path,
+                                 env=koine.over(transport), timeout=20))
+
+
 def test_receiver_reads_the_memory_of_a_stopped_sender(koine):
     yama = Path("/proc/sys/kernel/yama/ptrace_scope")
     if ("Seccomp:\t0" not in Path("/proc/self/status").read_text()

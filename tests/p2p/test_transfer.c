@@ -145,7 +145,7 @@ static void try_address(struct ring ring, int shift, int bytes)
     CHECK_INBOX(inbox, shift + bytes, shift, bytes);
 }
 
-/* Copies go by whole cache lines, and the longest past the caches. */
+/* Copies go by whole cache lines, and the longest use non-temporal stores. */
 static void odd_addresses(struct ring ring)
 {
     static const int sizes[] = {63, 64, 129, 4096 + 65, 20000};

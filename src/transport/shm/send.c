@@ -98,14 +98,15 @@ static void send_bounce_buffer(struct kn_shm_link *link, const struct kn_header 
     }
 }
 
-/* Sends as many pieces as there is room for, and returns the new offset. A piece stops at the end
- * of the copy buffer, so that no room is lost there. */
+/* Sends as many pieces as there is room for, and returns the new offset. It stops after a copy
+ * buffer's worth, since a fast receiver would keep it going and the lock held. A piece stops at the
+ * end of the copy buffer, so that no room is lost there. */
 static size_t send_pieces(struct kn_shm_link *link, const struct kn_header *header,
                           const struct kn_data *data, size_t offset)
 {
     const struct kn_region *copy_buffer = &link->out.copy_buffer;
     size_t most = piece_size_in_copy_buffer(link, data->bytes);
-    while (offset < data->bytes) {
+    for (const size_t end = KN_MIN(data->bytes, offset + copy_buffer->bytes); offset < end;) {
         size_t at = link->written_here & (copy_buffer->bytes - 1);
         size_t bytes = KN_MIN(KN_MIN(most, data->bytes - offset), copy_buffer->bytes - at);
         size_t taken = KN_ROUND_UP(bytes, KN_CACHE_LINE);

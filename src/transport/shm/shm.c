@@ -43,19 +43,36 @@ static bool may_receive(const struct kn_shm_link *link, int local_rank)
            kn_node->processes[local_rank].sleeping_waiters;
 }
 
+/* Says whether it has newly set KN_WANTS_POLL, and woken nobody. */
+static bool wake_if_absent(struct kn_shm_link *link)
+{
+    const bool is_owing = owes_data(link), is_holding_up = holds_up_sends(link);
+    if ((!is_owing && !is_holding_up) || link->control->has_waiter)
+        return false;
+    const int local_rank = kn_job_local_rank_of(link->peer->proc);
+    link->sender_was_absent |= link->peer->unanswered_cts > 0;
+    const bool is_news =
+        is_holding_up && !(atomic_fetch_or(&link->control->alerts, KN_WANTS_POLL) & KN_WANTS_POLL);
+    if (!is_owing && !may_receive(link, local_rank))
+        return is_news;
+    kn_wake_progress_thread(local_rank, kn_endpoint_index(link->peer->endpoint));
+    return false;
+}
+
+static bool wake_all_absent(struct kn_endpoint *endpoint)
+{
+    bool is_news = false;
+    KN_LIST_FOR_EACH (item, &kn_shm_state(endpoint)->all_links)
+        is_news |= wake_if_absent(KN_CONTAINER(item, struct kn_shm_link, among_links));
+    return is_news;
+}
+
 void kn_shm_wake_absent_peers(struct kn_endpoint *endpoint)
 {
-    KN_LIST_FOR_EACH (item, &kn_shm_state(endpoint)->all_links) {
-        struct kn_shm_link *link = KN_CONTAINER(item, struct kn_shm_link, among_links);
-        const bool is_owing = owes_data(link), is_holding_up = holds_up_sends(link);
-        if ((!is_owing && !is_holding_up) || link->control->has_waiter)
-            continue;
-        const int local_rank = kn_job_local_rank_of(link->peer->proc);
-        link->sender_was_absent |= link->peer->unanswered_cts > 0;
-        if (is_holding_up)
-            link->control->alerts |= KN_WANTS_POLL;
-        if (is_owing || may_receive(link, local_rank))
-            kn_wake_progress_thread(local_rank, kn_endpoint_index(endpoint));
+    /* A peer posts a receive and reads its alerts with no fence between. */
+    if (wake_all_absent(endpoint)) {
+        kn_await_stores();
+        wake_all_absent(endpoint);
     }
 }
 
