@@ -35,11 +35,11 @@ static void append_once(char *list, bool *listed, int kind)
 
 char *kn_memory_kinds_grant(const struct kn_info *info)
 {
-    const char *wish =
+    const char *requested =
         kn_info_find(info, KN_MEMORY_KINDS_KEY) ?: kn_setting_text(KOINE_MEMORY_KINDS);
     char *list = kn_allocate(LIST_BYTES, 1);
     bool listed[UNSUPPORTED] = {false};
-    for (int kind; (kind = take_kind(&wish)) >= 0;)
+    for (int kind; (kind = take_kind(&requested)) >= 0;)
         append_once(list, listed, kind);
     for (int kind = 0; kind < DEFAULT_KINDS; kind++)
         append_once(list, listed, kind);

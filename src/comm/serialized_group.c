@@ -32,11 +32,11 @@ struct kn_group *kn_serialized_group_read(const void *bytes, struct kn_session *
     return kn_group_new(procs, session);
 }
 
-struct kn_group *kn_serialized_group_learn(const struct kn_proc_address *contacts, int count,
+struct kn_group *kn_serialized_group_learn(const struct kn_proc_address *addresses, int count,
                                            struct kn_session *session)
 {
     struct kn_procs procs = {.size = count, .table = kn_allocate(count, sizeof(int))};
     for (int rank = 0; rank < count; rank++)
-        procs.table[rank] = kn_proc_address_learn(&contacts[rank]);
+        procs.table[rank] = kn_proc_address_learn(&addresses[rank]);
     return kn_group_new(procs, session);
 }

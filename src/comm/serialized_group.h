@@ -9,7 +9,7 @@
 /* The caller frees the result. */
 void *kn_serialized_group_write(const struct kn_group *group, size_t *bytes);
 
-struct kn_group *kn_serialized_group_read(const void *roster, struct kn_session *session);
+struct kn_group *kn_serialized_group_read(const void *bytes, struct kn_session *session);
 
-struct kn_group *kn_serialized_group_learn(const struct kn_proc_address *contacts, int count,
+struct kn_group *kn_serialized_group_learn(const struct kn_proc_address *addresses, int count,
                                            struct kn_session *session);

@@ -31,7 +31,7 @@ struct kn_file_access {
 static int check_size(const struct kn_file_access *access, size_t *bytes)
 {
     const struct kn_access_call *call = &access->call;
-    const struct kn_view *view = &call->file->view;
+    const struct kn_file_view *view = &call->file->view;
     MPI_Count total;
     if (__builtin_mul_overflow(call->count, access->stored->size, &total))
         return kn_fail(MPI_ERR_COUNT, "count is %lld, and that many bytes overflow 64 bits",
@@ -52,7 +52,7 @@ static int find_memory(struct kn_file_access *access, struct kn_data *memory)
 {
     const struct kn_access_call *call = &access->call;
     const struct kn_datarep *datarep = call->file->view.datarep;
-    KN_TRY(kn_view_check_usable(&call->file->view, call->file->name));
+    KN_TRY(kn_file_view_check_usable(&call->file->view, call->file->name));
     KN_TRY(kn_file_check_direction(call->file, call->writing));
     if (call->where != KN_AT_SHARED_POINTER)
         KN_TRY(kn_file_check_seekable(call->file));
@@ -92,7 +92,7 @@ static int find_position(struct kn_file_access *access, size_t bytes)
         KN_TRY(kn_shared_pointer_advance_in_order(file, step, &offset));
     else if (call->where == KN_AT_SHARED_POINTER && step)
         offset = kn_shared_pointer_advance(file, step);
-    KN_TRY(kn_view_check_range(&file->view, offset, bytes));
+    KN_TRY(kn_file_view_check_range(&file->view, offset, bytes));
     if (call->where == KN_AT_POINTER)
         file->pointer += step;
     access->io.position = offset * file->view.etype_bytes;
@@ -109,7 +109,7 @@ static void prepare(struct kn_file_access *access, struct kn_access_call call)
 {
     struct kn_file *file = call.file;
     *access = (struct kn_file_access){
-        call, .io = {&file->disk, call.writing, .places = kn_view_places(&file->view)}};
+        call, .io = {&file->disk, call.writing, .places = kn_file_view_places(&file->view)}};
     kn_retain(call.type);
     file->active_accesses++;
     struct kn_data memory = {0};

@@ -17,7 +17,7 @@ struct kn_object *kn_file_or_null(struct kn_file *file)
         null_file.errhandler = kn_retain(kn_errhandler_named(MPI_ERRORS_RETURN));
     /* Noted here, because the entry point's own checks fail before kn_file_set_view() is called. */
     if (file && strcmp(kn_call, "MPI_File_set_view") == 0)
-        kn_view_invalidate(&file->view);
+        kn_file_view_invalidate(&file->view);
     return file ? &file->object : &null_file;
 }
 

@@ -26,7 +26,7 @@ struct kn_file {
     struct kn_hints hints;
     /* The hint mpi_assert_memory_alloc_kinds, if it was given. */
     struct kn_info *assertions;
-    struct kn_view view;
+    struct kn_file_view view;
     /* In etypes. */
     MPI_Offset pointer;
     struct kn_shared_pointer shared;

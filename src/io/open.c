@@ -55,7 +55,7 @@ static void destroy(struct kn_object *object)
     kn_disk_close(&file->disk);
     if (file->directory >= 0)
         close(file->directory);
-    kn_view_release(&file->view);
+    kn_file_view_release(&file->view);
     kn_release(file->assertions);
     kn_release(file->comm);
     free(file->collective_buffer);
@@ -73,7 +73,7 @@ static struct kn_file *new_file(const char *name, int amode)
         .directory = AT_FDCWD,
         .disk = KN_CLOSED_DISK,
         .assertions = kn_info_new(),
-        .view = kn_view_of_bytes(),
+        .view = kn_file_view_of_bytes(),
     };
     KN_UNLOCKED(file->path = path_of(file->name));
     file->object.errhandler = kn_retain(kn_file_or_null(NULL)->errhandler);

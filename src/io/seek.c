@@ -10,7 +10,7 @@ static int find_target(struct kn_file *file, MPI_Offset current, MPI_Offset offs
     MPI_Offset origin = whence == MPI_SEEK_CUR ? current : 0;
     if (whence == MPI_SEEK_END) {
         KN_TRY(kn_file_get_size(file, &origin));
-        origin = kn_view_end_of_file(&file->view, origin);
+        origin = kn_file_view_end_of_file(&file->view, origin);
     } else if (whence != MPI_SEEK_SET && whence != MPI_SEEK_CUR) {
         return kn_fail(MPI_ERR_ARG, "whence is %d, which is no MPI_SEEK_ constant", whence);
     }

@@ -33,7 +33,7 @@ static int check_displacement(const struct kn_file *file, MPI_Offset displacemen
 }
 
 /* Fills in the rest of a view from what the user gave. */
-static int fill_in(struct kn_file *file, struct kn_view *view, const char *datarep)
+static int fill_in(struct kn_file *file, struct kn_file_view *view, const char *datarep)
 {
     KN_TRY(kn_file_wait_for_accesses(file));
     KN_TRY(check_displacement(file, view->displacement));
@@ -58,20 +58,21 @@ static int fill_in(struct kn_file *file, struct kn_view *view, const char *datar
 
 static int find_current_displacement(struct kn_file *file, MPI_Offset *displacement)
 {
-    int rc = kn_view_byte_offset(&file->view, kn_shared_pointer_advance(file, 0), displacement);
+    int rc =
+        kn_file_view_byte_offset(&file->view, kn_shared_pointer_advance(file, 0), displacement);
     return kn_file_agree(file->comm, rc);
 }
 
 int kn_file_set_view(struct kn_file *fh, MPI_Offset disp, struct kn_type *etype,
                      struct kn_type *filetype, const char *datarep, struct kn_info *info)
 {
-    struct kn_view view = {disp, kn_retain(etype), .filetype = kn_retain(filetype)};
+    struct kn_file_view view = {disp, kn_retain(etype), .filetype = kn_retain(filetype)};
     int rc = fill_in(fh, &view, datarep);
     rc = kn_file_agree_on(fh->comm, rc, "datarep",
                           rc ? 0 : (int64_t)kn_hash_text(0, kn_datarep_name(view.datarep)));
     if (rc == MPI_SUCCESS && disp == MPI_DISPLACEMENT_CURRENT)
         rc = find_current_displacement(fh, &view.displacement);
-    kn_view_release(rc == MPI_SUCCESS ? &fh->view : &view);
+    kn_file_view_release(rc == MPI_SUCCESS ? &fh->view : &view);
     KN_TRY(rc);
     fh->view = view;
     fh->pointer = 0;
@@ -101,5 +102,5 @@ int kn_file_get_type_extent(struct kn_file *fh, struct kn_type *datatype, MPI_Co
 
 int kn_file_get_byte_offset(struct kn_file *fh, MPI_Offset offset, MPI_Offset *disp)
 {
-    return kn_view_byte_offset(&fh->view, offset, disp);
+    return kn_file_view_byte_offset(&fh->view, offset, disp);
 }

@@ -6,18 +6,18 @@
 #include "datatype/places.h"
 #include "io/disk_limits.h"
 
-struct kn_view kn_view_of_bytes(void)
+struct kn_file_view kn_file_view_of_bytes(void)
 {
     struct kn_type *byte = kn_type_named(MPI_BYTE);
-    return (struct kn_view){0,
-                            kn_retain(byte),
-                            kn_retain(byte),
-                            kn_retain(byte),
-                            kn_datarep_native(),
-                            .etype_bytes = 1};
+    return (struct kn_file_view){0,
+                                 kn_retain(byte),
+                                 kn_retain(byte),
+                                 kn_retain(byte),
+                                 kn_datarep_native(),
+                                 .etype_bytes = 1};
 }
 
-void kn_view_release(struct kn_view *view)
+void kn_file_view_release(struct kn_file_view *view)
 {
     kn_release(view->etype);
     kn_release(view->filetype);
@@ -25,18 +25,18 @@ void kn_view_release(struct kn_view *view)
     free(view->fault);
 }
 
-struct kn_data kn_view_places(const struct kn_view *view)
+struct kn_data kn_file_view_places(const struct kn_file_view *view)
 {
     return kn_data_of((const void *)view->displacement, 0, view->stored_filetype);
 }
 
-void kn_view_invalidate(struct kn_view *view)
+void kn_file_view_invalidate(struct kn_file_view *view)
 {
     free(view->fault);
     view->fault = kn_copy_string(kn_fault());
 }
 
-int kn_view_check_usable(struct kn_view *view, const char *file_name)
+int kn_file_view_check_usable(struct kn_file_view *view, const char *file_name)
 {
     if (!view->fault)
         return MPI_SUCCESS;
@@ -51,7 +51,7 @@ int kn_view_check_usable(struct kn_view *view, const char *file_name)
     return rc;
 }
 
-int kn_view_check_range(const struct kn_view *view, MPI_Offset offset, size_t bytes)
+int kn_file_view_check_range(const struct kn_file_view *view, MPI_Offset offset, size_t bytes)
 {
     if (offset < 0)
         return kn_fail(MPI_ERR_ARG, "offset is %lld, but must not be negative", (long long)offset);
@@ -67,22 +67,22 @@ int kn_view_check_range(const struct kn_view *view, MPI_Offset offset, size_t by
     return MPI_SUCCESS;
 }
 
-int kn_view_byte_offset(const struct kn_view *view, MPI_Offset offset, MPI_Offset *byte)
+int kn_file_view_byte_offset(const struct kn_file_view *view, MPI_Offset offset, MPI_Offset *byte)
 {
-    KN_TRY(kn_view_check_range(view, offset, 1));
-    struct kn_data places = kn_view_places(view);
+    KN_TRY(kn_file_view_check_range(view, offset, 1));
+    struct kn_data places = kn_file_view_places(view);
     *byte = view->stored_filetype->size
                 ? (MPI_Offset)kn_data_address(&places, offset * view->etype_bytes)
                 : view->displacement;
     return MPI_SUCCESS;
 }
 
-MPI_Offset kn_view_end_of_file(const struct kn_view *view, int64_t size)
+MPI_Offset kn_file_view_end_of_file(const struct kn_file_view *view, int64_t size)
 {
     const struct kn_type *stored_filetype = view->stored_filetype;
     if (!stored_filetype->size || size <= view->displacement)
         return 0;
-    struct kn_data places = kn_view_places(view);
+    struct kn_data places = kn_file_view_places(view);
     MPI_Offset repeats =
         stored_filetype->extent ? (size - view->displacement - 1) / stored_filetype->extent + 1 : 1;
     MPI_Offset low = 0, high = repeats * (stored_filetype->size / view->etype_bytes);

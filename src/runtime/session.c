@@ -18,19 +18,19 @@ static void destroy(struct kn_object *object)
     free(object);
 }
 
-static int grant_thread_level(const char *wish, const char **granted)
+static int grant_thread_level(const char *requested, const char **granted)
 {
     static const int levels[] = {MPI_THREAD_MULTIPLE, MPI_THREAD_SERIALIZED, MPI_THREAD_FUNNELED,
                                  MPI_THREAD_SINGLE};
     for (size_t i = 0; i < KN_LENGTH(levels); i++) {
         *granted = kn_thread_level_name(levels[i]);
-        if (!wish || strcasecmp(wish, *granted) == 0)
+        if (!requested || strcasecmp(requested, *granted) == 0)
             return MPI_SUCCESS;
     }
     return kn_fail(MPI_ERR_INFO_VALUE,
                    "thread_level is '%.200s'; give MPI_THREAD_SINGLE, MPI_THREAD_FUNNELED, "
                    "MPI_THREAD_SERIALIZED or MPI_THREAD_MULTIPLE",
-                   wish);
+                   requested);
 }
 
 int kn_session_init(struct kn_info *info, struct kn_errhandler *errhandler,

@@ -239,12 +239,12 @@ if __name__ == "__main__":
     parser.add_argument("--nodes", type=int, default=3)
     parser.add_argument("--proctrack", choices=["pgid", "linuxproc"], default="pgid")
     parser.add_argument("command", nargs=argparse.REMAINDER)
-    wish = parser.parse_args()
-    if not 0 < wish.nodes <= MOST_NODES:
+    options = parser.parse_args()
+    if not 0 < options.nodes <= MOST_NODES:
         parser.error(f"--nodes must be from 1 to {MOST_NODES}")
     if reason := missing_requirement():
         sys.exit(f"no cluster: {reason}")
-    with Cluster(wish.nodes, wish.proctrack) as started:
-        status = subprocess.call(started.enter() + (wish.command or ["bash"]),
+    with Cluster(options.nodes, options.proctrack) as started:
+        status = subprocess.call(started.enter() + (options.command or ["bash"]),
                                  env=clean_environment())
     sys.exit(status)

@@ -31,7 +31,7 @@ KN_INLINE void write_blocks(const struct flat_alltoall_args *args, char *stream)
     }
     kn_segment_publish(group->segment, 0);
     kn_shm_copy_own(kn_even_block(args->incoming, group->me),
-                    kn_even_block(args->outgoing, group->me), (struct kn_range){0, bytes}, false);
+                    kn_even_block(args->outgoing, group->me), (struct kn_span){0, bytes}, false);
 }
 
 KN_INLINE int read_block(const struct kn_subgroup *group, int writer, struct kn_data block)
@@ -99,7 +99,7 @@ struct pairwise_alltoall_state {
     struct kn_pairwise_state exchange;
 };
 
-static void read_pair_buffers(const void *context, size_t chunk, struct kn_range range, size_t at)
+static void read_pair_buffers(const void *context, size_t chunk, struct kn_span range, size_t at)
 {
     const struct pairwise_alltoall_args *args = context;
     const struct kn_subgroup *group = args->group;

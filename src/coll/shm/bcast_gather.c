@@ -60,8 +60,8 @@ KN_INLINE enum kn_chunk_read read_chunk(const struct multicast_args *args, int w
         kn_shm_keep_error(first_error, outcome);
         return KN_CHUNK_WAS_LAST;
     }
-    const struct kn_range range = kn_chunk_at(chunks, chunk);
-    kn_shm_read(group, writer, chunk, (struct kn_range){0, range.length}, &block, range.first,
+    const struct kn_span range = kn_chunk_at(chunks, chunk);
+    kn_shm_read(group, writer, chunk, (struct kn_span){0, range.length}, &block, range.first,
                 args->non_temporal);
     return chunk + 1 < chunks.count ? KN_CHUNK_HAS_NEXT : KN_CHUNK_WAS_LAST;
 }
@@ -134,7 +134,7 @@ KN_INLINE int multicast_advance(const struct multicast_args *args, struct multic
     }
     while (!kn_pipeline_is_done(pipeline)) {
         if (args->writes && kn_pipeline_writes_next(segment, pipeline)) {
-            const struct kn_range range = kn_chunk_at(state->own, pipeline->written);
+            const struct kn_span range = kn_chunk_at(state->own, pipeline->written);
             const struct kn_data data = args->data;
             char *place;
             if (!kn_segment_claim(segment, pipeline->written, &place))

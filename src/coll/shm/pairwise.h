@@ -6,8 +6,7 @@
 
 /* Takes a range of the other members' blocks, which lies `at` bytes into the pair buffers of that
  * chunk. */
-typedef void kn_pairwise_reader(const void *context, size_t chunk, struct kn_range range,
-                                size_t at);
+typedef void kn_pairwise_reader(const void *context, size_t chunk, struct kn_span range, size_t at);
 
 struct kn_pairwise {
     const struct kn_subgroup *group;
@@ -35,7 +34,7 @@ KN_INLINE void kn_pairwise_start(struct kn_segment *segment, enum kn_collective 
 }
 
 KN_INLINE void kn_pairwise_fill(const struct kn_pairwise *exchange, size_t chunk,
-                                struct kn_range range, size_t at)
+                                struct kn_span range, size_t at)
 {
     const struct kn_subgroup *group = exchange->group;
     for (int turn = 1; turn < group->ranks.size; turn++) {
@@ -54,16 +53,16 @@ KN_INLINE void kn_pairwise_read_and_refill(const struct kn_pairwise *exchange,
     /* A shorter copy spends too much of its time starting. */
     enum { STEP = 8 << 10 };
     const size_t next = chunk + KN_PAIR_BUFFERS;
-    const struct kn_range range = kn_chunk_at(chunks, chunk), refill = kn_chunk_at(chunks, next);
+    const struct kn_span range = kn_chunk_at(chunks, chunk), refill = kn_chunk_at(chunks, next);
     const size_t step =
         exchange->group->segment->oversubscribed ? range.length : KN_ROUND_UP(STEP, exchange->unit);
     for (size_t at = 0; at < range.length; at += step) {
         const size_t length = KN_MIN(step, range.length - at);
-        exchange->read(exchange->context, chunk, (struct kn_range){range.first + at, length}, at);
+        exchange->read(exchange->context, chunk, (struct kn_span){range.first + at, length}, at);
         if (at < refill.length)
             kn_pairwise_fill(
                 exchange, next,
-                (struct kn_range){refill.first + at, KN_MIN(length, refill.length - at)}, at);
+                (struct kn_span){refill.first + at, KN_MIN(length, refill.length - at)}, at);
     }
 }
 
@@ -87,7 +86,7 @@ KN_INLINE int kn_pairwise_advance(const struct kn_pairwise exchange,
     int outcome = MPI_SUCCESS;
     for (; state->chunk < chunks.count; state->chunk++) {
         const size_t chunk = state->chunk;
-        const struct kn_range range = kn_chunk_at(chunks, chunk);
+        const struct kn_span range = kn_chunk_at(chunks, chunk);
         if (exchange.own_place && state->copied == chunk) {
             state->copied++;
             kn_shm_copy_own(kn_even_block(exchange.own_place, group->me),

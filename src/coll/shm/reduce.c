@@ -47,7 +47,7 @@ KN_INLINE bool write_chunk(const struct pipelined_reduce_args *args, size_t chun
     char *place;
     if (!kn_segment_claim(segment, chunk, &place))
         return false;
-    const struct kn_range range = kn_chunk_at(args->chunks, chunk);
+    const struct kn_span range = kn_chunk_at(args->chunks, chunk);
     const struct kn_data input = kn_reduction_run(args->reduction, args->reduction->input,
                                                   (MPI_Count)range.first, (MPI_Count)range.length);
     kn_shm_fill(segment, &input, 0, place, input.bytes);
@@ -62,7 +62,7 @@ KN_INLINE int combine_chunk(const struct pipelined_reduce_args *args, size_t chu
     kn_local_reduction_begin(&local, args->group, reduction, args->role.members,
                              args->role.is_prefix);
     KN_TRY(kn_local_reduction_poll(&local, kn_reduction_bytes(reduction), chunk, 0));
-    const struct kn_range range = kn_chunk_at(args->chunks, chunk);
+    const struct kn_span range = kn_chunk_at(args->chunks, chunk);
     const MPI_Count first = (MPI_Count)range.first, count = (MPI_Count)range.length;
     char *output = kn_displace(reduction->output, first * reduction->type->extent);
     KN_CHUNK_WORK(count * reduction->type->size,
@@ -134,7 +134,7 @@ struct pairwise_allreduce_state {
     struct kn_pairwise_state exchange;
 };
 
-static void combine_pair_buffer(const void *context, size_t chunk, struct kn_range range, size_t at)
+static void combine_pair_buffer(const void *context, size_t chunk, struct kn_span range, size_t at)
 {
     const struct pairwise_allreduce_args *args = context;
     const struct kn_reduction *reduction = args->reduction;

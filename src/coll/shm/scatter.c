@@ -158,7 +158,7 @@ KN_INLINE enum kn_chunk_read read_chunk(const struct scatter_args *args, int wri
         if (!kn_segment_poll_chunk(segment, index,
                                    kn_segment_header(segment, &segment->members[index]), chunk))
             return KN_CHUNK_NOT_READY;
-        kn_shm_read(group, writer, chunk, (struct kn_range){begin - first, end - begin},
+        kn_shm_read(group, writer, chunk, (struct kn_span){begin - first, end - begin},
                     &block->data, begin - block->start,
                     kn_shm_exceeds_caches(group, block->data.bytes * (size_t)group->ranks.size));
     }
@@ -236,7 +236,7 @@ KN_INLINE int scatter_advance(const struct scatter_args *args, struct scatter_st
         kn_segment_prefetch(segment);
         const struct kn_data from = kn_block(args->outgoing, group->me);
         kn_shm_copy_own(args->from_all ? kn_block(args->from_all, group->me) : args->own, from,
-                        (struct kn_range){0, from.bytes},
+                        (struct kn_span){0, from.bytes},
                         kn_shm_exceeds_caches(group, from.bytes * (size_t)group->ranks.size));
     }
     return state->error;

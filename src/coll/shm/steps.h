@@ -35,7 +35,7 @@ struct kn_chunks {
     size_t total, each, count;
 };
 
-struct kn_range {
+struct kn_span {
     size_t first, length;
 };
 
@@ -44,10 +44,10 @@ KN_INLINE struct kn_chunks kn_chunks_of(size_t total, size_t each)
     return (struct kn_chunks){total, each, each >= total ? 1 : (total - 1) / each + 1};
 }
 
-KN_INLINE struct kn_range kn_chunk_at(struct kn_chunks chunks, size_t chunk)
+KN_INLINE struct kn_span kn_chunk_at(struct kn_chunks chunks, size_t chunk)
 {
     const size_t first = chunk * chunks.each;
-    return (struct kn_range){first, KN_MIN(chunks.each, chunks.total - first)};
+    return (struct kn_span){first, KN_MIN(chunks.each, chunks.total - first)};
 }
 
 /* How far a member is in a call in which it may both write a stream and read others. */
@@ -146,7 +146,7 @@ KN_INLINE void kn_shm_fill(struct kn_segment *segment, const struct kn_data *dat
 
 /* kn_data_store() of a part of a chunk that has come. */
 KN_INLINE void kn_shm_read(const struct kn_subgroup *group, int writer, size_t chunk,
-                           struct kn_range part, const struct kn_data *data, size_t offset,
+                           struct kn_span part, const struct kn_data *data, size_t offset,
                            bool non_temporal)
 {
     const int index = group->first_index + writer;
@@ -160,7 +160,7 @@ KN_INLINE void kn_shm_read(const struct kn_subgroup *group, int writer, size_t c
 
 /* Copies part of the block that a member sends to itself. A block with gaps is copied whole, along
  * with its first part. */
-KN_INLINE void kn_shm_copy_own(struct kn_data to, struct kn_data from, struct kn_range part,
+KN_INLINE void kn_shm_copy_own(struct kn_data to, struct kn_data from, struct kn_span part,
                                bool non_temporal)
 {
     if (kn_data_is_same(to, from))
