@@ -5,6 +5,7 @@ import os
 import pytest
 
 from harness import LOOPBACK, assert_healthy
+from mpiexec.jobs import running
 
 FABRICS = pytest.mark.parametrize("fabric", ["ucx", "ofi"])
 
@@ -33,6 +34,22 @@ def test_endpoints_share_a_worker_when_the_nic_gives_no_more(koine, standins, tm
     run(koine, fabric, "fabric/endpoints", *nodes, env=standins)
     assert [(tmp_path / str(most)).read_text().split() for most in contexts] == [
         ["given", "refused"], ["given", "given", "refused"], ["given"] * 4]
+
+
+@FABRICS
+def test_koine_why_is_answered_while_threads_share_a_worker(koine, standins, tmp_path, fabric):
+    env = {**LOOPBACK, **standins, "KOINE_TRANSPORTS": fabric, "KOINE_ENDPOINTS": "4",
+           "STANDIN_CONTEXTS": "1"}
+    release = tmp_path / "release"
+    with running(koine.command("mpiexec"), "-n", 3, koine.program("fabric/busy_threads"), release,
+                 env=env) as job:
+        assert job.stdout.readline() == "busy\n"
+        for _ in range(10):
+            result = koine.run(koine.command("koine"), "why", job.pid, timeout=30)
+            assert_healthy(result)
+            assert "waits in MPI_Barrier" in result.stdout and "answer" not in result.stdout
+        release.touch()
+        assert (job.communicate(timeout=30), job.returncode) == (("", ""), 0)
 
 
 @FABRICS

@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/lock.h"
 #include "base/memory.h"
+#include "endpoint/task.h"
 #include "p2p/sleepers.h"
 #include "transport/peer.h"
 #include "wireup/stream.h"
@@ -34,7 +35,7 @@ struct wave {
     int64_t began, deadline;
     /* One bit for each branch. */
     uint64_t unanswered;
-    bool described;
+    bool has_asked_for_stacks, described;
     struct kn_wave_counters counters;
     struct kn_lines lines;
 };
@@ -87,8 +88,11 @@ struct kn_activity kn_process_activity(void)
     return sum;
 }
 
-static void ask_for_stacks(void)
+static void ask_for_stacks(struct wave *wave)
 {
+    if (wave->ask.question != KN_ASK_LINES || wave->has_asked_for_stacks)
+        return;
+    wave->has_asked_for_stacks = true;
     KN_LIST_FOR_EACH (link, &kn_long_waits) {
         struct kn_long_wait *wait = KN_CONTAINER(link, struct kn_long_wait, link);
         wait->wants_stack = !wait->depth;
@@ -115,15 +119,16 @@ static struct wave *begin(struct ask ask)
         own_packets.packets_sent++;
         wave->unanswered |= UINT64_C(1) << branch;
     }
-    if (ask.question == KN_ASK_LINES)
-        KN_WITH_ALL_LOCKS(ask_for_stacks());
     return wave;
 }
 
 void kn_wave_start(enum kn_question question, void (*done)(const struct kn_wave_counters *counters,
                                                            const struct kn_lines *lines))
 {
-    begin((struct ask){question, kn_job.size})->done = done;
+    struct wave *wave = begin((struct ask){question, kn_job.size});
+    wave->done = done;
+    if (question == KN_ASK_LINES)
+        KN_WITH_ALL_LOCKS(ask_for_stacks(wave));
 }
 
 static void add_counters(struct kn_wave_counters *sum, const struct kn_wave_counters *part)
@@ -144,6 +149,7 @@ static bool has_stacks(void)
 
 static void answer_for_self(struct wave *wave, int64_t now)
 {
+    ask_for_stacks(wave);
     if (wave->ask.question == KN_ASK_COUNTERS)
         add_counters(&wave->counters, (struct kn_wave_counters[]){kn_own_counters()});
     else if (has_stacks() || now - wave->began > TIME_FOR_STACKS)
@@ -243,9 +249,22 @@ static void take_answer(const struct kn_header *header, const char *payload)
     }
 }
 
+/* The task is no sign that the job can go on. So it does not count as running, which is safe as it
+ * keeps the lock, and it reports that nothing happened. */
+static bool advance_as_task(struct kn_task *task)
+{
+    kn_endpoints->running_tasks--;
+    kn_waves_advance();
+    kn_endpoints->running_tasks++;
+    return false;
+}
+
+/* It must take no other endpoint's lock: the transport may hold a shared worker's mutex, for which
+ * that lock's holder waits. */
 void kn_wave_packet_arrived(struct kn_peer *peer, const struct kn_header *header,
                             const void *payload)
 {
+    static struct kn_task advance = {.run = advance_as_task, .follows_peers = true};
     own_packets.packets_received++;
     if (header->tag == ANSWER) {
         take_answer(header, payload);
@@ -256,7 +275,7 @@ void kn_wave_packet_arrived(struct kn_peer *peer, const struct kn_header *header
         wave->asker = peer;
         wave->request_header = *header;
     }
-    kn_waves_advance();
+    kn_task_enqueue(kn_endpoints, &advance);
 }
 
 static void reply_came(struct kn_destination *destination)

@@ -22,6 +22,7 @@ enum kn_question { KN_ASK_COUNTERS, KN_ASK_LINES };
 void kn_wave_start(enum kn_question question, void (*done)(const struct kn_wave_counters *counters,
                                                            const struct kn_lines *lines));
 
+/* Takes all locks, and so is not for packet handlers. */
 void kn_waves_advance(void);
 bool kn_waves_are_open(void);
 
