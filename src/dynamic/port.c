@@ -44,6 +44,26 @@ static struct kn_map ports, attempts;
 static struct kn_comm *control_comm;
 static struct kn_request *listening;
 static struct message arrived;
+/* Whether `listening` counts as work and as a posted receive, as it does when it is posted. */
+static bool is_counted = true;
+
+static void count_listening(bool counts)
+{
+    const int change = counts - is_counted;
+    is_counted = counts;
+    kn_endpoint_add_work(kn_endpoints, change);
+    kn_endpoints->control->posted_receives += (uint32_t)change;
+    if (change > 0)
+        kn_expect_progress(kn_endpoints);
+}
+
+/* With no port and no attempt, only a client of a closed port can send anything. It may wait for
+ * the progress thread's look once a second, which spares a rank that computes all other wake-ups.
+ */
+static void update_listening(void)
+{
+    count_listening(!listening || ports.count || attempts.count);
+}
 
 static void free_message(struct kn_request *request, void *message)
 {
@@ -64,6 +84,7 @@ static struct attempt *remember(uint64_t id, int other)
     struct attempt *attempt = KN_NEW(struct attempt);
     *attempt = (struct attempt){.id = id, .other = other, .last_step = CONNECT};
     kn_map_put(&attempts, id, attempt);
+    update_listening();
     return attempt;
 }
 
@@ -79,6 +100,7 @@ static void forget(struct attempt *attempt)
     leave_queue(attempt);
     kn_map_remove(&attempts, attempt->id);
     free(attempt);
+    update_listening();
 }
 
 static void reject(struct attempt *attempt)
@@ -108,12 +130,16 @@ static void listen_on(struct kn_request *done, void *unused)
 {
     if (done && done != listening)
         return;
+    /* The receive has taken back both its counts by now. */
+    listening = NULL;
+    update_listening();
     if (done)
         handle_message(&arrived);
     struct kn_data data = kn_data_bytes(&arrived, sizeof arrived);
     listening = kn_post_receive(
         &(struct kn_envelope){&control_comm->base, KN_SUBCONTEXT_SETUP, MPI_ANY_SOURCE, 0}, &data);
     kn_request_then(listening, listen_on, NULL);
+    update_listening();
 }
 
 /* In this communicator, ranks are process numbers. */
@@ -133,6 +159,7 @@ int kn_open_port(struct kn_info *info, char *port_name)
     kn_random(&address.number, sizeof address.number);
     open_control_comm();
     kn_map_put(&ports, address.number, KN_NEW(struct port));
+    update_listening();
     kn_port_name_write(&address, port_name);
     return MPI_SUCCESS;
 }
@@ -163,6 +190,7 @@ int kn_close_port(const char *port_name)
     KN_TRY(find_own_port(port_name, &number));
     close_port(kn_map_get(&ports, number));
     kn_map_remove(&ports, number);
+    update_listening();
     kn_wake_threads();
     return MPI_SUCCESS;
 }
@@ -177,6 +205,7 @@ void kn_ports_close(void)
     kn_map_clear(&ports);
     struct kn_request *last = listening;
     listening = NULL;
+    update_listening();
     kn_cancel(&last);
     kn_progress();
     kn_release(control_comm);

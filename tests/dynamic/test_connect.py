@@ -60,3 +60,8 @@ def test_a_dead_servers_name_and_port_are_refused(job, tmp_path):
     assert "no service 'ocean'" in job(None, "service", "look", env=SHARED).stderr
     assert not list(tmp_path.glob(".koine/names/*"))
     assert "the port's process is gone" in job(None, "service", "dial", port.upper()).stderr
+
+
+@pytest.mark.parametrize("flags", ["-n 2", "-launcher fork -hosts a:1,b:1"])
+def test_a_closed_port_costs_no_wake_ups_and_still_rejects(job, flags):
+    assert_healthy(job(flags, "closed_port", "rejected"))
