@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from harness import SOURCE
+from harness import SOURCE, assert_healthy
 from tcp.network import PATH, PREAMBLE, PRIVATE
 from wireup.jobs import assert_stopped, ranks_of, sizes_of
 
@@ -48,3 +48,8 @@ def test_outsiders_hear_nothing_and_change_nothing(run):
 def test_limit_on_descriptors_is_raised_as_needed(run):
     result = run('"$1" -n 16 sh -c \'ulimit -Sn 20; exec "$0"\' "$2"')
     assert sizes_of(result) == [16] * 16
+
+
+def test_a_silent_connection_stops_costing_wake_ups(koine):
+    assert_healthy(koine.mpiexec("-n", 2, koine.program("tcp/silent_connection"),
+                                 env=koine.over("tcp")))

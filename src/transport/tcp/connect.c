@@ -11,6 +11,7 @@
 #include "transport/failure.h"
 #include "transport/tcp/directory.h"
 #include "transport/tcp/handshake.h"
+#include "transport/tcp/listener.h"
 #include "transport/tcp/silence.h"
 #include "wireup/stream.h"
 
@@ -213,6 +214,7 @@ int64_t kn_tcp_run_timers(struct kn_tcp *tcp)
     int64_t now = kn_running_time(), next = KN_NEVER;
     monitor_next_node(tcp, now);
     kn_tcp_connections_check(tcp, now);
+    kn_tcp_incoming_check(tcp, now);
     KN_LIST_FOR_EACH (item, &tcp->connectors) {
         int64_t due = advance(KN_CONTAINER(item, struct kn_tcp_connector, among_connectors), now);
         next = KN_MIN(next, due);

@@ -6,20 +6,28 @@
 #include <errno.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/descriptors.h"
 #include "base/log.h"
 #include "base/memory.h"
 #include "endpoint/task.h"
 #include "transport/tcp/handshake.h"
 #include "wireup/ports.h"
+#include "wireup/stream.h"
 
 /* Past this many unauthenticated connections the oldest is closed; a real peer connects again. */
 enum { MOST_ANONYMOUS = 256, MOST_AT_ONCE = 64 };
+
+/* A connection that is still unauthenticated after this long no longer counts as work. It stays
+ * open, since it may be a stopped peer's, and the progress thread looks at it once a second. */
+#define PROMPT_HELLO_TIME KN_SECOND
 
 struct incoming {
     struct kn_tcp_handshake handshake;
     struct kn_link link;
     struct kn_task move;
+    int64_t accepted_at;
+    bool holds_work;
 };
 
 static int listener = -1;
@@ -31,17 +39,23 @@ static struct incoming *incoming_of(struct kn_tcp_handshake *handshake)
     return KN_CONTAINER(handshake, struct incoming, handshake);
 }
 
+static void hold_work(struct kn_tcp *tcp, struct incoming *incoming, bool holds)
+{
+    kn_endpoint_add_work(tcp->endpoint, holds - incoming->holds_work);
+    incoming->holds_work = holds;
+}
+
 /* The initiator waits for the handshake, so it must go on while this rank computes. */
 static void enlist(struct kn_tcp *tcp, struct incoming *incoming)
 {
     kn_list_append(&tcp->incoming, &incoming->link);
-    kn_endpoint_add_work(tcp->endpoint, 1);
+    hold_work(tcp, incoming, true);
 }
 
 static void delist(struct kn_tcp *tcp, struct incoming *incoming)
 {
     kn_list_remove(&tcp->incoming, &incoming->link);
-    kn_endpoint_add_work(tcp->endpoint, -1);
+    hold_work(tcp, incoming, false);
 }
 
 static void drop(struct kn_tcp *tcp, struct incoming *incoming)
@@ -85,6 +99,7 @@ static void take_hello(struct kn_tcp_handshake *handshake)
     struct kn_tcp *tcp = handshake->socket.tcp;
     anonymous--;
     if ((int)handshake->received.body.endpoint == kn_endpoint_index(tcp->endpoint)) {
+        hold_work(tcp, incoming_of(handshake), true);
         kn_tcp_handshake_answer(handshake, tcp);
         return;
     }
@@ -127,6 +142,7 @@ static void start_handshake(struct kn_tcp *tcp, int fd)
     incoming->handshake.on_end = forget;
     incoming->handshake.on_hello = take_hello;
     incoming->move.run = take_moved;
+    incoming->accepted_at = kn_running_time();
     enlist(tcp, incoming);
     anonymous++;
     kn_tcp_handshake_accept(&incoming->handshake, tcp, fd);
@@ -183,6 +199,16 @@ void kn_tcp_start_accepting(struct kn_tcp *tcp)
 {
     tcp->listener = (struct kn_tcp_socket){tcp, listener, .on_ready = accept_connections};
     kn_tcp_watch(&tcp->listener, EPOLLIN);
+}
+
+void kn_tcp_incoming_check(struct kn_tcp *tcp, int64_t now)
+{
+    KN_LIST_FOR_EACH (item, &tcp->incoming) {
+        struct incoming *incoming = KN_CONTAINER(item, struct incoming, link);
+        if (kn_tcp_handshake_is_anonymous(&incoming->handshake) &&
+            now - incoming->accepted_at > PROMPT_HELLO_TIME)
+            hold_work(tcp, incoming, false);
+    }
 }
 
 void kn_tcp_stop_accepting(struct kn_tcp *tcp)

@@ -11,3 +11,6 @@ void kn_tcp_stop_listening(void);
 /* For each endpoint, in between those two. */
 void kn_tcp_start_accepting(struct kn_tcp *tcp);
 void kn_tcp_stop_accepting(struct kn_tcp *tcp);
+
+/* For the timers: takes back the work of connections that have long been unauthenticated. */
+void kn_tcp_incoming_check(struct kn_tcp *tcp, int64_t now);
