@@ -16,10 +16,13 @@ struct kn_file_access {
     /* The call's type as it lies in the file; and the data in that form, if it is converted. */
     struct kn_type *stored;
     char *converted;
+    /* How many bytes of the user's buffer were moved; set as `converted` is freed. */
+    MPI_Count converted_bytes;
+    bool is_converted;
     struct kn_io io;
     /* An error code. A collective access that has one still takes part, with no data. */
     int error;
-    /* For a blocking two-phase access. */
+    /* For a two-phase access; the first if it blocks. */
     struct kn_io_caller caller;
     bool has_moved_data;
     /* For a nonblocking access. */
@@ -45,6 +48,18 @@ static int check_size(const struct kn_file_access *access, size_t *bytes)
         return kn_fail(MPI_ERR_TYPE, "the view's filetype is empty, so nothing can be written");
     *bytes = view->stored_filetype->size ? total : 0;
     return MPI_SUCCESS;
+}
+
+static bool runs_user_code(const struct kn_access_call *call)
+{
+    return kn_datarep_has_user_function(call->file->view.datarep, call->writing);
+}
+
+static int convert(const struct kn_file_access *access, MPI_Count scalars)
+{
+    const struct kn_access_call *call = &access->call;
+    return kn_datarep_convert(call->file->view.datarep, call->writing, call->buffer, call->type,
+                              access->stored, scalars, access->converted);
 }
 
 /* Finds the data as it is to lie in the file. */
@@ -74,9 +89,12 @@ static int find_memory(struct kn_file_access *access, struct kn_data *memory)
     access->converted = malloc(bytes);
     if (!access->converted)
         return kn_fail(MPI_ERR_NO_MEM, "no memory to convert %zu bytes", bytes);
-    if (call->writing)
-        KN_TRY(kn_datarep_convert(datarep, true, call->buffer, call->type, stored,
-                                  call->count * stored->scalars, access->converted));
+    int rc = MPI_SUCCESS;
+    if (call->writing && runs_user_code(call))
+        rc = convert(access, call->count * stored->scalars);
+    else if (call->writing)
+        KN_UNLOCKED(rc = convert(access, call->count * stored->scalars));
+    KN_TRY(rc);
     *memory = kn_data_bytes(access->converted, bytes);
     return MPI_SUCCESS;
 }
@@ -91,7 +109,7 @@ static int find_position(struct kn_file_access *access, size_t bytes)
     if (call->where == KN_AT_SHARED_POINTER && call->collective)
         KN_TRY(kn_shared_pointer_advance_in_order(file, step, &offset));
     else if (call->where == KN_AT_SHARED_POINTER && step)
-        offset = kn_shared_pointer_advance(file, step);
+        KN_TRY(kn_shared_pointer_advance(file, step, &offset));
     KN_TRY(kn_file_view_check_range(&file->view, offset, bytes));
     if (call->where == KN_AT_POINTER)
         file->pointer += step;
@@ -119,18 +137,27 @@ static void prepare(struct kn_file_access *access, struct kn_access_call call)
         access->io.memory = memory;
 }
 
-/* Returns how many bytes of the user's buffer were moved. */
-static MPI_Count convert_back(struct kn_file_access *access)
+/* If so, end_conversion() needs the lock and a thread of the application. */
+static bool ends_with_user_code(const struct kn_file_access *access)
+{
+    return !access->call.writing && runs_user_code(&access->call);
+}
+
+/* Once the data has been moved, for an access that has a converted copy. */
+static void end_conversion(struct kn_file_access *access)
 {
     const struct kn_access_call *call = &access->call;
     MPI_Count rest = (MPI_Count)access->io.done;
-    if (!access->converted || !rest)
-        return rest;
-    MPI_Count scalars = kn_signature_convert(access->stored, &rest, KN_IN_BYTES, KN_IN_SCALARS);
-    if (!call->writing)
-        note(access, kn_datarep_convert(call->file->view.datarep, false, call->buffer, call->type,
-                                        access->stored, scalars, access->converted));
-    return kn_signature_convert(call->type, &scalars, KN_IN_SCALARS, KN_IN_BYTES);
+    if (rest) {
+        MPI_Count scalars = kn_signature_convert(access->stored, &rest, KN_IN_BYTES, KN_IN_SCALARS);
+        if (!call->writing)
+            note(access, convert(access, scalars));
+        access->converted_bytes =
+            kn_signature_convert(call->type, &scalars, KN_IN_SCALARS, KN_IN_BYTES);
+    }
+    free(access->converted);
+    access->converted = NULL;
+    access->is_converted = true;
 }
 
 static void conclude(struct kn_file_access *access, struct kn_status *status)
@@ -139,9 +166,12 @@ static void conclude(struct kn_file_access *access, struct kn_status *status)
     note(access,
          kn_file_check_errno(access->io.error, call->writing ? "write" : "read", call->file->name));
     *status = KN_STATUS_EMPTY;
-    status->bytes = convert_back(access);
+    if (access->converted && ends_with_user_code(access))
+        end_conversion(access);
+    else if (access->converted)
+        KN_UNLOCKED(end_conversion(access));
+    status->bytes = access->is_converted ? access->converted_bytes : (MPI_Count)access->io.done;
     status->error = access->error;
-    free(access->converted);
     kn_release(access->stored);
     kn_release(call->type);
     call->file->active_accesses--;
@@ -159,10 +189,19 @@ static bool uses_two_phase(struct kn_access_call call)
     return call.collective && kn_two_phase_is_allowed(call.file, call.writing);
 }
 
-static void resume_caller(struct kn_io *io, bool has_moved_data)
+static struct kn_file_access *end_two_phase(struct kn_io *io, bool has_moved_data, int error)
 {
     struct kn_file_access *access = KN_CONTAINER(io, struct kn_file_access, io);
-    access->has_moved_data = has_moved_data;
+    access->has_moved_data = has_moved_data || error;
+    note(access, error);
+    if (error)
+        io->done = 0;
+    return access;
+}
+
+static void resume_caller(struct kn_io *io, bool has_moved_data, int error)
+{
+    struct kn_file_access *access = end_two_phase(io, has_moved_data, error);
     kn_io_caller_resume(&access->caller);
 }
 
@@ -196,8 +235,7 @@ static bool convert_and_complete(struct kn_task *task)
 /* The progress thread may be the caller, and must not run the user's conversion function. */
 static void complete_from_progress(struct kn_file_access *access)
 {
-    const struct kn_access_call *call = &access->call;
-    if (call->writing || !kn_datarep_has_user_function(call->file->view.datarep, false)) {
+    if (!ends_with_user_code(access)) {
         complete(access);
         return;
     }
@@ -205,9 +243,19 @@ static void complete_from_progress(struct kn_file_access *access)
     kn_task_add(kn_endpoints, &access->conversion);
 }
 
+static bool converts_in_job(const struct kn_file_access *access)
+{
+    return access->converted && !ends_with_user_code(access);
+}
+
+/* A long conversion would hold up all endpoints if it were left to the progress thread. */
 static void run_job(struct kn_io_job *job)
 {
-    kn_io_run(&KN_CONTAINER(job, struct kn_file_access, job)->io);
+    struct kn_file_access *access = KN_CONTAINER(job, struct kn_file_access, job);
+    if (!access->has_moved_data)
+        kn_io_run(&access->io);
+    if (converts_in_job(access))
+        end_conversion(access);
 }
 
 static void job_done(struct kn_io_job *job)
@@ -215,20 +263,21 @@ static void job_done(struct kn_io_job *job)
     complete_from_progress(KN_CONTAINER(job, struct kn_file_access, job));
 }
 
-static void move_data_in_background(struct kn_file_access *access)
+static void finish_in_background(struct kn_file_access *access)
 {
     access->call.file->dirty |= access->io.writing;
     access->job = (struct kn_io_job){.run = run_job, .done = job_done};
     kn_io_job_start(&access->job, NULL);
 }
 
-static void two_phase_done(struct kn_io *io, bool has_moved_data)
+static void two_phase_done(struct kn_io *io, bool has_moved_data, int error)
 {
-    struct kn_file_access *access = KN_CONTAINER(io, struct kn_file_access, io);
-    if (has_moved_data || !io->memory.bytes)
-        complete_from_progress(access);
+    struct kn_file_access *access = end_two_phase(io, has_moved_data, error);
+    if (access->has_moved_data ? converts_in_job(access) && io->done >= BACKGROUND_BYTES
+                               : io->memory.bytes)
+        finish_in_background(access);
     else
-        move_data_in_background(access);
+        complete_from_progress(access);
 }
 
 /* It has begun, so it will complete. */
@@ -247,7 +296,7 @@ int kn_access_start(struct kn_access_call call, struct kn_request **request)
     if (uses_two_phase(call)) {
         kn_two_phase_start(call.file, &access->io, NULL, two_phase_done);
     } else if (access->io.memory.bytes >= BACKGROUND_BYTES) {
-        move_data_in_background(access);
+        finish_in_background(access);
     } else {
         move_data_now(access);
         complete(access);

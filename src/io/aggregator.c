@@ -2,6 +2,8 @@
  * to and from their places in the chunk. */
 #include "io/aggregator.h"
 
+#include <errno.h>
+
 #include "base/memory.h"
 #include "io/coverage.h"
 
@@ -41,6 +43,9 @@ struct aggregator {
 static void message_done(struct kn_request *request, void *argument)
 {
     struct aggregator *aggregator = argument;
+    /* The buffer may lack a requester's data, and so must not be written. */
+    if (request && kn_two_phase_note(aggregator->two_phase, request) && !aggregator->error)
+        aggregator->error = ECANCELED;
     if (--aggregator->unfinished)
         return;
     aggregator->unfinished = 1;
@@ -164,13 +169,24 @@ static void disk_access_done(struct kn_io_job *job)
     then(aggregator, next_chunk);
 }
 
+static void runs_arrived(struct kn_request *request, void *argument)
+{
+    struct source *source = argument;
+    if (request->status.error)
+        source->count = 0;
+    message_done(request, source->aggregator);
+}
+
 static void count_arrived(struct kn_request *request, void *argument)
 {
     struct source *source = argument;
     if (source->count) {
         source->strided_runs = kn_allocate(source->count, sizeof *source->strided_runs);
-        post(source, false, KN_TAG_RUNS,
-             kn_data_bytes(source->strided_runs, source->count * sizeof *source->strided_runs));
+        source->aggregator->unfinished++;
+        kn_two_phase_post(
+            source->aggregator->two_phase, false, source->rank, KN_TAG_RUNS,
+            kn_data_bytes(source->strided_runs, source->count * sizeof *source->strided_runs),
+            runs_arrived, source);
     }
     message_done(request, source->aggregator);
 }

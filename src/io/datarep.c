@@ -117,11 +117,8 @@ int kn_datarep_convert(const struct kn_datarep *datarep, bool writing, void *buf
                        struct kn_type *type, const struct kn_type *stored, MPI_Count scalars,
                        char *packed)
 {
-    if (datarep == &external32) {
-        int rc;
-        KN_UNLOCKED(rc = kn_external32_convert(writing, buffer, type, scalars, packed));
-        return rc;
-    }
+    if (datarep == &external32)
+        return kn_external32_convert(writing, buffer, type, scalars, packed);
     struct kn_conversion_callback user = datarep->conversions[writing];
     for (MPI_Count done = 0; done < scalars; done += INT_MAX) {
         MPI_Count before = done;

@@ -21,7 +21,8 @@ bool kn_datarep_converts(const struct kn_datarep *datarep, bool writing);
 bool kn_datarep_has_user_function(const struct kn_datarep *datarep, bool writing);
 
 /* Converts the first `scalars` scalars of a user's buffer to or from `packed`, where they lie as
- * `stored` says but with no gaps. It gives up the lock meanwhile. */
+ * `stored` says but with no gaps. The user's function needs endpoint 0's lock, which it gives up
+ * meanwhile. The library's own conversion needs no lock, and cannot fail when reading. */
 int kn_datarep_convert(const struct kn_datarep *datarep, bool writing, void *buffer,
                        struct kn_type *type, const struct kn_type *stored, MPI_Count scalars,
                        char *packed);

@@ -35,6 +35,12 @@ void kn_two_phase_post(const struct kn_two_phase *two_phase, bool sending, int r
                     then, argument);
 }
 
+bool kn_two_phase_note(struct kn_two_phase *two_phase, const struct kn_request *request)
+{
+    two_phase->error = two_phase->error ?: request->status.error;
+    return request->status.error;
+}
+
 void kn_two_phase_role_done(struct kn_two_phase *two_phase)
 {
     if (--two_phase->unfinished_roles == 0)

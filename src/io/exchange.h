@@ -23,6 +23,8 @@ struct kn_two_phase {
     /* A rank may be a requester, an aggregator, or both. */
     int unfinished_roles;
     void (*roles_done)(struct kn_two_phase *two_phase);
+    /* The error code of the first message that failed, as those with a failed rank do. */
+    int error;
 };
 
 int kn_aggregator_rank(const struct kn_two_phase *two_phase, int aggregator);
@@ -34,5 +36,8 @@ bool kn_two_phase_may_exchange(const struct kn_two_phase *two_phase, int rank, i
 void kn_two_phase_post(const struct kn_two_phase *two_phase, bool sending, int rank,
                        enum kn_file_tag tag, struct kn_data data,
                        void (*then)(struct kn_request *, void *), void *argument);
+
+/* Keeps the error of a request that is over, and says whether it has one. */
+bool kn_two_phase_note(struct kn_two_phase *two_phase, const struct kn_request *request);
 
 void kn_two_phase_role_done(struct kn_two_phase *two_phase);

@@ -89,6 +89,7 @@ static void post_contents(struct requester *requester)
 static void message_done(struct kn_request *request, void *argument)
 {
     struct requester *requester = argument;
+    kn_two_phase_note(requester->two_phase, request);
     /* What lies past the end of the file is not sent. */
     if (!requester->io->writing && request->envelope.tag == KN_TAG_CONTENTS)
         requester->io->done += request->status.bytes;

@@ -35,8 +35,9 @@ int kn_file_get_position(struct kn_file *fh, MPI_Offset *offset)
 
 static int seek_shared(struct kn_file *file, MPI_Offset offset, int whence)
 {
-    MPI_Offset target;
-    KN_TRY(find_target(file, kn_shared_pointer_advance(file, 0), offset, whence, &target));
+    MPI_Offset current, target;
+    KN_TRY(kn_shared_pointer_advance(file, 0, &current));
+    KN_TRY(find_target(file, current, offset, whence, &target));
     kn_shared_pointer_set(file, target);
     return MPI_SUCCESS;
 }
@@ -52,6 +53,5 @@ int kn_file_seek_shared(struct kn_file *fh, MPI_Offset offset, int whence)
 int kn_file_get_position_shared(struct kn_file *fh, MPI_Offset *offset)
 {
     KN_TRY(kn_file_check_seekable(fh));
-    *offset = kn_shared_pointer_advance(fh, 0);
-    return MPI_SUCCESS;
+    return kn_shared_pointer_advance(fh, 0, offset);
 }

@@ -58,8 +58,10 @@ static int fill_in(struct kn_file *file, struct kn_file_view *view, const char *
 
 static int find_current_displacement(struct kn_file *file, MPI_Offset *displacement)
 {
-    int rc =
-        kn_file_view_byte_offset(&file->view, kn_shared_pointer_advance(file, 0), displacement);
+    MPI_Offset current;
+    int rc = kn_shared_pointer_advance(file, 0, &current);
+    if (rc == MPI_SUCCESS)
+        rc = kn_file_view_byte_offset(&file->view, current, displacement);
     return kn_file_agree(file->comm, rc);
 }
 

@@ -22,21 +22,22 @@ void kn_shared_pointer_set(struct kn_file *file, MPI_Offset value)
     atomic_store_explicit(value_of(file), value, memory_order_relaxed);
 }
 
-MPI_Offset kn_shared_pointer_advance(struct kn_file *file, MPI_Offset step)
+int kn_shared_pointer_advance(struct kn_file *file, MPI_Offset step, MPI_Offset *old)
 {
-    if (value_of(file))
-        return atomic_fetch_add_explicit(value_of(file), step, memory_order_relaxed);
+    if (value_of(file)) {
+        *old = atomic_fetch_add_explicit(value_of(file), step, memory_order_relaxed);
+        return MPI_SUCCESS;
+    }
     /* Both are posted before any wait, so that the answers to several threads match in order. */
-    MPI_Offset old = 0;
-    struct kn_data answer = kn_data_bytes(&old, sizeof old);
+    struct kn_data answer = kn_data_bytes(old, sizeof *old);
     struct kn_data question = kn_data_bytes(&step, sizeof step);
     struct kn_request *receive =
         kn_post_receive(KN_FILE_ENVELOPE(file, 0, KN_TAG_POINTER_VALUE), &answer);
+    /* If this fails, so does the receive. */
     kn_request_finish(
         kn_post_send(KN_FILE_ENVELOPE(file, 0, KN_TAG_POINTER_STEP), &question, KN_SEND_STANDARD),
         NULL);
-    kn_request_finish(receive, NULL);
-    return old;
+    return kn_request_finish(receive, NULL);
 }
 
 static void free_answer(struct kn_request *request, void *answer)
@@ -53,7 +54,7 @@ static void answer_step(struct kn_request *request, void *argument)
     if (request->status.cancelled)
         return;
     MPI_Offset *old = KN_NEW(MPI_Offset);
-    *old = kn_shared_pointer_advance(file, file->shared.step);
+    kn_shared_pointer_advance(file, request->status.error ? 0 : file->shared.step, old);
     struct kn_data answer = kn_data_bytes(old, sizeof *old);
     kn_request_then(
         kn_post_send(KN_FILE_ENVELOPE(file, request->status.source, KN_TAG_POINTER_VALUE), &answer,
@@ -110,9 +111,11 @@ int kn_shared_pointer_advance_in_order(struct kn_file *file, MPI_Offset step, MP
     MPI_Offset sum;
     KN_TRY(kn_scan(&step, &sum, 1, kn_type_named(MPI_OFFSET), kn_op_named(MPI_SUM), file->comm,
                    KN_BLOCKING_FORM));
-    if (file->comm->base.rank == last)
-        *old = kn_shared_pointer_advance(file, sum);
+    if (file->comm->base.rank == last && kn_shared_pointer_advance(file, sum, old) != MPI_SUCCESS)
+        *old = -1;
     KN_TRY(kn_bcast_bytes(old, sizeof *old, last, file->comm));
+    if (*old < 0)
+        return kn_fail(MPI_ERR_PROC_ABORTED, "rank 0, which keeps the shared pointer, has failed");
     *old += sum - step;
     return MPI_SUCCESS;
 }

@@ -24,8 +24,8 @@ int kn_shared_pointer_open(struct kn_file *file, MPI_Offset value);
 /* Once no process uses it any more. */
 void kn_shared_pointer_close(struct kn_file *file);
 
-/* Returns the old value. */
-MPI_Offset kn_shared_pointer_advance(struct kn_file *file, MPI_Offset step);
+/* Fails only if it must ask rank 0, and that has failed. */
+int kn_shared_pointer_advance(struct kn_file *file, MPI_Offset step, MPI_Offset *old);
 /* Collective: each process advances it in the order of ranks. */
 int kn_shared_pointer_advance_in_order(struct kn_file *file, MPI_Offset step, MPI_Offset *old);
 /* For rank 0. */

@@ -12,7 +12,7 @@
 struct collective {
     struct kn_link link;
     enum { GATHERING_SUMMARIES, AWAITING_TURN, EXCHANGING } state;
-    void (*done)(struct kn_io *io, bool has_moved_data);
+    void (*done)(struct kn_io *io, bool has_moved_data, int error);
     struct kn_two_phase two_phase;
     struct kn_access_summary summaries[];
 };
@@ -77,7 +77,7 @@ static void finish(struct kn_file *file, struct collective *collective)
     bool has_moved_data =
         collective->state == EXCHANGING && own_summary(&collective->two_phase)->bytes;
     kn_list_remove(&file->collectives, &collective->link);
-    collective->done(collective->two_phase.io, has_moved_data);
+    collective->done(collective->two_phase.io, has_moved_data, collective->two_phase.error);
     free(collective);
 }
 
@@ -106,7 +106,7 @@ static void advance(struct kn_file *file, struct collective *finished)
     if (finished)
         finish(file, finished);
     for (struct collective *next; (next = next_due(file)); finish(file, next)) {
-        if (!choose_layout(&next->two_phase))
+        if (next->two_phase.error || !choose_layout(&next->two_phase))
             continue;
         next->state = EXCHANGING;
         if (start_roles(&next->two_phase))
@@ -123,6 +123,7 @@ static void roles_done(struct kn_two_phase *two_phase)
 static void summaries_arrived(struct kn_request *request, void *argument)
 {
     struct collective *collective = argument;
+    kn_two_phase_note(&collective->two_phase, request);
     collective->state = AWAITING_TURN;
     advance(collective->two_phase.file, NULL);
 }
@@ -147,7 +148,7 @@ bool kn_two_phase_is_allowed(const struct kn_file *file, bool writing)
 }
 
 void kn_two_phase_start(struct kn_file *file, struct kn_io *io, struct kn_io_caller *caller,
-                        void (*done)(struct kn_io *io, bool has_moved_data))
+                        void (*done)(struct kn_io *io, bool has_moved_data, int error))
 {
     const size_t summary_bytes = sizeof(struct kn_access_summary);
     struct collective *collective =

@@ -74,6 +74,10 @@ def test_accesses_advance_outside_mpi(koine, tmp_path, layout):
     assert_healthy(koine.mpiexec(*layout, koine.program("io/overlap"), cwd=tmp_path, env=LOOPBACK))
 
 
+def test_the_io_thread_converts_long_nonblocking_reads(koine, tmp_path):
+    assert_healthy(koine.mpiexec("-n", 1, koine.program("io/conversion_thread"), cwd=tmp_path))
+
+
 @pytest.mark.parametrize("way", WAYS)
 def test_small_pieces_become_large_calls(koine, interleave, tmp_path, way):
     result = koine.mpiexec("-n", 4, interleave, "file", way, cwd=tmp_path, env=koine.over("shm"))
