@@ -1,5 +1,7 @@
 /* Active target synchronisation: fences, and post, start, complete and wait. */
 #include "core_api.h"
+#include "object/error_class.h"
+#include "p2p/failure.h"
 #include "p2p/p2p.h"
 #include "rma/direct.h"
 #include "rma/epoch.h"
@@ -9,13 +11,15 @@ int kn_win_fence(int assertion, struct kn_win *win)
 {
     KN_TRY(kn_check_assertion(assertion));
     KN_TRY(kn_epoch_allow_collective(win));
-    /* A refusal waits until after the barrier, in which the other ranks expect this one. */
-    kn_epoch_end(win, KN_SYNC_FLUSH);
+    /* An error waits until after the barrier, in which the other ranks expect this one. */
+    int error = kn_epoch_end(win, KN_SYNC_FLUSH);
+    if (kn_unlikely(error))
+        error = kn_error_capture(error);
     kn_order_direct_accesses(win);
     KN_TRY(kn_barrier(win->comm, KN_BLOCKING_FORM));
     win->epoch = assertion & MPI_MODE_NOSUCCEED ? KN_NO_EPOCH : KN_EPOCH_FENCE;
     kn_win_update_listening(win);
-    return kn_epoch_report_refusal(win);
+    return error ?: kn_epoch_report_refusal(win);
 }
 
 static int check_group(const struct kn_win *win, const struct kn_group *group)
@@ -44,6 +48,10 @@ int kn_win_post(struct kn_group *group, int assertion, struct kn_win *win)
     win->is_posted = true;
     kn_win_update_listening(win);
     win->completions_due = group->procs.size;
+    if (win->posted_group != group) {
+        kn_release(win->posted_group);
+        win->posted_group = kn_retain(group);
+    }
     kn_order_direct_accesses(win);
     for (int member = 0; member < group->procs.size && !(assertion & MPI_MODE_NOCHECK); member++) {
         struct kn_envelope origin = notice_for(win, group, member);
@@ -75,8 +83,8 @@ int kn_win_complete(struct kn_win *win)
     if (win->epoch != KN_EPOCH_START)
         return kn_fail_in_epoch(win, "MPI_Win_start was not called");
     /* Only a dynamic window can refuse an operation, which this call must then report. */
-    kn_epoch_end(win,
-                 KN_SYNC_COMPLETE | (win->flavor == MPI_WIN_FLAVOR_DYNAMIC ? KN_SYNC_FLUSH : 0));
+    KN_TRY(kn_epoch_end(win, KN_SYNC_COMPLETE |
+                                 (win->flavor == MPI_WIN_FLAVOR_DYNAMIC ? KN_SYNC_FLUSH : 0)));
     return kn_epoch_report_refusal(win);
 }
 
@@ -85,10 +93,26 @@ static int check_posted(const struct kn_win *win)
     return win->is_posted ? MPI_SUCCESS : kn_fail(MPI_ERR_RMA_SYNC, "MPI_Win_post was not called");
 }
 
-static bool end_exposure(struct kn_win *win)
+static KN_COLD int check_origins(struct kn_win *win)
 {
-    if (win->completions < win->completions_due)
-        return false;
+    for (int member = 0; member < win->posted_group->procs.size; member++) {
+        const struct kn_envelope origin = notice_for(win, win->posted_group, member);
+        const struct kn_peer *failed = kn_failed_peer_of(&origin);
+        if (failed)
+            return kn_fail_for_peer(failed);
+    }
+    return MPI_SUCCESS;
+}
+
+/* True once every origin has completed, or with an error in `rc` once one has failed. Completions
+ * do not say whose they are, so the epoch then stays open, or late ones would count for the next.
+ */
+static bool end_exposure(struct kn_win *win, int *rc)
+{
+    if (win->completions < win->completions_due) {
+        *rc = kn_unlikely(win->endpoint->has_failed_peers) ? check_origins(win) : MPI_SUCCESS;
+        return *rc != MPI_SUCCESS;
+    }
     win->completions -= win->completions_due;
     win->is_posted = false;
     kn_win_update_listening(win);
@@ -99,8 +123,9 @@ static bool end_exposure(struct kn_win *win)
 int kn_win_wait(struct kn_win *win)
 {
     KN_TRY(check_posted(win));
-    KN_WAIT_UNTIL(end_exposure(win));
-    return MPI_SUCCESS;
+    int rc = MPI_SUCCESS;
+    KN_WAIT_UNTIL(end_exposure(win, &rc));
+    return rc;
 }
 
 int kn_win_test(struct kn_win *win, int *flag)
@@ -108,6 +133,7 @@ int kn_win_test(struct kn_win *win, int *flag)
     KN_TRY(check_posted(win));
     if (win->completions < win->completions_due)
         kn_progress_or_yield();
-    *flag = end_exposure(win);
-    return MPI_SUCCESS;
+    int rc = MPI_SUCCESS;
+    *flag = end_exposure(win, &rc) && rc == MPI_SUCCESS;
+    return rc;
 }

@@ -44,6 +44,7 @@ static void free_resources(struct kn_win *win)
     kn_heap_free(win->allocation);
     kn_heap_free(win->locks);
     kn_release(win->hints);
+    kn_release(win->posted_group);
     kn_release(win->comm);
     free(win->all_bounds);
     free(win->mappable_ranks);
@@ -312,7 +313,11 @@ int kn_win_free(struct kn_win **handle)
         return MPI_SUCCESS;
     }
     KN_TRY(kn_epoch_allow_collective(win));
-    KN_TRY(kn_epoch_flush_all(win, KN_SYNC_FLUSH));
+    /* After a target's failure it is the barrier that fails, in which the others expect this rank.
+     * The window then stays, since nothing says that they have finished with it. */
+    const int rc = kn_epoch_flush_all(win, KN_SYNC_FLUSH);
+    if (rc != MPI_ERR_PROC_ABORTED)
+        KN_TRY(rc);
     KN_TRY(delete_attributes(win));
     KN_TRY(kn_barrier(win->comm, KN_BLOCKING_FORM));
     free_resources(win);

@@ -119,6 +119,7 @@ int kn_epoch_flush(struct kn_target *target, unsigned flags)
 {
     target->route->start_sync(target, flags);
     wait_sync(target, flags);
+    KN_TRY(kn_target_check(target));
     return kn_epoch_report_refusal(target->win);
 }
 
@@ -145,11 +146,15 @@ int kn_epoch_flush_all(struct kn_win *win, unsigned flags)
         kn_flush_direct_operations(win);
     if (win->busy.first)
         flush_busy_targets(win, flags);
+    if (kn_unlikely(win->has_failed_targets))
+        KN_LIST_FOR_EACH (link, &win->in_epoch)
+            KN_TRY(kn_target_check(KN_CONTAINER(link, struct kn_target, in_epoch)));
     return kn_epoch_report_refusal(win);
 }
 
-void kn_epoch_end(struct kn_win *win, unsigned flags)
+int kn_epoch_end(struct kn_win *win, unsigned flags)
 {
+    const struct kn_target *failed = NULL;
     KN_LIST_FOR_EACH (link, &win->in_epoch) {
         struct kn_target *target = KN_CONTAINER(link, struct kn_target, in_epoch);
         target->route->start_sync(target, flags | kn_unlock_flag(target));
@@ -157,7 +162,9 @@ void kn_epoch_end(struct kn_win *win, unsigned flags)
     KN_LIST_FOR_EACH (link, &win->in_epoch) {
         struct kn_target *target = KN_CONTAINER(link, struct kn_target, in_epoch);
         wait_sync(target, flags);
+        failed = target->failure ? target : failed;
         kn_epoch_remove_target(target);
     }
     win->epoch = KN_NO_EPOCH;
+    return failed ? kn_target_check(failed) : MPI_SUCCESS;
 }

@@ -34,9 +34,10 @@ KN_INLINE unsigned kn_unlock_flag(const struct kn_target *target)
 int kn_epoch_report_refusal(struct kn_win *win);
 
 /* Each completes operations at the origin, and with KN_SYNC_FLUSH at the target, and reports a
- * refusal: those on one target, or those on all. */
+ * refusal or a failed target: those on one target, or those on all. */
 int kn_epoch_flush(struct kn_target *target, unsigned flags);
 int kn_epoch_flush_all(struct kn_win *win, unsigned flags);
 
-/* Completes the access epoch's operations likewise, gives up its locks, and ends it. */
-void kn_epoch_end(struct kn_win *win, unsigned flags);
+/* Completes the access epoch's operations likewise, gives up its locks, and ends it. It reports a
+ * failed target, but no refusal. */
+int kn_epoch_end(struct kn_win *win, unsigned flags);

@@ -3,6 +3,7 @@
 #include "base/memory.h"
 #include "create/bytes.h"
 #include "node/region.h"
+#include "object/error_class.h"
 #include "object/info.h"
 #include "p2p/request.h"
 #include "transport/capabilities.h"
@@ -31,18 +32,26 @@ struct kn_win_fabric {
 
 struct kn_target_fabric {
     struct kn_remote remote;
+    struct kn_target *target;
     const struct kn_route *below;
     /* False if it is here only for atomics. */
     bool transfers;
     bool has_unconfirmed_puts;
     struct kn_completion_counter unfinished;
+    /* Each struct requested whose pieces have all begun. */
+    struct kn_list requests;
+    bool has_failed;
 };
+
+/* It also ends if the fabric has lost the target. */
+#define AWAIT_FABRIC(state, condition) KN_WAIT_UNTIL((state)->has_failed || (condition))
 
 /* A put or get that has a request. It counts as one in the target's counter. */
 struct requested {
     struct kn_completion_counter counter;
     struct kn_target_fabric *state;
     struct kn_request *request;
+    struct kn_link link;
 };
 
 struct kn_win_fabric_info kn_win_fabric_start(struct kn_win *win, const struct kn_info *info)
@@ -101,12 +110,26 @@ void kn_win_fabric_stop(struct kn_win *win)
     free(win->fabric);
 }
 
+/* Pieces that are still pending have been lost with the target. */
 static void request_finished(struct kn_completion_counter *counter)
 {
     struct requested *requested = KN_CONTAINER(counter, struct requested, counter);
-    requested->state->unfinished.pending--;
+    struct kn_target_fabric *state = requested->state;
+    state->unfinished.pending--;
+    kn_list_remove(&state->requests, &requested->link);
+    if (kn_unlikely(counter->pending))
+        requested->request->status.error = kn_error_capture(kn_target_check(state->target));
     kn_request_complete(requested->request);
     free(requested);
+}
+
+static void fail(struct kn_remote *remote, const char *text)
+{
+    struct kn_target_fabric *state = KN_CONTAINER(remote, struct kn_target_fabric, remote);
+    state->has_failed = true;
+    kn_target_fail(state->target, text);
+    KN_LIST_FOR_EACH (link, &state->requests)
+        request_finished(&KN_CONTAINER(link, struct requested, link)->counter);
 }
 
 /* Its counter begins at one, so that it cannot end before the last piece has begun. */
@@ -116,7 +139,7 @@ static struct kn_completion_counter *begin_request(struct kn_target *target,
     static const struct kn_request_class class;
     *request = kn_request_create(&class, target->win, NULL);
     struct requested *requested = KN_NEW(struct requested);
-    *requested = (struct requested){{1, request_finished}, target->fabric, *request};
+    *requested = (struct requested){{1, request_finished}, target->fabric, .request = *request};
     target->fabric->unfinished.pending++;
     return &requested->counter;
 }
@@ -130,13 +153,16 @@ static void transfer(struct kn_target *target, const struct kn_rma_access *acces
     bool is_put = access->operand.bytes;
     char *local = is_put ? access->operand.base : access->result.base;
     size_t offset = (uintptr_t)access->there.base, bytes = access->there.bytes;
-    for (size_t done = 0, taken; done < bytes; done += taken)
-        KN_WAIT_UNTIL((taken = kn_remote_transfer(&state->remote, is_put, offset + done,
-                                                  local + done, bytes - done, counter)));
+    for (size_t done = 0, taken = 0; done < bytes && !state->has_failed; done += taken)
+        AWAIT_FABRIC(state, (taken = kn_remote_transfer(&state->remote, is_put, offset + done,
+                                                        local + done, bytes - done, counter)));
     state->has_unconfirmed_puts |= is_put;
     kn_expect_progress(target->win->endpoint);
     kn_target_set_busy(target, KN_BUSY_ON_FABRIC, true);
-    if (request && !--counter->pending)
+    if (!request)
+        return;
+    kn_list_append(&state->requests, &KN_CONTAINER(counter, struct requested, counter)->link);
+    if (state->has_failed || !--counter->pending)
         request_finished(counter);
 }
 
@@ -145,9 +171,10 @@ static void apply(const struct kn_target *target, const struct kn_data *there,
                   enum kn_atomic atomic, struct kn_atomic_words *words)
 {
     struct kn_completion_counter counter = {0};
-    KN_WAIT_UNTIL(kn_remote_atomic(&target->fabric->remote, atomic, (uintptr_t)there->base,
-                                   there->bytes, words, &counter));
-    KN_WAIT_UNTIL(!counter.pending);
+    AWAIT_FABRIC(target->fabric,
+                 kn_remote_atomic(&target->fabric->remote, atomic, (uintptr_t)there->base,
+                                  there->bytes, words, &counter));
+    AWAIT_FABRIC(target->fabric, !counter.pending);
 }
 
 /* For an operation that fabrics lack: applies it here, to a guess that each failure corrects. */
@@ -161,7 +188,7 @@ static void apply_by_swapping(const struct kn_target *target, const struct kn_rm
         struct kn_data word = kn_data_bytes(&words->operand, bytes);
         kn_op_accumulate(access->op, access->basic, &word, 0, &operand, bytes);
         apply(target, &access->there, KN_ATOMIC_COMPARE_SWAP, words);
-    } while (memcmp(&words->result, &words->expected, bytes) != 0);
+    } while (!target->failure && memcmp(&words->result, &words->expected, bytes) != 0);
 }
 
 static void accumulate(const struct kn_target *target, const struct kn_rma_access *access)
@@ -196,10 +223,13 @@ static bool is_word(const struct kn_target *target, const struct kn_rma_access *
 static int issue(struct kn_target *target, const struct kn_rma_access *access,
                  struct kn_request **request)
 {
-    if (access->op && target->win->fabric->has_atomics && is_word(target, access))
+    KN_TRY(kn_target_check(target));
+    if (access->op && target->win->fabric->has_atomics && is_word(target, access)) {
         accumulate(target, access);
-    else if (!access->op && target->fabric->transfers && !access->there.type &&
-             !access->operand.type && !access->result.type)
+        return kn_target_check(target);
+    }
+    if (!access->op && target->fabric->transfers && !access->there.type && !access->operand.type &&
+        !access->result.type)
         transfer(target, access, request);
     else
         return target->fabric->below->issue(target, access, request);
@@ -222,18 +252,19 @@ static void start_sync(struct kn_target *target, unsigned flags)
 {
     struct kn_target_fabric *state = target->fabric;
     if (flags)
-        KN_WAIT_UNTIL(begin_confirming(state));
+        AWAIT_FABRIC(state, begin_confirming(state));
     /* The message that ends an epoch could overtake its operations. */
     if (flags & ~KN_SYNC_FLUSH)
-        KN_WAIT_UNTIL(!state->unfinished.pending);
+        AWAIT_FABRIC(state, !state->unfinished.pending);
     state->below->start_sync(target, flags);
 }
 
 static void wait_sync(struct kn_target *target, bool remotely)
 {
     const struct kn_target_fabric *state = target->fabric;
-    KN_WAIT_UNTIL(!state->unfinished.pending);
-    kn_target_set_busy(target, KN_BUSY_ON_FABRIC, state->has_unconfirmed_puts);
+    AWAIT_FABRIC(state, !state->unfinished.pending);
+    kn_target_set_busy(target, KN_BUSY_ON_FABRIC,
+                       state->has_unconfirmed_puts && !state->has_failed);
     if (state->below->wait_sync)
         state->below->wait_sync(target, remotely);
 }
@@ -241,7 +272,7 @@ static void wait_sync(struct kn_target *target, bool remotely)
 static void close_route(struct kn_target *target)
 {
     struct kn_target_fabric *state = target->fabric;
-    KN_WAIT_UNTIL(!state->unfinished.pending);
+    AWAIT_FABRIC(state, !state->unfinished.pending);
     if (state->below->close)
         state->below->close(target);
     kn_remote_close(&state->remote);
@@ -263,8 +294,9 @@ void kn_target_add_fabric(struct kn_target *target)
     if (!transfers && !own->has_atomics)
         return;
     target->fabric = KN_NEW(struct kn_target_fabric);
+    target->fabric->target = target;
     target->fabric->below = target->route;
     target->fabric->transfers = transfers;
-    kn_remote_open(&target->fabric->remote, own->fabric, proc, key->bytes);
+    kn_remote_open(&target->fabric->remote, own->fabric, proc, key->bytes, fail);
     target->route = &route;
 }

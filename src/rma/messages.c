@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/memory.h"
 #include "object/error_class.h"
+#include "p2p/failure.h"
 #include "rma/target_queue.h"
 
 /* A result that is yet to come. */
@@ -222,6 +223,8 @@ static int issue(struct kn_target *target, const struct kn_rma_access *access,
                  struct kn_request **request)
 {
     struct kn_target_queue *queue = kn_queue_of(target);
+    if (kn_queue_notice_failure(queue))
+        return kn_target_check(target);
     struct fetch *fetch = NULL;
     if (access->op && can_accumulate_zcopy(queue, access))
         accumulate_zcopy(queue, access, request);
@@ -304,12 +307,19 @@ static void wait_sync(struct kn_target *target, bool remotely)
     KN_AWAIT_TARGET(queue, queue->answered >= number && queue->zcopy_completed >= queued);
 }
 
+/* A failed peer's backlog must be awaited too, since its completions use the queue. */
+static bool is_drained(struct kn_target_queue *queue)
+{
+    kn_queue_notice_failure(queue);
+    return !queue->pending_bytes;
+}
+
 static void close_queue(struct kn_target *target)
 {
     struct kn_target_queue *queue = target->state;
     if (!queue)
         return;
-    KN_WAIT_UNTIL(!queue->pending_bytes);
+    KN_WAIT_UNTIL(is_drained(queue));
     kn_queue_deactivate(queue);
     for (int slot = 0; slot < KN_WIRE_SLOTS; slot++)
         kn_release(queue->slots[slot]);
@@ -326,6 +336,18 @@ static void end_fetch(struct kn_target_queue *queue, struct fetch *fetch)
     if (fetch->request)
         kn_request_complete(fetch->request);
     free(fetch);
+}
+
+void kn_queue_fail(struct kn_target_queue *queue)
+{
+    kn_target_fail(queue->target, queue->peer->failure);
+    KN_LIST_FOR_EACH (link, &queue->fetches) {
+        struct fetch *fetch = (struct fetch *)link;
+        if (fetch->request)
+            kn_request_set_peer_error(fetch->request, queue->peer);
+        end_fetch(queue, fetch);
+    }
+    kn_target_set_busy(queue->target, KN_BUSY_WITH_MESSAGES, false);
 }
 
 bool kn_answer_has_place(struct kn_target *target, size_t bytes, struct kn_data *place)

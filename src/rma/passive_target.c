@@ -3,6 +3,13 @@
 #include "rma/direct.h"
 #include "rma/epoch.h"
 
+static void remove_locked_target(struct kn_target *target)
+{
+    kn_epoch_remove_target(target);
+    if (!target->win->in_epoch.first)
+        target->win->epoch = KN_NO_EPOCH;
+}
+
 /* It waits for the lock, so that a program which takes locks in a fixed order cannot deadlock. */
 int kn_win_lock(int lock_type, int rank, int assertion, struct kn_win *win)
 {
@@ -23,7 +30,9 @@ int kn_win_lock(int lock_type, int rank, int assertion, struct kn_win *win)
     kn_epoch_add_target(target, assertion & MPI_MODE_NOCHECK   ? KN_IN_EPOCH_UNLOCKED
                                 : lock_type == MPI_LOCK_SHARED ? KN_LOCKED_SHARED
                                                                : KN_LOCKED_EXCLUSIVE);
-    return MPI_SUCCESS;
+    if (kn_unlikely(target->failure))
+        remove_locked_target(target);
+    return kn_target_check(target);
 }
 
 static KN_COLD int fail_unlocked(const struct kn_win *win, int rank)
@@ -43,9 +52,7 @@ int kn_win_unlock(int rank, struct kn_win *win)
         return fail_unlocked(win, rank);
     kn_target_set_open(target, false);
     int rc = kn_epoch_flush(target, KN_SYNC_FLUSH | kn_unlock_flag(target));
-    kn_epoch_remove_target(target);
-    if (!win->in_epoch.first)
-        win->epoch = KN_NO_EPOCH;
+    remove_locked_target(target);
     if (rc == MPI_SUCCESS)
         kn_win_progress_sometimes(win);
     return rc;
@@ -71,7 +78,7 @@ int kn_win_unlock_all(struct kn_win *win)
 {
     if (win->epoch != KN_EPOCH_LOCK_ALL)
         return kn_fail_in_epoch(win, "MPI_Win_lock_all was not called");
-    kn_epoch_end(win, KN_SYNC_FLUSH);
+    KN_TRY(kn_epoch_end(win, KN_SYNC_FLUSH));
     kn_win_progress_sometimes(win);
     return kn_epoch_report_refusal(win);
 }

@@ -46,7 +46,7 @@ struct kn_route {
      * the window's `busy` list meanwhile. */
     int (*issue)(struct kn_target *target, const struct kn_rma_access *access,
                  struct kn_request **request);
-    /* Returns once the lock is held. */
+    /* Returns once the lock is held. This and the other waits also end with kn_target_fail(). */
     void (*lock)(struct kn_target *target, bool exclusive);
     /* Sends every operation that was issued, and then any of enum kn_sync_flag. */
     void (*start_sync)(struct kn_target *target, unsigned flags);

@@ -53,6 +53,7 @@ static void free_target(struct kn_target *target)
         for (size_t i = 0; i < KN_LENGTH(target->mappings); i++)
             kn_mapping_close(target->mappings[i]);
     }
+    free(target->failure);
     free(target);
 }
 
@@ -87,6 +88,17 @@ void kn_win_close_targets(struct kn_win *win)
         free_target(target);
     }
     free(win->targets);
+}
+
+void kn_target_fail(struct kn_target *target, const char *text)
+{
+    if (target->failure)
+        return;
+    target->failure = kn_copy_string(text);
+    target->win->has_failed_targets = true;
+    /* The transport may have found the failure as a thread prepared to sleep. */
+    kn_wake_threads();
+    kn_endpoint_wake_poller(target->win->endpoint);
 }
 
 void kn_target_set_busy(struct kn_target *target, enum kn_busy reason, bool busy)

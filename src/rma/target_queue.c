@@ -95,21 +95,23 @@ void kn_queue_deactivate(struct kn_target_queue *queue)
 static bool serve_active_queues(struct kn_task *task)
 {
     struct kn_rma_state *rma = KN_CONTAINER(task, struct kn_rma_state, queue_task);
-    bool has_sent = false;
+    bool has_happened = false;
     KN_LIST_FOR_EACH (link, &rma->active_queues) {
         struct kn_target_queue *queue = KN_CONTAINER(link, struct kn_target_queue, among_active);
         if (queue->batch.length) {
             kn_queue_send_batch(queue, 0);
-            has_sent = true;
+            has_happened = true;
         }
-        if (!kn_queue_expects_answer(queue))
+        const bool has_failed = kn_queue_notice_failure(queue);
+        has_happened |= has_failed;
+        if (has_failed || !kn_queue_expects_answer(queue))
             kn_queue_deactivate(queue);
         else if (queue->is_on_node)
-            has_sent |= wake_target_if_overdue(queue);
+            has_happened |= wake_target_if_overdue(queue);
     }
     if (rma->active_queues.first)
         kn_task_enqueue(kn_held_endpoint(), task);
-    return has_sent;
+    return has_happened;
 }
 
 void kn_queue_activate(struct kn_target_queue *queue)

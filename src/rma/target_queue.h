@@ -86,6 +86,18 @@ KN_INLINE bool kn_queue_expects_answer(const struct kn_target_queue *queue)
                              : queue->fetches.first != NULL;
 }
 
+/* In messages.c: fails the target and its fetches. */
+KN_COLD void kn_queue_fail(struct kn_target_queue *queue);
+
+/* Does that if the peer has failed, and says so. */
+KN_INLINE bool kn_queue_notice_failure(struct kn_target_queue *queue)
+{
+    if (kn_likely(!queue->peer->failure))
+        return false;
+    kn_queue_fail(queue);
+    return true;
+}
+
 /* Whether a wait has outlasted a round trip, or its thread may sleep before it has polled so often.
  */
 KN_INLINE bool kn_wait_is_slow(unsigned *polls)
@@ -103,8 +115,10 @@ KN_INLINE bool kn_queue_activate_if_slow(struct kn_target_queue *queue, unsigned
     return false;
 }
 
+/* It also ends if the target has failed. */
 #define KN_AWAIT_TARGET(queue, condition)                                                          \
     do {                                                                                           \
         unsigned polls = 0;                                                                        \
-        KN_WAIT_UNTIL((condition) || kn_queue_activate_if_slow(queue, &polls));                    \
+        KN_WAIT_UNTIL((condition) || kn_queue_notice_failure(queue) ||                             \
+                      kn_queue_activate_if_slow(queue, &polls));                                   \
     } while (0)

@@ -59,6 +59,8 @@ struct kn_target {
     /* Any of enum kn_busy. */
     unsigned busy_for;
     struct kn_link known, in_epoch, busy;
+    /* See kn_target_fail(); or NULL. */
+    char *failure;
 };
 
 /* A fence's epoch only begins with its first operation; until then another kind may take over. */
@@ -100,7 +102,7 @@ struct kn_win {
 
     /* As an origin. */
     enum kn_epoch epoch;
-    bool skips_locks;
+    bool skips_locks, has_failed_targets;
     /* Whether an operation has written with plain stores since the last full memory fence. */
     bool has_unfenced_stores;
     /* See kn_win_progress_sometimes(). */
@@ -120,6 +122,8 @@ struct kn_win {
     /* See kn_win_update_listening(). */
     bool has_network_origins, has_no_locks_hint, is_listening;
     int completions_due, completions;
+    /* The group of the latest MPI_Win_post, or NULL. */
+    struct kn_group *posted_group;
     /* See serve.c. */
     struct kn_map origins;
     struct kn_list lock_requests;
@@ -160,6 +164,16 @@ KN_INLINE void kn_target_set_open(struct kn_target *target, bool is_open)
 
 void kn_win_close_targets(struct kn_win *win);
 void kn_target_set_busy(struct kn_target *target, enum kn_busy reason, bool busy);
+
+/* A route calls this when it finds that the target's process has failed, and the job goes on. It
+ * then ends its waits and requests, and every later synchronisation with the target fails. */
+KN_COLD void kn_target_fail(struct kn_target *target, const char *text);
+
+KN_INLINE int kn_target_check(const struct kn_target *target)
+{
+    return kn_likely(!target->failure) ? MPI_SUCCESS
+                                       : kn_fail(MPI_ERR_PROC_ABORTED, "%s", target->failure);
+}
 
 /* The target, if the rank is valid and the target open; else NULL. */
 KN_INLINE struct kn_target *kn_win_open_target(const struct kn_win *win, int rank)

@@ -133,6 +133,10 @@ static void abandon(struct kn_fabric_connection *conn)
     kn_fabric_drop_unsent(conn);
     kn_fabric_drop_unreceived(conn);
     kn_rgets_drop(conn);
+    KN_LIST_FOR_EACH (item, &conn->remotes) {
+        struct kn_remote *remote = KN_CONTAINER(item, struct kn_remote, link);
+        remote->on_failure(remote, conn->failure);
+    }
     if (!kn_endpoint_index(conn->state->endpoint))
         kn_fabric_addresses_fail(conn->state->fabric, conn->proc);
 }

@@ -48,6 +48,9 @@ struct kn_fabric_connection {
     /* The work requests of RTS that are unanswered; the remote buffers of those unmatched here. */
     struct kn_list rgets_sent, rgets_held;
 
+    /* Each struct kn_remote that is open. */
+    struct kn_list remotes;
+
     uint64_t pongs;
     bool sent_ping, got_ping, owes_pong;
     bool sent_close, got_close, got_address;

@@ -51,6 +51,9 @@ struct kn_remote {
         void *handle;
         uint64_t key;
     };
+    /* See kn_remote_open(). */
+    void (*on_failure)(struct kn_remote *remote, const char *text);
+    struct kn_link link;
 };
 
 enum kn_atomic { KN_ATOMIC_ADD, KN_ATOMIC_SWAP, KN_ATOMIC_COMPARE_SWAP };

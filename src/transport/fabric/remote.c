@@ -53,7 +53,8 @@ void kn_memory_region_deregister(struct kn_memory_region *region)
     free(region->key);
 }
 
-void kn_remote_open(struct kn_remote *remote, struct kn_fabric *fabric, int proc, const void *key)
+void kn_remote_open(struct kn_remote *remote, struct kn_fabric *fabric, int proc, const void *key,
+                    void (*on_failure)(struct kn_remote *remote, const char *text))
 {
     remote->conn = kn_fabric_connection_to(kn_fabric_held_state(fabric), proc);
     uint64_t start[2];
@@ -61,11 +62,16 @@ void kn_remote_open(struct kn_remote *remote, struct kn_fabric *fabric, int proc
     remote->base = start[0];
     remote->address = start[1];
     remote->packed_key = (const char *)key + sizeof start;
+    remote->on_failure = on_failure;
+    kn_list_append(&remote->conn->remotes, &remote->link);
+    if (remote->conn->is_abandoned)
+        on_failure(remote, remote->conn->failure);
 }
 
 void kn_remote_close(struct kn_remote *remote)
 {
     KN_LOCK_WORKER(remote->conn->state);
+    kn_list_remove(&remote->conn->remotes, &remote->link);
     if (!remote->packed_key && remote->conn->driver->forget_key)
         remote->conn->driver->forget_key(remote);
 }

@@ -20,8 +20,10 @@ bool kn_memory_region_register(struct kn_memory_region *region, struct kn_fabric
 void kn_memory_region_deregister(struct kn_memory_region *region);
 
 /* `key` is that of the process's memory region on the same fabric and endpoint, and must last until
- * kn_remote_close(). */
-void kn_remote_open(struct kn_remote *remote, struct kn_fabric *fabric, int proc, const void *key);
+ * kn_remote_close(). If that process fails and the job goes on, on_failure() is called, at once or
+ * from a poll. No operation starts after that, and no counter changes. */
+void kn_remote_open(struct kn_remote *remote, struct kn_fabric *fabric, int proc, const void *key,
+                    void (*on_failure)(struct kn_remote *remote, const char *text));
 void kn_remote_close(struct kn_remote *remote);
 
 /* Starts on the bytes, and returns how many it took, which may be none. The counter counts them
