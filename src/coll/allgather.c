@@ -127,7 +127,7 @@ void kn_subgroup_allgather(struct kn_executor *exec, const struct kn_subgroup *g
     if (algorithm == KN_NO_ALGORITHM)
         return;
     if (kn_algorithm_is_shm(algorithm)) {
-        kn_exec_note(exec, kn_shm_allgather(exec, algorithm, group, own, all));
+        KN_EXEC_ON_SEGMENT(exec, group, kn_shm_allgather(exec, algorithm, group, own, all));
         return;
     }
     kn_exec_copy(exec, kn_block(all, group->me), own);

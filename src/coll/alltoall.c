@@ -101,11 +101,12 @@ static void within_group(struct kn_executor *exec, const struct kn_coll_args *ar
     case KN_SHM_PAIRWISE: {
         const struct kn_even_blocks out = kn_blocks_as_even(outgoing);
         const struct kn_even_blocks in = kn_blocks_as_even(incoming);
-        kn_exec_note(exec, kn_shm_alltoall(exec, algorithm, &group, KN_ALLTOALL, &out, &in));
+        KN_EXEC_ON_SEGMENT(exec, &group,
+                           kn_shm_alltoall(exec, algorithm, &group, KN_ALLTOALL, &out, &in));
         break;
     }
     case KN_SHM_PIPELINE:
-        kn_exec_note(exec, kn_shm_alltoallv(exec, &group, outgoing, incoming));
+        KN_EXEC_ON_SEGMENT(exec, &group, kn_shm_alltoallv(exec, &group, outgoing, incoming));
         break;
     case KN_BRUCK:
         bruck(exec, outgoing, incoming, own.bytes);

@@ -38,7 +38,7 @@ static void fan_in(struct kn_executor *exec, const struct kn_subgroup *group)
         return;
     }
     const struct kn_blocks empty = kn_blocks_same(NULL, 0, kn_type_named(MPI_BYTE));
-    kn_exec_note(exec, kn_shm_gather(exec, group, kn_block(&empty, 0), &empty, 0));
+    KN_EXEC_ON_SEGMENT(exec, group, kn_shm_gather(exec, group, kn_block(&empty, 0), &empty, 0));
 }
 
 static void fan_out(struct kn_executor *exec, const struct kn_subgroup *group)
@@ -50,7 +50,7 @@ static void subgroup_barrier(struct kn_executor *exec, const struct kn_subgroup 
 {
     const enum kn_algorithm algorithm = kn_exec_use(exec, kn_choose_barrier_algorithm(group));
     if (algorithm == KN_SHM_FLAT) {
-        kn_shm_barrier(exec, group);
+        KN_EXEC_ON_SEGMENT(exec, group, kn_shm_barrier(exec, group));
     } else if (algorithm == KN_HIERARCHICAL) {
         const struct kn_subgroup *node = kn_subgroup_node(exec, kn_subgroup_comm(group));
         fan_in(exec, node);

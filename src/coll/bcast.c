@@ -65,7 +65,7 @@ void kn_subgroup_bcast(struct kn_executor *exec, const struct kn_subgroup *group
 {
     switch (kn_exec_use(exec, kn_choose_bcast_algorithm(group, data.bytes))) {
     case KN_SHM_PIPELINE:
-        kn_exec_note(exec, kn_shm_bcast(exec, group, data, root));
+        KN_EXEC_ON_SEGMENT(exec, group, kn_shm_bcast(exec, group, data, root));
         break;
     case KN_HIERARCHICAL:
         hierarchical(exec, group, data, root);

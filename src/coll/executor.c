@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/memory.h"
+#include "coll/shm/segment.h"
 #include "object/errhandler.h"
 #include "p2p/packet.h"
 
@@ -22,7 +23,7 @@ KN_INLINE void begin(struct kn_executor *exec, struct kn_comm *comm, struct kn_s
 {
     exec->comm = comm;
     exec->error = MPI_SUCCESS;
-    exec->halted = exec->takes_short = false;
+    exec->halted = exec->takes_short = exec->lacks_data = false;
     exec->algorithms = 0;
     exec->scratch = NULL;
     exec->recording = recording;
@@ -74,6 +75,20 @@ void kn_exec_note(struct kn_executor *exec, int error)
         exec->error = kn_error_capture(error);
 }
 
+void kn_exec_mark_incomplete(const struct kn_subgroup *group)
+{
+    kn_segment_mark_incomplete(group->segment);
+}
+
+void kn_exec_end_segment_call(struct kn_executor *exec, const struct kn_subgroup *group, int error)
+{
+    kn_exec_note(exec, error);
+    if (!exec->recording && kn_unlikely(kn_segment_was_incomplete(group->segment))) {
+        exec->lacks_data = true;
+        kn_exec_note(exec, kn_coll_missing_data());
+    }
+}
+
 static void add_pending(struct kn_executor *exec, struct kn_request *request, size_t expected)
 {
     if (kn_unlikely(exec->pending_count == exec->pending_capacity)) {
@@ -94,9 +109,10 @@ static struct kn_envelope address(const struct kn_executor *exec, const struct k
                                 kn_subgroup_rank(group, member), exec->tag};
 }
 
+/* Of a message. An empty one says that its sender lacks data. */
 static size_t least_of(const struct kn_executor *exec, struct kn_data place)
 {
-    return exec->takes_short ? 0 : place.bytes;
+    return exec->takes_short ? 1 : place.bytes;
 }
 
 static void add_message(struct kn_executor *exec, enum kn_step_kind kind,
@@ -113,6 +129,8 @@ void kn_exec_send(struct kn_executor *exec, const struct kn_subgroup *group, int
 {
     if (!data.bytes || exec->halted)
         return;
+    if (kn_unlikely(exec->lacks_data))
+        data = (struct kn_data){0};
     struct kn_envelope envelope = address(exec, group, to);
     if (exec->recording)
         add_message(exec, KN_STEP_SEND, envelope, data);
@@ -149,12 +167,13 @@ void kn_exec_wait(struct kn_executor *exec)
     if (exec->holding) {
         exec->holding = false;
         int error = kn_receive(&exec->held_from, &exec->held_data, &status);
-        kn_exec_note(exec, kn_coll_check_arrival(error, &status, least_of(exec, exec->held_data)));
+        kn_exec_note(exec, kn_coll_check_arrival(error, &status, least_of(exec, exec->held_data),
+                                                 &exec->lacks_data));
     }
     for (size_t i = 0; i < exec->pending_count; i++) {
         size_t expected = exec->pending[i].expected;
         int error = kn_request_finish(exec->pending[i].request, &status);
-        kn_exec_note(exec, kn_coll_check_arrival(error, &status, expected));
+        kn_exec_note(exec, kn_coll_check_arrival(error, &status, expected, &exec->lacks_data));
     }
     exec->pending_count = 0;
 }
@@ -176,7 +195,7 @@ int kn_coll_aliased(void)
 
 void kn_exec_check_delivery(struct kn_executor *exec, struct kn_data to, struct kn_data from)
 {
-    if (kn_unlikely(from.bytes > to.bytes || from.bytes < least_of(exec, to)))
+    if (kn_unlikely(from.bytes > to.bytes || (from.bytes < to.bytes && !exec->takes_short)))
         kn_exec_note(exec, kn_coll_mismatch(exec->comm->base.rank, from.bytes, to.bytes));
 }
 

@@ -4,7 +4,11 @@
  *
  * Sends and receives only begin, and are over after the next kn_exec_wait(). Empty ones are left
  * out. The first failure is kept for kn_exec_end() and the algorithm goes on, so that no rank is
- * left waiting. */
+ * left waiting.
+ *
+ * A rank that lacks data because a process has failed must not pass on what is in its buffers. It
+ * sends empty messages in their place, and marks the segment. The ranks that see either then lack
+ * data too. */
 #pragma once
 
 #include <stdalign.h>
@@ -28,6 +32,8 @@ struct kn_executor {
     bool halted;
     /* Whether a message may be shorter than its buffer. Not for an algorithm that packs blocks. */
     bool takes_short;
+    /* See above. A schedule has its own. */
+    bool lacks_data;
     /* A bit for each algorithm that was chosen. */
     unsigned algorithms;
     struct kn_scratch *scratch;
@@ -103,6 +109,17 @@ const struct kn_blocks *kn_exec_keep_blocks(struct kn_executor *exec,
 
 /* Keeps `error` if it is the first. */
 void kn_exec_note(struct kn_executor *exec, int error);
+
+/* Runs or records `call`, one of shm/shm.h on that subgroup's segment, and keeps its error. */
+#define KN_EXEC_ON_SEGMENT(exec, group, call)                                                      \
+    do {                                                                                           \
+        if (kn_unlikely((exec)->lacks_data))                                                       \
+            kn_exec_mark_incomplete(group);                                                        \
+        kn_exec_end_segment_call(exec, group, call);                                               \
+    } while (0)
+
+KN_COLD void kn_exec_mark_incomplete(const struct kn_subgroup *group);
+void kn_exec_end_segment_call(struct kn_executor *exec, const struct kn_subgroup *group, int error);
 
 /* The error of a send buffer that is also the receive buffer. */
 KN_COLD int kn_coll_aliased(void);

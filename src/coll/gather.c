@@ -105,7 +105,7 @@ static void move(struct kn_executor *exec, enum flow flow, const struct kn_subgr
 {
     switch (kn_exec_use(exec, algorithm_for(group, all, own.bytes))) {
     case KN_SHM_PIPELINE:
-        kn_exec_note(exec, through_segment(exec, flow, group, own, all, root));
+        KN_EXEC_ON_SEGMENT(exec, group, through_segment(exec, flow, group, own, all, root));
         break;
     case KN_BINOMIAL:
         binomial(exec, flow, group, own, all, root);

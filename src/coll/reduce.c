@@ -37,7 +37,7 @@ void kn_subgroup_reduce(struct kn_executor *exec, const struct kn_subgroup *grou
 {
     const enum kn_algorithm algorithm = kn_exec_use(exec, algorithm_for(group, reduction, false));
     if (kn_algorithm_is_shm(algorithm))
-        kn_exec_note(exec, kn_shm_reduce(exec, algorithm, group, reduction, root));
+        KN_EXEC_ON_SEGMENT(exec, group, kn_shm_reduce(exec, algorithm, group, reduction, root));
     else if (algorithm == KN_HIERARCHICAL)
         hierarchical_reduce(exec, kn_subgroup_comm(group), *reduction, root);
     else if (algorithm != KN_NO_ALGORITHM)
@@ -102,7 +102,8 @@ void kn_subgroup_allreduce(struct kn_executor *exec, const struct kn_subgroup *g
         kn_subgroup_bcast(exec, group, kn_reduction_data(reduction, reduction->output), 0);
         break;
     default:
-        kn_exec_note(exec, kn_shm_reduce(exec, algorithm, group, reduction, KN_EVERYONE));
+        KN_EXEC_ON_SEGMENT(exec, group,
+                           kn_shm_reduce(exec, algorithm, group, reduction, KN_EVERYONE));
         break;
     }
 }

@@ -32,7 +32,8 @@ void kn_subgroup_reduce_scatter(struct kn_executor *exec, const struct kn_subgro
 {
     const enum kn_algorithm algorithm = kn_exec_use(exec, algorithm_for(group, reduction));
     if (kn_algorithm_is_shm(algorithm))
-        kn_exec_note(exec, kn_shm_reduce_scatter(exec, algorithm, group, reduction, boundaries));
+        KN_EXEC_ON_SEGMENT(exec, group,
+                           kn_shm_reduce_scatter(exec, algorithm, group, reduction, boundaries));
     else if (algorithm == KN_ALLREDUCE_COPY)
         allreduce_and_copy(exec, group, reduction, boundaries);
     else if (algorithm == KN_RECURSIVE_HALVING)

@@ -61,7 +61,7 @@ static void scan(struct kn_executor *exec, const struct kn_coll_args *args)
     const struct kn_subgroup group = kn_subgroup_whole(exec, exec->comm);
     const enum kn_algorithm algorithm = kn_exec_use(exec, algorithm_for(&group, &staged));
     if (kn_algorithm_is_shm(algorithm))
-        kn_exec_note(exec, kn_shm_scan(exec, algorithm, &group, &staged, args->kind));
+        KN_EXEC_ON_SEGMENT(exec, &group, kn_shm_scan(exec, algorithm, &group, &staged, args->kind));
     else if (args->kind == KN_SCAN)
         recursive_doubling_scan(exec, &group, &staged);
     else

@@ -6,6 +6,7 @@
 #include "coll/sequence.h"
 #include "coll/shm/segment.h"
 #include "object/errhandler.h"
+#include "object/error_class.h"
 #include "op/float_modes.h"
 
 int kn_coll_mismatch(int rank, size_t given, size_t expected)
@@ -14,6 +15,22 @@ int kn_coll_mismatch(int rank, size_t given, size_t expected)
                    "rank %d gave %zu bytes where %zu were expected; the ranks' counts and "
                    "datatypes must describe the same amount of data",
                    rank, given, expected);
+}
+
+int kn_coll_missing_data(void)
+{
+    return kn_fail(MPI_ERR_PROC_ABORTED,
+                   "a member of the communicator has failed, so the result is incomplete");
+}
+
+int kn_coll_failed_arrival(int error, const struct kn_status *status, size_t expected,
+                           bool *lacks_data)
+{
+    if (error == MPI_SUCCESS)
+        error = status->bytes ? kn_coll_mismatch(status->source, (size_t)status->bytes, expected)
+                              : kn_coll_missing_data();
+    *lacks_data |= expected && kn_error_class_of(error) == MPI_ERR_PROC_ABORTED;
+    return error;
 }
 
 static void retain(void *object)
@@ -78,7 +95,8 @@ static void message_done(struct kn_request *request, void *argument)
     struct kn_schedule *schedule = step->schedule;
     int error = request->status.error;
     if (step->kind == KN_STEP_RECEIVE)
-        error = kn_coll_check_arrival(error, &request->status, step->message.expected);
+        error = kn_coll_check_arrival(error, &request->status, step->message.expected,
+                                      &schedule->lacks_data);
     note_error(schedule, error);
     if (--schedule->unfinished == 0) {
         schedule->unfinished = 1;
@@ -91,6 +109,15 @@ static void follow(struct kn_schedule *schedule, struct kn_request *request, str
     step->schedule = schedule;
     schedule->unfinished++;
     kn_request_then(request, message_done, step);
+}
+
+static void start_send(struct kn_schedule *schedule, struct kn_step *step)
+{
+    static const struct kn_data nothing;
+    const struct kn_envelope *to = &step->message.envelope;
+    const struct kn_data *data = kn_unlikely(schedule->lacks_data) ? &nothing : &step->message.data;
+    if (!kn_try_transmit(to, data))
+        follow(schedule, kn_post_send(to, data, KN_SEND_STANDARD), step);
 }
 
 /* That of the schedule's current or next call. */
@@ -155,6 +182,8 @@ static bool run_segment_call(struct kn_schedule *schedule, const struct kn_segme
             kn_segment_resume(segment);
         } else {
             sequence->number = schedule->number;
+            if (kn_unlikely(schedule->lacks_data))
+                kn_segment_mark_incomplete(segment);
             call->start(call->args, call->state);
         }
         const int outcome = call->advance(call->args, call->state);
@@ -164,6 +193,10 @@ static bool run_segment_call(struct kn_schedule *schedule, const struct kn_segme
             return false;
         }
         note_error(schedule, outcome);
+        if (kn_unlikely(kn_segment_was_incomplete(segment))) {
+            schedule->lacks_data = true;
+            note_error(schedule, kn_coll_missing_data());
+        }
         schedule->phase = KN_SCHEDULE_RUNNABLE;
     }
     if (++schedule->segment_calls_made == schedule->steps.segment_calls ||
@@ -181,8 +214,7 @@ static enum step_outcome run_step(struct kn_schedule *schedule, struct kn_step *
     const struct kn_envelope *envelope = &step->message.envelope;
     switch (step->kind) {
     case KN_STEP_SEND:
-        if (!kn_try_transmit(envelope, &step->message.data))
-            follow(schedule, kn_post_send(envelope, &step->message.data, KN_SEND_STANDARD), step);
+        start_send(schedule, step);
         break;
     case KN_STEP_RECEIVE:
         follow(schedule, kn_post_receive(envelope, &step->message.data), step);
@@ -245,6 +277,7 @@ static void rewind_steps(struct kn_schedule *schedule)
     schedule->unfinished = 1;
     schedule->phase = KN_SCHEDULE_RUNNABLE;
     schedule->error = schedule->recording_error;
+    schedule->lacks_data = false;
     schedule->segment_calls_made = 0;
     const unsigned calls = schedule->steps.segment_calls;
     for (int stage = 0; calls && stage <= kn_sequence_stage(schedule->sequence, calls - 1);

@@ -104,6 +104,8 @@ struct kn_schedule {
         KN_SCHEDULE_WAITS_FOR_APPLICATION,
     } phase;
     int error;
+    /* See executor.h. */
+    bool lacks_data;
     /* In the sequence's queues, while it has calls to make on their segments. */
     struct kn_turn {
         struct kn_link link;
@@ -120,10 +122,18 @@ void kn_schedule_start_later(struct kn_schedule *schedule);
 /* The error of ranks that disagree on the amount of data; `rank` gave `given` bytes. */
 KN_COLD int kn_coll_mismatch(int rank, size_t given, size_t expected);
 
-/* The outcome of a receive that ended with `error` and `status`. */
-KN_INLINE int kn_coll_check_arrival(int error, const struct kn_status *status, size_t expected)
+/* The error of a rank that was to get data from one that lacks it. See executor.h. */
+KN_COLD int kn_coll_missing_data(void);
+
+KN_COLD int kn_coll_failed_arrival(int error, const struct kn_status *status, size_t expected,
+                                   bool *lacks_data);
+
+/* The outcome of a receive that ended with `error` and `status`, or with an `expected` of 0 that of
+ * a send. It sets `lacks_data` if a failed process is the cause of a receive's error. */
+KN_INLINE int kn_coll_check_arrival(int error, const struct kn_status *status, size_t expected,
+                                    bool *lacks_data)
 {
-    if (kn_likely(error != MPI_SUCCESS || (size_t)status->bytes >= expected))
-        return error;
-    return kn_coll_mismatch(status->source, (size_t)status->bytes, expected);
+    if (kn_likely(error == MPI_SUCCESS && (size_t)status->bytes >= expected))
+        return MPI_SUCCESS;
+    return kn_coll_failed_arrival(error, status, expected, lacks_data);
 }

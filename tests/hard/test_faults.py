@@ -39,6 +39,22 @@ def test_operations_with_a_rank_that_has_left_fail(koine, transport, endpoints, 
     assert result.stdout == "done\n" * 2
 
 
+@pytest.mark.parametrize("scene, size", [("windows", 3), ("transfers", 2)])
+@pytest.mark.parametrize("transport", ["tcp", "ucx"])
+def test_one_sided_operations_with_a_rank_that_has_left_fail(koine, transport, scene, size):
+    assert_healthy(koine.mpiexec("-n", size, koine.program("hard/departed_member"), scene,
+                                 timeout=30,
+                                 env={**LOOPBACK, "KOINE_TRANSPORTS": transport, "UCX_TLS": "tcp"}))
+
+
+@pytest.mark.parametrize("hosts", ["a:1,b:1,c:1,d:1,e:1", "a:1,b:2,c:2,d:2"])
+@pytest.mark.parametrize("scene", ["collectives", "files"])
+def test_no_rank_succeeds_without_the_data_of_one_that_has_left(koine, tmp_path, scene, hosts):
+    assert_healthy(koine.mpiexec(*simulated(hosts), koine.program("hard/departed_member"), scene,
+                                 timeout=30, cwd=tmp_path,
+                                 env={**LOOPBACK, "KOINE_TRANSPORTS": "shm,tcp"}))
+
+
 @pytest.mark.parametrize("victim, status, message", [
     ("ranks", 137, "mpiexec: rank 2 on b was killed by signal 9 (Killed)\n"),
     ("agents", 1, "mpiexec: lost the ranks on b: its agent was killed by signal 9 (Killed)\n"),

@@ -82,6 +82,8 @@ struct kn_segment_member {
      * the value that it waits for. */
     KN_APART _Atomic int awaited;
     _Atomic uint64_t wanted;
+    /* Only member 0's is used, and any member may write it. See kn_segment_mark_incomplete(). */
+    _Atomic uint64_t first_incomplete_call;
     KN_APART struct kn_stream_header headers[KN_SEGMENT_MAX_HEADERS];
 };
 
@@ -156,6 +158,18 @@ void kn_segment_wait(struct kn_segment *segment);
 
 /* Takes part in a call without reading or writing, so that the later ones stay in step. */
 void kn_segment_skip_call(struct kn_segment *segment);
+
+/* Says that this member lacks data for its next call, because a process has failed. That holds for
+ * every later call too, since the process stays a member of the communicator. */
+KN_COLD void kn_segment_mark_incomplete(struct kn_segment *segment);
+
+/* After a call. Whoever has read from the member that marked it is sure to see the mark. */
+KN_INLINE bool kn_segment_was_incomplete(const struct kn_segment *segment)
+{
+    const uint64_t first =
+        atomic_load_explicit(&segment->members[0].first_incomplete_call, memory_order_relaxed);
+    return first && first <= segment->call;
+}
 
 /* After a call that wrote a short stream: fetches for writing the lines that the next stream will
  * use, while nobody waits for them. */
