@@ -11,7 +11,7 @@ static const char *release;
 
 static void *exchange(void *argument)
 {
-    const MPI_Comm comm = *(MPI_Comm *)argument;
+    MPI_Comm comm = *(MPI_Comm *)argument;
     const int other = 1 - world_rank();
     for (int is_over = 0, round = 0; !is_over; round++) {
         int own = access(release, F_OK) == 0;
