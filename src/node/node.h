@@ -37,6 +37,8 @@ struct kn_control_block {
     /* The owner writes these often, and others read them seldom. */
     KN_APART uint32_t posted_receives;
     atomic_bool has_waiter;
+    /* Set while MPI_Isend polls for the answer to its RTS. */
+    atomic_bool awaits_cts;
     /* The bits above. They share a byte so that posting a receive tests them at once. */
     _Atomic uint8_t alerts;
     /* Set while the owner updates a window with a processor's atomic operation. */

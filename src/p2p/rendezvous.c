@@ -1,6 +1,7 @@
 #include "p2p/rendezvous.h"
 
 #include "p2p/failure.h"
+#include "p2p/prompt_send.h"
 #include "transport/peer.h"
 
 /* A single copy gives other work a turn after this much. */
@@ -83,13 +84,18 @@ void kn_cts_arrived(struct kn_peer *peer, const struct kn_header *header, const 
 {
     struct cts cts;
     memcpy(&cts, payload, sizeof cts);
+    if (kn_is_progress_thread())
+        kn_note_overlapped_send(peer);
     kn_send_payload(take_answered_send(peer, header->token), peer,
                     kn_header_of(KN_PACKET_DATA, cts.token, cts.bytes));
 }
 
 void kn_fin_arrived(struct kn_peer *peer, const struct kn_header *header, const void *payload)
 {
-    kn_request_complete(take_answered_send(peer, header->token));
+    struct kn_request *send = take_answered_send(peer, header->token);
+    if (peer->transport->single_copy && send->destination.data.bytes > peer->transport->eager_limit)
+        kn_note_overlapped_send(peer);
+    kn_request_complete(send);
 }
 
 void kn_cancelled_arrived(struct kn_peer *peer, const struct kn_header *header, const void *payload)

@@ -4,6 +4,7 @@
 #include "core_api.h"
 #include "p2p/buffer.h"
 #include "p2p/failure.h"
+#include "p2p/prompt_send.h"
 #include "p2p/rendezvous.h"
 #include "p2p/takeover.h"
 #include "p2p/transfer.h"
@@ -170,7 +171,10 @@ KN_NOINLINE struct kn_request *kn_post_awaited_send(const struct kn_envelope *to
 static KN_NOINLINE struct kn_request *
 post_for_user(const struct kn_envelope *to, const struct kn_data *data, enum kn_send_mode mode)
 {
-    struct kn_request *request = kn_post_send(to, data, mode);
+    struct kn_peer *peer = mode == KN_SEND_STANDARD ? kn_peer_of(proc_of(to)) : NULL;
+    struct kn_request *request = peer && kn_prompt_send_pays(peer, data->bytes)
+                                     ? kn_post_prompt_send(peer, to, data)
+                                     : kn_post_send(to, data, mode);
     kn_takeover_review(kn_endpoint_of(to->comm));
     return request;
 }

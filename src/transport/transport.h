@@ -57,6 +57,8 @@ struct kn_peer {
     ptrdiff_t eager_room;
     uint64_t messages_sent, bytes_sent;
     bool throttles_us, throttled_by_us;
+    /* See p2p/prompt_send.h. */
+    int8_t overlapped_sends;
     /* Rendezvous: RTS sent and not answered; CTS sent whose data has not begun to arrive. */
     unsigned unanswered_rts, unanswered_cts;
     /* Its number among the processes that this one knows: in this job, its rank. */

@@ -66,7 +66,8 @@ static uint64_t locate(const struct kn_data *data, bool is_awaited)
 static bool is_better(struct kn_peer *peer, bool may_spin)
 {
     struct kn_shm_link *link = peer->link;
-    if (link->reading == KN_READING_FAILS)
+    if (link->reading == KN_READING_FAILS ||
+        atomic_load_explicit(&link->control->awaits_cts, memory_order_relaxed))
         return false;
     if (!link->sender_was_absent) {
         for (int64_t start = may_spin ? kn_now() : 0;
