@@ -29,14 +29,19 @@ KN_INLINE int find_request(KN_Request handle, struct kn_request **request)
     return kn_bad_handle("request", (uintptr_t)handle, KN_REQUEST);
 }
 
-static int check_requests(int count, const KN_Request handles[])
+static int check_requests_from(int first, int count, const KN_Request handles[])
 {
     KN_Request done = done_handle();
-    for (int i = 0; i < count; i++)
+    for (int i = first; i < count; i++)
         if (handles[i] != done && kn_unlikely(!request_at(handles[i])) &&
             handles[i] != NULL_REQUEST)
             return kn_bad_handle_at("array_of_requests", i, (uintptr_t)handles[i], KN_REQUEST);
     return MPI_SUCCESS;
+}
+
+static int check_requests(int count, const KN_Request handles[])
+{
+    return check_requests_from(0, count, handles);
 }
 
 /* It needs no lock, but what follows from it does. */
@@ -154,7 +159,7 @@ int kn_request_get_status(KN_Request request, int *flag, KN_Status *status)
 KN_INLINE int skip_plain(int count, KN_Request requests[], int at)
 {
     KN_Request done = done_handle();
-    for (const struct kn_lock *held = kn_held_lock(); at < count; requests[at++] = NULL_REQUEST) {
+    for (struct kn_lock *held = kn_held_lock(); at < count; requests[at++] = NULL_REQUEST) {
         if (requests[at] == done)
             continue;
         struct kn_request *request = request_at(requests[at]);
@@ -162,17 +167,30 @@ KN_INLINE int skip_plain(int count, KN_Request requests[], int at)
             break;
         if (kn_unlikely(request->object.lock != held))
             held = locked(request)->object.lock;
-        if (!kn_request_destroy_if_plain(request))
+        if (!kn_request_destroy_if_plain(request, kn_endpoint_of_lock(held)))
             break;
     }
     return at;
 }
 
+/* The same from the start, with one poll for the first that is not over. */
+KN_INLINE int skip_arrived(int count, KN_Request requests[])
+{
+    const int at = skip_plain(count, requests, 0);
+    struct kn_request *request = at < count ? request_at(requests[at]) : NULL;
+    if (phase_of(request) != KN_REQUEST_ACTIVE)
+        return at;
+    /* An endpoint with work is better polled by a waiter, for which no timer is set. */
+    return !kn_request_endpoint(request)->work && kn_progress() ? skip_plain(count, requests, at) : at;
+}
+
 int kn_waitall(int count, KN_Request requests[], KN_Status *statuses)
 {
-    KN_TRY(check_requests(count, requests));
+    /* Those that are skipped have had their handles checked. */
+    const int first = statuses ? 0 : skip_arrived(count, requests);
+    KN_TRY(check_requests_from(first, count, requests));
     int error = MPI_SUCCESS;
-    for (int i = 0; i < count; i++) {
+    for (int i = first; i < count; i++) {
         if (!statuses && (i = skip_plain(count, requests, i)) == count)
             break;
         conclude_among(await(request_at(requests[i])), &requests[i], statuses, i, CONSUME, &error);

@@ -87,10 +87,9 @@ int kn_transfer_release(struct kn_request *request)
     return MPI_SUCCESS;
 }
 
-KN_INLINE void recycle(struct kn_request *request)
+KN_INLINE void recycle(struct kn_request *request, struct kn_endpoint *endpoint)
 {
     struct kn_object *owner = request->owner;
-    struct kn_endpoint *endpoint = kn_request_endpoint(request);
     request->object.kind = KN_NO_KIND;
     request->state = endpoint->spare_requests;
     endpoint->spare_requests = request;
@@ -98,13 +97,13 @@ KN_INLINE void recycle(struct kn_request *request)
     kn_release_locked(owner);
 }
 
-KN_HOT bool kn_request_destroy_if_plain(struct kn_request *request)
+KN_HOT bool kn_request_destroy_if_plain(struct kn_request *request, struct kn_endpoint *endpoint)
 {
     if (kn_unlikely(request->class != &kn_single_receive) ||
         kn_unlikely(request->phase != KN_REQUEST_COMPLETE) || kn_unlikely(request->status.error) ||
         kn_unlikely(request->destination.data.type))
         return false;
-    recycle(request);
+    recycle(request, endpoint);
     return true;
 }
 
@@ -117,7 +116,7 @@ KN_HOT int kn_request_destroy(struct kn_request *request)
         rc = kn_transfer_release(request);
     else if (request->class->release)
         rc = request->class->release(request);
-    recycle(request);
+    recycle(request, kn_request_endpoint(request));
     return rc;
 }
 

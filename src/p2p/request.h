@@ -102,7 +102,7 @@ void kn_request_then(struct kn_request *request, void (*callback)(struct kn_requ
 int kn_request_destroy(struct kn_request *request);
 
 /* The usual case in few instructions: frees a receive into contiguous memory that has succeeded. */
-bool kn_request_destroy_if_plain(struct kn_request *request);
+bool kn_request_destroy_if_plain(struct kn_request *request, struct kn_endpoint *its_endpoint);
 
 /* The class of a receive that is not persistent. */
 extern const struct kn_request_class kn_single_receive;
