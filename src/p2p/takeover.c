@@ -6,6 +6,7 @@
 
 #include "base/fork.h"
 #include "endpoint/task.h"
+#include "p2p/progress.h"
 #include "p2p/progress_sleep.h"
 #include "transport/peer.h"
 
@@ -24,9 +25,7 @@ enum { MOST_POLLS_PER_CHECK = 32, POLLS_PER_IDLE_CHECK = 256 };
 struct takeover {
     /* 0 until it is needed, and -1 if there is none to be had. */
     int timer;
-    int64_t delay, deadline, last_check, last_cancelled;
-    /* Since when checks have found work and no timer, as they do during a wait; or 0. */
-    int64_t work_since;
+    int64_t deadline, last_check, last_cancelled, last_look_at_peers;
     int polls_per_check;
     /* Set after the timer fired for nothing, as it does where a program communicates and then
      * computes. Clearing it each time costs less, unless it is soon set again. */
@@ -82,7 +81,6 @@ static void set_timer(struct kn_endpoint *endpoint, int64_t delay)
 
 static void take_over_in(struct kn_endpoint *endpoint, int64_t now, int64_t delay)
 {
-    takeover_of(endpoint)->delay = delay;
     takeover_of(endpoint)->deadline = now + delay;
     endpoint->is_timer_set = true;
     set_timer(endpoint, delay);
@@ -145,19 +143,6 @@ void kn_takeover_review_slowly(struct kn_endpoint *endpoint)
     }
 }
 
-/* A waiter that other traffic keeps busy never comes to its idle duties. */
-static void check_without_timer(struct kn_endpoint *endpoint)
-{
-    struct takeover *takeover = takeover_of(endpoint);
-    const int64_t now = endpoint->work ? kn_now() : 0;
-    if (now && takeover->work_since) {
-        if (now - takeover->work_since < DELAY - MARGIN)
-            return;
-        kn_shm_wake_absent_peers(endpoint);
-    }
-    takeover->work_since = now;
-}
-
 KN_NOINLINE void kn_takeover_check(struct kn_endpoint *endpoint)
 {
     struct takeover *takeover = takeover_of(endpoint);
@@ -171,11 +156,17 @@ KN_NOINLINE void kn_takeover_check(struct kn_endpoint *endpoint)
         stop_watching(endpoint);
         kn_takeover_review(endpoint);
     }
-    if (!endpoint->is_timer_set) {
-        check_without_timer(endpoint);
+    if (!endpoint->is_timer_set && !endpoint->work)
         return;
-    }
     const int64_t now = kn_now();
+    /* A thread that keeps polling puts off the progress thread, and may never come to its idle
+     * duties. */
+    if (endpoint->work && now - takeover->last_look_at_peers >= KN_IDLE_DUTY_INTERVAL) {
+        takeover->last_look_at_peers = now;
+        kn_shm_wake_stalled_peers(endpoint);
+    }
+    if (!endpoint->is_timer_set)
+        return;
     takeover->polls_per_check = now - takeover->last_check < CHECK_INTERVAL
                                     ? KN_MIN(2 * takeover->polls_per_check, MOST_POLLS_PER_CHECK)
                                     : 1;
@@ -183,14 +174,10 @@ KN_NOINLINE void kn_takeover_check(struct kn_endpoint *endpoint)
     endpoint->polls_until_check = takeover->polls_per_check - 1;
     if (takeover->deadline - now >= MARGIN)
         return;
-    if (!kn_endpoint_has_work(endpoint)) {
+    if (kn_endpoint_has_work(endpoint))
+        take_over_in(endpoint, now, DELAY);
+    else
         clear_timer(endpoint);
-        return;
-    }
-    /* The progress thread would have done this. */
-    if (takeover->delay == DELAY)
-        kn_shm_wake_absent_peers(endpoint);
-    take_over_in(endpoint, now, DELAY);
 }
 
 void kn_takeover_cancel(struct kn_endpoint *endpoint)

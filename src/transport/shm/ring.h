@@ -95,6 +95,7 @@ struct kn_shm_link {
     /* See single_copy.c. */
     enum { KN_READING_UNTRIED, KN_READING_WORKS, KN_READING_FAILS } reading;
     bool sender_was_absent;
+    uint64_t last_stall;
 
     /* A stack of the bounce buffers that this end holds, the warmest on top. */
     uint8_t held[KN_BOUNCE_BUFFERS], held_count, bounce_buffers_made;
@@ -221,6 +222,8 @@ bool kn_shm_poll(struct kn_endpoint *endpoint);
 
 /* Wakes the progress threads of the ranks that keep this endpoint waiting and do not poll. */
 void kn_shm_wake_absent_peers(struct kn_endpoint *endpoint);
+/* The same, but only for those that have done nothing since the last call. */
+void kn_shm_wake_stalled_peers(struct kn_endpoint *endpoint);
 
 /* single_copy.c */
 extern const struct kn_single_copy kn_shm_single_copy;

@@ -76,6 +76,26 @@ void kn_shm_wake_absent_peers(struct kn_endpoint *endpoint)
     }
 }
 
+/* Stays the same for as long as the peer keeps this endpoint waiting; 0 if it does not. */
+static uint64_t stall_of(const struct kn_shm_link *link)
+{
+    if (holds_up_sends(link))
+        return UINT64_C(1) << 32 |
+               atomic_load_explicit(&link->out.ring->slots_read, memory_order_relaxed);
+    return owes_data(link) ? UINT64_C(2) << 32 | link->in.turn : 0;
+}
+
+void kn_shm_wake_stalled_peers(struct kn_endpoint *endpoint)
+{
+    KN_LIST_FOR_EACH (item, &kn_shm_state(endpoint)->all_links) {
+        struct kn_shm_link *link = KN_CONTAINER(item, struct kn_shm_link, among_links);
+        const uint64_t stall = stall_of(link);
+        if (stall && stall == link->last_stall)
+            wake_if_absent(link);
+        link->last_stall = stall;
+    }
+}
+
 const struct kn_transport kn_transport_shm = {
     .name = "shm",
     .eager_limit = KN_SHM_EAGER_LIMIT,
