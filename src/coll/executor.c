@@ -157,12 +157,8 @@ void kn_exec_receive(struct kn_executor *exec, const struct kn_subgroup *group, 
     exec->held_data = data;
 }
 
-void kn_exec_wait(struct kn_executor *exec)
+KN_INLINE void finish_messages(struct kn_executor *exec)
 {
-    if (exec->recording) {
-        kn_steps_add(exec->recording, (struct kn_step){.kind = KN_STEP_WAIT});
-        return;
-    }
     struct kn_status status;
     if (exec->holding) {
         exec->holding = false;
@@ -176,6 +172,16 @@ void kn_exec_wait(struct kn_executor *exec)
         kn_exec_note(exec, kn_coll_check_arrival(error, &status, expected, &exec->lacks_data));
     }
     exec->pending_count = 0;
+}
+
+void kn_exec_wait(struct kn_executor *exec)
+{
+    if (exec->recording)
+        kn_steps_add(exec->recording, (struct kn_step){.kind = KN_STEP_WAIT});
+    else if (exec->pending_count)
+        KN_AS_ONE_WAIT(finish_messages(exec));
+    else
+        finish_messages(exec);
 }
 
 void kn_exec_copy(struct kn_executor *exec, struct kn_data to, struct kn_data from)

@@ -14,8 +14,9 @@ int kn_exchange(const struct kn_envelope *to, const struct kn_data *outgoing,
     if (!to_self && kn_try_transmit(to, outgoing))
         return kn_receive(from, incoming, status);
     struct kn_request *receive = kn_post_receive(from, incoming);
-    const int sent = kn_error_capture(kn_transmit(to, outgoing));
-    const int received = kn_request_finish(receive, status);
+    int sent, received;
+    KN_AS_ONE_WAIT(sent = kn_error_capture(kn_transmit(to, outgoing));
+                   received = kn_request_finish(receive, status));
     return kn_likely(sent == MPI_SUCCESS) || received != MPI_SUCCESS ? received
                                                                      : kn_error_claim(sent);
 }

@@ -20,6 +20,9 @@ enum { POLLS_PER_LOOK = 64 };
 
 static int64_t spin_setting;
 
+/* See KN_AS_ONE_WAIT. */
+static _Thread_local struct kn_endpoint *waits_again_on __attribute__((tls_model("initial-exec")));
+
 void kn_wait_setup(void)
 {
     spin_setting = kn_setting_duration(KOINE_SPIN_TIME);
@@ -246,5 +249,19 @@ void kn_wait_end(struct kn_waiter *waiter)
         if (next && !is_old(next, kn_now()))
             kn_waiter_wake(next);
     }
-    kn_takeover_review(endpoint);
+    if (endpoint != waits_again_on)
+        kn_takeover_review(endpoint);
+}
+
+struct kn_endpoint *kn_begin_waits(void)
+{
+    struct kn_endpoint *outer = waits_again_on;
+    waits_again_on = kn_held_endpoint();
+    return outer;
+}
+
+void kn_end_waits(struct kn_endpoint *outer)
+{
+    waits_again_on = outer;
+    kn_takeover_review(kn_held_endpoint());
 }

@@ -35,5 +35,18 @@ KN_INLINE bool kn_wait_needs_end(const struct kn_waiter *waiter)
            waiter->endpoint->is_timer_set;
 }
 
+/* Runs a statement that does nothing but wait several times on the held endpoint. That sets no
+ * timer for the progress thread between the waits, which costs a virtual machine many microseconds.
+ */
+#define KN_AS_ONE_WAIT(statement)                                                                  \
+    do {                                                                                           \
+        struct kn_endpoint *kn_outer_ = kn_begin_waits();                                          \
+        statement;                                                                                 \
+        kn_end_waits(kn_outer_);                                                                   \
+    } while (0)
+
+struct kn_endpoint *kn_begin_waits(void);
+void kn_end_waits(struct kn_endpoint *outer);
+
 /* Reads the settings. */
 void kn_wait_setup(void);
