@@ -52,7 +52,7 @@ KN_INLINE int kn_check_array(const char *name, const void *array, MPI_Count leng
 KN_INLINE int kn_check_peer(const char *name, int rank, const struct kn_comm_base *comm,
                             bool is_special, int class)
 {
-    if (kn_likely((unsigned)rank < (unsigned)comm->peers.size) || is_special)
+    if (kn_likely((unsigned)rank < (unsigned)comm->peers.size) || kn_unlikely(is_special))
         return MPI_SUCCESS;
     kn_describe_bad_rank(name, rank, comm);
     return class;

@@ -30,7 +30,7 @@ KN_INLINE void *kn_object_behind(uintptr_t handle, enum kn_kind kind)
 {
     uintptr_t index;
     if (kn_handle_is_common(handle, kind, &index))
-        return kn_handles.objects[index];
+        return *kn_object_slot(index);
     return kn_import_exported((uint32_t)(uintptr_t)kn_handle_in(handle, kind), kind);
 }
 

@@ -18,14 +18,16 @@ struct kn_list {
 
 KN_INLINE void kn_list_append(struct kn_list *list, struct kn_link *link)
 {
+    struct kn_link *last = list->last;
     link->next = NULL;
-    link->previous = list->last;
-    *(list->last ? &list->last->next : &list->first) = link;
+    link->previous = last;
+    *(last ? &last->next : &list->first) = link;
     list->last = link;
 }
 
 KN_INLINE void kn_list_remove(struct kn_list *list, struct kn_link *link)
 {
-    *(link->previous ? &link->previous->next : &list->first) = link->next;
-    *(link->next ? &link->next->previous : &list->last) = link->previous;
+    struct kn_link *next = link->next, *previous = link->previous;
+    *(previous ? &previous->next : &list->first) = next;
+    *(next ? &next->previous : &list->last) = previous;
 }

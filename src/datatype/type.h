@@ -74,7 +74,7 @@ struct kn_type {
 /* The type behind a predefined handle, such as MPI_INT. */
 KN_INLINE struct kn_type *kn_type_named(MPI_Datatype handle)
 {
-    return (struct kn_type *)kn_handles.objects[(uintptr_t)handle];
+    return (struct kn_type *)kn_narrow_objects[(uintptr_t)handle];
 }
 
 /* For messages: the name that the user or the standard gave it, or else a description. */

@@ -7,8 +7,8 @@
 #include "base/log.h"
 #include "base/memory.h"
 
-static struct kn_object *first_table[KN_NARROW_INDICES];
-struct kn_handles kn_handles = {first_table, KN_LENGTH(first_table)};
+struct kn_object *kn_narrow_objects[KN_NARROW_INDICES];
+struct kn_handles kn_handles = {.capacity = KN_NARROW_INDICES};
 
 /* It guards the changes to the table, which is read without it, and what follows here. */
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
@@ -27,7 +27,7 @@ static size_t retired_next;
 
 void kn_object_predefine(struct kn_object *object, const void *handle)
 {
-    kn_handles.objects[(uintptr_t)handle] = object;
+    kn_narrow_objects[(uintptr_t)handle] = object;
     if (object) {
         object->handle = (int)(uintptr_t)handle;
         object->exported = (uint32_t)(uintptr_t)handle;
@@ -44,11 +44,12 @@ static void grow_table(void)
         kn_fatal("more than %d MPI objects are in use; the program may never free them",
                  never_used);
     struct kn_object **objects = kn_allocate(capacity + 1, sizeof *objects);
-    memcpy(objects, kn_handles.objects, kn_handles.capacity * sizeof *objects);
-    objects[capacity] = (void *)kn_handles.objects;
+    if (kn_handles.wide_objects)
+        memcpy(objects, kn_handles.wide_objects, kn_handles.capacity * sizeof *objects);
+    objects[capacity] = (void *)kn_handles.wide_objects;
     /* kn_import() takes no lock, so the entries go out first, then the table, then its size. */
     atomic_thread_fence(memory_order_release);
-    kn_handles.objects = objects;
+    kn_handles.wide_objects = objects;
     atomic_thread_fence(memory_order_release);
     kn_handles.capacity = capacity;
 }
@@ -88,7 +89,7 @@ void kn_object_assign_handle(struct kn_object *object)
         grow_table();
     object->exported = freed_count ? freed[--freed_count] : first_handle((uint32_t)never_used++);
     object->handle = (int)kn_handle_index(object->exported);
-    kn_handles.objects[object->handle] = object;
+    *kn_object_slot((size_t)object->handle) = object;
     unlock_table();
 }
 
@@ -111,7 +112,7 @@ static void free_handle(const struct kn_object *object)
     uint32_t next = next_handle(object->exported) ?: retire(object->handle);
     if (next)
         freed[freed_count++] = next;
-    kn_handles.objects[object->handle] = NULL;
+    *kn_object_slot((size_t)object->handle) = NULL;
     unlock_table();
 }
 

@@ -75,10 +75,31 @@ KN_INLINE uint32_t kn_handle_index(uint32_t exported)
                                                 : exported % KN_WIDE_INDICES;
 }
 
+/* The objects by index. The narrow indices have an array of their own, which saves every call a
+ * load for each handle. */
+extern struct kn_object *kn_narrow_objects[KN_NARROW_INDICES];
+
 extern struct kn_handles {
-    struct kn_object **objects;
+    /* Its entries for the narrow indices are unused. */
+    struct kn_object **wide_objects;
+    /* Of both together. */
     size_t capacity;
 } kn_handles;
+
+/* For an index below the capacity. */
+KN_INLINE struct kn_object **kn_object_slot(size_t index)
+{
+    return kn_likely(index < KN_NARROW_INDICES) ? &kn_narrow_objects[index]
+                                                : &kn_handles.wide_objects[index];
+}
+
+/* NULL if the index is not in use. */
+KN_INLINE struct kn_object *kn_object_at(size_t index)
+{
+    return kn_likely(index < KN_NARROW_INDICES) || index < kn_handles.capacity
+               ? *kn_object_slot(index)
+               : NULL;
+}
 
 /* Makes `handle`, an MPI constant, stand for `object`; with NULL, for nothing. */
 void kn_object_predefine(struct kn_object *object, const void *handle);
@@ -91,16 +112,14 @@ KN_INLINE bool kn_object_is_predefined(const struct kn_object *object)
 /* The object of that kind behind an index or a predefined handle, or NULL. */
 KN_INLINE void *kn_import(const void *handle, enum kn_kind kind)
 {
-    size_t index = (uintptr_t)handle;
-    struct kn_object *object = index < kn_handles.capacity ? kn_handles.objects[index] : NULL;
+    struct kn_object *object = kn_object_at((uintptr_t)handle);
     return object && object->kind == kind ? object : NULL;
 }
 
 /* The object of that kind behind a user's handle, or NULL. */
 KN_INLINE void *kn_import_exported(uint32_t exported, enum kn_kind kind)
 {
-    /* The table always has the narrow indices. */
-    struct kn_object *object = kn_handles.objects[exported % KN_NARROW_INDICES];
+    struct kn_object *object = kn_narrow_objects[exported % KN_NARROW_INDICES];
     if (kn_likely(object && object->exported == exported && object->kind == kind))
         return object;
     if (kn_likely(exported < KN_WIDE_HANDLE))

@@ -36,7 +36,7 @@ struct kn_op {
 /* The operation behind a predefined handle, such as MPI_SUM. */
 KN_INLINE struct kn_op *kn_op_named(MPI_Op handle)
 {
-    return (struct kn_op *)kn_handles.objects[(uintptr_t)handle];
+    return (struct kn_op *)kn_narrow_objects[(uintptr_t)handle];
 }
 
 /* Programs rely on such an operation getting whole vectors, and operands that it may overwrite. */

@@ -85,5 +85,5 @@ KN_INLINE uint64_t kn_envelope_context(const struct kn_envelope *envelope)
 
 KN_INLINE struct kn_request *kn_request_of_token(uint32_t token)
 {
-    return (struct kn_request *)kn_handles.objects[token];
+    return (struct kn_request *)*kn_object_slot(token);
 }

@@ -40,7 +40,8 @@ KN_INLINE void record_match(struct kn_request *request, int source, int tag, siz
         report_truncation(request, bytes);
 }
 
-KN_INLINE void deliver(struct kn_request *request, const void *payload)
+KN_INLINE void deliver(struct kn_endpoint *endpoint, struct kn_request *request,
+                       const void *payload)
 {
     const struct kn_data *data = &request->destination.data;
     size_t bytes = (size_t)request->status.bytes;
@@ -48,7 +49,7 @@ KN_INLINE void deliver(struct kn_request *request, const void *payload)
         kn_copy_small(data->base, payload, bytes);
     else
         kn_data_write(data, 0, payload, bytes);
-    kn_request_complete(request);
+    kn_request_complete_on(endpoint, request);
 }
 
 static KN_NOINLINE void take_unexpected(struct kn_request *request, struct kn_unexpected *message)
@@ -64,7 +65,7 @@ static KN_NOINLINE void take_unexpected(struct kn_request *request, struct kn_un
     else if (message->token)
         kn_rendezvous_answer(request, message->peer, message->token, message->address);
     else
-        deliver(request, message->destination.data.base);
+        deliver(kn_request_endpoint(request), request, message->destination.data.base);
     kn_unexpected_destroy(message);
 }
 
@@ -79,6 +80,16 @@ static KN_NOINLINE void heed_alerts(struct kn_request *request, bool is_for_user
 
 /* With `is_for_user`, the caller returns to the application next. A sender of this node then wakes
  * the progress thread by itself, unless it has tried already. */
+KN_INLINE void post(struct kn_control_block *control, struct kn_queues *queues,
+                    struct kn_request *request, const struct kn_envelope *from, bool is_for_user)
+{
+    control->posted_receives++;
+    request->unmatched = true;
+    kn_queue_append(&queues->posted, &request->match, from->rank, from->tag);
+    if (kn_unlikely(atomic_load_explicit(&control->alerts, memory_order_relaxed)))
+        heed_alerts(request, is_for_user);
+}
+
 KN_INLINE void start_receive(struct kn_request *request, const struct kn_envelope *from,
                              bool is_for_user)
 {
@@ -95,12 +106,7 @@ KN_INLINE void start_receive(struct kn_request *request, const struct kn_envelop
             kn_takeover_review_slowly(kn_request_endpoint(request));
         return;
     }
-    request->unmatched = true;
-    kn_queue_append(&queues->posted, &request->match, from->rank, from->tag);
-    struct kn_control_block *control = kn_request_endpoint(request)->control;
-    control->posted_receives++;
-    if (kn_unlikely(atomic_load_explicit(&control->alerts, memory_order_relaxed)))
-        heed_alerts(request, is_for_user);
+    post(kn_request_endpoint(request)->control, queues, request, from, is_for_user);
 }
 
 static int restart_receive(struct kn_request *request)
@@ -114,6 +120,7 @@ static void unpost(struct kn_request *request)
     kn_queue_remove(&queues_of(&request->envelope)->posted, &request->match);
     kn_request_endpoint(request)->control->posted_receives--;
     request->unmatched = false;
+    request->status = KN_STATUS_EMPTY;
 }
 
 static int cancel_receive(struct kn_request *request)
@@ -132,8 +139,10 @@ void kn_fail_posted_receive(struct kn_request *receive, struct kn_peer *peer)
     kn_request_fail_for_peer(receive, peer);
 }
 
-const struct kn_request_class kn_single_receive = {.cancel = cancel_receive,
-                                                   .release = kn_transfer_release};
+static const struct kn_request_class single_receive = {.cancel = cancel_receive,
+                                                       .release = kn_transfer_release};
+const struct kn_request_class kn_contiguous_receive = {.cancel = cancel_receive,
+                                                       .release = kn_transfer_release};
 static const struct kn_request_class persistent_receive = {
     .start = restart_receive, .cancel = cancel_receive, .release = kn_transfer_release};
 
@@ -142,14 +151,19 @@ static const struct kn_request_class fetch;
 
 bool kn_request_is_receive(const struct kn_request *request)
 {
-    return request->class == &kn_single_receive || request->class == &persistent_receive ||
-           request->class == &fetch;
+    return request->class == &single_receive || request->class == &kn_contiguous_receive ||
+           request->class == &persistent_receive || request->class == &fetch;
+}
+
+KN_INLINE const struct kn_request_class *class_for(const struct kn_data *data)
+{
+    return kn_unlikely(data->type) ? &single_receive : &kn_contiguous_receive;
 }
 
 struct kn_request *kn_post_receive(const struct kn_envelope *from, const struct kn_data *data)
 {
     assert(!from->comm || from->comm->object.lock == kn_held_lock());
-    struct kn_request *request = kn_transfer_create(&kn_single_receive, from, data);
+    struct kn_request *request = kn_transfer_create(class_for(data), from, data);
     start_receive(request, from, false);
     return request;
 }
@@ -160,18 +174,41 @@ struct kn_request *kn_receive_unexpected(struct kn_comm_base *comm, struct kn_un
     const struct kn_envelope *nobody = KN_USER_ENVELOPE(comm, MPI_PROC_NULL, MPI_ANY_TAG);
     if (!message)
         return kn_post_receive(nobody, data);
-    struct kn_request *request = kn_transfer_create(&kn_single_receive, nobody, data);
+    struct kn_request *request = kn_transfer_create(class_for(data), nobody, data);
     take_unexpected(request, message);
     return request;
 }
 
+static KN_NOINLINE struct kn_request *post_for_user(const struct kn_envelope *from,
+                                                    const struct kn_data *data)
+{
+    struct kn_request *request = kn_transfer_create(class_for(data), from, data);
+    start_receive(request, from, true);
+    return request;
+}
+
+/* With no unexpected message to look at, it stores only what a posted receive needs. */
 KN_HOT int kn_irecv(void *buf, MPI_Count count, struct kn_type *datatype, int source, int tag,
                     struct kn_comm_base *comm, struct kn_request **request)
 {
     struct kn_data data = kn_data_of(buf, count, datatype);
     const struct kn_envelope *from = KN_USER_ENVELOPE(comm, source, tag);
-    struct kn_request *receive = *request = kn_transfer_create(&kn_single_receive, from, &data);
-    start_receive(receive, from, true);
+    struct kn_endpoint *endpoint = kn_endpoint_of(comm);
+    struct kn_control_block *control = endpoint->control;
+    struct kn_queues *queues = queues_of(from);
+    if (kn_unlikely(source == MPI_PROC_NULL) || kn_unlikely(kn_queue_first(&queues->unexpected))) {
+        *request = post_for_user(KN_SPILL(from, &data));
+        return MPI_SUCCESS;
+    }
+    struct kn_request *receive = *request = kn_request_take_spare(endpoint, class_for(&data), comm);
+    /* A match sets the rest of the status, and so does unpost(). */
+    receive->status.error = MPI_SUCCESS;
+    receive->status.cancelled = false;
+    receive->envelope = *from;
+    receive->destination.data = data;
+    if (kn_unlikely(data.type))
+        kn_retain(data.type);
+    post(control, queues, receive, from, true);
     return MPI_SUCCESS;
 }
 
@@ -193,8 +230,8 @@ KN_INLINE struct kn_request *match(struct kn_endpoint *endpoint, struct kn_queue
         found = kn_queue_search_receives(&queues->posted, header->source, kn_header_tag(header));
     if (kn_unlikely(!found))
         return NULL;
-    kn_queue_remove(&queues->posted, found);
     endpoint->control->posted_receives--;
+    kn_queue_remove(&queues->posted, found);
     endpoint->may_end_poll = !kn_queue_first(&queues->posted);
     struct kn_request *request = KN_CONTAINER(found, struct kn_request, match);
     request->unmatched = false;
@@ -238,10 +275,11 @@ KN_HOT void kn_eager_arrived(struct kn_peer *peer, const struct kn_header *heade
                              const void *payload)
 {
     size_t bytes = kn_header_length(header);
-    struct kn_queues *queues = kn_queues_named(peer->endpoint, header->context);
-    struct kn_request *request = match(peer->endpoint, queues, header, bytes);
+    struct kn_endpoint *endpoint = peer->endpoint;
+    struct kn_queues *queues = kn_queues_named(endpoint, header->context);
+    struct kn_request *request = match(endpoint, queues, header, bytes);
     if (kn_likely(request))
-        deliver(request, payload);
+        deliver(endpoint, request, payload);
     else
         kn_unexpected_create(&queues->unexpected, peer, header, bytes, payload);
 }
@@ -260,7 +298,8 @@ static void complete_unexpected(struct kn_unexpected *message)
     if (kn_unlikely(message->is_lost))
         kn_request_fail_for_peer(message->receive, message->peer);
     else
-        deliver(message->receive, message->destination.data.base);
+        deliver(kn_request_endpoint(message->receive), message->receive,
+                message->destination.data.base);
     kn_unexpected_destroy(message);
 }
 

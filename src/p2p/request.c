@@ -63,20 +63,26 @@ static KN_NOINLINE void make_spares(struct kn_endpoint *endpoint)
     }
 }
 
-KN_HOT struct kn_request *kn_request_create(const struct kn_request_class *class, void *owner,
-                                            void *state)
+KN_HOT struct kn_request *kn_request_take_spare(struct kn_endpoint *endpoint,
+                                                const struct kn_request_class *class, void *owner)
 {
-    struct kn_endpoint *endpoint = kn_held_endpoint();
     if (kn_unlikely(!endpoint->spare_requests))
         make_spares(endpoint);
     struct kn_request *request = endpoint->spare_requests;
     endpoint->spare_requests = request->state;
+    request->owner = kn_retain_locked(owner);
     request->object.kind = KN_REQUEST;
     request->phase = class->start ? KN_REQUEST_INACTIVE : KN_REQUEST_ACTIVE;
     request->class = class;
-    request->owner = kn_retain_locked(owner);
-    request->status = KN_STATUS_EMPTY;
     request->callback = NULL;
+    return request;
+}
+
+KN_HOT struct kn_request *kn_request_create(const struct kn_request_class *class, void *owner,
+                                            void *state)
+{
+    struct kn_request *request = kn_request_take_spare(kn_held_endpoint(), class, owner);
+    request->status = KN_STATUS_EMPTY;
     request->state = state;
     return request;
 }
@@ -90,18 +96,18 @@ int kn_transfer_release(struct kn_request *request)
 KN_INLINE void recycle(struct kn_request *request, struct kn_endpoint *endpoint)
 {
     struct kn_object *owner = request->owner;
-    request->object.kind = KN_NO_KIND;
-    request->state = endpoint->spare_requests;
-    endpoint->spare_requests = request;
+    struct kn_request *next = endpoint->spare_requests;
     kn_object_renew_handle(&request->object);
+    request->object.kind = KN_NO_KIND;
+    request->state = next;
+    endpoint->spare_requests = request;
     kn_release_locked(owner);
 }
 
 KN_HOT bool kn_request_destroy_if_plain(struct kn_request *request, struct kn_endpoint *endpoint)
 {
-    if (kn_unlikely(request->class != &kn_single_receive) ||
-        kn_unlikely(request->phase != KN_REQUEST_COMPLETE) || kn_unlikely(request->status.error) ||
-        kn_unlikely(request->destination.data.type))
+    if (kn_unlikely(request->class != &kn_contiguous_receive) ||
+        kn_unlikely(request->phase != KN_REQUEST_COMPLETE) || kn_unlikely(request->status.error))
         return false;
     recycle(request, endpoint);
     return true;
@@ -135,9 +141,8 @@ static KN_NOINLINE void queue_callback(struct kn_request *request)
     kn_task_enqueue(kn_request_endpoint(request), &request->task);
 }
 
-KN_HOT void kn_request_complete(struct kn_request *request)
+KN_HOT void kn_request_complete_on(struct kn_endpoint *endpoint, struct kn_request *request)
 {
-    struct kn_endpoint *endpoint = kn_request_endpoint(request);
     __atomic_store_n(&request->phase, KN_REQUEST_COMPLETE, __ATOMIC_RELAXED);
     if (kn_unlikely(request->callback))
         queue_callback(request);

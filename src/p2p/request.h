@@ -87,8 +87,18 @@ extern struct kn_request kn_request_done;
 struct kn_request *kn_request_create(const struct kn_request_class *class, void *owner,
                                      void *state);
 
-/* For a failure, first set status.error to kn_error_capture(kn_fail(...)). */
-void kn_request_complete(struct kn_request *request);
+/* The same, but it leaves the status and the state to the caller. */
+struct kn_request *kn_request_take_spare(struct kn_endpoint *held,
+                                         const struct kn_request_class *class, void *owner);
+
+/* For a failure, first set status.error to kn_error_capture(kn_fail(...)). The first form saves a
+ * load. */
+void kn_request_complete_on(struct kn_endpoint *held, struct kn_request *request);
+
+KN_INLINE void kn_request_complete(struct kn_request *request)
+{
+    kn_request_complete_on(kn_request_endpoint(request), request);
+}
 
 /* Waits, frees the request, and returns its error. `status` may be NULL. */
 int kn_request_finish(struct kn_request *request, struct kn_status *status);
@@ -104,8 +114,8 @@ int kn_request_destroy(struct kn_request *request);
 /* The usual case in few instructions: frees a receive into contiguous memory that has succeeded. */
 bool kn_request_destroy_if_plain(struct kn_request *request, struct kn_endpoint *its_endpoint);
 
-/* The class of a receive that is not persistent. */
-extern const struct kn_request_class kn_single_receive;
+/* The class of a receive that is not persistent, and holds no datatype. */
+extern const struct kn_request_class kn_contiguous_receive;
 
 /* Returns `rc`, and sends a failure to the handler of the communicator, window or file. */
 int kn_request_blame_owner(const struct kn_request *request, int rc);

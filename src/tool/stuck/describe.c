@@ -18,7 +18,7 @@ enum { MESSAGES_SEARCHED = 1000 };
 
 static struct kn_object *object_at(size_t handle)
 {
-    return handle && handle < kn_handles.capacity ? kn_handles.objects[handle] : NULL;
+    return handle ? kn_object_at(handle) : NULL;
 }
 
 static void name_subject(struct kn_rank_state *state, const struct kn_object *object)
