@@ -193,7 +193,12 @@ static KN_NOINLINE void idle_step(struct kn_waiter *waiter)
         else
             kn_yield(endpoint, now);
     }
-    if (kn_unlikely(kn_observer))
+}
+
+static KN_NOINLINE void observed_idle_step(struct kn_waiter *waiter)
+{
+    idle_step(waiter);
+    if (waiter->phase != KN_WAIT_BUSY)
         kn_observer->idled(waiter->idle_since);
 }
 
@@ -219,14 +224,17 @@ static KN_NOINLINE void joined_step(struct kn_waiter *waiter)
                ++waiter->idle_polls % POLLS_PER_LOOK) {
         kn_relax();
     } else {
-        idle_step(waiter);
+        /* A yield is then a tail call: each return after a context switch is mispredicted. */
+        (kn_unlikely(kn_observer) ? observed_idle_step : idle_step)(waiter);
     }
 }
 
-/* With work, it joins at once: receivers must see that the sender of an RTS waits. */
+/* With work, it joins at once: receivers must see that the sender of an RTS waits. So does one that
+ * is to yield, which saves it a poll. */
 KN_HOT void kn_wait_step(struct kn_waiter *waiter)
 {
-    if (waiter->phase == KN_WAIT_NEW && kn_likely(!waiter->endpoint->work)) {
+    if (waiter->phase == KN_WAIT_NEW && kn_likely(!waiter->endpoint->work) &&
+        kn_likely(!waiter->endpoint->yields_at_once)) {
         waiter->phase = KN_WAIT_POLLED_ONCE;
         kn_poll(waiter->endpoint);
     } else {
