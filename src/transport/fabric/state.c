@@ -60,6 +60,7 @@ void kn_fabric_hand_over(struct kn_fabric_state *to, struct kn_handover what, co
 {
     struct kn_handover *handover = kn_reallocate(NULL, 1, sizeof *handover + what.bytes);
     *handover = what;
+    handover->data = (char *)(handover + 1);
     if (what.bytes)
         memcpy(handover->data, data, what.bytes);
     pthread_mutex_lock(&to->inbox_mutex);

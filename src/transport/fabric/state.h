@@ -57,7 +57,8 @@ struct kn_handover {
     void *object;
     int proc, number;
     size_t bytes;
-    _Alignas(uint64_t) char data[];
+    /* The copy of those bytes, which follows this struct. */
+    char *data;
 };
 
 /* Any thread may call these three. The endpoint must be open. */
