@@ -181,7 +181,8 @@ KN_INLINE int skip_arrived(int count, KN_Request requests[])
     if (phase_of(request) != KN_REQUEST_ACTIVE)
         return at;
     /* An endpoint with work is better polled by a waiter, for which no timer is set. */
-    return !kn_request_endpoint(request)->work && kn_progress() ? skip_plain(count, requests, at) : at;
+    return !kn_request_endpoint(request)->work && kn_progress() ? skip_plain(count, requests, at)
+                                                                : at;
 }
 
 int kn_waitall(int count, KN_Request requests[], KN_Status *statuses)
