@@ -1,3 +1,5 @@
+#include <assert.h>
+
 #include "create/intercomm.h"
 
 #include "base/error.h"
@@ -23,6 +25,7 @@ struct handshake {
 static int exchange_with(const struct kn_envelope *other, struct kn_data ours,
                          struct kn_data theirs)
 {
+    assert(other->comm);
     KN_HOLD(kn_endpoint_of(other->comm));
     return kn_exchange(other, &ours, other, &theirs, NULL);
 }

@@ -6,15 +6,15 @@
 
 static struct kn_packet_handlers handlers[KN_PACKET_KINDS] = {
     [KN_PACKET_EAGER] = {kn_eager_arrived, kn_eager_arriving},
-    [KN_PACKET_RTS] = {kn_rts_arrived},
-    [KN_PACKET_THROTTLED_RTS] = {kn_rts_arrived},
-    [KN_PACKET_CTS] = {kn_cts_arrived},
+    [KN_PACKET_RTS] = {.arrived = kn_rts_arrived},
+    [KN_PACKET_THROTTLED_RTS] = {.arrived = kn_rts_arrived},
+    [KN_PACKET_CTS] = {.arrived = kn_cts_arrived},
     [KN_PACKET_DATA] = {kn_data_arrived, kn_data_arriving},
-    [KN_PACKET_FIN] = {kn_fin_arrived},
-    [KN_PACKET_CANCEL] = {kn_cancel_arrived},
-    [KN_PACKET_CANCELLED] = {kn_cancelled_arrived},
-    [KN_PACKET_THROTTLE] = {kn_throttle_arrived},
-    [KN_PACKET_RESUME] = {kn_throttle_arrived},
+    [KN_PACKET_FIN] = {.arrived = kn_fin_arrived},
+    [KN_PACKET_CANCEL] = {.arrived = kn_cancel_arrived},
+    [KN_PACKET_CANCELLED] = {.arrived = kn_cancelled_arrived},
+    [KN_PACKET_THROTTLE] = {.arrived = kn_throttle_arrived},
+    [KN_PACKET_RESUME] = {.arrived = kn_throttle_arrived},
 };
 
 void kn_packets_register(enum kn_packet_kind first, enum kn_packet_kind last,

@@ -58,7 +58,7 @@ KN_HOT bool kn_poll(struct kn_endpoint *endpoint)
 {
     count_poll(endpoint);
     bool busy = poll_transports(endpoint);
-    if (kn_unlikely(kn_has_tasks(endpoint) | kn_any_endpoint_has_user_code()))
+    if (kn_unlikely(kn_has_tasks(endpoint) || kn_any_endpoint_has_user_code()))
         busy |= run_tasks(endpoint);
     return busy;
 }

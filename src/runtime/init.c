@@ -85,7 +85,8 @@ int kn_init_thread(int *argc, char ***argv, int required, int *provided)
     kn_comms_start();
     kn_info_put(kn_info_env(), "thread_level", kn_thread_level_name(required));
     main_thread = pthread_self();
-    *provided = thread_level = required;
+    thread_level = required;
+    *provided = required;
     world = RUNNING;
     return MPI_SUCCESS;
 }
