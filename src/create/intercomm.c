@@ -1,6 +1,6 @@
-#include <assert.h>
-
 #include "create/intercomm.h"
+
+#include <assert.h>
 
 #include "base/error.h"
 #include "base/memory.h"

@@ -1,7 +1,7 @@
 /* When the progress thread takes an endpoint over from the application.
  *
  * A call that leaves work behind sets a timer. Threads that go on polling put it off, so it fires
- * only once they have stopped: waking a thread to look would cost them ten times as much. The
+ * only once they have stopped: waking a thread to look would cost them more. The
  * progress thread then polls, and watches the endpoint: it sleeps until a packet comes. The
  * application's next poll ends that. */
 #pragma once
