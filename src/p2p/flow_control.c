@@ -17,6 +17,9 @@ enum { USUAL_LIMIT = 64 << 20 };
  * most this fraction of its address space. */
 enum { MEMORY_FRACTION = 4 };
 
+/* A fetch takes some 500 bytes that the limit does not count, so they go in batches. */
+enum { MOST_FETCHES = 1 << 15 };
+
 static size_t limit_of(const struct kn_flow *flow)
 {
     return USUAL_LIMIT + flow->extra_bytes;
@@ -83,7 +86,7 @@ static void raise_limit(struct kn_flow *flow)
 
 bool kn_flow_has_room(const struct kn_flow *flow)
 {
-    return flow->held_bytes < limit_of(flow);
+    return flow->held_bytes < limit_of(flow) && flow->fetches_started < MOST_FETCHES;
 }
 
 static void fetch_from(struct kn_queues *queues, void *flow)
@@ -95,6 +98,17 @@ static void fetch_from(struct kn_queues *queues, void *flow)
         if (message->overflow)
             kn_overflow_fetch(message->overflow);
     }
+}
+
+void kn_flow_end_fetch(struct kn_endpoint *endpoint)
+{
+    struct kn_flow *flow = kn_flow_of(endpoint);
+    if (++flow->fetches_ended < flow->fetches_started)
+        return;
+    const bool was_cut_short = flow->fetches_started == MOST_FETCHES;
+    flow->fetches_started = flow->fetches_ended = 0;
+    if (was_cut_short)
+        kn_queues_visit(endpoint, fetch_from, flow);
 }
 
 bool kn_flow_blocks_senders(const struct kn_flow *flow)

@@ -29,6 +29,8 @@ struct kn_flow {
     size_t throttled_count;
     int64_t next_look;
     size_t bytes_seen;
+    /* Of the present batch. */
+    unsigned fetches_started, fetches_ended;
 };
 
 KN_INLINE struct kn_flow *kn_flow_of(struct kn_endpoint *endpoint)
@@ -54,5 +56,8 @@ bool kn_flow_blocks_senders(const struct kn_flow *flow);
 
 /* Whether a throttled message may be fetched. */
 bool kn_flow_has_room(const struct kn_flow *flow);
+
+/* After a fetched message has arrived. */
+void kn_flow_end_fetch(struct kn_endpoint *endpoint);
 
 kn_packet_handler kn_throttle_arrived;

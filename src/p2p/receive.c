@@ -8,6 +8,7 @@
 #include "object/errhandler.h"
 #include "p2p/context.h"
 #include "p2p/failure.h"
+#include "p2p/flow_control.h"
 #include "p2p/overflow.h"
 #include "p2p/rendezvous.h"
 #include "p2p/takeover.h"
@@ -324,6 +325,7 @@ static void unexpected_fetched(struct kn_request *request, void *message)
 {
     ((struct kn_unexpected *)message)->is_lost = request->status.error != MPI_SUCCESS;
     complete_unexpected(message);
+    kn_flow_end_fetch(kn_request_endpoint(request));
 }
 
 void kn_unexpected_fetch(struct kn_unexpected *message)

@@ -111,6 +111,7 @@ uint32_t kn_unexpected_make_room(struct kn_unexpected *message)
     message->incomplete = true;
     flow->held_bytes += message->bytes;
     flow->throttled_rts--;
+    flow->fetches_started++;
     return token;
 }
 

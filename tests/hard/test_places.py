@@ -13,7 +13,7 @@ import pytest
 from hard.jobs import LOOPBACK, TCP, members_of, started, traffic
 from hard.skipping import skip_loudly
 from harness import assert_healthy
-from mpiexec.jobs import PATIENCE, simulated, wait_for
+from mpiexec.jobs import TIME_LIMIT, simulated, wait_for
 from tcp.network import PATH
 from wireup.jobs import at_once
 
@@ -162,7 +162,7 @@ def test_fifty_jobs_at_once(koine):
             everyone.wait()
             return job.finish()
 
-    everyone = Barrier(50, timeout=PATIENCE)
+    everyone = Barrier(50, timeout=TIME_LIMIT)
     for result in at_once(start, range(50)):
         assert_healthy(result)
 
