@@ -11,6 +11,7 @@ static int doorbell = -1;
 /* Whether descriptors were expected since the last tick, and in the second before that. */
 static atomic_bool is_expected;
 static bool was_expected;
+static atomic_bool has_listener;
 
 static void open_descriptors(void)
 {
@@ -30,6 +31,12 @@ bool kn_progress_sleep_add(int fd, uint32_t events, const struct kn_endpoint *en
     struct epoll_event event = {.events = events, .data.u64 = kn_endpoint_bit(endpoint)};
     kn_progress_sleep_expect_descriptors();
     return epoll_ctl(epoll, EPOLL_CTL_ADD, fd, &event) == 0;
+}
+
+void kn_progress_sleep_add_listener(int fd)
+{
+    has_listener = true;
+    kn_progress_sleep_add(fd, EPOLLIN | EPOLLET, kn_endpoints);
 }
 
 void kn_progress_sleep_remove(int fd)
@@ -54,7 +61,7 @@ void kn_progress_sleep_tick(void)
 
 static bool needs_epoll(void)
 {
-    return (is_expected || was_expected) && epoll >= 0;
+    return (is_expected || was_expected || has_listener) && epoll >= 0;
 }
 
 static uint64_t sleep_in_epoll(int64_t timeout)

@@ -11,6 +11,9 @@ void kn_progress_sleep_remove(int fd);
 /* After a timer is set. It holds for at least a second. */
 void kn_progress_sleep_expect_descriptors(void);
 
+/* From now on, each connection to that socket has endpoint 0 polled. */
+void kn_progress_sleep_add_listener(int fd);
+
 /* Returns the bits of the endpoints that are to be polled; none if the time ran out. */
 uint64_t kn_progress_sleep(int64_t timeout);
 

@@ -177,6 +177,9 @@ static void *run(void *unused)
 
 void kn_progress_thread_start(void)
 {
+    for (const struct kn_transport *const *at = kn_endpoints->transports; *at; at++)
+        if ((*at)->listener)
+            kn_progress_sleep_add_listener((*at)->listener());
     runs = true;
     runs = kn_thread_start(&thread, run);
 }

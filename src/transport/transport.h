@@ -132,6 +132,9 @@ struct kn_transport {
      * turns readable when poll() or a stalled push() has work to do, and may shorten the time-out
      * (nanoseconds). */
     int (*prepare_sleep)(struct kn_endpoint *endpoint, int64_t *timeout);
+    /* Optional. A descriptor that turns readable when a peer connects. The progress thread always
+     * watches it, since even a short send waits for its connection. */
+    int (*listener)(void);
     /* Optional. Called once no rank waits for a packet any more. Whatever was taken must still
      * arrive, and a peer that closes first is no fault. */
     void (*close)(void);

@@ -115,6 +115,7 @@ static void partitioned(struct ring ring)
 int main(void)
 {
     MPI_Init(NULL, NULL);
+    CHECK_EQUAL(world_size(), 2);
     open_counter();
     MPI_Buffer_attach(MPI_BUFFER_AUTOMATIC, 0);
     for (int i = 0; i < REPEATS; i++)

@@ -193,6 +193,7 @@ int main(int argc, char **argv)
                  {"users_operation", users_operation},
                  {"buffer_for_one", buffer_for_one}};
     MPI_Init_thread(NULL, NULL, MPI_THREAD_MULTIPLE, &(int){0});
+    CHECK_EQUAL(world_size(), 2);
     open_counter();
     payload(0, LONG);
     rank = world_rank();

@@ -1,4 +1,4 @@
-/* A counter in a file, by which one of two ranks stays outside MPI until the other has finished. */
+/* A counter in a file, by which a rank stays outside MPI until another has finished. */
 #pragma once
 
 #include <fcntl.h>
@@ -13,7 +13,6 @@ static int rounds;
 
 static inline void open_counter(void)
 {
-    CHECK_EQUAL(world_size(), 2);
     const int fd = open("finished", O_RDWR | O_CREAT, 0600);
     CHECK(ftruncate(fd, sizeof *finished) == 0);
     finished = mmap(NULL, sizeof *finished, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);

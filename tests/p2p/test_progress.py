@@ -48,6 +48,13 @@ def test_operations_advance_while_threads_do_other_things(koine, tmp_path, case,
                                  env=koine.over(transport), timeout=20))
 
 
+@pytest.mark.parametrize("endpoints", ["1", "4"])
+def test_first_sends_reach_ranks_with_nothing_pending(koine, tmp_path, endpoints):
+    assert_healthy(koine.mpiexec("-n", 25, koine.program("p2p/first_sends"), cwd=tmp_path,
+                                 env=koine.over("tcp") | {"KOINE_ENDPOINTS": endpoints},
+                                 timeout=30))
+
+
 def test_receiver_reads_the_memory_of_a_stopped_sender(koine):
     yama = Path("/proc/sys/kernel/yama/ptrace_scope")
     if ("Seccomp:\t0" not in Path("/proc/self/status").read_text()

@@ -195,6 +195,11 @@ void kn_tcp_stop_listening(void)
     listener = kn_discard_socket(listener);
 }
 
+int kn_tcp_listener(void)
+{
+    return listener;
+}
+
 void kn_tcp_start_accepting(struct kn_tcp *tcp)
 {
     tcp->listener = (struct kn_tcp_socket){tcp, listener, .on_ready = accept_connections};

@@ -7,6 +7,7 @@
 /* Listens on this node's allowed addresses. */
 bool kn_tcp_listen(uint16_t *port, struct kn_reason *why);
 void kn_tcp_stop_listening(void);
+int kn_tcp_listener(void);
 
 /* For each endpoint, in between those two. */
 void kn_tcp_start_accepting(struct kn_tcp *tcp);

@@ -1,6 +1,7 @@
 /* Finding the sockets that have data. The few connections that are busy leave the epoll set and are
  * read directly, which saves a system call here and a wake-up in the kernel for every packet. */
 #include "base/clock.h"
+#include "endpoint/task.h"
 #include "transport/tcp/connect.h"
 #include "transport/tcp/connection.h"
 
@@ -102,6 +103,9 @@ bool kn_tcp_poll(struct kn_endpoint *endpoint)
         kn_tcp_run_timers(tcp);
         tcp->gap_left = tcp->turns_until_epoll = 0;
     }
+    /* It was woken for a reason, and may poll only once. */
+    if (kn_unlikely(kn_is_progress_thread()))
+        tcp->gap_left = tcp->turns_until_epoll = 0;
     if (tcp->gap_left) {
         tcp->gap_left--;
         return false;

@@ -77,6 +77,7 @@ const struct kn_transport kn_transport_tcp = {
     .poll = kn_tcp_poll,
     .is_flushed = kn_tcp_is_flushed,
     .prepare_sleep = kn_tcp_prepare_sleep,
+    .listener = kn_tcp_listener,
     .close = close_tcp,
 };
 
