@@ -12,3 +12,6 @@ if(KOINE_TESTS)
 endif()
 
 add_subdirectory(scale)
+
+add_executable(delays progress/delays.c)
+target_link_libraries(delays PRIVATE mpi_abi)
