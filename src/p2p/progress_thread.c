@@ -20,6 +20,8 @@
 #define LINGER_WITH_BACKLOG (100 * KN_MICROSECOND)
 /* Then the other endpoints get their turn. */
 #define LONGEST_TURN (500 * KN_MICROSECOND)
+/* A longer rest would hold up the next of a series of long messages. */
+#define LONGEST_REST (200 * KN_MICROSECOND)
 /* For a thread that is inside a call. */
 #define LOCK_PATIENCE (500 * KN_MICROSECOND)
 
@@ -141,6 +143,15 @@ static void ask_for_short_time_slice(void)
     syscall(SYS_sched_setattr, 0, &attributes, 0);
 }
 
+/* Linux lets a waking thread preempt one that computes only once that one has had as much of the
+ * CPU. Woken sooner, it would wait for the scheduler's next tick, for up to 10 ms. The timer's
+ * slack gives the margin. */
+static void rest_after_turn(int64_t duration)
+{
+    const struct timespec rest = kn_timespec(KN_MIN(duration, LONGEST_REST));
+    nanosleep(&rest, NULL);
+}
+
 static void *run(void *unused)
 {
     kn_thread.is_progress_thread = true;
@@ -159,9 +170,11 @@ static void *run(void *unused)
             ask_for_short_time_slice();
             kn_lock_prepare_revocation();
         }
+        const int64_t start = kn_now();
+        const bool was_woken = due;
         bool is_in_mpi = false;
-        if (kn_now() >= next_tick) {
-            next_tick = kn_now() + KN_SECOND;
+        if (start >= next_tick) {
+            next_tick = start + KN_SECOND;
             due |= tick(&is_in_mpi);
         }
         due = (due | unfinished | locked) & kn_open_endpoints;
@@ -171,6 +184,8 @@ static void *run(void *unused)
             unfinished |= outcome == HAS_MORE ? kn_endpoint_bit(endpoint) : 0;
             locked |= outcome == WAS_LOCKED ? kn_endpoint_bit(endpoint) : 0;
         }
+        if (was_woken && !unfinished)
+            rest_after_turn(kn_now() - start);
         pause = locked ? KN_MIN(2 * pause + KN_MILLISECOND, KN_SECOND) : 0;
     }
 }
