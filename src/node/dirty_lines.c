@@ -10,18 +10,36 @@ KN_INLINE void dirty(const char *byte)
 }
 
 #ifdef __x86_64__
+#include <cpuid.h>
 #include <immintrin.h>
 
-/* Only AMD's processors have SSE4A. */
-bool kn_dirtying_pays(void)
+enum { ZEN_5_FAMILY = 0x1a, LONGEST_ON_ZEN_5 = 64 << 10 };
+
+static unsigned processor_family(void)
 {
-    static atomic_int known = -1;
-    int pays = atomic_load_explicit(&known, memory_order_relaxed);
-    if (kn_unlikely(pays < 0)) {
-        pays = CPU_FEATURE_PRESENT(SSE4A) && CPU_FEATURE_ACTIVE(AVX2);
-        atomic_store_explicit(&known, pays, memory_order_relaxed);
+    unsigned signature, unused;
+    __cpuid(1, signature, unused, unused, unused);
+    return (signature >> 8 & 0xf) + (signature >> 20 & 0xff);
+}
+
+/* Only AMD's processors have SSE4A. Zen 5 rewrites a long run of lines quickly enough that the
+ * reader, which dirtying slows, is the one to spare. */
+static KN_NOINLINE ptrdiff_t find_longest_dirtied(void)
+{
+    if (!CPU_FEATURE_PRESENT(SSE4A) || !CPU_FEATURE_ACTIVE(AVX2))
+        return 0;
+    return processor_family() >= ZEN_5_FAMILY ? LONGEST_ON_ZEN_5 : PTRDIFF_MAX;
+}
+
+size_t kn_longest_dirtied(void)
+{
+    static _Atomic ptrdiff_t known = -1;
+    ptrdiff_t longest = atomic_load_explicit(&known, memory_order_relaxed);
+    if (kn_unlikely(longest < 0)) {
+        longest = find_longest_dirtied();
+        atomic_store_explicit(&known, longest, memory_order_relaxed);
     }
-    return pays;
+    return (size_t)longest;
 }
 
 /* Fills whole lines from an aligned address on, and says how many bytes that was. */
@@ -48,9 +66,9 @@ static __attribute__((target("avx2"))) size_t copy_and_dirty(char *to, const cha
     return at;
 }
 #else
-bool kn_dirtying_pays(void)
+size_t kn_longest_dirtied(void)
 {
-    return false;
+    return 0;
 }
 
 static size_t copy_and_dirty(char *to, const char *from, size_t bytes, bool non_temporal)

@@ -7,8 +7,14 @@
 
 #include "datatype/data.h"
 
+/* The length of the longest message whose lines are worth dirtying on this processor. */
+size_t kn_longest_dirtied(void);
+
 /* The functions below are only for processors of which this holds. */
-bool kn_dirtying_pays(void);
+KN_INLINE bool kn_dirtying_pays(void)
+{
+    return kn_longest_dirtied() > 0;
+}
 
 /* No other process may be writing these bytes. */
 void kn_dirty_lines(const char *start, size_t bytes);

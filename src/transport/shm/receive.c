@@ -116,9 +116,10 @@ KN_INLINE void give_back_piece(struct kn_shm_link *link)
 }
 
 /* A bounce buffer's next writer is this rank. */
-KN_INLINE bool wants_dirtying(const struct kn_ring_piece *piece)
+KN_INLINE bool wants_dirtying(const struct kn_slot *slot)
 {
-    return piece->bounce_buffer == KN_BOUNCE_BUFFERS && kn_dirtying_pays();
+    return slot->piece.bounce_buffer == KN_BOUNCE_BUFFERS &&
+           kn_header_length(&slot->header) <= kn_longest_dirtied();
 }
 
 void kn_ring_consume_piece(struct kn_shm_link *link, const struct kn_data *data, size_t offset)
@@ -126,7 +127,7 @@ void kn_ring_consume_piece(struct kn_shm_link *link, const struct kn_data *data,
     const struct kn_ring_piece *piece = &link->in.slot->piece;
     const char *bytes = piece_address(link, piece);
     const bool huge = kn_outgrows_caches(kn_header_length(&link->in.slot->header));
-    if (wants_dirtying(piece))
+    if (wants_dirtying(link->in.slot))
         kn_store_and_dirty(data, offset, bytes, piece->bytes, huge);
     else
         kn_data_store(data, offset, bytes, piece->bytes, huge);
@@ -140,7 +141,7 @@ static void receive_piece(struct kn_shm_link *link)
     if (bytes == length) {
         const char *payload = piece_address(link, &slot->piece);
         kn_packet_arrived(link->peer, &slot->header, payload);
-        if (wants_dirtying(&slot->piece))
+        if (wants_dirtying(slot))
             kn_dirty_lines(payload, bytes);
         give_back_piece(link);
         return;
