@@ -132,7 +132,11 @@ int kn_wait(KN_Request *request, KN_Status *status)
 {
     struct kn_request *found;
     KN_TRY(find_request(*request, &found));
-    return conclude(await(found), request, status, CONSUME);
+    if (found != &kn_request_done)
+        return conclude(await(found), request, status, CONSUME);
+    kn_status_report(&found->status, status);
+    *request = NULL_REQUEST;
+    return MPI_SUCCESS;
 }
 
 static int test(KN_Request *handle, int *flag, KN_Status *status, enum effect effect)

@@ -58,6 +58,8 @@ struct kn_endpoint {
     bool has_sleepers, poller_sleeps;
     /* Whether waiters give up the CPU between all polls. */
     bool yields_at_once;
+    /* Whether more ranks were awake than the node has CPUs, at the last yield. */
+    bool is_oversubscribed;
     /* Whether a transport is open whose senders cannot wake the progress thread by themselves. */
     bool has_network;
     /* Whether the progress thread will take over if no other polls. */

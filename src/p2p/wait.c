@@ -234,7 +234,7 @@ static KN_NOINLINE void joined_step(struct kn_waiter *waiter)
 KN_HOT void kn_wait_step(struct kn_waiter *waiter)
 {
     if (waiter->phase == KN_WAIT_NEW && kn_likely(!waiter->endpoint->work) &&
-        kn_likely(!waiter->endpoint->yields_at_once)) {
+        kn_likely(!waiter->endpoint->is_oversubscribed)) {
         waiter->phase = KN_WAIT_POLLED_ONCE;
         kn_poll(waiter->endpoint);
     } else {

@@ -38,7 +38,9 @@ void kn_yield(struct kn_endpoint *endpoint, int64_t began)
         avoid_yields(waiting, began, now);
     /* Ranks that sleep need no CPU. */
     const struct kn_cpu_supply *supply = kn_cpu_supply();
-    if (!supply || (supply->is_oversubscribed && kn_count_ranks_awake() > supply->usable_cpus)) {
+    endpoint->is_oversubscribed =
+        supply && supply->is_oversubscribed && kn_count_ranks_awake() > supply->usable_cpus;
+    if (!supply || endpoint->is_oversubscribed) {
         endpoint->yields_at_once = true;
         waiting->untaken_yields = 0;
         kn_preferred_cpu_return(now);
