@@ -50,6 +50,15 @@ static size_t memory_of_short(size_t bytes)
     return sizeof(struct short_message) + bytes + 3 * sizeof(void *);
 }
 
+static uint64_t make_short(const void *payload, size_t bytes)
+{
+    struct short_message *message = kn_reallocate(NULL, 1, sizeof *message + bytes);
+    message->bytes = (uint16_t)bytes;
+    memcpy(message->payload, payload, bytes);
+    kn_held_flow()->held_bytes += memory_of_short(bytes);
+    return (uintptr_t)message | SHORT_MESSAGE;
+}
+
 /* Gives an entry the form of a struct kn_unexpected. */
 static struct kn_unexpected *expand(const struct kn_overflow *overflow,
                                     struct kn_compact_entry *entry)
@@ -109,12 +118,19 @@ bool kn_overflow_add_compactly(struct kn_overflow *overflow, const struct kn_pee
     }
     if (!payload || bytes > KN_COMPACT_PAYLOAD)
         return false;
-    struct short_message *message = kn_reallocate(NULL, 1, sizeof *message + bytes);
-    message->bytes = (uint16_t)bytes;
-    memcpy(message->payload, payload, bytes);
-    kn_held_flow()->held_bytes += memory_of_short(bytes);
-    add(overflow, (uintptr_t)message | SHORT_MESSAGE, kn_header_tag(header));
+    add(overflow, make_short(payload, bytes), kn_header_tag(header));
     return true;
+}
+
+/* A short message is expanded to be fetched, and would then take six times the memory. */
+static void compact_if_fetched(const struct kn_overflow *overflow, struct kn_compact_entry *entry)
+{
+    struct kn_unexpected *message = address_of(entry);
+    if (message->token || message->incomplete || message->is_lost ||
+        message->peer != overflow->peer || message->bytes > KN_COMPACT_PAYLOAD)
+        return;
+    entry->message = make_short(message->destination.data.base, message->bytes);
+    kn_unexpected_destroy(message);
 }
 
 void kn_overflow_fetch(struct kn_overflow *overflow)
@@ -126,6 +142,8 @@ void kn_overflow_fetch(struct kn_overflow *overflow)
             form_of(entry) == FULL_MESSAGE ? address_of(entry) : NULL;
         if (form_of(entry) == THROTTLED_RTS || (message && message->is_throttled))
             kn_unexpected_fetch(expand(overflow, entry));
+        else if (message)
+            compact_if_fetched(overflow, entry);
     }
 }
 

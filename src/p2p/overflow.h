@@ -22,7 +22,8 @@ bool kn_overflow_add_compactly(struct kn_overflow *overflow, const struct kn_pee
 /* Adds any message. */
 void kn_overflow_add(struct kn_overflow *overflow, struct kn_unexpected *message, int tag);
 
-/* kn_unexpected_fetch() of the entries that are throttled, as far as flow control allows. */
+/* kn_unexpected_fetch() of the entries that are throttled, as far as flow control allows. It makes
+ * those that were fetched before compact again. */
 void kn_overflow_fetch(struct kn_overflow *overflow);
 
 /* For a head that has left its queue: the first entry takes its place. */

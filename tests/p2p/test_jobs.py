@@ -43,7 +43,7 @@ def test_flood_does_not_exhaust_the_receiver(koine, transport, call, count, size
     ("shm", "send", 3_000_000, 8, 200),
     ("shm", "polled", 100_000, 1000, 160),
     ("shm", "isend", 150_000, 1000, 260),
-    ("shm", "isend", 1_300_000, 8, 180),
+    ("shm", "isend", 1_300_000, 8, 120),
     ("shm", "rest", 10_000, 10_000, 160),
     ("tcp", "send", 150_000, 500, 120),
     ("tcp", "isend", 10_000, 10_000, 160),
