@@ -22,8 +22,8 @@ static unsigned processor_family(void)
     return (signature >> 8 & 0xf) + (signature >> 20 & 0xff);
 }
 
-/* Only AMD's processors have SSE4A. Zen 5 rewrites a long run of lines quickly enough that the
- * reader, which dirtying slows, is the one to spare. */
+/* Only AMD's processors have SSE4A. On Zen 5, dirtying a long message costs its reader more than it
+ * saves the writer. */
 static KN_NOINLINE ptrdiff_t find_longest_dirtied(void)
 {
     if (!CPU_FEATURE_PRESENT(SSE4A) || !CPU_FEATURE_ACTIVE(AVX2))
