@@ -184,6 +184,7 @@ static void *run(void *unused)
             unfinished |= outcome == HAS_MORE ? kn_endpoint_bit(endpoint) : 0;
             locked |= outcome == WAS_LOCKED ? kn_endpoint_bit(endpoint) : 0;
         }
+        /* A rest after a mere tick would double an idle job's wake-ups. */
         if (was_woken && !unfinished)
             rest_after_turn(kn_now() - start);
         pause = locked ? KN_MIN(2 * pause + KN_MILLISECOND, KN_SECOND) : 0;
