@@ -68,6 +68,8 @@ struct kn_peer {
      * answer then succeeds. See failure.h. */
     char *failure;
     bool drops_messages;
+    /* Set while its transport is not yet chosen. Packets wait meanwhile. */
+    bool is_unsettled;
 };
 
 /* The RGET rendezvous: the RTS carries a key to the sender's memory, which the receiver's transport

@@ -128,7 +128,7 @@ struct kn_driver {
                                   enum kn_atomic atomic, size_t offset, size_t bytes);
     /* Completes once earlier puts are in the target's memory. NULL if they are when they complete.
      */
-    void (*confirm)(struct kn_work_request *wr);
+    enum kn_post_status (*confirm)(struct kn_work_request *wr, const struct kn_remote *remote);
 
     bool (*register_memory)(struct kn_fabric_worker *worker, struct kn_memory_region *region,
                             size_t bytes);
@@ -156,6 +156,8 @@ struct kn_fabric {
     /* Bits, by place in the hints: ports that the library does not drive. */
     uint64_t unused_ports;
     bool has_windows, has_atomics, has_descriptors;
+    /* Whether the NIC does those atomics, and not the target's processor. */
+    bool offloads_atomics;
     /* Whether another worker is worth asking for. */
     bool gives_more_workers;
 

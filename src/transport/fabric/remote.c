@@ -163,9 +163,7 @@ bool kn_remote_confirm(struct kn_remote *remote, struct kn_completion_counter *c
     struct kn_work_request *wr = start_operation(remote, counter);
     if (!wr)
         return false;
-    driver->confirm(wr);
-    finish_post(remote->conn, wr, counter, KN_POSTED);
-    return true;
+    return finish_post(remote->conn, wr, counter, driver->confirm(wr, remote)) == KN_POSTED;
 }
 
 bool kn_remote_atomic(struct kn_remote *remote, enum kn_atomic atomic, size_t offset, size_t bytes,

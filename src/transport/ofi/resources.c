@@ -6,7 +6,6 @@
 #include <stdio.h>
 
 #include "base/memory.h"
-#include "wireup/proof.h"
 
 /* Returns from the calling function, naming the call, if that fails. */
 #define STEP(function, ...)                                                                        \
@@ -19,14 +18,10 @@
 
 enum { MOST_KEY_TRIES = 4096, LONGEST_ADDRESS = 256 };
 
-/* The provider and the domain that all workers use, and the size of the job. */
-static struct fi_info *info;
-static int ranks;
-
 int kn_ofi_register(struct kn_ofi_resources *own, void *base, size_t bytes, uint64_t access,
                     struct fid_mr **out)
 {
-    size_t key_bytes = info->domain_attr->mr_key_size;
+    size_t key_bytes = kn_ofi.rails[0]->domain_attr->mr_key_size;
     uint64_t mask = key_bytes && key_bytes < 8 ? (UINT64_C(1) << 8 * key_bytes) - 1 : UINT64_MAX;
     struct fid_mr *region;
     int result = -FI_ENOKEY;
@@ -67,7 +62,7 @@ static int open_completions(struct kn_fabric_worker *worker)
                                     .wait_obj = FI_WAIT_FD};
     worker->wait_fd = -1;
     /* PSM gives a descriptor, but only its own polling makes that readable. */
-    bool can_wait = strncmp(info->fabric_attr->prov_name, "psm", 3) != 0;
+    bool can_wait = strncmp(kn_ofi.rails[0]->fabric_attr->prov_name, "psm", 3) != 0;
     if (can_wait && fi_cq_open(own->domain, &attributes, &own->completions, NULL) == 0) {
         if (fi_control(&own->completions->fid, FI_GETWAIT, &worker->wait_fd) != 0)
             worker->wait_fd = -1;
@@ -81,13 +76,14 @@ static int open_completions(struct kn_fabric_worker *worker)
 static int make_objects(struct kn_fabric_worker *worker, const char **step)
 {
     struct kn_ofi_resources *own = worker->objects;
-    own->mr_mode = info->domain_attr->mr_mode;
-    struct fi_av_attr addresses = {.type = info->domain_attr->av_type, .count = ranks};
-    STEP(kn_ofi.fi_fabric, info->fabric_attr, &own->fabric, NULL);
-    STEP(fi_domain, own->fabric, info, &own->domain, NULL);
+    own->mr_mode = kn_ofi.rails[0]->domain_attr->mr_mode;
+    struct fi_av_attr addresses = {.type = kn_ofi.rails[0]->domain_attr->av_type,
+                                   .count = kn_ofi.ranks};
+    STEP(kn_ofi.fi_fabric, kn_ofi.rails[0]->fabric_attr, &own->fabric, NULL);
+    STEP(fi_domain, own->fabric, kn_ofi.rails[0], &own->domain, NULL);
     STEP(fi_av_open, own->domain, &addresses, &own->addresses, NULL);
     STEP(open_completions, worker);
-    STEP(fi_endpoint, own->domain, info, &own->ep, NULL);
+    STEP(fi_endpoint, own->domain, kn_ofi.rails[0], &own->ep, NULL);
     STEP(fi_ep_bind, own->ep, &own->addresses->fid, 0);
     STEP(fi_ep_bind, own->ep, &own->completions->fid, FI_TRANSMIT | FI_RECV);
     STEP(fi_enable, own->ep);
@@ -122,32 +118,6 @@ static bool has_word_atomics(const struct kn_ofi_resources *own, enum fi_datatyp
     return fi_fetch_atomicvalid(own->ep, word, FI_SUM, &count) == 0 &&
            fi_fetch_atomicvalid(own->ep, word, FI_ATOMIC_WRITE, &count) == 0 &&
            fi_compare_atomicvalid(own->ep, word, FI_CSWAP, &count) == 0;
-}
-
-bool kn_ofi_open(const struct kn_fabric_hints *hints, struct kn_probe_result *probe)
-{
-    info = kn_ofi_choose_provider(hints, probe);
-    if (!info)
-        return false;
-    ranks = hints->ranks;
-    const char *provider = info->fabric_attr->prov_name;
-    snprintf(probe->device, sizeof probe->device, "%s on %s", provider, info->domain_attr->name);
-    /* Only puts wait for delivery, and they ask for it. */
-    info->tx_attr->op_flags &= ~FI_DELIVERY_COMPLETE;
-    kn_fabric_ofi.protocol =
-        kn_hash_text((uint64_t)info->ep_attr->protocol << 32 | info->addr_format, provider);
-    kn_fabric_ofi.subtransports = 1;
-    /* Omni-Path's providers may read the job's key from the environment whenever they open a
-     * context, and the environment cannot be changed safely once the program runs. */
-    kn_fabric_ofi.gives_more_workers =
-        strncmp(provider, "psm", 3) != 0 && strncmp(provider, "opx", 3) != 0;
-    return true;
-}
-
-void kn_ofi_close(void)
-{
-    kn_ofi.fi_freeinfo(info);
-    info = NULL;
 }
 
 bool kn_ofi_open_worker(struct kn_fabric_worker *worker, struct kn_probe_result *probe)

@@ -32,8 +32,6 @@ struct kn_ofi_resources {
     uint64_t last_key;
 };
 
-bool kn_ofi_open(const struct kn_fabric_hints *hints, struct kn_probe_result *probe);
-void kn_ofi_close(void);
 bool kn_ofi_open_worker(struct kn_fabric_worker *worker, struct kn_probe_result *probe);
 bool kn_ofi_close_worker(struct kn_fabric_worker *worker);
 

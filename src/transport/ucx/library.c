@@ -42,6 +42,18 @@ const char *kn_ucx_problem(ucs_status_t status)
     return problem.text;
 }
 
+const char *const *kn_ucx_environment(const struct kn_fabric_hints *hints)
+{
+    static const char *const variables[] = {
+        /* No hooks on the allocator, and so no cache of registrations. */
+        "UCX_MEM_EVENTS=n", "UCX_MEM_MALLOC_HOOKS=n", "UCX_MEM_MALLOC_RELOC=n",
+        "UCX_MEM_MMAP_HOOK_MODE=none", "UCX_MEM_CUDA_HOOK_MODE=none", "UCX_MEMTYPE_CACHE=n",
+        /* No signal handlers. */
+        "UCX_HANDLE_ERRORS=none", "UCX_DEBUG_SIGNO=0",
+        "UCX_ERROR_SIGNALS=", "UCX_WARN_UNUSED_ENV_VARS=n", NULL};
+    return variables;
+}
+
 bool kn_ucx_bind(void *library, struct kn_probe_result *result)
 {
     bool has_all = true;

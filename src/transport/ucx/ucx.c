@@ -13,18 +13,6 @@ enum {
     SHORT_FRAME = 8000,
 };
 
-static const char *const *environment(const struct kn_fabric_hints *hints)
-{
-    static const char *const variables[] = {
-        /* No hooks on the allocator, and so no cache of registrations. */
-        "UCX_MEM_EVENTS=n", "UCX_MEM_MALLOC_HOOKS=n", "UCX_MEM_MALLOC_RELOC=n",
-        "UCX_MEM_MMAP_HOOK_MODE=none", "UCX_MEM_CUDA_HOOK_MODE=none", "UCX_MEMTYPE_CACHE=n",
-        /* No signal handlers. */
-        "UCX_HANDLE_ERRORS=none", "UCX_DEBUG_SIGNO=0",
-        "UCX_ERROR_SIGNALS=", "UCX_WARN_UNUSED_ENV_VARS=n", NULL};
-    return variables;
-}
-
 static void end_work_request(struct kn_work_request *wr, ucs_status_t status)
 {
     if (kn_likely(status == UCS_OK))
@@ -265,10 +253,10 @@ static enum kn_post_status transfer(struct kn_work_request *wr, const struct kn_
                    : kn_ucx.ucp_get_nbx(ep, local, bytes, address, remote->handle, &parameters));
 }
 
-static void confirm(struct kn_work_request *wr)
+static enum kn_post_status confirm(struct kn_work_request *wr, const struct kn_remote *remote)
 {
     ucp_request_param_t parameters = parameters_of(wr);
-    follow(wr, kn_ucx.ucp_ep_flush_nbx(wr->conn->ep, &parameters));
+    return follow(wr, kn_ucx.ucp_ep_flush_nbx(wr->conn->ep, &parameters));
 }
 
 static enum kn_post_status update(struct kn_work_request *wr, const struct kn_remote *remote,
@@ -291,7 +279,7 @@ static enum kn_post_status update(struct kn_work_request *wr, const struct kn_re
 }
 
 const struct kn_driver kn_driver_ucx = {
-    .environment = environment,
+    .environment = kn_ucx_environment,
     .bind = kn_ucx_bind,
     .open = kn_ucx_open,
     .open_worker = open_worker,
