@@ -28,6 +28,9 @@ struct __attribute__((packed)) kn_capability {
 struct kn_probe {
     /* Given: KOINE_TRANSPORTS names the transport. */
     bool is_demanded;
+    /* Given: the program is running, with threads of its own. A fabric then assumes that it must
+     * reach other nodes, and libfabric takes InfiniBand and RoCE even if UCX is open. */
+    bool is_late;
     /* To be filled in. */
     struct kn_probe_result *result;
     struct kn_capability *capability;

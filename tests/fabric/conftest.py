@@ -1,7 +1,11 @@
 import subprocess
+import tempfile
 from pathlib import Path
 
 import pytest
+
+from fabric.nics import write_sysfs
+from harness import LOOPBACK
 
 
 @pytest.fixture(scope="session")
@@ -15,3 +19,21 @@ def standins(tmp_path_factory):
                         real], check=True)
         settings[f"KOINE_{name.upper()}_LIBRARY"] = str(library)
     return settings
+
+
+@pytest.fixture
+def job(koine, tmp_path):
+    def run(*nodes, env=None, ranks=1, wrapper=(), program=("fabric/routes",)):
+        """A node is a list of its NICs, and of NAME=value words."""
+        words, folder = [], Path(tempfile.mkdtemp(dir=tmp_path))
+        for number, node in enumerate(nodes):
+            nics = [item for item in node if not isinstance(item, str)]
+            words += [":", "-n", ranks, *wrapper, "env",
+                      f"KOINE_SYSFS={write_sysfs(folder / str(number), *nics)}",
+                      *(item for item in node if isinstance(item, str)),
+                      koine.program(program[0]), *program[1:]]
+        hosts = ",".join(f"n{number}:{ranks}" for number in range(len(nodes)))
+        settings = {**LOOPBACK, "UCX_NET_DEVICES": "", **(env or {})}
+        return koine.mpiexec("-launcher", "fork", "-hosts", hosts, *words[1:],
+                             env={name: value for name, value in settings.items() if value})
+    return run

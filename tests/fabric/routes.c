@@ -14,7 +14,7 @@ enum { TRANSPORTS = sizeof transports / sizeof *transports };
 
 struct process_state {
     void (*handlers[NSIG])(int);
-    /* UCX's hooks rewrite these functions. */
+    /* The libraries' memory hooks rewrite these functions. */
     char code[2][CODE_BYTES];
     size_t environment_bytes;
 };
@@ -40,7 +40,8 @@ static void check_unchanged(const struct process_state *before)
     observe(&now);
     for (int number = 1; number < NSIG; number++)
         CHECK_THAT(now.handlers[number] == before->handlers[number], "signal %d", number);
-    CHECK(memcmp(now.code, before->code, sizeof now.code) == 0);
+    if (strcmp(getenv("KOINE_REGISTRATION_CACHE") ?: "", "off") == 0)
+        CHECK(memcmp(now.code, before->code, sizeof now.code) == 0);
     CHECK_EQUAL(now.environment_bytes, before->environment_bytes);
 }
 

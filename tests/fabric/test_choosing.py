@@ -1,51 +1,13 @@
 """Which transport each pair of ranks gets, and what the user is told."""
 
 import os
-import re
-import resource
-import tempfile
-from pathlib import Path
 
 import pytest
 
+from fabric.jobs import MISSING, WORKING_NICS, assert_one_warning, needs_locked_memory, routes
 from fabric.nics import (CONNECTX3, CONNECTX5, EFA, IWARP, OMNI_PATH, PORT_DOWN, ROCE,
                          ROCE_WITHOUT_ADDRESS, SOFT_ROCE, Slingshot, write_sysfs)
-from harness import LOOPBACK, assert_healthy
-
-WORKING_NICS = {"STANDIN_NICS": "mlx4_0:1 mlx5_0:1 mlx5_1:1 mlx5_2:1 psm2 efa cxi verbs"}
-MISSING = {"KOINE_UCX_LIBRARY": "/missing/libucp.so.0", "KOINE_OFI_LIBRARY": "/missing/fabric.so"}
-needs_locked_memory = pytest.mark.skipif(
-    0 <= resource.getrlimit(resource.RLIMIT_MEMLOCK)[1] < 256 << 20
-    and not int(re.search(r"CapEff:\s*(\w+)", open("/proc/self/status").read())[1], 16) & 1 << 14,
-    reason="NICS ARE NOT TESTED: that needs ulimit -Hl of 256 MiB, or CAP_IPC_LOCK")
-
-
-@pytest.fixture
-def job(koine, tmp_path):
-    def run(*nodes, env=None, ranks=1, wrapper=(), program=("fabric/routes",)):
-        """A node is a list of its NICs, and of NAME=value words."""
-        words, folder = [], Path(tempfile.mkdtemp(dir=tmp_path))
-        for number, node in enumerate(nodes):
-            nics = [item for item in node if not isinstance(item, str)]
-            words += [":", "-n", ranks, *wrapper, "env",
-                      f"KOINE_SYSFS={write_sysfs(folder / str(number), *nics)}",
-                      *(item for item in node if isinstance(item, str)),
-                      koine.program(program[0]), *program[1:]]
-        hosts = ",".join(f"n{number}:{ranks}" for number in range(len(nodes)))
-        settings = {**LOOPBACK, "UCX_NET_DEVICES": "", **(env or {})}
-        return koine.mpiexec("-launcher", "fork", "-hosts", hosts, *words[1:],
-                             env={name: value for name, value in settings.items() if value})
-    return run
-
-
-def routes(result):
-    assert result.returncode == 0, result.stdout + result.stderr
-    return [line.strip() for line in result.stdout.splitlines()[:-1]]
-
-
-def assert_one_warning(result, *phrases):
-    assert len(result.stderr.splitlines()) == 1, result.stderr
-    assert all(phrase in result.stderr for phrase in phrases), result.stderr
+from harness import assert_healthy
 
 
 def test_one_node_looks_at_no_nic_and_loads_no_library(koine, tmp_path):
@@ -104,21 +66,6 @@ def test_omni_path_without_psm2(job, standins):
     result = job([OMNI_PATH], [OMNI_PATH], env=standins | {"STANDIN_NICS": "opx"})
     assert_healthy(result)
     assert routes(result) == ["self ofi", "ofi self"]
-
-
-@needs_locked_memory
-def test_each_job_on_omni_path_has_a_key_of_its_own(job, standins, tmp_path):
-    def keys(name, **settings):
-        settings |= {"STANDIN_KEYS": str(tmp_path / name), **standins, **WORKING_NICS}
-        assert_healthy(job([OMNI_PATH], [OMNI_PATH], env=settings))
-        [line] = set((tmp_path / name).read_text().splitlines())
-        return line.split()
-
-    psm2, opx = keys("first")
-    assert re.fullmatch(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", psm2)
-    assert re.fullmatch("[0-9a-f]{32}", opx)
-    other_psm2, users_opx = keys("second", FI_OPX_UUID="1234")
-    assert other_psm2 != psm2 and users_opx == "1234"
 
 
 @needs_locked_memory

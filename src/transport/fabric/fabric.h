@@ -8,6 +8,7 @@
 #include "base/map.h"
 #include "transport/candidate.h"
 #include "transport/fabric/hardware.h"
+#include "transport/fabric/process_state.h"
 #include "transport/fabric/work_request.h"
 
 /* What a driver is asked to open. */
@@ -16,8 +17,12 @@ struct kn_fabric_hints {
     struct kn_hardware hardware;
     /* By KOINE_TRANSPORTS: then any device will do, and software too. */
     bool is_demanded;
+    /* See struct kn_probe. */
+    bool is_late;
     /* Whether it must reach other nodes. */
     bool spans_nodes;
+    /* Whether the library may patch mmap() and the like, for its registration cache. */
+    bool allows_memory_hooks;
     /* In the job, and on this node; and which of those this is. */
     int ranks, local_ranks, local_rank;
     /* The same in all its ranks. */
@@ -87,8 +92,8 @@ struct kn_fabric_worker {
 };
 
 struct kn_driver {
-    /* NAME=value, up to a NULL: in force while it loads and opens, unless NAME is already set. */
-    const char *const *(*environment)(const struct kn_fabric_hints *hints);
+    /* Sets the library's variables. It is called before the library loads, and after bind(). */
+    void (*environment)(const struct kn_fabric_hints *hints, struct kn_process_state *process);
     /* Whether a zcopy chunk is over when the receiver sends a FIN, and not when the library does.
      */
     bool needs_fin;

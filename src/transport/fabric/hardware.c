@@ -136,6 +136,14 @@ void kn_hardware_scan(const char *root, struct kn_hardware *hardware)
     qsort(hardware->ports, hardware->count, sizeof *hardware->ports, compare_ports);
 }
 
+bool kn_hardware_has(const struct kn_hardware *hardware, enum kn_network network)
+{
+    for (int i = 0; i < hardware->count; i++)
+        if (hardware->ports[i].network == network)
+            return true;
+    return false;
+}
+
 static unsigned rating_of(const struct kn_port *port)
 {
     /* ConnectX-8, -7, -6, -4 and -3; each rating holds up to the next model. */

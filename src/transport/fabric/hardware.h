@@ -43,6 +43,8 @@ struct kn_hardware {
 /* `root` stands for /sys; a job takes it from KOINE_SYSFS. */
 void kn_hardware_scan(const char *root, struct kn_hardware *hardware);
 
+bool kn_hardware_has(const struct kn_hardware *hardware, enum kn_network network);
+
 /* The gigabits that are lost by a port that is down, whose own rate says nothing. 0 for a spare: an
  * Ethernet port, or one beside a working port of the same model and network. */
 unsigned kn_port_loss(const struct kn_hardware *hardware, const struct kn_port *port);

@@ -1,9 +1,6 @@
-/* Deciding whether a fabric can be had, and loading its library so that the process is left as it
- * was found. */
+/* Deciding whether a fabric can be had, and loading and opening its library. */
 #include <dlfcn.h>
 #include <linux/capability.h>
-#include <sched.h>
-#include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <sys/resource.h>
@@ -19,16 +16,6 @@
 /* Queues and buffers take some tens of MiB, and each zcopy chunk its length. */
 enum { LEAST_LOCKED_MIB = 256 };
 
-/* What libraries are known to change as they load or open. */
-struct saved_state {
-    struct sigaction actions[NSIG];
-    sigset_t mask;
-    cpu_set_t cpus;
-    bool knows_cpus;
-    /* Bits, by place in the driver's environment. */
-    unsigned variables_set;
-};
-
 void kn_text_append(char *list, size_t room, const char *format, ...)
 {
     size_t used = strlen(list);
@@ -40,61 +27,18 @@ void kn_text_append(char *list, size_t room, const char *format, ...)
     va_end(arguments);
 }
 
-static const char *split_variable(const char *entry, char name[64])
-{
-    int length = (int)strcspn(entry, "=");
-    snprintf(name, 64, "%.*s", length, entry);
-    return entry + length + 1;
-}
-
-static void before_library(struct saved_state *saved, const char *const *environment)
-{
-    /* Its threads inherit the mask, and so never take the application's signals. */
-    sigset_t all;
-    sigfillset(&all);
-    pthread_sigmask(SIG_BLOCK, &all, &saved->mask);
-    for (int number = 1; number < NSIG; number++)
-        sigaction(number, NULL, &saved->actions[number]);
-    saved->knows_cpus = sched_getaffinity(0, sizeof saved->cpus, &saved->cpus) == 0;
-    for (int i = 0; environment[i]; i++) {
-        char name[64];
-        const char *value = split_variable(environment[i], name);
-        if (!getenv(name) && setenv(name, value, false) == 0)
-            saved->variables_set |= 1U << i;
-    }
-}
-
-static void after_library(const struct saved_state *saved, const char *const *environment)
-{
-    for (int i = 0; environment[i]; i++) {
-        char name[64];
-        split_variable(environment[i], name);
-        if (saved->variables_set & 1U << i)
-            unsetenv(name);
-    }
-    if (saved->knows_cpus)
-        sched_setaffinity(0, sizeof saved->cpus, &saved->cpus);
-    for (int number = 1; number < NSIG; number++) {
-        struct sigaction now;
-        if (sigaction(number, NULL, &now) == 0 &&
-            now.sa_handler != saved->actions[number].sa_handler)
-            sigaction(number, &saved->actions[number], NULL);
-    }
-    pthread_sigmask(SIG_SETMASK, &saved->mask, NULL);
-}
-
 /* A library stays loaded, as it may have threads and exit handlers. */
-static bool load(const struct kn_fabric *fabric, struct kn_probe_result *result)
+static void *load(const struct kn_fabric *fabric, struct kn_probe_result *result)
 {
     const char *list = kn_setting_text(fabric->setting);
     char *paths = kn_copy_string(*list ? list : fabric->file), tried[200] = "";
-    bool found = false;
+    void *found = NULL;
     for (char *rest = paths; rest && !found;) {
         const char *path = strsep(&rest, ":\r\n");
         if (!*path)
             continue;
         void *library = dlopen(path, RTLD_LAZY | RTLD_LOCAL);
-        found = library && fabric->driver->bind(library, result);
+        found = library && fabric->driver->bind(library, result) ? library : NULL;
         if (!library)
             kn_text_append(tried, sizeof tried, " %s", dlerror());
         else if (!found)
@@ -102,11 +46,12 @@ static bool load(const struct kn_fabric *fabric, struct kn_probe_result *result)
     }
     free(paths);
     if (found)
-        return true;
+        return found;
     result->outcome = KN_OUTCOME_NO_LIBRARY;
     kn_decline(&result->remedy, "install %s, or name its %s in %s", fabric->title, fabric->file,
                kn_settings[fabric->setting].name);
-    return kn_decline(&result->why, "%s cannot be loaded:%s", fabric->title, tried);
+    kn_decline(&result->why, "%s cannot be loaded:%s", fabric->title, tried);
+    return NULL;
 }
 
 static bool may_lock_any_amount(void)
@@ -195,12 +140,13 @@ static bool open_fabric(struct kn_fabric *fabric, struct kn_fabric_hints *hints,
                                              "build Koine with that library's headers",
                                              "this Koine was built without %s", fabric->title);
     struct kn_probe_result unwanted = *result;
-    struct saved_state *saved = KN_NEW(struct saved_state);
-    const char *const *environment = driver->environment(hints);
-    before_library(saved, environment);
-    bool is_open = load(fabric, result) && is_wanted && start(fabric, hints, result);
-    after_library(saved, environment);
-    free(saved);
+    struct kn_process_state *process = kn_process_state_save();
+    driver->environment(hints, process);
+    void *library = load(fabric, result);
+    if (library)
+        driver->environment(hints, process);
+    bool is_open = library && is_wanted && start(fabric, hints, result);
+    kn_process_state_restore(process, hints->is_late, library);
     if (!is_wanted) {
         memcpy(unwanted.library, result->library, sizeof unwanted.library);
         *result = unwanted;
@@ -240,11 +186,19 @@ static void describe(const struct kn_fabric *fabric, const struct kn_fabric_hint
     }
 }
 
+/* The libraries rewrite those functions in place, under any thread that is running them. */
+static bool allows_memory_hooks(bool is_late)
+{
+    return !is_late;
+}
+
 bool kn_fabric_probe(const struct kn_transport *transport, struct kn_probe *probe)
 {
     struct kn_fabric *fabric = KN_CONTAINER(transport, struct kn_fabric, transport);
     struct kn_fabric_hints hints = {.is_demanded = probe->is_demanded,
-                                    .spans_nodes = kn_job.nodes > 1,
+                                    .is_late = probe->is_late,
+                                    .spans_nodes = kn_job.nodes > 1 || probe->is_late,
+                                    .allows_memory_hooks = allows_memory_hooks(probe->is_late),
                                     .ranks = kn_job.size,
                                     .local_ranks = kn_job.local_size,
                                     .local_rank = kn_job.local_rank,
@@ -268,7 +222,10 @@ bool kn_fabric_inspect(int place, struct kn_probe_result *result)
     struct kn_fabric *fabric = kn_fabrics[place];
     *result = (struct kn_probe_result){0};
     snprintf(result->name, sizeof result->name, "%s", fabric->transport.name);
-    struct kn_fabric_hints hints = {.spans_nodes = true, .ranks = 2, .local_ranks = 1};
+    struct kn_fabric_hints hints = {.spans_nodes = true,
+                                    .allows_memory_hooks = allows_memory_hooks(false),
+                                    .ranks = 2,
+                                    .local_ranks = 1};
     kn_hardware_scan(kn_setting_text(KOINE_SYSFS), &hints.hardware);
     bool is_left_out = kn_transport_is_left_out(result->name, &hints.is_demanded);
     if (is_left_out)

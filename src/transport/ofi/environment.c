@@ -1,32 +1,57 @@
-/* The variables that libfabric and its providers read as they load. */
-#include <stdio.h>
+/* The variables that libfabric and its providers read, once for the whole process. */
+#include <fcntl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include "transport/ofi/provider.h"
 
-const char *const *kn_ofi_environment(const struct kn_fabric_hints *hints)
+/* Before 2.0, libfabric asks in a way that many kernels allow only to root. */
+static bool may_use_userfaultfd(void)
 {
-    /* Jobs on Omni-Path that share a node must not share a key. */
-    static char psm2_key[64], psm3_key[64], opx_key[64];
-    unsigned long long name = hints->job_name;
-    char uuid[40];
-    snprintf(uuid, sizeof uuid, "%08llx-%04llx-%04llx-0000-000000000001", name >> 32,
-             name >> 16 & 0xffff, name & 0xffff);
-    snprintf(psm2_key, sizeof psm2_key, "FI_PSM2_UUID=%s", uuid);
-    snprintf(psm3_key, sizeof psm3_key, "FI_PSM3_UUID=%s", uuid);
-    snprintf(opx_key, sizeof opx_key, "FI_OPX_UUID=%016llx%016x", name, 1);
-    static const char *const variables[] = {
-        /* For Omni-Path alone: opx does not open without a monitor, and this one needs no hooks. */
-        "FI_MR_CACHE_MONITOR=userfaultfd",
-        /* No hooks on the allocator, and so no cache of registrations. */
-        "FI_MR_CACHE_MONITOR=disabled", "FI_MR_CACHE_MAX_COUNT=0",
-        /* The PSM libraries would install signal handlers, and bind the process anew. */
-        "IPATH_NO_BACKTRACE=1", "HFI_NO_BACKTRACE=1", "HFI_NO_CPUAFFINITY=1",
-        /* On older kernels, EFA would abort a program that forks. */
-        "FI_EFA_FORK_SAFE=1",
-        /* Slingshot would abort once unexpected messages have filled the NIC's lists. */
-        "FI_CXI_RX_MATCH_MODE=hybrid", psm2_key, psm3_key, opx_key, NULL};
-    for (int i = 0; i < hints->hardware.count; i++)
-        if (hints->hardware.ports[i].network == KN_NETWORK_OMNI_PATH)
-            return variables;
-    return variables + 1;
+    enum { USER_MODE_ONLY = 1 };
+    int flags = kn_ofi.fi_version() >= FI_VERSION(2, 0) ? USER_MODE_ONLY : 0;
+    int fd = (int)syscall(SYS_userfaultfd, O_CLOEXEC | flags);
+    if (fd >= 0)
+        close(fd);
+    return fd >= 0;
+}
+
+/* The default monitor of libfabric's cache patches the C library. Two providers cannot do without
+ * a cache: opx does not open, and cxi pins memory for every message. */
+static void avoid_memory_hooks(const struct kn_hardware *hardware, struct kn_process_state *process)
+{
+    bool needs_monitor = kn_hardware_has(hardware, KN_NETWORK_OMNI_PATH);
+    bool needs_cache = needs_monitor || kn_hardware_has(hardware, KN_NETWORK_SLINGSHOT);
+    if (needs_cache && may_use_userfaultfd())
+        kn_set_defaults(process, "FI_MR_CACHE_MONITOR=userfaultfd");
+    else if (!needs_monitor)
+        kn_set_defaults(process, "FI_MR_CACHE_MONITOR=disabled FI_MR_CACHE_MAX_COUNT=0 "
+                                 "FI_MR_CACHE_MAX_SIZE");
+}
+
+/* Jobs on Omni-Path that share a node must not share a key. */
+static void set_job_keys(unsigned long long name, struct kn_process_state *process)
+{
+    for (int version = 2; version <= 3; version++)
+        kn_set_defaults(process, "FI_PSM%d_UUID=%08llx-%04llx-%04llx-0000-000000000001", version,
+                        name >> 32, name >> 16 & 0xffff, name & 0xffff);
+    kn_set_defaults(process, "FI_OPX_UUID=%016llx%016x", name, 1);
+}
+
+void kn_ofi_environment(const struct kn_fabric_hints *hints, struct kn_process_state *process)
+{
+    /* The PSM libraries would install signal handlers as they load, and bind the process anew. */
+    kn_set_defaults(process, "IPATH_NO_BACKTRACE=1");
+    kn_set_defaults(process, "HFI_NO_BACKTRACE=1");
+    kn_set_defaults(process, "HFI_NO_CPUAFFINITY=1");
+    /* libfabric reads its own only at the first fi_getinfo(). */
+    if (!kn_ofi.fi_version)
+        return;
+    if (!hints->allows_memory_hooks)
+        avoid_memory_hooks(&hints->hardware, process);
+    /* On older kernels EFA aborts a program that forks, or one that asks for both of these. */
+    kn_set_defaults(process, "FI_EFA_FORK_SAFE=1 FI_EFA_USE_HUGE_PAGE");
+    /* Slingshot would abort once unexpected messages have filled the NIC's lists. */
+    kn_set_defaults(process, "FI_CXI_RX_MATCH_MODE=hybrid");
+    set_job_keys(hints->job_name, process);
 }

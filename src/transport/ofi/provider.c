@@ -25,8 +25,10 @@ bool kn_ofi_bind(void *library, struct kn_probe_result *probe)
     bool has_all = true;
 #define BIND(name) has_all &= (*(void **)&kn_ofi.name = dlsym(library, #name)) != NULL;
     KN_OFI_FUNCTIONS(BIND)
-    if (!has_all || kn_ofi.fi_version() < OLDEST_KNOWN)
+    if (!has_all || kn_ofi.fi_version() < OLDEST_KNOWN) {
+        kn_ofi.fi_version = NULL;
         return false;
+    }
     snprintf(probe->library, sizeof probe->library, "libfabric %u.%u",
              FI_MAJOR(kn_ofi.fi_version()), FI_MINOR(kn_ofi.fi_version()));
     return true;
@@ -228,11 +230,11 @@ struct fi_info *kn_ofi_choose_provider(const struct kn_fabric_hints *hints,
                                        struct kn_probe_result *probe)
 {
     char *setting = kn_copy_string(kn_env("FI_PROVIDER") ?: ""), *words = kn_copy_string(setting);
+    struct kn_process_state *process = kn_process_state_save();
     if (*setting)
-        unsetenv("FI_PROVIDER");
+        kn_override_variable(process, "FI_PROVIDER=^none");
     struct fi_info *info = choose(hints, setting, words, probe);
-    if (*setting)
-        setenv("FI_PROVIDER", setting, true);
+    kn_process_state_restore(process, true, NULL);
     free(words);
     free(setting);
     return info;

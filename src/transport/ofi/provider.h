@@ -21,7 +21,7 @@ extern struct kn_ofi {
     int rail_count, ranks;
 } kn_ofi;
 
-const char *const *kn_ofi_environment(const struct kn_fabric_hints *hints);
+void kn_ofi_environment(const struct kn_fabric_hints *hints, struct kn_process_state *process);
 bool kn_ofi_bind(void *library, struct kn_probe_result *probe);
 bool kn_ofi_open(const struct kn_fabric_hints *hints, struct kn_probe_result *probe);
 void kn_ofi_close(void);

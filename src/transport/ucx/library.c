@@ -42,16 +42,16 @@ const char *kn_ucx_problem(ucs_status_t status)
     return problem.text;
 }
 
-const char *const *kn_ucx_environment(const struct kn_fabric_hints *hints)
+/* These hold for the whole process. All else is set for Koine's context alone. */
+void kn_ucx_environment(const struct kn_fabric_hints *hints, struct kn_process_state *process)
 {
-    static const char *const variables[] = {
-        /* No hooks on the allocator, and so no cache of registrations. */
-        "UCX_MEM_EVENTS=n", "UCX_MEM_MALLOC_HOOKS=n", "UCX_MEM_MALLOC_RELOC=n",
-        "UCX_MEM_MMAP_HOOK_MODE=none", "UCX_MEM_CUDA_HOOK_MODE=none", "UCX_MEMTYPE_CACHE=n",
-        /* No signal handlers. */
-        "UCX_HANDLE_ERRORS=none", "UCX_DEBUG_SIGNO=0",
-        "UCX_ERROR_SIGNALS=", "UCX_WARN_UNUSED_ENV_VARS=n", NULL};
-    return variables;
+    kn_set_defaults(process, "UCX_HANDLE_ERRORS=none UCX_ERROR_SIGNALS=");
+    kn_set_defaults(process, "UCX_DEBUG_SIGNO=0");
+    /* UCX does not open if it is told to keep a cache, and cannot. */
+    if (!hints->allows_memory_hooks)
+        kn_set_defaults(process, "UCX_MEM_EVENTS=n UCX_MEM_MALLOC_HOOKS=n UCX_MEM_MALLOC_RELOC=n "
+                                 "UCX_MEM_MMAP_HOOK_MODE=none UCX_MEM_CUDA_HOOK_MODE=none "
+                                 "UCX_MEMTYPE_CACHE=n UCX_RCACHE_ENABLE UCX_IB_REG_METHODS");
 }
 
 bool kn_ucx_bind(void *library, struct kn_probe_result *result)

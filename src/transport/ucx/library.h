@@ -25,7 +25,7 @@ extern struct kn_ucx {
     ucp_context_h context;
 } kn_ucx;
 
-const char *const *kn_ucx_environment(const struct kn_fabric_hints *hints);
+void kn_ucx_environment(const struct kn_fabric_hints *hints, struct kn_process_state *process);
 bool kn_ucx_bind(void *library, struct kn_probe_result *result);
 /* Makes the context, which all workers share. */
 bool kn_ucx_open(const struct kn_fabric_hints *hints, struct kn_probe_result *result);

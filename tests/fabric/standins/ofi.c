@@ -1,11 +1,12 @@
 /* Lies over the real libfabric, to give it what only hardware has. Any provider whose name is in
  * STANDIN_NICS is tcp in disguise, and demands the registration that verbs and EFA do. The
- * keys that Omni-Path's providers would read are appended to the file STANDIN_KEYS. */
+ * variables that it would read are appended to the file STANDIN_VARIABLES. */
 #include <dlfcn.h>
 #include <rdma/fabric.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "contexts.h"
 
@@ -20,12 +21,14 @@ static struct fi_info *put_wrong_device_first(struct fi_info *list, const char *
     return wrong;
 }
 
-static void record_keys(void)
+static void record_variables(void)
 {
-    FILE *file = fopen(getenv("STANDIN_KEYS") ?: "", "a");
+    FILE *file = fopen(getenv("STANDIN_VARIABLES") ?: "", "a");
     if (!file)
         return;
-    fprintf(file, "%s %s\n", getenv("FI_PSM2_UUID") ?: "none", getenv("FI_OPX_UUID") ?: "none");
+    for (char **entry = environ; *entry; entry++)
+        if (strncmp(*entry, "FI_", 3) == 0)
+            fprintf(file, "%s\n", *entry);
     fclose(file);
 }
 
@@ -40,7 +43,7 @@ int fi_getinfo(uint32_t version, const char *node, const char *service, uint64_t
     if (strcmp(provider, "opx") == 0 &&
         strcmp(getenv("FI_MR_CACHE_MONITOR") ?: "", "disabled") == 0)
         return -FI_ENOSYS;
-    record_keys();
+    record_variables();
     struct fi_info *changed = fi_dupinfo(hints);
     free(changed->domain_attr->name);
     changed->domain_attr->name = NULL;

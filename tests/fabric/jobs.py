@@ -1,0 +1,23 @@
+"""For tests of jobs on described NICs, which the fixture `job` runs."""
+
+import re
+import resource
+
+import pytest
+
+WORKING_NICS = {"STANDIN_NICS": "mlx4_0:1 mlx5_0:1 mlx5_1:1 mlx5_2:1 psm2 efa cxi verbs"}
+MISSING = {"KOINE_UCX_LIBRARY": "/missing/libucp.so.0", "KOINE_OFI_LIBRARY": "/missing/fabric.so"}
+needs_locked_memory = pytest.mark.skipif(
+    0 <= resource.getrlimit(resource.RLIMIT_MEMLOCK)[1] < 256 << 20
+    and not int(re.search(r"CapEff:\s*(\w+)", open("/proc/self/status").read())[1], 16) & 1 << 14,
+    reason="NICS ARE NOT TESTED: that needs ulimit -Hl of 256 MiB, or CAP_IPC_LOCK")
+
+
+def routes(result):
+    assert result.returncode == 0, result.stdout + result.stderr
+    return [line.strip() for line in result.stdout.splitlines()[:-1]]
+
+
+def assert_one_warning(result, *phrases):
+    assert len(result.stderr.splitlines()) == 1, result.stderr
+    assert all(phrase in result.stderr for phrase in phrases), result.stderr
