@@ -11,6 +11,7 @@ if(KOINE_TESTS)
     target_link_libraries(corrupted PRIVATE bench_cases)
 endif()
 
+add_subdirectory(counter)
 add_subdirectory(scale)
 
 add_executable(delays progress/delays.c)

@@ -30,11 +30,26 @@ LINKS = ["eth0", "eth1"]
 BOOT_SECONDS = 300
 
 
-@dataclass(frozen=True)
+@dataclass
 class Guests:
     """A running pair. The folder has its sockets and its consoles' output."""
 
     folder: Path
+    has_turn: bool = False
+
+    @contextmanager
+    def turn(self, kind: int = fcntl.LOCK_SH) -> Iterator[None]:
+        """Several processes may use one pair, but not while one of them has cut a path."""
+        if self.has_turn:
+            yield
+            return
+        with open(self.folder / "turn", "w") as lock:
+            fcntl.flock(lock, kind)
+            self.has_turn = True
+            try:
+                yield
+            finally:
+                self.has_turn = False
 
     def ssh(self, node: str, *options: str) -> list[str]:
         return ["ssh", "-F", "none", "-S", str(self.folder / f"{node}.ssh"), "-o", "BatchMode=yes",
@@ -49,8 +64,10 @@ class Guests:
 
     def run(self, *argv: object, node: str = "v1", env: Mapping[str, str] | None = None,
             cwd: Path = Path("/tmp"), timeout: int = 300) -> subprocess.CompletedProcess[str]:
-        return subprocess.run(self.enter(argv, node, env or {}, cwd, timeout), text=True,
-                              stdin=subprocess.DEVNULL, capture_output=True, timeout=timeout + 60)
+        with self.turn():
+            return subprocess.run(self.enter(argv, node, env or {}, cwd, timeout), text=True,
+                                  stdin=subprocess.DEVNULL, capture_output=True,
+                                  timeout=timeout + 60)
 
     def check(self, *argv: object, node: str = "v1") -> str:
         result = self.run(*argv, node=node)
@@ -62,13 +79,11 @@ class Guests:
     def dead_path(self, nodes: Sequence[str] = NODES,
                   links: Sequence[str] = LINKS) -> Iterator[None]:
         """No RoCE packet reaches those nodes over those links. TCP still does."""
-        try:
+        with self.turn(fcntl.LOCK_EX), ExitStack() as stack:
             for node in nodes:
+                stack.callback(self.check, "drop-roce", node=node)
                 self.check("drop-roce", *links, node=node)
             yield
-        finally:
-            for node in nodes:
-                self.check("drop-roce", node=node)
 
 
 def qemu_command(folder: Path, image: Path, number: int, shares: Sequence[Path],
@@ -168,12 +183,9 @@ def run(options: argparse.Namespace) -> int:
     guests = Guests(options.folder.resolve())
     if not (guests.folder / f"{options.node}.ssh").exists():
         sys.exit(f"no guests are being served in {guests.folder}")
-    with open(guests.folder / "turn", "w") as turn:
-        # A dead path would spoil other commands.
-        fcntl.flock(turn, fcntl.LOCK_EX if options.dead else fcntl.LOCK_SH)
-        with guests.dead_path(options.dead, options.dead_links):
-            return subprocess.call(guests.enter(options.command, options.node, {}, Path.cwd(),
-                                                options.timeout))
+    with guests.dead_path(options.dead, options.dead_links) if options.dead else guests.turn():
+        return subprocess.call(guests.enter(options.command, options.node, {}, Path.cwd(),
+                                            options.timeout))
 
 
 def main() -> int:

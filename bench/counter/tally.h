@@ -1,0 +1,13 @@
+/* Shared by the parts of libcounter.so. */
+#pragma once
+
+#include "counter.h"
+
+#define EXPORTED __attribute__((visibility("default")))
+
+void tally(enum count count, uint64_t amount);
+void tally_registration(uintptr_t start, size_t bytes);
+
+void watch_bytes(int outgoing_byte, int incoming_byte);
+void trace_mark(const unsigned char mark[MARK_BYTES]);
+int count_places(void);
