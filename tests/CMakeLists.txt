@@ -13,6 +13,12 @@ foreach(source ${sources})
         RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/${folder})
 endforeach()
 
+# The library exports no part of the registration cache, so its test has a copy.
+foreach(name registration_cache registration_budget unmap_monitor vma watch)
+    target_sources(fabric.caching PRIVATE ${PROJECT_SOURCE_DIR}/src/transport/fabric/${name}.c)
+endforeach()
+target_link_libraries(fabric.caching koine_base)
+
 # fuzz/test_fuzz.py builds the fuzz targets with clang. This tells the linters how to read them.
 file(GLOB fuzz_sources CONFIGURE_DEPENDS fuzz/*.c)
 add_library(fuzz_targets OBJECT EXCLUDE_FROM_ALL ${fuzz_sources})

@@ -75,6 +75,15 @@ static int64_t parse_switch(const char *text)
     return -1;
 }
 
+static double parse_number(const char *text, char **rest)
+{
+    /* The program may have chosen a locale that writes 0,5. */
+    locale_t plain = newlocale(LC_ALL_MASK, "C", NULL);
+    double amount = strtod_l(text, rest, plain);
+    freelocale(plain);
+    return amount;
+}
+
 int64_t kn_parse_duration(const char *text)
 {
     static const struct {
@@ -82,10 +91,7 @@ int64_t kn_parse_duration(const char *text)
         double nanoseconds;
     } units[] = {{"ns", 1}, {"us", 1e3}, {"ms", 1e6}, {"s", 1e9}, {"", 1e9}, {"min", 6e10}};
     char *unit;
-    /* The program may have chosen a locale that writes 0,5. */
-    locale_t plain = newlocale(LC_ALL_MASK, "C", NULL);
-    double amount = strtod_l(text, &unit, plain);
-    freelocale(plain);
+    double amount = parse_number(text, &unit);
     if (unit == text || !(amount >= 0))
         return -1;
     unit += strspn(unit, " ");
@@ -93,6 +99,24 @@ int64_t kn_parse_duration(const char *text)
         if (strcasecmp(unit, units[i].name) == 0)
             return (int64_t)KN_MIN(amount * units[i].nanoseconds, 1e18);
     return -1;
+}
+
+static int64_t parse_size(const char *text)
+{
+    if (parse_switch(text) >= 0)
+        return parse_switch(text) ? KN_SIZE_AUTOMATIC : 0;
+    char *unit;
+    double amount = parse_number(text, &unit);
+    if (unit == text || !(amount >= 0))
+        return -1;
+    unit += strspn(unit, " ");
+    static const char prefixes[] = "kKmMgGtT";
+    const char *prefix = *unit ? strchr(prefixes, *unit) : NULL;
+    if (prefix) {
+        amount *= (double)(INT64_C(1024) << (prefix - prefixes) / 2 * 10);
+        unit += unit[1] == 'i' ? 2 : 1;
+    }
+    return !*unit || strcasecmp(unit, "B") == 0 ? (int64_t)KN_MIN(amount, 1e18) : -1;
 }
 
 static int64_t parsed(enum kn_setting setting, int64_t (*parse)(const char *))
@@ -117,12 +141,18 @@ int64_t kn_setting_duration(enum kn_setting setting)
     return parsed(setting, kn_parse_duration);
 }
 
+int64_t kn_setting_size(enum kn_setting setting)
+{
+    return parsed(setting, parse_size);
+}
+
 bool kn_setting_override(enum kn_setting setting, const char *text)
 {
     enum kn_setting_type type = kn_settings[setting].type;
     text = *text ? text : kn_settings[setting].fallback;
     if ((type == KN_SETTING_SWITCH && parse_switch(text) < 0) ||
-        (type == KN_SETTING_DURATION && kn_parse_duration(text) < 0))
+        (type == KN_SETTING_DURATION && kn_parse_duration(text) < 0) ||
+        (type == KN_SETTING_SIZE && parse_size(text) < 0))
         return false;
     free(overrides[setting]);
     overrides[setting] = kn_copy_string(text);
@@ -144,6 +174,9 @@ int kn_settings_check(void)
         if (kn_settings[i].type == KN_SETTING_DURATION && kn_parse_duration(text) < 0)
             return kn_fail(MPI_ERR_OTHER, "%s is '%s'; give a time, such as 50us, 2ms or 30s", name,
                            text);
+        if (kn_settings[i].type == KN_SETTING_SIZE && parse_size(text) < 0)
+            return kn_fail(MPI_ERR_OTHER, "%s is '%s'; give on, off or a size, such as 512M or 2G",
+                           name, text);
     }
     return MPI_SUCCESS;
 }

@@ -11,7 +11,7 @@ enum kn_setting {
     KN_SETTING_COUNT
 };
 
-enum kn_setting_type { KN_SETTING_TEXT, KN_SETTING_SWITCH, KN_SETTING_DURATION };
+enum kn_setting_type { KN_SETTING_TEXT, KN_SETTING_SWITCH, KN_SETTING_DURATION, KN_SETTING_SIZE };
 
 extern const struct kn_setting_row {
     const char *name;
@@ -43,6 +43,9 @@ bool kn_setting_switch(enum kn_setting setting);
 bool kn_setting_switch_from(enum kn_setting setting, const char *text);
 /* In nanoseconds. */
 int64_t kn_setting_duration(enum kn_setting setting);
+/* In bytes. It may be given as a switch: off is 0, and on leaves the size to the library. */
+#define KN_SIZE_AUTOMATIC INT64_MAX
+int64_t kn_setting_size(enum kn_setting setting);
 
 bool kn_is_switch(const char *text);
 /* Text such as 30, 2ms or 5min, in nanoseconds; -1 if it is no time. */

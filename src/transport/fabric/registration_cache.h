@@ -13,7 +13,8 @@ struct kn_registration {
     char *base;
     size_t bytes;
     unsigned access;
-    /* Whether it stays registered after its release. */
+    /* Whether it stays registered after its release. If not, the library's own cache should serve
+     * it. It may turn false after register_memory(). */
     bool is_cached;
     /* The driver's own. */
     void *handle;
@@ -26,6 +27,9 @@ struct kn_registration_calls {
     /* Optional. Makes the library's own cache drop these pages, which have changed or are no longer
      * watched. It precedes any new registration of them, and they may still be in use. */
     void (*forget)(void *base, size_t bytes);
+    /* Optional. Another cache needs room: have kn_registration_cache_trim() called soon. It comes
+     * from that cache's thread, and must not wait for this cache's lock. */
+    void (*request_trim)(void *owner);
 };
 
 struct kn_registration_cache;
@@ -40,7 +44,8 @@ struct kn_registration *kn_registration_acquire(struct kn_registration_cache *ca
                                                 const void *base, size_t bytes, unsigned access);
 void kn_registration_release(struct kn_registration *registration);
 
-/* Deregisters memory that the program has unmapped, whose pages stay locked until then. */
+/* Deregisters memory that the program has unmapped, whose pages stay locked until then, and gives
+ * way to other caches that have asked for room. With nothing to do it makes no system call. */
 void kn_registration_cache_trim(struct kn_registration_cache *cache);
 /* Deregisters all that is not in use, to make room for other locked memory. Says whether there was
  * any. */
