@@ -156,6 +156,16 @@ static void read_only(struct nic *nic)
     CHECK(send_from(nic, buffer));
 }
 
+static void unregistrable(struct nic *nic)
+{
+    struct buffer buffer = new_buffer(BYTES), locked = new_buffer(BYTES);
+    CHECK(mprotect(locked.base, BYTES, PROT_READ) == 0);
+    for (int i = 0; i < 4; i++) {
+        CHECK(!kn_registration_acquire(nic->cache, locked.base, BYTES, RECEIVING));
+        CHECK_EQUAL(send_from(nic, buffer), i == 0);
+    }
+}
+
 static void node_memory(struct nic *nic)
 {
     const int fd = memfd_create("koine", 0);
@@ -572,6 +582,7 @@ static const struct {
     CASE(static_and_stack),
     CASE(each_remapping),
     CASE(read_only),
+    CASE(unregistrable),
     CASE(node_memory),
     CASE(thread_stacks),
     CASE(silent_replacement),

@@ -29,7 +29,7 @@ def monitor(koine):
     "nic_keeps_old_pages", "reuse", "static_and_stack", "each_remapping", "read_only",
     "node_memory", "thread_stacks", "silent_replacement", "many_events", "random_ranges", "races",
     "unreported_unmapping", "mremap_of_the_whole", "many_mappings", "giving_way", "forgetting",
-    "other_userfaultfd", "closed_descriptor", "children", "leaves_nothing"])
+    "other_userfaultfd", "closed_descriptor", "children", "leaves_nothing", "unregistrable"])
 def test_cache(koine, monitor, case):
     caching(koine, case)
 

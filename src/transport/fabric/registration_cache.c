@@ -49,6 +49,8 @@ struct kn_registration_cache {
     struct refusal {
         struct kn_pages pages;
         int64_t end;
+        /* Whether the library refused it too, though the cache had given way. */
+        bool cannot_register;
     } refusals[REFUSALS];
     unsigned next_refusal;
 };
@@ -219,22 +221,36 @@ static struct entry *register_giving_way(struct kn_registration_cache *cache, st
     }
 }
 
-static bool was_refused(const struct kn_registration_cache *cache, struct kn_pages pages)
+static struct refusal *refusal_of(struct kn_registration_cache *cache, struct kn_pages pages)
 {
-    for (int i = 0; i < REFUSALS; i++) {
-        const struct refusal *refusal = &cache->refusals[i];
+    for (struct refusal *refusal = cache->refusals; refusal < cache->refusals + REFUSALS; refusal++)
         if (refusal->pages.start < pages.end && pages.start < refusal->pages.end &&
             kn_now() < refusal->end)
-            return true;
-    }
-    return false;
+            return refusal;
+    return NULL;
 }
 
 /* Nothing tells when such memory is replaced, so a refusal expires. */
-static void note_refusal(struct kn_registration_cache *cache, struct kn_pages pages)
+static struct refusal *note_refusal(struct kn_registration_cache *cache, struct kn_pages pages)
 {
-    cache->refusals[cache->next_refusal++ % REFUSALS] =
-        (struct refusal){pages, kn_now() + KN_SECOND};
+    struct refusal *refusal = &cache->refusals[cache->next_refusal++ % REFUSALS];
+    *refusal = (struct refusal){.pages = pages, .end = kn_now() + KN_SECOND};
+    return refusal;
+}
+
+/* A library may register no memory of that kind, and each message from it must not empty the cache.
+ */
+static struct entry *register_refused(struct kn_registration_cache *cache, struct refusal *refusal,
+                                      struct kn_pages pages, unsigned access)
+{
+    if (refusal->cannot_register)
+        return try_register(cache, pages, access, false);
+    struct entry *entry = register_giving_way(cache, pages, access, false);
+    if (!entry) {
+        refusal->cannot_register = true;
+        refusal->end = kn_now() + 10 * KN_SECOND;
+    }
+    return entry;
 }
 
 static bool make_room(struct kn_registration_cache *cache, struct kn_pages pages)
@@ -253,23 +269,16 @@ static bool make_room(struct kn_registration_cache *cache, struct kn_pages pages
     return true;
 }
 
-static bool prepare_to_cache(struct kn_registration_cache *cache, struct kn_pages pages,
-                             struct kn_watch *watch)
-{
-    if (!kn_unmap_monitor_is_running() || was_refused(cache, pages) ||
-        pages.end - pages.start > kn_registration_budget_limit())
-        return false;
-    if (kn_watch_plan(watch, pages))
-        return make_room(cache, pages);
-    note_refusal(cache, watch->extent);
-    return false;
-}
-
 static struct entry *register_anew(struct kn_registration_cache *cache, struct kn_pages pages,
                                    unsigned access)
 {
+    if (!kn_unmap_monitor_is_running())
+        return register_giving_way(cache, pages, access, false);
     struct kn_watch watch;
-    if (!prepare_to_cache(cache, pages, &watch))
+    struct refusal *refusal = refusal_of(cache, pages);
+    if (refusal || !kn_watch_plan(&watch, pages))
+        return register_refused(cache, refusal ?: note_refusal(cache, watch.extent), pages, access);
+    if (pages.end - pages.start > kn_registration_budget_limit() || !make_room(cache, pages))
         return register_giving_way(cache, pages, access, false);
     /* The library's cache may have missed a change from before the pages were watched. */
     forget(cache, pages);
