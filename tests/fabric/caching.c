@@ -137,7 +137,7 @@ static void each_remapping(struct nic *nic)
         way->create(&buffer);
         for (int round = 0; round < 3; round++) {
             send_from(nic, buffer);
-            const bool is_cached = way->watcher == KOINE && kn_unmap_monitor_is_running();
+            const bool is_cached = way->watchers & KOINE && kn_unmap_monitor_is_running();
             CHECK_EQUAL(send_from(nic, buffer), !is_cached);
             way->remap(&buffer);
         }

@@ -1,7 +1,8 @@
 /* Two ranks move long messages between buffers, and put other pages behind those between messages.
- * Usage: remapping [-b BYTES] [WAY...]
+ * Usage: remapping [-b BYTES] [hooked | WAY...]
  * The ways are those of remappings.h, alloc_mem, realloc and read_only. By default it takes all
- * that a cache can see. It prints each, and how often the buffer kept its address. */
+ * that some cache sees, and with `hooked` those that a library's does. It prints each, and how
+ * often the buffer kept its address. */
 #include "fabric/remappings.h"
 
 enum { ROUNDS = 2 };
@@ -134,15 +135,17 @@ static void by_first_write(struct buffer *buffer)
 }
 
 static const struct remapping with_mpi[] = {
-    {"alloc_mem", alloc_much_mem, by_free_mem, free_mem, KOINE},
-    {"realloc", allocate, by_realloc, release, KOINE},
+    {"alloc_mem", alloc_much_mem, by_free_mem, free_mem, BOTH},
+    {"realloc", allocate, by_realloc, release, BOTH},
     {"read_only", map_anonymous, by_first_write, unmap, HOOKS},
 };
 
 static bool is_wanted(const struct remapping *way, char **names)
 {
     if (!*names)
-        return way->watcher != NOBODY;
+        return way->watchers != NOBODY;
+    if (strcmp(*names, "hooked") == 0)
+        return way->watchers & HOOKS;
     while (*names && strcmp(*names, way->name) != 0)
         names++;
     return *names;

@@ -47,7 +47,7 @@ static inline void by_munmap(struct buffer *buffer)
     map_anonymous(buffer);
 }
 
-/* Hooks patch the C library's functions, syscall() among them. */
+/* No hook can see this. */
 static inline void by_raw_system_call(struct buffer *buffer)
 {
 #if defined(__x86_64__)
@@ -72,10 +72,11 @@ static inline void by_fixed_mmap_of_a_page(struct buffer *buffer)
     mapped(mmap(middle(buffer), (size_t)getpagesize(), READ_WRITE, ANONYMOUS | MAP_FIXED, -1, 0));
 }
 
+/* UCX 1.13 replaces mremap() with a function that loses the last argument. */
 static inline void move(const struct buffer *from, const struct buffer *to, int flags)
 {
-    mapped(mremap(from->base, from->bytes, to->bytes, MREMAP_MAYMOVE | MREMAP_FIXED | flags,
-                  to->base));
+    mapped((void *)syscall(SYS_mremap, from->base, from->bytes, to->bytes,
+                           MREMAP_MAYMOVE | MREMAP_FIXED | flags, to->base));
 }
 
 static inline void by_mremap_away(struct buffer *buffer)
@@ -242,34 +243,29 @@ static inline void by_madv_remove(struct buffer *buffer)
     CHECK(madvise(middle(buffer), buffer->bytes / 4, MADV_REMOVE) == 0);
 }
 
-enum watcher {
-    /* Koine's cache keeps such memory. */
-    KOINE,
-    /* It does not, and a hook in the C library sees the change. */
-    HOOKS,
-    /* Only a new registration is sure to be right. */
-    NOBODY,
-};
+/* Bits: whether Koine's cache keeps such memory, and whether hooks in the C library, which a
+ * network library's cache has, see the change. With neither, only a new registration is right. */
+enum { NOBODY = 0, KOINE = 1, HOOKS = 2, BOTH = KOINE | HOOKS };
 
 static const struct remapping {
     const char *name;
     void (*create)(struct buffer *), (*remap)(struct buffer *), (*destroy)(struct buffer *);
-    enum watcher watcher;
+    unsigned watchers;
 } remappings[] = {
-    {"munmap", map_anonymous, by_munmap, unmap, KOINE},
+    {"munmap", map_anonymous, by_munmap, unmap, BOTH},
     {"raw", map_anonymous, by_raw_system_call, unmap, KOINE},
-    {"fixed", map_anonymous, by_fixed_mmap, unmap, KOINE},
-    {"fixed_page", map_anonymous, by_fixed_mmap_of_a_page, unmap, KOINE},
+    {"fixed", map_anonymous, by_fixed_mmap, unmap, BOTH},
+    {"fixed_page", map_anonymous, by_fixed_mmap_of_a_page, unmap, BOTH},
     {"mremap_away", map_anonymous, by_mremap_away, unmap, KOINE},
     {"mremap_onto", map_anonymous, by_mremap_onto, unmap, KOINE},
-    {"mremap_shrink", map_anonymous, by_mremap_shrinking, unmap, KOINE},
+    {"mremap_shrink", map_anonymous, by_mremap_shrinking, unmap, BOTH},
     {"mremap_dontunmap", map_anonymous, by_mremap_dontunmap, unmap, KOINE},
-    {"dontneed", map_anonymous, by_dontneed, unmap, KOINE},
-    {"lazy_free", map_anonymous, by_lazy_free, unmap, KOINE},
+    {"dontneed", map_anonymous, by_dontneed, unmap, BOTH},
+    {"lazy_free", map_anonymous, by_lazy_free, unmap, BOTH},
     {"fork", map_anonymous, by_fork, unmap, KOINE},
-    {"brk", grow_heap, by_brk, shrink_heap, KOINE},
-    {"free", allocate, by_free, release, KOINE},
-    {"shm_remap", map_anonymous, by_shm_remap, unmap, KOINE},
+    {"brk", grow_heap, by_brk, shrink_heap, BOTH},
+    {"free", allocate, by_free, release, BOTH},
+    {"shm_remap", map_anonymous, by_shm_remap, unmap, BOTH},
     {"shmdt", attach_segment, by_shmdt, unmap, HOOKS},
     {"file", map_file, by_another_file, unmap_file, HOOKS},
     {"madv_remove", map_file, by_madv_remove, unmap_file, HOOKS},

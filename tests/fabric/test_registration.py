@@ -80,3 +80,18 @@ def test_half_of_the_locked_memory_is_left(koine, monitor):
     unprivileged = ["setpriv", "--bounding-set=-ipc_lock"] if os.geteuid() == 0 else []
     prefix = ["prlimit", f"--memlock={1 << 20}", *unprivileged]
     assert int(caching(koine, "print_limit", prefix=prefix)) == 1 << 19
+
+
+def remap(koine, fabric, *arguments, **settings):
+    result = koine.mpiexec("-launcher", "fork", "-hosts", "a,b", "-n", 2,
+                           koine.program("fabric/remapping"), *arguments,
+                           env={**koine.over(fabric), **settings})
+    assert_healthy(result)
+    return result.stdout
+
+
+@pytest.mark.parametrize("fabric", ["ucx", "ofi"])
+def test_messages_from_remapped_buffers(koine, fabric):
+    """These networks pin nothing, so this finds hangs and refused calls; the verbs tests find stale
+    pages."""
+    assert "mremap_away 8\n" in remap(koine, fabric)
