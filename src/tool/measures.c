@@ -4,6 +4,7 @@
 
 #include "p2p/counters.h"
 #include "transport/choice.h"
+#include "transport/fabric/registration_budget.h"
 #include "transport/peer.h"
 
 static uint64_t read_posted(const struct kn_measure *measure, int element)
@@ -38,6 +39,26 @@ static uint64_t read_peers(const struct kn_measure *measure, int element)
     return kn_count_peers(measure->transport);
 }
 
+static uint64_t read_cache_hits(const struct kn_measure *measure, int element)
+{
+    return kn_registration_total(KN_REGISTRATION_HITS);
+}
+
+static uint64_t read_cache_misses(const struct kn_measure *measure, int element)
+{
+    return kn_registration_total(KN_REGISTRATION_MISSES);
+}
+
+static uint64_t read_cache_invalidations(const struct kn_measure *measure, int element)
+{
+    return kn_registration_total(KN_REGISTRATION_INVALIDATIONS);
+}
+
+static uint64_t read_cache_bytes(const struct kn_measure *measure, int element)
+{
+    return kn_registration_cached_bytes();
+}
+
 static const struct kn_measure general[] = {
     {"posted_receives", "Receives that wait for a message.", MPI_T_PVAR_CLASS_LEVEL,
      KN_CATEGORY_QUEUES, .read = read_posted},
@@ -49,6 +70,14 @@ static const struct kn_measure general[] = {
      MPI_T_PVAR_CLASS_COUNTER, KN_CATEGORY_TRAFFIC, true, .read = read_sent_to_rank},
     {"bytes_sent_to_rank", "Bytes of messages sent to each rank of MPI_COMM_WORLD.",
      MPI_T_PVAR_CLASS_AGGREGATE, KN_CATEGORY_TRAFFIC, true, .read = read_sent_to_rank},
+    {"registration_cache_hits", "Transfers whose memory was registered with the NIC already.",
+     MPI_T_PVAR_CLASS_COUNTER, KN_CATEGORY_TRAFFIC, .read = read_cache_hits},
+    {"registration_cache_misses", "Transfers whose memory had to be registered.",
+     MPI_T_PVAR_CLASS_COUNTER, KN_CATEGORY_TRAFFIC, .read = read_cache_misses},
+    {"registration_cache_invalidations", "Registrations dropped because their pages changed.",
+     MPI_T_PVAR_CLASS_COUNTER, KN_CATEGORY_TRAFFIC, .read = read_cache_invalidations},
+    {"registration_cache_bytes", "The memory that the cache keeps registered.",
+     MPI_T_PVAR_CLASS_LEVEL, KN_CATEGORY_TRAFFIC, .read = read_cache_bytes},
 };
 
 static const struct kn_measure per_transport[] = {
