@@ -57,7 +57,7 @@ static void print_transports(void)
                                     ? kn_pool_format("usable, on %s", result->device)
                                     : kn_pool_format("not usable, because %s", result->why.text));
         if (kn_probe_result_has_idle_nic(result))
-            print_row("", kn_pool_format("a faster card is idle, because %s", result->why.text));
+            print_row("", kn_pool_format("a faster NIC is idle, because %s", result->why.text));
         if (*result->remedy.text)
             print_row("", kn_pool_format("to use it, %s", result->remedy.text));
         if (*result->ignored.text)
@@ -85,7 +85,7 @@ static void print_text(void)
     puts("\nLibraries");
     for (int i = 0; i < KN_LIBRARIES; i++)
         print_row(kn_library_names[i], machine.versions[i] ?: "not found");
-    printf("\nFast network cards\n%s", machine.hardware.count ? "" : "  none\n");
+    printf("\nFast NICs\n%s", machine.hardware.count ? "" : "  none\n");
     for (int i = 0; i < machine.hardware.count; i++) {
         const struct kn_port *port = &machine.hardware.ports[i];
         print_row(kn_pool_format("%s:%d", port->device, port->number),

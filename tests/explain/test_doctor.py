@@ -4,6 +4,7 @@ import itertools
 import json
 import os
 import pty
+import re
 import subprocess
 
 import pytest
@@ -43,6 +44,11 @@ def test_healthy_hosts(doctor):
 def test_healthy_fabric(doctor):
     result = doctor(*simulated("a,b"), KOINE_TRANSPORTS="ucx", UCX_NET_DEVICES="lo")
     assert findings(result) == [] and links_of(result) == [("a", "b", "ucx")]
+
+
+def test_no_rate_and_no_cache_without_a_fabric(doctor):
+    report = json.loads(doctor(*simulated("a,b")).stdout)
+    assert report["registration_cache"] == [] and report["links"][0]["nic_gigabits"] is None
 
 
 def test_host_that_cannot_be_reached(doctor, tmp_path):
@@ -98,6 +104,32 @@ def test_faster_nic_that_is_down(doctor, nic, standins, tmp_path):  # noqa: F811
     result = doctor(KOINE_SYSFS=write_sysfs(tmp_path / "both", CONNECTX3, PORT_DOWN), **standins,
                     STANDIN_NICS="mlx4_0:1")
     assert findings(result) == [("warning", "port-down", HOST)] and "mlx5_0" in result.stdout
+
+
+@pytest.fixture
+def two_rates(nic, standins, tmp_path):  # noqa: F811
+    """Node a has two ports of 200 Gb/s, and b two of 100. The library does not drive mlx5_10."""
+    ports = [CONNECTX5, CONNECTX5.but(name="mlx5_1")]
+    fast = [port.but(rate="200 Gb/sec (4X HDR)") for port in ports]
+    roots = {"a": write_sysfs(tmp_path / "fast", *fast),
+             "b": write_sysfs(tmp_path / "slow", *ports, CONNECTX5.but(name="mlx5_10"))}
+    variables = f"KOINE_UCX_LIBRARY={standins['KOINE_UCX_LIBRARY']}"
+    return unlike_hosts(tmp_path, **{
+        host: f"export KOINE_SYSFS={root} {variables} STANDIN_NICS='mlx5_0:1 mlx5_1:1'"
+        for host, root in roots.items()})
+
+
+def test_rate_is_the_slower_ends(doctor, two_rates):
+    link, = json.loads(doctor(*two_rates).stdout)["links"]
+    assert (link["transport"], link["nic_gigabits"], link["nic_ports"]) == ("ucx", 100, 2)
+
+
+def test_text_sets_the_bandwidth_beside_the_rate(koine, two_rates):
+    text = koine.run(koine.command("koine"), "doctor", *two_rates,
+                     env={"KOINE_TCP_INTERFACES": "lo"}).stdout
+    megabytes, share = re.search(r"([\d.]+) MB/s +(\d+)% of 2 x 100 Gb/s", text).groups()
+    assert int(share) == pytest.approx(float(megabytes) / 250, abs=0.51)
+    assert re.search(r"cache +the registration cache .*\n +on +a, b\n", text)
 
 
 def test_library_that_crashes(doctor, tmp_path):

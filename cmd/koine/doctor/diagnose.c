@@ -159,11 +159,12 @@ static void check_links(const struct link_fault *link_fault)
             report_widest(link_fault, link, &whole, ranks);
 }
 
-/* What stops jobs, then what slows them, then the rest. */
+/* What stops jobs or spoils their data, then what slows them, then the rest. */
 static int severity_of(const struct kn_finding *finding)
 {
     return finding->is_fault *
-           (1 + kn_word_matches(finding->kind, "job-failed dead-link launcher-mismatch"));
+           (1 + kn_word_matches(finding->kind,
+                                "job-failed dead-link launcher-mismatch wrong-data stale-pages"));
 }
 
 static int worst_first(const void *left, const void *right)
@@ -190,14 +191,20 @@ static int by_first_host(const void *left, const void *right)
                    ((const struct kn_fact *)right)->hosts.items);
 }
 
+static void sort_facts(struct kn_fact *facts, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        sort_hosts(facts[i].hosts);
+    if (count)
+        qsort(facts, count, sizeof *facts, by_first_host);
+}
+
 void kn_results_diagnose(void)
 {
     for (size_t i = 0; i < kn_results.finding_count; i++)
         sort_hosts(kn_results.findings[i].hosts);
-    for (size_t i = 0; i < kn_results.fact_count; i++)
-        sort_hosts(kn_results.facts[i].hosts);
-    if (kn_results.fact_count)
-        qsort(kn_results.facts, kn_results.fact_count, sizeof *kn_results.facts, by_first_host);
+    sort_facts(kn_results.facts, kn_results.fact_count);
+    sort_facts(kn_results.caches, kn_results.cache_count);
     for (size_t i = 0; i < kn_results.fact_count; i++)
         compare_nodes(kn_results.facts[i].what);
     check_links(

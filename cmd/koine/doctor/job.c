@@ -28,6 +28,9 @@ static void read_link(struct job *job, const char *word, int rank, const char **
     struct kn_measured_link *link = kn_results_link(rank, kn_parse_number(fields[0]));
     if (link && strcmp(word, "begin") == 0)
         link->has_begun[rank == link->ranks[1]] = true;
+    if (link && strcmp(word, "rate") == 0)
+        link->rates[rank == link->ranks[1]] =
+            (struct kn_nic_rate){kn_parse_number(fields[1]), kn_parse_number(fields[2])};
     if (!link || strcmp(word, "link") != 0)
         return;
     double microseconds = strtod(fields[2], NULL), megabytes = strtod(fields[3], NULL);
@@ -62,6 +65,8 @@ static void read_record(struct job *job, char *record)
         job->done++;
     } else if (host && strcmp(word, "fact") == 0) {
         kn_results_add_fact(host, fields[0], fields[1]);
+    } else if (host && strcmp(word, "cache") == 0) {
+        kn_results_add_cache(host, fields[0], fields[1]);
     } else {
         read_link(job, word, rank, fields);
     }

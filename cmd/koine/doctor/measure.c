@@ -15,8 +15,9 @@
 
 enum { SHORT_BYTES = 8, FIRST_LONG_BYTES = 64 << 10, MOST_BYTES = 4 << 20 };
 
-/* A message tells the echoing rank how to wait for the next. Tag 0 is the runtime's. */
-enum tag { POLL = 1, SLEEP, STOP };
+/* A message tells the echoing rank how to wait for the next, or to stop. After STOP_FOR_NIC both
+ * examine their NIC. Tag 0 is the runtime's. */
+enum tag { POLL = 1, SLEEP, STOP, STOP_FOR_NIC };
 
 static struct kn_comm *everyone;
 static char *buffer;
@@ -37,17 +38,36 @@ static void wait_as(enum tag way)
     kn_wait_setup();
 }
 
+void kn_rank_transfer(int peer, bool sends, void *base, size_t bytes)
+{
+    const struct kn_envelope other = envelope(peer, POLL);
+    const struct kn_data data = kn_data_bytes(base, bytes);
+    if (sends)
+        kn_transmit(&other, &data);
+    else
+        kn_receive(&other, &data, NULL);
+}
+
+static void examine_nic(int peer)
+{
+    kn_rank_record_rate(peer, kn_transport_between(kn_job.rank, peer));
+    kn_rank_try_cache(peer);
+}
+
 static void echo(int peer)
 {
     const struct kn_envelope from = envelope(peer, MPI_ANY_TAG);
     const struct kn_data room = kn_data_bytes(buffer, MOST_BYTES);
-    for (struct kn_status status = {0}; status.tag != STOP;) {
+    struct kn_status status = {0};
+    while (status.tag < STOP) {
         kn_receive(&from, &room, &status);
         wait_as(status.tag == SLEEP ? SLEEP : POLL);
         const struct kn_envelope back = envelope(peer, status.tag);
         const struct kn_data data = kn_data_bytes(buffer, status.bytes);
         kn_transmit(&back, &data);
     }
+    if (status.tag == STOP_FOR_NIC)
+        examine_nic(peer);
 }
 
 static void round_trip(int peer, enum tag tag, size_t bytes)
@@ -88,9 +108,11 @@ static void ping(int peer)
         time = time_trips(peer, bytes, 1, KN_MIN(30, 2 * MOST_BYTES / (int)bytes));
         bytes_per_nanosecond = KN_MAX(bytes_per_nanosecond, (double)bytes / time);
     }
-    round_trip(peer, STOP, 0);
-    KN_RECORD("link", kn_pool_format("%d", peer), kn_transport_between(kn_job.rank, peer),
-              kn_pool_format("%f", latency / 1e3),
+    const char *transport = kn_transport_between(kn_job.rank, peer);
+    round_trip(peer, kn_is_fabric(transport) ? STOP_FOR_NIC : STOP, 0);
+    if (kn_is_fabric(transport))
+        examine_nic(peer);
+    KN_RECORD("link", kn_pool_format("%d", peer), transport, kn_pool_format("%f", latency / 1e3),
               kn_pool_format("%f", 1e3 * bytes_per_nanosecond));
 }
 

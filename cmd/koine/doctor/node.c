@@ -42,17 +42,12 @@ static void record_facts(void)
     KN_RECORD("fact", "koine.conf", settings.count ? kn_words_join(settings, " ") : "none");
 }
 
-static bool is_open(const char *fabric)
-{
-    for (size_t i = 0; i < KN_LENGTH(machine.fabrics); i++)
-        if (strcmp(machine.fabrics[i].name, fabric) == 0)
-            return machine.fabrics[i].outcome == KN_OUTCOME_OPEN;
-    return false;
-}
-
 static void check_fabrics(void)
 {
-    const char *severity = is_open("ucx") || is_open("ofi") ? "warning" : "fault";
+    const char *severity = "fault";
+    for (size_t i = 0; i < KN_LENGTH(machine.fabrics); i++)
+        if (machine.fabrics[i].outcome == KN_OUTCOME_OPEN)
+            severity = "warning";
     for (size_t i = 0; i < KN_LENGTH(machine.fabrics); i++) {
         const struct kn_probe_result *result = &machine.fabrics[i];
         bool has_idle_nic = kn_probe_result_has_idle_nic(result);
@@ -74,7 +69,8 @@ static bool is_ignored(const char *fabric)
 {
     for (size_t i = 0; fabric && i < KN_LENGTH(machine.fabrics); i++)
         if (strcmp(machine.fabrics[i].name, fabric) == 0)
-            return !is_open(fabric) && !kn_probe_result_is_fault(&machine.fabrics[i]);
+            return machine.fabrics[i].outcome != KN_OUTCOME_OPEN &&
+                   !kn_probe_result_is_fault(&machine.fabrics[i]);
     return true;
 }
 

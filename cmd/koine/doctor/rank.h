@@ -7,12 +7,13 @@
  *   joined   the job's size
  *   begin    peer
  *   link     peer, transport, microseconds, megabytes a second    from the lower rank
+ *   rate     peer, gigabits a second of the fastest port, such ports    over a fabric
+ *   cache    state, text                 of the registration cache, over a fabric
  *   done
  */
 #pragma once
 
-#include <stdint.h>
-
+#include "base/compiler.h"
 #include "common/words.h"
 
 #define KN_RECORD_MARK "@koine\t"
@@ -30,6 +31,13 @@ void kn_rank_examine_node(int nodes);
 
 /* Both ranks call it. */
 void kn_rank_measure_link(int peer);
+/* For that: sends a message, or receives one. */
+void kn_rank_transfer(int peer, bool sends, void *base, size_t bytes);
+
+bool kn_is_fabric(const char *transport);
+/* Both ranks of a link over a fabric call these. */
+void kn_rank_record_rate(int peer, const char *transport);
+void kn_rank_try_cache(int peer);
 
 /* Each rank has a partner in each round, or -1. */
 int kn_round_count(int ranks);

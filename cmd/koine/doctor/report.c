@@ -34,13 +34,42 @@ static const char *host_at(const struct kn_measured_link *link, int end)
     return kn_results.hosts.items[link->ranks[end]];
 }
 
+/* The bandwidth as a share of that rate, or nothing if there is none. */
+static const char *beside_rate(double megabytes, struct kn_nic_rate rate)
+{
+    if (!rate.gigabits)
+        return "";
+    const char *total = rate.ports > 1 ? kn_pool_format("%d x %d", rate.ports, rate.gigabits)
+                                       : kn_pool_format("%d", rate.gigabits);
+    return kn_pool_format("  %3.0f%% of %s Gb/s",
+                          100 * (megabytes * 8 / 1000) / (rate.gigabits * rate.ports), total);
+}
+
+/* For one of the figures that kn_results_figures() gave. */
+static struct kn_nic_rate rate_of_link_with(const char *transport, double megabytes)
+{
+    const struct kn_measured_link *link = kn_results.links;
+    while (!link->transport || strcmp(link->transport, transport) != 0 ||
+           link->megabytes != megabytes)
+        link++;
+    return kn_link_rate(link);
+}
+
 static void print_link(const struct kn_measured_link *link)
 {
     printf("  %-32s ", kn_pool_format("%s - %s", host_at(link, 0), host_at(link, 1)));
     if (link->transport)
-        printf("%-4s %9.2f us %9.1f MB/s\n", link->transport, link->microseconds, link->megabytes);
+        printf("%-4s %9.2f us %9.1f MB/s%s\n", link->transport, link->microseconds, link->megabytes,
+               beside_rate(link->megabytes, kn_link_rate(link)));
     else
         puts(link->failure ? "dead" : "not measured");
+}
+
+static void print_figures(const char *label, const char *transport, double microseconds,
+                          double megabytes)
+{
+    printf("    %-6s %7.2f us %9.1f MB/s%s\n", label, microseconds, megabytes,
+           beside_rate(megabytes, rate_of_link_with(transport, megabytes)));
 }
 
 static void print_spread(const char *transport)
@@ -49,9 +78,9 @@ static void print_spread(const char *transport)
     size_t count = kn_results_figures(transport, true, &times);
     kn_results_figures(transport, false, &rates);
     printf("  %s over %s\n", count_of(count, "link"), transport);
-    printf("    best %9.2f us %9.1f MB/s\n", times[0], rates[count - 1]);
-    printf("    median %7.2f us %9.1f MB/s\n", times[count / 2], rates[count / 2]);
-    printf("    worst %8.2f us %9.1f MB/s\n", times[count - 1], rates[0]);
+    print_figures("best", transport, times[0], rates[count - 1]);
+    print_figures("median", transport, times[count / 2], rates[count / 2]);
+    print_figures("worst", transport, times[count - 1], rates[0]);
 }
 
 static void print_links(void)
@@ -91,6 +120,15 @@ static void print_paragraph(const char *label, const char *text)
     } while (*text);
 }
 
+static void print_cache(const struct kn_fact *cache)
+{
+    putchar('\n');
+    const bool works = strcmp(cache->what, "works") == 0;
+    print_paragraph("cache", kn_pool_format("the registration cache %s%s: %s", works ? "" : "is ",
+                                            cache->what, cache->value));
+    print_paragraph("  on", kn_hosts_in_brief(cache->hosts));
+}
+
 static void print_finding(const struct kn_finding *finding)
 {
     putchar('\n');
@@ -106,6 +144,8 @@ void kn_results_print(void)
     printf("Koine " KOINE_VERSION " on %s: %s\n\n", count_of(kn_results.nodes, "node"),
            kn_results.nodes == 1 ? kn_results.hosts.items[0] : kn_hosts_in_brief(kn_results.hosts));
     print_links();
+    for (size_t i = 0; i < kn_results.cache_count; i++)
+        print_cache(&kn_results.caches[i]);
     size_t faults = 0, count = kn_results.finding_count;
     for (size_t i = 0; i < count; i++) {
         faults += kn_results.findings[i].is_fault;
@@ -142,11 +182,24 @@ void kn_results_print_json(void)
             (struct kn_words){(char *[]){(char *)host_at(link, 0), (char *)host_at(link, 1)}, 2});
         kn_json_print_member(stdout, ", ", "transport", link->transport);
         kn_json_print_member(stdout, ", ", "failure", link->failure);
+        const struct kn_nic_rate rate = kn_link_rate(link);
+        if (rate.gigabits)
+            printf(", \"nic_gigabits\": %d, \"nic_ports\": %d", rate.gigabits, rate.ports);
+        else
+            fputs(", \"nic_gigabits\": null, \"nic_ports\": null", stdout);
         if (link->transport)
             printf(", \"microseconds\": %.3f, \"megabytes_per_second\": %.3f}", link->microseconds,
                    link->megabytes);
         else
             fputs(", \"microseconds\": null, \"megabytes_per_second\": null}", stdout);
+    }
+    fputs("], \"registration_cache\": [", stdout);
+    for (size_t i = 0; i < kn_results.cache_count; i++) {
+        fputs(i ? ", {" : "{", stdout);
+        print_hosts_as_json(kn_results.caches[i].hosts);
+        kn_json_print_member(stdout, ", ", "state", kn_results.caches[i].what);
+        kn_json_print_member(stdout, ", ", "text", kn_results.caches[i].value);
+        putchar('}');
     }
     fputs("], \"findings\": [", stdout);
     for (size_t i = 0; i < kn_results.finding_count; i++) {

@@ -43,6 +43,14 @@ struct kn_measured_link *kn_results_link(int rank, int other)
     return kn_table_get(&links_by_name, link_name(rank, other));
 }
 
+struct kn_nic_rate kn_link_rate(const struct kn_measured_link *link)
+{
+    const struct kn_nic_rate *a = &link->rates[0], *b = &link->rates[1];
+    if (!link->transport || !kn_is_fabric(link->transport) || !a->gigabits || !b->gigabits)
+        return (struct kn_nic_rate){0};
+    return (struct kn_nic_rate){KN_MIN(a->gigabits, b->gigabits), KN_MIN(a->ports, b->ports)};
+}
+
 static bool is_new(const char *host, const char *topic, const char *text)
 {
     char *key = kn_pool_format("%s\t%s\t%s", host ?: "", topic, text);
@@ -52,18 +60,28 @@ static bool is_new(const char *host, const char *topic, const char *text)
     return true;
 }
 
-void kn_results_add_fact(const char *host, const char *what, const char *value)
+static void add_to(struct kn_fact **facts, size_t *count, const char *host, const char *what,
+                   const char *value)
 {
     if (!is_new(host, what, value))
         return;
     size_t i = 0;
-    while (i < kn_results.fact_count && (strcmp(kn_results.facts[i].what, what) != 0 ||
-                                         strcmp(kn_results.facts[i].value, value) != 0))
+    while (i < *count &&
+           (strcmp((*facts)[i].what, what) != 0 || strcmp((*facts)[i].value, value) != 0))
         i++;
-    if (i == kn_results.fact_count)
-        KN_APPEND(kn_results.facts, kn_results.fact_count) =
-            (struct kn_fact){.what = what, .value = value};
-    kn_words_add(&kn_results.facts[i].hosts, host);
+    if (i == *count)
+        KN_APPEND(*facts, *count) = (struct kn_fact){.what = what, .value = value};
+    kn_words_add(&(*facts)[i].hosts, host);
+}
+
+void kn_results_add_fact(const char *host, const char *what, const char *value)
+{
+    add_to(&kn_results.facts, &kn_results.fact_count, host, what, value);
+}
+
+void kn_results_add_cache(const char *host, const char *state, const char *text)
+{
+    add_to(&kn_results.caches, &kn_results.cache_count, host, state, text);
 }
 
 void kn_results_add_finding(const char *host, struct kn_finding finding)

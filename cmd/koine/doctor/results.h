@@ -12,7 +12,15 @@ struct kn_measured_link {
     /* At most one is set. */
     const char *transport, *failure;
     double microseconds, megabytes;
+    /* At each end, the rate of the fastest port that the fabric drives, and how many it drives at
+     * that rate. Zeros if there is none. */
+    struct kn_nic_rate {
+        int gigabits, ports;
+    } rates[2];
 };
+
+/* What both ends have. */
+struct kn_nic_rate kn_link_rate(const struct kn_measured_link *link);
 
 struct kn_finding {
     bool is_fault;
@@ -34,6 +42,9 @@ extern struct kn_results {
     size_t link_count;
     struct kn_fact *facts;
     size_t fact_count;
+    /* Of the registration cache: its state, such as "works", and the evidence or the reason. */
+    struct kn_fact *caches;
+    size_t cache_count;
     struct kn_finding *findings;
     size_t finding_count;
 } kn_results;
@@ -45,6 +56,7 @@ struct kn_measured_link *kn_results_link(int rank, int other);
 
 /* Duplicates are dropped. `host` may be NULL. */
 void kn_results_add_fact(const char *host, const char *what, const char *value);
+void kn_results_add_cache(const char *host, const char *state, const char *text);
 void kn_results_add_finding(const char *host, struct kn_finding finding);
 
 /* "n1, n2, n3 and 5 more" */

@@ -79,7 +79,7 @@ static void print_probe_result(FILE *out, char *const *fields)
     for (int i = KN_FIELD_LIBRARY; i < KN_PROBE_FIELDS; i++)
         if (*fields[i])
             fprintf(out, "%s%s",
-                    is_open && i == KN_FIELD_WHY ? "; a faster card is idle, because " : leads[i],
+                    is_open && i == KN_FIELD_WHY ? "; a faster NIC is idle, because " : leads[i],
                     fields[i]);
 }
 
