@@ -123,21 +123,21 @@ KN_INLINE char *start_of(struct local local)
 }
 
 /* The size must be known not to overflow. */
-KN_INLINE const struct kn_target *find_direct(const struct kn_win *win, struct remote remote,
-                                              struct kn_data *there)
+KN_INLINE const struct kn_target *find_direct(const struct kn_win *win, enum kn_fast_path path,
+                                              struct remote remote, struct kn_data *there)
 {
     const struct kn_type *type = remote.type;
     if (kn_unlikely(!type->dense))
         return NULL;
     size_t bytes = (size_t)remote.count * (size_t)type->size;
-    return kn_direct_find(win, remote.rank, remote.disp, type->true_lb, bytes, there);
+    return kn_direct_find(win, path, remote.rank, remote.disp, type->true_lb, bytes, there);
 }
 
 KN_INLINE int put(struct local origin, struct remote remote, struct kn_win *win,
                   struct kn_request **request)
 {
     struct kn_data there;
-    if (kn_unlikely(!is_like(origin, remote) || !find_direct(win, remote, &there)))
+    if (kn_unlikely(!is_like(origin, remote) || !find_direct(win, KN_FAST_COPIES, remote, &there)))
         return put_by_route(origin, remote, win, request);
     win->has_unfenced_stores = true;
     kn_direct_copy(win, there.base, start_of(origin), there.bytes);
@@ -148,7 +148,7 @@ KN_INLINE int get(struct local origin, struct remote remote, struct kn_win *win,
                   struct kn_request **request)
 {
     struct kn_data there;
-    if (kn_unlikely(!is_like(origin, remote) || !find_direct(win, remote, &there)))
+    if (kn_unlikely(!is_like(origin, remote) || !find_direct(win, KN_FAST_COPIES, remote, &there)))
         return get_by_route(origin, remote, win, request);
     kn_direct_copy(win, start_of(origin), there.base, there.bytes);
     return MPI_SUCCESS;
@@ -211,7 +211,7 @@ KN_INLINE int accumulate(struct local origin, struct local result, struct remote
     if (kn_likely(win->last_checked_types[op->operation] == remote.type &&
                   (result.type ? is_like(result, remote) : op->operation != KN_OP_NO_OP) &&
                   (is_like(origin, remote) || op->operation == KN_OP_NO_OP)))
-        target = find_direct(win, remote, &there);
+        target = find_direct(win, KN_FAST_UPDATES, remote, &there);
     if (kn_unlikely(!target || !there.bytes || there.bytes >= KN_BULK_BYTES))
         return accumulate_by_route(origin, result, remote, op, win, request);
     struct kn_update update = {op,   remote.type,           there.bytes, origin.address,
@@ -325,7 +325,8 @@ KN_INLINE bool try_fetch_add(const void *operand, void *result, size_t size, int
                              MPI_Aint disp, const struct kn_win *win)
 {
     struct kn_data there;
-    const struct kn_target *target = kn_direct_find(win, rank, disp, 0, size, &there);
+    const struct kn_target *target =
+        kn_direct_find(win, KN_FAST_UPDATES, rank, disp, 0, size, &there);
     return kn_likely(target) &&
            kn_try_fetch_add(target->control, target->acc_lock, there.base, size, operand, result);
 }
@@ -362,7 +363,7 @@ int kn_compare_and_swap(const void *origin_addr, const void *compare_addr, void 
     size_t bytes = (size_t)datatype->size;
     struct remote remote = {target_rank, target_disp, 1, datatype};
     struct kn_data there;
-    const struct kn_target *target = find_direct(win, remote, &there);
+    const struct kn_target *target = find_direct(win, KN_FAST_UPDATES, remote, &there);
     if (kn_likely(target)) {
         struct kn_update update = {kn_op_named(MPI_REPLACE),
                                    datatype->basic,

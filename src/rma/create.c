@@ -8,8 +8,9 @@
 #include "create/create.h"
 #include "object/attribute.h"
 #include "object/errhandler.h"
+#include "rma/dispatch.h"
 #include "rma/epoch.h"
-#include "rma/fabric.h"
+#include "rma/fabric/fabric.h"
 #include "rma/heap.h"
 #include "rma/wire.h"
 #include "wireup/wireup.h"
@@ -25,6 +26,7 @@ struct rank_info {
 static void stop_serving(struct kn_win *win)
 {
     KN_HOLD(win->endpoint);
+    kn_win_fabric_begin_closing(win);
     kn_win_close_targets(win);
     kn_win_fabric_stop(win);
     kn_map_remove(&win->rma->windows, kn_win_id(win));
@@ -209,12 +211,9 @@ static void read_infos(struct kn_win *win, const struct rank_info *infos)
 static struct kn_win_fabric_info merge_fabric_infos(const struct kn_win *win,
                                                     const struct rank_info *infos)
 {
-    struct kn_win_fabric_info all = infos[0].fabric;
-    for (int rank = 1; rank < win->size; rank++) {
-        all.key_bytes = KN_MAX(all.key_bytes, infos[rank].fabric.key_bytes);
-        if (infos[rank].fabric.atomics != all.atomics)
-            all.atomics = 0;
-    }
+    struct kn_win_fabric_info all = {0};
+    for (int rank = 0; rank < win->size; rank++)
+        kn_win_fabric_merge(&all, &infos[rank].fabric, rank, win);
     return all;
 }
 

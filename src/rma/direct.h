@@ -35,13 +35,14 @@ KN_INLINE void kn_flush_direct_operations(struct kn_win *win)
 /* Longer accumulations go in pieces, so that nobody waits long for the accumulate lock. */
 enum { KN_DIRECT_PIECE = 64 << 10 };
 
-/* The common case needs no struct kn_rma_access: the target is open and mapped, and `bytes` bytes
+/* The common case needs no struct kn_rma_access: the target has that fast path, and `bytes` bytes
  * from `lb` past the displacement lie in its window. Then this gives the target and those; else
  * NULL. */
-KN_INLINE const struct kn_target *kn_direct_find(const struct kn_win *win, int rank, MPI_Aint disp,
-                                                 MPI_Aint lb, size_t bytes, struct kn_data *there)
+KN_INLINE const struct kn_target *kn_direct_find(const struct kn_win *win, enum kn_fast_path path,
+                                                 int rank, MPI_Aint disp, MPI_Aint lb, size_t bytes,
+                                                 struct kn_data *there)
 {
-    const struct kn_target *target = kn_win_direct_target(win, rank);
+    const struct kn_target *target = kn_win_direct_target(win, rank, path);
     MPI_Aint offset;
     if (kn_unlikely(!target) ||
         kn_unlikely(__builtin_mul_overflow(disp, target->bounds.unit, &offset)))

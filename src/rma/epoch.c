@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "rma/direct.h"
+#include "rma/fabric/fabric.h"
 
 /* Every call polls while an origin may be waiting for an answer, and else few do. */
 KN_NOINLINE void kn_win_progress(struct kn_win *win)
@@ -152,9 +153,22 @@ int kn_epoch_flush_all(struct kn_win *win, unsigned flags)
     return kn_epoch_report_refusal(win);
 }
 
+/* An epoch's end waits for each target's puts in turn, so their round trips must all begin first.
+ */
+static KN_NOINLINE void confirm_puts(const struct kn_win *win)
+{
+    KN_LIST_FOR_EACH (link, &win->in_epoch) {
+        const struct kn_target *target = KN_CONTAINER(link, struct kn_target, in_epoch);
+        if (target->fabric)
+            kn_transfers_confirm(target->fabric);
+    }
+}
+
 int kn_epoch_end(struct kn_win *win, unsigned flags)
 {
     const struct kn_target *failed = NULL;
+    if (kn_unlikely(win->fabric))
+        confirm_puts(win);
     KN_LIST_FOR_EACH (link, &win->in_epoch) {
         struct kn_target *target = KN_CONTAINER(link, struct kn_target, in_epoch);
         target->route->start_sync(target, flags | kn_unlock_flag(target));

@@ -58,6 +58,19 @@ int kn_win_unlock(int rank, struct kn_win *win)
     return rc;
 }
 
+/* A lock word needs a connection through the NIC, which is not worth making to every rank of the
+ * node. So only memory whose address the program has is locked now. */
+static KN_NOINLINE int lock_queried_targets(struct kn_win *win)
+{
+    struct kn_target *target;
+    for (int i = 0; i < win->mappable_count; i++) {
+        const int rank = win->mappable_ranks[i].rank;
+        if (win->targets[rank] && win->targets[rank]->is_queried)
+            KN_TRY(kn_epoch_open_target(win, rank, &target));
+    }
+    return kn_epoch_open_target(win, win->rank, &target);
+}
+
 /* Memory that loads and stores can reach is locked now. Any other is locked by its first operation,
  * so that ranks which are never used cost nothing. */
 int kn_win_lock_all(int assertion, struct kn_win *win)
@@ -68,6 +81,8 @@ int kn_win_lock_all(int assertion, struct kn_win *win)
     win->skips_locks = assertion & MPI_MODE_NOCHECK;
     if (win->skips_locks)
         return MPI_SUCCESS;
+    if (kn_unlikely(win->lock_server))
+        return lock_queried_targets(win);
     struct kn_target *target;
     for (int i = 0; i < win->mappable_count; i++)
         KN_TRY(kn_epoch_open_target(win, win->mappable_ranks[i].rank, &target));
@@ -97,7 +112,7 @@ static KN_NOINLINE int flush_any_route(struct kn_win *win, int rank, unsigned fl
 
 KN_HOT int kn_win_flush(int at_target, int rank, struct kn_win *win)
 {
-    const struct kn_target *target = kn_win_direct_target(win, rank);
+    const struct kn_target *target = kn_win_direct_target(win, rank, KN_FAST_COPIES);
     if (kn_unlikely(!target) || kn_unlikely(win->epoch < KN_EPOCH_LOCK))
         return flush_any_route(win, rank, at_target ? KN_SYNC_FLUSH : 0);
     if (at_target)

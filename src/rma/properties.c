@@ -4,9 +4,9 @@
 #include "comm/memory_kinds.h"
 #include "core_api.h"
 #include "object/info.h"
-#include "rma/window.h"
+#include "rma/epoch.h"
 
-/* Only no_locks has an effect; the other hints here and below are kept and reported back. */
+/* Only no_locks and the granularity have an effect; the other hints are kept and reported back. */
 static const char *const switches[] = {"no_locks", "same_size", "same_disp_unit"};
 
 static bool is_ordering(const char *value)
@@ -123,8 +123,11 @@ int kn_win_shared_query(struct kn_win *win, int rank, MPI_Aint *size, MPI_Aint *
     if (rank == MPI_PROC_NULL)
         rank = first_rank_with_memory(win);
     KN_TRY(kn_win_check_rank(win, "rank", rank));
-    const struct kn_target *target = kn_win_target(win, rank);
-    bool is_mapped = target->route == &kn_route_direct;
+    struct kn_target *target = kn_win_target(win, rank);
+    const bool is_mapped = target->is_queried = target->is_mapped;
+    /* MPI_Win_lock_all may have left this lock for later. */
+    if (is_mapped && win->lock_server && win->epoch == KN_EPOCH_LOCK_ALL)
+        KN_TRY(kn_epoch_open_target(win, rank, &target));
     if (!is_mapped && win->flavor == MPI_WIN_FLAVOR_SHARED)
         return kn_fail(MPI_ERR_NO_MEM, "the memory of rank %d could not be mapped; see ulimit -v",
                        rank);

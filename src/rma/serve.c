@@ -1,6 +1,7 @@
 /* The target's side of the message route. It runs inside any call that makes progress. */
 #include "base/log.h"
 #include "base/memory.h"
+#include "rma/fabric/lock_server.h"
 #include "rma/wire.h"
 
 /* What is kept for an origin that has used a derived datatype, in win->origins by its process. */
@@ -175,8 +176,12 @@ static bool grant_locks(struct kn_task *granter)
     return granted;
 }
 
-void kn_serve_lock(struct kn_win *win, struct kn_peer *origin, const struct kn_header *header)
+static void serve_lock(struct kn_win *win, struct kn_peer *origin, const struct kn_header *header)
 {
+    if (win->lock_server) {
+        kn_lock_server_request(win->lock_server, origin, kn_wire_word(header), header->token);
+        return;
+    }
     struct lock_request request = {
         .origin = origin, .number = kn_wire_word(header), .attempt.exclusive = header->token};
     if (try_to_grant(win, &request))
@@ -191,16 +196,30 @@ void kn_serve_lock(struct kn_win *win, struct kn_peer *origin, const struct kn_h
     kn_list_append(&win->lock_requests, &kept->link);
 }
 
-void kn_serve_overdue_lock(struct kn_win *win, const struct kn_peer *origin)
+static void serve_overdue_lock(struct kn_win *win, const struct kn_peer *origin)
 {
+    if (win->lock_server)
+        kn_lock_server_overdue(win->lock_server, origin);
     KN_LIST_FOR_EACH (link, &win->lock_requests) {
         struct lock_request *request = (struct lock_request *)link;
         request->attempt.ignores_writers |= request->origin == origin;
     }
 }
 
-void kn_serve_batch(struct kn_win *win, struct kn_peer *origin, const struct kn_header *header,
-                    const char *records)
+static void release_lock(struct kn_win *win, bool exclusive)
+{
+    if (win->lock_server) {
+        kn_lock_server_release(win->lock_server, exclusive);
+        return;
+    }
+    kn_rwlock_release(&win->locks->lock, exclusive);
+    /* At once, or this origin's next request would go ahead of those that wait. */
+    if (win->lock_requests.first)
+        grant_locks(&win->granter);
+}
+
+static void serve_batch(struct kn_win *win, struct kn_peer *origin, const struct kn_header *header,
+                        const char *records)
 {
     struct service service = {win, origin, .number = kn_wire_word(header)};
     for (size_t at = 0, length = kn_header_length(header); at < length;) {
@@ -211,12 +230,8 @@ void kn_serve_batch(struct kn_win *win, struct kn_peer *origin, const struct kn_
         at += bytes_after(&record);
     }
     unsigned flags = header->token;
-    if (flags & (KN_SYNC_UNLOCK_SHARED | KN_SYNC_UNLOCK_EXCLUSIVE)) {
-        kn_rwlock_release(&win->locks->lock, flags & KN_SYNC_UNLOCK_EXCLUSIVE);
-        /* At once, or this origin's next request would go ahead of those that wait. */
-        if (win->lock_requests.first)
-            grant_locks(&win->granter);
-    }
+    if (flags & (KN_SYNC_UNLOCK_SHARED | KN_SYNC_UNLOCK_EXCLUSIVE))
+        release_lock(win, flags & KN_SYNC_UNLOCK_EXCLUSIVE);
     if (flags & KN_SYNC_COMPLETE)
         win->completions++;
     if (flags & KN_SYNC_FLUSH && !service.has_answered)
@@ -232,8 +247,8 @@ static struct kn_record record_of(const struct kn_header *header, enum kn_opcode
                               .op = header->token >> KN_WIRE_TYPE_BITS};
 }
 
-void kn_serve_accumulate(struct kn_win *win, struct kn_peer *origin, const struct kn_header *header,
-                         const char *operand)
+static void serve_accumulate(struct kn_win *win, struct kn_peer *origin,
+                             const struct kn_header *header, const char *operand)
 {
     struct kn_record record = record_of(header, KN_OPCODE_ACCUMULATE);
     carry_out(&(struct service){.win = win, .origin = origin}, &record, operand);
@@ -246,6 +261,29 @@ struct kn_data kn_serve_put(struct kn_win *win, struct kn_peer *origin,
     struct kn_record record = record_of(header, KN_OPCODE_PUT);
     struct kn_data there;
     return locate(&service, &record, &there) ? there : (struct kn_data){0};
+}
+
+void kn_serve_packet(struct kn_win *win, struct kn_peer *origin, const struct kn_header *header,
+                     const void *payload)
+{
+    struct kn_data place;
+    switch (kn_wire_kind_of(header)) {
+    case KN_WIRE_BATCH:
+        serve_batch(win, origin, header, payload);
+        break;
+    case KN_WIRE_PUT:
+        place = kn_serve_put(win, origin, header);
+        kn_data_write(&place, 0, payload, place.bytes);
+        break;
+    case KN_WIRE_ACCUMULATE:
+        serve_accumulate(win, origin, header, payload);
+        break;
+    case KN_WIRE_LOCK:
+        serve_lock(win, origin, header);
+        break;
+    default:
+        serve_overdue_lock(win, origin);
+    }
 }
 
 void kn_serve_stop(struct kn_win *win)

@@ -19,6 +19,10 @@ struct kn_rma_state {
     struct kn_task queue_task;
 
     struct kn_block_cache spare_packets;
+
+    /* See fabric/atomic_queue.c. */
+    size_t atomic_updates;
+    struct kn_list spare_updates, spare_words;
 };
 
 KN_INLINE struct kn_rma_state *kn_rma_state_of(struct kn_endpoint *endpoint)

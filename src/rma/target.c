@@ -1,6 +1,6 @@
 /* Finding targets, and choosing their routes. */
 #include "base/memory.h"
-#include "rma/fabric.h"
+#include "rma/fabric/fabric.h"
 
 int kn_win_check_rank(const struct kn_win *win, const char *name, int rank)
 {
@@ -68,6 +68,8 @@ KN_NOINLINE struct kn_target *kn_win_make_target(struct kn_win *win, int rank)
     if (win->flavor == MPI_WIN_FLAVOR_DYNAMIC)
         target->bounds.size = INTPTR_MAX;
     target->route = choose_route(target);
+    target->is_mapped = target->route == &kn_route_direct;
+    target->fast_paths = target->is_mapped ? KN_FAST_COPIES | KN_FAST_UPDATES : 0;
     /* Mapping gave up the window's lock, so another thread may have made the target meanwhile. */
     if (win->targets[rank]) {
         free_target(target);
@@ -88,23 +90,4 @@ void kn_win_close_targets(struct kn_win *win)
         free_target(target);
     }
     free(win->targets);
-}
-
-void kn_target_fail(struct kn_target *target, const char *text)
-{
-    if (target->failure)
-        return;
-    target->failure = kn_copy_string(text);
-    target->win->has_failed_targets = true;
-    /* The transport may have found the failure as a thread prepared to sleep. */
-    kn_wake_threads();
-    kn_endpoint_wake_poller(target->win->endpoint);
-}
-
-void kn_target_set_busy(struct kn_target *target, enum kn_busy reason, bool busy)
-{
-    unsigned reasons = busy ? target->busy_for | reason : target->busy_for & ~reason;
-    if (!reasons != !target->busy_for)
-        (busy ? kn_list_append : kn_list_remove)(&target->win->busy, &target->busy);
-    target->busy_for = reasons;
 }

@@ -11,10 +11,14 @@
 #include "rma/state.h"
 #include "rma/update.h"
 
+/* Who updates a part's elements, in a window that may use a NIC's atomics. See fabric/grants.c. */
+enum kn_atomics_mode { KN_ATOMICS_UNDECIDED, KN_ATOMICS_BY_NIC, KN_ATOMICS_BY_CPU };
+
 /* The locks of one rank's part of a window: MPI_Win_lock's, and the accumulate lock. */
 struct kn_win_locks {
     KN_APART struct kn_rwlock lock;
     KN_APART struct kn_acc_lock acc_lock;
+    _Atomic uint32_t atomics_mode;
 };
 
 struct kn_win_bounds {
@@ -31,13 +35,20 @@ enum kn_lock_state { KN_NOT_IN_EPOCH, KN_IN_EPOCH_UNLOCKED, KN_LOCKED_SHARED, KN
 
 enum kn_busy { KN_BUSY_WITH_MESSAGES = 1, KN_BUSY_ON_FABRIC = 2 };
 
+/* What can be done in a target's mapped memory without its route: puts, gets and flushes; and
+ * accumulations. */
+enum kn_fast_path { KN_FAST_COPIES = 1, KN_FAST_UPDATES = 2 };
+
 /* A rank as this process's operations see it. It is made on first use, and lasts with the window.
  */
 struct kn_target {
     /* Whether operations may be issued with no further check or lock. */
     bool is_open;
-    /* The same, and the route is kn_route_direct: one test for the fast paths. */
-    bool is_open_and_direct;
+    /* Any of enum kn_fast_path; and the same while it is open, else none, so one test will do. */
+    uint8_t fast_paths, open_fast_paths;
+    /* Whether its route is kn_route_direct, or wraps that; and whether the program may know `base`.
+     */
+    bool is_mapped, is_queried;
     const struct kn_route *route;
     struct kn_win_bounds bounds;
     /* On a direct route. */
@@ -49,7 +60,7 @@ struct kn_target {
     struct kn_mapping *mappings[2];
     /* Private to the route. */
     void *state;
-    /* See fabric.h; or NULL. */
+    /* See fabric/state.h; or NULL. */
     struct kn_target_fabric *fabric;
 
     struct kn_win *win;
@@ -97,7 +108,7 @@ struct kn_win {
     struct kn_win_bounds *all_bounds;
     struct kn_mappable_rank *mappable_ranks;
     int mappable_count;
-    /* See fabric.h; or NULL. */
+    /* See fabric/state.h; or NULL. */
     struct kn_win_fabric *fabric;
 
     /* As an origin. */
@@ -128,6 +139,8 @@ struct kn_win {
     struct kn_map origins;
     struct kn_list lock_requests;
     struct kn_task granter;
+    /* NULL unless every rank's lock is a word for the NIC; see fabric/lock_word.h. */
+    struct kn_lock_server *lock_server;
 };
 
 KN_INLINE uint64_t kn_win_id(const struct kn_win *win)
@@ -159,7 +172,7 @@ KN_INLINE struct kn_target *kn_win_target(struct kn_win *win, int rank)
 KN_INLINE void kn_target_set_open(struct kn_target *target, bool is_open)
 {
     target->is_open = is_open;
-    target->is_open_and_direct = is_open && target->route == &kn_route_direct;
+    target->open_fast_paths = is_open ? target->fast_paths : 0;
 }
 
 void kn_win_close_targets(struct kn_win *win);
@@ -184,13 +197,14 @@ KN_INLINE struct kn_target *kn_win_open_target(const struct kn_win *win, int ran
     return kn_likely(target) && kn_likely(target->is_open) ? target : NULL;
 }
 
-/* The same, if its route is direct too. */
-KN_INLINE const struct kn_target *kn_win_direct_target(const struct kn_win *win, int rank)
+/* The same, if it has that fast path too. */
+KN_INLINE const struct kn_target *kn_win_direct_target(const struct kn_win *win, int rank,
+                                                       enum kn_fast_path path)
 {
     if (kn_unlikely((unsigned)rank >= (unsigned)win->size))
         return NULL;
     const struct kn_target *target = win->targets[rank];
-    return kn_likely(target) && kn_likely(target->is_open_and_direct) ? target : NULL;
+    return kn_likely(target) && kn_likely(target->open_fast_paths & path) ? target : NULL;
 }
 
 /* Whether a piece of the stream lies in memory that is attached; if not, where it does not. */

@@ -30,6 +30,18 @@ enum kn_wire_kind {
      * for the next result. */
     KN_WIRE_REFUSAL,
     KN_WIRE_REFUSED_FETCH,
+
+    /* The rest are for fabric/, and their token is the sender's rank. The answer's payload is a
+     * struct kn_win_keys. */
+    KN_WIRE_KEY_REQUEST,
+    KN_WIRE_KEY,
+    /* See grants.c. Word of the first two: whether it is for the NIC, and not the processor. */
+    KN_WIRE_PERMISSION_REQUEST,
+    KN_WIRE_PERMISSION,
+    KN_WIRE_REVOCATION,
+    KN_WIRE_GRANT_RETURNED,
+    /* See lock_word.h. */
+    KN_WIRE_LOCK_RELEASED,
 };
 
 /* What a record asks for, and what follows it in the batch. */
@@ -73,6 +85,11 @@ KN_INLINE struct kn_header kn_wire_header(enum kn_wire_kind kind, const struct k
     return header;
 }
 
+KN_INLINE enum kn_wire_kind kn_wire_kind_of(const struct kn_header *header)
+{
+    return (enum kn_wire_kind)kn_header_kind(header);
+}
+
 KN_INLINE uint64_t kn_wire_word(const struct kn_header *header)
 {
     return (uint64_t)(uint32_t)header->source << 32 | (uint32_t)header->tag;
@@ -88,6 +105,7 @@ struct kn_packet_buffer {
 enum { KN_LARGEST_SPARE_PACKET = 256 << 10 };
 
 void kn_packet_buffer_grow(struct kn_packet_buffer *buffer, size_t bytes);
+void kn_packet_buffer_discard(struct kn_packet_buffer *buffer);
 
 /* Room for that many more bytes, which is valid until the next call. */
 KN_INLINE char *kn_packet_buffer_extend(struct kn_packet_buffer *buffer, size_t bytes)
@@ -112,19 +130,12 @@ size_t kn_wire_send_buffer(struct kn_peer *peer, struct kn_header header,
 size_t kn_wire_send_data(struct kn_peer *peer, struct kn_header header, const struct kn_data *data,
                          struct kn_send_completion completion);
 
-/* Makes this process take the packets above. */
-void kn_wire_listen(void);
-
-/* The target's side, in serve.c. */
-void kn_serve_batch(struct kn_win *win, struct kn_peer *origin, const struct kn_header *header,
-                    const char *records);
-void kn_serve_lock(struct kn_win *win, struct kn_peer *origin, const struct kn_header *header);
-void kn_serve_overdue_lock(struct kn_win *win, const struct kn_peer *origin);
+/* The target's side, in serve.c. The first takes the kinds before KN_WIRE_ANSWER. */
+void kn_serve_packet(struct kn_win *win, struct kn_peer *origin, const struct kn_header *header,
+                     const void *payload);
 /* Where the payload of a KN_WIRE_PUT goes; nowhere if it is refused. */
 struct kn_data kn_serve_put(struct kn_win *win, struct kn_peer *origin,
                             const struct kn_header *header);
-void kn_serve_accumulate(struct kn_win *win, struct kn_peer *origin, const struct kn_header *header,
-                         const char *operand);
 void kn_serve_stop(struct kn_win *win);
 
 /* The origin's side, in messages.c. */

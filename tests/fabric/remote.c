@@ -154,11 +154,16 @@ static void test_read_only_source(void)
                  MPI_COMM_WORLD, MPI_STATUS_IGNORE);
     MPI_Win win;
     MPI_Win_create(put, BYTES, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &win);
-    MPI_Win_fence(0, win);
-    MPI_Put(sent, BYTES, MPI_BYTE, next, 0, BYTES, MPI_BYTE, win);
-    MPI_Win_fence(0, win);
+    /* The first goes by messages, while the key is on its way. */
+    for (int turn = 0; turn < 2; turn++) {
+        memset(put, 0, BYTES);
+        MPI_Win_fence(0, win);
+        MPI_Put(sent, BYTES, MPI_BYTE, next, 0, BYTES, MPI_BYTE, win);
+        MPI_Win_fence(0, win);
+        CHECK(memcmp(put, sent, BYTES) == 0);
+    }
     MPI_Win_free(&win);
-    CHECK(memcmp(got, sent, BYTES) == 0 && memcmp(put, sent, BYTES) == 0);
+    CHECK(memcmp(got, sent, BYTES) == 0);
     munmap(sent, BYTES);
 }
 

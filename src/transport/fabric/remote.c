@@ -76,6 +76,21 @@ void kn_remote_close(struct kn_remote *remote)
         remote->conn->driver->forget_key(remote);
 }
 
+void kn_remote_give_up(struct kn_remote *remote)
+{
+    struct kn_fabric_connection *conn = remote->conn;
+    KN_LOCK_WORKER(conn->state);
+    if (conn->is_abandoned)
+        return;
+    kn_fabric_connection_give_up(conn, KN_FAILURE_CONFIRMED, "the loopback does not answer");
+    KN_LIST_FOR_EACH (link, &conn->state->failed)
+        if (link == &conn->among_failed)
+            kn_list_remove(&conn->state->failed, link);
+    if (conn->connected_at && !conn->has_answered)
+        kn_fabric_connection_answered(conn);
+    kn_work_requests_disown(conn);
+}
+
 /* It counts as a packet, so that a rank which waits for it is not taken to be deadlocked. */
 static void operation_completed(struct kn_work_request *wr)
 {

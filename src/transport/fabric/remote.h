@@ -25,6 +25,9 @@ void kn_memory_region_deregister(struct kn_memory_region *region);
 void kn_remote_open(struct kn_remote *remote, struct kn_fabric *fabric, int proc, const void *key,
                     void (*on_failure)(struct kn_remote *remote, const char *text));
 void kn_remote_close(struct kn_remote *remote);
+/* For this process's own memory, which carries no packets: its operations will never end. No
+ * counter changes from now on, and no failure is reported. */
+void kn_remote_give_up(struct kn_remote *remote);
 
 /* Starts on the bytes, and returns how many it took, which may be none. The counter counts them
  * until `local` is free again; a put may need kn_remote_confirm() after that. */

@@ -1,0 +1,72 @@
+#include "rma/dispatch.h"
+
+#include "base/memory.h"
+#include "rma/fabric/fabric.h"
+
+static struct kn_win *window_of(const struct kn_peer *peer, const struct kn_header *header)
+{
+    return kn_map_get(&kn_rma_state_of(peer->endpoint)->windows, header->context);
+}
+
+static bool is_held_back(const struct kn_win *win, const struct kn_peer *origin)
+{
+    return kn_unlikely(win->fabric) && kn_grants_hold_back(win, origin);
+}
+
+static void arrived(struct kn_peer *peer, const struct kn_header *header, const void *payload)
+{
+    struct kn_win *win = window_of(peer, header);
+    /* Nobody waits for a bare unlock or for keys, so they may come after the window is freed. */
+    if (!win)
+        return;
+    const enum kn_wire_kind kind = kn_wire_kind_of(header);
+    if (kind == KN_WIRE_ANSWER)
+        kn_answer_arrived(win->targets[header->token], header, payload);
+    else if (kind < KN_WIRE_ANSWER && !is_held_back(win, peer))
+        kn_serve_packet(win, peer, header, payload);
+    else if (kind < KN_WIRE_ANSWER)
+        kn_grants_hold(win, peer, header, payload);
+    else if (kind >= KN_WIRE_KEY_REQUEST)
+        kn_win_fabric_packet_arrived(win, peer, header, payload);
+    else
+        kn_refusal_arrived(win->targets[header->token], kn_wire_word(header),
+                           kind == KN_WIRE_REFUSED_FETCH);
+}
+
+/* A payload that comes in pieces: straight to its place if it has one, else into `buffer`. */
+struct inbound {
+    struct kn_destination destination;
+    struct kn_peer *peer;
+    struct kn_header header;
+    struct kn_packet_buffer buffer;
+};
+
+static void filled(struct kn_destination *destination)
+{
+    struct inbound *inbound = (struct inbound *)destination;
+    if (kn_wire_kind_of(&inbound->header) != KN_WIRE_PUT || inbound->buffer.bytes)
+        arrived(inbound->peer, &inbound->header, inbound->buffer.bytes);
+    kn_packet_buffer_discard(&inbound->buffer);
+    free(inbound);
+}
+
+static struct kn_destination *arriving(struct kn_peer *peer, const struct kn_header *header)
+{
+    struct kn_win *win = window_of(peer, header);
+    size_t bytes = kn_header_length(header);
+    struct inbound *inbound = kn_reallocate(NULL, 1, sizeof *inbound);
+    *inbound = (struct inbound){.destination.done = filled, .peer = peer, .header = *header};
+    struct kn_data *place = &inbound->destination.data;
+    if (kn_wire_kind_of(header) == KN_WIRE_PUT && !is_held_back(win, peer))
+        *place = kn_serve_put(win, peer, header);
+    else if (kn_wire_kind_of(header) != KN_WIRE_ANSWER ||
+             !kn_answer_has_place(win->targets[header->token], bytes, place))
+        *place = kn_data_bytes(kn_packet_buffer_extend(&inbound->buffer, bytes), bytes);
+    return &inbound->destination;
+}
+
+void kn_wire_listen(void)
+{
+    kn_packets_register(KN_PACKET_ONE_SIDED, KN_PACKET_KINDS - 1,
+                        (struct kn_packet_handlers){arrived, arriving});
+}
