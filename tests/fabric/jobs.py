@@ -1,5 +1,6 @@
 """For tests of jobs on described NICs, which the fixture `job` runs."""
 
+import json
 import re
 import resource
 
@@ -21,3 +22,10 @@ def routes(result):
 def assert_one_warning(result, *phrases):
     assert len(result.stderr.splitlines()) == 1, result.stderr
     assert all(phrase in result.stderr for phrase in phrases), result.stderr
+
+
+def explained(result, transport):
+    """What KOINE_EXPLAIN=json said of a transport that is the same on all nodes."""
+    assert result.returncode == 0, result.stdout + result.stderr
+    [report] = json.loads(result.stderr)["transports"][transport]
+    return report

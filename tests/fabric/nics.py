@@ -15,12 +15,15 @@ class Nic:
     states: tuple = ("4: ACTIVE",)
     gids: tuple = (f"{DEFAULT_SUBNET}:0002:c903:00f1:2a41",)
     model: str = ""
+    cpus: str = ""
+    numa_node: int = -1
 
     def but(self, **changes):
         return replace(self, **changes)
 
     def write(self, root):
         device = add_device(root, "infiniband", self.name, self.driver)
+        write_place(device, self.cpus, self.numa_node)
         write_line(device / "node_type", self.node_type)
         if self.model:
             write_line(device / "hca_type", self.model)
@@ -38,16 +41,39 @@ class Nic:
 @dataclass(frozen=True)
 class Slingshot:
     carrier: int = 1
+    name: str = "cxi0"
+    cpus: str = ""
+    numa_node: int = -1
+    has_interface: bool = True
+
+    def but(self, **changes):
+        return replace(self, **changes)
 
     def write(self, root):
-        interface = add_device(root, "cxi", "cxi0", "cxi_ss1") / "device/net/hsn0"
-        write_line(interface / "carrier", self.carrier)
-        write_line(interface / "speed", 200000 if self.carrier else -1)
+        device = add_device(root, "cxi", self.name, "cxi_ss1")
+        write_place(device, self.cpus, self.numa_node)
+        if self.has_interface:
+            write_line(device / "device/net/hsn0/carrier", self.carrier)
+            write_line(device / "device/net/hsn0/speed", 200000 if self.carrier else -1)
+
+
+@dataclass(frozen=True)
+class NumaNodes:
+    """Each is its number, its CPUs and its distances to all."""
+    nodes: tuple
+
+    def write(self, root):
+        folder = root / "devices/system/node"
+        write_line(folder / "online", ",".join(str(node[0]) for node in self.nodes))
+        for number, cpus, distances in self.nodes:
+            write_line(folder / f"node{number}/cpulist", cpus)
+            write_line(folder / f"node{number}/distance", distances)
 
 
 CONNECTX3 = Nic("mlx4_0", "mlx4_core", "56 Gb/sec (4X FDR)", states=("4: ACTIVE", "1: DOWN"),
                 model="MT4099")
 CONNECTX5 = Nic("mlx5_0", "mlx5_core", "100 Gb/sec (4X EDR)", model="MT4119")
+OTHER_SUBNET = CONNECTX5.but(gids=("fe80:0000:0000:0007:0002:c903:00f1:2a41",))
 PORT_DOWN = CONNECTX5.but(states=("1: DOWN",))
 ROCE_WITHOUT_ADDRESS = Nic("mlx5_2", "mlx5_core", "25 Gb/sec (1X EDR)", "Ethernet",
                            model="MT4117")
@@ -61,6 +87,11 @@ EFA = Nic("rdmap0s6", "efa", "100 Gb/sec (4X EDR)", "Unknown", "7: unspecified")
 def write_line(path, text):
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(f"{text}\n")
+
+
+def write_place(device, cpus, numa_node):
+    write_line(device / "device/local_cpulist", cpus)
+    write_line(device / "device/numa_node", numa_node)
 
 
 def add_device(root, kind, name, driver):

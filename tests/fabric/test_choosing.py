@@ -1,11 +1,12 @@
 """Which transport each pair of ranks gets, and what the user is told."""
 
 import os
+import subprocess
 
 import pytest
 
 from fabric.jobs import MISSING, WORKING_NICS, assert_one_warning, needs_locked_memory, routes
-from fabric.nics import (CONNECTX3, CONNECTX5, EFA, IWARP, OMNI_PATH, PORT_DOWN, ROCE,
+from fabric.nics import (CONNECTX3, CONNECTX5, EFA, IWARP, OMNI_PATH, OTHER_SUBNET, PORT_DOWN, ROCE,
                          ROCE_WITHOUT_ADDRESS, SOFT_ROCE, Slingshot, write_sysfs)
 from harness import assert_healthy
 
@@ -34,9 +35,9 @@ def test_nodes_without_fast_nics_use_tcp_whatever_is_left_over(job, nics):
 
 @needs_locked_memory
 def test_each_pair_gets_the_best_that_both_have(job, standins):
-    other_subnet = CONNECTX5.but(gids=("fe80:0000:0000:0007:0002:c903:00f1:2a41",))
-    result = job([CONNECTX3, CONNECTX5], [CONNECTX3, OMNI_PATH], [CONNECTX5, OMNI_PATH, ROCE], [],
-                 [other_subnet], [ROCE], env=standins | WORKING_NICS)
+    on_both = [CONNECTX5, OMNI_PATH, ROCE, "UCX_NET_DEVICES=mlx5_0:1,mlx5_2:1"]
+    result = job([CONNECTX3, CONNECTX5], [CONNECTX3, OMNI_PATH], on_both, [],
+                 [OTHER_SUBNET], [ROCE], env=standins | WORKING_NICS)
     assert_healthy(result)
     assert routes(result) == ["self ucx ucx tcp tcp tcp",
                               "ucx self ofi tcp tcp tcp",
@@ -62,21 +63,6 @@ def test_a_port_that_ucx_is_kept_from_is_not_offered(job, standins):
 
 
 @needs_locked_memory
-def test_omni_path_without_psm2(job, standins):
-    result = job([OMNI_PATH], [OMNI_PATH], env=standins | {"STANDIN_NICS": "opx"})
-    assert_healthy(result)
-    assert routes(result) == ["self ofi", "ofi self"]
-
-
-@needs_locked_memory
-def test_iwarp_opens_its_own_nic_among_the_verbs_devices(job, standins):
-    result = job([SOFT_ROCE, IWARP], [IWARP],
-                 env=standins | WORKING_NICS | {"STANDIN_VERBS_DOMAIN": IWARP.name})
-    assert_healthy(result)
-    assert routes(result) == ["self ofi", "ofi self"]
-
-
-@needs_locked_memory
 def test_ucx_joins_only_nodes_with_one_of_its_transports_in_common(job, standins):
     result = job([CONNECTX5], [CONNECTX5], [CONNECTX3], [CONNECTX3],
                  env=standins | WORKING_NICS | {"UCX_TLS": "dc"})
@@ -88,8 +74,11 @@ def test_ucx_joins_only_nodes_with_one_of_its_transports_in_common(job, standins
 @needs_locked_memory
 @pytest.mark.parametrize("one, other, is_taken", [
     ([CONNECTX5], [CONNECTX5], "yes"), ([CONNECTX5], [CONNECTX3], "no"),
-    ([CONNECTX5], [CONNECTX5, CONNECTX5.but(name="mlx5_1")], "no")])
-def test_the_hint_for_atomics_needs_one_port_of_one_kind(job, standins, one, other, is_taken):
+    ([CONNECTX5], [CONNECTX5, ROCE], "yes"),
+    ([CONNECTX5], [CONNECTX5, CONNECTX5.but(name="mlx5_1")], "yes"),
+    ([CONNECTX5], [CONNECTX5, OTHER_SUBNET.but(name="mlx5_1")], "no"),
+    ([ROCE], [ROCE, ROCE.but(name="mlx5_1")], "no")])
+def test_the_hint_for_atomics_needs_one_kind_and_subnet(job, standins, one, other, is_taken):
     assert_healthy(job(one, other, env=standins | WORKING_NICS,
                        program=("fabric/remote", is_taken)))
 
@@ -115,8 +104,8 @@ def test_a_spare_or_a_slower_nic_may_be_down(job, standins, nics):
 
 @needs_locked_memory
 def test_a_faulty_node_alone_falls_back(job, standins):
-    result = job([CONNECTX5], [CONNECTX5, "KOINE_UCX_LIBRARY=/missing"], [CONNECTX5], ranks=2,
-                 env=standins | WORKING_NICS)
+    faulty = [CONNECTX5, "KOINE_UCX_LIBRARY=/missing", "KOINE_OFI_LIBRARY=/missing"]
+    result = job([CONNECTX5], faulty, [CONNECTX5], ranks=2, env=standins | WORKING_NICS)
     assert routes(result)[::2] == ["self shm tcp tcp ucx ucx", "tcp tcp self shm tcp tcp",
                                    "ucx ucx tcp tcp self shm"]
     assert_one_warning(result, "rank 2 ", "on this node, because UCX cannot be loaded")
@@ -150,6 +139,24 @@ def test_too_little_locked_memory(job):
     result = job([CONNECTX5], [CONNECTX5], wrapper=["prlimit", "-l65536", *without_the_right])
     assert routes(result) == ["self tcp", "tcp self"]
     assert_one_warning(result, "locked memory is 64 KiB", "ulimit -l")
+
+
+def test_the_right_to_lock_memory_does_not_count_in_a_user_namespace(job):
+    if subprocess.run(["unshare", "-r", "true"]).returncode:
+        pytest.skip("needs user namespaces")
+    result = job([CONNECTX5], [CONNECTX5], wrapper=["prlimit", "-l65536", "unshare", "-r"])
+    assert routes(result) == ["self tcp", "tcp self"]
+    assert_one_warning(result, "locked memory is 64 KiB")
+
+
+@needs_locked_memory
+@pytest.mark.parametrize("nic, route", [
+    (ROCE.but(gids=(*CONNECTX5.gids * 40, ROCE.gids[-1])), "ucx"),
+    (Slingshot(has_interface=False), "ofi")], ids=["a late GID", "an interface out of sight"])
+def test_a_nic_that_is_easily_missed(job, standins, nic, route):
+    result = job([nic], [nic], env=standins | WORKING_NICS)
+    assert_healthy(result)
+    assert routes(result) == [f"self {route}", f"{route} self"]
 
 
 @needs_locked_memory

@@ -21,6 +21,12 @@ struct kn_fabric_hints {
     bool is_late;
     /* Whether it must reach other nodes. */
     bool spans_nodes;
+    /* Whether it must also join the ranks of this node, which otherwise have shared memory. */
+    bool serves_own_node;
+    /* Whether the library has been loaded afresh, to do without a stale setting. */
+    bool ignores_settings;
+    /* So many of the driver's choices have failed to open a worker; it is to take the next. */
+    int failed_attempts;
     /* Whether the library may patch mmap() and the like, for its registration cache. */
     bool allows_memory_hooks;
     /* In the job, and on this node; and which of those this is. */
@@ -93,7 +99,8 @@ struct kn_fabric_worker {
 
 struct kn_driver {
     /* Sets the library's variables. It is called before the library loads, and after bind(). */
-    void (*environment)(const struct kn_fabric_hints *hints, struct kn_process_state *process);
+    void (*environment)(const struct kn_fabric_hints *hints, struct kn_process_state *process,
+                        bool is_bound);
     /* Whether a zcopy chunk is over when the receiver sends a FIN, and not when the library does.
      */
     bool needs_fin;
@@ -104,6 +111,8 @@ struct kn_driver {
      * failure. */
     bool (*open)(const struct kn_fabric_hints *hints, struct kn_probe_result *result);
     void (*close)(void);
+    /* Optional. Sets what only the first worker tells of the fabric. */
+    void (*inspect_worker)(const struct kn_fabric_worker *worker);
     /* Sets the worker's objects and address. close_worker() follows even a failure, and says
      * whether the library has let go of the worker. */
     bool (*open_worker)(struct kn_fabric_worker *worker, struct kn_probe_result *result);
@@ -151,6 +160,8 @@ struct kn_fabric {
     int setting;
     /* Bits, by enum kn_network. */
     unsigned networks;
+    /* Optional: another fabric, whose networks this one takes if that cannot. */
+    const struct kn_fabric *backs_up;
     /* NULL in a build without the library's headers. */
     const struct kn_driver *driver;
 
@@ -166,6 +177,8 @@ struct kn_fabric {
     /* Whether another worker is worth asking for. */
     bool gives_more_workers;
 
+    /* Whether its library is missing, or cannot drive the NICs. */
+    bool has_failed;
     bool is_open;
     /* By endpoint. Endpoint 0's lock guards the workers, of which several may be its own. */
     struct kn_fabric_state *_Atomic states[KN_MOST_ENDPOINTS];

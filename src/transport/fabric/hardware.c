@@ -9,7 +9,7 @@
 
 #include "base/files.h"
 
-enum { RNIC = 4, MOST_GIDS = 16 };
+enum { RNIC = 4, SLINGSHOT_GIGABITS = 200 };
 
 const char *kn_network_name(enum kn_network network)
 {
@@ -45,12 +45,15 @@ static uint64_t prefix_of(char *gid)
 /* Each IP address of the interface has a GID; unused entries read as zeros, or not at all. */
 static bool has_routable_gid(const char *folder)
 {
-    for (int i = 0; i < MOST_GIDS; i++) {
-        struct kn_first_line gid = kn_first_line("%s/gids/%d", folder, i);
+    for (int i = 0;; i++) {
+        char path[PATH_MAX];
+        snprintf(path, sizeof path, "%.4000s/gids/%d", folder, i);
+        if (access(path, F_OK) != 0)
+            return false;
+        struct kn_first_line gid = kn_first_line("%s", path);
         if (gid.text[strspn(gid.text, "0:")] && strncmp(gid.text, "fe80", 4) != 0)
             return true;
     }
-    return false;
 }
 
 static enum kn_network network_of(const char *driver, const char *device, const char *folder)
@@ -70,7 +73,7 @@ static enum kn_network network_of(const char *driver, const char *device, const 
     return is_ethernet ? KN_NETWORK_ROCE : KN_NETWORK_INFINIBAND;
 }
 
-/* Both readers are given DEVICE/ports/N or DEVICE/device/net/INTERFACE, and DEVICE. */
+/* `folder` is DEVICE/ports/N. */
 static void read_verbs_port(struct kn_port *port, const char *folder, const char *device)
 {
     port->number = (int)strtol(basename(folder), NULL, 10);
@@ -89,32 +92,59 @@ static void read_verbs_port(struct kn_port *port, const char *folder, const char
     }
 }
 
-static void read_slingshot_port(struct kn_port *port, const char *folder, const char *device)
+static glob_t find_paths(const char *folder, const char *below)
+{
+    char pattern[PATH_MAX];
+    snprintf(pattern, sizeof pattern, "%.4000s/%s", folder, below);
+    glob_t found = {0};
+    glob(pattern, GLOB_NOSORT | GLOB_NOESCAPE, NULL, &found);
+    return found;
+}
+
+static struct kn_port *add_port(struct kn_hardware *hardware, const char *device)
+{
+    struct kn_port *port = &hardware->ports[hardware->count++];
+    name_device(port, device);
+    return port;
+}
+
+static void find_verbs_ports(struct kn_hardware *hardware, const char *root)
+{
+    glob_t found = find_paths(root, "class/infiniband/*/ports/*");
+    for (size_t i = 0; i < found.gl_pathc && hardware->count < KN_MOST_PORTS; i++) {
+        const char *folder = found.gl_pathv[i];
+        char device[PATH_MAX];
+        snprintf(device, sizeof device, "%.*s",
+                 (int)(strrchr(folder, '/') - folder - strlen("/ports")), folder);
+        read_verbs_port(add_port(hardware, device), folder, device);
+    }
+    globfree(&found);
+}
+
+/* The state is the Ethernet interface's. In a container that has the NIC but not its interface, it
+ * is left to the provider to find the port down. */
+static void read_slingshot_port(struct kn_port *port, const char *device)
 {
     port->number = 1;
     port->network = KN_NETWORK_SLINGSHOT;
-    port->is_up = strcmp(kn_first_line("%s/carrier", folder).text, "1") == 0;
+    port->is_up = true;
+    port->gigabits = SLINGSHOT_GIGABITS;
+    glob_t interfaces = find_paths(device, "device/net/*");
+    if (interfaces.gl_pathc) {
+        const char *folder = interfaces.gl_pathv[0];
+        port->is_up = strcmp(kn_first_line("%s/carrier", folder).text, "1") == 0;
+        long megabits = strtol(kn_first_line("%s/speed", folder).text, NULL, 10);
+        port->gigabits = KN_MAX(megabits, 0) / 1000;
+    }
+    globfree(&interfaces);
     snprintf(port->state, sizeof port->state, "%s", port->is_up ? "ACTIVE" : "DOWN");
-    long megabits = strtol(kn_first_line("%s/speed", folder).text, NULL, 10);
-    port->gigabits = KN_MAX(megabits, 0) / 1000;
 }
 
-static void find_ports(struct kn_hardware *hardware, const char *root, const char *class,
-                       const char *below,
-                       void (*read_port)(struct kn_port *, const char *, const char *))
+static void find_slingshot_ports(struct kn_hardware *hardware, const char *root)
 {
-    char pattern[PATH_MAX], device[PATH_MAX];
-    snprintf(pattern, sizeof pattern, "%s/class/%s/*/%s/*", root, class, below);
-    glob_t found = {0};
-    glob(pattern, GLOB_NOSORT | GLOB_NOESCAPE, NULL, &found);
-    for (size_t i = 0; i < found.gl_pathc && hardware->count < KN_MOST_PORTS; i++) {
-        const char *folder = found.gl_pathv[i];
-        int length = (int)(strrchr(folder, '/') - folder - strlen(below) - 1);
-        snprintf(device, sizeof device, "%.*s", length, folder);
-        struct kn_port *port = &hardware->ports[hardware->count++];
-        name_device(port, device);
-        read_port(port, folder, device);
-    }
+    glob_t found = find_paths(root, "class/cxi/cxi*");
+    for (size_t i = 0; i < found.gl_pathc && hardware->count < KN_MOST_PORTS; i++)
+        read_slingshot_port(add_port(hardware, found.gl_pathv[i]), found.gl_pathv[i]);
     globfree(&found);
 }
 
@@ -131,8 +161,8 @@ static int compare_ports(const void *one, const void *other)
 void kn_hardware_scan(const char *root, struct kn_hardware *hardware)
 {
     memset(hardware, 0, sizeof *hardware);
-    find_ports(hardware, root, "infiniband", "ports", read_verbs_port);
-    find_ports(hardware, root, "cxi", "device/net", read_slingshot_port);
+    find_verbs_ports(hardware, root);
+    find_slingshot_ports(hardware, root);
     qsort(hardware->ports, hardware->count, sizeof *hardware->ports, compare_ports);
 }
 
@@ -150,7 +180,7 @@ static unsigned rating_of(const struct kn_port *port)
     static const unsigned ratings[][2] = {
         {4131, 800}, {4129, 400}, {4123, 200}, {4115, 100}, {4099, 56}};
     if (port->network != KN_NETWORK_INFINIBAND)
-        return port->network == KN_NETWORK_SLINGSHOT ? 200 : 100;
+        return port->network == KN_NETWORK_SLINGSHOT ? SLINGSHOT_GIGABITS : 100;
     /* Higher numbers belong to older NICs, and to BlueField. */
     for (size_t i = 0; i < KN_LENGTH(ratings) && port->model < 5000; i++)
         if (port->model >= ratings[i][0])

@@ -43,6 +43,12 @@ struct kn_hardware {
 /* `root` stands for /sys; a job takes it from KOINE_SYSFS. */
 void kn_hardware_scan(const char *root, struct kn_hardware *hardware);
 
+/* Of one kind of network and one rate, so that a long message may be spread evenly over them. */
+KN_INLINE bool kn_ports_are_alike(const struct kn_port *one, const struct kn_port *other)
+{
+    return one->network == other->network && one->gigabits == other->gigabits;
+}
+
 bool kn_hardware_has(const struct kn_hardware *hardware, enum kn_network network);
 
 /* The gigabits that are lost by a port that is down, whose own rate says nothing. 0 for a spare: an

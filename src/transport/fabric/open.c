@@ -1,20 +1,15 @@
 /* Deciding whether a fabric can be had, and loading and opening its library. */
 #include <dlfcn.h>
-#include <linux/capability.h>
+#include <link.h>
 #include <stdarg.h>
 #include <stdio.h>
-#include <sys/resource.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 #include "base/memory.h"
 #include "base/settings.h"
 #include "transport/choice.h"
+#include "transport/fabric/locked_memory.h"
 #include "transport/fabric/state.h"
 #include "wireup/wireup.h"
-
-/* Queues and buffers take some tens of MiB, and each zcopy chunk its length. */
-enum { LEAST_LOCKED_MIB = 256 };
 
 void kn_text_append(char *list, size_t room, const char *format, ...)
 {
@@ -27,7 +22,7 @@ void kn_text_append(char *list, size_t room, const char *format, ...)
     va_end(arguments);
 }
 
-/* A library stays loaded, as it may have threads and exit handlers. */
+/* A library that has opened stays loaded, as it may have threads and exit handlers. */
 static void *load(const struct kn_fabric *fabric, struct kn_probe_result *result)
 {
     const char *list = kn_setting_text(fabric->setting);
@@ -52,27 +47,6 @@ static void *load(const struct kn_fabric *fabric, struct kn_probe_result *result
                kn_settings[fabric->setting].name);
     kn_decline(&result->why, "%s cannot be loaded:%s", fabric->title, tried);
     return NULL;
-}
-
-static bool may_lock_any_amount(void)
-{
-    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
-    struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3];
-    return syscall(SYS_capget, &header, sets) == 0 && sets[0].effective & 1U << CAP_IPC_LOCK;
-}
-
-static bool can_lock_memory(struct kn_probe_result *result)
-{
-    struct rlimit limit;
-    getrlimit(RLIMIT_MEMLOCK, &limit);
-    limit.rlim_cur = limit.rlim_max;
-    setrlimit(RLIMIT_MEMLOCK, &limit);
-    return limit.rlim_max >= (rlim_t)LEAST_LOCKED_MIB << 20 || may_lock_any_amount() ||
-           KN_PROBE_DECLINE(result, KN_OUTCOME_LOCKED_MEMORY,
-                            "set ulimit -l to unlimited (memlock in limits.conf, LimitMEMLOCK for "
-                            "slurmd)",
-                            "the limit on locked memory is %llu KiB, and at least %d MiB is needed",
-                            (unsigned long long)limit.rlim_max >> 10, LEAST_LOCKED_MIB);
 }
 
 /* The probe result if no port is up. It names the port that is the greatest loss, and gives that.
@@ -111,51 +85,120 @@ static bool narrow(struct kn_hardware *hardware, unsigned networks)
     return kept;
 }
 
-static bool start(struct kn_fabric *fabric, const struct kn_fabric_hints *hints,
+/* A choice of the driver's that fails to open a worker gives way to the next. If none is left, the
+ * result is the first failure. */
+static bool start(struct kn_fabric *fabric, struct kn_fabric_hints *hints,
                   struct kn_probe_result *result)
 {
-    if (hints->hardware.count && !can_lock_memory(result) && !hints->is_demanded)
+    if (hints->hardware.count && !kn_can_lock_memory(result) && !hints->is_demanded)
         return false;
-    if (fabric->driver->open(hints, result) &&
-        (fabric->workers[0] = kn_fabric_worker_open(fabric, result)))
-        return true;
-    kn_fabric_close_library(fabric);
-    result->device[0] = '\0';
+    const struct kn_probe_result untried = *result;
+    for (hints->failed_attempts = 0;; hints->failed_attempts++) {
+        struct kn_probe_result attempt = untried;
+        bool has_choice = fabric->driver->open(hints, &attempt);
+        fabric->workers[0] = has_choice ? kn_fabric_worker_open(fabric, &attempt) : NULL;
+        if (fabric->workers[0] || !hints->failed_attempts)
+            *result = attempt;
+        if (fabric->workers[0])
+            break;
+        kn_fabric_close_library(fabric);
+        result->device[0] = '\0';
+        if (!has_choice)
+            return false;
+    }
+    if (fabric->driver->inspect_worker)
+        fabric->driver->inspect_worker(fabric->workers[0]);
+    return true;
+}
+
+/* False if it stays, because something else in the process uses it. */
+static bool unload(void *library)
+{
+    struct link_map *object;
+    if (dlinfo(library, RTLD_DI_LINKMAP, &object) != 0)
+        return false;
+    char *path = kn_copy_string(object->l_name);
+    dlclose(library);
+    bool is_gone = !dlopen(path, RTLD_LAZY | RTLD_NOLOAD);
+    free(path);
+    return is_gone;
+}
+
+static bool load_and_start(struct kn_fabric *fabric, struct kn_fabric_hints *hints, bool is_wanted,
+                           struct kn_probe_result *result)
+{
+    struct kn_process_state *process = kn_process_state_save();
+    fabric->driver->environment(hints, process, false);
+    void *library = load(fabric, result);
+    if (library)
+        fabric->driver->environment(hints, process, true);
+    bool is_open = library && is_wanted && start(fabric, hints, result);
+    /* libfabric reads its settings once, so only a fresh copy can do without one that is stale. */
+    bool has_stale_setting = result->outcome == KN_OUTCOME_RULED_OUT && *result->ignored.text;
+    if (library && !is_open && has_stale_setting && unload(library)) {
+        hints->ignores_settings = true;
+        library = load(fabric, result);
+        if (library)
+            fabric->driver->environment(hints, process, true);
+        is_open = library && start(fabric, hints, result);
+    }
+    if (!is_open)
+        result->ignored.text[0] = '\0';
+    kn_process_state_restore(process, hints->is_late, library);
+    return is_open;
+}
+
+static bool has_port_up(const struct kn_hardware *hardware, unsigned networks)
+{
+    for (int i = 0; i < hardware->count; i++)
+        if (networks & 1U << hardware->ports[i].network && hardware->ports[i].is_up)
+            return true;
     return false;
+}
+
+/* A fabric opens on one network. Its own go first, since peers that have the other fabric will have
+ * opened it on those. */
+static unsigned networks_to_try(const struct kn_fabric *fabric, const struct kn_fabric_hints *hints)
+{
+    const struct kn_fabric *other = fabric->backs_up;
+    if (!other)
+        return fabric->networks;
+    bool takes_over = hints->is_late || (hints->is_demanded && !other->is_open) ||
+                      (other->has_failed && !has_port_up(&hints->hardware, fabric->networks));
+    return fabric->networks | (takes_over ? other->networks : 0);
 }
 
 static bool open_fabric(struct kn_fabric *fabric, struct kn_fabric_hints *hints, bool always_loads,
                         struct kn_probe_result *result)
 {
-    const struct kn_driver *driver = fabric->driver;
     hints->idle_gigabits = judge_ports_down(&hints->hardware, fabric->networks, result);
     const struct kn_port *best = hints->hardware.ports;
     bool has_idle_nic =
         hints->hardware.count && best->is_up && hints->idle_gigabits > best->gigabits;
-    bool is_wanted = narrow(&hints->hardware, fabric->networks) || hints->is_demanded;
+    /* The other fabric has already told what is wrong with its own networks. */
+    bool reports_failure =
+        has_port_up(&hints->hardware, fabric->networks) || hints->is_demanded || hints->is_late;
+    bool is_wanted = narrow(&hints->hardware, networks_to_try(fabric, hints)) || hints->is_demanded;
     if (!is_wanted && !always_loads)
         return false;
-    if (!driver)
-        return is_wanted && KN_PROBE_DECLINE(result, KN_OUTCOME_NO_LIBRARY,
-                                             "build Koine with that library's headers",
-                                             "this Koine was built without %s", fabric->title);
     struct kn_probe_result unwanted = *result;
-    struct kn_process_state *process = kn_process_state_save();
-    driver->environment(hints, process);
-    void *library = load(fabric, result);
-    if (library)
-        driver->environment(hints, process);
-    bool is_open = library && is_wanted && start(fabric, hints, result);
-    kn_process_state_restore(process, hints->is_late, library);
-    if (!is_wanted) {
-        memcpy(unwanted.library, result->library, sizeof unwanted.library);
-        *result = unwanted;
-    }
+    bool is_open = fabric->driver
+                       ? load_and_start(fabric, hints, is_wanted, result)
+                       : KN_PROBE_DECLINE(result, KN_OUTCOME_NO_LIBRARY,
+                                          "build Koine with that library's headers",
+                                          "this Koine was built without %s", fabric->title);
     if (is_open) {
         result->outcome = KN_OUTCOME_OPEN;
         result->why = has_idle_nic ? unwanted.why : (struct kn_reason){""};
         result->remedy = has_idle_nic ? unwanted.remedy : (struct kn_reason){""};
+    } else if (!is_wanted || !reports_failure) {
+        memcpy(unwanted.library, result->library, sizeof unwanted.library);
+        if (is_wanted && unwanted.outcome == KN_OUTCOME_NO_HARDWARE)
+            unwanted.why = result->why;
+        *result = unwanted;
     }
+    fabric->has_failed =
+        result->outcome == KN_OUTCOME_NO_LIBRARY || result->outcome == KN_OUTCOME_FAILED;
     return is_open;
 }
 
@@ -189,7 +232,7 @@ static void describe(const struct kn_fabric *fabric, const struct kn_fabric_hint
 /* The libraries rewrite those functions in place, under any thread that is running them. */
 static bool allows_memory_hooks(bool is_late)
 {
-    return !is_late;
+    return !is_late && kn_setting_size(KOINE_REGISTRATION_CACHE);
 }
 
 bool kn_fabric_probe(const struct kn_transport *transport, struct kn_probe *probe)
@@ -198,6 +241,8 @@ bool kn_fabric_probe(const struct kn_transport *transport, struct kn_probe *prob
     struct kn_fabric_hints hints = {.is_demanded = probe->is_demanded,
                                     .is_late = probe->is_late,
                                     .spans_nodes = kn_job.nodes > 1 || probe->is_late,
+                                    .serves_own_node = kn_job.local_size > 1 &&
+                                                       !kn_better_transport_is_used(transport),
                                     .allows_memory_hooks = allows_memory_hooks(probe->is_late),
                                     .ranks = kn_job.size,
                                     .local_ranks = kn_job.local_size,

@@ -51,6 +51,7 @@ struct kn_fabric kn_fabric_ofi = {
     .setting = KOINE_OFI_LIBRARY,
     .networks = 1U << KN_NETWORK_OMNI_PATH | 1U << KN_NETWORK_EFA | 1U << KN_NETWORK_SLINGSHOT |
                 1U << KN_NETWORK_IWARP,
+    .backs_up = &kn_fabric_ucx,
 #ifdef KOINE_HAS_OFI
     .driver = &kn_driver_ofi,
 #endif

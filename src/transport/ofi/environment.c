@@ -38,20 +38,37 @@ static void set_job_keys(unsigned long long name, struct kn_process_state *proce
     kn_set_defaults(process, "FI_OPX_UUID=%016llx%016x", name, 1);
 }
 
-void kn_ofi_environment(const struct kn_fabric_hints *hints, struct kn_process_state *process)
+/* Over verbs, rxm makes a completion queue of 256 entries for each peer that it is told to expect,
+ * 1024 by default: too few for a large job, and more than some NICs can hold. The least here leaves
+ * room for spawned peers and other users, and the most fits a ConnectX. */
+static void set_universe_size(const struct kn_fabric_hints *hints, struct kn_process_state *process)
+{
+    enum { LEAST_PEERS = 120, MOST_PEERS = 16000 };
+    if (!kn_hardware_has(&hints->hardware, KN_NETWORK_EFA) &&
+        !kn_hardware_has(&hints->hardware, KN_NETWORK_SLINGSHOT))
+        kn_set_defaults(process, "FI_UNIVERSE_SIZE=%d",
+                        KN_MIN(KN_MAX(hints->ranks, LEAST_PEERS), MOST_PEERS));
+}
+
+void kn_ofi_environment(const struct kn_fabric_hints *hints, struct kn_process_state *process,
+                        bool is_bound)
 {
     /* The PSM libraries would install signal handlers as they load, and bind the process anew. */
     kn_set_defaults(process, "IPATH_NO_BACKTRACE=1");
     kn_set_defaults(process, "HFI_NO_BACKTRACE=1");
     kn_set_defaults(process, "HFI_NO_CPUAFFINITY=1");
     /* libfabric reads its own only at the first fi_getinfo(). */
-    if (!kn_ofi.fi_version)
+    if (!is_bound)
         return;
+    /* It excludes a provider that does not exist. */
+    if (hints->ignores_settings)
+        kn_override_variable(process, "FI_PROVIDER=^none");
     if (!hints->allows_memory_hooks)
         avoid_memory_hooks(&hints->hardware, process);
     /* On older kernels EFA aborts a program that forks, or one that asks for both of these. */
     kn_set_defaults(process, "FI_EFA_FORK_SAFE=1 FI_EFA_USE_HUGE_PAGE");
     /* Slingshot would abort once unexpected messages have filled the NIC's lists. */
     kn_set_defaults(process, "FI_CXI_RX_MATCH_MODE=hybrid");
+    set_universe_size(hints, process);
     set_job_keys(hints->job_name, process);
 }

@@ -1,28 +1,61 @@
 /* Opening libfabric: what all workers have in common. */
+#include <dlfcn.h>
 #include <stdio.h>
+#include <stdlib.h>
 
+#include "base/settings.h"
 #include "transport/ofi/provider.h"
 #include "wireup/proof.h"
 
+#define OLDEST_KNOWN FI_VERSION(1, 11)
+
+struct kn_ofi kn_ofi;
+
+bool kn_ofi_bind(void *library, struct kn_probe_result *probe)
+{
+    bool has_all = true;
+#define BIND(name) has_all &= (*(void **)&kn_ofi.name = dlsym(library, #name)) != NULL;
+    KN_OFI_FUNCTIONS(BIND)
+    if (!has_all || kn_ofi.fi_version() < OLDEST_KNOWN)
+        return false;
+    snprintf(probe->library, sizeof probe->library, "libfabric %u.%u",
+             FI_MAJOR(kn_ofi.fi_version()), FI_MINOR(kn_ofi.fi_version()));
+    return true;
+}
+
+/* Slingshot delivers only within one virtual network (VNI), which the batch system gives a job. */
+static uint32_t virtual_network_of(const struct fi_info *info)
+{
+    /* As in the provider's fi_cxi_ext.h, which only a libfabric with cxi installs. */
+    const struct {
+        uint32_t version, address, resource_group, vni;
+    } *nic = info->nic ? info->nic->prov_attr : NULL;
+    return nic && nic->version == 1 ? nic->vni : strtoul(kn_env("SLINGSHOT_VNIS") ?: "0", NULL, 10);
+}
+
 bool kn_ofi_open(const struct kn_fabric_hints *hints, struct kn_probe_result *probe)
 {
-    struct fi_info *info = kn_ofi_choose_provider(hints, probe);
-    if (!info)
+    struct kn_ofi_provider provider;
+    if (!kn_ofi_choose_provider(hints, &provider, probe))
         return false;
-    kn_ofi.rails[0] = info;
-    kn_ofi.rail_count = 1;
+    const struct fi_info *info = kn_ofi.rails[0];
     kn_ofi.ranks = hints->ranks;
-    const char *provider = info->fabric_attr->prov_name;
-    snprintf(probe->device, sizeof probe->device, "%s on %s", provider, info->domain_attr->name);
-    /* Only puts wait for delivery, and they ask for it. */
-    info->tx_attr->op_flags &= ~FI_DELIVERY_COMPLETE;
+    const char *layers = info->fabric_attr->prov_name;
+    snprintf(probe->device, sizeof probe->device, "%s on %s", layers, info->domain_attr->name);
+    for (int i = 1; i < kn_ofi.rail_count; i++)
+        kn_text_append(probe->device, sizeof probe->device, "%s",
+                       kn_ofi.rails[i]->domain_attr->name);
+
+    char protocol[128];
+    snprintf(protocol, sizeof protocol, "%s %u %d", layers,
+             provider.networks & 1U << KN_NETWORK_SLINGSHOT ? virtual_network_of(info) : 0,
+             (info->caps & FI_TAGGED) != 0);
     kn_fabric_ofi.protocol =
-        kn_hash_text((uint64_t)info->ep_attr->protocol << 32 | info->addr_format, provider);
+        kn_hash_text((uint64_t)info->ep_attr->protocol << 32 | info->addr_format, protocol);
     kn_fabric_ofi.subtransports = 1;
-    /* Omni-Path's providers may read the job's key from the environment whenever they open a
-     * context, and the environment cannot be changed safely once the program runs. */
-    kn_fabric_ofi.gives_more_workers =
-        strncmp(provider, "psm", 3) != 0 && strncmp(provider, "opx", 3) != 0;
+    kn_fabric_ofi.offloads_atomics = kn_fabric_ofi.has_atomics && provider.offloads_atomics;
+    /* The key is in the environment only while the fabric opens. */
+    kn_fabric_ofi.gives_more_workers = !provider.reads_job_key;
     return true;
 }
 

@@ -8,6 +8,7 @@
 /* clang-format off */
 #define KN_UCX_FUNCTIONS(X) \
     X(ucp_get_version) X(ucp_config_read) X(ucp_config_modify) X(ucp_config_release) \
+    X(ucp_config_print) X(ucp_worker_print_info) \
     X(ucp_init_version) X(ucp_cleanup) X(ucp_context_print_info) X(ucp_worker_create) \
     X(ucp_worker_destroy) X(ucp_worker_query) X(ucp_worker_release_address) \
     X(ucp_worker_set_am_recv_handler) X(ucp_worker_progress) X(ucp_worker_get_efd) \
@@ -23,13 +24,21 @@ extern struct kn_ucx {
     KN_UCX_FUNCTIONS(KN_UCX_POINTER)
 #undef KN_UCX_POINTER
     ucp_context_h context;
+    /* For ucp_worker_query(): what peers need of a worker's address. */
+    uint32_t address_flags;
 } kn_ucx;
 
-void kn_ucx_environment(const struct kn_fabric_hints *hints, struct kn_process_state *process);
+enum { KN_UCX_OLDEST_MINOR = 12 };
+
+void kn_ucx_environment(const struct kn_fabric_hints *hints, struct kn_process_state *process,
+                        bool is_bound);
 bool kn_ucx_bind(void *library, struct kn_probe_result *result);
 /* Makes the context, which all workers share. */
 bool kn_ucx_open(const struct kn_fabric_hints *hints, struct kn_probe_result *result);
+/* Learns from the first worker whether the NIC does atomics. */
+void kn_ucx_inspect_worker(const struct kn_fabric_worker *worker);
 void kn_ucx_close(void);
 
 /* The status in words, with the last error that UCX logged in this thread. */
 const char *kn_ucx_problem(ucs_status_t status);
+void kn_ucx_forget_error(void);

@@ -282,6 +282,7 @@ const struct kn_driver kn_driver_ucx = {
     .environment = kn_ucx_environment,
     .bind = kn_ucx_bind,
     .open = kn_ucx_open,
+    .inspect_worker = kn_ucx_inspect_worker,
     .open_worker = open_worker,
     .close_worker = close_worker,
     .connect = connect_to,

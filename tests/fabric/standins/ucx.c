@@ -1,5 +1,6 @@
 /* Lies over the real UCX, to give it what only hardware has. Any device whose name is in
- * STANDIN_NICS is loopback in disguise. With STANDIN_SHUFFLE, messages arrive out of order. */
+ * STANDIN_NICS is loopback in disguise. With STANDIN_SHUFFLE, messages arrive out of order. The
+ * settings of each context are appended to the file STANDIN_SETTINGS. */
 #include <dlfcn.h>
 #include <stdbool.h>
 #include <stdlib.h>
@@ -27,20 +28,26 @@ static struct shuffler {
     } held[MOST_HELD];
 } shufflers[MOST_WORKERS];
 
-ucs_status_t ucp_config_read(const char *prefix, const char *file, ucp_config_t **config)
+static void read_setting(const char *settings, const char *key, char value[256])
 {
-    snprintf(devices, sizeof devices, "%s", getenv("UCX_NET_DEVICES") ?: "all");
-    snprintf(transports, sizeof transports, "%s", getenv("UCX_TLS") ?: "all");
-    return REAL(ucp_config_read)(prefix, file, config);
+    const char *start = strstr(settings, key) + strlen(key);
+    snprintf(value, 256, "%.*s", (int)strcspn(start, "\n"), start);
 }
 
-ucs_status_t ucp_config_modify(ucp_config_t *config, const char *name, const char *value)
+static void read_settings(const ucp_config_t *config)
 {
-    if (strcmp(name, "NET_DEVICES") == 0)
-        snprintf(devices, sizeof devices, "%s", value);
-    if (strcmp(name, "TLS") == 0)
-        snprintf(transports, sizeof transports, "%s", value);
-    return REAL(ucp_config_modify)(config, name, value);
+    char *settings;
+    FILE *stream = open_memstream(&settings, &(size_t){0});
+    ucp_config_print(config, stream, NULL, UCS_CONFIG_PRINT_CONFIG);
+    fclose(stream);
+    read_setting(settings, "UCX_NET_DEVICES=", devices);
+    read_setting(settings, "UCX_TLS=", transports);
+    FILE *log = fopen(getenv("STANDIN_SETTINGS") ?: "", "a");
+    if (log) {
+        fputs(settings, log);
+        fclose(log);
+    }
+    free(settings);
 }
 
 static bool has_dc(const char *device)
@@ -51,6 +58,7 @@ static bool has_dc(const char *device)
 ucs_status_t ucp_init_version(unsigned major, unsigned minor, const ucp_params_t *parameters,
                               const ucp_config_t *config, ucp_context_h *context)
 {
+    read_settings(config);
     char first[sizeof devices];
     snprintf(first, sizeof first, "%.*s", (int)strcspn(devices, ","), devices);
     is_disguised =
@@ -69,13 +77,23 @@ void ucp_context_print_info(ucp_context_h context, FILE *stream)
         REAL(ucp_context_print_info)(context, stream);
         return;
     }
-    for (char *rest = devices; rest;) {
+    char list[sizeof devices];
+    for (char *rest = memcpy(list, devices, sizeof list); rest;) {
         const char *device = strsep(&rest, ",");
         if (strcmp(transports, "dc") != 0)
             fprintf(stream, "#      resource 0  :  md 0  dev 0  flags -- rc_verbs/%s\n", device);
         if (has_dc(device))
             fprintf(stream, "#      resource 0  :  md 0  dev 0  flags -- dc_mlx5/%s\n", device);
     }
+}
+
+/* Only the newer ConnectX have all the atomic operations that UCX wants. */
+void ucp_worker_print_info(ucp_worker_h worker, FILE *stream)
+{
+    if (is_disguised && has_dc(devices))
+        fprintf(stream, "#    atomics: 0:dc_mlx5/%.*s\n", (int)strcspn(devices, ","), devices);
+    else
+        REAL(ucp_worker_print_info)(worker, stream);
 }
 
 ucs_status_t ucp_worker_create(ucp_context_h context, const ucp_worker_params_t *parameters,
