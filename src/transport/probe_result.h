@@ -1,5 +1,5 @@
 /* What became of each transport, and why: all that a report needs, with no detection of its own.
- * fabric/hardware.h lists the NICs. docs/fabrics.md gives the rules. */
+ * fabric/hardware.h lists the NICs. docs/nics.md gives the rules. */
 #pragma once
 
 #include "base/error.h"
