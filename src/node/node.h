@@ -75,6 +75,8 @@ extern struct kn_node {
     /* What the ranks' limits on unexpected messages have been raised by, together. */
     _Atomic uint64_t extra_unexpected_bytes;
     _Atomic uint32_t arrived, failed;
+    /* See p2p/job_warning.h. */
+    atomic_bool has_warned;
     /* 0 until a rank has read it. */
     _Atomic float quota;
     /* See kn_sysfs_described_cpus(). It stands in for the count of `cpus`. */

@@ -1,6 +1,7 @@
 /* The handler of each kind of packet. */
 #include "base/log.h"
 #include "p2p/flow_control.h"
+#include "p2p/job_warning.h"
 #include "p2p/receive.h"
 #include "p2p/rendezvous.h"
 
@@ -15,6 +16,7 @@ static struct kn_packet_handlers handlers[KN_PACKET_KINDS] = {
     [KN_PACKET_CANCELLED] = {.arrived = kn_cancelled_arrived},
     [KN_PACKET_THROTTLE] = {.arrived = kn_throttle_arrived},
     [KN_PACKET_RESUME] = {.arrived = kn_throttle_arrived},
+    [KN_PACKET_WARNING] = {kn_warning_arrived, kn_warning_arriving},
 };
 
 void kn_packets_register(enum kn_packet_kind first, enum kn_packet_kind last,

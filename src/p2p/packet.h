@@ -26,6 +26,8 @@ enum kn_packet_kind {
     /* Flow control: send no eager message from now on; or do so again. */
     KN_PACKET_THROTTLE,
     KN_PACKET_RESUME,
+    /* A text for rank 0; see job_warning.h. */
+    KN_PACKET_WARNING,
     /* For the report on a stuck job. */
     KN_PACKET_WAVE,
     /* The first of those that windows use. */

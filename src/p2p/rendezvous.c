@@ -36,15 +36,6 @@ void kn_fail_pending_sends(struct kn_peer *peer)
     }
 }
 
-static bool try_rget(struct kn_peer *peer, struct kn_header header, const struct kn_data *data)
-{
-    const struct kn_rget *rget = peer->transport->rget;
-    header.length_and_kind |= sizeof(uint64_t) << 8;
-    const bool is_sent = rget && !peer->backlog.first && rget->try_send_rts(peer, &header, data);
-    peer->endpoint->activity.packets_sent += is_sent;
-    return is_sent;
-}
-
 /* No timer is set while there is a poller, so that must see to a peer that does not answer. */
 static void wake_sleeping_poller(struct kn_endpoint *endpoint)
 {
@@ -60,13 +51,11 @@ void kn_rendezvous_send_rts(struct kn_request *send, struct kn_peer *peer, struc
     peer->unanswered_rts++;
     kn_endpoint_add_work(peer->endpoint, 1);
     wake_sleeping_poller(peer->endpoint);
-    if (try_rget(peer, header, data))
-        return;
     struct kn_rts rts = {
         data->bytes,
         single_copy ? single_copy->locate(data, send->is_awaited || peer->endpoint->poller) : 0};
     header.length_and_kind |= sizeof rts << 8;
-    kn_peer_send_copy(peer, &header, &rts);
+    kn_peer_send_rts(peer, &header, &rts, data);
 }
 
 static struct kn_request *take_answered_send(struct kn_peer *peer, uint32_t token)
@@ -96,6 +85,12 @@ void kn_fin_arrived(struct kn_peer *peer, const struct kn_header *header, const 
     if (peer->transport->single_copy && send->destination.data.bytes > peer->transport->eager_limit)
         kn_note_overlapped_send(peer);
     kn_request_complete(send);
+}
+
+void kn_rget_was_read(struct kn_peer *peer, uint32_t token)
+{
+    const struct kn_header fin = kn_header_of(KN_PACKET_FIN, token, 0);
+    kn_packet_arrived(peer, &fin, NULL);
 }
 
 void kn_cancelled_arrived(struct kn_peer *peer, const struct kn_header *header, const void *payload)
@@ -221,8 +216,11 @@ void kn_rendezvous_answer(struct kn_request *receive, struct kn_peer *peer, uint
         kn_rendezvous_fail_receive(receive, peer);
         return;
     }
-    if (transport->rget && transport->rget->take(peer, token, &receive->destination))
-        return;
+    if (transport->rget) {
+        receive->destination.done = transport->rget->answers_rts ? end_receive : end_read;
+        if (transport->rget->take(peer, token, &receive->destination))
+            return;
+    }
     if (!receive->status.bytes) {
         end_read(&receive->destination);
     } else if (address && transport->single_copy->is_better(peer, false)) {

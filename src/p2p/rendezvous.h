@@ -5,7 +5,7 @@
  * - RGET: the RTS had a key to the sender's memory, so the receiver's transport reads that.
  * - Single copy: the sender is not waiting in MPI, so the receiver's CPU reads its memory.
  *
- * After a read the receiver sends FIN. A token is the handle of a request. */
+ * After a read the receiver, or its transport, sends FIN. A token is the handle of a request. */
 #pragma once
 
 #include "p2p/packet.h"

@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "p2p/packet.h"
 #include "p2p/takeover.h"
+#include "transport/contact.h"
 #include "transport/peer.h"
 
 /* A follower's wake_word. */
@@ -204,4 +205,10 @@ void kn_wake_for_message(struct kn_endpoint *endpoint, uint64_t context, int sou
         KN_LIST_FOR_EACH (link, &waiting->followers)
             wake_if_probed(follower_of(link), context, source, tag);
     kn_wake_condition_waiters(endpoint);
+}
+
+void kn_peer_has_settled(struct kn_peer *peer)
+{
+    kn_wake_threads();
+    kn_endpoint_wake_poller(peer->endpoint);
 }

@@ -2,8 +2,8 @@
  * kn_candidate, and choice.h lists them. */
 #pragma once
 
+#include "transport/failure.h"
 #include "transport/probe_result.h"
-#include "transport/transport.h"
 
 enum { KN_MOST_NETWORKS = 4 };
 
@@ -38,6 +38,29 @@ struct kn_probe {
     const void *address;
 };
 
+/* What a process needs to greet another, if that has not published it. */
+struct kn_introduction {
+    uint64_t job_tag;
+    /* The number by which it knows the process that it is introduced to. */
+    int number;
+    size_t address_bytes;
+    const void *address;
+};
+
+/* How a transport proves its path to a process; see contact.h. All run with endpoint 0's lock. */
+struct kn_greeter {
+    /* Whether it may be worth opening. It loads nothing. */
+    bool (*has_hardware)(const struct kn_transport *transport);
+    void (*introduce)(const struct kn_transport *transport, int proc, struct kn_introduction *own);
+    /* True if the path has been proved; else kn_contact_settle() follows if it is. `theirs` may be
+     * NULL, and come with a later call. */
+    bool (*greet)(const struct kn_transport *transport, int proc,
+                  const struct kn_introduction *theirs);
+    /* Gives the path up for good. Unless the peer has, it refuses if that may have seen it proved.
+     */
+    bool (*withdraw)(const struct kn_transport *transport, int proc, bool peer_has_withdrawn);
+};
+
 struct kn_candidate {
     const struct kn_transport *transport;
     /* Optional. Opens it in place of transport->open(), to say more than whether that worked. */
@@ -48,4 +71,8 @@ struct kn_candidate {
      * not answer either, so silence is a failure only if the first answer takes more than `seconds`
      * (0 for no limit). `suspicion` describes the TCP failure, from the peer's name on. */
     void (*start_heartbeat)(struct kn_peer *peer, int64_t seconds, const char *suspicion);
+    /* Optional, and goes with the above. Reports a failure that TCP has seen as its own. */
+    void (*lose)(struct kn_peer *peer, const struct kn_failure *failure);
+    /* Optional. */
+    const struct kn_greeter *greeter;
 };

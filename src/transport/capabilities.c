@@ -6,10 +6,13 @@
 #include "base/log.h"
 #include "base/map.h"
 #include "base/memory.h"
+#include "transport/fabric/hardware.h"
 #include "wireup/proof.h"
 
 /* A warning is an enum kn_outcome, or this. */
 enum { STALE_SETTING = 0x80 };
+/* Added to a warning that is due only if other nodes have the transport. */
+enum { IF_OTHERS_HAVE_IT = 0x40 };
 enum { TOPIC_BYTES = 24 };
 
 /* It is published without its trailing zeros. */
@@ -24,6 +27,7 @@ _Static_assert(sizeof(struct capabilities) <= KN_KVS_VALUE_BYTES,
 
 static struct capabilities own;
 static const char *own_addresses[KN_MOST_TRANSPORTS];
+static struct kn_capability late[KN_MOST_TRANSPORTS];
 
 /* By rank. An entry never changes. */
 static struct kn_map others;
@@ -44,6 +48,16 @@ void kn_capabilities_add(int place, const struct kn_probe *probe)
         own.of[place].warning = STALE_SETTING;
 }
 
+void kn_capabilities_add_late(int place, const struct kn_capability *capability)
+{
+    late[place] = *capability;
+}
+
+const struct kn_capability *kn_capabilities_own(int place)
+{
+    return own.open >> place & 1 ? &own.of[place] : &late[place];
+}
+
 /* An address may take several values of the wire-up. */
 static const char *topic_of(int place, size_t offset, char topic[TOPIC_BYTES])
 {
@@ -52,14 +66,19 @@ static const char *topic_of(int place, size_t offset, char topic[TOPIC_BYTES])
     return topic;
 }
 
-/* A NIC that cannot be used is no loss beside one as fast that can. */
+/* A NIC that cannot be used is no loss beside one as fast that can. But libfabric in place of UCX
+ * does not reach the nodes that have UCX. */
 static void drop_needless_warnings(void)
 {
     for (int i = 0; i < KN_MOST_TRANSPORTS; i++)
-        for (int j = 0; j < KN_MOST_TRANSPORTS; j++)
-            if (!own.of[i].network_count && own.of[j].network_count &&
-                own.of[j].gigabits >= own.of[i].gigabits)
-                own.of[i].warning = 0;
+        for (int j = 0; j < KN_MOST_TRANSPORTS; j++) {
+            if (!own.of[i].warning || own.of[i].network_count || !own.of[j].network_count ||
+                own.of[j].gigabits < own.of[i].gigabits)
+                continue;
+            const int kind = own.of[j].networks[0].kind;
+            bool stands_in = j > i && (kind == KN_NETWORK_INFINIBAND || kind == KN_NETWORK_ROCE);
+            own.of[i].warning = stands_in ? own.of[i].warning | IF_OTHERS_HAVE_IT : 0;
+        }
 }
 
 int kn_capabilities_publish(void)
@@ -112,8 +131,6 @@ void *kn_capabilities_fetch_address(const struct kn_transport *transport, int ra
     int place = kn_transport_place(transport);
     size_t bytes = capabilities_of(rank)->of[place].address_bytes;
     char *address = kn_allocate(1, bytes + 1), topic[TOPIC_BYTES];
-    if (rank == kn_job.rank)
-        return memcpy(address, own_addresses[place], bytes);
     for (size_t at = 0; at < bytes; at += KN_KVS_VALUE_BYTES)
         fetch(rank, topic_of(place, at, topic), address + at, bytes - at);
     return address;
@@ -135,6 +152,11 @@ static int speed_between(const struct kn_capability *one, const struct kn_capabi
                 best = KN_MAX(best, speed);
         }
     return best;
+}
+
+bool kn_capabilities_agree(const struct kn_capability *one, const struct kn_capability *other)
+{
+    return speed_between(one, other) >= 0;
 }
 
 const struct kn_transport *kn_capabilities_match(int rank, int other)
@@ -184,9 +206,19 @@ static bool warns_first(int place)
     return true;
 }
 
+static bool any_node_has(int place)
+{
+    for (int node = 0; node < kn_job.nodes; node++)
+        if (capabilities_of(kn_job_first_rank_of(node))->open >> place & 1)
+            return true;
+    return false;
+}
+
 void kn_capabilities_warn(int place, const struct kn_probe_result *result)
 {
     if (!own.of[place].warning || !warns_first(place))
+        return;
+    if (own.of[place].warning & IF_OTHERS_HAVE_IT && !any_node_has(place))
         return;
     int more = 0;
     for (int node = kn_job.node + 1; node < kn_job.nodes; node++)

@@ -8,6 +8,13 @@
 void kn_capabilities_add(int place, const struct kn_probe *probe);
 int kn_capabilities_publish(void);
 
+/* Later: adds one that has opened since, which is not published. */
+void kn_capabilities_add_late(int place, const struct kn_capability *capability);
+const struct kn_capability *kn_capabilities_own(int place);
+
+/* Whether two processes with these can talk. */
+bool kn_capabilities_agree(const struct kn_capability *one, const struct kn_capability *other);
+
 /* NULL if the two ranks have no transport in common. */
 const struct kn_transport *kn_capabilities_match(int rank, int other);
 

@@ -187,6 +187,43 @@ int kn_transport_open_late(const struct kn_transport *transport)
     return MPI_SUCCESS;
 }
 
+bool kn_transport_is_open(int place)
+{
+    return results[place].outcome == KN_OUTCOME_OPEN;
+}
+
+bool kn_fabrics_may_open(void)
+{
+    static bool is_known, may_open;
+    for (int place = 0; place < KN_MOST_TRANSPORTS && !is_known; place++) {
+        const struct kn_candidate *candidate = kn_candidates[place];
+        bool is_demanded;
+        if (candidate->greeter && !kn_transport_is_left_out(name_at(place), &is_demanded))
+            may_open |= is_demanded || candidate->greeter->has_hardware(candidate->transport);
+    }
+    is_known = true;
+    return may_open;
+}
+
+bool kn_fabric_open_late(int place, bool is_needed)
+{
+    static unsigned tried;
+    bool is_demanded;
+    if (kn_transport_is_open(place) || tried >> place & 1 ||
+        kn_transport_is_left_out(name_at(place), &is_demanded) || !(is_needed || is_demanded))
+        return kn_transport_is_open(place);
+    tried |= 1U << place;
+    struct kn_capability capability = {0};
+    struct kn_probe probe = {
+        .is_demanded = is_demanded, .is_late = true, .capability = &capability};
+    if (!open_candidate(place, &probe))
+        return false;
+    kn_capabilities_add_late(place, &capability);
+    /* A thread that sleeps must learn to watch it too. */
+    kn_endpoint_wake_poller(kn_endpoints);
+    return true;
+}
+
 bool kn_better_transport_is_used(const struct kn_transport *transport)
 {
     for (int place = 0; kn_candidates[place]->transport != transport; place++) {
@@ -225,7 +262,7 @@ const char *kn_transport_between(int rank, int other)
 
 void kn_transports_close(void)
 {
-    for (const struct kn_transport **transport = kn_open_transports; *transport; transport++)
-        if ((*transport)->close)
-            (*transport)->close();
+    for (int place = 0; place < KN_MOST_TRANSPORTS; place++)
+        if (kn_transport_is_open(place) && kn_candidates[place]->transport->close)
+            kn_candidates[place]->transport->close();
 }

@@ -29,6 +29,12 @@ void kn_transports_warn(void);
 int kn_transport_open_late(const struct kn_transport *transport);
 /* Whether that has been asked for, so that processes of other jobs may take part. */
 extern bool kn_meets_other_jobs;
+/* Whether a fabric is open, or KOINE_TRANSPORTS or the hardware calls for one. */
+bool kn_fabrics_may_open(void);
+/* Whether the fabric at that place is open. With endpoint 0's lock, this tries once to open it if
+ * it `is_needed` or demanded. */
+bool kn_fabric_open_late(int place, bool is_needed);
+bool kn_transport_is_open(int place);
 void kn_transports_close(void);
 
 /* What KOINE_TRANSPORTS says of the candidate with that name. */

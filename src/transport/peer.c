@@ -2,6 +2,7 @@
 
 #include "base/events.h"
 #include "base/memory.h"
+#include "transport/contact.h"
 #include "wireup/wireup.h"
 
 /* Those that were open when the job had started, up to a NULL. */
@@ -31,7 +32,9 @@ struct kn_peer *kn_peer_find(int proc)
     peer->proc = proc;
     KN_EVENT(KN_EVENT_PEER, proc);
     peer->transport = kn_transport_to(proc);
-    if (peer->transport->connect)
+    if (kn_contact_is_needed(proc, peer->transport))
+        kn_contact_start(peer);
+    else if (peer->transport->connect)
         peer->transport->connect(peer);
     return peer;
 }
@@ -73,17 +76,10 @@ static void enqueue(struct kn_peer *peer, struct kn_pending_send *pending)
         kn_endpoint_wake_poller(endpoint);
 }
 
-void kn_peer_send(struct kn_peer *peer, struct kn_pending_send *pending)
-{
-    if (kn_peer_try_send(peer, &pending->header, &pending->data))
-        pending->done(pending);
-    else
-        enqueue(peer, pending);
-}
-
 struct copied_send {
     struct kn_pending_send pending;
-    char payload[KN_SMALL_PAYLOAD];
+    struct kn_data readable;
+    char payload[];
 };
 
 static void free_copy(struct kn_pending_send *pending)
@@ -91,17 +87,61 @@ static void free_copy(struct kn_pending_send *pending)
     free(pending);
 }
 
+static struct copied_send *copy_packet(const struct kn_header *header, const struct kn_data *data)
+{
+    size_t bytes = kn_header_length(header);
+    struct copied_send *copy = kn_allocate(1, sizeof *copy + bytes);
+    kn_data_read(data, 0, copy->payload, bytes);
+    copy->pending.header = *header;
+    copy->pending.data = kn_data_bytes(copy->payload, bytes);
+    copy->pending.done = free_copy;
+    return copy;
+}
+
+void kn_peer_send(struct kn_peer *peer, struct kn_pending_send *pending)
+{
+    if (kn_peer_try_send(peer, &pending->header, &pending->data)) {
+        pending->done(pending);
+    } else if (kn_unlikely(peer->is_unsettled) && kn_contact_buffers(peer, &pending->header)) {
+        enqueue(peer, &copy_packet(&pending->header, &pending->data)->pending);
+        pending->done(pending);
+    } else {
+        enqueue(peer, pending);
+    }
+}
+
 void kn_peer_send_copy(struct kn_peer *peer, const struct kn_header *header, const void *payload)
 {
     struct kn_data data = kn_data_bytes(payload, kn_header_length(header));
-    if (kn_peer_try_send(peer, header, &data))
-        return;
-    struct copied_send *copy = KN_NEW(struct copied_send);
-    kn_data_read(&data, 0, copy->payload, data.bytes);
-    copy->pending.header = *header;
-    copy->pending.data = kn_data_bytes(copy->payload, data.bytes);
-    copy->pending.done = free_copy;
-    enqueue(peer, &copy->pending);
+    if (!kn_peer_try_send(peer, header, &data))
+        enqueue(peer, &copy_packet(header, &data)->pending);
+}
+
+void kn_peer_send_rts(struct kn_peer *peer, const struct kn_header *header, const void *payload,
+                      const struct kn_data *message)
+{
+    const struct kn_rget *rget = peer->transport->rget;
+    enum kn_rts_status status = rget || peer->is_unsettled ? KN_RTS_WAITS : KN_RTS_KEYLESS;
+    if (rget && !peer->backlog.first)
+        status = rget->try_send_rts(peer, header, message);
+    if (status == KN_RTS_SENT) {
+        peer->endpoint->activity.packets_sent++;
+    } else if (status == KN_RTS_KEYLESS) {
+        kn_peer_send_copy(peer, header, payload);
+    } else {
+        struct kn_data data = kn_data_bytes(payload, kn_header_length(header));
+        struct copied_send *copy = copy_packet(header, &data);
+        copy->readable = *message;
+        enqueue(peer, &copy->pending);
+    }
+}
+
+const struct kn_data *kn_pending_readable(const struct kn_pending_send *pending)
+{
+    if (pending->done != free_copy)
+        return NULL;
+    const struct kn_data *readable = &((const struct copied_send *)pending)->readable;
+    return readable->bytes ? readable : NULL;
 }
 
 static KN_NOINLINE bool push_backlogs(struct kn_endpoint *endpoint)
@@ -125,6 +165,20 @@ void kn_transports_attach(struct kn_endpoint *endpoint)
         endpoint->has_network |= transport != &kn_transport_shm;
     if (endpoint->has_network)
         endpoint->control->alerts |= KN_HAS_NETWORK;
+}
+
+void kn_transports_add(struct kn_endpoint *endpoint, const struct kn_transport *transport)
+{
+    size_t count = 0;
+    for (; endpoint->transports[count]; count++)
+        if (endpoint->transports[count] == transport)
+            return;
+    /* Other endpoints read the list that it has had so far. */
+    static const struct kn_transport *lists[KN_MOST_ENDPOINTS][KN_MOST_TRANSPORTS + 1];
+    const struct kn_transport **list = lists[kn_endpoint_index(endpoint)];
+    memmove(list, endpoint->transports, count * sizeof *list);
+    list[count] = transport;
+    endpoint->transports = list;
 }
 
 bool kn_transports_have_costly_endpoints(void)

@@ -30,11 +30,20 @@ KN_INLINE bool kn_peer_try_send(struct kn_peer *peer, const struct kn_header *he
  */
 void kn_peer_send(struct kn_peer *peer, struct kn_pending_send *pending);
 
-/* Sends a copy of a packet with at most KN_SMALL_PAYLOAD bytes. */
+/* Sends a copy of a short packet. */
 void kn_peer_send_copy(struct kn_peer *peer, const struct kn_header *header, const void *payload);
+
+/* The same for an RTS, whose message a transport with the RGET rendezvous makes readable. */
+void kn_peer_send_rts(struct kn_peer *peer, const struct kn_header *header, const void *payload,
+                      const struct kn_data *message);
+/* The message, if the pending send is such an RTS; else NULL. */
+const struct kn_data *kn_pending_readable(const struct kn_pending_send *pending);
 
 /* Gives an endpoint its transports, and endpoint 0 those that have opened since. */
 void kn_transports_attach(struct kn_endpoint *endpoint);
+
+/* Has the endpoint poll one that has opened late, unless it does. */
+void kn_transports_add(struct kn_endpoint *endpoint, const struct kn_transport *transport);
 
 /* Whether any that reaches the job's own ranks has. */
 bool kn_transports_have_costly_endpoints(void);

@@ -68,21 +68,26 @@ struct kn_peer {
      * answer then succeeds. See failure.h. */
     char *failure;
     bool drops_messages;
-    /* Set while its transport is not yet chosen. Packets wait meanwhile. */
+    /* Set while its transport is not yet chosen. Packets wait meanwhile. See contact.h. */
     bool is_unsettled;
 };
+
+enum kn_rts_status { KN_RTS_SENT, KN_RTS_WAITS, KN_RTS_KEYLESS };
 
 /* The RGET rendezvous: the RTS carries a key to the sender's memory, which the receiver's transport
  * then reads. That saves a round trip. A key is known by the token of its RTS. */
 struct kn_rget {
-    /* Like try_send(), for a packet whose payload is data->bytes as a uint64_t. The memory stays
-     * registered until answered(), which ignores other tokens. */
-    bool (*try_send_rts)(struct kn_peer *peer, const struct kn_header *header,
-                         const struct kn_data *data);
+    /* Like try_send(), for an RTS whose receiver gets data->bytes, a uint64_t, as its payload. The
+     * memory stays registered until answered(), which ignores other tokens. An RTS that waits in
+     * the backlog gets its key from push(); see kn_pending_readable(). */
+    enum kn_rts_status (*try_send_rts)(struct kn_peer *peer, const struct kn_header *header,
+                                       const struct kn_data *data);
     void (*answered)(struct kn_peer *peer, uint32_t token);
     /* The receiver calls this once for each RTS; with no destination, to refuse. If it is true, the
      * transport fills the destination, perhaps before it returns. */
     bool (*take)(struct kn_peer *peer, uint32_t token, struct kn_destination *destination);
+    /* Whether a read needs no FIN, since the sender's transport calls kn_rget_was_read(). */
+    bool answers_rts;
 };
 
 /* The single-copy rendezvous: the receiver's own CPU reads the sender's memory. */
@@ -153,6 +158,9 @@ void kn_packet_arrived(struct kn_peer *peer, const struct kn_header *header, con
 /* The transport fills the destination with kn_data_write(), or directly, and then calls
  * kn_destination_done(), which may also send. */
 struct kn_destination *kn_packet_arriving(struct kn_peer *peer, const struct kn_header *header);
+
+/* The layer above defines this too. It stands for the FIN of the RTS with that token. */
+void kn_rget_was_read(struct kn_peer *peer, uint32_t token);
 
 /* The layer above defines this too. With endpoint 0's lock, it opens an endpoint that a peer has
  * begun to use before this process did, unless it is open. */

@@ -57,14 +57,18 @@ static MPI_T_pvar_handle counter_of(MPI_T_pvar_session session, const char *tran
     return handle;
 }
 
-static const char *send_and_see(MPI_T_pvar_session session, int to, MPI_Request *request)
+/* A message counts for its transport only once the pair has chosen one. */
+static const char *exchange_and_see(MPI_T_pvar_session session, int to, int from)
 {
-    static int rank;
-    rank = world_rank();
+    int rank = world_rank(), got;
     MPI_T_pvar_handle counters[TRANSPORTS];
     for (int i = 0; i < TRANSPORTS; i++)
         counters[i] = counter_of(session, transports[i]);
-    MPI_Isend(&rank, 1, MPI_INT, to, 0, MPI_COMM_WORLD, request);
+    MPI_Request request;
+    MPI_Issend(&rank, 1, MPI_INT, to, 0, MPI_COMM_WORLD, &request);
+    MPI_Recv(&got, 1, MPI_INT, from, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    CHECK_EQUAL(got, from);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
     for (int i = 0; i < TRANSPORTS; i++) {
         unsigned long long messages;
         MPI_T_pvar_read(session, counters[i], &messages);
@@ -108,14 +112,12 @@ int main(int argc, char **argv)
     CHECK(size <= MOST_RANKS);
 
     char line[LINE], lines[MOST_RANKS][LINE];
-    MPI_Request requests[MOST_RANKS];
+    const char *routes[MOST_RANKS];
+    for (int step = 0, rank = world_rank(); step < size; step++)
+        routes[(rank + step) % size] =
+            exchange_and_see(session, (rank + step) % size, (rank + size - step) % size);
     for (int to = 0; to < size; to++)
-        used += sprintf(line + used, "%s ", send_and_see(session, to, &requests[to]));
-    for (int from = 0, got; from < size; from++) {
-        MPI_Recv(&got, 1, MPI_INT, from, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
-        CHECK_EQUAL(got, from);
-        MPI_Wait(&requests[from], MPI_STATUS_IGNORE);
-    }
+        used += sprintf(line + used, "%s ", routes[to]);
     if (argc > 1)
         linger();
     MPI_Barrier(MPI_COMM_WORLD);

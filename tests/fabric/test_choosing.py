@@ -104,7 +104,7 @@ def test_a_spare_or_a_slower_nic_may_be_down(job, standins, nics):
 
 @needs_locked_memory
 def test_a_faulty_node_alone_falls_back(job, standins):
-    faulty = [CONNECTX5, "KOINE_UCX_LIBRARY=/missing", "KOINE_OFI_LIBRARY=/missing"]
+    faulty = [CONNECTX5, "KOINE_UCX_LIBRARY=/missing"]
     result = job([CONNECTX5], faulty, [CONNECTX5], ranks=2, env=standins | WORKING_NICS)
     assert routes(result)[::2] == ["self shm tcp tcp ucx ucx", "tcp tcp self shm tcp tcp",
                                    "ucx ucx tcp tcp self shm"]

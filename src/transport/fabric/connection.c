@@ -7,6 +7,9 @@
 #include "base/memory.h"
 #include "base/settings.h"
 #include "transport/capabilities.h"
+#include "transport/contact.h"
+#include "transport/foreign.h"
+#include "transport/peer.h"
 #include "wireup/stream.h"
 
 struct kn_fabric_connection *kn_fabric_connection_to(struct kn_fabric_state *state, int proc)
@@ -19,10 +22,22 @@ struct kn_fabric_connection *kn_fabric_connection_to(struct kn_fabric_state *sta
     conn->driver = state->fabric->driver;
     conn->proc = proc;
     conn->frames_sent = conn->frames_taken = KN_FIRST_FRAME;
-    conn->zcopies_finished = conn->zcopies_read = KN_FIRST_ZCOPY;
+    conn->rails = 1;
+    conn->job_tag = kn_fabric_job_tag(state);
+    conn->own_number = kn_job.rank;
+    conn->endpoint = kn_endpoint_index(state->endpoint);
+    conn->piece_bytes = state->fabric->frame_bytes - sizeof(struct kn_frame);
     kn_map_put(&state->connections, proc, conn);
     kn_list_append(&state->all_connections, &conn->known);
     return conn;
+}
+
+/* It is reported from a poll, where no operation on the connection is half done. */
+static void report_later(struct kn_fabric_connection *conn)
+{
+    conn->is_failure_due = true;
+    kn_list_append(&conn->state->failed, &conn->among_failed);
+    kn_fabric_update_work(conn->state);
 }
 
 void kn_fabric_connect(struct kn_peer *peer)
@@ -32,9 +47,32 @@ void kn_fabric_connect(struct kn_peer *peer)
         kn_fabric_connection_to(kn_fabric_held_state(fabric), peer->proc);
     conn->peer = peer;
     peer->link = conn;
+    kn_transports_add(peer->endpoint, peer->transport);
     /* Its failure was reported while it had no peer. */
-    if (conn->is_abandoned)
-        kn_list_append(&conn->state->failed, &conn->among_failed);
+    if (conn->failure && !conn->is_failure_due)
+        report_later(conn);
+}
+
+void kn_fabric_lose(struct kn_peer *peer, const struct kn_failure *failure)
+{
+    kn_fabric_connection_give_up(peer->link, failure->kind, failure->text);
+}
+
+/* NULL if it is yet to come: with the peer's offer, or for another endpoint by request. */
+static void *find_address(struct kn_fabric_connection *conn)
+{
+    const struct kn_fabric_state *state = conn->state;
+    const struct kn_transport *transport = &state->fabric->transport;
+    if (conn->endpoint) {
+        kn_fabric_request_address(conn);
+        return NULL;
+    }
+    if (conn->proc == kn_job.rank)
+        return memcpy(kn_allocate(1, state->worker->address_bytes + 1), state->worker->address,
+                      state->worker->address_bytes);
+    return conn->proc < kn_job.size && kn_capabilities_include(conn->proc, transport)
+               ? kn_capabilities_fetch_address(transport, conn->proc)
+               : NULL;
 }
 
 bool kn_fabric_connection_open(struct kn_fabric_connection *conn)
@@ -45,11 +83,7 @@ bool kn_fabric_connection_open(struct kn_fabric_connection *conn)
     if (!conn->connected_at) {
         conn->connected_at = kn_running_time();
         kn_list_append(&state->silent, &conn->silent);
-        if (!kn_endpoint_index(state->endpoint))
-            conn->remote_address =
-                kn_capabilities_fetch_address(&state->fabric->transport, conn->proc);
-        else if (!conn->remote_address)
-            kn_fabric_request_address(conn);
+        conn->remote_address = conn->remote_address ?: find_address(conn);
     }
     if (!conn->remote_address)
         return false;
@@ -69,6 +103,9 @@ bool kn_fabric_connection_open(struct kn_fabric_connection *conn)
 void kn_fabric_connection_answered(struct kn_fabric_connection *conn)
 {
     conn->has_answered = true;
+    /* The failure of an injected frame may name no peer, and one of another job may fail alone. */
+    if (conn->proc < kn_job.size && !conn->is_abandoned)
+        conn->inject_bytes = conn->state->fabric->inject_bytes;
     kn_list_remove(&conn->state->silent, &conn->silent);
 }
 
@@ -106,7 +143,8 @@ void kn_fabric_connection_fail(struct kn_fabric_connection *conn, enum kn_failur
         return;
     }
     char text[1000];
-    snprintf(text, sizeof text, "rank %d cannot be reached over %s: %s", conn->proc,
+    snprintf(text, sizeof text, "rank %d%s cannot be reached over %s: %s",
+             kn_identity_of(conn->proc).rank, conn->proc < kn_job.size ? "" : " of another job",
              state->fabric->transport.name, problem);
     kn_fabric_connection_give_up(conn, kind, text);
 }
@@ -114,21 +152,18 @@ void kn_fabric_connection_fail(struct kn_fabric_connection *conn, enum kn_failur
 void kn_fabric_connection_give_up(struct kn_fabric_connection *conn, enum kn_failure_kind kind,
                                   const char *text)
 {
-    conn->sent_close = conn->got_close = true;
-    if (conn->failure)
+    if (conn->failure || conn->is_abandoned)
         return;
     conn->failure = kn_copy_string(text);
     conn->failure_kind = kind;
-    /* It is reported from a poll, where no operation on the connection is half done. */
-    kn_list_append(&conn->state->failed, &conn->among_failed);
-    kn_fabric_update_work(conn->state);
+    report_later(conn);
 }
 
-/* From now on, nothing touches the pending sends and destinations of its peer. */
-static void abandon(struct kn_fabric_connection *conn)
+void kn_fabric_connection_abandon(struct kn_fabric_connection *conn)
 {
     if (conn->connected_at && !conn->has_answered)
         kn_fabric_connection_answered(conn);
+    conn->inject_bytes = 0;
     kn_work_requests_disown(conn);
     kn_fabric_drop_unsent(conn);
     kn_fabric_drop_unreceived(conn);
@@ -137,7 +172,7 @@ static void abandon(struct kn_fabric_connection *conn)
         struct kn_remote *remote = KN_CONTAINER(item, struct kn_remote, link);
         remote->on_failure(remote, conn->failure);
     }
-    if (!kn_endpoint_index(conn->state->endpoint))
+    if (!conn->endpoint && conn->failure && (conn->peer || !conn->sent_hello))
         kn_fabric_addresses_fail(conn->state->fabric, conn->proc);
 }
 
@@ -148,10 +183,15 @@ bool kn_fabric_report_failures(struct kn_fabric_state *state)
         struct kn_fabric_connection *conn =
             KN_CONTAINER(state->failed.first, struct kn_fabric_connection, among_failed);
         kn_list_remove(&state->failed, &conn->among_failed);
+        conn->is_failure_due = false;
+        /* The pair may still move to another transport. */
+        if (!conn->peer && !conn->endpoint &&
+            kn_contact_path_failed(conn->proc, &state->fabric->transport, conn->failure))
+            continue;
         struct kn_failure failure = {conn->proc, conn->failure_kind, conn->failure, conn->peer,
                                      conn->destination};
         if (!kn_fabrics_are_closing && kn_peer_failed(&failure) && !conn->is_abandoned)
-            abandon(conn);
+            kn_fabric_connection_abandon(conn);
     }
     return happened;
 }

@@ -1,5 +1,5 @@
-/* Packets through a fabric. A packet travels as numbered frames, since no library promises order:
- * copied pieces, or zcopy chunks of the sender's memory that the receiver reads. */
+/* Packets through a fabric. A packet travels in pieces, as numbered frames, since no library
+ * promises order. */
 #pragma once
 
 #include "transport/fabric/state.h"
@@ -8,7 +8,6 @@
 /* A frame carries the low 32 bits of its number. Counts start just short of their wrap, so that
  * every job tests it. */
 #define KN_FIRST_FRAME (UINT32_MAX - 20)
-#define KN_FIRST_ZCOPY (UINT32_MAX - 2)
 
 struct kn_fabric_connection {
     struct kn_fabric_state *state;
@@ -17,10 +16,14 @@ struct kn_fabric_connection {
     /* NULL while it only serves windows. */
     struct kn_peer *peer;
     /* The driver's own. */
-    union {
-        void *ep;
-        uint64_t address;
-    };
+    void *ep;
+    uint64_t address;
+    /* How many rails a read may take; the driver raises it. */
+    int rails;
+    /* What its frames carry. */
+    uint64_t job_tag;
+    int32_t own_number;
+    uint16_t endpoint;
     /* When it was first needed, or 0. */
     int64_t connected_at;
     /* Of the peer's worker: allocated, from when it is known until the library has it. */
@@ -28,43 +31,50 @@ struct kn_fabric_connection {
     /* Until a work request has completed, the library may still be connecting. */
     bool is_connected, has_answered;
 
-    /* Sending. `last_sent` is the last pending send of the backlog that is wholly posted. */
+    /* Sending. `last_sent` is the last pending send of the backlog that has been begun. See send.c.
+     */
     uint64_t frames_sent;
+    unsigned piece_bytes, inject_bytes, injected_bytes;
     struct kn_pending_send *last_sent;
-    uint32_t zcopies_finished;
-    int zcopies_out;
-    struct kn_list awaiting_fin;
+    bool has_posted_last;
+    struct kn_work_request *source;
 
-    /* Receiving. Frames are held, in order, while one before them is missing or being read. */
+    /* Receiving. Frames are held, in order, while one before them is missing. */
     uint64_t frames_taken;
     struct kn_list held;
     struct kn_destination *destination;
     size_t arrived, length;
-    uint32_t zcopies_read;
-    enum { KN_ZCOPY_NONE, KN_ZCOPY_READING, KN_ZCOPY_READ } zcopy;
-    char *staging;
-    bool owes_fin, is_unfinished;
+    bool is_unfinished;
 
-    /* The work requests of RTS that are unanswered; the remote buffers of those unmatched here. */
-    struct kn_list rgets_sent, rgets_held;
+    /* See rget.c. By token: the work requests of RTS that are unanswered; the remote buffers of
+     * those that are unmatched here, and of those that wait for their release. */
+    struct kn_map rgets_sent, rgets_held, rgets_refused;
+    struct kn_list reads;
+    int rgets_out, refusals_owed;
 
     /* Each struct kn_remote that is open. */
     struct kn_list remotes;
 
     uint64_t pongs;
     bool sent_ping, got_ping, owes_pong;
-    bool sent_close, got_close, got_address;
+    bool got_address;
+    /* See greeting.c. */
+    bool owes_hello, sent_hello, has_heard, is_proved;
+    /* See close.c. A process of another job that has closed `has_left`. */
+    uint32_t last_frame;
+    bool sent_close, got_close, owes_close_seen, got_close_seen, has_left;
 
     /* Set once it has failed. It is abandoned once that is reported, if the job goes on. */
     char *failure;
     enum kn_failure_kind failure_kind;
-    bool is_abandoned;
+    bool is_failure_due, is_abandoned;
     struct kn_link known, silent, unfinished, among_failed;
 };
 
 /* connection.c */
 struct kn_fabric_connection *kn_fabric_connection_to(struct kn_fabric_state *state, int proc);
 void kn_fabric_connect(struct kn_peer *peer);
+void kn_fabric_lose(struct kn_peer *peer, const struct kn_failure *failure);
 /* False while the peer's address is unknown; the endpoint is woken when it comes. */
 bool kn_fabric_connection_open(struct kn_fabric_connection *conn);
 void kn_fabric_connection_answered(struct kn_fabric_connection *conn);
@@ -75,6 +85,8 @@ KN_COLD void kn_fabric_connection_fail(struct kn_fabric_connection *conn, enum k
                                        const char *problem);
 KN_COLD void kn_fabric_connection_give_up(struct kn_fabric_connection *conn,
                                           enum kn_failure_kind kind, const char *text);
+/* Nothing more is sent or taken, and nothing touches the pending sends and destinations. */
+void kn_fabric_connection_abandon(struct kn_fabric_connection *conn);
 /* Says whether there were any. */
 bool kn_fabric_report_failures(struct kn_fabric_state *state);
 
@@ -89,8 +101,18 @@ void kn_fabric_addresses_fail(struct kn_fabric *fabric, int proc);
  * calls this from its timers; it returns when it must next be called. */
 int64_t kn_fabric_serve_addresses(struct kn_fabric_state *state, int64_t now);
 
+/* greeting.c */
+extern const struct kn_greeter kn_fabric_greeter;
+void kn_fabric_hello_arrived(struct kn_fabric_connection *conn, bool was_heard);
+/* False if it is to be tried again. */
+bool kn_fabric_send_hello(struct kn_fabric_connection *conn);
+/* For a frame that is sent only over a path that has been proved. Gives the connection its peer. */
+void kn_fabric_note_proof(struct kn_fabric_connection *conn);
+
 /* close.c */
 extern bool kn_fabrics_are_closing;
+/* False if it is to be tried again. */
+bool kn_fabric_answer_close(struct kn_fabric_connection *conn);
 /* Closes all at once, since a peer that one waits for may be waiting on the other. */
 void kn_fabrics_close(void);
 
@@ -98,21 +120,22 @@ void kn_fabrics_close(void);
 bool kn_fabric_try_send(struct kn_peer *peer, const struct kn_header *header,
                         const struct kn_data *data);
 bool kn_fabric_push(struct kn_peer *peer, struct kn_pending_send *pending);
-/* A work request with the frame in its buffer; NULL if there is no room. */
-struct kn_work_request *kn_fabric_start_frame(struct kn_fabric_connection *conn,
-                                              const struct kn_header *header,
-                                              enum kn_frame_kind kind, uint32_t number);
+void kn_fabric_write_frame(struct kn_work_request *wr, const struct kn_header *header,
+                           enum kn_frame_kind kind, uint32_t number);
+/* The next frame in the order, with that much of the data; false if there is no room. */
+bool kn_fabric_send_frame(struct kn_fabric_connection *conn, const struct kn_header *header,
+                          enum kn_frame_kind kind, const struct kn_data *data, size_t bytes);
 /* A frame that takes no place in the order; false if there is no room. */
 bool kn_fabric_send_control(struct kn_fabric_connection *conn, enum kn_frame_kind kind,
                             uint32_t number, struct kn_data payload);
-void kn_fabric_fin_arrived(struct kn_fabric_connection *conn, uint32_t count);
 void kn_fabric_drop_unsent(struct kn_fabric_connection *conn);
 
-/* receive.c. A driver calls this with each frame and what follows it, which for a zcopy chunk is a
+/* receive.c. A driver calls this with each frame and what follows it, which for an RTS is a
  * struct kn_remote_buffer. Neither need be aligned or outlast the call. False if the frame is
  * dropped. */
 bool kn_fabric_arrived(struct kn_fabric_worker *worker, const void *frame, const void *rest,
                        size_t bytes);
+void kn_fabric_resume_later(struct kn_fabric_connection *conn);
 /* Goes on with the unfinished connections, and says whether anything happened. */
 bool kn_fabric_resume(struct kn_fabric_state *state);
 void kn_fabric_drop_unreceived(struct kn_fabric_connection *conn);
@@ -122,11 +145,18 @@ void kn_fabric_heartbeat_start(struct kn_peer *peer, int64_t seconds, const char
 void kn_fabric_heartbeats_run(struct kn_fabric_state *state, int64_t now);
 
 /* rget.c */
-extern const struct kn_rget kn_fabric_rget;
+/* The second is for a driver that answers_rts. */
+extern const struct kn_rget kn_fabric_rget, kn_fabric_answering_rget;
+/* KN_UNREGISTERED if the RTS is to go as an ordinary packet. */
+enum kn_post_status kn_rget_send_rts(struct kn_fabric_connection *conn,
+                                     const struct kn_header *header, const struct kn_data *data);
 void kn_rget_arrived(struct kn_fabric_connection *conn, const struct kn_header *header,
-                     const struct kn_remote_buffer *source);
+                     const void *source, size_t bytes);
+void kn_rget_release(struct kn_fabric_connection *conn, uint32_t token);
+/* False if it is to be tried again. */
+bool kn_rgets_resume(struct kn_fabric_connection *conn);
 /* Ends those of messages that were never received. */
 void kn_rgets_drop(struct kn_fabric_connection *conn);
 
-/* Up to here, two copies cost less than registering the memory at both ends. */
+/* Up to here, the receiver's copy costs less than the round trips of a rendezvous. */
 enum { KN_FABRIC_EAGER_LIMIT = 64 << 10 };

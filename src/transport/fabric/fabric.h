@@ -37,10 +37,22 @@ struct kn_fabric_hints {
     unsigned idle_gigabits;
 };
 
-/* A driver's description of a zcopy chunk, which the receiver's driver gets with the frame. */
+enum { KN_MOST_RAILS = 8 };
+
+/* A driver's description of a message in its sender's memory, which the receiver's driver gets. It
+ * travels without the keys of rails that there are not. */
 struct kn_remote_buffer {
-    uint64_t address, key, bytes;
+    uint64_t bytes, address;
+    /* Whether the library's own rendezvous moves it, and so all of it at once. */
+    bool is_whole;
+    uint64_t keys[KN_MOST_RAILS];
 };
+
+/* Where expose() leaves it. */
+KN_INLINE struct kn_remote_buffer *kn_exposed_buffer(const struct kn_work_request *wr)
+{
+    return (struct kn_remote_buffer *)(wr->buffer + sizeof(struct kn_frame));
+}
 
 /* Memory that other processes may access. */
 struct kn_memory_region {
@@ -78,6 +90,8 @@ struct kn_atomic_words {
  * libfabric endpoint and completion queue. Different ones may be used at the same time. */
 struct kn_fabric_worker {
     struct kn_fabric *fabric;
+    /* The endpoint that it was opened for. */
+    int endpoint;
     /* The driver's own. */
     void *objects;
     int wait_fd;
@@ -85,11 +99,8 @@ struct kn_fabric_worker {
     void *address;
     size_t address_bytes;
 
-    /* One block with the buffers of all its work requests, which a driver may register. */
-    char *buffers;
-    struct kn_work_request *work_requests;
-    struct kn_list idle;
-    int work_requests_out, rgets_out;
+    struct kn_work_request_pool pool;
+    struct kn_registration_cache *registrations;
     size_t regions;
 
     /* Whether several endpoints use it. See state.h. */
@@ -101,9 +112,11 @@ struct kn_driver {
     /* Sets the library's variables. It is called before the library loads, and after bind(). */
     void (*environment)(const struct kn_fabric_hints *hints, struct kn_process_state *process,
                         bool is_bound);
-    /* Whether a zcopy chunk is over when the receiver sends a FIN, and not when the library does.
-     */
-    bool needs_fin;
+    /* Whether the library sends the frame of an RTS itself, and says when its message has been
+     * read. Then send() must always have room. */
+    bool answers_rts;
+    /* Their owner is the worker. */
+    struct kn_registration_calls registration;
 
     /* Finds the functions, and gives the version; false if it is not that library. */
     bool (*bind)(void *library, struct kn_probe_result *result);
@@ -114,9 +127,12 @@ struct kn_driver {
     /* Optional. Sets what only the first worker tells of the fabric. */
     void (*inspect_worker)(const struct kn_fabric_worker *worker);
     /* Sets the worker's objects and address. close_worker() follows even a failure, and says
-     * whether the library has let go of the worker. */
+     * whether the library has let go of the worker. It destroys the worker's registrations. */
     bool (*open_worker)(struct kn_fabric_worker *worker, struct kn_probe_result *result);
     bool (*close_worker)(struct kn_fabric_worker *worker);
+    /* Optional. Registers buffers of work requests, until the worker closes. */
+    bool (*add_buffers)(struct kn_fabric_worker *worker, void *base, size_t bytes,
+                        void **descriptor);
     bool (*connect)(struct kn_fabric_connection *conn, const void *address,
                     struct kn_reason *problem);
     /* Optional. The work request completes once all that was sent has left. */
@@ -127,21 +143,30 @@ struct kn_driver {
      * sets the time-out to 0. */
     int (*arm)(struct kn_fabric_worker *worker, int64_t *timeout);
 
+    /* Sends a short frame at once, with no completion; or does nothing and returns false. */
+    bool (*inject)(struct kn_fabric_connection *conn, const struct kn_frame *frame,
+                   const void *from, size_t bytes);
+    /* The remote buffer will not be read. False if there is no room. */
+    bool (*refuse)(struct kn_fabric_worker *worker, const struct kn_remote_buffer *source);
+
     /* Each of these starts a work request, which may complete before it returns. */
-    /* Sends that many bytes of the work request's buffer. */
-    enum kn_post_status (*send)(struct kn_work_request *wr, size_t bytes);
-    /* Sends the frame in the buffer, with a remote buffer for the memory. */
-    enum kn_post_status (*send_zcopy)(struct kn_work_request *wr, void *from, size_t bytes);
-    enum kn_post_status (*read_zcopy)(struct kn_work_request *wr,
-                                      const struct kn_remote_buffer *source, void *to);
-    /* Optional, and starts no work request: the remote buffer will not be used. */
-    void (*refuse)(struct kn_fabric_worker *worker, const struct kn_remote_buffer *source);
+    /* Both send the frame in the buffer, and a piece behind it. The first needs the data no longer
+     * when it returns. The second has a registration if the fabric registers_locally. */
+    enum kn_post_status (*send)(struct kn_work_request *wr, const struct kn_data *data,
+                                size_t offset, size_t bytes);
+    enum kn_post_status (*send_in_place)(struct kn_work_request *wr, const void *from, size_t bytes,
+                                         const struct kn_registration *registration);
+    /* Lets the peer read the memory. Unless the driver answers_rts, it fills in kn_exposed_buffer()
+     * and sets wr->bytes to its length. If it posts nothing, it takes that completion off the
+     * count. */
+    enum kn_post_status (*expose)(struct kn_work_request *wr, const void *from, size_t bytes);
+    enum kn_post_status (*read)(struct kn_work_request *wr, const struct kn_remote_buffer *source,
+                                size_t offset, void *to, size_t bytes);
     enum kn_post_status (*transfer)(struct kn_work_request *wr, const struct kn_remote *remote,
                                     bool is_put, size_t offset, void *local, size_t bytes);
     enum kn_post_status (*atomic)(struct kn_work_request *wr, const struct kn_remote *remote,
                                   enum kn_atomic atomic, size_t offset, size_t bytes);
-    /* Completes once earlier puts are in the target's memory. NULL if they are when they complete.
-     */
+    /* Completes once earlier puts are in the target's memory, or have completed and are so. */
     enum kn_post_status (*confirm)(struct kn_work_request *wr, const struct kn_remote *remote);
 
     bool (*register_memory)(struct kn_fabric_worker *worker, struct kn_memory_region *region,
@@ -174,6 +199,10 @@ struct kn_fabric {
     bool has_windows, has_atomics, has_descriptors;
     /* Whether the NIC does those atomics, and not the target's processor. */
     bool offloads_atomics;
+    /* The longest frame that the library sends in one piece, and the longest worth injecting. */
+    unsigned frame_bytes, inject_bytes;
+    /* Whether it has send_in_place(), and whether the memory of an operation must be registered. */
+    bool sends_in_place, registers_locally;
     /* Whether another worker is worth asking for. */
     bool gives_more_workers;
 

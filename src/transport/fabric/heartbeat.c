@@ -45,7 +45,7 @@ void kn_fabric_heartbeats_run(struct kn_fabric_state *state, int64_t now)
     KN_LIST_FOR_EACH (item, &state->heartbeats) {
         struct heartbeat *heartbeat = KN_CONTAINER(item, struct heartbeat, among_heartbeats);
         struct kn_fabric_connection *conn = heartbeat->conn;
-        if (conn->got_close)
+        if (conn->got_close || conn->failure)
             continue;
         if (conn->pongs != heartbeat->pongs_before)
             heartbeat->seconds_left = 0;

@@ -1,33 +1,71 @@
 /* Sending. A pending send's `sent` is one more than the bytes that have been posted, and its
  * header's `framing` counts the work requests that have yet to complete. */
 #include "transport/fabric/connection.h"
-#include "wireup/wireup.h"
+#include "transport/fabric/unmap_monitor.h"
+#include "transport/peer.h"
 
-/* With several zcopy chunks announced, the receiver starts each read as the last one ends. */
-enum { MOST_ZCOPIES = 4 };
+/* An injected frame has no completion, so it would go unnoticed if the library had to queue it.
+ * After this much, frames take work requests until one completes. */
+enum { MOST_INJECTED_BYTES = 16 << 10 };
 
-struct kn_work_request *kn_fabric_start_frame(struct kn_fabric_connection *conn,
-                                              const struct kn_header *header,
-                                              enum kn_frame_kind kind, uint32_t number)
+KN_INLINE void fill_frame(struct kn_frame *frame, struct kn_fabric_connection *conn,
+                          const struct kn_header *header, enum kn_frame_kind kind, uint32_t number)
 {
-    struct kn_work_request *wr = kn_work_request_get(conn, kind >= KN_FRAME_FIN);
-    if (!wr)
-        return NULL;
-    struct kn_frame *frame = (struct kn_frame *)wr->buffer;
-    *frame = (struct kn_frame){*header, kn_fabric_job_tag(conn->state), kn_job.rank, kind,
-                               kn_endpoint_index(conn->state->endpoint)};
+    *frame = (struct kn_frame){*header, conn->job_tag, conn->own_number, kind, conn->endpoint};
     frame->header.framing = number;
-    return wr;
 }
 
-static bool send_piece(struct kn_work_request *wr, const struct kn_data *data, size_t offset,
-                       size_t bytes)
+void kn_fabric_write_frame(struct kn_work_request *wr, const struct kn_header *header,
+                           enum kn_frame_kind kind, uint32_t number)
 {
-    struct kn_fabric_connection *conn = wr->conn;
-    kn_data_read(data, offset, wr->buffer + sizeof(struct kn_frame), bytes);
-    enum kn_post_status status = conn->driver->send(wr, sizeof(struct kn_frame) + bytes);
-    conn->frames_sent += status == KN_POSTED;
-    return kn_work_request_posted(conn, wr, status) == KN_POSTED;
+    fill_frame((struct kn_frame *)wr->buffer, wr->conn, header, kind, number);
+}
+
+static struct kn_work_request *get_for_copy(struct kn_fabric_connection *conn, size_t bytes,
+                                            bool urgent)
+{
+    return bytes <= KN_SHORT_FRAME_BYTES - sizeof(struct kn_frame)
+               ? kn_work_request_get_short(conn, urgent)
+               : kn_work_request_get(conn, urgent);
+}
+
+KN_INLINE bool try_inject(struct kn_fabric_connection *conn, const struct kn_header *header,
+                          enum kn_frame_kind kind, const struct kn_data *data, size_t bytes)
+{
+    if (sizeof(struct kn_frame) + bytes > conn->inject_bytes || data->type ||
+        conn->injected_bytes >= MOST_INJECTED_BYTES)
+        return false;
+    struct kn_frame frame;
+    fill_frame(&frame, conn, header, kind, conn->frames_sent);
+    conn->injected_bytes += sizeof frame + bytes;
+    return conn->driver->inject(conn, &frame, data->base, bytes);
+}
+
+static bool send_copy(struct kn_fabric_connection *conn, const struct kn_header *header,
+                      enum kn_frame_kind kind, uint32_t number, const struct kn_data *data,
+                      size_t bytes)
+{
+    struct kn_work_request *wr = get_for_copy(conn, bytes, kind > KN_FRAME_RGET);
+    if (!wr)
+        return false;
+    kn_fabric_write_frame(wr, header, kind, number);
+    return kn_work_request_posted(conn, wr, conn->driver->send(wr, data, 0, bytes)) == KN_POSTED;
+}
+
+bool kn_fabric_send_frame(struct kn_fabric_connection *conn, const struct kn_header *header,
+                          enum kn_frame_kind kind, const struct kn_data *data, size_t bytes)
+{
+    if (!try_inject(conn, header, kind, data, bytes) &&
+        !send_copy(conn, header, kind, conn->frames_sent, data, bytes))
+        return false;
+    conn->frames_sent++;
+    return true;
+}
+
+bool kn_fabric_send_control(struct kn_fabric_connection *conn, enum kn_frame_kind kind,
+                            uint32_t number, struct kn_data payload)
+{
+    return send_copy(conn, &(struct kn_header){0}, kind, number, &payload, payload.bytes);
 }
 
 /* The first packet goes as a pending send, so that its sender polls until the library has
@@ -38,23 +76,8 @@ bool kn_fabric_try_send(struct kn_peer *peer, const struct kn_header *header,
     struct kn_fabric_connection *conn = peer->link;
     KN_LOCK_WORKER(conn->state);
     size_t length = kn_header_length(header);
-    if (length > KN_PIECE_BYTES || !conn->has_answered)
-        return false;
-    struct kn_work_request *wr =
-        kn_fabric_start_frame(conn, header, KN_FRAME_PIECE, conn->frames_sent);
-    return wr && send_piece(wr, data, 0, length);
-}
-
-bool kn_fabric_send_control(struct kn_fabric_connection *conn, enum kn_frame_kind kind,
-                            uint32_t number, struct kn_data payload)
-{
-    struct kn_work_request *wr = kn_fabric_start_frame(conn, &(struct kn_header){0}, kind, number);
-    if (!wr)
-        return false;
-    if (payload.bytes)
-        memcpy(wr->buffer + sizeof(struct kn_frame), payload.base, payload.bytes);
-    enum kn_post_status status = conn->driver->send(wr, sizeof(struct kn_frame) + payload.bytes);
-    return kn_work_request_posted(conn, wr, status) == KN_POSTED;
+    return length <= conn->piece_bytes && conn->has_answered &&
+           kn_fabric_send_frame(conn, header, KN_FRAME_PIECE, data, length);
 }
 
 static void piece_completed(struct kn_work_request *wr)
@@ -62,105 +85,128 @@ static void piece_completed(struct kn_work_request *wr)
     ((struct kn_pending_send *)wr->owner)->header.framing--;
 }
 
-static void zcopy_completed(struct kn_work_request *wr)
+static void count_for(struct kn_pending_send *pending, struct kn_work_request *wr)
 {
-    piece_completed(wr);
-    wr->conn->zcopies_out--;
+    wr->owner = pending;
+    wr->on_complete = piece_completed;
+    pending->header.framing++;
 }
 
-static enum kn_post_status send_zcopy(struct kn_work_request *wr, void *from, size_t bytes)
+/* Registering costs as much as copying some hundred KiB, so it is for buffers that are reused. */
+static bool was_sent_lately(struct kn_fabric_state *state, const char *base)
 {
-    struct kn_fabric_connection *conn = wr->conn;
-    const struct kn_driver *driver = conn->driver;
-    wr->completions_left += driver->needs_fin;
-    conn->zcopies_out++;
-    enum kn_post_status status =
-        kn_work_request_posted(conn, wr, driver->send_zcopy(wr, from, bytes));
-    if (status != KN_POSTED) {
-        conn->zcopies_out--;
-        return status;
-    }
-    conn->frames_sent++;
-    if (driver->needs_fin)
-        kn_list_append(&conn->awaiting_fin, &wr->queued);
-    return status;
+    uint64_t hash = (uintptr_t)base * UINT64_C(0x9e3779b97f4a7c15);
+    const char **slot = &state->sent_lately[(hash >> 32) % KN_LENGTH(state->sent_lately)];
+    bool was_sent = *slot == base;
+    *slot = base;
+    return was_sent;
 }
 
-void kn_fabric_fin_arrived(struct kn_fabric_connection *conn, uint32_t count)
+/* Lets the pieces of a packet leave from where they lie. The connection's `source` holds the
+ * registration, and is their parent. */
+static void begin_in_place(struct kn_fabric_connection *conn, struct kn_pending_send *pending)
 {
-    /* FINs may overtake one another. */
-    for (; (int32_t)(count - conn->zcopies_finished) > 0; conn->zcopies_finished++) {
-        struct kn_work_request *wr =
-            KN_CONTAINER(conn->awaiting_fin.first, struct kn_work_request, queued);
-        kn_list_remove(&conn->awaiting_fin, &wr->queued);
-        kn_work_request_complete(wr);
+    const struct kn_fabric *fabric = conn->state->fabric;
+    const struct kn_data *data = &pending->data;
+    size_t length = kn_header_length(&pending->header);
+    if (!fabric->sends_in_place || data->type || length <= conn->piece_bytes || !conn->has_answered)
+        return;
+    if (fabric->registers_locally && length < KN_ZCOPY_BYTES &&
+        !(kn_unmap_monitor_is_running() && was_sent_lately(conn->state, data->base)))
+        return;
+    struct kn_work_request *source = kn_work_request_get_short(conn, true);
+    if (!source)
+        return;
+    if (fabric->registers_locally &&
+        !kn_work_request_register(source, data->base, length, KN_ACCESS_READ)) {
+        kn_work_request_posted(conn, source, KN_UNREGISTERED);
+        return;
     }
+    count_for(pending, conn->source = source);
+}
+
+static void end_in_place(struct kn_fabric_connection *conn)
+{
+    struct kn_work_request *source = conn->source;
+    conn->source = NULL;
+    if (source)
+        kn_work_request_complete(source);
 }
 
 void kn_fabric_drop_unsent(struct kn_fabric_connection *conn)
 {
-    while (conn->awaiting_fin.first)
-        kn_fabric_fin_arrived(conn, conn->zcopies_finished + 1);
+    end_in_place(conn);
     conn->last_sent = NULL;
 }
 
-static enum kn_post_status send_next(struct kn_fabric_connection *conn,
-                                     struct kn_pending_send *pending, bool may_zcopy)
+static enum kn_post_status send_in_place(struct kn_work_request *wr, const char *from, size_t bytes)
 {
-    size_t offset = pending->sent - (pending->sent > 0);
-    size_t left = kn_header_length(&pending->header) - offset;
-    bool is_zcopy = may_zcopy && left > KN_FABRIC_EAGER_LIMIT;
-    size_t bytes = KN_MIN(left, (size_t)(is_zcopy ? KN_ZCOPY_BYTES : KN_PIECE_BYTES));
-    if (is_zcopy && conn->zcopies_out == MOST_ZCOPIES)
-        return KN_NO_ROOM;
-    struct kn_work_request *wr = kn_fabric_start_frame(
-        conn, &pending->header, is_zcopy ? KN_FRAME_ZCOPY : KN_FRAME_PIECE, conn->frames_sent);
-    if (!wr)
-        return KN_NO_ROOM;
-    wr->owner = pending;
-    wr->on_complete = is_zcopy ? zcopy_completed : piece_completed;
-    pending->header.framing = pending->sent ? pending->header.framing + 1 : 1;
-    enum kn_post_status status = is_zcopy ? send_zcopy(wr, pending->data.base + offset, bytes)
-                                 : send_piece(wr, &pending->data, offset, bytes) ? KN_POSTED
-                                                                                 : KN_NO_ROOM;
-    if (status == KN_POSTED)
-        pending->sent = offset + bytes + 1;
-    else
-        pending->header.framing--;
+    struct kn_work_request *source = wr->parent = wr->conn->source;
+    source->completions_left++;
+    enum kn_post_status status =
+        wr->conn->driver->send_in_place(wr, from, bytes, source->registration);
+    source->completions_left -= status != KN_POSTED;
     return status;
 }
 
-static bool is_all_posted(const struct kn_pending_send *pending)
+static bool send_next(struct kn_fabric_connection *conn, struct kn_pending_send *pending)
 {
-    return pending->sent > kn_header_length(&pending->header);
-}
-
-static bool send_rest(struct kn_fabric_connection *conn, struct kn_pending_send *pending)
-{
-    bool may_zcopy = !pending->data.type;
-    while (!is_all_posted(pending)) {
-        enum kn_post_status status = send_next(conn, pending, may_zcopy);
-        if (status == KN_NO_ROOM)
-            return false;
-        may_zcopy &= status == KN_POSTED;
+    size_t offset = pending->sent - 1;
+    size_t bytes = KN_MIN(kn_header_length(&pending->header) - offset, conn->piece_bytes);
+    struct kn_work_request *wr = get_for_copy(conn, conn->source ? 0 : bytes, false);
+    if (!wr)
+        return false;
+    kn_fabric_write_frame(wr, &pending->header, KN_FRAME_PIECE, conn->frames_sent);
+    if (!conn->source)
+        count_for(pending, wr);
+    enum kn_post_status status = conn->source
+                                     ? send_in_place(wr, pending->data.base + offset, bytes)
+                                     : conn->driver->send(wr, &pending->data, offset, bytes);
+    if (kn_work_request_posted(conn, wr, status) != KN_POSTED) {
+        pending->header.framing -= !conn->source;
+        return false;
     }
+    conn->frames_sent++;
+    pending->sent += bytes;
+    conn->has_posted_last = pending->sent > kn_header_length(&pending->header);
     return true;
 }
 
+/* Makes it the connection's `last_sent`, and says whether all of it is posted. */
+static bool send_rest(struct kn_fabric_connection *conn, struct kn_pending_send *pending)
+{
+    if (conn->last_sent != pending) {
+        conn->last_sent = pending;
+        conn->has_posted_last = false;
+        pending->sent = 1;
+        pending->header.framing = 0;
+        begin_in_place(conn, pending);
+    }
+    const struct kn_data *readable = kn_pending_readable(pending);
+    if (readable && !conn->has_posted_last) {
+        enum kn_post_status status = kn_rget_send_rts(conn, &pending->header, readable);
+        if (status == KN_NO_ROOM)
+            return false;
+        conn->has_posted_last = status == KN_POSTED;
+    }
+    while (!conn->has_posted_last)
+        if (!send_next(conn, pending))
+            return false;
+    end_in_place(conn);
+    return true;
+}
+
+/* It posts the pending sends behind this one too, since each must wait for its completions. */
 bool kn_fabric_push(struct kn_peer *peer, struct kn_pending_send *pending)
 {
     struct kn_fabric_connection *conn = peer->link;
     KN_LOCK_WORKER(conn->state);
     if (kn_unlikely(conn->is_abandoned))
-        return peer->failure;
-    if (!send_rest(conn, pending))
-        return false;
-    conn->last_sent = conn->last_sent ?: pending;
-    for (struct kn_link *next = conn->last_sent->link.next;
-         next && send_rest(conn, KN_CONTAINER(next, struct kn_pending_send, link));
-         next = next->next)
-        conn->last_sent = KN_CONTAINER(next, struct kn_pending_send, link);
-    if (pending->header.framing)
+        return peer->failure || conn->has_left;
+    struct kn_link *next = &(conn->last_sent ?: pending)->link;
+    while (next && send_rest(conn, KN_CONTAINER(next, struct kn_pending_send, link)))
+        next = next->next;
+    if (pending->header.framing || (conn->last_sent == pending && !conn->has_posted_last))
         return false;
     if (conn->last_sent == pending)
         conn->last_sent = NULL;

@@ -97,6 +97,8 @@ static int64_t run_timers(struct kn_fabric_state *state, int64_t now)
 {
     if (kn_fabrics_are_closing)
         return KN_NEVER;
+    if (state->worker)
+        kn_registration_cache_trim(state->worker->registrations);
     kn_fabric_report_failures(state);
     kn_fabric_heartbeats_run(state, now);
     kn_fabric_warn_of_silence(state, now);
@@ -147,7 +149,7 @@ int kn_fabric_prepare_sleep(struct kn_fabric_state *state, int64_t *timeout)
     state->was_refused = false;
     /* A library that emulates remote access serves it with no sign that it did. Such frequent
      * wake-ups would cost a rank that computes too much, though. */
-    bool may_serve = is_blind && worker->regions && !kn_is_progress_thread();
+    bool may_serve = is_blind && (worker->regions || state->rgets_out) && !kn_is_progress_thread();
     int64_t limit = may_serve ? 0 : (now - state->idle_since) / 8;
     limit = KN_MAX(KN_MIN(limit, LONGEST_SLEEP), SHORTEST_SLEEP);
     *timeout = KN_MIN(*timeout, limit);

@@ -18,7 +18,7 @@ struct kn_fabric_state {
     /* What every frame of this job carries; 0 until it is first needed. */
     uint64_t job_tag;
     unsigned polls;
-    /* This endpoint's share of the worker's counts. */
+    /* The second counts those of the first that wait for a receive to match. */
     int work_requests_out, rgets_out;
     /* Whether the library has had no room since the last sleep. */
     bool was_refused;
@@ -33,8 +33,9 @@ struct kn_fabric_state {
     struct kn_list all_connections, silent, unfinished, failed;
     struct kn_list heartbeats;
     int64_t next_ping;
-    /* For a zcopy chunk that cannot be read straight into its destination. */
-    char *spare_staging;
+    /* See rget.c and send.c. */
+    struct kn_list spare_rgets;
+    const char *sent_lately[64];
     /* Hand-overs that have left the inbox and are not done. */
     struct kn_list handovers;
 
@@ -116,6 +117,8 @@ KN_INLINE void kn_worker_unlock(struct kn_fabric_worker *const *locked)
 /* NULL if the library refuses, and `result` says why. */
 struct kn_fabric_worker *kn_fabric_worker_open(struct kn_fabric *fabric,
                                                struct kn_probe_result *result);
+/* The request_trim() of a worker's registration cache. */
+void kn_fabric_request_trim(void *worker);
 /* Closes all of the fabric's workers, and then the library. */
 void kn_fabric_close_library(struct kn_fabric *fabric);
 /* With endpoint 0's lock, and outside KN_LOCK_WORKER: opens that endpoint, and gives it a worker

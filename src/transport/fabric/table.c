@@ -19,11 +19,13 @@
             kn_fabric_state(&kn_fabric_##name, kn_endpoint_index(endpoint)), timeout);             \
     }                                                                                              \
     const struct kn_candidate kn_candidate_##name = {&kn_fabric_##name.transport, kn_fabric_probe, \
-                                                     .start_heartbeat = kn_fabric_heartbeat_start}
+                                                     .start_heartbeat = kn_fabric_heartbeat_start, \
+                                                     .lose = kn_fabric_lose,                       \
+                                                     .greeter = &kn_fabric_greeter}
 
-#define TRANSPORT(title)                                                                           \
+#define TRANSPORT(title, rendezvous)                                                               \
     {                                                                                              \
-        .name = #title, .eager_limit = KN_FABRIC_EAGER_LIMIT, .rget = &kn_fabric_rget,             \
+        .name = #title, .eager_limit = KN_FABRIC_EAGER_LIMIT, .rget = &(rendezvous),               \
         .has_costly_endpoints = true, .connect = kn_fabric_connect,                                \
         .try_send = kn_fabric_try_send, .push = kn_fabric_push, .poll = poll_##title,              \
         .is_flushed = is_flushed_##title, .prepare_sleep = prepare_sleep_##title,                  \
@@ -34,7 +36,7 @@ DEFINE_CALLS(ucx);
 DEFINE_CALLS(ofi);
 
 struct kn_fabric kn_fabric_ucx = {
-    .transport = TRANSPORT(ucx),
+    .transport = TRANSPORT(ucx, kn_fabric_answering_rget),
     .title = "UCX",
     .file = "libucp.so.0",
     .setting = KOINE_UCX_LIBRARY,
@@ -45,7 +47,7 @@ struct kn_fabric kn_fabric_ucx = {
 };
 
 struct kn_fabric kn_fabric_ofi = {
-    .transport = TRANSPORT(ofi),
+    .transport = TRANSPORT(ofi, kn_fabric_rget),
     .title = "libfabric",
     .file = "libfabric.so.1",
     .setting = KOINE_OFI_LIBRARY,

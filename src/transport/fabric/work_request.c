@@ -4,62 +4,146 @@
 #include "transport/fabric/connection.h"
 
 enum {
-    RESERVE = 32,
-    /* Covers a fast network's round trip, and leaves most work requests to other peers. */
+    PER_BLOCK = 32,
+    /* Covers a fast network's round trip. */
     MOST_PER_CONNECTION = 64,
+    /* Once this many long buffers are out, peers that do not poll may be holding them. Each other
+     * connection still gets its least share. */
+    MANY = 256,
+    LEAST_PER_CONNECTION = 4,
 };
 
-void kn_work_requests_create(struct kn_fabric_worker *worker)
+struct block {
+    struct kn_link link;
+    char *buffers;
+    struct kn_work_request work_requests[PER_BLOCK];
+};
+
+static bool add_block(struct kn_fabric_worker *worker, bool is_short)
 {
-    worker->buffers = kn_allocate(KN_WORK_REQUESTS, KN_FRAME_BYTES);
-    worker->work_requests = kn_allocate(KN_WORK_REQUESTS, sizeof *worker->work_requests);
-    for (size_t i = 0; i < KN_WORK_REQUESTS; i++) {
-        struct kn_work_request *wr = &worker->work_requests[i];
-        wr->worker = worker;
-        wr->buffer = worker->buffers + i * KN_FRAME_BYTES;
-        kn_list_append(&worker->idle, &wr->queued);
+    const struct kn_driver *driver = worker->fabric->driver;
+    size_t bytes = is_short ? KN_SHORT_FRAME_BYTES : KN_FRAME_BYTES;
+    char *buffers = kn_allocate(PER_BLOCK, bytes);
+    void *descriptor = NULL;
+    while (driver->add_buffers &&
+           !driver->add_buffers(worker, buffers, PER_BLOCK * bytes, &descriptor))
+        if (!kn_registration_cache_flush(worker->registrations)) {
+            free(buffers);
+            return false;
+        }
+    struct block *block = KN_NEW_APART(struct block);
+    block->buffers = buffers;
+    kn_list_append(&worker->pool.blocks, &block->link);
+    for (size_t i = 0; i < PER_BLOCK; i++) {
+        struct kn_work_request *wr = &block->work_requests[i];
+        *wr = (struct kn_work_request){.worker = worker,
+                                       .buffer = buffers + i * bytes,
+                                       .descriptor = descriptor,
+                                       .is_short = is_short,
+                                       .number = worker->pool.made++};
+        kn_list_append(&worker->pool.idle[is_short], &wr->queued);
+    }
+    return true;
+}
+
+bool kn_work_requests_create(struct kn_fabric_worker *worker)
+{
+    return add_block(worker, false) && add_block(worker, true);
+}
+
+void kn_work_requests_destroy(struct kn_fabric_worker *worker)
+{
+    KN_LIST_FOR_EACH (item, &worker->pool.blocks) {
+        struct block *block = KN_CONTAINER(item, struct block, link);
+        free(block->buffers);
+        free(block);
     }
 }
 
-struct kn_work_request *kn_work_request_get(struct kn_fabric_connection *conn, bool urgent)
+void kn_work_requests_visit(struct kn_fabric_worker *worker,
+                            void (*visit)(struct kn_work_request *wr, void *state), void *state)
+{
+    KN_LIST_FOR_EACH (item, &worker->pool.blocks) {
+        struct kn_work_request *all = KN_CONTAINER(item, struct block, link)->work_requests;
+        for (struct kn_work_request *wr = all; wr < all + PER_BLOCK; wr++)
+            if (wr->conn)
+                visit(wr, state);
+    }
+}
+
+KN_INLINE struct kn_work_request *get(struct kn_fabric_connection *conn, bool is_short, bool urgent)
 {
     if (kn_unlikely(!conn->is_connected && !kn_fabric_connection_open(conn)) ||
         kn_unlikely(conn->is_abandoned))
         return NULL;
     struct kn_fabric_worker *worker = conn->state->worker;
-    int most = conn->has_answered ? MOST_PER_CONNECTION : 1;
-    if (urgent ? !worker->idle.last
-               : worker->work_requests_out >= KN_WORK_REQUESTS - RESERVE ||
-                     conn->work_requests >= most)
+    struct kn_work_request_pool *pool = &worker->pool;
+    int share = !conn->has_answered                     ? 1
+                : !is_short && pool->out[false] >= MANY ? LEAST_PER_CONNECTION
+                                                        : MOST_PER_CONNECTION;
+    /* Those that only keep a message readable may wait for as long as the program likes. */
+    if (!urgent && conn->work_requests - conn->rgets_out >= share)
+        return NULL;
+    struct kn_list *idle = &pool->idle[is_short];
+    if (kn_unlikely(!idle->last) && !add_block(worker, is_short))
         return NULL;
     /* The one that completed last is used first, so that few buffers are ever touched. */
-    struct kn_work_request *wr = KN_CONTAINER(worker->idle.last, struct kn_work_request, queued);
-    kn_list_remove(&worker->idle, &wr->queued);
-    worker->work_requests_out++;
+    struct kn_work_request *wr = KN_CONTAINER(idle->last, struct kn_work_request, queued);
+    kn_list_remove(idle, &wr->queued);
+    pool->out[is_short]++;
     conn->state->work_requests_out++;
     conn->work_requests++;
     wr->conn = conn;
     wr->completions_left = 1;
+    wr->has_failed = false;
     wr->on_complete = NULL;
+    wr->parent = NULL;
     return wr;
+}
+
+struct kn_work_request *kn_work_request_get(struct kn_fabric_connection *conn, bool urgent)
+{
+    return get(conn, false, urgent);
+}
+
+/* At the limit on locked memory there may be no more short ones, and a long one does as well. */
+struct kn_work_request *kn_work_request_get_short(struct kn_fabric_connection *conn, bool urgent)
+{
+    return get(conn, true, urgent) ?: get(conn, false, urgent);
+}
+
+bool kn_work_request_register(struct kn_work_request *wr, const void *base, size_t bytes,
+                              unsigned access)
+{
+    wr->registration = kn_registration_acquire(wr->worker->registrations, base, bytes, access);
+    return wr->registration;
+}
+
+static void release_registration(struct kn_work_request *wr)
+{
+    if (wr->registration)
+        kn_registration_release(wr->registration);
+    wr->registration = NULL;
 }
 
 static void give_back(struct kn_work_request *wr)
 {
     struct kn_fabric_connection *conn = wr->conn;
-    wr->worker->work_requests_out--;
+    wr->worker->pool.out[wr->is_short]--;
     conn->state->work_requests_out -= !conn->is_abandoned;
     conn->work_requests--;
     wr->conn = NULL;
-    kn_list_append(&wr->worker->idle, &wr->queued);
+    kn_list_append(&wr->worker->pool.idle[wr->is_short], &wr->queued);
 }
 
 enum kn_post_status kn_work_request_posted(struct kn_fabric_connection *conn,
                                            struct kn_work_request *wr, enum kn_post_status status)
 {
     struct kn_fabric_state *state = conn->state;
-    if (status != KN_POSTED)
+    if (status != KN_POSTED) {
+        release_registration(wr);
         give_back(wr);
+    }
     state->was_refused |= status == KN_NO_ROOM;
     if (state->work_requests_out) {
         kn_fabric_update_work(state);
@@ -93,18 +177,30 @@ KN_INLINE bool is_handed_over(struct kn_work_request *wr, const char *problem)
     return true;
 }
 
+/* Returns its parent, if this has ended it. */
+static struct kn_work_request *count_completion(struct kn_work_request *wr)
+{
+    if (--wr->completions_left)
+        return NULL;
+    struct kn_fabric_connection *conn = wr->conn;
+    if (kn_unlikely(!conn->has_answered))
+        kn_fabric_connection_answered(conn);
+    conn->injected_bytes = 0;
+    release_registration(wr);
+    if (wr->on_complete && !wr->has_failed)
+        wr->on_complete(wr);
+    struct kn_work_request *parent = wr->parent;
+    if (parent)
+        parent->has_failed |= wr->has_failed;
+    give_back(wr);
+    return parent;
+}
+
 void kn_work_request_complete(struct kn_work_request *wr)
 {
-    if (is_handed_over(wr, NULL) || --wr->completions_left)
-        return;
-    if (kn_unlikely(!wr->conn->has_answered))
-        kn_fabric_connection_answered(wr->conn);
-    if (wr->registration)
-        wr->conn->driver->deregister(wr->registration);
-    wr->registration = NULL;
-    if (wr->on_complete)
-        wr->on_complete(wr);
-    give_back(wr);
+    if (!is_handed_over(wr, NULL))
+        while (wr)
+            wr = count_completion(wr);
 }
 
 void kn_work_request_fail(struct kn_work_request *wr, const char *problem)
@@ -112,15 +208,19 @@ void kn_work_request_fail(struct kn_work_request *wr, const char *problem)
     if (is_handed_over(wr, problem))
         return;
     kn_fabric_connection_fail(wr->conn, KN_FAILURE_MAY_HAVE_EXITED, problem);
-    wr->on_complete = NULL;
+    wr->has_failed = true;
     kn_work_request_complete(wr);
+}
+
+static void disown(struct kn_work_request *wr, void *conn)
+{
+    wr->has_failed |= wr->conn == conn;
 }
 
 void kn_work_requests_disown(struct kn_fabric_connection *conn)
 {
     conn->is_abandoned = true;
     conn->state->work_requests_out -= conn->work_requests;
-    for (int i = 0; i < KN_WORK_REQUESTS && conn->work_requests; i++)
-        if (conn->state->worker->work_requests[i].conn == conn)
-            conn->state->worker->work_requests[i].on_complete = NULL;
+    if (conn->work_requests)
+        kn_work_requests_visit(conn->state->worker, disown, conn);
 }

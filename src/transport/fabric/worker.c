@@ -3,6 +3,7 @@
 
 #include "base/memory.h"
 #include "transport/fabric/state.h"
+#include "transport/peer.h"
 
 void kn_fabric_worker_set_address(struct kn_fabric_worker *worker, const void *address,
                                   size_t bytes)
@@ -11,14 +12,28 @@ void kn_fabric_worker_set_address(struct kn_fabric_worker *worker, const void *a
     worker->address_bytes = bytes;
 }
 
+static bool trim(struct kn_fabric_state *state, struct kn_handover *handover)
+{
+    KN_LOCK_WORKER(state);
+    if (state->worker)
+        kn_registration_cache_trim(state->worker->registrations);
+    return true;
+}
+
+void kn_fabric_request_trim(void *owner)
+{
+    const struct kn_fabric_worker *worker = owner;
+    kn_fabric_hand_over(kn_fabric_state(worker->fabric, worker->endpoint),
+                        (struct kn_handover){.run = trim, .is_quiet = true}, NULL);
+}
+
 static void close_worker(struct kn_fabric_worker *worker)
 {
     /* A library that cannot close may still use the buffers. */
     if (!worker->fabric->driver->close_worker(worker))
         return;
     free(worker->address);
-    free(worker->buffers);
-    free(worker->work_requests);
+    kn_work_requests_destroy(worker);
     free(worker);
 }
 
@@ -27,9 +42,13 @@ struct kn_fabric_worker *kn_fabric_worker_open(struct kn_fabric *fabric,
 {
     struct kn_fabric_worker *worker = KN_NEW_APART(struct kn_fabric_worker);
     worker->fabric = fabric;
-    kn_work_requests_create(worker);
-    if (fabric->driver->open_worker(worker, result))
-        return worker;
+    worker->registrations = kn_registration_cache_create(&fabric->driver->registration, worker);
+    if (fabric->driver->open_worker(worker, result)) {
+        if (kn_work_requests_create(worker))
+            return worker;
+        KN_PROBE_DECLINE(result, KN_OUTCOME_LOCKED_MEMORY, "raise ulimit -l",
+                         "%s cannot register its buffers on %s", fabric->title, result->device);
+    }
     close_worker(worker);
     return NULL;
 }
@@ -79,6 +98,7 @@ static struct kn_fabric_worker *share(struct kn_fabric_worker *worker)
 static bool adopt_worker(struct kn_fabric_state *state, struct kn_handover *handover)
 {
     state->worker = handover->object;
+    kn_transports_add(state->endpoint, &state->fabric->transport);
     return true;
 }
 
@@ -87,6 +107,8 @@ struct kn_fabric_worker *kn_fabric_worker_for(struct kn_fabric *fabric, int endp
     if (fabric->workers[endpoint])
         return fabric->workers[endpoint];
     struct kn_fabric_worker *worker = fabric->gives_more_workers ? open_another(fabric) : NULL;
+    if (worker)
+        worker->endpoint = endpoint;
     fabric->workers[endpoint] = worker = worker ?: share(fabric->workers[0]);
     kn_endpoint_open(endpoint);
     kn_fabric_hand_over(kn_fabric_state(fabric, endpoint),

@@ -8,6 +8,7 @@
 #include "base/memory.h"
 #include "base/settings.h"
 #include "transport/capabilities.h"
+#include "transport/contact.h"
 #include "transport/failure.h"
 #include "transport/tcp/directory.h"
 #include "transport/tcp/handshake.h"
@@ -219,6 +220,8 @@ int64_t kn_tcp_run_timers(struct kn_tcp *tcp)
         int64_t due = advance(KN_CONTAINER(item, struct kn_tcp_connector, among_connectors), now);
         next = KN_MIN(next, due);
     }
+    int64_t contact_due = tcp->endpoint == kn_endpoints ? kn_contacts_check(now) : KN_NEVER;
+    next = KN_MIN(next, contact_due);
     int64_t deferred_abort = kn_failure_check(now);
     return KN_MIN(next, deferred_abort) - now;
 }

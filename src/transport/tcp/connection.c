@@ -13,7 +13,9 @@
 #include "base/memory.h"
 #include "base/settings.h"
 #include "transport/choice.h"
+#include "transport/contact.h"
 #include "transport/failure.h"
+#include "transport/peer.h"
 #include "transport/tcp/connect.h"
 #include "transport/tcp/foreign.h"
 #include "transport/tcp/silence.h"
@@ -24,12 +26,17 @@ static bool only_monitors(const struct kn_tcp_connection *conn)
     return !conn->peer->transport;
 }
 
+static const struct kn_candidate *carrier_of(const struct kn_peer *peer)
+{
+    return kn_candidates[kn_transport_place(peer->transport)];
+}
+
 /* A firewall may block TCP and not the transport that carries the packets, so that one decides
  * whether the peer has failed. False if it has no heartbeat. */
-static bool monitor_by_heartbeat(struct kn_tcp_connection *conn, int error, const char *message)
+static bool monitor_by_heartbeat(struct kn_tcp_connection *conn, struct kn_peer *peer, int error,
+                                 const char *message)
 {
-    struct kn_peer *peer = kn_peer_find(conn->peer->proc);
-    const struct kn_candidate *carrier = kn_candidates[kn_transport_place(peer->transport)];
+    const struct kn_candidate *carrier = carrier_of(peer);
     if (!carrier->start_heartbeat)
         return false;
     enum { FEWEST_SECONDS = 5 };
@@ -59,11 +66,17 @@ void kn_tcp_connection_fail(struct kn_tcp_connection *conn, int error, const cha
     enum kn_failure_kind kind = !error || error == ECONNRESET || error == EPIPE ? KN_FAILURE_EXITED
                                 : error == ECONNREFUSED ? KN_FAILURE_MAY_HAVE_EXITED
                                                         : KN_FAILURE_UNREACHABLE;
-    if (error && only_monitors(conn) && !kn_failure_is_tolerated(proc, kind) &&
-        monitor_by_heartbeat(conn, error, message))
+    struct kn_peer *peer = only_monitors(conn) ? kn_peer_find(proc) : conn->peer;
+    bool is_in_doubt = error && only_monitors(conn) && !kn_failure_is_tolerated(proc, kind);
+    if (peer->is_unsettled)
+        kn_contact_tcp_failed(peer, is_in_doubt && peer->endpoint == kn_endpoints);
+    if (is_in_doubt && only_monitors(conn) && monitor_by_heartbeat(conn, peer, error, message))
         return;
-    struct kn_peer *peer = only_monitors(conn) ? NULL : conn->peer;
-    if (kn_peer_failed(&(struct kn_failure){proc, kind, message, peer, conn->destination})) {
+    struct kn_failure failure = {proc, kind, message, only_monitors(conn) ? NULL : peer,
+                                 conn->takes_offer ? NULL : conn->destination};
+    if (kn_peer_failed(&failure)) {
+        if (only_monitors(conn) && carrier_of(peer)->lose)
+            carrier_of(peer)->lose(peer, &failure);
         conn->state = KN_TCP_ENDED;
         conn->peer_closed = true;
         conn->destination = NULL;
@@ -72,24 +85,37 @@ void kn_tcp_connection_fail(struct kn_tcp_connection *conn, int error, const cha
 
 void kn_tcp_connection_create(struct kn_peer *peer)
 {
+    struct kn_tcp *tcp = kn_tcp_of(peer->endpoint);
+    struct kn_peer *monitor = kn_map_get(&tcp->monitors, peer->proc);
+    if (monitor) {
+        kn_map_remove(&tcp->monitors, peer->proc);
+        peer->link = monitor->link;
+        ((struct kn_tcp_connection *)peer->link)->peer = peer;
+        free(monitor);
+        return;
+    }
     struct kn_tcp_connection *conn = KN_NEW_APART(struct kn_tcp_connection);
-    conn->socket = (struct kn_tcp_socket){
-        .tcp = kn_tcp_of(peer->endpoint), .fd = -1, .on_ready = kn_tcp_connection_is_ready};
+    conn->socket =
+        (struct kn_tcp_socket){.tcp = tcp, .fd = -1, .on_ready = kn_tcp_connection_is_ready};
     conn->peer = peer;
     peer->link = conn;
 }
 
 struct kn_tcp_connection *kn_tcp_connection_to(struct kn_tcp *tcp, int proc)
 {
-    struct kn_peer *peer = kn_peer_find(proc);
-    if (peer->transport == &kn_transport_tcp)
+    /* Monitoring a node is no reason to greet it. */
+    struct kn_peer *peer = kn_contact_is_needed(proc, kn_transport_to(proc))
+                               ? kn_peer_if_known(tcp->endpoint, proc)
+                               : kn_peer_find(proc);
+    if (peer && peer->transport == &kn_transport_tcp)
         return peer->link;
     peer = kn_map_get(&tcp->monitors, proc);
     if (!peer) {
-        kn_map_put(&tcp->monitors, proc, peer = KN_NEW(struct kn_peer));
+        peer = KN_NEW(struct kn_peer);
         peer->endpoint = tcp->endpoint;
         peer->proc = proc;
         kn_tcp_connection_create(peer);
+        kn_map_put(&tcp->monitors, proc, peer);
     }
     return peer->link;
 }
@@ -105,7 +131,7 @@ void kn_tcp_connection_need(struct kn_tcp_connection *conn)
 
 bool kn_tcp_try_connect(struct kn_peer *peer, int *result)
 {
-    struct kn_tcp_connection *conn = peer->link;
+    struct kn_tcp_connection *conn = kn_tcp_connection_to(kn_tcp_of(peer->endpoint), peer->proc);
     kn_tcp_connection_need(conn);
     if (conn->state == KN_TCP_CONNECTING)
         return false;
@@ -129,6 +155,8 @@ void kn_tcp_connection_open(struct kn_tcp_connection *conn, int fd, const char *
     conn->socket.fd = fd;
     kn_tcp_watch(&conn->socket, EPOLLIN);
     kn_list_append(&conn->socket.tcp->open, &conn->open);
+    if (conn->peer->endpoint == kn_endpoints)
+        kn_contact_tcp_has_news(conn->peer->proc);
 }
 
 static void shut(struct kn_tcp_connection *conn)

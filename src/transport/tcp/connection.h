@@ -11,6 +11,8 @@ enum {
     KN_TCP_ACKNOWLEDGE = 1,
     /* Not a packet: the sender has finalized, so the end of the stream is no fault. */
     KN_TCP_CLOSE = 2,
+    /* Not a packet; see offers.h. */
+    KN_TCP_OFFER = 4,
 };
 
 enum { KN_TCP_HOST_BYTES = 64 };
@@ -29,7 +31,7 @@ struct kn_tcp_connection {
     /* The packet that is arriving in pieces, if `destination` is set. */
     struct kn_destination *destination;
     size_t arrived, length;
-    bool must_acknowledge, peer_closed;
+    bool takes_offer, must_acknowledge, peer_closed;
     /* The start of a header, or of a small packet. */
     uint8_t fragment_bytes;
     char fragment[sizeof(struct kn_header) + KN_SMALL_PAYLOAD];
@@ -50,7 +52,8 @@ struct kn_tcp_connection {
 
 /* connection.c */
 void kn_tcp_connection_create(struct kn_peer *peer);
-/* If another transport carries that peer's packets, the connection only monitors it. */
+/* If another transport carries that peer's packets, or none does yet, the connection only monitors
+ * it and carries offers. */
 struct kn_tcp_connection *kn_tcp_connection_to(struct kn_tcp *tcp, int proc);
 /* Starts connecting, unless that has been done. */
 void kn_tcp_connection_need(struct kn_tcp_connection *conn);
@@ -75,10 +78,16 @@ bool kn_tcp_receive(struct kn_tcp_connection *conn);
 bool kn_tcp_try_send(struct kn_peer *peer, const struct kn_header *header,
                      const struct kn_data *data);
 bool kn_tcp_push(struct kn_peer *peer, struct kn_pending_send *pending);
+/* The same for what is no packet, with the header's own framing. */
+bool kn_tcp_send_own(struct kn_tcp_connection *conn, const struct kn_header *header,
+                     const struct kn_data *data);
 /* Sends the stalled connections' spills, and ends bursts. */
 bool kn_tcp_flush(struct kn_tcp *tcp);
 bool kn_tcp_is_flushed(struct kn_endpoint *endpoint);
 void kn_tcp_forget_unsent(struct kn_tcp_connection *conn);
+
+/* offers.c */
+struct kn_destination *kn_tcp_offer_arriving(struct kn_tcp_connection *conn, size_t bytes);
 
 /* poll.c */
 bool kn_tcp_poll(struct kn_endpoint *endpoint);

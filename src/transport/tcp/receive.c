@@ -5,6 +5,7 @@
 #include <netinet/tcp.h>
 #include <sys/socket.h>
 
+#include "transport/contact.h"
 #include "transport/tcp/connection.h"
 
 enum {
@@ -33,6 +34,21 @@ static size_t fill_destination(struct kn_tcp_connection *conn, const char *from,
     return bytes;
 }
 
+static KN_COLD size_t take_own(struct kn_tcp_connection *conn, const struct kn_header *header)
+{
+    if (header->framing & KN_TCP_CLOSE) {
+        conn->peer_closed = true;
+        if (conn->peer->endpoint == kn_endpoints)
+            kn_contact_tcp_has_news(conn->peer->proc);
+        return HEADER;
+    }
+    conn->arrived = 0;
+    conn->length = kn_header_length(header);
+    conn->destination = kn_tcp_offer_arriving(conn, conn->length);
+    conn->takes_offer = true;
+    return HEADER;
+}
+
 /* Returns how many bytes it used: none if more must come first. */
 static size_t take_packet(struct kn_tcp_connection *conn, const char *from, size_t available)
 {
@@ -42,10 +58,10 @@ static size_t take_packet(struct kn_tcp_connection *conn, const char *from, size
     memcpy(&header, from, HEADER);
     size_t length = kn_header_length(&header);
     conn->must_acknowledge |= header.framing & KN_TCP_ACKNOWLEDGE;
-    if (kn_unlikely(header.framing & KN_TCP_CLOSE)) {
-        conn->peer_closed = true;
-        return HEADER;
-    }
+    if (kn_unlikely(header.framing & (KN_TCP_CLOSE | KN_TCP_OFFER)))
+        return take_own(conn, &header);
+    if (kn_unlikely(!conn->peer->transport))
+        kn_contact_settle(kn_peer_find(conn->peer->proc), &kn_transport_tcp);
     if (length <= available - HEADER) {
         kn_packet_arrived(conn->peer, &header, from + HEADER);
         return HEADER + length;
@@ -53,6 +69,7 @@ static size_t take_packet(struct kn_tcp_connection *conn, const char *from, size
     if (length <= KN_SMALL_PAYLOAD)
         return 0;
     conn->destination = kn_packet_arriving(conn->peer, &header);
+    conn->takes_offer = false;
     conn->arrived = 0;
     conn->length = length;
     return HEADER;

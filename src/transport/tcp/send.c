@@ -139,6 +139,14 @@ bool kn_tcp_try_send(struct kn_peer *peer, const struct kn_header *header,
     return send_or_spill(conn, &(struct iovec){buffer, HEADER + length}, 1, HEADER + length);
 }
 
+bool kn_tcp_send_own(struct kn_tcp_connection *conn, const struct kn_header *header,
+                     const struct kn_data *data)
+{
+    struct iovec pieces[] = {{(void *)header, HEADER}, {data->base, data->bytes}};
+    return conn->peer_closed ||
+           (can_send(conn) && send_or_spill(conn, pieces, 2, HEADER + data->bytes));
+}
+
 /* A pending send's `sent` counts its header too. */
 static size_t unsent(const struct kn_pending_send *pending)
 {

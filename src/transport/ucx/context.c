@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "base/settings.h"
+#include "transport/ucx/operations.h"
 #include "transport/ucx/resources.h"
 
 /* The settings by which users narrow UCX's choice, without their prefix. */
@@ -202,6 +203,7 @@ static void adopt(const struct kn_fabric_hints *hints, const struct kn_ucx_resou
         !is_hardware || all_origins_reach_all_ports(&hints->hardware, found->devices);
     kn_fabric_ucx.has_windows = kn_fabric_ucx.has_descriptors = kn_fabric_ucx.gives_more_workers =
         true;
+    kn_ucx.has_long_segments = found->has_long_segments;
     kn_ucx.address_flags =
         is_hardware && !hints->serves_own_node ? UCP_WORKER_ADDRESS_FLAG_NET_ONLY : 0;
 }
@@ -259,7 +261,7 @@ bool kn_ucx_open(const struct kn_fabric_hints *hints, struct kn_probe_result *re
 void kn_ucx_inspect_worker(const struct kn_fabric_worker *worker)
 {
     kn_fabric_ucx.offloads_atomics =
-        kn_fabric_ucx.has_atomics && kn_ucx_has_device_atomics(worker->objects);
+        kn_fabric_ucx.has_atomics && kn_ucx_has_device_atomics(kn_ucx_handle_of(worker));
 }
 
 void kn_ucx_close(void)

@@ -1,6 +1,7 @@
 /* UCX as it is loaded and opened. */
 #pragma once
 
+#include <ucm/api/ucm.h>
 #include <ucp/api/ucp.h>
 
 #include "transport/fabric/connection.h"
@@ -16,7 +17,8 @@
     X(ucp_am_send_nbx) X(ucp_am_recv_data_nbx) X(ucp_request_free) X(ucp_mem_map) \
     X(ucp_mem_unmap) X(ucp_rkey_pack) X(ucp_rkey_buffer_release) X(ucp_ep_rkey_unpack) \
     X(ucp_rkey_destroy) X(ucp_put_nbx) X(ucp_get_nbx) X(ucp_atomic_op_nbx) \
-    X(ucp_am_data_release) X(ucs_status_string)
+    X(ucp_am_data_release) X(ucs_status_string) X(ucp_dt_create_generic) X(ucp_dt_destroy) \
+    X(ucm_vm_munmap)
 /* clang-format on */
 
 extern struct kn_ucx {
@@ -26,6 +28,8 @@ extern struct kn_ucx {
     ucp_context_h context;
     /* For ucp_worker_query(): what peers need of a worker's address. */
     uint32_t address_flags;
+    /* Whether it has RC or DC. */
+    bool has_long_segments;
 } kn_ucx;
 
 enum { KN_UCX_OLDEST_MINOR = 12 };

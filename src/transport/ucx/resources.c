@@ -98,6 +98,8 @@ void kn_ucx_find_resources(ucp_context_h context, struct kn_ucx_resources *resou
         const char *name = reach == KN_UCX_HARDWARE ? slash + 1 : resource;
         if (reach >= KN_UCX_SOFTWARE_NETWORK)
             resources->subtransports |= subtransport_of(resource);
+        resources->has_long_segments |=
+            strncmp(resource, "rc_", 3) == 0 || strncmp(resource, "dc_", 3) == 0;
         if (reach > resources->reach)
             resources->devices[0] = '\0';
         resources->reach = KN_MAX(resources->reach, reach);

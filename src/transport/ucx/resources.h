@@ -18,6 +18,7 @@ struct kn_ucx_resources {
     char devices[KN_UCX_LIST_BYTES];
     /* See struct kn_fabric. */
     uint8_t subtransports;
+    bool has_long_segments;
 };
 
 void kn_ucx_find_resources(ucp_context_h context, struct kn_ucx_resources *resources);

@@ -1,0 +1,223 @@
+/* Registering memory, and reaching that of other processes. A long message is read with fi_read(),
+ * over all rails. But on one rail of a provider that matches tags in hardware, it is a tagged
+ * message, and takes that provider's own rendezvous. */
+#include <rdma/fi_atomic.h>
+#include <rdma/fi_errno.h>
+#include <rdma/fi_rma.h>
+#include <rdma/fi_tagged.h>
+
+#include "base/memory.h"
+#include "transport/ofi/resources.h"
+
+/* The provider's own flag, OFI_MR_NOCACHE in its source. */
+#define VERBS_WITHOUT_CACHE (UINT64_C(1) << 60)
+
+/* cxi has tags of 48 bits. */
+enum { SOURCE_BITS = 22, ENDPOINT_BITS = 6, NUMBER_BITS = 18 };
+
+_Static_assert(KN_MOST_ENDPOINTS <= 1 << ENDPOINT_BITS, "a tag holds an endpoint's index");
+
+/* verbs would keep the pages locked after Koine's cache has let go of them, and its hooks miss raw
+ * system calls. It cannot be told of those. */
+static uint64_t flags_for(bool needs_no_cache)
+{
+    return needs_no_cache && kn_ofi_provider_has("verbs") ? VERBS_WITHOUT_CACHE : 0;
+}
+
+void kn_ofi_deregister_cached(void *worker, struct kn_registration *registration)
+{
+    struct fid_mr **regions = registration->handle;
+    for (int rail = 0; rail < kn_ofi.rail_count && regions[rail]; rail++)
+        fi_close(&regions[rail]->fid);
+    free(regions);
+}
+
+/* The handle is an array of regions, by rail. */
+bool kn_ofi_register_cached(void *worker, struct kn_registration *registration)
+{
+    uint64_t access = (registration->access & KN_ACCESS_READ ? FI_SEND | FI_WRITE : 0) |
+                      (registration->access & KN_ACCESS_WRITE ? FI_RECV | FI_READ : 0) |
+                      (registration->access & KN_ACCESS_REMOTE_READ ? FI_REMOTE_READ : 0);
+    struct fid_mr **regions = registration->handle = kn_allocate(kn_ofi.rail_count, sizeof(void *));
+    for (int rail = 0; rail < kn_ofi.rail_count; rail++)
+        if (kn_ofi_register(((struct kn_fabric_worker *)worker)->objects, rail, registration->base,
+                            registration->bytes, access, flags_for(registration->is_cached),
+                            &regions[rail]) != 0) {
+            kn_ofi_deregister_cached(worker, registration);
+            return false;
+        }
+    return true;
+}
+
+void *kn_ofi_descriptor(const struct kn_registration *registration, int rail)
+{
+    return registration ? fi_mr_desc(((struct fid_mr **)registration->handle)[rail]) : NULL;
+}
+
+static bool register_locally(struct kn_work_request *wr, const void *base, size_t bytes,
+                             unsigned access)
+{
+    return !kn_fabric_ofi.registers_locally || base == wr->buffer ||
+           kn_work_request_register(wr, base, bytes, access);
+}
+
+/* Without FI_MR_VIRT_ADDR, addresses count from the start of the region. */
+static uint64_t remote_address_of(const struct kn_fabric_worker *worker, const void *region,
+                                  const void *place)
+{
+    const struct kn_ofi_resources *own = worker->objects;
+    return (uintptr_t)place - (own->mr_mode & FI_MR_VIRT_ADDR ? 0 : (uintptr_t)region);
+}
+
+/* No other message to that receiver has it; or 0 if it is not to be tagged. */
+static uint64_t tag_for(const struct kn_work_request *wr, size_t bytes)
+{
+    const struct kn_fabric_connection *conn = wr->conn;
+    const struct fi_info *info = kn_ofi.rails[0];
+    if (!(info->caps & FI_TAGGED) || conn->ep || bytes > info->ep_attr->max_msg_size ||
+        conn->own_number >> SOURCE_BITS || wr->number >> NUMBER_BITS)
+        return 0;
+    uint64_t sender = (uint64_t)(1 << SOURCE_BITS | conn->own_number) << ENDPOINT_BITS;
+    return (sender | conn->endpoint) << NUMBER_BITS | wr->number;
+}
+
+enum kn_post_status kn_ofi_expose(struct kn_work_request *wr, const void *from, size_t bytes)
+{
+    struct kn_remote_buffer *source = kn_exposed_buffer(wr);
+    memset(source, 0, sizeof *source);
+    source->bytes = bytes;
+    source->address = tag_for(wr, bytes);
+    source->is_whole = source->address;
+    wr->bytes = offsetof(struct kn_remote_buffer, keys);
+    if (source->is_whole) {
+        if (!register_locally(wr, from, bytes, KN_ACCESS_READ))
+            return KN_UNREGISTERED;
+        return kn_ofi_follow(wr, fi_tsend(kn_ofi_ep(wr->worker), from, bytes,
+                                          kn_ofi_descriptor(wr->registration, 0), wr->conn->address,
+                                          source->address, wr));
+    }
+    if (!kn_work_request_register(wr, from, bytes, KN_ACCESS_REMOTE_READ))
+        return KN_UNREGISTERED;
+    source->address = remote_address_of(wr->worker, wr->registration->base, from);
+    for (int rail = 0; rail < kn_ofi.rail_count; rail++)
+        source->keys[rail] = fi_mr_key(((struct fid_mr **)wr->registration->handle)[rail]);
+    wr->bytes += kn_ofi.rail_count * sizeof *source->keys;
+    /* The library has no part in it. */
+    wr->completions_left--;
+    return KN_POSTED;
+}
+
+/* A work request's own buffer is registered on the first rail alone. */
+static enum kn_post_status post_rma(struct kn_work_request *wr, int rail, fi_addr_t peer,
+                                    struct fi_rma_iov there, bool is_put, void *local)
+{
+    if (!register_locally(wr, local, there.len, is_put ? KN_ACCESS_READ : KN_ACCESS_WRITE))
+        return KN_UNREGISTERED;
+    void *descriptor =
+        local == wr->buffer ? wr->descriptor : kn_ofi_descriptor(wr->registration, rail);
+    struct fi_msg_rma message = {.msg_iov = &(struct iovec){local, there.len},
+                                 .desc = &descriptor,
+                                 .iov_count = 1,
+                                 .addr = peer,
+                                 .rma_iov = &there,
+                                 .rma_iov_count = 1,
+                                 .context = wr};
+    struct fid_ep *ep = ((const struct kn_ofi_resources *)wr->worker->objects)->rails[rail].ep;
+    return kn_ofi_follow(wr, is_put
+                                 ? fi_writemsg(ep, &message, FI_COMPLETION | FI_DELIVERY_COMPLETE)
+                                 : fi_readmsg(ep, &message, FI_COMPLETION));
+}
+
+enum kn_post_status kn_ofi_read(struct kn_work_request *wr, const struct kn_remote_buffer *source,
+                                size_t offset, void *to, size_t bytes)
+{
+    if (source->is_whole)
+        return !register_locally(wr, to, bytes, KN_ACCESS_WRITE)
+                   ? KN_UNREGISTERED
+                   : kn_ofi_follow(wr, fi_trecv(kn_ofi_ep(wr->worker), to, bytes,
+                                                kn_ofi_descriptor(wr->registration, 0),
+                                                FI_ADDR_UNSPEC, source->address, 0, wr));
+    if (!offset)
+        kn_ofi_prove_rails(wr->conn);
+    fi_addr_t peer = wr->conn->address;
+    int rail = to == wr->buffer ? 0 : kn_ofi_next_rail(wr->conn, &peer);
+    return post_rma(wr, rail, peer,
+                    (struct fi_rma_iov){source->address + offset, bytes, source->keys[rail]}, false,
+                    to);
+}
+
+/* A receive of no bytes takes the tagged message out of the way, with an error of truncation. */
+bool kn_ofi_refuse(struct kn_fabric_worker *worker, const struct kn_remote_buffer *source)
+{
+    if (!source->is_whole)
+        return true;
+    const struct kn_ofi_resources *own = worker->objects;
+    struct kn_work_request *context = kn_ofi_new_context(worker);
+    ssize_t result = fi_trecv(kn_ofi_ep(worker), own->receive_buffers, 0, own->receive_descriptor,
+                              FI_ADDR_UNSPEC, source->address, 0, context);
+    kn_ofi_context_posted(context, result);
+    return result != -FI_EAGAIN;
+}
+
+bool kn_ofi_register_region(struct kn_fabric_worker *worker, struct kn_memory_region *region,
+                            size_t bytes)
+{
+    struct fid_mr *mr;
+    while (kn_ofi_register(worker->objects, 0, region->base, bytes,
+                           FI_REMOTE_READ | FI_REMOTE_WRITE, flags_for(true), &mr) != 0)
+        if (!kn_registration_cache_flush(worker->registrations))
+            return false;
+    uint64_t key = fi_mr_key(mr);
+    region->registration = mr;
+    kn_memory_region_set_key(region, remote_address_of(worker, region->base, region->base), &key,
+                             sizeof key);
+    return true;
+}
+
+void kn_ofi_deregister_region(void *registration)
+{
+    fi_close(&((struct fid_mr *)registration)->fid);
+}
+
+void kn_ofi_unpack_key(struct kn_remote *remote, const void *key)
+{
+    memcpy(&remote->key, key, sizeof remote->key);
+}
+
+enum kn_post_status kn_ofi_transfer(struct kn_work_request *wr, const struct kn_remote *remote,
+                                    bool is_put, size_t offset, void *local, size_t bytes)
+{
+    return post_rma(wr, 0, wr->conn->address,
+                    (struct fi_rma_iov){remote->address + offset, bytes, remote->key}, is_put,
+                    local);
+}
+
+/* rxm claims FI_DELIVERY_COMPLETE, but over verbs posts a plain write, which iWARP completes before
+ * it has arrived. A read on the same connection passes no write. */
+enum kn_post_status kn_ofi_confirm(struct kn_work_request *wr, const struct kn_remote *remote)
+{
+    if (kn_ofi_provider_has("ofi_rxm"))
+        return kn_ofi_transfer(wr, remote, false, 0, wr->buffer, 1);
+    kn_work_request_complete(wr);
+    return KN_POSTED;
+}
+
+enum kn_post_status kn_ofi_atomic(struct kn_work_request *wr, const struct kn_remote *remote,
+                                  enum kn_atomic atomic, size_t offset, size_t bytes)
+{
+    struct kn_atomic_words *words = (struct kn_atomic_words *)wr->buffer;
+    struct fid_ep *ep = kn_ofi_ep(wr->worker);
+    void *descriptor = wr->descriptor;
+    enum fi_datatype word = bytes == sizeof(uint64_t) ? FI_UINT64 : FI_UINT32;
+    fi_addr_t peer = wr->conn->address;
+    uint64_t address = remote->address + offset;
+    if (atomic == KN_ATOMIC_COMPARE_SWAP)
+        return kn_ofi_follow(wr,
+                             fi_compare_atomic(ep, &words->operand, 1, descriptor, &words->expected,
+                                               descriptor, &words->result, descriptor, peer,
+                                               address, remote->key, word, FI_CSWAP, wr));
+    return kn_ofi_follow(wr,
+                         fi_fetch_atomic(ep, &words->operand, 1, descriptor, &words->result,
+                                         descriptor, peer, address, remote->key, word,
+                                         atomic == KN_ATOMIC_ADD ? FI_SUM : FI_ATOMIC_WRITE, wr));
+}

@@ -1,0 +1,13 @@
+/* TCP's part in first contact (../contact.h): it carries offers, on endpoint 0, whichever transport
+ * carries the pair's packets. */
+#pragma once
+
+#include "base/compiler.h"
+
+/* Both start connecting, and return false until kn_contact_tcp_has_news(). */
+bool kn_tcp_connect_for_offers(int proc);
+bool kn_tcp_send_offer(int proc, const void *offer, size_t bytes);
+
+bool kn_tcp_peer_has_closed(int proc);
+/* Once it is connected. */
+bool kn_tcp_is_on_this_host(int proc);
