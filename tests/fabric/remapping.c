@@ -2,7 +2,7 @@
  * Usage: remapping [-b BYTES] [hooked | WAY...]
  * The ways are those of remappings.h, alloc_mem, realloc and read_only. By default it takes all
  * that some cache sees, and with `hooked` those that a library's does. It prints each, and how
- * often the buffer kept its address. */
+ * often the new buffer overlapped the old. */
 #include "fabric/remappings.h"
 
 enum { ROUNDS = 2 };
@@ -85,7 +85,7 @@ static void try_way(const struct remapping *way)
     for (int i = 0; i < 4 * ROUNDS; i++) {
         const uintptr_t before = (uintptr_t)buffer.base;
         way->remap(&buffer);
-        kept += (uintptr_t)buffer.base == before;
+        kept += (size_t)labs((long)((uintptr_t)buffer.base - before)) < buffer.bytes;
         operations[i % 4](&buffer);
     }
     way->destroy(&buffer);
