@@ -37,6 +37,7 @@ test-sanitized:
 		-DKOINE_FOREIGN_ABIS=OFF -DKOINE_FORTRAN=OFF
 	ninja -C $(BUILD)/sanitized
 	$(PYTEST) --build-dir=$(BUILD)/sanitized tests/test_programs.py -k '2-shm or 3-tcp or b:3'
+	$(PYTEST) --build-dir=$(BUILD)/sanitized tests/fabric/test_registration.py -k test_cache
 
 # The programs that have threads, or lean on the library's own, under ThreadSanitizer.
 THREADED = coll/test_situations comm/test_threads dynamic/threads io/threads p2p/busy_sender \
@@ -47,8 +48,9 @@ test-threads:
 	@tools/install-packages build test
 	$(CONFIGURE) -B $(BUILD)/threads -DKOINE_LTO=OFF -DKOINE_SANITIZE=thread \
 		-DKOINE_FOREIGN_ABIS=OFF -DKOINE_FORTRAN=OFF
-	ninja -C $(BUILD)/threads mpiexec $(THREADED:%=tests/%)
+	ninja -C $(BUILD)/threads mpiexec $(THREADED:%=tests/%) tests/fabric/caching
 	$(PYTEST) --build-dir=$(BUILD)/threads tests/chosen.py --programs "$(THREADED)"
+	$(PYTEST) --build-dir=$(BUILD)/threads tests/fabric/test_registration.py -k test_cache
 
 # A short test of a build with another compiler, and of one for another processor.
 SAMPLE = coll/test_situations p2p/test_random_traffic p2p/test_threads rma/test_random_operations

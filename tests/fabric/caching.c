@@ -14,6 +14,14 @@
 #include "transport/fabric/unmap_monitor.h"
 #include "wireup/wireup.h"
 
+/* For older headers. */
+#ifndef UFFD_USER_MODE_ONLY
+#define UFFD_USER_MODE_ONLY 1
+#endif
+#ifndef SYS_close_range
+#define SYS_close_range 436
+#endif
+
 __typeof__(kn_job) kn_job = {.local_size = 1};
 
 enum { BYTES = 256 << 10 };
@@ -268,13 +276,13 @@ static void races(struct nic *nic)
     CHECK(kn_registration_total(KN_REGISTRATION_HITS) > 0);
 }
 
-/* Hands over its address, through the kernel alone, in the middle of a long munmap. */
 static void *unmap_slowly(void *buffer)
 {
     unmap(buffer);
     return NULL;
 }
 
+/* The address is free again early in a long munmap, and its event comes only at the end. */
 static void unreported_unmapping(struct nic *nic)
 {
     for (int i = 0; i < 20; i++) {
@@ -543,7 +551,7 @@ static void refuse(const char *name)
         {"userfaultfd", SYS_userfaultfd, 0, EPERM},
         {"close_range", SYS_close_range, 0, ENOSYS},
         {"register", SYS_ioctl, UFFDIO_REGISTER & 0xffff, EINVAL},
-        {"continue", SYS_ioctl, UFFDIO_CONTINUE & 0xffff, EINVAL},
+        {"continue", SYS_ioctl, UFFDIO << 8 | 7, EINVAL},
         {"query", SYS_ioctl, 'f' << 8 | 17, ENOTTY},
     };
     size_t i = 0;

@@ -11,6 +11,14 @@
 
 #include "check.h"
 
+/* For older headers. */
+#ifndef MREMAP_DONTUNMAP
+#define MREMAP_DONTUNMAP 4
+#endif
+#ifndef MADV_PAGEOUT
+#define MADV_PAGEOUT 21
+#endif
+
 struct buffer {
     char *base;
     /* A multiple of four pages. */

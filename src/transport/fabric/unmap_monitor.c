@@ -243,8 +243,7 @@ bool kn_unmap_monitor_settle(void)
 /* It changes nothing if they are registered already, and fails if another userfaultfd has them. */
 static bool register_pages(struct kn_pages pages)
 {
-    /* 2 is UFFDIO_REGISTER_MODE_WP. */
-    struct uffdio_register request = {.range = range_of(pages), .mode = 2};
+    struct uffdio_register request = {.range = range_of(pages), .mode = UFFDIO_REGISTER_MODE_WP};
     return ioctl(monitor.fd, UFFDIO_REGISTER, &request) == 0;
 }
 
