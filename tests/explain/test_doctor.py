@@ -12,6 +12,7 @@ import pytest
 from explain.machines import copy_of, findings, info, sysfs, unlike_hosts
 from fabric.nics import CONNECTX3, CONNECTX5, PORT_DOWN, write_sysfs
 from fabric.conftest import standins  # noqa: F401
+from fabric.test_registration import monitor  # noqa: F401
 from harness import clean_environment
 from mpiexec.jobs import HOST, assert_refused, simulated
 
@@ -49,6 +50,21 @@ def test_healthy_fabric(doctor):
 def test_no_rate_and_no_cache_without_a_fabric(doctor):
     report = json.loads(doctor(*simulated("a,b")).stdout)
     assert report["registration_cache"] == [] and report["links"][0]["nic_gigabits"] is None
+
+
+def caches_of(result):
+    return [(cache["state"], " ".join(cache["hosts"]))
+            for cache in json.loads(result.stdout)["registration_cache"]]
+
+
+@pytest.mark.parametrize("fabric", ["ucx", "ofi"])
+def test_state_of_each_registration_cache(doctor, monitor, tmp_path, fabric):  # noqa: F811
+    hosts = unlike_hosts(tmp_path, a="", b="export KOINE_REGISTRATION_CACHE=off",
+                         c="export KOINE_REGISTRATION_CACHE=64K")
+    device = {"UCX_NET_DEVICES" if fabric == "ucx" else "FI_TCP_IFACE": "lo"}
+    result = doctor(*hosts, KOINE_TRANSPORTS=fabric, **device)
+    assert caches_of(result) == [("works", "a"), ("off", "b"), ("unavailable", "c")]
+    assert "leaves it 64 KiB; the network library's own cache serves" in result.stdout
 
 
 def test_host_that_cannot_be_reached(doctor, tmp_path):
