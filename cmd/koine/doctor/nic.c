@@ -100,9 +100,9 @@ static char *map_buffer(char *place)
     return buffer;
 }
 
-static void record_not_in_use(const char *state, const char *reason)
+static void record_unavailable(const char *reason)
 {
-    KN_RECORD("cache", state,
+    KN_RECORD("cache", "unavailable",
               kn_pool_format("%s; the network library's own cache serves, if it has one", reason));
 }
 
@@ -110,9 +110,7 @@ static void record_stale(const char *text)
 {
     KN_RECORD("cache", "stale", text);
     KN_RECORD("finding", "fault", "stale-pages", text,
-              kn_unmap_monitor_is_running()
-                  ? "set KOINE_REGISTRATION_CACHE=off, and report this as a bug"
-                  : "turn the library's cache off: UCX_RCACHE_ENABLE=n or FI_MR_CACHE_MAX_COUNT=0");
+              "set KOINE_REGISTRATION_CACHE=off and none of the library's cache variables");
 }
 
 void kn_rank_try_cache(int peer)
@@ -131,18 +129,17 @@ void kn_rank_try_cache(int peer)
     else if (trial.has_wrong_data)
         record_stale("a message has wrong data after its buffer is remapped");
     else if (kn_setting_size(KOINE_REGISTRATION_CACHE) == 0)
-        record_not_in_use("off", "KOINE_REGISTRATION_CACHE turns it off");
+        KN_RECORD("cache", "off", "KOINE_REGISTRATION_CACHE turns it off");
     else if (!repeated.hits && !repeated.misses)
         KN_RECORD("cache", "unused", "long messages over this network register no memory");
     else if (!kn_unmap_monitor_is_running())
-        record_not_in_use("unavailable", kn_unmap_monitor_problem().text);
+        record_unavailable(kn_unmap_monitor_problem().text);
     else if (repeated.misses && kn_registration_budget_limit() < BYTES)
-        record_not_in_use("unavailable",
-                          kn_pool_format("KOINE_REGISTRATION_CACHE or ulimit -l leaves it %zu KiB",
-                                         kn_registration_budget_limit() >> 10));
+        record_unavailable(kn_pool_format("KOINE_REGISTRATION_CACHE or ulimit -l leaves it %zu KiB",
+                                          kn_registration_budget_limit() >> 10));
     else if (repeated.misses)
-        record_not_in_use("unavailable", "a repeated buffer is registered anew, as when the "
-                                         "library watches it with a userfaultfd of its own");
+        record_unavailable("a repeated buffer is registered anew, as when the "
+                           "library watches it with a userfaultfd of its own");
     else if (!trial.misses)
         record_stale("a remapped buffer keeps its old registration");
     else
