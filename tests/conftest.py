@@ -1,8 +1,10 @@
+import warnings
 from pathlib import Path
 
 import pytest
 
 from harness import LOOPBACK, SOURCE, Koine
+from tcp.network import missing_requirement
 
 
 def pytest_addoption(parser):
@@ -18,3 +20,10 @@ def koine(request):
     transports = request.config.getoption("--transports")
     settings = {"KOINE_TRANSPORTS": transports, **LOOPBACK} if transports else {}
     return Koine(request.config.getoption("--build-dir").resolve(), settings)
+
+
+@pytest.fixture
+def namespaces():
+    if reason := missing_requirement():
+        warnings.warn(f"THE TESTS OF NETWORK PATHS AND PORTS DID NOT RUN: {reason}")
+        pytest.skip(f"no network namespaces: {reason}")

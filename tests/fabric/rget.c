@@ -2,7 +2,7 @@
  * Every rank sends to the next. */
 #include "check.h"
 
-/* More messages than may use RGET at once. */
+/* More messages than a block has work requests. */
 enum { BYTES = 70 << 10, MESSAGES = 40, GUARD = 0xee };
 
 static unsigned char sent[MESSAGES][BYTES], got[MESSAGES][2 * BYTES];

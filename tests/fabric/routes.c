@@ -5,12 +5,9 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "check.h"
+#include "fabric/counters.h"
 
 enum { MOST_RANKS = 16, LINE = 128, CODE_BYTES = 16 };
-
-static const char *const transports[] = {"self", "shm", "ucx", "ofi", "tcp"};
-enum { TRANSPORTS = sizeof transports / sizeof *transports };
 
 struct process_state {
     void (*handlers[NSIG])(int);
@@ -45,37 +42,16 @@ static void check_unchanged(const struct process_state *before)
     CHECK_EQUAL(now.environment_bytes, before->environment_bytes);
 }
 
-static MPI_T_pvar_handle counter_of(MPI_T_pvar_session session, const char *transport)
-{
-    char name[64];
-    snprintf(name, sizeof name, "%s_messages_sent", transport);
-    int index, count;
-    CHECK_EQUAL(MPI_T_pvar_get_index(name, MPI_T_PVAR_CLASS_COUNTER, &index), MPI_SUCCESS);
-    MPI_T_pvar_handle handle;
-    MPI_T_pvar_handle_alloc(session, index, NULL, &handle, &count);
-    MPI_T_pvar_start(session, handle);
-    return handle;
-}
-
-/* A message counts for its transport only once the pair has chosen one. */
-static const char *exchange_and_see(MPI_T_pvar_session session, int to, int from)
+static const char *exchange_and_see(int to, int from)
 {
     int rank = world_rank(), got;
-    MPI_T_pvar_handle counters[TRANSPORTS];
-    for (int i = 0; i < TRANSPORTS; i++)
-        counters[i] = counter_of(session, transports[i]);
+    struct counters counters = start_counting();
     MPI_Request request;
     MPI_Issend(&rank, 1, MPI_INT, to, 0, MPI_COMM_WORLD, &request);
     MPI_Recv(&got, 1, MPI_INT, from, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
     CHECK_EQUAL(got, from);
     MPI_Wait(&request, MPI_STATUS_IGNORE);
-    for (int i = 0; i < TRANSPORTS; i++) {
-        unsigned long long messages;
-        MPI_T_pvar_read(session, counters[i], &messages);
-        if (messages)
-            return transports[i];
-    }
-    return "none";
+    return stop_counting(counters);
 }
 
 static void print_libraries(void)
@@ -105,9 +81,6 @@ int main(int argc, char **argv)
     struct process_state before;
     observe(&before);
     MPI_Init(NULL, NULL);
-    MPI_T_init_thread(MPI_THREAD_SINGLE, &(int){0});
-    MPI_T_pvar_session session;
-    MPI_T_pvar_session_create(&session);
     int size = world_size(), used = 0;
     CHECK(size <= MOST_RANKS);
 
@@ -115,7 +88,7 @@ int main(int argc, char **argv)
     const char *routes[MOST_RANKS];
     for (int step = 0, rank = world_rank(); step < size; step++)
         routes[(rank + step) % size] =
-            exchange_and_see(session, (rank + step) % size, (rank + size - step) % size);
+            exchange_and_see((rank + step) % size, (rank + size - step) % size);
     for (int to = 0; to < size; to++)
         used += sprintf(line + used, "%s ", routes[to]);
     if (argc > 1)
@@ -128,8 +101,6 @@ int main(int argc, char **argv)
         print_libraries();
 
     check_unchanged(&before);
-    MPI_T_pvar_session_free(&session);
-    MPI_T_finalize();
     MPI_Finalize();
     check_unchanged(&before);
     return 0;

@@ -74,8 +74,11 @@ static uint64_t tag_for(const struct kn_work_request *wr, size_t bytes)
 {
     const struct kn_fabric_connection *conn = wr->conn;
     const struct fi_info *info = kn_ofi.rails[0];
-    if (!(info->caps & FI_TAGGED) || conn->ep || bytes > info->ep_attr->max_msg_size ||
-        conn->own_number >> SOURCE_BITS || wr->number >> NUMBER_BITS)
+    /* rxm takes a region with offsets for addresses to begin where the message does. */
+    int mode = info->domain_attr->mr_mode & (FI_MR_LOCAL | FI_MR_VIRT_ADDR);
+    if (!(info->caps & FI_TAGGED) || mode == FI_MR_LOCAL || conn->ep ||
+        bytes > info->ep_attr->max_msg_size || conn->own_number >> SOURCE_BITS ||
+        wr->number >> NUMBER_BITS)
         return 0;
     uint64_t sender = (uint64_t)(1 << SOURCE_BITS | conn->own_number) << ENDPOINT_BITS;
     return (sender | conn->endpoint) << NUMBER_BITS | wr->number;

@@ -1,6 +1,6 @@
 /* Lies over the real libfabric, to give it what only hardware has. Any provider whose name is in
  * STANDIN_NICS is tcp in disguise, with a domain for each device under KOINE_SYSFS, and demands the
- * registration that verbs and EFA do. Those in STANDIN_BROKEN are listed, but do not open.
+ * registration that the real one does. Those in STANDIN_BROKEN are listed, but do not open.
  *
  * The variables that it would read are appended to the file STANDIN_VARIABLES, the domains that
  * Koine picks to STANDIN_RAILS, and what each is opened with to STANDIN_DOMAINS. */
@@ -13,6 +13,7 @@
 #include <unistd.h>
 
 #include "contexts.h"
+#include "operations.h"
 
 #define REAL(name) ((__typeof__(name) *)dlsym(RTLD_NEXT, #name))
 
@@ -121,7 +122,9 @@ static void disguise(struct fi_info **found, const struct fi_info *hints)
     if (strcmp(provider, "opx") != 0)
         *found = name_domains(*found, provider);
     for (struct fi_info *info = *found; info; info = info->next) {
-        info->domain_attr->mr_mode |= FI_MR_LOCAL | FI_MR_ALLOCATED | FI_MR_PROV_KEY;
+        info->domain_attr->mr_mode |= FI_MR_ALLOCATED | FI_MR_PROV_KEY;
+        if (strstr("verbs efa", provider))
+            info->domain_attr->mr_mode |= FI_MR_LOCAL;
         if (is_in("STANDIN_BROKEN", provider))
             info->fabric_attr->prov_name[0] = '_';
         if (strcmp(provider, "efa") == 0 && hints->caps & FI_REMOTE_COMM)
@@ -179,11 +182,16 @@ static struct fi_ops_fabric real_calls, recording_calls;
 static int record_domain(struct fid_fabric *fabric, struct fi_info *info,
                          struct fid_domain **domain, void *context)
 {
-    FILE *file = fopen(getenv("STANDIN_DOMAINS"), "a");
-    fprintf(file, "%s", fi_tostr(&info->caps, FI_TYPE_CAPS));
-    fprintf(file, "; %s\n", fi_tostr(&info->tx_attr->op_flags, FI_TYPE_OP_FLAGS));
-    fclose(file);
-    return real_calls.domain(fabric, info, domain, context);
+    FILE *file = fopen(getenv("STANDIN_DOMAINS") ?: "", "a");
+    if (file) {
+        fprintf(file, "%s", fi_tostr(&info->caps, FI_TYPE_CAPS));
+        fprintf(file, "; %s\n", fi_tostr(&info->tx_attr->op_flags, FI_TYPE_OP_FLAGS));
+        fclose(file);
+    }
+    int result = real_calls.domain(fabric, info, domain, context);
+    if (!result && getenv("STANDIN_OPERATIONS"))
+        watch_operations(*domain);
+    return result;
 }
 
 /* Koine calls this once for each worker. libfabric's own layers call it again from inside. */
@@ -195,7 +203,7 @@ int fi_fabric(struct fi_fabric_attr *attributes, struct fid_fabric **fabric, voi
     is_inside = true;
     int result = take_context() ? REAL(fi_fabric)(attributes, fabric, context) : -FI_ENOSPC;
     is_inside = false;
-    if (!result && getenv("STANDIN_DOMAINS")) {
+    if (!result && (getenv("STANDIN_DOMAINS") || getenv("STANDIN_OPERATIONS"))) {
         real_calls = recording_calls = *(*fabric)->ops;
         recording_calls.domain = record_domain;
         (*fabric)->ops = &recording_calls;

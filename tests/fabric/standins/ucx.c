@@ -1,6 +1,7 @@
 /* Lies over the real UCX, to give it what only hardware has. Any device whose name is in
- * STANDIN_NICS is loopback in disguise. With STANDIN_SHUFFLE, messages arrive out of order. The
- * settings of each context are appended to the file STANDIN_SETTINGS. */
+ * STANDIN_NICS is loopback in disguise. With STANDIN_SHUFFLE, messages arrive out of order, and
+ * with STANDIN_DEAF not at all. The settings of each context are appended to the file
+ * STANDIN_SETTINGS. */
 #include <dlfcn.h>
 #include <stdbool.h>
 #include <stdlib.h>
@@ -115,10 +116,13 @@ static ucs_status_t hold(void *argument, const void *header, size_t header_bytes
                          size_t bytes, const ucp_am_recv_param_t *parameters)
 {
     struct shuffler *own = argument;
-    if (header_bytes || own->held_count == MOST_HELD)
+    if (getenv("STANDIN_DEAF"))
+        return UCS_OK;
+    if (parameters->recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV || own->held_count == MOST_HELD)
         return own->handler.cb(own->handler.arg, header, header_bytes, data, bytes, parameters);
-    own->held[own->held_count].data = memcpy(malloc(bytes), data, bytes);
-    own->held[own->held_count++].bytes = bytes;
+    char *copy = own->held[own->held_count].data = malloc(header_bytes + bytes);
+    memcpy(header_bytes ? mempcpy(copy, header, header_bytes) : copy, data, bytes);
+    own->held[own->held_count++].bytes = header_bytes + bytes;
     return UCS_OK;
 }
 
@@ -126,7 +130,7 @@ ucs_status_t ucp_worker_set_am_recv_handler(ucp_worker_h worker,
                                             const ucp_am_handler_param_t *parameters)
 {
     ucp_am_handler_param_t changed = *parameters;
-    if (getenv("STANDIN_SHUFFLE")) {
+    if (getenv("STANDIN_SHUFFLE") || getenv("STANDIN_DEAF")) {
         struct shuffler *own = shuffler_of(NULL);
         own->handler = *parameters;
         own->worker = worker;
