@@ -141,6 +141,30 @@ static bool follow(struct kn_task *task)
     return true;
 }
 
+/* False if the greeting has been answered in part, so that only the peer may give it up. */
+static bool give_up(struct contact *contact, int place, bool peer_has)
+{
+    const struct kn_transport *transport = kn_transport_candidate(place);
+    if (kn_transport_is_open(place) &&
+        !greeter_at(place)->withdraw(transport, contact->peer->proc, peer_has))
+        return false;
+    contact->given_up |= 1U << place;
+    contact->negotiates = true;
+    return true;
+}
+
+static void give_up_what_peer_has(struct contact *contact, unsigned places)
+{
+    int proc = contact->peer->proc;
+    for (int place = 0; place < TCP; place++) {
+        if (!((places & ~contact->given_up) >> place & 1) || !greeter_at(place))
+            continue;
+        give_up(contact, place, true);
+        if (place == contact->expected && contact->offer && contact->offer->given_up >> place & 1)
+            kn_path_note_dead(place, proc, place == contact->place ? contact->problem : NULL);
+    }
+}
+
 static void free_contact(struct contact *contact)
 {
     free(contact->offer);
@@ -150,6 +174,9 @@ static void free_contact(struct contact *contact)
 
 static void end_contact(struct contact *contact, const struct kn_transport *transport)
 {
+    /* Its packets may have come with its last offer. */
+    if (transport == &kn_transport_tcp)
+        give_up_what_peer_has(contact, ~0U);
     kn_list_remove(&contacts, &contact->link);
     kn_task_remove(kn_endpoints, &contact->task);
     kn_endpoint_add_work(kn_endpoints, -1);
@@ -195,18 +222,6 @@ static bool send_offer(int proc, int place, unsigned given_up, bool is_final)
     return is_sent;
 }
 
-/* False if the greeting has been answered in part, so that only the peer may give it up. */
-static bool give_up(struct contact *contact, int place, bool peer_has)
-{
-    const struct kn_transport *transport = kn_transport_candidate(place);
-    if (kn_transport_is_open(place) &&
-        !greeter_at(place)->withdraw(transport, contact->peer->proc, peer_has))
-        return false;
-    contact->given_up |= 1U << place;
-    contact->negotiates = true;
-    return true;
-}
-
 static bool can_use(struct contact *contact, int place)
 {
     int proc = contact->peer->proc;
@@ -237,18 +252,6 @@ static void move_on(struct contact *contact, int64_t now)
     contact->offer_time = 0;
     free(contact->problem);
     contact->problem = NULL;
-}
-
-static void give_up_what_peer_has(struct contact *contact, unsigned places)
-{
-    int proc = contact->peer->proc;
-    for (int place = 0; place < TCP; place++) {
-        if (!((places & ~contact->given_up) >> place & 1) || !greeter_at(place))
-            continue;
-        give_up(contact, place, true);
-        if (place == contact->expected && contact->offer)
-            kn_path_note_dead(place, proc, place == contact->place ? contact->problem : NULL);
-    }
 }
 
 /* Says whether the path is proved. */
@@ -331,7 +334,6 @@ static void take_steps(struct contact *contact)
     int64_t now = kn_running_time();
     contact->due = KN_NEVER;
     if (kn_tcp_peer_has_closed(proc) || (contact->offer && contact->offer->place == TCP)) {
-        give_up_what_peer_has(contact, ~0U);
         kn_contact_settle(contact->peer, &kn_transport_tcp);
         return;
     }

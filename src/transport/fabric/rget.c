@@ -36,16 +36,9 @@ static uint32_t token_of(const struct kn_work_request *wr)
     return ((const struct kn_frame *)wr->buffer)->header.token;
 }
 
-static void forget_sent(struct kn_fabric_connection *conn, uint32_t token)
-{
-    kn_map_remove(&conn->rgets_sent, token);
-    conn->rgets_out--;
-    conn->state->rgets_out--;
-}
-
 static void was_taken(struct kn_work_request *wr)
 {
-    forget_sent(wr->conn, token_of(wr));
+    kn_map_remove(&wr->conn->rgets_sent, token_of(wr));
     kn_rget_was_read(wr->conn->peer, token_of(wr));
 }
 
@@ -64,11 +57,10 @@ static enum kn_post_status expose(struct kn_fabric_connection *conn, const struc
     else
         wr->completions_left++;
     kn_map_put(&conn->rgets_sent, header->token, wr);
-    conn->rgets_out++;
-    conn->state->rgets_out++;
+    kn_work_request_set_exposing(wr);
     enum kn_post_status status = conn->driver->expose(wr, data->base, data->bytes);
     if (status != KN_POSTED)
-        forget_sent(conn, header->token);
+        kn_map_remove(&conn->rgets_sent, header->token);
     return kn_work_request_posted(conn, wr, status);
 }
 
@@ -110,7 +102,7 @@ static void answered(struct kn_peer *peer, uint32_t token)
     struct kn_work_request *wr = kn_map_get(&conn->rgets_sent, token);
     if (!wr)
         return;
-    forget_sent(conn, token);
+    kn_map_remove(&conn->rgets_sent, token);
     wr->on_complete = NULL;
     if (conn->driver->answers_rts)
         kn_fabric_send_frame(conn, &(struct kn_header){.token = token}, KN_FRAME_RELEASE,
@@ -335,8 +327,6 @@ void kn_rgets_drop(struct kn_fabric_connection *conn)
             kn_work_request_complete(wr);
     }
     kn_map_clear(&conn->rgets_sent);
-    conn->state->rgets_out -= conn->rgets_out;
-    conn->rgets_out = 0;
 }
 
 const struct kn_rget kn_fabric_rget = {try_send_rts, answered, take, .answers_rts = false};

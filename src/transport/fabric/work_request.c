@@ -81,7 +81,6 @@ KN_INLINE struct kn_work_request *get(struct kn_fabric_connection *conn, bool is
     int share = !conn->has_answered                     ? 1
                 : !is_short && pool->out[false] >= MANY ? LEAST_PER_CONNECTION
                                                         : MOST_PER_CONNECTION;
-    /* Those that only keep a message readable may wait for as long as the program likes. */
     if (!urgent && conn->work_requests - conn->rgets_out >= share)
         return NULL;
     struct kn_list *idle = &pool->idle[is_short];
@@ -119,6 +118,13 @@ bool kn_work_request_register(struct kn_work_request *wr, const void *base, size
     return wr->registration;
 }
 
+void kn_work_request_set_exposing(struct kn_work_request *wr)
+{
+    wr->is_exposing = true;
+    wr->conn->rgets_out++;
+    wr->conn->state->rgets_out++;
+}
+
 static void release_registration(struct kn_work_request *wr)
 {
     if (wr->registration)
@@ -132,6 +138,9 @@ static void give_back(struct kn_work_request *wr)
     wr->worker->pool.out[wr->is_short]--;
     conn->state->work_requests_out -= !conn->is_abandoned;
     conn->work_requests--;
+    conn->state->rgets_out -= wr->is_exposing && !conn->is_abandoned;
+    conn->rgets_out -= wr->is_exposing;
+    wr->is_exposing = false;
     wr->conn = NULL;
     kn_list_append(&wr->worker->pool.idle[wr->is_short], &wr->queued);
 }
@@ -221,6 +230,7 @@ void kn_work_requests_disown(struct kn_fabric_connection *conn)
 {
     conn->is_abandoned = true;
     conn->state->work_requests_out -= conn->work_requests;
+    conn->state->rgets_out -= conn->rgets_out;
     if (conn->work_requests)
         kn_work_requests_visit(conn->state->worker, disown, conn);
 }

@@ -57,7 +57,7 @@ struct kn_work_request {
     struct kn_registration *registration;
     /* How many calls of kn_work_request_complete() end it. Then on_complete(), if any, runs. */
     int completions_left;
-    bool is_short, has_failed;
+    bool is_short, is_exposing, has_failed;
     /* Different in all of its worker's. */
     uint32_t number;
     void (*on_complete)(struct kn_work_request *wr);
@@ -95,6 +95,10 @@ struct kn_work_request *kn_work_request_get_short(struct kn_fabric_connection *c
 /* Must follow each attempt to post one, and returns `status`. If that failed, it takes it back. */
 enum kn_post_status kn_work_request_posted(struct kn_fabric_connection *conn,
                                            struct kn_work_request *wr, enum kn_post_status status);
+
+/* For one that keeps a message readable. It may last for as long as the program likes, so it counts
+ * neither against its connection's share nor as unsent. */
+void kn_work_request_set_exposing(struct kn_work_request *wr);
 
 /* Sets its registration, through the worker's cache; or returns false. */
 bool kn_work_request_register(struct kn_work_request *wr, const void *base, size_t bytes,

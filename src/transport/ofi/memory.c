@@ -149,15 +149,17 @@ enum kn_post_status kn_ofi_read(struct kn_work_request *wr, const struct kn_remo
                     to);
 }
 
-/* A receive of no bytes takes the tagged message out of the way, with an error of truncation. */
+/* A short receive takes the tagged message out of the way, with an error of truncation. After one
+ * of no bytes, rxm would never complete the send. */
 bool kn_ofi_refuse(struct kn_fabric_worker *worker, const struct kn_remote_buffer *source)
 {
     if (!source->is_whole)
         return true;
     const struct kn_ofi_resources *own = worker->objects;
     struct kn_work_request *context = kn_ofi_new_context(worker);
-    ssize_t result = fi_trecv(kn_ofi_ep(worker), own->receive_buffers, 0, own->receive_descriptor,
-                              FI_ADDR_UNSPEC, source->address, 0, context);
+    ssize_t result =
+        fi_trecv(kn_ofi_ep(worker), own->receive_buffers + KN_OFI_RECEIVE_BYTES, KN_OFI_SCRAP_BYTES,
+                 own->receive_descriptor, FI_ADDR_UNSPEC, source->address, 0, context);
     kn_ofi_context_posted(context, result);
     return result != -FI_EAGAIN;
 }

@@ -149,9 +149,9 @@ static int make_objects(struct kn_fabric_worker *worker, const char **step)
     for (int i = 0; i < kn_ofi.rail_count; i++)
         KN_TRY(open_rail(worker, i, step));
     KN_TRY(find_address(worker, step));
-    own->receive_buffers = kn_allocate(1, KN_OFI_RECEIVE_BYTES);
-    STEP(register_buffers, own, own->receive_buffers, KN_OFI_RECEIVE_BYTES, FI_RECV,
-         &own->receive_descriptor);
+    own->receive_buffers = kn_allocate(1, KN_OFI_RECEIVE_BYTES + KN_OFI_SCRAP_BYTES);
+    STEP(register_buffers, own, own->receive_buffers, KN_OFI_RECEIVE_BYTES + KN_OFI_SCRAP_BYTES,
+         FI_RECV | FI_READ, &own->receive_descriptor);
     for (size_t i = 0; i < KN_OFI_RECEIVE_BYTES / own->bytes_per_receive; i++) {
         own->receives[i].buffer = own->receive_buffers + i * own->bytes_per_receive;
         kn_list_append(&own->unposted, &own->receives[i].unposted);

@@ -15,7 +15,12 @@ struct kn_ofi_receive {
     struct kn_link unposted;
 };
 
-enum { KN_OFI_RECEIVES = 64, KN_OFI_RECEIVE_BYTES = KN_OFI_RECEIVES * KN_FRAME_BYTES };
+enum {
+    KN_OFI_RECEIVES = 64,
+    KN_OFI_RECEIVE_BYTES = KN_OFI_RECEIVES * KN_FRAME_BYTES,
+    /* These follow the receive buffers, for data that is not wanted. */
+    KN_OFI_SCRAP_BYTES = 8,
+};
 
 /* One NIC's. */
 struct kn_ofi_rail {
