@@ -46,10 +46,10 @@ def test_real_libraries_that_have_no_route(koine, namespaces, transports):
     network = Network(koine)
     network.cable("eth0", a="10.0.0.1/24", b="10.0.0.2/24")
     network.cable("eth1", a="10.0.1.1/24", b="10.0.1.2/24")
-    network.drop("a", "eth1", "10.0.1.2")
+    network.drop("a", "eth0", "10.0.0.2")
     result = network.run(koine.program("fabric/routes"), env={
-        "KOINE_TRANSPORTS": transports, "KOINE_TCP_INTERFACES": "eth0", "UCX_TLS": "tcp",
-        "UCX_NET_DEVICES": "eth1", "FI_PROVIDER": "tcp", "FI_TCP_IFACE": "eth1"})
+        "KOINE_TRANSPORTS": transports, "KOINE_TCP_INTERFACES": "eth1", "UCX_TLS": "tcp",
+        "UCX_NET_DEVICES": "eth0", "FI_PROVIDER": "tcp", "FI_TCP_IFACE": "eth0"})
     assert routes(result) == ["self tcp", "tcp self"]
     assert_one_warning(result, f"{transports[:3]} on tcp", "carries nothing")
 
