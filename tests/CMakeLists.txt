@@ -14,7 +14,7 @@ foreach(source ${sources})
 endforeach()
 
 # The library exports no part of the registration cache, so its test has a copy.
-foreach(name registration_cache registration_budget unmap_monitor vma watch)
+foreach(name registration_cache registration_budget locked_memory ../probe_result unmap_monitor vma watch)
     target_sources(fabric.caching PRIVATE ${PROJECT_SOURCE_DIR}/src/transport/fabric/${name}.c)
 endforeach()
 target_link_libraries(fabric.caching koine_base)

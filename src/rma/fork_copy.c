@@ -4,6 +4,7 @@
 #include <pthread.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/cgroup.h"
@@ -96,15 +97,16 @@ static void in_parent(void)
     pthread_mutex_unlock(&mutex);
 }
 
-/* Without a copy the child must not touch the memory, but it can still run another program. */
+/* Without a copy the child must not touch the memory, but it can still run another program. UCX
+ * 1.13's hook on mremap() would drop the new address. */
 static void in_child(void)
 {
     KN_LIST_FOR_EACH (link, &copies) {
         struct kn_fork_copy *copy = (struct kn_fork_copy *)link;
         const struct kn_region *region = &copy->region;
         if (copy->pages == MAP_FAILED ||
-            mremap(copy->pages, region->bytes, region->bytes, MREMAP_MAYMOVE | MREMAP_FIXED,
-                   region->base) == MAP_FAILED)
+            syscall(SYS_mremap, copy->pages, region->bytes, region->bytes,
+                    MREMAP_MAYMOVE | MREMAP_FIXED, region->base) == -1)
             mprotect(region->base, region->bytes, PROT_NONE);
         copy->region.base = NULL;
     }

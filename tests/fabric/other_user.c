@@ -1,6 +1,7 @@
 /* Another user of a network library, after MPI_Init. With "ucx", rank 0 prints whether UCX reports
  * unmapping to it. With "ofi", it prints the providers that libfabric offers it. */
 #include <dlfcn.h>
+#include <sys/mman.h>
 
 #include "check.h"
 
@@ -11,8 +12,9 @@ static void *function_of(const char *file, const char *name)
     return dlsym(library, name);
 }
 
-static void ignore_event(int type, void *event, void *argument)
+static void count_event(int type, void *event, void *count)
 {
+    ++*(volatile int *)count;
 }
 
 static void use_ucx(void)
@@ -20,7 +22,11 @@ static void use_ucx(void)
     enum { VM_UNMAPPED = 1 << 17 };
     int (*set_handler)(int, int, void (*)(int, void *, void *), void *);
     *(void **)&set_handler = function_of("libucp.so.0", "ucm_set_event_handler");
-    puts(set_handler(VM_UNMAPPED, 1000, ignore_event, NULL) == 0 ? "events" : "no events");
+    static int events;
+    const int refusal = set_handler(VM_UNMAPPED, 1000, count_event, &events);
+    munmap(mmap(NULL, 1, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), 1);
+    CHECK_THAT(refusal || *(volatile int *)&events, "it is promised events that do not come");
+    puts(refusal ? "no events" : "events");
 }
 
 static void use_libfabric(void)

@@ -37,7 +37,7 @@ static void check_unchanged(const struct process_state *before)
     observe(&now);
     for (int number = 1; number < NSIG; number++)
         CHECK_THAT(now.handlers[number] == before->handlers[number], "signal %d", number);
-    if (strcmp(getenv("KOINE_REGISTRATION_CACHE") ?: "", "off") == 0)
+    if (getenv("EXPECT_NO_HOOKS"))
         CHECK(memcmp(now.code, before->code, sizeof now.code) == 0);
     CHECK_EQUAL(now.environment_bytes, before->environment_bytes);
 }

@@ -14,6 +14,7 @@ from harness import assert_healthy
 
 pytestmark = needs_locked_memory
 NO_CACHE = {"KOINE_REGISTRATION_CACHE": "off"}
+NO_HOOKS = {"EXPECT_NO_HOOKS": "1"}
 
 
 @pytest.fixture
@@ -87,7 +88,11 @@ def test_another_user_of_ucx_learns_of_unmapping(job, standins, settings, events
 @pytest.mark.parametrize("nic", [CONNECTX5, EFA])
 def test_without_a_cache_no_function_is_patched(job, standins, nic):
     """The program checks that."""
-    assert_healthy(job([nic], [nic], env=standins | WORKING_NICS | NO_CACHE))
+    assert_healthy(job([nic], [nic], env=standins | WORKING_NICS | NO_CACHE | NO_HOOKS))
+
+
+def test_koine_s_cache_spares_ucx_its_hooks(job, standins):
+    assert_healthy(job([CONNECTX5], [CONNECTX5], env=standins | WORKING_NICS | NO_HOOKS))
 
 
 def test_another_user_of_libfabric_is_bound_by_fi_provider(job):

@@ -29,6 +29,8 @@ struct kn_fabric_hints {
     int failed_attempts;
     /* Whether the library may patch mmap() and the like, for its registration cache. */
     bool allows_memory_hooks;
+    /* Whether Koine's own cache runs, and can stand in for those hooks. Opening sets it. */
+    bool monitors_unmapping;
     /* In the job, and on this node; and which of those this is. */
     int ranks, local_ranks, local_rank;
     /* The same in all its ranks. */

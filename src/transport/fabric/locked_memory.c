@@ -14,7 +14,7 @@ enum { LEAST_LOCKED_MIB = 256 };
 #define INITIAL_USER_NAMESPACE 0xEFFFFFFD
 
 /* RDMA drivers do not honour a capability that is held only within a container's namespace. */
-static bool may_lock_any_amount(void)
+bool kn_may_lock_any_amount(void)
 {
     struct stat users;
     if (stat("/proc/self/ns/user", &users) == 0 && users.st_ino != INITIAL_USER_NAMESPACE)
@@ -30,7 +30,7 @@ bool kn_can_lock_memory(struct kn_probe_result *result)
     getrlimit(RLIMIT_MEMLOCK, &limit);
     limit.rlim_cur = limit.rlim_max;
     setrlimit(RLIMIT_MEMLOCK, &limit);
-    return limit.rlim_max >= (rlim_t)LEAST_LOCKED_MIB << 20 || may_lock_any_amount() ||
+    return limit.rlim_max >= (rlim_t)LEAST_LOCKED_MIB << 20 || kn_may_lock_any_amount() ||
            KN_PROBE_DECLINE(result, KN_OUTCOME_LOCKED_MEMORY,
                             "set ulimit -l to unlimited (memlock in limits.conf, LimitMEMLOCK for "
                             "slurmd)",

@@ -9,6 +9,7 @@
 #include "transport/choice.h"
 #include "transport/fabric/locked_memory.h"
 #include "transport/fabric/state.h"
+#include "transport/fabric/unmap_monitor.h"
 #include "wireup/wireup.h"
 
 void kn_text_append(char *list, size_t room, const char *format, ...)
@@ -127,6 +128,10 @@ static bool unload(void *library)
 static bool load_and_start(struct kn_fabric *fabric, struct kn_fabric_hints *hints, bool is_wanted,
                            struct kn_probe_result *result)
 {
+    const bool wants_cache = is_wanted && kn_setting_size(KOINE_REGISTRATION_CACHE);
+    if (wants_cache)
+        kn_unmap_monitor_retain();
+    hints->monitors_unmapping = kn_unmap_monitor_is_running();
     struct kn_process_state *process = kn_process_state_save();
     fabric->driver->environment(hints, process, false);
     void *library = load(fabric, result);
@@ -145,6 +150,8 @@ static bool load_and_start(struct kn_fabric *fabric, struct kn_fabric_hints *hin
     if (!is_open)
         result->ignored.text[0] = '\0';
     kn_process_state_restore(process, hints->is_late, library);
+    if (wants_cache)
+        kn_unmap_monitor_release();
     return is_open;
 }
 
@@ -229,10 +236,12 @@ static void describe(const struct kn_fabric *fabric, const struct kn_fabric_hint
     }
 }
 
-/* The libraries rewrite those functions in place, under any thread that is running them. */
+/* The libraries rewrite those functions in place, under any thread that is running them. A
+ * sanitizer's run-time calls them where the hooks cannot run. */
 static bool allows_memory_hooks(bool is_late)
 {
-    return !is_late && kn_setting_size(KOINE_REGISTRATION_CACHE);
+    return !is_late && kn_setting_size(KOINE_REGISTRATION_CACHE) &&
+           !dlsym(RTLD_DEFAULT, "__sanitizer_print_stack_trace");
 }
 
 bool kn_fabric_probe(const struct kn_transport *transport, struct kn_probe *probe)

@@ -1,13 +1,12 @@
 #include "transport/fabric/registration_budget.h"
 
-#include <linux/capability.h>
 #include <pthread.h>
 #include <sys/resource.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/cgroup.h"
 #include "base/settings.h"
+#include "transport/fabric/locked_memory.h"
 #include "wireup/wireup.h"
 
 /* Each entry takes a key of the NIC, and all the ranks of a node draw on those. */
@@ -30,11 +29,8 @@ static struct kn_registration_account *account_at(struct kn_link *link)
 
 static size_t lockable_bytes(void)
 {
-    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
-    struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3];
     struct rlimit limit;
-    if ((syscall(SYS_capget, &header, sets) == 0 && sets[0].effective & 1U << CAP_IPC_LOCK) ||
-        getrlimit(RLIMIT_MEMLOCK, &limit) != 0)
+    if (kn_may_lock_any_amount() || getrlimit(RLIMIT_MEMLOCK, &limit) != 0)
         return SIZE_MAX;
     return limit.rlim_cur;
 }

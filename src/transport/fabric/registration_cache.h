@@ -13,8 +13,7 @@ struct kn_registration {
     char *base;
     size_t bytes;
     unsigned access;
-    /* Whether it stays registered after its release. If not, the library's own cache should serve
-     * it. It may turn false after register_memory(). */
+    /* Whether it stays registered after its release. It may turn false after register_memory(). */
     bool is_cached;
     /* The driver's own. */
     void *handle;

@@ -7,22 +7,13 @@
 #include <rdma/fi_tagged.h>
 
 #include "base/memory.h"
+#include "transport/fabric/unmap_monitor.h"
 #include "transport/ofi/resources.h"
-
-/* The provider's own flag, OFI_MR_NOCACHE in its source. */
-#define VERBS_WITHOUT_CACHE (UINT64_C(1) << 60)
 
 /* cxi has tags of 48 bits. */
 enum { SOURCE_BITS = 22, ENDPOINT_BITS = 6, NUMBER_BITS = 18 };
 
 _Static_assert(KN_MOST_ENDPOINTS <= 1 << ENDPOINT_BITS, "a tag holds an endpoint's index");
-
-/* verbs would keep the pages locked after Koine's cache has let go of them, and its hooks miss raw
- * system calls. It cannot be told of those. */
-static uint64_t flags_for(bool needs_no_cache)
-{
-    return needs_no_cache && kn_ofi_provider_has("verbs") ? VERBS_WITHOUT_CACHE : 0;
-}
 
 void kn_ofi_deregister_cached(void *worker, struct kn_registration *registration)
 {
@@ -41,7 +32,7 @@ bool kn_ofi_register_cached(void *worker, struct kn_registration *registration)
     struct fid_mr **regions = registration->handle = kn_allocate(kn_ofi.rail_count, sizeof(void *));
     for (int rail = 0; rail < kn_ofi.rail_count; rail++)
         if (kn_ofi_register(((struct kn_fabric_worker *)worker)->objects, rail, registration->base,
-                            registration->bytes, access, flags_for(registration->is_cached),
+                            registration->bytes, access, !kn_unmap_monitor_is_running(),
                             &regions[rail]) != 0) {
             kn_ofi_deregister_cached(worker, registration);
             return false;
@@ -169,7 +160,7 @@ bool kn_ofi_register_region(struct kn_fabric_worker *worker, struct kn_memory_re
 {
     struct fid_mr *mr;
     while (kn_ofi_register(worker->objects, 0, region->base, bytes,
-                           FI_REMOTE_READ | FI_REMOTE_WRITE, flags_for(true), &mr) != 0)
+                           FI_REMOTE_READ | FI_REMOTE_WRITE, false, &mr) != 0)
         if (!kn_registration_cache_flush(worker->registrations))
             return false;
     uint64_t key = fi_mr_key(mr);

@@ -15,6 +15,9 @@
             return result_;                                                                        \
     } while (0)
 
+/* The provider's own flag, OFI_MR_NOCACHE in its source. */
+#define VERBS_WITHOUT_CACHE (UINT64_C(1) << 60)
+
 enum { MOST_KEY_TRIES = 4096, LONGEST_ADDRESS = 256, MULTI_RECEIVES = 4 };
 
 _Static_assert(sizeof(struct fi_context2) <= offsetof(struct kn_work_request, queued),
@@ -27,8 +30,9 @@ bool kn_ofi_provider_has(const char *name)
 }
 
 int kn_ofi_register(struct kn_ofi_resources *own, int rail, void *base, size_t bytes,
-                    uint64_t access, uint64_t flags, struct fid_mr **out)
+                    uint64_t access, bool may_be_cached, struct fid_mr **out)
 {
+    uint64_t flags = !may_be_cached && kn_ofi_provider_has("verbs") ? VERBS_WITHOUT_CACHE : 0;
     size_t key_bytes = kn_ofi.rails[rail]->domain_attr->mr_key_size;
     uint64_t mask = key_bytes && key_bytes < 8 ? (UINT64_C(1) << 8 * key_bytes) - 1 : UINT64_MAX;
     struct fid_mr *region;
@@ -54,7 +58,7 @@ static int register_buffers(struct kn_ofi_resources *own, void *base, size_t byt
     struct fid_mr *region;
     if (!(own->mr_mode & FI_MR_LOCAL))
         return 0;
-    int result = kn_ofi_register(own, 0, base, bytes, access, 0, &region);
+    int result = kn_ofi_register(own, 0, base, bytes, access, false, &region);
     if (result)
         return result;
     own->buffer_regions =

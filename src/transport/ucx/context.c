@@ -116,6 +116,8 @@ static void configure(ucp_config_t *config, const struct kn_fabric_hints *hints,
     free(transports);
     if (attempt->ignored & TLS)
         kn_ucx.ucp_config_modify(config, "TLS", "all");
+    /* Else its TCP would block in connect() for minutes, on a path that is dead. */
+    kn_ucx.ucp_config_modify(config, "CONN_NB", "y");
     /* Its shared memory would take 8 MiB in each worker, and room in each address. */
     if (!hints->serves_own_node && hints->spans_nodes && is_default(config, "SHM_DEVICES", "all"))
         kn_ucx.ucp_config_modify(config, "SHM_DEVICES", "");
@@ -140,8 +142,15 @@ static void make_context(const struct kn_fabric_hints *hints, struct attempt *at
         .estimated_num_eps = hints->ranks,
         .estimated_num_ppn = hints->local_ranks};
     ucp_context_h context;
+    /* UCX installs its hooks for whoever first wants these events. Only this context does without.
+     */
+    kn_ucx.has_no_hooks = hints->monitors_unmapping;
+    if (kn_ucx.has_no_hooks)
+        kn_ucx.ucm_set_external_event(UCM_EVENT_VM_UNMAPPED);
     attempt->status =
         kn_ucx.ucp_init_version(1, KN_UCX_OLDEST_MINOR, &parameters, config, &context);
+    if (kn_ucx.has_no_hooks)
+        kn_ucx.ucm_unset_external_event(UCM_EVENT_VM_UNMAPPED);
     kn_ucx.ucp_config_release(config);
     if (attempt->status != UCS_OK)
         return;

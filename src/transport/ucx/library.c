@@ -44,10 +44,20 @@ const char *kn_ucx_problem(ucs_status_t status)
 void kn_ucx_environment(const struct kn_fabric_hints *hints, struct kn_process_state *process,
                         bool is_bound)
 {
+    static bool defers_events;
     kn_set_defaults(process, "UCX_HANDLE_ERRORS=none UCX_ERROR_SIGNALS=");
     kn_set_defaults(process, "UCX_DEBUG_SIGNO=0");
+    /* UCX patches the C library as it loads, if it has events then. Given them afterwards, it does
+     * so only for a user that asks. */
+    if (hints->monitors_unmapping && !is_bound) {
+        defers_events = !kn_env("UCX_MEM_EVENTS") && !dlsym(RTLD_DEFAULT, "ucm_global_opts");
+        if (defers_events)
+            kn_set_defaults(process, "UCX_MEM_EVENTS=n");
+    }
+    if (hints->monitors_unmapping && is_bound && defers_events)
+        kn_ucx.ucm_global_opts->enable_events = true;
     /* UCX does not open if it is told to keep a cache, and cannot. */
-    if (!hints->allows_memory_hooks)
+    if (!hints->allows_memory_hooks && !hints->monitors_unmapping)
         kn_set_defaults(process, "UCX_MEM_EVENTS=n UCX_MEM_MALLOC_HOOKS=n UCX_MEM_MALLOC_RELOC=n "
                                  "UCX_MEM_MMAP_HOOK_MODE=none UCX_MEM_CUDA_HOOK_MODE=none "
                                  "UCX_MEMTYPE_CACHE=n UCX_RCACHE_ENABLE UCX_IB_REG_METHODS");

@@ -18,7 +18,8 @@
     X(ucp_mem_unmap) X(ucp_rkey_pack) X(ucp_rkey_buffer_release) X(ucp_ep_rkey_unpack) \
     X(ucp_rkey_destroy) X(ucp_put_nbx) X(ucp_get_nbx) X(ucp_atomic_op_nbx) \
     X(ucp_am_data_release) X(ucs_status_string) X(ucp_dt_create_generic) X(ucp_dt_destroy) \
-    X(ucm_vm_munmap)
+    X(ucm_vm_munmap) X(ucm_set_external_event) X(ucm_unset_external_event) \
+    X(ucm_global_opts)
 /* clang-format on */
 
 extern struct kn_ucx {
@@ -28,6 +29,8 @@ extern struct kn_ucx {
     ucp_context_h context;
     /* For ucp_worker_query(): what peers need of a worker's address. */
     uint32_t address_flags;
+    /* Whether only Koine tells the context's registration cache of unmapping. See memory.c. */
+    bool has_no_hooks;
     /* Whether it has RC or DC. */
     bool has_long_segments;
 } kn_ucx;

@@ -1,7 +1,8 @@
 /* Registering memory, and reaching that of other processes.
  *
- * UCX has a registration cache of its own, which older versions need for puts and gets. Its hooks
- * miss raw system calls, so it is told of each change that Koine's cache learns of. */
+ * UCX has a registration cache of its own, which older versions need for puts and gets, and without
+ * which newer ones avoid their zero-copy protocols. Where Koine's cache runs, it stands in for the
+ * hooks of UCX's, which then keeps only what Koine's does. */
 #include "base/memory.h"
 #include "base/log.h"
 #include "transport/ucx/operations.h"
@@ -28,12 +29,16 @@ static ucp_mem_h map(void *base, size_t bytes)
 
 bool kn_ucx_register(void *worker, struct kn_registration *registration)
 {
+    if (kn_ucx.has_no_hooks && !registration->is_cached)
+        kn_ucx_forget(registration->base, registration->bytes);
     registration->handle = map(registration->base, registration->bytes);
     return registration->handle;
 }
 
 void kn_ucx_deregister(void *worker, struct kn_registration *registration)
 {
+    if (kn_ucx.has_no_hooks)
+        kn_ucx_forget(registration->base, registration->bytes);
     kn_ucx.ucp_mem_unmap(kn_ucx.context, registration->handle);
 }
 
