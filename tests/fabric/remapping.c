@@ -1,7 +1,7 @@
 /* Two ranks move long messages between buffers, and put other pages behind those between messages.
  * Usage: remapping [-b BYTES] [hooked | WAY...]
- * The ways are those of remappings.h, alloc_mem, realloc and read_only. By default it takes all
- * that some cache sees, and with `hooked` those that a library's does. It prints each, and how
+ * The ways are those of remappings.h, alloc_mem, realloc and read_only. By default it takes all,
+ * and with `hooked` those that a library's cache sees. It prints each, and how
  * often the new buffer overlapped the old. */
 #include "fabric/remappings.h"
 
@@ -143,7 +143,7 @@ static const struct remapping with_mpi[] = {
 static bool is_wanted(const struct remapping *way, char **names)
 {
     if (!*names)
-        return way->watchers != NOBODY;
+        return true;
     if (strcmp(*names, "hooked") == 0)
         return way->watchers & HOOKS;
     while (*names && strcmp(*names, way->name) != 0)
