@@ -23,6 +23,7 @@ static void exclude(void)
     static int64_t run[RUN];
     MPI_Win win;
     int64_t *words = open_words(LAST + 1, NULL, NULL, &win);
+    const int before = nic ? nic->started : 0;
     MPI_Datatype gaps;
     MPI_Type_vector(RUN, 1, 2, MPI_INT64_T, &gaps);
     MPI_Type_commit(&gaps);
@@ -50,6 +51,7 @@ static void exclude(void)
     }
     MPI_Barrier(MPI_COMM_WORLD);
     CHECK_EQUAL(words[LAST], rank ? 0 : TURNS * size);
+    CHECK(!nic || rank || nic->started - before >= 2 * TURNS);
     MPI_Type_free(&gaps);
     MPI_Win_free(&win);
 }

@@ -56,8 +56,15 @@ def test_puts_are_the_fabric_s_own_once_the_key_has_come(run):
     assert_healthy(run("fabric/counted_puts", nodes=[(1, [CONNECTX5])] * 3))
 
 
-def test_threads_on_several_endpoints(run):
-    assert_healthy(run("fabric/nic_atomics", "threads", KOINE_ENDPOINTS="4"))
+def test_so_are_puts_to_a_spawned_job(run):
+    assert_healthy(run("fabric/counted_puts", "spawn", nodes=[(2, [])],
+                       KOINE_TRANSPORTS="shm,ucx,tcp", UCX_NET_DEVICES="lo"))
+
+
+@pytest.mark.parametrize("contexts", ["", "1"], ids=["own-workers", "shared-worker"])
+def test_threads_on_several_endpoints(run, contexts):
+    assert_healthy(run("fabric/nic_atomics", "threads", KOINE_ENDPOINTS="4",
+                       STANDIN_CONTEXTS=contexts))
 
 
 @pytest.mark.parametrize("program", ["test_atomics", "test_epochs", "test_random_operations",
@@ -69,8 +76,12 @@ def test_program(run, program):
 @pytest.mark.parametrize("program", ["nic_atomics", "nic_locks"])
 def test_an_origin_that_reaches_the_target_by_another_network(run, program):
     slow = CONNECTX5.but(rate="56 Gb/sec (4X FDR)")
-    nodes = [(2, [slow, OMNI_PATH]), (1, [slow, OMNI_PATH]), (1, [slow])]
-    assert_healthy(run(f"fabric/{program}", nodes=nodes))
+    assert_healthy(run(f"fabric/{program}", nodes=[(1, [slow, OMNI_PATH]), (1, [slow])] * 2))
+
+
+def test_atomics_are_not_used_unless_every_rank_s_nic_has_reached_another_node(run):
+    slow = CONNECTX5.but(rate="56 Gb/sec (4X FDR)")
+    assert_healthy(run("fabric/nic_atomics", "none", nodes=[(2, [slow, OMNI_PATH])] * 2))
 
 
 @pytest.mark.parametrize("program", ["nic_atomics", "nic_locks"])
@@ -87,7 +98,7 @@ def test_atomics_in_software_are_not_used_unasked(run):
                        KOINE_TRANSPORTS="shm,ucx", UCX_NET_DEVICES="lo"))
 
 
-@pytest.mark.parametrize("fault", ["lost", "wrong"])
+@pytest.mark.parametrize("fault", ["lost", "refused", "wrong"])
 def test_atomics_that_fail_their_test_are_not_used(run, fault):
     result = run("fabric/nic_atomics", "count", "none", STANDIN_ATOMICS=fault)
     assert result.returncode == 0, result.stderr

@@ -15,7 +15,6 @@ struct test {
     struct kn_memory_region region;
     struct kn_remote remote;
     struct kn_atomic_queue atomics;
-    bool has_failed;
 };
 
 /* It is never freed, since a late atomic may yet land in it. */
@@ -61,9 +60,9 @@ static bool has_right_values(const struct test *test, size_t width)
     return memcmp(&test->words[width], value_at(width, STEPS), bytes_of(width)) == 0;
 }
 
-static void fail(struct kn_remote *remote, const char *text)
+/* The test looks for a failure itself, before a poll would end the job for it. */
+static void ignore_failure(struct kn_remote *remote, const char *text)
 {
-    KN_CONTAINER(remote, struct test, remote)->has_failed = true;
 }
 
 static bool run_test(struct kn_fabric *fabric)
@@ -73,12 +72,13 @@ static bool run_test(struct kn_fabric *fabric)
         free(test);
         return false;
     }
-    kn_remote_open(&test->remote, fabric, kn_job.rank, test->region.key, fail);
+    kn_remote_open(&test->remote, fabric, kn_job.rank, test->region.key, ignore_failure);
     test->atomics.remote = &test->remote;
     for (size_t width = 0; width < WIDTHS; width++)
         start_updates(test, width);
     const int64_t deadline = kn_running_time() + TIME_LIMIT;
-    KN_WAIT_UNTIL(!test->atomics.updates || test->has_failed || kn_running_time() >= deadline);
+    KN_WAIT_UNTIL(!test->atomics.updates || kn_remote_has_failed(&test->remote) ||
+                  kn_running_time() >= deadline);
     const bool has_ended = !test->atomics.updates;
     const bool works = has_ended && has_right_values(test, 0) && has_right_values(test, 1);
     if (!has_ended)

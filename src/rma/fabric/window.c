@@ -17,6 +17,35 @@ static unsigned long long granularity_of(const struct kn_win *win)
     return strtoull(kn_info_find(win->hints, "mpi_accumulate_granularity"), NULL, 10);
 }
 
+static bool is_distant(int proc)
+{
+    return proc != kn_job.rank && !kn_shm_reaches(proc);
+}
+
+static bool is_foreign(int proc)
+{
+    return proc >= kn_job.size;
+}
+
+/* One of the window's, or -1. Ranks begin at different places, so that none is chosen by many. */
+static int find_proc(const struct kn_win *win, bool (*is_wanted)(int proc))
+{
+    for (int64_t i = 0; i < win->size; i++) {
+        const int proc = kn_win_proc(win, (int)((i + win->rank + kn_job.local_size) % win->size));
+        if (is_wanted(proc))
+            return proc;
+    }
+    return -1;
+}
+
+static const struct kn_transport *await_transport(const struct kn_win *win, int proc)
+{
+    KN_HOLD(win->endpoint);
+    const struct kn_peer *peer = kn_peer_of(proc);
+    KN_WAIT_UNTIL(!peer->is_unsettled);
+    return peer->transport;
+}
+
 static bool expose_lock_word(struct kn_win_fabric *own)
 {
     own->lock_word = KN_NEW_APART(uint64_t);
@@ -24,12 +53,17 @@ static bool expose_lock_word(struct kn_win_fabric *own)
                                      sizeof *own->lock_word);
 }
 
-/* A library that has the target's processor do its atomics is slower than batches of messages. */
-static struct kn_win_fabric_info offer_atomics(struct kn_win_fabric *own, bool has_intrinsic_hint,
+static struct kn_win_fabric_info offer_atomics(struct kn_win_fabric *own, int distant,
+                                               bool has_intrinsic_hint,
                                                unsigned long long granularity)
 {
     const struct kn_fabric *fabric = own->fabric;
+    /* A library that has the target's processor do them is slower than batches of messages. */
     if (!fabric->has_atomics || !(fabric->offloads_atomics || has_intrinsic_hint))
+        return (struct kn_win_fabric_info){0};
+    /* Ranks of one node reach each other's NICs with no greeting, so each must have proved its own.
+     */
+    if (await_transport(own->win, distant) != &fabric->transport)
         return (struct kn_win_fabric_info){0};
     const enum kn_loopback loopback = kn_loopback_test(own->fabric);
     if (loopback != KN_LOOPBACK_WORKS)
@@ -46,18 +80,20 @@ struct kn_win_fabric_info kn_win_fabric_start(struct kn_win *win, const struct k
 {
     const struct kn_win_fabric_info nothing = {0};
     struct kn_fabric *fabric = kn_fabric_for_windows();
-    if (!fabric || win->flavor == MPI_WIN_FLAVOR_DYNAMIC || win->flavor == MPI_WIN_FLAVOR_SHARED)
+    if (win->flavor == MPI_WIN_FLAVOR_DYNAMIC || win->flavor == MPI_WIN_FLAVOR_SHARED ||
+        !(fabric || (kn_meets_other_jobs && kn_fabrics_may_open())))
         return nothing;
     const bool has_intrinsic_hint = kn_info_find_switch(info, INTRINSIC_HINT, false);
     const unsigned long long granularity = granularity_of(win);
-    KN_HOLD(win->endpoint);
-    bool has_remote_ranks = false, is_one_job = true;
-    for (int rank = 0; rank < win->size; rank++) {
-        has_remote_ranks |= rank != win->rank && !kn_shm_reaches(kn_win_proc(win, rank));
-        is_one_job &= kn_win_proc(win, rank) < kn_job.size;
+    const int distant = find_proc(win, is_distant), foreign = find_proc(win, is_foreign);
+    /* A job on one node opens its fabric as it meets a process of another. */
+    if (!fabric && foreign >= 0) {
+        await_transport(win, foreign);
+        fabric = kn_fabric_for_windows();
     }
-    if (!has_remote_ranks)
+    if (!fabric || distant < 0)
         return nothing;
+    KN_HOLD(win->endpoint);
     struct kn_win_fabric *own = win->fabric = KN_NEW(struct kn_win_fabric);
     own->win = win;
     own->fabric = fabric;
@@ -65,7 +101,7 @@ struct kn_win_fabric_info kn_win_fabric_start(struct kn_win *win, const struct k
     const size_t bytes = (size_t)win->bounds.size;
     if (!bytes || !kn_memory_region_register(&own->memory, fabric, win->base, bytes))
         kn_atomics_mode_propose(win->locks, KN_ATOMICS_BY_CPU);
-    return is_one_job ? offer_atomics(own, has_intrinsic_hint, granularity) : nothing;
+    return foreign < 0 ? offer_atomics(own, distant, has_intrinsic_hint, granularity) : nothing;
 }
 
 void kn_win_fabric_merge(struct kn_win_fabric_info *all, const struct kn_win_fabric_info *other,

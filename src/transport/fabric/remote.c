@@ -76,19 +76,22 @@ void kn_remote_close(struct kn_remote *remote)
         remote->conn->driver->forget_key(remote);
 }
 
+bool kn_remote_has_failed(const struct kn_remote *remote)
+{
+    return remote->conn->failure;
+}
+
 void kn_remote_give_up(struct kn_remote *remote)
 {
     struct kn_fabric_connection *conn = remote->conn;
     KN_LOCK_WORKER(conn->state);
     if (conn->is_abandoned)
         return;
-    kn_fabric_connection_give_up(conn, KN_FAILURE_CONFIRMED, "the loopback does not answer");
-    KN_LIST_FOR_EACH (link, &conn->state->failed)
-        if (link == &conn->among_failed)
-            kn_list_remove(&conn->state->failed, link);
-    if (conn->connected_at && !conn->has_answered)
-        kn_fabric_connection_answered(conn);
-    kn_work_requests_disown(conn);
+    conn->failure = conn->failure ?: kn_copy_string("the NIC's loopback does not answer");
+    if (conn->is_failure_due)
+        kn_list_remove(&conn->state->failed, &conn->among_failed);
+    conn->is_failure_due = false;
+    kn_fabric_connection_abandon(conn);
 }
 
 /* It counts as a packet, so that a rank which waits for it is not taken to be deadlocked. */
@@ -102,10 +105,13 @@ static void operation_completed(struct kn_work_request *wr)
         counter->done(counter);
 }
 
-static struct kn_work_request *start_operation(struct kn_remote *remote,
+/* Its buffer has room for that many bytes. */
+static struct kn_work_request *start_operation(struct kn_remote *remote, size_t bytes,
                                                struct kn_completion_counter *counter)
 {
-    struct kn_work_request *wr = kn_work_request_get(remote->conn, false);
+    struct kn_work_request *wr =
+        bytes <= KN_SHORT_FRAME_BYTES ? kn_work_request_get_short(remote->conn, false) : NULL;
+    wr = wr ?: kn_work_request_get(remote->conn, false);
     if (!wr)
         return NULL;
     if (kn_unlikely(remote->packed_key)) {
@@ -138,10 +144,11 @@ static enum kn_post_status transfer(struct kn_remote *remote, bool is_put, size_
                                     struct kn_completion_counter *counter)
 {
     KN_LOCK_WORKER(remote->conn->state);
-    struct kn_work_request *wr = start_operation(remote, counter);
+    const bool is_copied = bytes <= KN_FRAME_BYTES;
+    struct kn_work_request *wr = start_operation(remote, is_copied ? bytes : 0, counter);
     if (!wr)
         return KN_NO_ROOM;
-    if (bytes <= KN_FRAME_BYTES) {
+    if (is_copied) {
         if (is_put)
             memcpy(wr->buffer, local, bytes);
         else
@@ -175,7 +182,7 @@ bool kn_remote_confirm(struct kn_remote *remote, struct kn_completion_counter *c
     if (!driver->confirm)
         return true;
     KN_LOCK_WORKER(remote->conn->state);
-    struct kn_work_request *wr = start_operation(remote, counter);
+    struct kn_work_request *wr = start_operation(remote, 1, counter);
     if (!wr)
         return false;
     return finish_post(remote->conn, wr, counter, driver->confirm(wr, remote)) == KN_POSTED;
@@ -185,7 +192,7 @@ bool kn_remote_atomic(struct kn_remote *remote, enum kn_atomic atomic, size_t of
                       struct kn_atomic_words *words, struct kn_completion_counter *counter)
 {
     KN_LOCK_WORKER(remote->conn->state);
-    struct kn_work_request *wr = start_operation(remote, counter);
+    struct kn_work_request *wr = start_operation(remote, sizeof *words, counter);
     if (!wr)
         return false;
     memcpy(wr->buffer, words, sizeof *words);

@@ -25,8 +25,10 @@ void kn_memory_region_deregister(struct kn_memory_region *region);
 void kn_remote_open(struct kn_remote *remote, struct kn_fabric *fabric, int proc, const void *key,
                     void (*on_failure)(struct kn_remote *remote, const char *text));
 void kn_remote_close(struct kn_remote *remote);
-/* For this process's own memory, which carries no packets: its operations will never end. No
- * counter changes from now on, and no failure is reported. */
+/* True from the library's first error, which a later poll reports. */
+bool kn_remote_has_failed(const struct kn_remote *remote);
+/* For this process's own memory, to which no packets travel: ends its operations as a failure
+ * would, but lets the job go on. */
 void kn_remote_give_up(struct kn_remote *remote);
 
 /* Starts on the bytes, and returns how many it took, which may be none. The counter counts them

@@ -1,6 +1,6 @@
 /* Lies over the stand-in for UCX. It counts puts and atomics, keeps each atomic back for a few
- * polls, and then lets the newest go first. With STANDIN_ATOMICS=lost none ever ends, and with
- * STANDIN_ATOMICS=wrong each is a swap. */
+ * polls, and then lets the newest go first. STANDIN_ATOMICS plants a fault: every atomic is "lost",
+ * "refused", or "wrong", which makes it a swap. */
 #include "atomics.h"
 
 #include <dlfcn.h>
@@ -62,6 +62,8 @@ ucs_status_ptr_t ucp_atomic_op_nbx(ucp_ep_h ep, ucp_atomic_op_t operation, const
                                    const ucp_request_param_t *parameters)
 {
     standin_atomics.started++;
+    if (is_fault("refused"))
+        return UCS_STATUS_PTR(UCS_ERR_UNSUPPORTED);
     if (is_fault("lost"))
         return &request;
     struct kept *kept = malloc(sizeof *kept);
