@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from fabric.jobs import WORKING_NICS, assert_one_warning, needs_locked_memory
+from fabric.jobs import MISSING, WORKING_NICS, assert_one_warning, needs_locked_memory
 from fabric.nics import CONNECTX5, OMNI_PATH, Slingshot, write_sysfs
 from harness import LOOPBACK, assert_healthy
 
@@ -87,6 +87,13 @@ def test_atomics_are_not_used_unless_every_rank_s_nic_has_reached_another_node(r
 @pytest.mark.parametrize("program", ["nic_atomics", "nic_locks"])
 def test_libfabric(run, program):
     assert_healthy(run(f"fabric/{program}", nodes=[(2, [Slingshot()]), (1, [Slingshot()])]))
+
+
+def test_nics_that_carry_nothing_between_nodes_are_not_used_within_one(run):
+    result = run("fabric/nic_atomics", "count", "none", STANDIN_DEAF="1",
+                 KOINE_OFI_LIBRARY=MISSING["KOINE_OFI_LIBRARY"])
+    assert result.returncode == 0, result.stderr
+    assert_one_warning(result, "carries nothing")
 
 
 def test_a_rank_that_has_only_tcp(run):

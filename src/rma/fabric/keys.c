@@ -38,7 +38,7 @@ void kn_keys_send(const struct kn_win_fabric *own, struct kn_peer *origin)
 static void fail(struct kn_target_fabric *state, const char *text)
 {
     state->has_failed = true;
-    kn_target_fail(state->target, text);
+    kn_target_fail(state->target, text ?: "the target is of another job, which has ended");
     kn_transfers_fail(state);
     kn_atomic_queue_close(&state->atomics, state->target);
     kn_atomic_queue_close(&state->locking, state->target);
