@@ -70,18 +70,35 @@ static void take_received(struct kn_fabric_worker *worker, const struct fi_cq_da
         kn_list_append(&own->unposted, &receive->unposted);
 }
 
-static KN_COLD void take_error(const struct kn_ofi_resources *own, struct fid_cq *queue,
-                               ssize_t result)
+/* The frame lies in the provider's own buffer. */
+static void take_buffered(struct kn_fabric_worker *worker, const struct fi_cq_data_entry *entry)
+{
+    const size_t frame_bytes = sizeof(struct kn_frame);
+    if (entry->len >= frame_bytes && !(entry->flags & FI_MORE))
+        kn_fabric_arrived(worker, entry->buf, (char *)entry->buf + frame_bytes,
+                          entry->len - frame_bytes);
+    fi_recvmsg(kn_ofi_ep(worker), &(struct fi_msg){.context = entry->op_context}, FI_DISCARD);
+}
+
+KN_INLINE bool is_buffered(const struct kn_ofi_resources *own, int rail, uint64_t flags)
+{
+    return own->uses_buffered_receive && !rail && flags & FI_RECV;
+}
+
+static KN_COLD void take_error(const struct kn_ofi_resources *own, int rail, ssize_t result)
 {
     /* Newer libraries have added to the end of the entry. */
     struct {
         struct fi_cq_err_entry entry;
         uint64_t room[8];
     } error = {0};
-    bool has_entry = result == -FI_EAVAIL && fi_cq_readerr(queue, &error.entry, 0) == 1;
+    bool has_entry =
+        result == -FI_EAVAIL && fi_cq_readerr(own->rails[rail].completions, &error.entry, 0) == 1;
     const char *problem = kn_ofi.fi_strerror(has_entry ? error.entry.err : (int)-result);
     struct kn_work_request *wr =
-        is_receive(own, error.entry.op_context) ? NULL : error.entry.op_context;
+        is_receive(own, error.entry.op_context) || is_buffered(own, rail, error.entry.flags)
+            ? NULL
+            : error.entry.op_context;
     if (wr && wr->conn)
         kn_work_request_fail(wr, problem);
     else if (wr)
@@ -98,11 +115,13 @@ KN_INLINE bool poll_rail(struct kn_fabric_worker *worker, int rail)
     struct fi_cq_data_entry entries[COMPLETIONS_PER_POLL];
     ssize_t count = fi_cq_read(own->rails[rail].completions, entries, COMPLETIONS_PER_POLL);
     if (kn_unlikely(count < 0 && count != -FI_EAGAIN))
-        take_error(own, own->rails[rail].completions, count);
+        take_error(own, rail, count);
     for (ssize_t i = 0; i < count; i++) {
         struct kn_work_request *wr = entries[i].op_context;
         if (is_receive(own, wr))
             take_received(worker, &entries[i]);
+        else if (is_buffered(own, rail, entries[i].flags))
+            take_buffered(worker, &entries[i]);
         else if (wr && wr->conn)
             kn_work_request_complete(wr);
         else if (wr)

@@ -52,10 +52,21 @@ bool kn_ofi_inject(struct kn_fabric_connection *conn, const struct kn_frame *fra
                               : fi_inject(ep, whole, bytes, conn->address));
 }
 
+static enum kn_post_status send_for_copying(struct kn_work_request *wr, void *from, size_t bytes)
+{
+    struct iovec parts[] = {{wr->buffer, sizeof(struct kn_frame)}, {from, bytes}};
+    struct fi_msg message = {
+        .msg_iov = parts, .iov_count = 2, .addr = wr->conn->address, .context = wr};
+    return kn_ofi_follow(wr,
+                         fi_sendmsg(kn_ofi_ep(wr->worker), &message, FI_INJECT | FI_COMPLETION));
+}
+
 enum kn_post_status kn_ofi_send(struct kn_work_request *wr, const struct kn_data *data,
                                 size_t offset, size_t bytes)
 {
     const struct kn_ofi_resources *own = wr->worker->objects;
+    if (own->copies_frames && !data->type && bytes)
+        return send_for_copying(wr, data->base + offset, bytes);
     kn_data_read(data, offset, wr->buffer + sizeof(struct kn_frame), bytes);
     bytes += sizeof(struct kn_frame);
     struct fid_ep *ep = own->rails[0].ep;

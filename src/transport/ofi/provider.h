@@ -12,6 +12,9 @@
 
 enum { KN_OFI_MOST_RAILS = 8 };
 
+/* The mode FI_BUFFERED_RECV, which libfabric 2 no longer has. */
+#define KN_OFI_BUFFERED_RECV (UINT64_C(1) << 51)
+
 /* What Koine knows of a provider. */
 struct kn_ofi_provider {
     /* As libfabric is asked for it. */

@@ -1,4 +1,6 @@
 /* What Koine asks of a provider. */
+#include <strings.h>
+
 #include "base/memory.h"
 #include "transport/ofi/provider.h"
 
@@ -7,6 +9,9 @@
 
 /* Capabilities and completion flags are bits of one space. */
 #define FOR_WINDOWS FI_DELIVERY_COMPLETE
+/* Over verbs, rxm copies each frame into its own buffers at both ends. This saves Koine's copies.
+ */
+#define WITHOUT_COPIES FI_INJECT
 
 /* libfabric 2.1 lists the bare EFA device first. It reports the size of its longest read, but sends
  * no more than 8 KiB at once. */
@@ -27,8 +32,12 @@ static struct fi_info *ask(const char *provider, uint64_t wishes)
     struct fi_info *query = kn_ofi.fi_dupinfo(NULL), *found = NULL;
     if (!query)
         return NULL;
-    query->caps = FI_MSG | FI_RMA | (wishes & ~FOR_WINDOWS);
+    query->caps = FI_MSG | FI_RMA | (wishes & ~(FOR_WINDOWS | WITHOUT_COPIES));
     query->mode = FI_CONTEXT | FI_CONTEXT2;
+    if (wishes & WITHOUT_COPIES) {
+        query->mode |= kn_ofi.fi_version() < FI_VERSION(2, 0) ? KN_OFI_BUFFERED_RECV : 0;
+        query->tx_attr->inject_size = KN_FRAME_BYTES;
+    }
     query->tx_attr->op_flags = wishes & FOR_WINDOWS;
     query->ep_attr->type = FI_EP_RDM;
     query->ep_attr->max_msg_size = KN_ZCOPY_BYTES;
@@ -87,8 +96,9 @@ struct fi_info *kn_ofi_query(const struct kn_fabric_hints *hints,
     if (!domains)
         return NULL;
     const uint64_t wishes[] = {FOR_WINDOWS, FI_ATOMIC, FI_MULTI_RECV,
-                               provider->prefers_tags ? FI_TAGGED : 0};
-    const uint64_t all = granted | wishes[0] | wishes[1] | wishes[2] | wishes[3];
+                               provider->prefers_tags ? FI_TAGGED : 0,
+                               strncasecmp(provider->name, "verbs", 5) == 0 ? WITHOUT_COPIES : 0};
+    const uint64_t all = granted | wishes[0] | wishes[1] | wishes[2] | wishes[3] | wishes[4];
     if (try_wishes(provider->name, all, &domains))
         granted = all;
     for (size_t i = 0; i < KN_LENGTH(wishes); i++) {

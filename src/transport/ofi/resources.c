@@ -104,6 +104,9 @@ static void choose_receives(struct kn_ofi_resources *own)
                               !kn_ofi_provider_has("ofi_rxm") && !kn_ofi_provider_has("shm") &&
                               fi_setopt(&own->rails[0].ep->fid, FI_OPT_ENDPOINT,
                                         FI_OPT_MIN_MULTI_RECV, &least, sizeof least) == 0;
+    own->uses_buffered_receive = kn_ofi.rails[0]->mode & KN_OFI_BUFFERED_RECV;
+    own->copies_frames = kn_ofi_provider_has("verbs;ofi_rxm") &&
+                         kn_ofi.rails[0]->tx_attr->inject_size >= KN_FRAME_BYTES;
     own->bytes_per_receive =
         own->uses_multi_receive ? KN_OFI_RECEIVE_BYTES / MULTI_RECEIVES : KN_FRAME_BYTES;
 }
@@ -113,6 +116,8 @@ static int open_rail(struct kn_fabric_worker *worker, int place, const char **st
     struct kn_ofi_resources *own = worker->objects;
     struct kn_ofi_rail *rail = &own->rails[place];
     struct fi_info *info = kn_ofi.rails[place];
+    if (place)
+        info->mode &= ~KN_OFI_BUFFERED_RECV;
     struct fi_av_attr addresses = {.type = info->domain_attr->av_type, .count = kn_ofi.ranks};
     STEP(kn_ofi.fi_fabric, info->fabric_attr, &rail->fabric, NULL);
     STEP(fi_domain, rail->fabric, info, &rail->domain, NULL);
@@ -153,6 +158,9 @@ static int make_objects(struct kn_fabric_worker *worker, const char **step)
     for (int i = 0; i < kn_ofi.rail_count; i++)
         KN_TRY(open_rail(worker, i, step));
     KN_TRY(find_address(worker, step));
+    kn_ofi_accept_proofs(worker);
+    if (own->uses_buffered_receive)
+        return 0;
     own->receive_buffers = kn_allocate(1, KN_OFI_RECEIVE_BYTES + KN_OFI_SCRAP_BYTES);
     STEP(register_buffers, own, own->receive_buffers, KN_OFI_RECEIVE_BYTES + KN_OFI_SCRAP_BYTES,
          FI_RECV | FI_READ, &own->receive_descriptor);
@@ -161,7 +169,6 @@ static int make_objects(struct kn_fabric_worker *worker, const char **step)
         kn_list_append(&own->unposted, &own->receives[i].unposted);
     }
     STEP(kn_ofi_post_receives, own);
-    kn_ofi_accept_proofs(worker);
     return 0;
 }
 
@@ -177,13 +184,14 @@ static bool has_word_atomics(struct fid_ep *ep, enum fi_datatype word)
 static void describe(struct kn_fabric *fabric, const struct kn_fabric_worker *worker)
 {
     const struct fi_info *info = kn_ofi.rails[0];
+    const struct kn_ofi_resources *own = worker->objects;
     struct fid_ep *ep = kn_ofi_ep(worker);
     fabric->has_descriptors = worker->wait_fd >= 0;
     fabric->has_atomics =
         fabric->has_atomics && has_word_atomics(ep, FI_UINT32) && has_word_atomics(ep, FI_UINT64);
     fabric->frame_bytes = KN_FRAME_BYTES;
     fabric->inject_bytes = KN_MIN(info->tx_attr->inject_size, (size_t)KN_SHORT_FRAME_BYTES);
-    fabric->sends_in_place = info->tx_attr->iov_limit > 1;
+    fabric->sends_in_place = info->tx_attr->iov_limit > 1 && !own->copies_frames;
     fabric->registers_locally = info->domain_attr->mr_mode & FI_MR_LOCAL;
 }
 

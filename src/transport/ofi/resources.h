@@ -34,8 +34,10 @@ struct kn_ofi_rail {
 struct kn_ofi_resources {
     struct kn_ofi_rail rails[KN_OFI_MOST_RAILS];
     int mr_mode;
-    /* How frames travel; neither, as plain messages into one buffer each. */
-    bool tags_frames, uses_multi_receive;
+    /* How frames arrive; by default, as plain messages into one buffer each. */
+    bool tags_frames, uses_multi_receive, uses_buffered_receive;
+    /* Whether the provider copies every frame that it sends, from wherever it lies. */
+    bool copies_frames;
     unsigned polls;
 
     struct kn_ofi_receive receives[KN_OFI_RECEIVES];

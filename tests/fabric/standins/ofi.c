@@ -155,6 +155,8 @@ int fi_getinfo(uint32_t version, const char *node, const char *service, uint64_t
         bool has_rendezvous = strstr("cxi psm2 psm3 opx", provider);
         replace(&changed->fabric_attr->prov_name, has_rendezvous ? "tcp;ofi_rxm" : "tcp");
         changed->caps &= ~FI_REMOTE_COMM;
+        /* Over tcp, rxm receives straight into the posted buffer. */
+        changed->mode &= FI_CONTEXT | FI_CONTEXT2;
     }
     int result = REAL(fi_getinfo)(version, node, service, flags, changed, found);
     fi_freeinfo(changed);
