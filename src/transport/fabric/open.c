@@ -57,7 +57,7 @@ static unsigned judge_ports_down(const struct kn_hardware *hardware, unsigned ne
 {
     unsigned greatest = 0;
     result->outcome = KN_OUTCOME_NO_HARDWARE;
-    kn_decline(&result->why, "this node has no card for it");
+    kn_decline(&result->why, "this node has no NIC for it");
     for (int i = hardware->count - 1; i >= 0; i--) {
         const struct kn_port *port = &hardware->ports[i];
         unsigned loss = kn_port_loss(hardware, port);
