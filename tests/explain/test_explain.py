@@ -59,7 +59,7 @@ def test_mixed_transports(explain, tmp_path):
     report = explain("--explain", *flags)
     assert "tcp for 2 pairs, such as a and b\n" in report and "ucx for a and c\n" in report
     assert re.search(r"a, c: open, with UCX 1\.\d+.*, on .*lo", report), report
-    assert "b: turned down, because this node has no card for it" in report
+    assert "b: turned down, because this node has no NIC for it" in report
 
 
 def test_fault_comes_with_its_remedy(explain, tmp_path):

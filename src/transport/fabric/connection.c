@@ -190,7 +190,9 @@ bool kn_fabric_report_failures(struct kn_fabric_state *state)
             continue;
         struct kn_failure failure = {conn->proc, conn->failure_kind, conn->failure, conn->peer,
                                      conn->destination};
-        if (!kn_fabrics_are_closing && kn_peer_failed(&failure) && !conn->is_abandoned)
+        /* Only windows use the connection to this process itself, and they are told. */
+        if (!kn_fabrics_are_closing && (conn->proc == kn_job.rank || kn_peer_failed(&failure)) &&
+            !conn->is_abandoned)
             kn_fabric_connection_abandon(conn);
     }
     return happened;
