@@ -12,39 +12,37 @@
 struct kn_fabric_connection {
     struct kn_fabric_state *state;
     const struct kn_driver *driver;
-    int proc, work_requests;
-    /* NULL while it only serves windows. */
+    /* NULL until its path is proved, and while it only serves windows. */
     struct kn_peer *peer;
     /* The driver's own. */
     void *ep;
     uint64_t address;
-    /* How many rails a read may take; the driver raises it. */
-    int rails;
+    /* The second is how many rails a read may take; the driver raises it. */
+    int proc, rails;
     /* What its frames carry. */
     uint64_t job_tag;
     int32_t own_number;
     uint16_t endpoint;
-    /* When it was first needed, or 0. */
-    int64_t connected_at;
-    /* Of the peer's worker: allocated, from when it is known until the library has it. */
-    void *remote_address;
     /* Until a work request has completed, the library may still be connecting. */
     bool is_connected, has_answered;
 
-    /* Sending. `last_sent` is the last pending send of the backlog that has been begun. See send.c.
-     */
+    /* Sending. `last_sent` is the last pending send of the backlog that has been begun. */
     uint64_t frames_sent;
+    int work_requests;
     unsigned piece_bytes, inject_bytes, injected_bytes;
     struct kn_pending_send *last_sent;
-    bool has_posted_last;
+    /* See begin_in_place(). */
     struct kn_work_request *source;
+    bool has_posted_last;
 
+    /* It is abandoned once its failure is reported, if the job goes on; or once it is given up. */
+    bool is_failure_due, is_abandoned;
     /* Receiving. Frames are held, in order, while one before them is missing. */
+    bool is_unfinished;
     uint64_t frames_taken;
     struct kn_list held;
     struct kn_destination *destination;
     size_t arrived, length;
-    bool is_unfinished;
 
     /* See rget.c. By token: the work requests of RTS that are unanswered; the remote buffers of
      * those that are unmatched here, and of those that wait for their release. */
@@ -55,19 +53,23 @@ struct kn_fabric_connection {
     /* Each struct kn_remote that is open. */
     struct kn_list remotes;
 
+    /* When it was first needed, or 0. */
+    int64_t connected_at;
+    /* Of the peer's worker: allocated, from when it is known until the library has it. */
+    void *remote_address;
+
     uint64_t pongs;
     bool sent_ping, got_ping, owes_pong;
     bool got_address;
     /* See greeting.c. */
     bool owes_hello, sent_hello, has_heard, is_proved;
     /* See close.c. A process of another job that has closed `has_left`. */
-    uint32_t last_frame;
     bool sent_close, got_close, owes_close_seen, got_close_seen, has_left;
+    uint32_t last_frame;
 
-    /* Set once it has failed. It is abandoned once that is reported, if the job goes on. */
-    char *failure;
+    /* Set once it has failed. */
     enum kn_failure_kind failure_kind;
-    bool is_failure_due, is_abandoned;
+    char *failure;
     struct kn_link known, silent, unfinished, among_failed;
 };
 

@@ -203,9 +203,9 @@ bool kn_fabric_push(struct kn_peer *peer, struct kn_pending_send *pending)
     KN_LOCK_WORKER(conn->state);
     if (kn_unlikely(conn->is_abandoned))
         return peer->failure || conn->has_left;
-    struct kn_link *next = &(conn->last_sent ?: pending)->link;
-    while (next && send_rest(conn, KN_CONTAINER(next, struct kn_pending_send, link)))
-        next = next->next;
+    struct kn_pending_send *next = conn->last_sent ?: pending;
+    while (send_rest(conn, next) && next->link.next)
+        next = KN_CONTAINER(next->link.next, struct kn_pending_send, link);
     if (pending->header.framing || (conn->last_sent == pending && !conn->has_posted_last))
         return false;
     if (conn->last_sent == pending)
