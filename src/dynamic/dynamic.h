@@ -1,6 +1,9 @@
 /* What starting and stopping the library mean for dynamic processes. */
 #pragma once
 
+/* Before the transports open: gives a job that was spawned its parents' kn_job.name. */
+int kn_dynamic_prepare(void);
+
 /* Connects a job that was spawned to its parents. Collective over the job. */
 int kn_dynamic_start(void);
 

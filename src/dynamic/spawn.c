@@ -23,6 +23,7 @@
 #include "wireup/wireup.h"
 
 #define PARENT_KEY "koine-parent"
+#define NAME_KEY "koine-name"
 #define ERRHANDLER_KEY "mpi_initial_errhandler"
 
 /* What the root was given. `arguments` may be NULL, and so may each of its elements. */
@@ -100,6 +101,8 @@ static void write_program(FILE *text, const struct programs *programs, int index
             programs->ranks[index], programs->count, index + 1, kn_job.size, port, port);
     fprintf(text, "preput_key_1=" KN_FAMILY_KEY "\npreput_val_1=%s\n",
             kn_job_family_write((char[KN_FAMILY_TEXT_BYTES]){0}));
+    fprintf(text, "preput_key_2=" NAME_KEY "\npreput_val_2=%llx\n",
+            (unsigned long long)kn_job.name);
     write_field(text, "execname", -1, programs->commands[index]);
     char **arguments = programs->arguments ? programs->arguments[index] : NULL;
     for (int i = 0; arguments && arguments[i]; i++)
@@ -203,6 +206,16 @@ static int read_from_parents(const char *key, char value[MPI_MAX_PORT_NAME])
                                kn_pmi_text(&reply.message, "kvsname"), key));
     snprintf(value, MPI_MAX_PORT_NAME, "%s",
              kn_pmi_succeeded(&reply.message) ? kn_pmi_text(&reply.message, "value") : "");
+    return MPI_SUCCESS;
+}
+
+int kn_dynamic_prepare(void)
+{
+    char name[MPI_MAX_PORT_NAME] = "";
+    if (kn_mpiexec_is_launcher() && kn_env("PMI_SPAWNED"))
+        KN_TRY(read_from_parents(NAME_KEY, name));
+    if (*name)
+        kn_job.name = strtoull(name, NULL, 16);
     return MPI_SUCCESS;
 }
 

@@ -42,6 +42,8 @@ static void free_resources(struct kn_win *win)
 {
     stop_serving(win);
     KN_HOLD(kn_endpoints);
+    if (win->mapping)
+        win->mapping->is_exposed = true;
     kn_mapping_close(win->mapping);
     kn_heap_free(win->allocation);
     kn_heap_free(win->locks);

@@ -1,9 +1,12 @@
 #include "rma/mapping.h"
 
+#include <sys/mman.h>
+
 #include "base/error.h"
 #include "base/files.h"
 #include "base/map.h"
 #include "base/memory.h"
+#include "transport/fabric/remote.h"
 
 enum {
     /* Programs often make one window after another over the same memory, and mapping it again
@@ -111,6 +114,10 @@ void kn_mapping_close(struct kn_mapping *mapping)
     } else if (mapping->is_own) {
         forget(mapping);
     } else {
+        /* Its owner may now free the pages, and no registration cache here would learn of that. */
+        if (mapping->is_exposed && kn_fabric_any_is_open())
+            madvise(mapping->region.base, mapping->region.bytes, MADV_DONTNEED);
+        mapping->is_exposed = false;
         kn_list_append(&idle, &mapping->idle);
         if (++idle_count > MOST_IDLE)
             forget(KN_CONTAINER(idle.first, struct kn_mapping, idle));

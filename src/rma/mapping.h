@@ -17,6 +17,8 @@ struct kn_mapping {
     long users;
     /* Whether this process made the region, and so frees it. */
     bool is_own;
+    /* Whether the program has its address, and so may have it registered with a NIC. */
+    bool is_exposed;
     /* The heap's: whether it has handed the region out, and how that is cut up, if it is. */
     bool is_allocated;
     struct kn_slab *slab;

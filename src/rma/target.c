@@ -50,6 +50,8 @@ static void free_target(struct kn_target *target)
 {
     if (target->mappings[0]) {
         KN_HOLD(kn_endpoints);
+        if (target->is_queried && target->mappings[1])
+            target->mappings[1]->is_exposed = true;
         for (size_t i = 0; i < KN_LENGTH(target->mappings); i++)
             kn_mapping_close(target->mappings[i]);
     }

@@ -48,6 +48,7 @@ static int join(void)
     KN_TRY(kn_profile_start(start));
     kn_wait_setup();
     KN_TRY(kn_endpoints_start());
+    KN_TRY(kn_dynamic_prepare());
     KN_TRY(kn_transports_open());
     kn_transports_attach(kn_endpoints);
     KN_TRY(kn_explain_publish());

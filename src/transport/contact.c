@@ -9,6 +9,7 @@
 #include <stdio.h>
 
 #include "base/clock.h"
+#include "base/log.h"
 #include "base/memory.h"
 #include "base/settings.h"
 #include "endpoint/task.h"
@@ -328,6 +329,15 @@ static enum step try_tcp(struct contact *contact, int64_t now)
     return send_offer(contact->peer->proc, TCP, contact->given_up, true) ? SETTLES : WAITS;
 }
 
+/* An end stays on an unproved fabric where it cannot ask, or has long had no answer. */
+void kn_contact_disagrees(int proc)
+{
+    kn_fatal(
+        "this rank and rank %d%s have not agreed on a network: the fast one carries nothing, and "
+        "TCP did not pass in both directions in time; set KOINE_TRANSPORTS=shm,tcp",
+        kn_identity_of(proc).rank, is_foreign(proc) ? " of another job" : "");
+}
+
 static void take_steps(struct contact *contact)
 {
     int proc = contact->peer->proc;
@@ -337,6 +347,9 @@ static void take_steps(struct contact *contact)
         kn_contact_settle(contact->peer, &kn_transport_tcp);
         return;
     }
+    if (contact->offer && contact->offer->is_final &&
+        contact->given_up >> contact->offer->place & 1)
+        kn_contact_disagrees(proc);
     /* Its host's name comes with the connection. */
     if (is_foreign(proc) && !kn_tcp_connect_for_offers(proc))
         return;
@@ -409,7 +422,7 @@ void kn_contact_offer_arrived(int proc, const void *offer, size_t bytes)
 {
     struct kn_peer *peer = kn_peer_find(proc);
     struct contact *contact = contact_with(proc);
-    if (bytes < sizeof(struct offer))
+    if (bytes < sizeof(struct offer) || ((const struct offer *)offer)->place > TCP)
         return;
     if (contact) {
         free(contact->offer);
@@ -424,9 +437,10 @@ void kn_contact_offer_arrived(int proc, const void *offer, size_t bytes)
         send_offer(proc, kn_transport_place(peer->transport), 0, true);
 }
 
-void kn_contact_tcp_has_news(int proc)
+void kn_contact_tcp_has_news(const struct kn_peer *monitor)
 {
-    struct contact *contact = contact_with(proc);
+    struct contact *contact =
+        monitor->endpoint == kn_endpoints ? contact_with(monitor->proc) : NULL;
     if (contact)
         kn_task_add(kn_endpoints, &contact->task);
 }

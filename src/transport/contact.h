@@ -31,9 +31,11 @@ bool kn_contact_path_failed(int proc, const struct kn_transport *transport, cons
 /* TCP calls the rest. An offer that has arrived is valid during the call. */
 void kn_contact_offer_arrived(int proc, const void *offer, size_t bytes);
 /* The connection has opened, or its peer has closed it. */
-void kn_contact_tcp_has_news(int proc);
+void kn_contact_tcp_has_news(const struct kn_peer *monitor);
 /* The connection has failed. Settles the peer: on TCP, which then reports the failure, unless
  * `may_be_firewall` and a fabric may yet answer. */
 void kn_contact_tcp_failed(struct kn_peer *peer, bool may_be_firewall);
+/* Ends the job, for a packet from a peer that is settled on another transport. */
+KN_COLD _Noreturn void kn_contact_disagrees(int proc);
 /* On endpoint 0. Returns when it must next be called. */
 int64_t kn_contacts_check(int64_t now);

@@ -22,7 +22,9 @@ extern struct kn_job {
     _Atomic int mpiexec_fd;
     /* A memfd, empty at first, that all the ranks of this node have open. */
     int shared_fd;
-    /* A hash of the launcher's name for the job, for what cannot wait for the exchange. */
+    /* A hash of the launcher's name for the job, or for the first of its family; for Omni-Path's
+     * key.
+     */
     uint64_t name;
     /* Random, the same throughout the job, and no secret. Known after the exchange. */
     uint64_t id;

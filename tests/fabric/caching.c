@@ -229,6 +229,21 @@ static void many_events(struct nic *nic)
     CHECK(send_from(nic, buffer) && !send_from(nic, buffer));
 }
 
+/* It stays watched where it goes, outside all that was watched before. */
+static void many_events_after_a_move(struct nic *nic)
+{
+    struct buffer buffer = new_buffer(BYTES), other = new_buffer(4 * page);
+    send_from(nic, buffer);
+    send_from(nic, other);
+    char *far = mapped(mmap(NULL, 1 << 30, PROT_NONE, ANONYMOUS, -1, 0));
+    buffer.base = mapped(mremap(buffer.base, BYTES, BYTES, MREMAP_MAYMOVE | MREMAP_FIXED, far));
+    CHECK(send_from(nic, buffer) && !send_from(nic, buffer));
+    by_dontneed(&buffer);
+    for (int i = 0; i < 5000; i++)
+        by_dontneed(&other);
+    CHECK(send_from(nic, buffer));
+}
+
 /* Overlapping buffers in one arena, of which random parts are replaced. */
 static void random_ranges(struct nic *nic)
 {
@@ -595,6 +610,7 @@ static const struct {
     CASE(thread_stacks),
     CASE(silent_replacement),
     CASE(many_events),
+    CASE(many_events_after_a_move),
     CASE(random_ranges),
     CASE(races),
     CASE(unreported_unmapping),

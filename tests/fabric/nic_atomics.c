@@ -339,6 +339,49 @@ static void choose(void)
     CHECK_EQUAL(atomics_for(1, false, "mpi_accumulate_granularity", "4096"), 0);
 }
 
+/* The owner and each other rank in turn hold grants, wherever the owner's map puts the two. */
+static void revoke_pairs(void)
+{
+    for (int other = 1; other < size; other++) {
+        MPI_Win win;
+        const int64_t *words = open_locked(HUGE_RUN, &win);
+        for (int turn = 0; turn < 2; turn++) {
+            if (rank == (turn ? other : 0))
+                fetch(0, win);
+            MPI_Barrier(MPI_COMM_WORLD);
+        }
+        if (rank == 1)
+            add(HUGE_RUN, 0, win);
+        unlock_and_meet(win);
+        CHECK(rank || words[0] == 1);
+        MPI_Win_free(&win);
+    }
+}
+
+static void narrow_after_wide(void)
+{
+    MPI_Win win;
+    const int64_t *words = open_locked(1, &win);
+    if (rank == size - 1) {
+        fetch(0, win);
+        MPI_Accumulate(&(int64_t){INT64_C(1) << 40}, 1, MPI_INT64_T, 0, 0, 1, MPI_INT64_T,
+                       MPI_REPLACE, win);
+        MPI_Accumulate(&(float){1}, 1, MPI_FLOAT, 0, 0, 1, MPI_FLOAT, MPI_SUM, win);
+    }
+    unlock_and_meet(win);
+    float sum;
+    memcpy(&sum, words, sizeof sum);
+    CHECK(rank || sum == 1);
+    MPI_Win_free(&win);
+}
+
+static void wait_for_ever(void)
+{
+    MPI_Win win;
+    open_locked(1, &win);
+    MPI_Recv(NULL, 0, MPI_BYTE, MPI_ANY_SOURCE, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+}
+
 static void use_none(void)
 {
     CHECK_EQUAL(atomics_for(1, false, NULL, NULL), 0);
@@ -351,7 +394,9 @@ int main(int argc, char **argv)
         {"requests", use_requests, false}, {"race", race, false},
         {"threads", use_threads, false},   {"pollers", flush_beside_pollers, false},
         {"overlap", overlap, true},        {"drain", drain, true},
-        {"choice", choose, true},          {"none", use_none, true}};
+        {"choice", choose, true},          {"none", use_none, true},
+        {"pairs", revoke_pairs, true},     {"narrow", narrow_after_wide, true},
+        {"stuck", wait_for_ever, true}};
     int provided;
     MPI_Init_thread(NULL, NULL, MPI_THREAD_MULTIPLE, &provided);
     rank = world_rank();

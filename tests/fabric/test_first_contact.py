@@ -3,7 +3,7 @@
 import pytest
 
 from fabric.jobs import MISSING, WORKING_NICS, assert_one_warning, needs_locked_memory, routes
-from fabric.nics import CONNECTX5, write_sysfs
+from fabric.nics import CONNECTX5, OMNI_PATH, write_sysfs
 from harness import LOOPBACK, assert_healthy
 from tcp.network import Network
 
@@ -88,3 +88,28 @@ def test_a_job_on_one_node_opens_its_nic_for_a_child_on_another(koine, namespace
                       "KOINE_SYSFS": write_sysfs(tmp_path / "sys", CONNECTX5)})
     assert_healthy(result)
     assert result.stdout == f"{route}\n"
+
+
+@needs_locked_memory
+def test_a_spawned_job_has_its_parents_key_to_omni_path(koine, standins, tmp_path):
+    log = tmp_path / "variables"
+    result = koine.mpiexec("-n", 1, koine.program("fabric/spawned"), "finalizes", env={
+        **LOOPBACK, **standins, **WORKING_NICS, "KOINE_TRANSPORTS": "shm,ofi,tcp",
+        "KOINE_SYSFS": write_sysfs(tmp_path / "sys", OMNI_PATH), "STANDIN_VARIABLES": str(log)})
+    assert_healthy(result)
+    assert result.stdout == "ofi\n"
+    assert len({line for line in log.read_text().split() if "FI_PSM2_UUID" in line}) == 1
+
+
+@needs_locked_memory
+def test_ranks_with_different_keys_to_omni_path_use_tcp(job, standins):
+    result = job([OMNI_PATH, "FI_PSM2_UUID=1"], [OMNI_PATH], env=standins | WORKING_NICS)
+    assert_healthy(result)
+    assert routes(result) == ["self tcp", "tcp self"]
+
+
+@needs_locked_memory
+def test_psm3_is_not_tried_on_a_dead_path(job, standins):
+    """It would abort."""
+    result = job([CONNECTX5, DEAF], [CONNECTX5], env=standins | {"STANDIN_NICS": "mlx5_0:1 psm3"})
+    assert routes(result) == ["self tcp", "tcp self"]

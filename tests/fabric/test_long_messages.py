@@ -34,6 +34,13 @@ def test_a_provider_that_matches_tags_moves_them_itself(operations, program):
 
 
 @needs_locked_memory
+def test_unmatched_tagged_messages_leave_room_to_send(operations):
+    moved = operations([Slingshot()], "fabric/rget", FI_OFI_RXM_TX_SIZE="32",
+                       FI_OFI_RXM_SAR_LIMIT="16384")
+    assert moved.keys() == {("tagged", 0), ("read", 0)}
+
+
+@needs_locked_memory
 @pytest.mark.parametrize("program", ["fabric/rget", "p2p/test_random_traffic"])
 def test_reads_take_all_rails(operations, program):
     moved = operations(TWO_RAILS, program)

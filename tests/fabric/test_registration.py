@@ -27,7 +27,7 @@ def monitor(koine):
 
 @pytest.mark.parametrize("case", [
     "nic_keeps_old_pages", "reuse", "static_and_stack", "each_remapping", "read_only",
-    "node_memory", "thread_stacks", "silent_replacement", "many_events", "random_ranges", "races",
+    "node_memory", "thread_stacks", "silent_replacement", "many_events", "many_events_after_a_move", "random_ranges", "races",
     "unreported_unmapping", "mremap_of_the_whole", "many_mappings", "giving_way", "forgetting",
     "other_userfaultfd", "closed_descriptor", "children", "leaves_nothing", "unregistrable"])
 def test_cache(koine, monitor, case):
@@ -95,3 +95,8 @@ def test_messages_from_remapped_buffers(koine, fabric):
     """These networks pin nothing, so this finds hangs and refused calls; the verbs tests find stale
     pages."""
     assert "mremap_away 8\n" in remap(koine, fabric)
+
+
+def test_another_rank_s_memory_is_registered_anew_in_each_window(koine, monitor):
+    assert_healthy(koine.mpiexec("-launcher", "fork", "-hosts", "a:2,b:1", "-n", 3,
+                                 koine.program("fabric/shared_again"), env=koine.over("shm,ucx")))

@@ -42,7 +42,7 @@ def run(koine, counting, tmp_path):
 
 
 @pytest.mark.parametrize("case", ["count", "order", "requests", "race", "threads", "pollers",
-                                  "overlap", "drain", "choice"])
+                                  "overlap", "drain", "choice", "narrow"])
 def test_accumulations(run, case):
     assert_healthy(run("fabric/nic_atomics", case))
 
@@ -116,3 +116,12 @@ def test_a_cycle_of_locks_is_a_proved_deadlock(run):
     result = run("fabric/nic_locks", "cycle")
     assert result.returncode == 1
     assert "deadlock: every rank waits" in result.stderr and "MPI_Win_lock" in result.stderr
+
+
+def test_every_holder_of_a_grant_is_asked_for_it(run):
+    assert_healthy(run("fabric/nic_atomics", "pairs", nodes=[(7, [CONNECTX5])] * 2))
+
+
+def test_a_deadlock_is_proved_after_atomics_have_failed_their_test(run):
+    result = run("fabric/nic_atomics", "stuck", STANDIN_ATOMICS="refused")
+    assert result.returncode == 1 and "deadlock: every rank waits" in result.stderr

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "base/memory.h"
+#include "transport/contact.h"
 #include "transport/tcp/handshake.h"
 
 struct kn_job kn_job = {.size = 2, .id = 1, .key = {1, 2, 3}};
@@ -62,15 +63,32 @@ static void check_destination(struct kn_destination *filled)
 }
 
 /* The token sets the destination's size, which may be too short, as for a truncated message. */
-struct kn_destination *kn_packet_arriving(struct kn_peer *peer, const struct kn_header *header)
+static struct kn_destination *start_filling(const struct kn_header *header)
 {
-    assert(kn_header_length(header) > KN_SMALL_PAYLOAD);
     expected_payload = expect(header);
     size_t room = KN_MIN(kn_header_length(header), (size_t)(uint16_t)header->token);
     free(destination.data.base);
     destination =
         (struct kn_destination){kn_data_bytes(kn_allocate(1, room), room), check_destination};
     return &destination;
+}
+
+struct kn_destination *kn_packet_arriving(struct kn_peer *peer, const struct kn_header *header)
+{
+    assert(kn_header_length(header) > KN_SMALL_PAYLOAD);
+    return start_filling(header);
+}
+
+/* An offer's bytes are checked like a packet's. */
+struct kn_destination *kn_tcp_offer_arriving(struct kn_tcp_connection *conn, size_t bytes)
+{
+    struct kn_header header;
+    assert(peek(&header) && header.framing & KN_TCP_OFFER && kn_header_length(&header) == bytes);
+    return start_filling(&header);
+}
+
+void kn_contact_tcp_has_news(const struct kn_peer *monitor)
+{
 }
 
 void kn_tcp_connection_end(struct kn_tcp_connection *conn, int error)
@@ -100,6 +118,7 @@ void kn_foreign_key(uint8_t key[KN_KEY_BYTES])
     {                                                                                              \
         abort();                                                                                   \
     }
+UNREACHABLE(void kn_tcp_carry_packets(struct kn_tcp_connection *conn))
 UNREACHABLE(int kn_proc_of(struct kn_identity identity))
 UNREACHABLE(struct kn_tcp_connection *kn_tcp_connection_to(struct kn_tcp *state, int proc))
 UNREACHABLE(const struct kn_proc_address *kn_proc_address_of(int proc))
@@ -134,7 +153,9 @@ static bool receive(struct kn_tcp_socket *socket)
 
 static void read_as_packets(const uint8_t *data, size_t size, const int ends[2])
 {
-    struct kn_tcp_connection conn = {.socket = {.tcp = &tcp, .fd = ends[1], .on_ready = receive}};
+    static const struct kn_transport transport;
+    struct kn_tcp_connection conn = {.socket = {.tcp = &tcp, .fd = ends[1], .on_ready = receive},
+                                     .peer = &(struct kn_peer){.transport = &transport}};
     unread.next = data + 1;
     unread.end = data + size;
     expected_payload = NULL;

@@ -62,6 +62,7 @@ TARGETS = {
         "\20koine/1" + "\0" * 200,
         "\14" + packet("") + packet("a" * 32, 1) + packet("b" * 100, room=60) + packet("", 2),
         "\40" + packet("c" * 0x120, room=0x120) + packet("d" * 8) + packet("e" * 33, room=33),
+        "\7" + packet("f" * 70, 4, room=70) + packet("", 4) + packet("g" * 8),
     ]),
     "pmi_mapping": (PLACEMENT, [
         "\6\3(vector,(0,1,3),(1,1,1))",

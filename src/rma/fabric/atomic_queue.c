@@ -102,6 +102,8 @@ static bool try_to_post(struct word *word)
                                              [LOOP] = KN_ATOMIC_COMPARE_SWAP};
     const struct update *first = first_of(word);
     word->merged = count_mergeable(first);
+    /* The last update may have been wider. */
+    memset((char *)&word->guess + first->bytes, 0, sizeof word->guess - first->bytes);
     word->atomic = (struct kn_atomic_words){
         .operand = all_applied(word, first->method == LOOP ? word->guess : 0),
         .expected = first->method == LOOP ? word->guess : first->expected};

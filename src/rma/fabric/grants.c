@@ -6,6 +6,7 @@
  * the last has, the owner holds back the packets of those that ask, and then it answers them. */
 #include "base/memory.h"
 #include "rma/fabric/state.h"
+#include "wireup/wireup.h"
 
 struct held_packet {
     struct kn_link link;
@@ -37,9 +38,9 @@ void kn_grants_hold(struct kn_win *win, struct kn_peer *origin, const struct kn_
 /* A process that has failed has no atomics in flight. */
 static bool has_live_holder(const struct kn_grants *grants)
 {
-    FOR_EACH_PEER(holder, &grants->holders)
-    if (!holder->failure)
-        return true;
+    FOR_EACH_PEER (holder, &grants->holders)
+        if (!holder->failure)
+            return true;
     return false;
 }
 
@@ -54,8 +55,8 @@ static bool finish_revoking(struct kn_task *task)
     }
     /* Pairs with kn_atomics_mode_propose() in the ranks of the node. */
     atomic_store_explicit(&win->locks->atomics_mode, KN_ATOMICS_BY_CPU, memory_order_release);
-    FOR_EACH_PEER(waiter, &grants->waiters)
-    kn_win_notify(win, waiter, KN_WIRE_PERMISSION, false);
+    FOR_EACH_PEER (waiter, &grants->waiters)
+        kn_win_notify(win, waiter, KN_WIRE_PERMISSION, false);
     KN_LIST_FOR_EACH (link, &grants->held_packets) {
         const struct held_packet *packet = (struct held_packet *)link;
         kn_serve_packet(win, packet->origin, &packet->header, packet->payload);
@@ -81,8 +82,13 @@ void kn_grants_request_arrived(struct kn_win *win, struct kn_peer *origin, bool 
     kn_map_put(&grants->waiters, origin->proc, origin);
     if (is_revoking)
         return;
-    FOR_EACH_PEER(holder, &grants->holders)
-    kn_win_notify(win, holder, KN_WIRE_REVOCATION, 0);
+    /* This rank may return its own grant at once, which would reorder the map. */
+    struct kn_peer *own = kn_map_get(&grants->holders, kn_job.rank);
+    FOR_EACH_PEER (holder, &grants->holders)
+        if (holder != own)
+            kn_win_notify(win, holder, KN_WIRE_REVOCATION, 0);
+    if (own)
+        kn_win_notify(win, own, KN_WIRE_REVOCATION, 0);
     grants->revocation.run = finish_revoking;
     grants->revocation.follows_peers = true;
     kn_task_add(win->endpoint, &grants->revocation);

@@ -165,6 +165,8 @@ void kn_fabric_connection_abandon(struct kn_fabric_connection *conn)
         kn_fabric_connection_answered(conn);
     conn->inject_bytes = 0;
     kn_work_requests_disown(conn);
+    /* They count as packets on their way, which would keep any deadlock from being proved. */
+    conn->state->endpoint->activity.packets_received += conn->remote_operations;
     kn_fabric_drop_unsent(conn);
     kn_fabric_drop_unreceived(conn);
     kn_rgets_drop(conn);

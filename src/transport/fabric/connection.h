@@ -50,8 +50,9 @@ struct kn_fabric_connection {
     struct kn_list reads;
     int rgets_out, refusals_owed;
 
-    /* Each struct kn_remote that is open. */
+    /* Each struct kn_remote that is open, and how many of their operations are unfinished. */
     struct kn_list remotes;
+    size_t remote_operations;
 
     /* When it was first needed, or 0. */
     int64_t connected_at;

@@ -3,6 +3,14 @@
 #include "base/memory.h"
 #include "transport/fabric/connection.h"
 
+bool kn_fabric_any_is_open(void)
+{
+    for (int i = 0; i < KN_FABRICS; i++)
+        if (kn_fabrics[i]->is_open)
+            return true;
+    return false;
+}
+
 struct kn_fabric *kn_fabric_for_windows(void)
 {
     for (int i = 0; i < KN_FABRICS; i++)
@@ -101,6 +109,7 @@ static void operation_completed(struct kn_work_request *wr)
     if (wr->destination)
         memcpy(wr->destination, wr->buffer, wr->bytes);
     wr->conn->state->endpoint->activity.packets_received++;
+    wr->conn->remote_operations--;
     if (!--counter->pending && counter->done)
         counter->done(counter);
 }
@@ -123,6 +132,7 @@ static struct kn_work_request *start_operation(struct kn_remote *remote, size_t 
     wr->on_complete = operation_completed;
     counter->pending++;
     wr->conn->state->endpoint->activity.packets_sent++;
+    wr->conn->remote_operations++;
     return wr;
 }
 
@@ -134,6 +144,7 @@ static enum kn_post_status finish_post(struct kn_fabric_connection *conn,
     if (status != KN_POSTED) {
         counter->pending--;
         conn->state->endpoint->activity.packets_sent--;
+        conn->remote_operations--;
     }
     return kn_work_request_posted(conn, wr, status);
 }

@@ -10,6 +10,8 @@ struct kn_completion_counter {
     void (*done)(struct kn_completion_counter *counter);
 };
 
+bool kn_fabric_any_is_open(void);
+
 /* The fabric that serves this process's windows, or NULL. */
 struct kn_fabric *kn_fabric_for_windows(void);
 

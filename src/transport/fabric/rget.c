@@ -100,7 +100,7 @@ static void answered(struct kn_peer *peer, uint32_t token)
     struct kn_fabric_connection *conn = peer->link;
     KN_LOCK_WORKER(conn->state);
     struct kn_work_request *wr = kn_map_get(&conn->rgets_sent, token);
-    if (!wr)
+    if (!wr || conn->failure)
         return;
     kn_map_remove(&conn->rgets_sent, token);
     wr->on_complete = NULL;
@@ -320,7 +320,8 @@ void kn_rgets_drop(struct kn_fabric_connection *conn)
             retire(KN_CONTAINER(item, struct rget, link));
     for (size_t i = 0; i < conn->rgets_sent.capacity; i++) {
         struct kn_work_request *wr = conn->rgets_sent.entries[i].value;
-        if (!wr)
+        /* One that has failed may be in other use by now. */
+        if (!wr || wr->conn != conn || !wr->is_exposing)
             continue;
         wr->on_complete = NULL;
         if (!conn->driver->answers_rts)

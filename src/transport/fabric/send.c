@@ -157,13 +157,15 @@ static bool send_next(struct kn_fabric_connection *conn, struct kn_pending_send 
     if (!wr)
         return false;
     kn_fabric_write_frame(wr, &pending->header, KN_FRAME_PIECE, conn->frames_sent);
-    if (!conn->source)
+    /* A copy is awaited only so that its sender polls until the library has connected. */
+    const bool is_awaited = !conn->has_answered;
+    if (is_awaited)
         count_for(pending, wr);
     enum kn_post_status status = conn->source
                                      ? send_in_place(wr, pending->data.base + offset, bytes)
                                      : conn->driver->send(wr, &pending->data, offset, bytes);
     if (kn_work_request_posted(conn, wr, status) != KN_POSTED) {
-        pending->header.framing -= !conn->source;
+        pending->header.framing -= is_awaited;
         return false;
     }
     conn->frames_sent++;
@@ -196,16 +198,17 @@ static bool send_rest(struct kn_fabric_connection *conn, struct kn_pending_send 
     return true;
 }
 
-/* It posts the pending sends behind this one too, since each must wait for its completions. */
-bool kn_fabric_push(struct kn_peer *peer, struct kn_pending_send *pending)
+/* It posts the pending sends behind this one too, since each may have to wait for its completions.
+ */
+__attribute__((nonnull)) bool kn_fabric_push(struct kn_peer *peer, struct kn_pending_send *pending)
 {
     struct kn_fabric_connection *conn = peer->link;
     KN_LOCK_WORKER(conn->state);
     if (kn_unlikely(conn->is_abandoned))
         return peer->failure || conn->has_left;
-    struct kn_pending_send *next = conn->last_sent ?: pending;
-    while (send_rest(conn, next) && next->link.next)
-        next = KN_CONTAINER(next->link.next, struct kn_pending_send, link);
+    bool is_posted = send_rest(conn, conn->last_sent ?: pending);
+    for (struct kn_link *next; is_posted && (next = conn->last_sent->link.next);)
+        is_posted = send_rest(conn, KN_CONTAINER(next, struct kn_pending_send, link));
     if (pending->header.framing || (conn->last_sent == pending && !conn->has_posted_last))
         return false;
     if (conn->last_sent == pending)

@@ -284,12 +284,13 @@ static bool add(struct kn_pages area, struct kn_pages sample)
         give_up();
         return false;
     }
+    /* An area that is watched already may have grown or moved. */
+    monitor.lowest = monitor.highest ? KN_MIN(monitor.lowest, area.start) : area.start;
+    monitor.highest = KN_MAX(monitor.highest, area.end);
     if (ask_patiently(sample) == KN_WATCHED)
         return register_pages(sample);
     if (!has_room_for_area())
         return false;
-    monitor.lowest = monitor.highest ? KN_MIN(monitor.lowest, area.start) : area.start;
-    monitor.highest = KN_MAX(monitor.highest, area.end);
     /* First, so that whoever finds the area watched finds this too. */
     log_append(&monitor.added, area.start, area.end);
     return register_pages(area);

@@ -71,6 +71,9 @@ static uint64_t tag_for(const struct kn_work_request *wr, size_t bytes)
         bytes > info->ep_attr->max_msg_size || conn->own_number >> SOURCE_BITS ||
         wr->number >> NUMBER_BITS)
         return 0;
+    /* Each holds a place in the transmit queue until its receive is posted. */
+    if ((size_t)wr->worker->pool.out[true] > info->tx_attr->size / 2)
+        return 0;
     uint64_t sender = (uint64_t)(1 << SOURCE_BITS | conn->own_number) << ENDPOINT_BITS;
     return (sender | conn->endpoint) << NUMBER_BITS | wr->number;
 }
@@ -202,18 +205,26 @@ enum kn_post_status kn_ofi_atomic(struct kn_work_request *wr, const struct kn_re
                                   enum kn_atomic atomic, size_t offset, size_t bytes)
 {
     struct kn_atomic_words *words = (struct kn_atomic_words *)wr->buffer;
-    struct fid_ep *ep = kn_ofi_ep(wr->worker);
     void *descriptor = wr->descriptor;
-    enum fi_datatype word = bytes == sizeof(uint64_t) ? FI_UINT64 : FI_UINT32;
-    fi_addr_t peer = wr->conn->address;
-    uint64_t address = remote->address + offset;
-    if (atomic == KN_ATOMIC_COMPARE_SWAP)
-        return kn_ofi_follow(wr,
-                             fi_compare_atomic(ep, &words->operand, 1, descriptor, &words->expected,
-                                               descriptor, &words->result, descriptor, peer,
-                                               address, remote->key, word, FI_CSWAP, wr));
+    struct fi_msg_atomic message = {
+        .msg_iov = &(struct fi_ioc){&words->operand, 1},
+        .desc = &descriptor,
+        .iov_count = 1,
+        .addr = wr->conn->address,
+        .rma_iov = &(struct fi_rma_ioc){remote->address + offset, 1, remote->key},
+        .rma_iov_count = 1,
+        .datatype = bytes == sizeof(uint64_t) ? FI_UINT64 : FI_UINT32,
+        .op = atomic == KN_ATOMIC_ADD    ? FI_SUM
+              : atomic == KN_ATOMIC_SWAP ? FI_ATOMIC_WRITE
+                                         : FI_CSWAP,
+        .context = wr};
+    struct fi_ioc expected = {&words->expected, 1}, result = {&words->result, 1};
+    /* Otherwise cxi may keep the new value in the NIC, where the target's processor misses it. */
+    const uint64_t flags = FI_COMPLETION | FI_DELIVERY_COMPLETE;
+    struct fid_ep *ep = kn_ofi_ep(wr->worker);
     return kn_ofi_follow(wr,
-                         fi_fetch_atomic(ep, &words->operand, 1, descriptor, &words->result,
-                                         descriptor, peer, address, remote->key, word,
-                                         atomic == KN_ATOMIC_ADD ? FI_SUM : FI_ATOMIC_WRITE, wr));
+                         atomic == KN_ATOMIC_COMPARE_SWAP
+                             ? fi_compare_atomicmsg(ep, &message, &expected, &descriptor, 1,
+                                                    &result, &descriptor, 1, flags)
+                             : fi_fetch_atomicmsg(ep, &message, &result, &descriptor, 1, flags));
 }

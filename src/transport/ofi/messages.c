@@ -79,12 +79,8 @@ enum kn_post_status kn_ofi_send(struct kn_work_request *wr, const struct kn_data
 enum kn_post_status kn_ofi_send_in_place(struct kn_work_request *wr, const void *from, size_t bytes,
                                          const struct kn_registration *registration)
 {
-    const struct kn_ofi_resources *own = wr->worker->objects;
     struct iovec parts[] = {{wr->buffer, sizeof(struct kn_frame)}, {(void *)from, bytes}};
     void *descriptors[] = {wr->descriptor, kn_ofi_descriptor(registration, 0)};
-    struct fid_ep *ep = own->rails[0].ep;
-    fi_addr_t peer = wr->conn->address;
-    return kn_ofi_follow(wr, own->tags_frames
-                                 ? fi_tsendv(ep, parts, descriptors, 2, peer, FRAME_TAG, wr)
-                                 : fi_sendv(ep, parts, descriptors, 2, peer, wr));
+    return kn_ofi_follow(
+        wr, fi_sendv(kn_ofi_ep(wr->worker), parts, descriptors, 2, wr->conn->address, wr));
 }

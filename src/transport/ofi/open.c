@@ -33,6 +33,16 @@ static uint32_t virtual_network_of(const struct fi_info *info)
     return nic && nic->version == 1 ? nic->vni : strtoul(kn_env("SLINGSHOT_VNIS") ?: "0", NULL, 10);
 }
 
+/* Omni-Path joins only processes with one key. */
+static const char *job_key_of(const struct kn_ofi_provider *provider)
+{
+    if (!provider->reads_job_key || !(provider->networks & 1U << KN_NETWORK_OMNI_PATH))
+        return "";
+    return kn_env(strcmp(kn_ofi.rails[0]->fabric_attr->prov_name, "opx") == 0 ? "FI_OPX_UUID"
+                                                                              : "FI_PSM2_UUID")
+               ?: "";
+}
+
 bool kn_ofi_open(const struct kn_fabric_hints *hints, struct kn_probe_result *probe)
 {
     struct kn_ofi_provider provider;
@@ -46,10 +56,10 @@ bool kn_ofi_open(const struct kn_fabric_hints *hints, struct kn_probe_result *pr
         kn_text_append(probe->device, sizeof probe->device, "%s",
                        kn_ofi.rails[i]->domain_attr->name);
 
-    char protocol[128];
-    snprintf(protocol, sizeof protocol, "%s %u %d", layers,
+    char protocol[200];
+    snprintf(protocol, sizeof protocol, "%s %u %d %.64s", layers,
              provider.networks & 1U << KN_NETWORK_SLINGSHOT ? virtual_network_of(info) : 0,
-             (info->caps & FI_TAGGED) != 0);
+             (info->caps & FI_TAGGED) != 0, job_key_of(&provider));
     kn_fabric_ofi.protocol =
         kn_hash_text((uint64_t)info->ep_attr->protocol << 32 | info->addr_format, protocol);
     kn_fabric_ofi.subtransports = 1;

@@ -86,6 +86,9 @@ static bool try_provider(const struct kn_fabric_hints *hints,
     static const struct names within_a_node = {2, {"shm", "sm2"}};
     if (hints->spans_nodes && has_name(&within_a_node, provider->name))
         return false;
+    /* UCX's path over this NIC may be dead, and psm3 aborts if it cannot connect. */
+    if (hints->is_late && kn_fabric_ucx.is_open && have_same_core(provider->name, "psm3"))
+        return false;
     struct fi_info *domains = kn_ofi_query(hints, provider);
     bool works = domains && kn_ofi_choose_rails(hints, provider, domains);
     kn_ofi.fi_freeinfo(domains);

@@ -155,8 +155,7 @@ void kn_tcp_connection_open(struct kn_tcp_connection *conn, int fd, const char *
     conn->socket.fd = fd;
     kn_tcp_watch(&conn->socket, EPOLLIN);
     kn_list_append(&conn->socket.tcp->open, &conn->open);
-    if (conn->peer->endpoint == kn_endpoints)
-        kn_contact_tcp_has_news(conn->peer->proc);
+    kn_contact_tcp_has_news(conn->peer);
 }
 
 static void shut(struct kn_tcp_connection *conn)

@@ -87,6 +87,8 @@ bool kn_tcp_is_flushed(struct kn_endpoint *endpoint);
 void kn_tcp_forget_unsent(struct kn_tcp_connection *conn);
 
 /* offers.c */
+/* For a packet on a connection that only monitors: its peer has chosen TCP. */
+void kn_tcp_carry_packets(struct kn_tcp_connection *conn);
 struct kn_destination *kn_tcp_offer_arriving(struct kn_tcp_connection *conn, size_t bytes);
 
 /* poll.c */

@@ -47,6 +47,13 @@ bool kn_tcp_is_on_this_host(int proc)
     return strcmp(host, connection_to(proc)->host) == 0;
 }
 
+void kn_tcp_carry_packets(struct kn_tcp_connection *conn)
+{
+    kn_contact_settle(kn_peer_find(conn->peer->proc), &kn_transport_tcp);
+    if (!conn->peer->transport)
+        kn_contact_disagrees(conn->peer->proc);
+}
+
 static void take_offer(struct kn_destination *destination)
 {
     struct arriving *arriving = KN_CONTAINER(destination, struct arriving, destination);
@@ -58,7 +65,7 @@ static void take_offer(struct kn_destination *destination)
 
 struct kn_destination *kn_tcp_offer_arriving(struct kn_tcp_connection *conn, size_t bytes)
 {
-    if (!bytes || bytes > LONGEST_OFFER || conn->peer->endpoint != kn_endpoints)
+    if (bytes > LONGEST_OFFER || conn->peer->endpoint != kn_endpoints)
         kn_fatal("process %d sent an offer that this one cannot take; all ranks must run the same "
                  "version of Koine",
                  conn->peer->proc);

@@ -38,14 +38,15 @@ static KN_COLD size_t take_own(struct kn_tcp_connection *conn, const struct kn_h
 {
     if (header->framing & KN_TCP_CLOSE) {
         conn->peer_closed = true;
-        if (conn->peer->endpoint == kn_endpoints)
-            kn_contact_tcp_has_news(conn->peer->proc);
+        kn_contact_tcp_has_news(conn->peer);
         return HEADER;
     }
     conn->arrived = 0;
     conn->length = kn_header_length(header);
     conn->destination = kn_tcp_offer_arriving(conn, conn->length);
     conn->takes_offer = true;
+    if (!conn->length)
+        advance_destination(conn, 0);
     return HEADER;
 }
 
@@ -61,7 +62,7 @@ static size_t take_packet(struct kn_tcp_connection *conn, const char *from, size
     if (kn_unlikely(header.framing & (KN_TCP_CLOSE | KN_TCP_OFFER)))
         return take_own(conn, &header);
     if (kn_unlikely(!conn->peer->transport))
-        kn_contact_settle(kn_peer_find(conn->peer->proc), &kn_transport_tcp);
+        kn_tcp_carry_packets(conn);
     if (length <= available - HEADER) {
         kn_packet_arrived(conn->peer, &header, from + HEADER);
         return HEADER + length;

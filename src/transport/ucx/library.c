@@ -74,6 +74,7 @@ bool kn_ucx_bind(void *library, struct kn_probe_result *result)
     kn_ucx.ucp_get_version(&major, &minor, &release);
     if (major != 1 || minor < KN_UCX_OLDEST_MINOR)
         return false;
+    kn_ucx.minor = minor;
     snprintf(result->library, sizeof result->library, "UCX %u.%u.%u", major, minor, release);
     __typeof__(ucs_log_push_handler) *push_handler;
     *(void **)&push_handler = dlsym(library, "ucs_log_push_handler");

@@ -26,6 +26,8 @@ extern struct kn_ucx {
 #define KN_UCX_POINTER(name) __typeof__(name) *(name);
     KN_UCX_FUNCTIONS(KN_UCX_POINTER)
 #undef KN_UCX_POINTER
+    /* Of its version. */
+    unsigned minor;
     ucp_context_h context;
     /* For ucp_worker_query(): what peers need of a worker's address. */
     uint32_t address_flags;

@@ -1,8 +1,9 @@
 /* Registering memory, and reaching that of other processes.
  *
- * UCX has a registration cache of its own, which older versions need for puts and gets, and without
- * which newer ones avoid their zero-copy protocols. Where Koine's cache runs, it stands in for the
- * hooks of UCX's, which then keeps only what Koine's does. */
+ * UCX has a registration cache of its own, without which newer versions avoid their zero-copy
+ * protocols. Where Koine's cache runs, UCX's has no hooks, and would serve freed pages even for its
+ * own later buffers. So each registration of the program's memory is taken out of it at once, and
+ * operations are given the handle. */
 #include "base/memory.h"
 #include "base/log.h"
 #include "transport/ucx/operations.h"
@@ -24,13 +25,14 @@ static ucp_mem_h map(void *base, size_t bytes)
                                        .length = bytes,
                                        .memory_type = UCS_MEMORY_TYPE_HOST};
     ucp_mem_h memory;
-    return kn_ucx.ucp_mem_map(kn_ucx.context, &parameters, &memory) == UCS_OK ? memory : NULL;
+    ucs_status_t status = kn_ucx.ucp_mem_map(kn_ucx.context, &parameters, &memory);
+    if (kn_ucx.has_no_hooks)
+        kn_ucx_forget(base, bytes);
+    return status == UCS_OK ? memory : NULL;
 }
 
 bool kn_ucx_register(void *worker, struct kn_registration *registration)
 {
-    if (kn_ucx.has_no_hooks && !registration->is_cached)
-        kn_ucx_forget(registration->base, registration->bytes);
     registration->handle = map(registration->base, registration->bytes);
     return registration->handle;
 }
@@ -97,6 +99,9 @@ void kn_ucx_forget_key(struct kn_remote *remote)
 enum kn_post_status kn_ucx_transfer(struct kn_work_request *wr, const struct kn_remote *remote,
                                     bool is_put, size_t offset, void *local, size_t bytes)
 {
+    /* Before 1.14 these take no handle, and would register through UCX's cache. */
+    if (local != wr->buffer && kn_ucx.has_no_hooks && kn_ucx.minor < 14)
+        return KN_UNREGISTERED;
     if (local != wr->buffer &&
         !kn_work_request_register(wr, local, bytes, is_put ? KN_ACCESS_READ : KN_ACCESS_WRITE))
         return KN_UNREGISTERED;
