@@ -77,7 +77,8 @@ def test_efa_is_not_made_fork_safe_beside_huge_pages(variables):
 
 
 @pytest.mark.parametrize("settings, events", [
-    ({}, "events"), (NO_CACHE, "no events"), (NO_CACHE | {"UCX_MEM_EVENTS": "y"}, "events")])
+    ({}, "events"), (NO_CACHE, "no events"), (NO_CACHE | {"UCX_MEM_EVENTS": "y"}, "events"),
+    (NO_CACHE | {"UCX_RCACHE_ENABLE": "n"}, "no events")])
 def test_another_user_of_ucx_learns_of_unmapping(job, standins, settings, events):
     result = job([CONNECTX5], [CONNECTX5], env=standins | WORKING_NICS | settings,
                  program=("fabric/other_user", "ucx"))

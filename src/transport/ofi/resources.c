@@ -190,7 +190,10 @@ static void describe(struct kn_fabric *fabric, const struct kn_fabric_worker *wo
     fabric->has_atomics =
         fabric->has_atomics && has_word_atomics(ep, FI_UINT32) && has_word_atomics(ep, FI_UINT64);
     fabric->frame_bytes = KN_FRAME_BYTES;
-    fabric->inject_bytes = KN_MIN(info->tx_attr->inject_size, (size_t)KN_SHORT_FRAME_BYTES);
+    /* fi_inject() takes one buffer, and joining the parts would be a copy before the provider's. */
+    fabric->inject_bytes =
+        KN_MIN(info->tx_attr->inject_size,
+               own->copies_frames ? sizeof(struct kn_frame) : KN_SHORT_FRAME_BYTES);
     /* PSM would send each part as a message of its own. */
     fabric->sends_in_place =
         info->tx_attr->iov_limit > 1 && !own->copies_frames && !own->tags_frames;

@@ -40,6 +40,12 @@ const char *kn_ucx_problem(ucs_status_t status)
     return problem.text;
 }
 
+static bool is_switched_off(const char *variable)
+{
+    const char *value = kn_env(variable);
+    return value && (strchr("nN0", *value) || strcasecmp(value, "off") == 0);
+}
+
 /* These hold for the whole process. All else is set for Koine's context alone. */
 void kn_ucx_environment(const struct kn_fabric_hints *hints, struct kn_process_state *process,
                         bool is_bound)
@@ -58,9 +64,11 @@ void kn_ucx_environment(const struct kn_fabric_hints *hints, struct kn_process_s
         kn_ucx.ucm_global_opts->enable_events = true;
     /* UCX does not open if it is told to keep a cache, and cannot. */
     if (!hints->allows_memory_hooks && !hints->monitors_unmapping)
-        kn_set_defaults(process, "UCX_MEM_EVENTS=n UCX_MEM_MALLOC_HOOKS=n UCX_MEM_MALLOC_RELOC=n "
-                                 "UCX_MEM_MMAP_HOOK_MODE=none UCX_MEM_CUDA_HOOK_MODE=none "
-                                 "UCX_MEMTYPE_CACHE=n UCX_RCACHE_ENABLE UCX_IB_REG_METHODS");
+        kn_set_defaults(process,
+                        "UCX_MEM_EVENTS=n UCX_MEM_MALLOC_HOOKS=n UCX_MEM_MALLOC_RELOC=n "
+                        "UCX_MEM_MMAP_HOOK_MODE=none UCX_MEM_CUDA_HOOK_MODE=none "
+                        "UCX_MEMTYPE_CACHE=n UCX_IB_REG_METHODS%s",
+                        is_switched_off("UCX_RCACHE_ENABLE") ? "" : " UCX_RCACHE_ENABLE");
 }
 
 bool kn_ucx_bind(void *library, struct kn_probe_result *result)
