@@ -22,6 +22,8 @@
 
 /* A rank that computes answers within two ticks of its progress thread, and at once to TCP. */
 #define TIME_BEFORE_ASKING KN_SECOND
+/* One lost ARP request costs a second. */
+#define SHORTEST_LIMIT (2 * KN_SECOND)
 #define TIME_BEFORE_RETRY (100 * KN_MILLISECOND)
 
 enum { BUFFERED_BYTES = 128 << 10, BYTES_PER_PACKET = 128, TCP = KN_PLACE_OF_tcp };
@@ -282,7 +284,8 @@ static enum step judge_silence(struct contact *contact, int64_t now)
 {
     int64_t connect_time = kn_setting_duration(KOINE_CONNECT_TIME);
     contact->due =
-        deadline(contact->offer_time, kn_path_time_limit(contact->place, connect_time / 10));
+        deadline(contact->offer_time,
+                 kn_path_time_limit(contact->place, KN_MAX(connect_time / 10, SHORTEST_LIMIT)));
     if (now < contact->due && !contact->problem)
         return WAITS;
     if (give_up(contact, contact->place, false)) {

@@ -116,6 +116,13 @@ def test_nic_that_a_setting_rules_out(doctor, nic, standins):  # noqa: F811
     assert findings(result) == [("fault", "ruled-out", HOST)] and "UCX_TLS=tcp" in result.stdout
 
 
+def test_nic_that_carries_nothing(doctor, nic, standins):  # noqa: F811
+    result = doctor(*simulated("a,b"), **nic, **standins, STANDIN_NICS="mlx5_99:1",
+                    STANDIN_DEAF="1")
+    assert findings(result) == [("fault", "dead-path", "a b")]
+    assert json.loads(result.stdout)["links"][0]["transport"] == "tcp"
+
+
 def test_faster_nic_that_is_down(doctor, nic, standins, tmp_path):  # noqa: F811
     result = doctor(KOINE_SYSFS=write_sysfs(tmp_path / "both", CONNECTX3, PORT_DOWN), **standins,
                     STANDIN_NICS="mlx4_0:1")

@@ -10,7 +10,7 @@
 #include "doctor/rank.h"
 #include "p2p/p2p.h"
 #include "p2p/wait.h"
-#include "transport/probe_result.h"
+#include "transport/peer.h"
 #include "wireup/wireup.h"
 
 enum { SHORT_BYTES = 8, FIRST_LONG_BYTES = 64 << 10, MOST_BYTES = 4 << 20 };
@@ -48,9 +48,25 @@ void kn_rank_transfer(int peer, bool sends, void *base, size_t bytes)
         kn_receive(&other, &data, NULL);
 }
 
+static const char *transport_to(int peer)
+{
+    return kn_peer_of(peer)->transport->name;
+}
+
+static void check_path(int peer)
+{
+    const char *expected = kn_transport_between(kn_job.rank, peer);
+    if (strcmp(expected, transport_to(peer)) != 0)
+        KN_RECORD("finding", "fault", "dead-path",
+                  kn_pool_format(
+                      "a NIC is up, but %s carries nothing to another node, and %s takes its place",
+                      expected, transport_to(peer)),
+                  "check the routes, and for RoCE that the switches pass it");
+}
+
 static void examine_nic(int peer)
 {
-    kn_rank_record_rate(peer, kn_transport_between(kn_job.rank, peer));
+    kn_rank_record_rate(peer, transport_to(peer));
     kn_rank_try_cache(peer);
 }
 
@@ -108,7 +124,7 @@ static void ping(int peer)
         time = time_trips(peer, bytes, 1, KN_MIN(30, 2 * MOST_BYTES / (int)bytes));
         bytes_per_nanosecond = KN_MAX(bytes_per_nanosecond, (double)bytes / time);
     }
-    const char *transport = kn_transport_between(kn_job.rank, peer);
+    const char *transport = transport_to(peer);
     round_trip(peer, kn_is_fabric(transport) ? STOP_FOR_NIC : STOP, 0);
     if (kn_is_fabric(transport))
         examine_nic(peer);
@@ -128,4 +144,5 @@ void kn_rank_measure_link(int peer)
         ping(peer);
     else
         echo(peer);
+    check_path(peer);
 }
