@@ -22,11 +22,8 @@ from verbs.guests import Guests, boot, image_folder  # noqa: E402
 Counts = dict[int, dict[str, tuple[float, float]]]
 
 # Bytes, and round trips. The short ones take in what a library does once in many messages.
-ROUNDS = {8: 512, 16 << 10: 128, 1 << 20: 16}
+ROUNDS = {8: 256, 16 << 10: 64, 1 << 20: 8}
 COLUMNS = ["registrations", "copies", "allocations", "driver_calls", "doorbells"]
-# rxm looks for new connections every 10 ms, at the cost of a driver call and an allocation. Under
-# emulation that would be once a message; once a second still leaves a trace.
-RARE_POLLS = {"FI_OFI_RXM_CM_PROGRESS_INTERVAL": "1000000"}
 OPEN_MPI = "ompi4"
 OPEN_MPI_FLAGS = {
     "ucx": "--mca pml ucx --mca pml_ucx_tls any --mca pml_ucx_devices any",
@@ -35,9 +32,8 @@ OPEN_MPI_FLAGS = {
 
 
 def koine_job(build: Path, transport: str) -> tuple[list[object], Path]:
-    """Emulation makes each wait so long that a rank would sleep, as it would not on a card."""
-    return (["env", f"KOINE_TRANSPORTS={transport}", "KOINE_SPIN_TIME=60s", build / "bin/mpiexec",
-             "-hosts", "v1,v2"], build / "bench/counter/pingpong")
+    return (["env", f"KOINE_TRANSPORTS={transport}", build / "bin/mpiexec", "-hosts", "v1,v2"],
+            build / "bench/counter/pingpong")
 
 
 def open_mpi_job(build: Path, transport: str, variables: Mapping[str, str],
@@ -55,9 +51,8 @@ def open_mpi_job(build: Path, transport: str, variables: Mapping[str, str],
 
 def count(guests: Guests, build: Path, mpi: str, fabric: str, folder: Path,
           rounds: Mapping[int, int] = ROUNDS) -> Counts:
-    """The folder is for programs. The guests must not have looked into it yet, or must share it."""
+    """The folder is for programs. The guests must share it."""
     transport, variables = FABRICS[fabric]
-    variables = variables | RARE_POLLS
     launcher, program = (koine_job(build, transport) if mpi == KOINE
                          else open_mpi_job(build, transport, variables, folder))
     result = guests.run(*launcher, "-n", 2,
@@ -102,8 +97,10 @@ def main() -> None:
     rounds = {size: ROUNDS.get(size, 32) for size in options.sizes}
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=build)))
+        # The build tree's path may be too long for a socket.
+        sockets = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         guests = Guests(options.guests) if options.guests else stack.enter_context(
-            boot(folder / "guests", image_folder(build), [folder]))
+            boot(sockets, image_folder(build), [folder]))
         titles = ["Fabric", "Bytes", "MPI", *(what.replace("_", " ").capitalize()
                                               for what in COLUMNS)]
         print("|", " | ".join(titles), "|\n" + "|---" * len(titles) + "|")

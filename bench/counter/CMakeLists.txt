@@ -1,5 +1,5 @@
 # For counts.py and tests/verbs. The counter defines memcpy, which the compiler must not call.
-add_library(counter MODULE tally.c copies.c driver.c)
+add_library(counter MODULE tally.c copies.c driver.c clock.c)
 target_compile_options(counter PRIVATE -fno-builtin -U_FORTIFY_SOURCE)
 set_target_properties(counter PROPERTIES C_VISIBILITY_PRESET hidden
     LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})

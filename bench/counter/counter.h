@@ -1,6 +1,7 @@
 /* What libcounter.so, when preloaded, counts in all threads of a process. */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -11,7 +12,7 @@ enum count {
     ALLOCATIONS,
     /* System calls on a verbs device or its event channels, but for doorbells. */
     DRIVER_CALLS,
-    /* Soft-RoCE is told of posted work by a system call. A card is told from user space. */
+    /* Soft-RoCE is told of posted work by a system call. A NIC is told from user space. */
     DOORBELLS,
     /* Bytes that memcpy and its kin moved, in runs of the two watched values. */
     OUTGOING_BYTES_COPIED,
@@ -30,4 +31,7 @@ struct counter {
      * that a call copied it from or to, and those off the stack that still hold it. */
     void (*trace)(const unsigned char mark[MARK_BYTES]);
     int (*places)(void);
+    /* What a library does by the clock, such as going to sleep or looking for new connections,
+     * would happen for each emulated message. A slow clock makes it as rare as on a NIC. */
+    void (*slow_clock)(bool is_slow);
 };

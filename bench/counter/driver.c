@@ -1,5 +1,4 @@
 /* Counts the system calls by which libibverbs reaches the kernel, whoever uses it and however. */
-#include <dlfcn.h>
 #include <errno.h>
 #include <rdma/ib_user_ioctl_cmds.h>
 #include <rdma/ib_user_verbs.h>
@@ -12,15 +11,6 @@
 #include <unistd.h>
 
 #include "tally.h"
-
-/* Calls the function that this one hides. */
-#define REAL(name, ...)                                                                            \
-    ({                                                                                             \
-        static __typeof__(&(name)) _Atomic real;                                                   \
-        if (!real)                                                                                 \
-            real = (__typeof__(&(name)))dlsym(RTLD_NEXT, #name);                                   \
-        real(__VA_ARGS__);                                                                         \
-    })
 
 /* "uverbs" is a device, and "infiniband" takes in rdma_cm and the channels of events too. */
 static bool has_in_name(int descriptor, const char *word)

@@ -122,8 +122,12 @@ static void count(int bytes, int rounds)
     MPI_Request request;
     if (rank == 1)
         post_receive(&buffers, &request);
-    rally(&buffers, rounds, &request, first);
+    /* Connecting goes by the clock. */
+    rally(&buffers, 1, &request, first);
+    counter->slow_clock(true);
+    rally(&buffers, rounds - 1, &request, first);
     rally(&buffers, rounds, &request, steady);
+    counter->slow_clock(false);
     for (int i = 0; i < bytes; i++)
         require(buffers.in[i] == fillings[!rank], "wrong data");
     int traced = traced_copies(&buffers, &request);

@@ -33,7 +33,7 @@ static void watch(const void *buffer, size_t bytes, int outgoing_byte, int incom
     watch_bytes(outgoing_byte, incoming_byte);
 }
 
-EXPORTED const struct counter counter = {read_counts, watch, trace_mark, count_places};
+EXPORTED const struct counter counter = {read_counts, watch, trace_mark, count_places, slow_clock};
 
 /* glibc's own names for them, since dlsym itself allocates. */
 void *real_malloc(size_t bytes) __asm__("__libc_malloc");
