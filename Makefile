@@ -7,8 +7,8 @@ CONFIGURE = cmake -G Ninja --log-level=WARNING $(OPTIONS)
 # Many tests sleep, so there are more workers than CPUs.
 PYTEST = /usr/bin/python3 -m pytest -q -rfEs -n $$((2 * $$(nproc))) --dist loadgroup
 
-.PHONY: all configure product run test test-sanitized test-threads test-clang test-aarch64 lint \
-	bench install package clean
+.PHONY: all configure product run test test-sanitized test-threads test-clang test-aarch64 \
+	test-verbs lint bench install package clean
 .NOTPARALLEL:
 
 all: configure
@@ -66,6 +66,11 @@ test-aarch64:
 	ninja -C $(BUILD)/aarch64 mpiexec $(SAMPLE:%=tests/%)
 	$(PYTEST) --build-dir=$(BUILD)/aarch64 tests/chosen.py --programs "$(SAMPLE)" \
 		--emulator "qemu-aarch64 -L /usr/aarch64-linux-gnu"
+
+# On two emulated machines with Soft-RoCE and NFS. ONLY='-m quick' makes it a short run.
+test-verbs: all
+	@tools/install-packages verbs
+	/usr/bin/python3 -m pytest -q -rfEs --build-dir=$(BUILD) tests/verbs $(ONLY)
 
 lint: configure
 	@tools/install-packages lint

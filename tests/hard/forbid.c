@@ -23,7 +23,8 @@ static const struct {
              CALL(pidfd_getfd),
              CALL(membarrier),
              CALL(mbind),
-             CALL(memfd_create)};
+             CALL(memfd_create),
+             CALL(userfaultfd)};
 
 static void forbid(const char *name)
 {

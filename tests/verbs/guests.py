@@ -2,8 +2,8 @@
 
 Two links join them, and nothing else: eth0 with the Soft-RoCE device rxe0, and eth1 with rxe1.
 They see this machine's files, and keep what they read; what they write is lost when they end.
-Only the shared folders are read afresh and written through. QEMU emulates the processor in
-software, so counts hold there and times mean nothing.
+Only the shared folders are written through, and read afresh unless the file is in use. QEMU
+emulates the processor in software, so counts hold there and times mean nothing.
 
     PYTHONPATH=tests python3 -m verbs.guests serve --share . &
     PYTHONPATH=tests python3 -m verbs.guests run build/bin/mpiexec -hosts v1,v2 hostname
