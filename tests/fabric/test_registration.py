@@ -27,7 +27,8 @@ def monitor(koine):
 
 @pytest.mark.parametrize("case", [
     "nic_keeps_old_pages", "reuse", "static_and_stack", "each_remapping", "read_only",
-    "node_memory", "thread_stacks", "silent_replacement", "many_events", "many_events_after_a_move", "random_ranges", "races",
+    "node_memory", "thread_stacks", "silent_replacement", "many_events",
+    "many_events_after_a_move", "random_ranges", "races",
     "unreported_unmapping", "mremap_of_the_whole", "many_mappings", "giving_way", "forgetting",
     "other_userfaultfd", "closed_descriptor", "children", "leaves_nothing", "unregistrable"])
 def test_cache(koine, monitor, case):
