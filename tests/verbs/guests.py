@@ -44,7 +44,10 @@ class Guests:
             yield
             return
         with open(self.folder / "turn", "w") as lock:
-            fcntl.flock(lock, kind)
+            # Without a queue, those who share could keep the others out for ever.
+            with open(self.folder / "queue", "w") as queue:
+                fcntl.flock(queue, fcntl.LOCK_EX)
+                fcntl.flock(lock, kind)
             self.has_turn = True
             try:
                 yield

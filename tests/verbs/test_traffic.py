@@ -10,7 +10,7 @@ PROGRAMS = [
     *(f"{folder}/{path.stem}" for folder in ("p2p", "rma")
       for path in sorted(SOURCE.glob(f"tests/{folder}/test_*.c"))),
     "rma/long_updates", "rma/threaded_windows", "fabric/rget", "fabric/remote yes", "fabric/sums",
-    "coll/test_random 1 40", "coll/test_situations", "dynamic/ports"]
+    "coll/test_random 1 40", "coll/test_forms", "coll/test_whole_vectors"]
 QUICK = {"rc": ["p2p/test_matching", "rma/test_epochs"], "ud": ["rma/test_epochs"],
          "verbs": ["fabric/rget", "rma/test_epochs"]}
 
