@@ -61,7 +61,7 @@ static enum kn_post_status expose(struct kn_fabric_connection *conn, const struc
     enum kn_post_status status = conn->driver->expose(wr, data->base, data->bytes);
     if (status != KN_POSTED)
         kn_map_remove(&conn->rgets_sent, header->token);
-    return kn_work_request_posted(conn, wr, status);
+    return kn_rendezvous_step_posted(conn, wr, status);
 }
 
 enum kn_post_status kn_rget_send_rts(struct kn_fabric_connection *conn,
@@ -186,7 +186,7 @@ static enum kn_post_status post_read(struct rget *rget)
         rget->posted -= bytes;
         rget->reads_out--;
     }
-    return kn_work_request_posted(conn, wr, status);
+    return kn_rendezvous_step_posted(conn, wr, status);
 }
 
 /* KN_POSTED if nothing is left to post before a read completes. Only a remote buffer that must be

@@ -49,7 +49,9 @@ static bool send_copy(struct kn_fabric_connection *conn, const struct kn_header 
     if (!wr)
         return false;
     kn_fabric_write_frame(wr, header, kind, number);
-    return kn_work_request_posted(conn, wr, conn->driver->send(wr, data, 0, bytes)) == KN_POSTED;
+    enum kn_post_status status = conn->driver->send(wr, data, 0, bytes);
+    return (kind == KN_FRAME_RGET ? kn_rendezvous_step_posted(conn, wr, status)
+                                  : kn_work_request_posted(conn, wr, status)) == KN_POSTED;
 }
 
 bool kn_fabric_send_frame(struct kn_fabric_connection *conn, const struct kn_header *header,

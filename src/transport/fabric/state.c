@@ -83,12 +83,17 @@ static bool has_retries(const struct kn_fabric_state *state)
     return state->unfinished.first || state->handovers.first || state->failed.first;
 }
 
-void kn_fabric_update_work(struct kn_fabric_state *state)
+bool kn_fabric_count_work(struct kn_fabric_state *state)
 {
     bool has_work = (state->work_requests_out || has_retries(state)) && !kn_fabrics_are_closing;
     kn_endpoint_add_work(state->endpoint, has_work - state->holds_work);
     state->holds_work = has_work;
-    if (has_work)
+    return has_work;
+}
+
+void kn_fabric_update_work(struct kn_fabric_state *state)
+{
+    if (kn_fabric_count_work(state))
         kn_expect_progress(state->endpoint);
 }
 
@@ -124,8 +129,11 @@ bool kn_fabric_poll(struct kn_fabric_state *state)
         state->idle_since = 0;
     if (kn_unlikely(++state->polls % POLLS_PER_TIMER_RUN == 0))
         run_timers(state, kn_running_time());
-    if (kn_unlikely(happened || state->holds_work || has_retries(state)))
+    /* Whoever has posted a work request has seen to the timer. */
+    if (kn_unlikely(has_retries(state)))
         kn_fabric_update_work(state);
+    else if (kn_unlikely(state->holds_work))
+        kn_fabric_count_work(state);
     return happened;
 }
 

@@ -86,6 +86,8 @@ int kn_fabric_prepare_sleep(struct kn_fabric_state *state, int64_t *timeout);
 /* Has the endpoint polled for as long as operations are unfinished, even while the rank computes.
  */
 void kn_fabric_update_work(struct kn_fabric_state *state);
+/* The same, without setting the endpoint's timer. Says whether there is any. */
+bool kn_fabric_count_work(struct kn_fabric_state *state);
 
 uint64_t kn_fabric_make_job_tag(struct kn_fabric_state *state);
 KN_INLINE uint64_t kn_fabric_job_tag(struct kn_fabric_state *state)

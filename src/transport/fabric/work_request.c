@@ -145,8 +145,9 @@ static void give_back(struct kn_work_request *wr)
     kn_list_append(&wr->worker->pool.idle[wr->is_short], &wr->queued);
 }
 
-enum kn_post_status kn_work_request_posted(struct kn_fabric_connection *conn,
-                                           struct kn_work_request *wr, enum kn_post_status status)
+KN_INLINE enum kn_post_status note_post(struct kn_fabric_connection *conn,
+                                        struct kn_work_request *wr, enum kn_post_status status,
+                                        bool sets_timer)
 {
     struct kn_fabric_state *state = conn->state;
     if (status != KN_POSTED) {
@@ -155,11 +156,25 @@ enum kn_post_status kn_work_request_posted(struct kn_fabric_connection *conn,
     }
     state->was_refused |= status == KN_NO_ROOM;
     if (state->work_requests_out) {
-        kn_fabric_update_work(state);
+        if (kn_fabric_count_work(state) && sets_timer)
+            kn_expect_progress(state->endpoint);
         /* A thread that sleeps must learn to look after it. */
         kn_endpoint_wake_poller(state->endpoint);
     }
     return status;
+}
+
+enum kn_post_status kn_work_request_posted(struct kn_fabric_connection *conn,
+                                           struct kn_work_request *wr, enum kn_post_status status)
+{
+    return note_post(conn, wr, status, true);
+}
+
+enum kn_post_status kn_rendezvous_step_posted(struct kn_fabric_connection *conn,
+                                              struct kn_work_request *wr,
+                                              enum kn_post_status status)
+{
+    return note_post(conn, wr, status, false);
 }
 
 static bool complete_here(struct kn_fabric_state *state, struct kn_handover *handover)

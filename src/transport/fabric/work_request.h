@@ -96,6 +96,12 @@ struct kn_work_request *kn_work_request_get_short(struct kn_fabric_connection *c
 enum kn_post_status kn_work_request_posted(struct kn_fabric_connection *conn,
                                            struct kn_work_request *wr, enum kn_post_status status);
 
+/* The same for a step of a rendezvous. The layer above sets the endpoint's timer only if its call
+ * returns first; in a wait, the progress thread would wake for nothing. */
+enum kn_post_status kn_rendezvous_step_posted(struct kn_fabric_connection *conn,
+                                              struct kn_work_request *wr,
+                                              enum kn_post_status status);
+
 /* For one that keeps a message readable. It may last for as long as the program likes, so it counts
  * neither against its connection's share nor as unsent. */
 void kn_work_request_set_exposing(struct kn_work_request *wr);
