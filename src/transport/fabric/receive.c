@@ -90,6 +90,14 @@ static void take_control(struct kn_fabric_connection *conn, const struct kn_fram
     kn_fabric_resume_later(conn);
 }
 
+/* A sender that had no other transport has not greeted. Only a connection to it tells of its exit,
+ * and making one afterwards, in order to close, can abort UCX 1.13. */
+static void connect_back(struct kn_fabric_connection *conn)
+{
+    conn->owes_hello = true;
+    kn_fabric_resume_later(conn);
+}
+
 KN_INLINE bool take_frame(struct kn_fabric_state *state, const struct kn_frame *frame,
                           const void *rest, size_t bytes)
 {
@@ -106,6 +114,8 @@ KN_INLINE bool take_frame(struct kn_fabric_state *state, const struct kn_frame *
     }
     if (kn_unlikely(!conn->peer))
         kn_fabric_note_proof(conn);
+    if (kn_unlikely(!conn->connected_at))
+        connect_back(conn);
     if (kn_likely(frame->header.framing == (uint32_t)conn->frames_taken))
         take_next(conn, frame, rest, bytes);
     else
