@@ -174,7 +174,7 @@ void kn_tcp_handshake_initiate(struct kn_tcp_handshake *handshake, struct kn_tcp
     while (fd < 0 && errno == EMFILE && kn_allow_more_descriptors());
     handshake->socket.fd = fd;
     struct in6_addr address = kn_tcp_address_of(&to->any);
-    if (kn_tcp_is_own(&address))
+    if (fd >= 0 && kn_tcp_is_own(&address))
         kn_tcp_disable_pacing(fd);
     if (fd < 0 || (connect(fd, &to->any, sizeof *to) != 0 && errno != EINPROGRESS))
         end(handshake, errno);
