@@ -20,7 +20,8 @@
 #define KN_LENGTH(array) (sizeof(array) / sizeof((array)[0]))
 #define KN_MIN(a, b) ((a) < (b) ? (a) : (b))
 #define KN_MAX(a, b) ((a) > (b) ? (a) : (b))
-#define KN_ROUND_UP(value, unit) (((value) + (unit)-1) / (unit) * (unit))
+#define KN_DIVIDE_UP(value, unit) (((value) + (unit)-1) / (unit))
+#define KN_ROUND_UP(value, unit) (KN_DIVIDE_UP(value, unit) * (unit))
 #define KN_CONTAINER(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
 
 #define KN_CACHE_LINE 64

@@ -19,9 +19,12 @@
     X(KN_PAIRWISE_IN_PLACE, "pairwise-in-place")                                                   \
     X(KN_HIERARCHICAL, "hierarchical")                                                             \
     X(KN_MULTI_LEADER, "multi-leader")                                                             \
+    X(KN_POOLED, "pooled")                                                                         \
     X(KN_SHM_FLAT, "shm-flat")                                                                     \
     X(KN_SHM_PIPELINE, "shm-pipeline")                                                             \
     X(KN_SHM_PAIRWISE, "shm-pairwise")                                                             \
+    X(KN_SHM_TIERED, "shm-tiered")                                                                 \
+    X(KN_SHM_ROUNDS, "shm-rounds")                                                                 \
     X(KN_SHM_RABENSEIFNER, "shm-rabenseifner")
 
 enum kn_algorithm {

@@ -22,6 +22,14 @@ void kn_subgroup_scatter(struct kn_executor *exec, const struct kn_subgroup *gro
 void kn_subgroup_allgather(struct kn_executor *exec, const struct kn_subgroup *group,
                            struct kn_data own, const struct kn_blocks *all);
 
+/* In place, `outgoing` is `incoming`; that and even blocks are for a whole communicator only. The
+ * caller checks the length of the block that a member sends to itself. */
+void kn_subgroup_alltoall(struct kn_executor *exec, const struct kn_subgroup *group,
+                          const struct kn_blocks *outgoing, const struct kn_blocks *incoming);
+/* Its KN_POOLED. */
+void kn_pooled_alltoall(struct kn_executor *exec, const struct kn_subgroup *group,
+                        const struct kn_blocks *outgoing, const struct kn_blocks *incoming);
+
 /* Packs even blocks at member 0, and returns them there. */
 struct kn_data kn_subgroup_gather_packed(struct kn_executor *exec, const struct kn_subgroup *group,
                                          struct kn_data own);

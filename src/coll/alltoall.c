@@ -4,21 +4,21 @@
 
 /* In step s each rank sends s places on. The groups of an intercommunicator count round a ring as
  * large as the larger of them. */
-static void pairwise(struct kn_executor *exec, const struct kn_blocks *outgoing,
-                     const struct kn_blocks *incoming)
+static void pairwise(struct kn_executor *exec, const struct kn_subgroup *group,
+                     const struct kn_blocks *outgoing, const struct kn_blocks *incoming)
 {
     struct kn_comm *comm = exec->comm;
-    const struct kn_subgroup group = kn_subgroup_of(comm);
-    const int size = group.ranks.size, me = group.me;
+    const bool is_inter = kn_comm_is_inter(comm);
+    const int size = group->ranks.size, me = group->me;
     const struct kn_subgroup ring =
-        kn_subgroup_strided(comm, KN_MAX(size, comm->group->procs.size), 0, 1);
+        kn_subgroup_strided(comm, is_inter ? KN_MAX(size, comm->group->procs.size) : size, 0, 1);
 
-    for (int step = kn_comm_is_inter(comm) ? 0 : 1; step < ring.ranks.size; step++) {
+    for (int step = is_inter ? 0 : 1; step < ring.ranks.size; step++) {
         int to = kn_subgroup_shift(&ring, me, step), from = kn_subgroup_shift(&ring, me, -step);
         if (to < size)
-            kn_exec_send(exec, &group, to, kn_block(outgoing, to));
+            kn_exec_send(exec, group, to, kn_block(outgoing, to));
         if (from < size)
-            kn_exec_receive(exec, &group, from, kn_block(incoming, from));
+            kn_exec_receive(exec, group, from, kn_block(incoming, from));
         if ((step + 1) % KN_PEERS_AT_ONCE == 0)
             kn_exec_wait(exec);
     }
@@ -85,28 +85,30 @@ static void bruck(struct kn_executor *exec, const struct kn_blocks *outgoing,
                      kn_slice(all, (size_t)i * each, (size_t)(i + 1) * each));
 }
 
-static void within_group(struct kn_executor *exec, const struct kn_coll_args *args)
+void kn_subgroup_alltoall(struct kn_executor *exec, const struct kn_subgroup *group,
+                          const struct kn_blocks *outgoing, const struct kn_blocks *incoming)
 {
-    const struct kn_blocks *incoming = args->all;
-    const struct kn_blocks *outgoing = args->in_place ? incoming : args->outgoing;
-    const struct kn_subgroup group = kn_subgroup_whole(exec, exec->comm);
-    const struct kn_data own = kn_block(incoming, group.me);
-    const bool is_even = args->kind == KN_ALLTOALL;
-    exec->takes_short = kn_front_end.has_lax_counts && !is_even;
-    kn_exec_check_delivery(exec, own, kn_block(outgoing, group.me));
+    const struct kn_data own = kn_block(incoming, group->me);
     const enum kn_algorithm algorithm =
-        kn_exec_use(exec, kn_choose_alltoall_algorithm(&group, is_even, own.bytes, args->in_place));
+        kn_exec_use(exec, kn_choose_alltoall_algorithm(group, incoming->shape == KN_BLOCKS_EVEN,
+                                                       own.bytes, outgoing == incoming));
     switch (algorithm) {
     case KN_SHM_FLAT:
     case KN_SHM_PAIRWISE: {
         const struct kn_even_blocks out = kn_blocks_as_even(outgoing);
         const struct kn_even_blocks in = kn_blocks_as_even(incoming);
-        KN_EXEC_ON_SEGMENT(exec, &group,
-                           kn_shm_alltoall(exec, algorithm, &group, KN_ALLTOALL, &out, &in));
+        KN_EXEC_ON_SEGMENT(exec, group,
+                           kn_shm_alltoall(exec, algorithm, group, KN_ALLTOALL, &out, &in));
         break;
     }
     case KN_SHM_PIPELINE:
-        KN_EXEC_ON_SEGMENT(exec, &group, kn_shm_alltoallv(exec, &group, outgoing, incoming));
+        KN_EXEC_ON_SEGMENT(exec, group, kn_shm_alltoallv(exec, group, outgoing, incoming));
+        break;
+    case KN_SHM_ROUNDS:
+        KN_EXEC_ON_SEGMENT(exec, group, kn_shm_alltoall_in_rounds(exec, group, outgoing, incoming));
+        break;
+    case KN_POOLED:
+        kn_pooled_alltoall(exec, group, outgoing, incoming);
         break;
     case KN_BRUCK:
         bruck(exec, outgoing, incoming, own.bytes);
@@ -115,18 +117,29 @@ static void within_group(struct kn_executor *exec, const struct kn_coll_args *ar
         pairwise_in_place(exec, incoming);
         break;
     case KN_PAIRWISE:
-        pairwise(exec, outgoing, incoming);
-        kn_exec_copy(exec, own, kn_block(outgoing, group.me));
+        pairwise(exec, group, outgoing, incoming);
+        kn_exec_copy(exec, own, kn_block(outgoing, group->me));
+        kn_exec_wait(exec);
         break;
     default:
         break;
     }
 }
 
+static void within_group(struct kn_executor *exec, const struct kn_coll_args *args)
+{
+    const struct kn_blocks *outgoing = args->in_place ? args->all : args->outgoing;
+    const struct kn_subgroup group = kn_subgroup_whole(exec, exec->comm);
+    exec->takes_short = kn_front_end.has_lax_counts && args->kind != KN_ALLTOALL;
+    kn_exec_check_delivery(exec, kn_block(args->all, group.me), kn_block(outgoing, group.me));
+    kn_subgroup_alltoall(exec, &group, outgoing, args->all);
+}
+
 static void between_groups(struct kn_executor *exec, const struct kn_coll_args *args)
 {
+    const struct kn_subgroup remote = kn_subgroup_of(exec->comm);
     kn_exec_use(exec, KN_PAIRWISE);
-    pairwise(exec, args->outgoing, args->all);
+    pairwise(exec, &remote, args->outgoing, args->all);
 }
 
 static KN_NOINLINE int with_executor(const struct kn_blocks *outgoing,
@@ -166,7 +179,7 @@ int kn_alltoall(const void *sendbuf, MPI_Count sendcount, struct kn_type *sendty
         const struct kn_even_blocks in = kn_even_blocks_of(recvbuf, recvcount, recvtype);
         const enum kn_algorithm algorithm =
             kn_choose_alltoall_algorithm(shm, true, in.first.bytes, false);
-        if (kn_algorithm_is_shm(algorithm))
+        if (algorithm == KN_SHM_FLAT || algorithm == KN_SHM_PAIRWISE)
             return kn_shm_alltoall(NULL, algorithm, shm, KN_ALLTOALL, &out, &in);
     }
     if (!(recvcount && recvtype->size) &&

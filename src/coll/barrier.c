@@ -33,12 +33,14 @@ static void binomial_fan_in(struct kn_executor *exec, const struct kn_subgroup *
 /* Member 0 returns once all have come. */
 static void fan_in(struct kn_executor *exec, const struct kn_subgroup *group)
 {
-    if (kn_exec_use(exec, kn_choose_fan_in_algorithm(group)) == KN_BINOMIAL) {
-        binomial_fan_in(exec, group);
-        return;
-    }
+    const enum kn_algorithm algorithm = kn_exec_use(exec, kn_choose_fan_in_algorithm(group));
     const struct kn_blocks empty = kn_blocks_same(NULL, 0, kn_type_named(MPI_BYTE));
-    KN_EXEC_ON_SEGMENT(exec, group, kn_shm_gather(exec, group, kn_block(&empty, 0), &empty, 0));
+    if (algorithm == KN_BINOMIAL)
+        binomial_fan_in(exec, group);
+    else if (algorithm == KN_SHM_TIERED)
+        KN_EXEC_ON_SEGMENT(exec, group, kn_shm_tiered_barrier(exec, group, 0));
+    else
+        KN_EXEC_ON_SEGMENT(exec, group, kn_shm_gather(exec, group, kn_block(&empty, 0), &empty, 0));
 }
 
 static void fan_out(struct kn_executor *exec, const struct kn_subgroup *group)
@@ -51,6 +53,8 @@ static void subgroup_barrier(struct kn_executor *exec, const struct kn_subgroup 
     const enum kn_algorithm algorithm = kn_exec_use(exec, kn_choose_barrier_algorithm(group));
     if (algorithm == KN_SHM_FLAT) {
         KN_EXEC_ON_SEGMENT(exec, group, kn_shm_barrier(exec, group));
+    } else if (algorithm == KN_SHM_TIERED) {
+        KN_EXEC_ON_SEGMENT(exec, group, kn_shm_tiered_barrier(exec, group, KN_EVERYONE));
     } else if (algorithm == KN_HIERARCHICAL) {
         const struct kn_subgroup *node = kn_subgroup_node(exec, kn_subgroup_comm(group));
         fan_in(exec, node);

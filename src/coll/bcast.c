@@ -67,6 +67,9 @@ void kn_subgroup_bcast(struct kn_executor *exec, const struct kn_subgroup *group
     case KN_SHM_PIPELINE:
         KN_EXEC_ON_SEGMENT(exec, group, kn_shm_bcast(exec, group, data, root));
         break;
+    case KN_SHM_TIERED:
+        KN_EXEC_ON_SEGMENT(exec, group, kn_shm_tiered_bcast(exec, group, data, root));
+        break;
     case KN_HIERARCHICAL:
         hierarchical(exec, group, data, root);
         break;

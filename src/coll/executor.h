@@ -17,13 +17,11 @@
 #include "coll/algorithm_names.h"
 #include "coll/blocks.h"
 #include "coll/bulk.h"
+#include "coll/choice.h"
 #include "coll/label.h"
 #include "coll/schedule.h"
 #include "coll/state.h"
 #include "object/front_end.h"
-
-/* How many peers a rank talks to at once, where an algorithm has the choice. */
-enum { KN_PEERS_AT_ONCE = 32 };
 
 struct kn_executor {
     struct kn_comm *comm;

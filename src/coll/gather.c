@@ -107,6 +107,11 @@ static void move(struct kn_executor *exec, enum flow flow, const struct kn_subgr
     case KN_SHM_PIPELINE:
         KN_EXEC_ON_SEGMENT(exec, group, through_segment(exec, flow, group, own, all, root));
         break;
+    case KN_SHM_TIERED:
+        KN_EXEC_ON_SEGMENT(exec, group,
+                           (flow == GATHER ? kn_shm_tiered_gather
+                                           : kn_shm_tiered_scatter)(exec, group, own, all, root));
+        break;
     case KN_BINOMIAL:
         binomial(exec, flow, group, own, all, root);
         break;

@@ -12,10 +12,18 @@ struct kn_hierarchy {
     /* The ranks of this node; and if `has_two_levels`, the lowest rank of each node, by node
      * number. */
     struct kn_subgroup node, leaders;
-    /* The largest power of two such that every aligned run of that many ranks lies on one node.
-     * Such runs, the aligned groups, are subtrees of the reduction order. It is 1 unless
-     * `has_two_levels`. */
-    int aligned_size;
+    /* If `has_two_levels`: the fewest and the most ranks that a node has. */
+    int fewest_ranks, most_ranks;
+    /* These are worked out when first needed. */
+    struct kn_node_ranks *node_ranks;
+    struct kn_forest_plan *forest_plan;
+};
+
+/* The ranks of each node, in the order of the leaders. */
+struct kn_node_ranks {
+    int *ranks;
+    /* Where each node's begin, and then the size. */
+    int starts[];
 };
 
 void kn_hierarchy_find(struct kn_comm *comm, struct kn_hierarchy *hierarchy);
@@ -26,8 +34,11 @@ int kn_hierarchy_node_of(const struct kn_hierarchy *hierarchy, int rank);
 /* The place in the node's subgroup of a rank of this node. */
 int kn_hierarchy_place_of(const struct kn_hierarchy *hierarchy, int rank);
 
-/* The lowest rank of each aligned group of that size. */
-KN_INLINE struct kn_subgroup kn_subgroup_aligned_leaders(struct kn_comm *comm, int size)
-{
-    return kn_subgroup_strided(comm, comm->base.peers.size / size, 0, size);
-}
+/* If `has_two_levels`. */
+const struct kn_node_ranks *kn_node_ranks_of(struct kn_comm *comm);
+
+/* For each node of the job, its place among the leaders. The caller frees it. */
+int *kn_hierarchy_places_of_nodes(const struct kn_hierarchy *hierarchy);
+
+/* In the job. */
+int kn_node_of_rank(const struct kn_comm_base *comm, int rank);

@@ -22,7 +22,19 @@ KN_INLINE int kn_order_left(int size)
     return order.leaves / 2 + KN_MIN(order.pairs, order.leaves / 2);
 }
 
-/* Likewise for a prefix reduction, in which ranks pair up from the last one downwards. */
+/* The size of the largest subtree that begins at `rank` and has at most `most` ranks. */
+KN_INLINE int kn_order_subtree_at(int size, int rank, int most)
+{
+    while (rank || size > most) {
+        const int on_left = kn_order_left(size);
+        size = rank < on_left ? on_left : size - on_left;
+        rank -= rank < on_left ? 0 : on_left;
+    }
+    return size;
+}
+
+/* As kn_order_left(), for a prefix reduction, in which ranks pair up from the last one downwards.
+ */
 KN_INLINE int kn_order_left_of_prefix(int size)
 {
     return size - kn_order_of(size - 1).leaves;

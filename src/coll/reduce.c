@@ -13,71 +13,16 @@ KN_INLINE enum kn_algorithm algorithm_for(const struct kn_subgroup *group,
                   : kn_choose_reduce_algorithm(group, bytes, is_users_op);
 }
 
-/* Each aligned group reduces to its leader, and then the leaders reduce. The root leads its group,
- * and the lowest rank any other. */
-static void hierarchical_reduce(struct kn_executor *exec, struct kn_comm *comm,
-                                struct kn_reduction reduction, int root)
-{
-    const struct kn_subgroup aligned = kn_subgroup_aligned(exec, comm);
-    struct kn_subgroup leaders = kn_subgroup_aligned_leaders(comm, aligned.ranks.size);
-    leaders.has_substitute = true;
-    leaders.replaced = root / aligned.ranks.size;
-    leaders.substitute = root;
-    const int leader = leaders.replaced == leaders.me ? root - aligned.ranks.first : 0;
-    if (aligned.me == leader && comm->base.rank != root)
-        reduction.output = kn_exec_elements(exec, reduction.type, reduction.count);
-    kn_subgroup_reduce(exec, &aligned, &reduction, leader);
-    reduction.input = reduction.output;
-    if (aligned.me == leader)
-        kn_subgroup_reduce(exec, &leaders, &reduction, leaders.replaced);
-}
-
 void kn_subgroup_reduce(struct kn_executor *exec, const struct kn_subgroup *group,
                         const struct kn_reduction *reduction, int root)
 {
     const enum kn_algorithm algorithm = kn_exec_use(exec, algorithm_for(group, reduction, false));
     if (kn_algorithm_is_shm(algorithm))
         KN_EXEC_ON_SEGMENT(exec, group, kn_shm_reduce(exec, algorithm, group, reduction, root));
-    else if (algorithm == KN_HIERARCHICAL)
-        hierarchical_reduce(exec, kn_subgroup_comm(group), *reduction, root);
+    else if (algorithm == KN_HIERARCHICAL || algorithm == KN_MULTI_LEADER)
+        kn_hierarchical_reduce(exec, group, reduction, root);
     else if (algorithm != KN_NO_ALGORITHM)
         kn_tree_reduce(exec, algorithm, group, reduction, root);
-}
-
-static void hierarchical_allreduce(struct kn_executor *exec, struct kn_comm *comm,
-                                   const struct kn_reduction *reduction)
-{
-    const struct kn_subgroup aligned = kn_subgroup_aligned(exec, comm);
-    kn_subgroup_reduce(exec, &aligned, reduction, 0);
-    if (aligned.me == 0) {
-        const struct kn_subgroup leaders = kn_subgroup_aligned_leaders(comm, aligned.ranks.size);
-        struct kn_reduction of_groups = *reduction;
-        of_groups.input = reduction->output;
-        kn_subgroup_allreduce(exec, &leaders, &of_groups);
-    }
-    kn_subgroup_bcast(exec, &aligned, kn_reduction_data(reduction, reduction->output), 0);
-}
-
-/* A reduce-scatter within each aligned group; an allreduce of each part among the ranks that have
- * it, one in each group; and an allgather within each group. */
-static void multi_leader_allreduce(struct kn_executor *exec, struct kn_comm *comm,
-                                   const struct kn_reduction *reduction)
-{
-    const struct kn_subgroup aligned = kn_subgroup_aligned(exec, comm);
-    const int size = aligned.ranks.size;
-    const struct kn_subgroup holders =
-        kn_subgroup_strided(comm, comm->base.peers.size / size, aligned.me, size);
-    const struct kn_boundaries boundaries = kn_boundaries_even((size_t)reduction->count, size);
-    const MPI_Count first = (MPI_Count)kn_boundary(&boundaries, aligned.me);
-    struct kn_reduction part = *reduction;
-    part.output = kn_displace(reduction->output, first * reduction->type->extent);
-    kn_subgroup_reduce_scatter(exec, &aligned, &part, &boundaries);
-    part.input = part.output;
-    part.count = (MPI_Count)kn_boundary(&boundaries, aligned.me + 1) - first;
-    kn_subgroup_allreduce(exec, &holders, &part);
-    const struct kn_blocks parts =
-        kn_blocks_bounded(reduction->output, &boundaries, 0, reduction->type);
-    kn_subgroup_allgather(exec, &aligned, kn_block(&parts, aligned.me), &parts);
 }
 
 void kn_subgroup_allreduce(struct kn_executor *exec, const struct kn_subgroup *group,
@@ -92,10 +37,8 @@ void kn_subgroup_allreduce(struct kn_executor *exec, const struct kn_subgroup *g
         kn_tree_allreduce(exec, algorithm, group, reduction);
         break;
     case KN_HIERARCHICAL:
-        hierarchical_allreduce(exec, kn_subgroup_comm(group), reduction);
-        break;
     case KN_MULTI_LEADER:
-        multi_leader_allreduce(exec, kn_subgroup_comm(group), reduction);
+        kn_hierarchical_reduce(exec, group, reduction, KN_EVERYONE);
         break;
     case KN_REDUCE_BCAST:
         kn_subgroup_reduce(exec, group, reduction, 0);

@@ -76,5 +76,9 @@ void kn_subgroup_reduce_scatter(struct kn_executor *exec, const struct kn_subgro
                                 const struct kn_reduction *reduction,
                                 const struct kn_boundaries *boundaries);
 
+/* KN_HIERARCHICAL and KN_MULTI_LEADER, for a whole communicator. `root` may be KN_EVERYONE. */
+void kn_hierarchical_reduce(struct kn_executor *exec, const struct kn_subgroup *group,
+                            const struct kn_reduction *reduction, int root);
+
 /* On an intercommunicator: leaves the remote group's result in the output of rank 0. */
 void kn_inter_reduce_both_ways(struct kn_executor *exec, const struct kn_reduction *reduction);

@@ -175,7 +175,7 @@ static bool run_segment_call(struct kn_schedule *schedule, const struct kn_segme
         schedule->phase = KN_SCHEDULE_WAITS_FOR_TURN;
         return false;
     }
-    if (kn_unlikely(schedule->recording_error)) {
+    if (kn_unlikely(schedule->recording_error) && !call->is_unconditional) {
         kn_segment_skip_call(segment);
     } else {
         if (schedule->phase == KN_SCHEDULE_WAITS_FOR_MEMBER) {

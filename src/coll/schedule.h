@@ -18,6 +18,8 @@ struct kn_segment_call {
     int (*advance)(const void *args, void *state);
     const void *args;
     void *state;
+    /* Whether it is made even after a `recording_error`, as it touches none of the user's data. */
+    bool is_unconditional;
 };
 
 enum kn_step_kind {

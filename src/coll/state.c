@@ -26,7 +26,7 @@ struct kn_coll_state *kn_coll_state_create(struct kn_comm *comm)
     state->nonblocking.wants_second_segment =
         node->ranks.size < comm->base.peers.size || kn_comm_is_inter(comm);
     state->may_have_segment =
-        node->ranks.size >= 2 && node->ranks.size <= KN_SEGMENT_MAX_MEMBERS &&
+        node->ranks.size >= 2 && node->ranks.size <= KN_MOST_MEMBERS &&
         kn_shm_reaches(kn_procs_at(&node->comm->peers, kn_subgroup_rank(node, !node->me)));
     return state;
 }

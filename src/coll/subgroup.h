@@ -1,6 +1,7 @@
 /* Subgroups: the parts of a communicator on which an algorithm runs. */
 #pragma once
 
+#include "coll/order.h"
 #include "comm/comm.h"
 
 struct kn_subgroup {
@@ -15,10 +16,8 @@ struct kn_subgroup {
     int replaced, substitute;
     /* Set if the subgroup is a whole intracommunicator, whose algorithms may use its placement. */
     const struct kn_hierarchy *hierarchy;
-    /* A subgroup within a node may have a segment. Its members have the indices from `first_index`
-     * on there. */
+    /* A communicator's ranks on one node may have segments. This is that of the lowest tier. */
     struct kn_segment *segment;
-    int first_index;
 };
 
 KN_INLINE struct kn_comm *kn_subgroup_comm(const struct kn_subgroup *group)
@@ -31,6 +30,17 @@ KN_INLINE int kn_subgroup_rank(const struct kn_subgroup *group, int member)
     if (kn_unlikely(group->has_substitute) && member == group->replaced)
         return group->substitute;
     return kn_procs_at(&group->ranks, member);
+}
+
+/* For members whose ranks rise: how many, from that one on, make the largest subtree of the
+ * communicator's reduction order. */
+KN_INLINE int kn_subgroup_subtree_at(const struct kn_subgroup *group, int member)
+{
+    const int rank = kn_subgroup_rank(group, member);
+    int run = 1;
+    while (member + run < group->ranks.size && kn_subgroup_rank(group, member + run) == rank + run)
+        run++;
+    return kn_order_subtree_at(group->comm->peers.size, rank, run);
 }
 
 KN_INLINE struct kn_subgroup kn_subgroup_strided(struct kn_comm *comm, int size, int first,

@@ -83,6 +83,8 @@ int kn_node_open(void)
     for (size_t i = 0; i < KN_LENGTH(mask); i++)
         if (mask[i])
             atomic_fetch_or_explicit(&kn_node->cpus[i], mask[i], memory_order_relaxed);
+    if (kn_job.local_size > 1)
+        kn_own_process_block->locality = kn_locality_find();
     const int described = kn_sysfs_described_cpus();
     if (described)
         atomic_store_explicit(&kn_node->described_cpus, described, memory_order_relaxed);

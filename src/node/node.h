@@ -7,6 +7,7 @@
 #include "base/lock.h"
 #include "base/query_mailbox.h"
 #include "node/extents.h"
+#include "node/locality.h"
 
 enum { KN_MOST_ENDPOINTS = KN_MOST_LOCKS };
 
@@ -60,16 +61,21 @@ struct kn_process_block {
     /* A bit for each that is open. */
     _Atomic uint64_t endpoints;
     _Atomic uint32_t sleeping_waiters;
-    /* For reading its memory: its process id, and the address and value of a word that proves that
-     * id. */
-    int32_t pid;
+
+    /* The rest seldom changes. For reading its memory: its process id, and the address and value
+     * of a word that proves that id. */
+    KN_APART int32_t pid;
     uint64_t proof_address, proof;
+    struct kn_locality locality;
+    /* See coll/shm/pool.h: its region, and a bit for each buffer that it has abandoned. */
+    uint64_t pool;
+    _Atomic uint32_t abandoned_buffers;
 };
 
 extern struct kn_node {
     struct kn_query_mailbox mailbox;
-    /* Sleepers that a store to shared memory may concern; and ranks that have a waiter asleep. */
-    KN_APART _Atomic uint32_t sleepers, sleeping_ranks;
+    /* Ranks that have a waiter asleep. They are counted only where they outnumber the CPUs. */
+    KN_APART _Atomic uint32_t sleeping_ranks;
     /* Of the file's part that follows this one. */
     KN_APART struct kn_extents extents;
     /* What the ranks' limits on unexpected messages have been raised by, together. */

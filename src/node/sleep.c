@@ -6,6 +6,7 @@
 #include <sys/un.h>
 
 #include "base/futex.h"
+#include "node/oversubscription.h"
 #include "wireup/wireup.h"
 
 static int open_socket(void)
@@ -91,9 +92,8 @@ void kn_control_block_note_store(struct kn_control_block *block)
 
 void kn_count_sleeping_waiter(int change)
 {
-    kn_count_sleeper(change);
     const uint32_t before = atomic_fetch_add(&kn_own_process_block->sleeping_waiters, change);
-    if (!before || !(before + change))
+    if ((!before || !(before + change)) && kn_is_oversubscribed())
         atomic_fetch_add_explicit(&kn_node->sleeping_ranks, change, memory_order_relaxed);
 }
 
@@ -103,12 +103,9 @@ int kn_count_ranks_awake(void)
            (int)atomic_load_explicit(&kn_node->sleeping_ranks, memory_order_relaxed);
 }
 
-void kn_shm_wake(int proc)
+void kn_shm_wake(int local_rank)
 {
-    if (kn_likely(!kn_shm_anyone_sleeps()))
-        return;
-    struct kn_control_block *block =
-        kn_control_block_of(kn_job_local_rank_of(proc), kn_held_lock()->index);
+    struct kn_control_block *block = kn_control_block_of(local_rank, kn_held_lock()->index);
     kn_control_block_wake(block, KN_ASLEEP);
     kn_control_block_note_store(block);
 }

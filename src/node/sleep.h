@@ -53,25 +53,20 @@ KN_INLINE void kn_control_block_wake(struct kn_control_block *block, uint32_t re
 /* Wakes the threads that sleep on its `store_count`. */
 void kn_control_block_note_store(struct kn_control_block *block);
 
-/* Around a sleep that kn_shm_wake() must be able to end. */
-KN_INLINE void kn_count_sleeper(int change)
-{
-    atomic_fetch_add_explicit(&kn_node->sleepers, change, memory_order_seq_cst);
-}
-
 /* Around the sleep of a waiter that polls for its endpoint. */
 void kn_count_sleeping_waiter(int change);
 
-/* How many of the node's ranks have no such waiter. */
+/* On an oversubscribed node: how many of its ranks have no such waiter. */
 int kn_count_ranks_awake(void);
 
-/* False if kn_shm_wake() would do nothing, for any process. */
-KN_INLINE bool kn_shm_anyone_sleeps(void)
+/* False if kn_shm_wake() would do nothing. Only a sleep writes the line that this reads. */
+KN_INLINE bool kn_control_block_has_sleeper(const struct kn_control_block *block)
 {
     atomic_signal_fence(memory_order_seq_cst);
-    return atomic_load_explicit(&kn_node->sleepers, memory_order_relaxed) > 0;
+    return atomic_load_explicit(&block->sleep.state, memory_order_relaxed) |
+           atomic_load_explicit(&block->store_count, memory_order_relaxed) % 2;
 }
 
-/* Call this after a store to a region for which that process may be waiting, in KN_WAIT_UNTIL or
- * with a task, on its endpoint with the index of the one that is held. */
-void kn_shm_wake(int proc);
+/* Call this after a store to a region for which that rank may be waiting, in KN_WAIT_UNTIL or with
+ * a task, on its endpoint with the index of the one that is held. */
+void kn_shm_wake(int local_rank);

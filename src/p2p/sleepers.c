@@ -80,14 +80,8 @@ void kn_poller_disarm(struct kn_waiter *waiter)
 
 void kn_follower_arm(struct kn_waiter *waiter)
 {
-    kn_count_sleeper(1);
     waiter->expected = atomic_fetch_or(&waiter->endpoint->control->store_count, 1) | 1;
     kn_await_stores();
-}
-
-void kn_follower_disarm(void)
-{
-    kn_count_sleeper(-1);
 }
 
 static void sleep_on_wake_word(_Atomic uint32_t *word, int64_t spin, int64_t timeout)

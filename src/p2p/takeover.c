@@ -34,7 +34,7 @@ struct takeover {
 
     /* Whether the progress thread is polling. */
     bool is_served;
-    bool is_watching, counts_as_sleeper, watch_has_timeout;
+    bool is_watching, watch_has_timeout;
     int fds[KN_MOST_TRANSPORTS], fd_count;
     uint64_t received_at_watch, sent_at_begin;
 
@@ -98,13 +98,11 @@ static void stop_watching(struct kn_endpoint *endpoint)
     if (!takeover->is_watching || kn_is_forked_child)
         return;
     atomic_store_explicit(&endpoint->control->sleep.state, 0, memory_order_relaxed);
-    if (takeover->counts_as_sleeper)
-        kn_count_sleeper(-1);
     while (takeover->fd_count)
         kn_progress_sleep_remove(takeover->fds[--takeover->fd_count]);
     if (takeover->watch_has_timeout)
         set_timer(endpoint, 0);
-    takeover->is_watching = takeover->counts_as_sleeper = takeover->watch_has_timeout = false;
+    takeover->is_watching = takeover->watch_has_timeout = false;
 }
 
 bool kn_takeover_is_watching(struct kn_endpoint *endpoint)
@@ -216,10 +214,6 @@ void kn_takeover_watch(struct kn_endpoint *endpoint)
     takeover->is_watching = true;
     takeover->received_at_watch = endpoint->activity.packets_received;
     endpoint->polls_until_check = 0;
-    /* Only a task can wait for a store, and each sleeper slows the node's collectives. */
-    takeover->counts_as_sleeper = endpoint->tasks.first;
-    if (takeover->counts_as_sleeper)
-        kn_count_sleeper(1);
     atomic_store_explicit(&endpoint->control->sleep.state,
                           kn_transports_sleep_state(endpoint) | KN_PROGRESS_THREAD,
                           memory_order_seq_cst);

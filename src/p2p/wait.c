@@ -68,8 +68,6 @@ static void enter_phase(struct kn_waiter *waiter, enum kn_wait_phase phase)
 {
     if (waiter->phase == KN_WAIT_ARMED)
         kn_poller_disarm(waiter);
-    else if (waiter->phase == KN_WAIT_FOLLOWER_ARMED)
-        kn_follower_disarm();
     waiter->phase = phase;
 }
 

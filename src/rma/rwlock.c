@@ -33,6 +33,10 @@ static void count_waiter(struct kn_rwlock *lock, const struct kn_lock_attempt *a
 
 bool kn_rwlock_try(struct kn_rwlock *lock, struct kn_lock_attempt *attempt)
 {
+    const uint64_t own_bit = UINT64_C(1) << kn_job.local_rank % 64;
+    /* Before the try, so that any release which that misses finds the bit. */
+    if (kn_unlikely(attempt->waits_since) && !(lock->ranks_to_wake & own_bit))
+        lock->ranks_to_wake |= own_bit;
     bool taken = take(lock, attempt);
     if (taken && attempt->waits_since) {
         count_waiter(lock, attempt, -1);
@@ -49,8 +53,9 @@ bool kn_rwlock_release(struct kn_rwlock *lock, bool exclusive)
     if (kn_likely(!atomic_load_explicit(&lock->waiters, memory_order_seq_cst)))
         return false;
     kn_wake_threads();
-    if (lock->is_in_shared_memory && kn_shm_anyone_sleeps())
-        for (int i = 0; i < kn_job.local_size; i++)
-            kn_shm_wake(kn_job_local_peer(i));
+    for (uint64_t bits = lock->is_in_shared_memory ? atomic_exchange(&lock->ranks_to_wake, 0) : 0;
+         bits; bits &= bits - 1)
+        for (int rank = __builtin_ctzll(bits); rank < kn_job.local_size; rank += 64)
+            kn_shm_wake(rank);
     return true;
 }

@@ -16,6 +16,8 @@ struct kn_rwlock {
     _Atomic int32_t holders;
     _Atomic uint32_t waiters, waiting_writers;
     bool is_in_shared_memory;
+    /* Whom the next release wakes: a bit for each local rank, modulo 64. */
+    _Atomic uint64_t ranks_to_wake;
 };
 
 /* One origin's attempt to take the lock, kept from its first try until it succeeds. */

@@ -3,7 +3,7 @@
 
 #include "check.h"
 
-enum { MOST_BLOCKS = 130, GUARD = 16, WIDEST = 6 };
+enum { MOST_BLOCKS = 260, GUARD = 16, WIDEST = 6 };
 
 /* An element has `width` words, at those offsets. Offsets and extents count words. */
 static struct layout {

@@ -2,7 +2,7 @@
  * fail somewhere, write nothing beyond a buffer, and leave the ranks in step. */
 #include "check.h"
 
-enum { KINDS = 10, MOST_RANKS = 8, LONGEST = 70000, SENTINEL = -7 };
+enum { KINDS = 10, MOST_RANKS = 16, LONGEST = 70000, SENTINEL = -7 };
 
 static int rank, size, *out, *in;
 

@@ -2,7 +2,7 @@
  * give the right sum or fail somewhere, and leave the ranks in step. */
 #include "check.h"
 
-enum { LONGEST = 40002, MOST_RANKS = 8 };
+enum { LONGEST = 40002, MOST_RANKS = 16 };
 
 static float ones[LONGEST], sums[LONGEST];
 

@@ -1,21 +1,25 @@
-"""Collectives choose their paths by whether ranks outnumber CPUs. Both choices run here, on
-described machines, whatever this one has."""
+"""Collectives choose their paths by whether ranks outnumber CPUs, and by which share a cache, a
+NUMA node or a socket. All choices run here, on described machines, whatever this one has."""
+
+import re
+import shutil
 
 import pytest
 
 from harness import LOOPBACK, assert_healthy
+from machines import Machine
 
-# CPUs, and KiB of second-level cache.
-MACHINES = {"a CPU each": (256, 1024), "small caches": (256, 128), "oversubscribed": (1, 1024)}
+MACHINES = {"a CPU each": Machine(1, 260, 260, 260),
+            "small caches": Machine(2, 12, 6, 3, cache_kib=128),
+            "cyclic": Machine(3, 12, 6, 2, cyclic=True),
+            "2 x 64": Machine(2, 64, 64, 8),
+            "2 x 130": Machine(2, 130, 65, 12),
+            "oversubscribed": Machine(1, 1, 1, 1)}
 
 
 def described(folder, machine):
-    cpus, cache = MACHINES[machine]
-    root = folder / "devices/system/cpu"
-    (root / "cpu0/cache/index2").mkdir(parents=True)
-    (root / "online").write_text(f"0-{cpus - 1}\n")
-    (root / "cpu0/cache/index2/size").write_text(f"{cache}K\n")
-    return {"KOINE_SYSFS": str(folder), **LOOPBACK}
+    """Ranks that believe in a CPU each would spin on the few that there are."""
+    return MACHINES[machine].describe(folder) | LOOPBACK | {"KOINE_SPIN_TIME": "0"}
 
 
 @pytest.mark.parametrize("machine, lead", [("a CPU each", 32), ("oversubscribed", 128)])
@@ -25,18 +29,20 @@ def test_the_description_decides(koine, tmp_path, machine, lead, ranks):
                                  env=described(tmp_path, machine) | koine.over("shm")))
 
 
-# The paths change above 8, 16 and 32 ranks, and the buffers' sizes above 32, 64 and 128.
-@pytest.mark.parametrize("machine", ["a CPU each", "oversubscribed"])
-@pytest.mark.parametrize("ranks, batches", [(2, 600), (3, 600), (4, 500), (6, 400), (8, 300),
-                                            (9, 300), (16, 200), (17, 200), (32, 120), (33, 120),
-                                            (65, 80), (130, 80)])
+# The paths change above 2, 8, 16 and 256 ranks. With 13, one rank is alone on its socket.
+@pytest.mark.parametrize("machine, ranks, batches", [
+    *((machine, ranks, batches) for machine in ("a CPU each", "oversubscribed")
+      for ranks, batches in [(2, 600), (3, 600), (6, 400), (8, 300), (9, 300), (17, 200)]),
+    ("small caches", 13, 300), ("small caches", 24, 200), ("cyclic", 33, 150), ("2 x 64", 65, 60),
+    ("2 x 64", 127, 30), ("2 x 130", 260, 12), ("oversubscribed", 65, 60)])
 def test_random_collectives(koine, tmp_path, machine, ranks, batches):
     assert_healthy(koine.mpiexec("-n", ranks, koine.program("coll/test_random"), 1000 + ranks,
                                  batches, env=described(tmp_path, machine), timeout=400))
 
 
-@pytest.mark.parametrize("machine", ["a CPU each", "oversubscribed"])
-@pytest.mark.parametrize("ranks", [3, 8, 33, 130])
+@pytest.mark.parametrize("machine, ranks", [("a CPU each", 3), ("a CPU each", 8), ("cyclic", 33),
+                                            ("2 x 64", 127), ("oversubscribed", 3),
+                                            ("oversubscribed", 33)])
 def test_users_operations(koine, tmp_path, machine, ranks):
     assert_healthy(koine.mpiexec("-n", ranks, koine.program("coll/test_whole_vectors"),
                                  env=described(tmp_path, machine), timeout=400))
@@ -46,6 +52,8 @@ def test_users_operations(koine, tmp_path, machine, ranks):
                                      "test_whole_vectors"])
 @pytest.mark.parametrize("machine, hosts, ranks", [("small caches", "a:2", 2),
                                                    ("small caches", "a:7", 7),
+                                                   ("small caches", "a:17", 17),
+                                                   ("small caches", "a:13,b:11", 24),
                                                    ("a CPU each", "a:4,b:4", 8),
                                                    ("a CPU each", "a:8,b:4,c:8", 20),
                                                    ("a CPU each", "a:7,b:5", 12)])
@@ -56,8 +64,36 @@ def test_other_shapes(koine, tmp_path, program, machine, hosts, ranks):
 
 
 @pytest.mark.parametrize("program", ["disagree", "divide_differently"])
-@pytest.mark.parametrize("machine", ["a CPU each", "oversubscribed"])
-@pytest.mark.parametrize("ranks", [3, 5])
+@pytest.mark.parametrize("machine, ranks", [("a CPU each", 3), ("a CPU each", 5),
+                                            ("oversubscribed", 3), ("oversubscribed", 5),
+                                            ("small caches", 15), ("cyclic", 10)])
 def test_ranks_that_disagree_stay_in_step(koine, tmp_path, program, machine, ranks):
     assert_healthy(koine.mpiexec("-n", ranks, koine.program(f"coll/{program}"),
                                  env=described(tmp_path, machine) | koine.over("shm")))
+
+
+@pytest.mark.parametrize("machine, ranks", [("a CPU each", 2), ("a CPU each", 4),
+                                            ("small caches", 16), ("oversubscribed", 12)])
+def test_busy_communicators_share_a_budget(koine, tmp_path, machine, ranks):
+    result = koine.mpiexec("-n", ranks, koine.program("coll/many_busy"), 40,
+                           env=described(tmp_path, machine) | koine.over("shm"))
+    assert_healthy(result)
+    for line in result.stdout.splitlines():
+        touched_kib, mapped_kib = map(int, line.split())
+        assert 0 < touched_kib <= 8 << 10
+        assert 0 < mapped_kib <= 128 << 10
+
+
+@pytest.mark.skipif(not shutil.which("strace"), reason="STRACE IS NOT INSTALLED")
+def test_a_buffer_is_placed_near_its_readers(koine, tmp_path):
+    """Ranks 0, 6 and 12 lead NUMA nodes 0, 1 and 2. Rank 7 is read only within its own."""
+    result = koine.mpiexec("-n", 13, "sh", "-c", 'exec strace -o "$0/$PMI_RANK" "$@"', tmp_path,
+                           "-e", "trace=set_mempolicy", koine.program("coll/address_space"), 100,
+                           env=described(tmp_path, "small caches") | koine.over("shm"))
+    assert_healthy(result)
+
+    def preferred(rank):
+        masks = re.findall(r"MPOL_PREFERRED, \[(\w+)", (tmp_path / str(rank)).read_text())
+        return {int(mask, 16).bit_length() - 1 for mask in masks}
+
+    assert (preferred(0), preferred(7), preferred(12)) == ({1, 2}, set(), {0})

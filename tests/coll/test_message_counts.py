@@ -19,7 +19,7 @@ SHORT_KINDS = ["Barrier", "Bcast", "Gather", "Gatherv", "Scatter", "Scatterv", "
                "Allgatherv", "Alltoall", "Alltoallv", "Alltoallw", "Reduce", "Allreduce",
                "Reduce_scatter_block", "Reduce_scatter", "Scan", "Exscan"]
 CASES = [*(f"{kind}:2" for kind in SHORT_KINDS), f"Bcast:{4 * LONG}", f"Reduce:{LONG}",
-         f"Allreduce:{LONG}", f"Reduce_scatter_block:{LONG}", "Allgather:8192", "Alltoall:100"]
+         f"Allreduce:{LONG}", f"Reduce_scatter_block:{LONG}", "Allgather:8192", "Alltoall:300"]
 
 # Nodes, and ranks on each.
 LAYOUTS = [(8, 1), (32, 1), (4, 4), (16, 4), (6, 3)]
@@ -67,6 +67,21 @@ def test_reductions_combine_within_a_node_first(traffic, nodes, each):
     assert counts["Reduce:2"].local == counts["Allreduce:2"].local == long.local == 0
 
 
+@pytest.mark.parametrize("nodes, each", [(6, 3), (3, 7), (2, 11)])
+def test_a_node_of_any_size_sends_what_one_leader_would(traffic, nodes, each):
+    counts = traffic(nodes, each)
+    assert counts["Reduce:2"].total <= 2 * (nodes - 1)
+    assert counts["Allreduce:2"].total <= nodes * (steps(nodes) + 2)
+    assert counts["Reduce:2"].local == counts["Allreduce:2"].local == 0
+
+
+@pytest.mark.parametrize("nodes, each", LAYOUTS[2:])
+def test_a_node_pools_its_short_blocks(traffic, nodes, each):
+    counts = traffic(nodes, each)["Alltoall:2"]
+    assert (counts.total, counts.local) == (nodes * (nodes - 1), 0)
+    assert counts.most == ceil(nodes / each)
+
+
 @each_layout
 def test_short_data_takes_logarithmic_steps(traffic, nodes, each):
     counts, ranks = traffic(nodes, each), nodes * each
@@ -82,7 +97,7 @@ def test_short_data_takes_logarithmic_steps(traffic, nodes, each):
 def test_uneven_and_long_blocks_travel_once(traffic, nodes, each):
     counts, ranks = traffic(nodes, each), nodes * each
     remote = ranks - each
-    assert counts["Alltoall:100"][:3] == (remote, ranks * remote, 400 * remote)
+    assert counts["Alltoall:300"][:3] == (remote, ranks * remote, 1200 * remote)
     for kind in "Alltoallv", "Alltoallw", "Scatterv":
         assert 1 <= counts[f"{kind}:2"].most <= remote
     assert counts["Gatherv:2"].most == 1

@@ -91,10 +91,15 @@ static void create_worlds(void)
     add_graph();
     if (world_size() > 1)
         add_halves();
-    /* All but the first soon run their blocking calls through shared memory. */
-    for (int i = 1; i < world_count; i++)
-        for (int call = 0; call < 14; call++)
+    /* All but the first soon run their calls through shared memory. */
+    for (int i = 1; i < world_count; i++) {
+        MPI_Request requests[14];
+        for (int call = 0; call < 14; call++) {
             MPI_Barrier(worlds[i].comm);
+            MPI_Ibarrier(worlds[i].comm, &requests[call]);
+        }
+        MPI_Waitall(14, requests, MPI_STATUSES_IGNORE);
+    }
 }
 
 /* From none to enough for every algorithm, and for several rounds of every pipeline. */

@@ -20,7 +20,7 @@ def test_one_node_looks_at_no_nic_and_loads_no_library(koine, tmp_path):
     assert result.stdout == "self shm \nshm self \nloaded:\n"
     calls = "".join(path.read_text() for path in tmp_path.glob("trace.*"))
     assert "libmpi_abi" in calls
-    assert sysfs not in calls.replace(f"{sysfs}/devices/system/cpu/", "")
+    assert sysfs not in calls.replace(f"{sysfs}/devices/system/", "")
 
 
 @pytest.mark.parametrize("nics", [[], [SOFT_ROCE], [ROCE_WITHOUT_ADDRESS],

@@ -20,16 +20,6 @@ void kn_cpus_add(struct kn_cpus *cpus, unsigned cpu)
     CPU_SET_S(cpu, sizeof cpus->set, cpus->set);
 }
 
-bool kn_cpus_have(const struct kn_cpus *cpus, unsigned cpu)
-{
-    return CPU_ISSET_S(cpu, sizeof cpus->set, cpus->set);
-}
-
-unsigned kn_cpus_count(const struct kn_cpus *cpus)
-{
-    return (unsigned)CPU_COUNT_S(sizeof cpus->set, cpus->set);
-}
-
 bool kn_cpus_parse(struct kn_cpus *cpus, const char *list)
 {
     struct kn_words ranges = kn_words_split(list, ",+");

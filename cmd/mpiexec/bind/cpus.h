@@ -7,8 +7,6 @@
 
 struct kn_cpus kn_cpus_allowed(void);
 void kn_cpus_add(struct kn_cpus *cpus, unsigned cpu);
-bool kn_cpus_have(const struct kn_cpus *cpus, unsigned cpu);
-unsigned kn_cpus_count(const struct kn_cpus *cpus);
 
 /* Adds the numbers of a list such as "0-3,8" or "0+2". Returns false if it is not one. */
 bool kn_cpus_parse(struct kn_cpus *cpus, const char *list);

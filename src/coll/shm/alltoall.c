@@ -25,7 +25,7 @@ KN_INLINE void write_blocks(const struct flat_alltoall_args *args, char *stream)
     const struct kn_subgroup *group = args->group;
     const size_t bytes = args->outgoing->first.bytes;
     for (int turn = 1; turn < group->ranks.size; turn++) {
-        const int reader = kn_shm_source(group, turn);
+        const int reader = kn_segment_source(group->segment, turn);
         const struct kn_data block = kn_even_block(args->outgoing, reader);
         kn_data_read(&block, 0, stream + place_of(reader, group->me, bytes), bytes);
     }
@@ -37,7 +37,7 @@ KN_INLINE void write_blocks(const struct flat_alltoall_args *args, char *stream)
 KN_INLINE int read_block(const struct kn_subgroup *group, int writer, struct kn_data block)
 {
     KN_TRY(kn_shm_poll(group, writer, block.bytes, 0));
-    const char *stream = kn_segment_chunk(group->segment, group->first_index + writer, 0);
+    const char *stream = kn_segment_chunk(group->segment, writer, 0);
     kn_data_write(&block, 0, stream + place_of(group->me, writer, block.bytes), block.bytes);
     return MPI_SUCCESS;
 }
@@ -68,7 +68,7 @@ KN_INLINE int flat_alltoall_advance(const struct flat_alltoall_args *args,
     }
     int outcome = MPI_SUCCESS;
     for (; state->turn < group->ranks.size; state->turn++) {
-        const int writer = kn_shm_source(group, state->turn);
+        const int writer = kn_segment_source(group->segment, state->turn);
         outcome = read_block(group, writer, kn_even_block(args->incoming, writer));
         if (kn_unlikely(outcome))
             break;
@@ -104,9 +104,10 @@ static void read_pair_buffers(const void *context, size_t chunk, struct kn_span 
     const struct pairwise_alltoall_args *args = context;
     const struct kn_subgroup *group = args->group;
     for (int turn = 1; turn < group->ranks.size; turn++) {
-        const int writer = kn_shm_source(group, turn);
+        const int writer = kn_segment_source(group->segment, turn);
         const struct kn_data block = kn_even_block(args->incoming, writer);
-        kn_data_store(&block, range.first, kn_shm_pair_buffer(group, writer, group->me, chunk) + at,
+        kn_data_store(&block, range.first,
+                      kn_segment_pair_buffer(group->segment, writer, group->me, chunk) + at,
                       range.length, args->non_temporal);
     }
 }
@@ -121,8 +122,7 @@ KN_INLINE int pairwise_alltoall_advance(const struct pairwise_alltoall_args *arg
                                         struct pairwise_alltoall_state *state)
 {
     return kn_pairwise_advance((struct kn_pairwise){args->group, args->outgoing, args->incoming,
-                                                    args->non_temporal,
-                                                    args->group->segment->pair_buffer_bytes,
+                                                    args->non_temporal, KN_PAIR_BUFFER_BYTES,
                                                     .unit = 1, read_pair_buffers, args},
                                &state->exchange);
 }
@@ -140,7 +140,7 @@ static KN_NOINLINE int run_pairwise(struct kn_executor *exec, const struct kn_su
                                     const struct kn_even_blocks *incoming)
 {
     const bool non_temporal =
-        kn_shm_exceeds_caches(group, outgoing->first.bytes * (size_t)group->ranks.size);
+        kn_shm_exceeds_caches(group->segment, outgoing->first.bytes * (size_t)group->ranks.size);
     return KN_SHM_RUN(pairwise_alltoall, exec, group, kind, non_temporal, outgoing, incoming);
 }
 

@@ -32,6 +32,7 @@ KN_INLINE int barrier_advance(const struct barrier_args *args, struct barrier_st
     }
     if (!all_have_come && kn_shm_poll_all(args->group, 0, 0) == KN_AGAIN)
         return KN_AGAIN;
+    kn_segment_note_all_begun(segment);
     kn_segment_finish(segment);
     return MPI_SUCCESS;
 }

@@ -18,7 +18,7 @@ struct multicast_args {
 struct writer_queue {
     int next, count;
     bool has_more_chunks;
-    uint16_t writers[2 * KN_SEGMENT_MAX_MEMBERS];
+    uint16_t writers[2 * KN_WIDEST_GROUP];
 };
 
 struct multicast_state {
@@ -43,8 +43,7 @@ KN_INLINE enum kn_chunk_read read_chunk(const struct multicast_args *args, int w
 {
     const struct kn_subgroup *group = args->group;
     if (kn_front_end.has_lax_counts && args->kind != KN_ALLGATHER) {
-        const struct kn_stream_header *header =
-            kn_segment_poll_header(group->segment, group->first_index + writer);
+        const struct kn_stream_header *header = kn_segment_poll_header(group->segment, writer);
         if (!header)
             return KN_CHUNK_NOT_READY;
         const size_t declared = header->declared;
@@ -84,20 +83,20 @@ KN_INLINE enum kn_chunk_read read_from_all(const struct multicast_args *args,
         if (state->copied == chunk && chunk < state->own.count)
             copy_own_chunk(args, state);
         for (int turn = 1; turn <= others; turn++)
-            queue->writers[turn - 1] = (uint16_t)kn_shm_source(group, turn);
+            queue->writers[turn - 1] = (uint16_t)kn_segment_source(group->segment, turn);
         queue->next = 0;
         queue->count = others;
         queue->has_more_chunks = false;
     }
     for (; queue->next < queue->count; queue->next++) {
-        const int writer = queue->writers[queue->next], index = group->first_index + writer;
+        const int writer = queue->writers[queue->next];
         if (queue->next < others && queue->next + 1 < queue->count &&
-            !kn_segment_has_arrived(group->segment, index, chunk)) {
+            !kn_segment_has_arrived(group->segment, writer, chunk)) {
             queue->writers[queue->count++] = (uint16_t)writer;
             continue;
         }
         while (state->copied < state->own.count &&
-               !kn_segment_has_arrived(group->segment, index, chunk))
+               !kn_segment_has_arrived(group->segment, writer, chunk))
             copy_own_chunk(args, state);
         const enum kn_chunk_read outcome =
             read_chunk(args, writer, kn_block(args->from_all, writer), chunk, &state->error);
@@ -175,19 +174,19 @@ int kn_shm_bcast(struct kn_executor *exec, const struct kn_subgroup *group, stru
     if (group->me == root)
         return write_only(exec, group, KN_BCAST, root, data);
     return KN_SHM_RUN(multicast, exec, group, KN_BCAST, root, .reads_root = true, .data = data,
-                      .non_temporal = kn_shm_exceeds_caches(group, data.bytes));
+                      .non_temporal = kn_shm_exceeds_caches(group->segment, data.bytes));
 }
 
 /* Short blocks are not worth adding up. */
 KN_INLINE bool blocks_exceed_caches(const struct kn_subgroup *group, const struct kn_blocks *all,
                                     size_t own_bytes)
 {
-    if (own_bytes < KN_MAX_CHUNK_BYTES / 4)
+    if (own_bytes < KN_MAX_CHUNK_BYTES / 2)
         return false;
     size_t total = 0;
     for (int member = 0; member < group->ranks.size; member++)
         total += kn_block(all, member).bytes;
-    return kn_shm_exceeds_caches(group, total);
+    return kn_shm_exceeds_caches(group->segment, total);
 }
 
 int kn_shm_gather(struct kn_executor *exec, const struct kn_subgroup *group, struct kn_data own,
@@ -203,6 +202,8 @@ int kn_shm_allgather(struct kn_executor *exec, enum kn_algorithm algorithm,
                      const struct kn_subgroup *group, struct kn_data own,
                      const struct kn_blocks *all)
 {
+    if (algorithm == KN_SHM_TIERED)
+        return kn_shm_tiered_gather(exec, group, own, all, KN_EVERYONE);
     if (algorithm != KN_SHM_PIPELINE) {
         const struct kn_even_blocks incoming = kn_blocks_as_even(all);
         return kn_shm_alltoall(exec, algorithm, group, KN_ALLGATHER,

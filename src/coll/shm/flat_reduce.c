@@ -79,10 +79,10 @@ KN_INLINE int flat_reduce_advance(const struct flat_reduce_args *args,
         struct kn_local_reduction local;
         kn_local_reduction_begin(&local, args->group, args->reduction, args->role.members,
                                  args->role.is_prefix);
-        outcome = kn_local_reduction_poll(&local, bytes, 0, offset);
+        outcome = kn_local_reduction_poll(&local, args->group, bytes, 0, offset);
         if (kn_likely(!outcome)) {
             combine(args, &local, offset);
-            kn_local_reduction_dirty(&local, args->count);
+            kn_local_reduction_dirty(&local, args->group, args->count);
         } else if (outcome == KN_AGAIN) {
             return outcome;
         }

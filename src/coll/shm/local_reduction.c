@@ -19,15 +19,15 @@ static bool works_in_place(const struct kn_reduction *reduction)
     return kn_shm_is_contiguous(reduction->type) && !kn_op_is_users(reduction->op);
 }
 
-static const void *operand(const struct kn_local_reduction *local, int member, void *temporary)
+static const void *operand(const struct kn_local_reduction *local, int index, void *temporary)
 {
-    if (member == local->group->me) {
+    if (index == local->own_operand) {
         if (kn_likely(!kn_op_is_users(local->reduction->op)))
             return local->own;
         copy_batch(local, temporary, local->own);
         return temporary;
     }
-    const char *packed = local->operands[member] + local->offset;
+    const char *packed = local->operands[index] + local->offset;
     if (kn_likely(works_in_place(local->reduction)))
         return packed;
     const struct kn_data elements = kn_data_of(temporary, local->count, local->reduction->type);
@@ -35,24 +35,25 @@ static const void *operand(const struct kn_local_reduction *local, int member, v
     return temporary;
 }
 
-/* Returns the result of a subtree: in `out`, unless it is one member's operand. */
-static const void *subtree(const struct kn_local_reduction *local, int first, int members,
+/* Returns the result of the subtree that ends before operand `*end`, and moves that to its start.
+ * The result is in `out`, unless the subtree is one operand. */
+static const void *subtree(const struct kn_local_reduction *local, int *end, int members,
                            void *const *temporaries, void *out)
 {
-    if (members == 1)
-        return operand(local, first, out);
+    if (members == (local->operand_ranks ? local->operand_ranks[*end - 1] : 1))
+        return operand(local, --*end, out);
     const int on_left =
         local->is_prefix ? kn_order_left_of_prefix(members) : kn_order_left(members);
-    const void *right =
-        subtree(local, first + on_left, members - on_left, temporaries, temporaries[0]);
-    const void *left = subtree(local, first, on_left, temporaries + 1, temporaries[1]);
+    const void *right = subtree(local, end, members - on_left, temporaries, temporaries[0]);
+    const void *left = subtree(local, end, on_left, temporaries + 1, temporaries[1]);
     kn_op_combine(local->reduction->op, local->reduction->type, local->count, left, right, out);
     return out;
 }
 
 static void whole_tree(const struct kn_local_reduction *local, void *const *temporaries, void *out)
 {
-    const void *result = subtree(local, 0, local->members, temporaries, out);
+    const void *result =
+        subtree(local, &(int){local->operand_count}, local->members, temporaries, out);
     if (result != out)
         copy_batch(local, out, result);
 }

@@ -5,8 +5,8 @@
 #include "coll/order.h"
 #include "coll/shm/steps.h"
 
-/* Enough for the tree of the largest segment. */
-enum { KN_MAX_TEMPORARIES = 9 };
+/* Enough for the tree of the largest node. */
+enum { KN_MAX_TEMPORARIES = 11 };
 
 /* Buffers for partial results. Each holds a batch of at most `batch` elements. */
 struct kn_temporaries {
@@ -20,55 +20,60 @@ bool kn_temporaries_allocate(struct kn_temporaries *temporaries, struct kn_execu
 
 /* It is filled in and used between two waits, so it is no part of an algorithm's state. */
 struct kn_local_reduction {
-    const struct kn_subgroup *group;
     const struct kn_reduction *reduction;
-    /* The first so many members give operands. */
-    int members;
+    /* How many ranks it combines, and how many of them each operand stands for; NULL for one. */
+    int members, operand_count;
+    const int *operand_ranks;
     bool is_prefix;
-    /* The other members' elements, packed. */
-    const char *operands[KN_SEGMENT_MAX_MEMBERS];
+    /* Packed elements. The one that is this member's input, if any, is left out. */
+    int own_operand;
+    const char *operands[KN_MOST_MEMBERS];
     /* The current batch: this member's elements, its offset in the operands, and its length. */
     const void *own;
     size_t offset;
     MPI_Count count;
 };
 
+/* For the vectors of the first so many members. */
 KN_INLINE void kn_local_reduction_begin(struct kn_local_reduction *local,
                                         const struct kn_subgroup *group,
                                         const struct kn_reduction *reduction, int members,
                                         bool is_prefix)
 {
-    local->group = group;
     local->reduction = reduction;
-    local->members = members;
+    local->members = local->operand_count = members;
+    local->operand_ranks = NULL;
     local->is_prefix = is_prefix;
+    local->own_operand = group->me;
+}
+
+/* For the results of subtrees, which together make one of that many ranks. */
+KN_INLINE void kn_local_reduction_of_subtrees(struct kn_local_reduction *local,
+                                              const struct kn_reduction *reduction, int ranks,
+                                              const int *operand_ranks, int operand_count)
+{
+    local->reduction = reduction;
+    local->members = ranks;
+    local->operand_count = operand_count;
+    local->operand_ranks = operand_ranks;
+    local->is_prefix = false;
+    local->own_operand = -1;
 }
 
 /* Polls for that chunk of the other members' streams, and finds the operands at `offset` in it.
  * Returns as kn_shm_poll() does. */
-KN_INLINE int kn_local_reduction_poll(struct kn_local_reduction *local, size_t bytes, size_t chunk,
+KN_INLINE int kn_local_reduction_poll(struct kn_local_reduction *local,
+                                      const struct kn_subgroup *group, size_t bytes, size_t chunk,
                                       size_t offset)
 {
-    const struct kn_subgroup *group = local->group;
     for (int turn = 1; turn < group->ranks.size; turn++) {
-        const int member = kn_shm_source(group, turn);
+        const int member = kn_segment_source(group->segment, turn);
         if (member >= local->members)
             break;
         KN_TRY(kn_shm_poll(group, member, bytes, chunk));
-        local->operands[member] =
-            kn_segment_chunk(group->segment, group->first_index + member, chunk) + offset;
+        local->operands[member] = kn_segment_chunk(group->segment, member, chunk) + offset;
     }
     return MPI_SUCCESS;
-}
-
-/* Finds the operands at `offset` in the pair buffers of a chunk that has come. */
-KN_INLINE void kn_local_reduction_use_pair_buffers(struct kn_local_reduction *local, size_t chunk,
-                                                   size_t offset)
-{
-    const struct kn_subgroup *group = local->group;
-    for (int member = 0; member < local->members; member++)
-        if (member != group->me)
-            local->operands[member] = kn_shm_pair_buffer(group, member, group->me, chunk) + offset;
 }
 
 /* Combines the operands with the input's elements from `first` on. The result goes to `result`,
@@ -83,12 +88,11 @@ void kn_local_reduction_run_short(struct kn_local_reduction *local, const void *
                                   MPI_Count count);
 
 /* Dirties the other member's operand after use, if that member has asked for it. */
-KN_INLINE void kn_local_reduction_dirty(const struct kn_local_reduction *local, MPI_Count count)
+KN_INLINE void kn_local_reduction_dirty(const struct kn_local_reduction *local,
+                                        const struct kn_subgroup *group, MPI_Count count)
 {
-    const struct kn_subgroup *group = local->group;
     const int other = !group->me;
-    if (other < local->members &&
-        kn_segment_wants_dirtying(group->segment, group->first_index + other))
+    if (other < local->members && kn_segment_wants_dirtying(group->segment, other))
         kn_dirty_lines(local->operands[other], (size_t)(count * local->reduction->type->size));
 }
 

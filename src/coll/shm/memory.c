@@ -1,7 +1,6 @@
-/* A segment's region begins with a head, which has the members' headers and their smallest copy
- * buffers. Then comes space for each copy buffer at its largest, for any bounce buffers, and for
- * the pair buffers of each pair. These take memory only as they are used, and address space only in
- * the members that use them. */
+/* One sparse region holds a part that is common to all members, then the segment of each group, and
+ * then each member's reserve buffer. A segment has its members' headers, their small copy buffers,
+ * and any pair and bounce buffers. A member maps only the segments of its own groups. */
 #include "coll/shm/memory.h"
 
 #include <sys/resource.h>
@@ -9,130 +8,165 @@
 #include "base/caches.h"
 #include "base/error.h"
 #include "base/fork.h"
-#include "base/log.h"
 #include "base/memory.h"
 #include "coll/shm/exchange_line.h"
+#include "coll/shm/rounds.h"
 #include "node/oversubscription.h"
+#include "wireup/wireup.h"
 
-/* Bounds the memory and the mappings of a program that keeps many communicators busy. Segments for
- * blocking calls count apart, so that many persistent requests cannot leave those without. */
-enum { MAX_SEGMENTS = 64 };
-static atomic_int segment_counts[2];
-
-/* Under a limit on address space, all segments together may come to map this fraction of it. */
-enum { ADDRESS_SPACE_FRACTION = 16 };
+/* These bound the memory of a program that keeps many communicators busy. Sequences of blocking
+ * calls count apart, so that many persistent requests cannot leave those without segments. */
+enum { MOST_SEQUENCES = 64, MOST_WITH_PAIR_BUFFERS = 8, MOST_MAPPED_BYTES = 256 << 20 };
+static atomic_int sequence_counts[2], pair_buffer_count;
 static atomic_size_t reserved_bytes;
 
-/* All the pair buffers that one member holds take at most PAIR_BUFFER_BUDGET. */
-enum {
-    LARGEST_PAIR_BUFFER = 32 << 10,
-    PAIR_BUFFER_BUDGET = 2 << 20,
-    LARGEST_COPY_BUFFER = 2 << 20
-};
-enum { LEAST_GROWN_COPY_BUFFER = KN_PIPELINE_DEPTH * KN_MAX_CHUNK_BYTES };
+/* Under a limit on address space, the segments may map this fraction of it, and so may the pools.
+ */
+enum { ADDRESS_SPACE_FRACTION = 32 };
 
-struct segment_head {
-    _Atomic int leavers;
+struct common {
+    _Atomic uint64_t first_incomplete_call;
+    KN_APART _Atomic int leavers;
     struct kn_exchange_line exchange_line;
-    struct kn_segment_member members[];
+    /* By position: see kn_loan_abandon(). */
+    uint32_t abandoned_buffers[];
 };
 
-static size_t members_bytes(int size)
+static size_t common_bytes(const struct kn_grouping *grouping)
 {
-    return kn_whole_pages(sizeof(struct segment_head) +
-                          (size_t)size * sizeof(struct kn_segment_member));
+    return kn_whole_pages(sizeof(struct common) + (size_t)grouping->size * sizeof(uint32_t));
 }
 
-static size_t head_bytes(int size)
+/* Of that member's small copy buffer in a segment; for the size, that of the pair buffers. */
+static size_t buffer_offset(int size, int member)
 {
-    return members_bytes(size) + (size_t)size * kn_whole_pages(KN_MIN_COPY_BUFFER);
+    return kn_whole_pages((size_t)size * sizeof(struct kn_segment_member)) +
+           (size_t)member * kn_whole_pages(KN_MAX_CHUNK_BYTES);
 }
 
-static size_t pair_buffer_bytes(int size)
+static size_t pair_buffers_bytes(int members)
 {
-    size_t bytes = LARGEST_PAIR_BUFFER;
-    while (bytes * KN_PAIR_BUFFERS * (size_t)size > PAIR_BUFFER_BUDGET)
-        bytes /= 2;
+    return members <= KN_GROUP_WIDTH ? (size_t)(members * (members - 1) / 2) * KN_PAIR_BYTES : 0;
+}
+
+/* A larger one would not stay in a core's cache, which oversubscribed members share with others. */
+static uint32_t bounce_bytes(const struct kn_segment_parameters *parameters)
+{
+    return parameters->oversubscribed ? 2 * KN_MAX_CHUNK_BYTES
+                                      : parameters->largest_copy_buffer / 4;
+}
+
+static size_t segment_bytes(const struct kn_segment_parameters *parameters,
+                            const struct kn_grouping *grouping, const struct kn_tier_group *group)
+{
+    return buffer_offset(group->size, group->size) + pair_buffers_bytes(grouping->size) +
+           (grouping->size == 2 ? 2 * kn_whole_pages(bounce_bytes(parameters)) : 0);
+}
+
+/* After the last group's, it is that of the reserve buffers. */
+static size_t segment_offset(const struct kn_segment_parameters *parameters,
+                             const struct kn_grouping *grouping, const struct kn_tier_group *group)
+{
+    size_t offset = common_bytes(grouping);
+    for (const struct kn_tier_group *earlier = grouping->groups; earlier < group; earlier++)
+        offset += segment_bytes(parameters, grouping, earlier);
+    return offset;
+}
+
+static size_t reserves_bytes(const struct kn_grouping *grouping)
+{
+    return (size_t)grouping->size * KN_RESERVE_BYTES;
+}
+
+static size_t most_mapped(const struct kn_segment_parameters *parameters,
+                          const struct kn_grouping *grouping)
+{
+    size_t bytes = common_bytes(grouping) + reserves_bytes(grouping);
+    for (int tier = 0; tier < grouping->tier_count; tier++)
+        bytes += segment_bytes(parameters, grouping, grouping->tiers[tier].group);
     return bytes;
 }
 
-static size_t pair_bytes(int size)
-{
-    return kn_whole_pages(pair_buffer_bytes(size) * 2 * KN_PAIR_BUFFERS);
-}
-
-/* A bounce buffer gets the space of a copy buffer, so that one rule places both. */
-static int buffer_count(int size)
-{
-    return size + (size == 2 ? KN_SEGMENT_BOUNCE_BUFFERS : 0);
-}
-
-static size_t buffer_offset(int size, size_t copy_buffer_bytes, int buffer)
-{
-    return head_bytes(size) + (size_t)buffer * copy_buffer_bytes;
-}
-
-/* Of the pair buffers of the members `low` and `high`. For 0 and the size, it is the region's end.
- */
-static size_t pair_offset(int size, size_t copy_buffer_bytes, int low, int high)
-{
-    return buffer_offset(size, copy_buffer_bytes, buffer_count(size)) +
-           (size_t)(high * (high - 1) / 2 + low) * pair_bytes(size);
-}
-
-static size_t region_bytes(int size, size_t copy_buffer_bytes)
-{
-    return pair_offset(size, copy_buffer_bytes, 0, size);
-}
-
-static size_t most_mapped(int size, size_t copy_buffer_bytes)
-{
-    return buffer_offset(size, copy_buffer_bytes, buffer_count(size)) +
-           (size_t)(size - 1) * pair_bytes(size);
-}
-
-/* Whether that many segments of one kind, and that much address space, are within the limits. */
-static bool are_within_limits(int segments, size_t bytes)
+static size_t address_space(void)
 {
     struct rlimit limit;
-    return segments <= MAX_SEGMENTS && getrlimit(RLIMIT_AS, &limit) == 0 &&
-           bytes <= limit.rlim_cur / ADDRESS_SPACE_FRACTION;
+    return getrlimit(RLIMIT_AS, &limit) == 0 ? limit.rlim_cur / ADDRESS_SPACE_FRACTION : 0;
 }
 
-/* Only an estimate, since other threads may reserve meanwhile. */
-static bool would_fit(int size, size_t copy_buffer_bytes, bool is_blocking)
+/* How many buffers of each rank of the node this process can map. */
+static uint32_t mappable_pool_buffers(void)
 {
-    return are_within_limits(segment_counts[is_blocking] + 1,
-                             reserved_bytes + most_mapped(size, copy_buffer_bytes));
+    const size_t each = address_space() / (size_t)kn_job.local_size;
+    int count = KN_POOL_BUFFERS;
+    while (kn_pool_offset(count) > each)
+        count--;
+    return (uint32_t)count;
+}
+
+static bool are_within_limits(int sequences, size_t bytes)
+{
+    return sequences <= MOST_SEQUENCES && bytes <= MOST_MAPPED_BYTES && bytes <= address_space();
 }
 
 static void unreserve(size_t bytes, bool is_blocking)
 {
-    segment_counts[is_blocking]--;
+    sequence_counts[is_blocking]--;
     reserved_bytes -= bytes;
 }
 
 static bool reserve(size_t bytes, bool is_blocking)
 {
-    const int segments = atomic_fetch_add(&segment_counts[is_blocking], 1) + 1;
-    if (are_within_limits(segments, atomic_fetch_add(&reserved_bytes, bytes) + bytes))
+    const int sequences = atomic_fetch_add(&sequence_counts[is_blocking], 1) + 1;
+    if (are_within_limits(sequences, atomic_fetch_add(&reserved_bytes, bytes) + bytes))
         return true;
     unreserve(bytes, is_blocking);
     return false;
 }
 
-struct kn_segment_parameters kn_segment_allocate(int size, bool is_blocking)
+static int local_rank_of(const struct kn_subgroup *node, int member)
 {
-    size_t bytes = LEAST_GROWN_COPY_BUFFER;
-    while (bytes <= kn_caches()->per_core && bytes < LARGEST_COPY_BUFFER &&
-           would_fit(size, 2 * bytes, is_blocking))
-        bytes *= 2;
-    struct kn_segment_parameters parameters = {.copy_buffer_bytes = bytes,
-                                               .oversubscribed = kn_is_oversubscribed(),
-                                               .cpus = (uint32_t)KN_MAX(kn_node_cpus(), 1)};
-    if (would_fit(size, bytes, is_blocking) &&
-        kn_region_allocate(region_bytes(size, bytes), &parameters.name) != MPI_SUCCESS)
+    return kn_job_local_rank_of(kn_procs_at(&node->comm->peers, kn_subgroup_rank(node, member)));
+}
+
+/* Member 0 takes the node for oversubscribed until all its ranks have noted their localities. */
+static void find_grouping(struct kn_grouping *grouping, const struct kn_subgroup *node,
+                          bool oversubscribed)
+{
+    struct kn_locality localities[KN_MOST_MEMBERS];
+    for (int member = 0; member < node->ranks.size; member++)
+        localities[member] = kn_node->processes[local_rank_of(node, member)].locality;
+    kn_grouping_find(grouping, localities, node->ranks.size, node->me, oversubscribed);
+}
+
+/* The power of two that is next above `bytes`, within those bounds. */
+static uint32_t size_above(size_t bytes, uint32_t least, uint32_t most)
+{
+    while (least <= bytes && least < most)
+        least *= 2;
+    return least;
+}
+
+struct kn_segment_parameters kn_segment_allocate(const struct kn_subgroup *node, bool is_blocking)
+{
+    const size_t cache = kn_caches()->per_core;
+    struct kn_segment_parameters parameters = {
+        .largest_copy_buffer =
+            size_above(cache, KN_PIPELINE_DEPTH * KN_MAX_CHUNK_BYTES, KN_LARGE_POOL_BUFFER_BYTES),
+        .round_bytes = size_above(cache / 4, KN_MAX_CHUNK_BYTES, KN_SMALL_POOL_BUFFER_BYTES / 2),
+        .pool_buffers = mappable_pool_buffers(),
+        .oversubscribed = kn_is_oversubscribed(),
+        .cpus = (uint32_t)KN_MAX(kn_node_cpus(), 1)};
+    struct kn_grouping grouping;
+    find_grouping(&grouping, node, parameters.oversubscribed);
+    parameters.region_bytes =
+        segment_offset(&parameters, &grouping, grouping.groups + grouping.group_count) +
+        reserves_bytes(&grouping);
+    /* Only an estimate, since other threads may reserve meanwhile. */
+    if (are_within_limits(sequence_counts[is_blocking] + 1,
+                          reserved_bytes + most_mapped(&parameters, &grouping)) &&
+        kn_region_allocate(parameters.region_bytes, &parameters.name) != MPI_SUCCESS)
         kn_forget_fault();
+    kn_grouping_free(&grouping);
     return parameters;
 }
 
@@ -142,98 +176,163 @@ static uint64_t headers_in_use(bool oversubscribed)
     return oversubscribed ? KN_SEGMENT_MAX_HEADERS : KN_SEGMENT_MAX_HEADERS / 4;
 }
 
-/* A larger one would not stay in a core's cache, which oversubscribed members share with others. */
-static size_t bounce_bytes(int size, const struct kn_segment_parameters *parameters)
+static int count_cache_sharers(const struct kn_tiers *tiers)
 {
-    if (size != 2)
-        return 0;
-    return parameters->oversubscribed ? KN_MAX_CHUNK_BYTES : parameters->copy_buffer_bytes / 4;
+    const int own = kn_own_process_block->locality.cache_group;
+    int count = 0;
+    for (int position = 0; position < tiers->grouping.size; position++)
+        count += kn_node->processes[tiers->local_ranks[position]].locality.cache_group == own;
+    return count;
+}
+
+/* Among tiers, a member writes mostly for its leader. Anywhere else it writes for all others. */
+static int numa_node_of_readers(const struct kn_segment *segment)
+{
+    const bool has_one_reader = !segment->is_flat && segment->me;
+    const int first = has_one_reader ? segment->size - 1 - segment->me : 0;
+    const int end = has_one_reader ? first + 1 : segment->size - 1;
+    const struct kn_process_block *own = kn_own_process_block;
+    const int numa_node = own[segment->others[first]].locality.numa_node;
+    for (int other = first; other < end; other++)
+        if (own[segment->others[other]].locality.numa_node != numa_node)
+            return KN_ANYWHERE;
+    return numa_node;
+}
+
+static void add_pair_buffers(struct kn_segment *segment,
+                             const struct kn_segment_parameters *parameters)
+{
+    if (atomic_fetch_add(&pair_buffer_count, 1) >= MOST_WITH_PAIR_BUFFERS) {
+        pair_buffer_count--;
+        return;
+    }
+    segment->pair_buffers = (char *)segment->members + buffer_offset(segment->size, segment->size);
+    if (segment->size > 2)
+        return;
+    segment->bounce_buffers = 1U << segment->me;
+    segment->bounce_bytes = bounce_bytes(parameters);
+    segment->bounce_offset = (uint32_t)buffer_offset(2, 2) + KN_PAIR_BYTES;
+}
+
+void kn_segment_drop_pair_buffers(struct kn_segment *segment)
+{
+    pair_buffer_count -= segment->pair_buffers != NULL;
+    segment->pair_buffers = NULL;
+    segment->bounce_buffers = 0;
+}
+
+static void add_segment(struct kn_tiers *tiers, int tier,
+                        const struct kn_segment_parameters *parameters, bool is_blocking,
+                        struct kn_segment_member *members)
+{
+    const struct kn_tier_group *group = tiers->grouping.tiers[tier].group;
+    const int size = group->size, me = tiers->grouping.tiers[tier].me;
+    struct common *common = tiers->common.base;
+    struct kn_segment *segment = tiers->segments[tier] =
+        kn_allocate_aligned(sizeof *segment + (size_t)size * sizeof *segment->others);
+    const bool has_line = tiers->grouping.size == 2 && !parameters->oversubscribed && is_blocking;
+    *segment = (struct kn_segment){.members = members,
+                                   .own = &members[me],
+                                   .read_call = 1,
+                                   .lead = headers_in_use(parameters->oversubscribed) - 1,
+                                   .size = size,
+                                   .me = me,
+                                   .is_blocking = is_blocking,
+                                   .is_flat = kn_grouping_is_flat(&tiers->grouping),
+                                   .oversubscribed = parameters->oversubscribed,
+                                   .cpus = parameters->cpus,
+                                   .cache_sharers = count_cache_sharers(tiers),
+                                   .first_incomplete_call = &common->first_incomplete_call,
+                                   .exchange_line = has_line ? &common->exchange_line : NULL,
+                                   .lowest = tiers->segments[0],
+                                   .tiers = tiers,
+                                   .copy_buffers = {.offset = (uint32_t)buffer_offset(size, me),
+                                                    .largest = parameters->largest_copy_buffer,
+                                                    .pool_buffers = (int)parameters->pool_buffers}};
+    for (int turn = 1; turn < size; turn++)
+        segment->others[turn - 1] =
+            tiers->local_ranks[group->bounds[(me + turn) % size]] - kn_job.local_rank;
+    segment->copy_buffers.numa_node = numa_node_of_readers(segment);
+    if (pair_buffers_bytes(tiers->grouping.size))
+        add_pair_buffers(segment, parameters);
+}
+
+/* A flat grouping's one segment is mapped along with the common part. */
+static int map_segments(struct kn_tiers *tiers, const struct kn_segment_parameters *parameters,
+                        bool is_blocking)
+{
+    const struct kn_grouping *grouping = &tiers->grouping;
+    const size_t end =
+        segment_offset(parameters, grouping, grouping->groups + grouping->group_count);
+    tiers->rounds.reserves =
+        (struct kn_region){.bytes = reserves_bytes(grouping), .name = parameters->name + end};
+    KN_TRY(kn_region_attach(parameters->name,
+                            kn_grouping_is_flat(grouping) ? end : common_bytes(grouping),
+                            &tiers->common));
+    if (kn_grouping_is_flat(grouping)) {
+        add_segment(tiers, 0, parameters, is_blocking,
+                    (void *)((char *)tiers->common.base + common_bytes(grouping)));
+        return MPI_SUCCESS;
+    }
+    for (int tier = 0; tier < grouping->tier_count; tier++) {
+        const struct kn_tier_group *group = grouping->tiers[tier].group;
+        struct kn_region region;
+        KN_TRY(kn_region_attach(parameters->name + segment_offset(parameters, grouping, group),
+                                segment_bytes(parameters, grouping, group), &region));
+        add_segment(tiers, tier, parameters, is_blocking, region.base);
+        tiers->segments[tier]->region = region;
+    }
+    return MPI_SUCCESS;
+}
+
+static void free_tiers(struct kn_tiers *tiers)
+{
+    for (int tier = 0; tier < KN_MOST_TIERS && tiers->segments[tier]; tier++) {
+        kn_segment_drop_pair_buffers(tiers->segments[tier]);
+        kn_region_detach(&tiers->segments[tier]->region, false);
+        free(tiers->segments[tier]);
+    }
+    kn_region_detach(&tiers->common, false);
+    kn_region_detach(&tiers->rounds.reserves, false);
+    kn_reduction_plan_free(&tiers->plan);
+    kn_grouping_free(&tiers->grouping);
+    free(tiers->rounds.peers);
+    free(tiers->local_ranks);
+    free(tiers->scratch);
+    free(tiers);
 }
 
 struct kn_segment *kn_segment_attach(const struct kn_segment_parameters *parameters,
                                      const struct kn_subgroup *node, bool is_blocking)
 {
-    const int size = node->ranks.size;
-    const size_t address_space = most_mapped(size, parameters->copy_buffer_bytes);
-    if (!reserve(address_space, is_blocking))
-        return NULL;
-    struct kn_region region;
-    if (kn_region_attach(parameters->name, head_bytes(size), &region) != MPI_SUCCESS) {
+    struct kn_tiers *tiers = KN_NEW_APART(struct kn_tiers);
+    const struct kn_grouping *grouping = &tiers->grouping;
+    kn_pool_open();
+    find_grouping(&tiers->grouping, node, parameters->oversubscribed);
+    tiers->node = node;
+    tiers->region_bytes = parameters->region_bytes;
+    tiers->reserved_bytes = most_mapped(parameters, grouping);
+    tiers->rounds.round_bytes = parameters->round_bytes;
+    tiers->local_ranks = kn_allocate((size_t)grouping->size, sizeof *tiers->local_ranks);
+    for (int position = 0; position < grouping->size; position++)
+        tiers->local_ranks[position] = local_rank_of(node, grouping->member_at[position]);
+    if (parameters->pool_buffers <= mappable_pool_buffers() &&
+        reserve(tiers->reserved_bytes, is_blocking)) {
+        if (map_segments(tiers, parameters, is_blocking) == MPI_SUCCESS) {
+            kn_reduction_plan_make(&tiers->plan, grouping, node);
+            return tiers->segments[0];
+        }
         kn_forget_fault();
-        unreserve(address_space, is_blocking);
-        return NULL;
+        unreserve(tiers->reserved_bytes, is_blocking);
     }
-    struct segment_head *head = region.base;
-    const bool has_line = size == 2 && !parameters->oversubscribed && is_blocking;
-    struct kn_segment *segment =
-        kn_allocate_aligned(sizeof *segment + (size_t)buffer_count(size) * sizeof *segment->views);
-    *segment = (struct kn_segment){.members = head->members,
-                                   .own = &head->members[node->me],
-                                   .read_call = 1,
-                                   .lead = headers_in_use(parameters->oversubscribed) - 1,
-                                   .size = size,
-                                   .me = node->me,
-                                   .is_blocking = is_blocking,
-                                   .oversubscribed = parameters->oversubscribed,
-                                   .cpus = parameters->cpus,
-                                   .copy_buffer_bytes = parameters->copy_buffer_bytes,
-                                   .bounce_buffers = size == 2 ? 1U << node->me : 0,
-                                   .bounce_bytes = bounce_bytes(size, parameters),
-                                   .pair_buffer_bytes = pair_buffer_bytes(size),
-                                   .exchange_line = has_line ? &head->exchange_line : NULL,
-                                   .group = node,
-                                   .head = region};
-    char *buffer = (char *)head + members_bytes(size);
-    for (int index = 0; index < size; index++, buffer += kn_whole_pages(KN_MIN_COPY_BUFFER))
-        segment->views[index] =
-            (struct kn_segment_view){buffer, .buffer_bytes = KN_MIN_COPY_BUFFER};
-    return segment;
-}
-
-static char *map_part(const struct kn_segment *segment, size_t offset, size_t bytes)
-{
-    struct kn_region part;
-    if (kn_region_attach(segment->head.name + offset, bytes, &part) != MPI_SUCCESS)
-        kn_fatal("%s", kn_fault());
-    return part.base;
-}
-
-static void unmap_part(char *base, size_t bytes)
-{
-    kn_region_detach(&(struct kn_region){base, bytes, 0}, false);
-}
-
-static void unmap_buffer(const struct kn_segment_view *view)
-{
-    if (view->buffer_bytes > KN_MIN_COPY_BUFFER)
-        unmap_part(view->buffer, view->buffer_bytes);
-}
-
-void kn_segment_map_buffer(struct kn_segment *segment, int buffer, size_t bytes)
-{
-    struct kn_segment_view *view = &segment->views[buffer];
-    unmap_buffer(view);
-    view->buffer =
-        map_part(segment, buffer_offset(segment->size, segment->copy_buffer_bytes, buffer), bytes);
-    view->buffer_bytes = bytes;
-}
-
-void kn_segment_map_pair_buffers(struct kn_segment *segment, int index)
-{
-    const size_t offset = pair_offset(segment->size, segment->copy_buffer_bytes,
-                                      KN_MIN(index, segment->me), KN_MAX(index, segment->me));
-    segment->views[index].pair_buffers = map_part(segment, offset, pair_bytes(segment->size));
+    free_tiers(tiers);
+    return NULL;
 }
 
 static void detach(struct kn_segment *segment)
 {
-    for (int i = 0; i < buffer_count(segment->size); i++) {
-        unmap_buffer(&segment->views[i]);
-        unmap_part(segment->views[i].pair_buffers, pair_bytes(segment->size));
-    }
-    kn_region_detach(&segment->head, false);
-    unreserve(most_mapped(segment->size, segment->copy_buffer_bytes), segment->is_blocking);
-    free(segment);
+    unreserve(segment->tiers->reserved_bytes, segment->is_blocking);
+    free_tiers(segment->tiers);
 }
 
 void kn_segment_abandon(struct kn_segment *segment, const struct kn_segment_parameters *parameters,
@@ -242,18 +341,30 @@ void kn_segment_abandon(struct kn_segment *segment, const struct kn_segment_para
     if (segment)
         detach(segment);
     if (node->me == 0 && parameters->name)
-        kn_region_free(parameters->name,
-                       region_bytes(node->ranks.size, parameters->copy_buffer_bytes));
+        kn_region_free(parameters->name, parameters->region_bytes);
+}
+
+/* The last to leave frees the memory, after all the others' reading. */
+static void leave(struct kn_segment *segment)
+{
+    struct kn_tiers *tiers = segment->tiers;
+    struct common *common = tiers->common.base;
+    const int size = tiers->grouping.size;
+    common->abandoned_buffers[tiers->grouping.position] =
+        kn_loan_abandon(&segment->copy_buffers.loan) | kn_rounds_abandon_loan(tiers);
+    if (atomic_fetch_add_explicit(&common->leavers, 1, memory_order_acq_rel) != size - 1)
+        return;
+    for (int position = 0; position < size; position++)
+        if (common->abandoned_buffers[position])
+            kn_pool_give_back(tiers->local_ranks[position], common->abandoned_buffers[position]);
+    kn_region_free(tiers->common.name, tiers->region_bytes);
 }
 
 void kn_segment_destroy(struct kn_segment *segment)
 {
     if (!segment)
         return;
-    struct segment_head *head = segment->head.base;
-    /* The last to leave frees the memory, after all the others' reading. */
-    if (!kn_is_forked_child &&
-        atomic_fetch_add_explicit(&head->leavers, 1, memory_order_acq_rel) == segment->size - 1)
-        kn_region_free(segment->head.name, region_bytes(segment->size, segment->copy_buffer_bytes));
+    if (!kn_is_forked_child)
+        leave(segment);
     detach(segment);
 }

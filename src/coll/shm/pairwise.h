@@ -38,9 +38,10 @@ KN_INLINE void kn_pairwise_fill(const struct kn_pairwise *exchange, size_t chunk
 {
     const struct kn_subgroup *group = exchange->group;
     for (int turn = 1; turn < group->ranks.size; turn++) {
-        const int reader = kn_shm_source(group, turn);
+        const int reader = kn_segment_source(group->segment, turn);
         const struct kn_data block = kn_even_block(exchange->outgoing, reader);
-        kn_data_read(&block, range.first, kn_shm_pair_buffer(group, group->me, reader, chunk) + at,
+        kn_data_read(&block, range.first,
+                     kn_segment_pair_buffer(group->segment, group->me, reader, chunk) + at,
                      range.length);
     }
 }

@@ -61,13 +61,13 @@ KN_INLINE int combine_chunk(const struct pipelined_reduce_args *args, size_t chu
     struct kn_local_reduction local;
     kn_local_reduction_begin(&local, args->group, reduction, args->role.members,
                              args->role.is_prefix);
-    KN_TRY(kn_local_reduction_poll(&local, kn_reduction_bytes(reduction), chunk, 0));
+    KN_TRY(kn_local_reduction_poll(&local, args->group, kn_reduction_bytes(reduction), chunk, 0));
     const struct kn_span range = kn_chunk_at(args->chunks, chunk);
     const MPI_Count first = (MPI_Count)range.first, count = (MPI_Count)range.length;
     char *output = kn_displace(reduction->output, first * reduction->type->extent);
     KN_CHUNK_WORK(count * reduction->type->size,
                   kn_local_reduction_run(&local, args->temporaries, first, count, output, false));
-    kn_local_reduction_dirty(&local, count);
+    kn_local_reduction_dirty(&local, args->group, count);
     return MPI_SUCCESS;
 }
 
@@ -141,9 +141,9 @@ static void combine_pair_buffer(const void *context, size_t chunk, struct kn_spa
     struct kn_type *type = reduction->type;
     const int me = args->group->me;
     const MPI_Count count = (MPI_Count)range.length / type->size;
+    const char *other = kn_segment_pair_buffer(args->group->segment, !me, me, chunk) + at;
     if (kn_shm_is_contiguous(type)) {
         const char *own = (const char *)reduction->input + range.first;
-        const char *other = kn_shm_pair_buffer(args->group, !me, me, chunk) + at;
         kn_op_combine(reduction->op, type, count, me ? other : own, me ? own : other,
                       (char *)reduction->output + range.first);
         return;
@@ -151,7 +151,7 @@ static void combine_pair_buffer(const void *context, size_t chunk, struct kn_spa
     const MPI_Count first = (MPI_Count)range.first / type->size;
     struct kn_local_reduction local;
     kn_local_reduction_begin(&local, args->group, reduction, 2, false);
-    kn_local_reduction_use_pair_buffers(&local, chunk, at);
+    local.operands[!me] = other;
     kn_local_reduction_run(&local, args->temporaries, first, count,
                            kn_displace(reduction->output, first * type->extent), false);
 }
@@ -185,7 +185,7 @@ static int run_pairwise(struct kn_executor *exec, const struct kn_subgroup *grou
                         const struct kn_reduction *reduction)
 {
     const MPI_Count each =
-        kn_elements_per_chunk(reduction->type, reduction->count, group->segment->pair_buffer_bytes);
+        kn_elements_per_chunk(reduction->type, reduction->count, KN_PAIR_BUFFER_BYTES);
     const bool needs_temporaries = !kn_shm_is_contiguous(reduction->type);
     struct kn_temporaries temporaries;
     if (needs_temporaries && !kn_temporaries_allocate(&temporaries, exec, reduction, 2, each))
@@ -200,8 +200,14 @@ int kn_shm_reduce(struct kn_executor *exec, enum kn_algorithm algorithm,
 {
     if (algorithm == KN_SHM_PAIRWISE)
         return run_pairwise(exec, group, reduction);
-    if (algorithm == KN_SHM_RABENSEIFNER)
-        return kn_shm_rabenseifner(exec, group, reduction, root);
+    if (algorithm == KN_SHM_RABENSEIFNER || algorithm == KN_SHM_TIERED) {
+        const MPI_Count count = root == group->me || root == KN_EVERYONE ? reduction->count : 0;
+        return kn_shm_reduce_share(
+            exec, algorithm, group, reduction,
+            &(struct kn_reduction_share){
+                kn_reduce_kind(root), root, .count = count,
+                .output = kn_reduction_run(reduction, reduction->output, 0, count)});
+    }
     const struct kn_reduction_role role = kn_role_in_reduce(group, root);
     if (algorithm == KN_SHM_FLAT)
         return kn_shm_flat_reduction(exec, group, reduction, role, 0, reduction->count);

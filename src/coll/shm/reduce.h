@@ -50,4 +50,7 @@ int kn_shm_flat_reduction(struct kn_executor *exec, const struct kn_subgroup *gr
 
 /* KN_SHM_RABENSEIFNER. */
 int kn_shm_rabenseifner(struct kn_executor *exec, const struct kn_subgroup *group,
-                        const struct kn_reduction *reduction, int root);
+                        const struct kn_reduction *reduction,
+                        const struct kn_reduction_share *share);
+
+KN_COLD int kn_shm_divided_differently(int rank);

@@ -51,9 +51,10 @@ KN_INLINE const struct kn_subgroup *kn_shm_keep_group(struct kn_executor *exec,
         args.group = kn_shm_keep_group(exec, args.group);                                          \
         name##_keep(exec, &args);                                                                  \
         kn_exec_record_segment_call(                                                               \
-            exec, (struct kn_segment_call){name##_start_step, name##_advance_step,                 \
-                                           kn_exec_keep(exec, &args, sizeof args),                 \
-                                           kn_exec_scratch(exec, sizeof(struct name##_state))});   \
+            exec,                                                                                  \
+            (struct kn_segment_call){                                                              \
+                name##_start_step, name##_advance_step, kn_exec_keep(exec, &args, sizeof args),    \
+                .state = kn_exec_scratch(exec, sizeof(struct name##_state))});                     \
         return MPI_SUCCESS;                                                                        \
     }                                                                                              \
                                                                                                    \

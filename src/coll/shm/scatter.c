@@ -28,7 +28,7 @@ struct block_writer {
     int turn;
     size_t done;
     /* Where the block of each turn ends, counted from the start of the first. */
-    uint64_t ends[KN_SEGMENT_MAX_MEMBERS];
+    uint64_t ends[KN_WIDEST_GROUP];
 };
 
 /* What a reader gets from one writer. */
@@ -46,7 +46,7 @@ struct scatter_state {
     int turn;
     bool has_more_chunks;
     struct block_writer writer;
-    struct incoming_block incoming[KN_SEGMENT_MAX_MEMBERS];
+    struct incoming_block incoming[KN_WIDEST_GROUP];
 };
 
 /* The last block ends with the stream, and the writer has none for itself. */
@@ -111,21 +111,19 @@ KN_INLINE bool write_chunk(const struct scatter_args *args, struct block_writer 
 KN_INLINE int find_block(const struct scatter_args *args, int writer, struct incoming_block *block)
 {
     const struct kn_subgroup *group = args->group;
-    const int index = group->first_index + writer;
     const int turn = kn_subgroup_shift(group, group->me, -writer);
-    const struct kn_stream_header *header = kn_segment_poll_header(group->segment, index);
+    const struct kn_stream_header *header = kn_segment_poll_header(group->segment, writer);
     if (kn_unlikely(!header))
         return KN_AGAIN;
     const size_t bytes = header->declared;
     uint64_t begin = 0, end = bytes;
     if (turn > 1)
-        memcpy(&begin, kn_segment_chunk(group->segment, index, 0) + (turn - 2) * sizeof end,
+        memcpy(&begin, kn_segment_chunk(group->segment, writer, 0) + (turn - 2) * sizeof end,
                sizeof end);
     if (turn < group->ranks.size - 1)
-        memcpy(&end, kn_segment_chunk(group->segment, index, 0) + (turn - 1) * sizeof end,
+        memcpy(&end, kn_segment_chunk(group->segment, writer, 0) + (turn - 1) * sizeof end,
                sizeof end);
-    if (kn_unlikely(end - begin != block->data.bytes) &&
-        (end - begin > block->data.bytes || !kn_front_end.has_lax_counts))
+    if (!kn_shm_accepts(end - begin, block->data.bytes))
         return kn_coll_mismatch(kn_subgroup_rank(group, writer), end - begin, block->data.bytes);
     block->data.bytes = end - begin;
     const struct stream_layout layout = layout_of(args, bytes);
@@ -154,13 +152,13 @@ KN_INLINE enum kn_chunk_read read_chunk(const struct scatter_args *args, int wri
     const size_t end = KN_MIN(first + block->chunk_bytes, last);
     if (begin < end) {
         struct kn_segment *segment = group->segment;
-        const int index = group->first_index + writer;
-        if (!kn_segment_poll_chunk(segment, index,
-                                   kn_segment_header(segment, &segment->members[index]), chunk))
+        if (!kn_segment_poll_chunk(segment, writer,
+                                   kn_segment_header(segment, &segment->members[writer]), chunk))
             return KN_CHUNK_NOT_READY;
-        kn_shm_read(group, writer, chunk, (struct kn_span){begin - first, end - begin},
-                    &block->data, begin - block->start,
-                    kn_shm_exceeds_caches(group, block->data.bytes * (size_t)group->ranks.size));
+        kn_shm_read(
+            group, writer, chunk, (struct kn_span){begin - first, end - begin}, &block->data,
+            begin - block->start,
+            kn_shm_exceeds_caches(group->segment, block->data.bytes * (size_t)group->ranks.size));
     }
     return end < last ? KN_CHUNK_HAS_NEXT : KN_CHUNK_WAS_LAST;
 }
@@ -170,7 +168,7 @@ KN_INLINE enum kn_chunk_read read_from_all(const struct scatter_args *args,
 {
     bool has_more = state->has_more_chunks;
     for (int turn = state->turn; turn < args->group->ranks.size; turn++) {
-        const int writer = kn_shm_source(args->group, turn);
+        const int writer = kn_segment_source(args->group->segment, turn);
         if (!chunk)
             state->incoming[turn].data = kn_block(args->from_all, writer);
         const enum kn_chunk_read outcome =
@@ -235,9 +233,10 @@ KN_INLINE int scatter_advance(const struct scatter_args *args, struct scatter_st
     if (writes) {
         kn_segment_prefetch(segment);
         const struct kn_data from = kn_block(args->outgoing, group->me);
-        kn_shm_copy_own(args->from_all ? kn_block(args->from_all, group->me) : args->own, from,
-                        (struct kn_span){0, from.bytes},
-                        kn_shm_exceeds_caches(group, from.bytes * (size_t)group->ranks.size));
+        kn_shm_copy_own(
+            args->from_all ? kn_block(args->from_all, group->me) : args->own, from,
+            (struct kn_span){0, from.bytes},
+            kn_shm_exceeds_caches(group->segment, from.bytes * (size_t)group->ranks.size));
     }
     return state->error;
 }

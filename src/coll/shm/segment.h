@@ -1,22 +1,21 @@
-/* A segment: shared memory through which the ranks of a communicator on one node, its members, run
- * collectives without messages.
+/* A segment: shared memory through which the members of one group of a node's tiers (grouping.h)
+ * run collectives without messages.
  *
  * Every member takes part in every call on a segment, in the same order, one call at a time. In a
  * call a member may write one stream of bytes, which any others may read. It announces the stream
  * with a header of one cache line, which also holds the data if that is short. A longer stream
- * passes in chunks through the writer's copy buffer, a ring. Each member publishes how far it has
- * read, and a writer looks at that only when it runs out of space.
+ * passes in chunks through a copy buffer of the writer, a ring. Each member publishes how far it
+ * has read, and a writer looks at that only when it runs out of space.
  *
  * Writing a cache line that another core has just read costs more than the copy itself. Three
  * things avoid that cost:
- * - Two members that send each other equal amounts use the pair buffers of that pair, and each
- *   refills the one that it emptied last.
- * - On a segment for two, each member begins with a bounce buffer. A stream that fits goes there in
- *   place of the copy buffer, and the bounce buffer then belongs to the reader.
- * - On a segment for two, the reader may dirty the lines that it reads: see node/dirty_lines.h.
+ * - On a node with at most KN_GROUP_WIDTH members, two that send each other equal amounts use the
+ *   pair buffers of that pair, and each refills the one that it emptied last.
+ * - On a node with two, each begins with a bounce buffer. A stream that fits goes there in place of
+ *   the copy buffer, and the bounce buffer then belongs to the reader.
+ * - On a node with two, the reader may dirty the lines that it reads: see node/dirty_lines.h.
  *
- * A member maps the others' buffers only when it first uses them, and only as far as they have
- * grown. A reader may leave a call at any point, so ranks that disagree on a length stay in step.
+ * A reader may leave a call at any point, so ranks that disagree on a length stay in step.
  *
  * No function here waits, except kn_segment_wait(). One that would have to notes which word it is
  * waiting for, changes nothing else, and returns false or NULL. The caller tries again once
@@ -24,37 +23,34 @@
 #pragma once
 
 #include "coll/label.h"
+#include "coll/shm/copy_buffer.h"
+#include "coll/shm/grouping.h"
 #include "coll/subgroup.h"
 #include "node/adaptive_copy.h"
-#include "node/node.h"
 #include "node/region.h"
+#include "node/sleep.h"
 #include "p2p/wait.h"
 
 enum {
-    KN_SEGMENT_MAX_MEMBERS = 256,
-    KN_SEGMENT_MAX_HEADERS = 128,
-    /* A copy buffer holds at least this many chunks. */
-    KN_PIPELINE_DEPTH = 4,
-    KN_MAX_CHUNK_BYTES = 64 << 10,
-    KN_MIN_COPY_BUFFER = 16 << 10,
     /* The data that fits in a stream's header. */
     KN_INLINE_BYTES = 48,
     KN_HEADER_LABEL_BITS = 20,
-    /* How many pair buffers a member holds for each other member. */
+    /* How many pair buffers a member holds for each other; the size of one, and of a pair's. */
     KN_PAIR_BUFFERS = 2,
-    KN_SEGMENT_BOUNCE_BUFFERS = 2,
+    KN_PAIR_BUFFER_BYTES = 32 << 10,
+    KN_PAIR_BYTES = 2 * KN_PAIR_BUFFERS * KN_PAIR_BUFFER_BYTES,
     /* A blocking call spins this often, a few microseconds, before it makes other progress. */
     KN_SEGMENT_SPINS = 128,
 };
 
 /* Chunk c of a stream lies at (start + c * stride) & mask in a buffer. */
 struct kn_stream_location {
-    /* A member's index for its copy buffer; the bounce buffers are numbered after those. */
+    /* Its name in a pool, or else its offset from the segment's start. */
     uint32_t buffer;
     uint32_t start, stride, mask;
     /* The bounce buffer's bit, or 0 for a copy buffer. */
     uint32_t bounce;
-    bool wants_dirtying;
+    bool is_in_pool, wants_dirtying;
 };
 
 struct kn_stream_header {
@@ -68,7 +64,7 @@ struct kn_stream_header {
             /* How many chunks have been written. */
             _Atomic uint64_t chunks;
             struct kn_stream_location where;
-            /* In a reduce-scatter: a hash of where the writer divides the vector. */
+            /* In a reduce-scatter: where the writer divides the vector. */
             uint64_t division;
         } stream;
     };
@@ -82,19 +78,12 @@ struct kn_segment_member {
      * the value that it waits for. */
     KN_APART _Atomic int awaited;
     _Atomic uint64_t wanted;
-    /* Only member 0's is used, and any member may write it. See kn_segment_mark_incomplete(). */
-    _Atomic uint64_t first_incomplete_call;
     KN_APART struct kn_stream_header headers[KN_SEGMENT_MAX_HEADERS];
-};
-
-/* This process's mappings of one copy or bounce buffer, and of its pair buffers with one member. */
-struct kn_segment_view {
-    char *buffer, *pair_buffers;
-    size_t buffer_bytes;
 };
 
 /* A member's private state. */
 struct kn_segment {
+    /* The first is at the segment's start. */
     struct kn_segment_member *members, *own;
     /* The calls on this segment, from 1. */
     uint64_t call;
@@ -109,48 +98,51 @@ struct kn_segment {
     int size, me;
     /* Whether it serves blocking calls, or else nonblocking or persistent ones. */
     bool is_blocking;
+    /* Whether it has all the communicator's ranks on this node, as its members in their order. */
+    bool is_flat;
     /* Whether the node has more ranks than CPUs, and how many CPUs. All members hold the values of
      * member 0, so algorithms may be chosen by them. */
     bool oversubscribed;
     unsigned cpus;
+    /* How many of the communicator's ranks may use this member's last-level cache. */
+    int cache_sharers;
+    /* See kn_segment_mark_incomplete(). All tiers share it, and only a failure writes it. */
+    _Atomic uint64_t *first_incomplete_call;
 
-    /* The stream that is being written. */
+    /* The stream that is being written, and how many of its chunks fit in its buffer at once. */
     uint64_t declared;
     bool is_in_buffer;
     struct kn_stream_location where;
+    size_t chunks, depth;
+    /* Its copy buffer, if it has one. */
+    struct kn_copy_buffer *copy_buffer;
 
     /* The bits of the bounce buffers that this member holds, and of the one that it got last. */
     unsigned bounce_buffers, latest_bounce;
-    size_t bounce_bytes;
+    /* The size of each, and the offset of the first. */
+    uint32_t bounce_bytes, bounce_offset;
 
-    /* What a copy buffer may grow to, and what this member's has grown to: powers of two. */
-    size_t copy_buffer_bytes, capacity;
-    /* Bytes that have passed through the copy buffer. */
-    uint64_t written;
-    /* The latest streams in the copy buffer; those before `oldest` have been overwritten. */
-    struct kn_written_stream {
-        uint64_t call, start;
-        size_t stride;
-    } streams[KN_SEGMENT_MAX_HEADERS];
-    uint64_t stream_count, oldest;
-    struct kn_copy_costs copy_costs;
-
-    size_t pair_buffer_bytes;
-    /* The chunks that earlier calls have passed through this member's pair buffers. */
+    /* NULL if there are none. The count is of the chunks that earlier calls passed through them. */
+    char *pair_buffers;
     size_t pair_buffer_chunks;
 
     /* NULL unless the segment serves the blocking calls of two members that have a CPU each. */
     struct kn_exchange_line *exchange_line;
     unsigned exchange_line_calls;
 
-    /* The running call cannot go on until this word has reached that value. */
+    /* In the lowest tier's segment, for all: the running call cannot go on until this word has
+     * reached that value, and has said so in `awaiting`. */
     const _Atomic uint64_t *awaited_word;
     uint64_t awaited_value;
+    struct kn_segment_member *awaiting;
+    struct kn_segment *lowest;
 
-    const struct kn_subgroup *group;
-    /* The start of the segment's region, which is always mapped. */
-    struct kn_region head;
-    struct kn_segment_view views[];
+    struct kn_tiers *tiers;
+    struct kn_region region;
+    struct kn_copy_costs copy_costs;
+    struct kn_copy_buffers copy_buffers;
+    /* The local ranks of the other members, round the ring from this one, less its own. */
+    int others[];
 };
 
 /* For a blocking call: makes other progress until kn_segment_can_resume(), and then resumes. */
@@ -167,16 +159,9 @@ KN_COLD void kn_segment_mark_incomplete(struct kn_segment *segment);
 KN_INLINE bool kn_segment_was_incomplete(const struct kn_segment *segment)
 {
     const uint64_t first =
-        atomic_load_explicit(&segment->members[0].first_incomplete_call, memory_order_relaxed);
+        atomic_load_explicit(segment->first_incomplete_call, memory_order_relaxed);
     return first && first <= segment->call;
 }
-
-/* After a call that wrote a short stream: fetches for writing the lines that the next stream will
- * use, while nobody waits for them. */
-void kn_segment_prefetch(const struct kn_segment *segment);
-
-/* Takes the next chunk's space in the copy buffer, once its old contents have been read. */
-bool kn_segment_reserve_chunk(struct kn_segment *segment);
 
 /* The slow halves of the functions below. */
 bool kn_segment_spin(struct kn_segment *segment, int index, const _Atomic uint64_t *word,
@@ -184,15 +169,21 @@ bool kn_segment_spin(struct kn_segment *segment, int index, const _Atomic uint64
 bool kn_segment_poll_readers(struct kn_segment *segment, uint64_t call, uint64_t chunk);
 KN_COLD void kn_segment_stall(struct kn_segment *segment);
 KN_NOINLINE void kn_segment_wake(const struct kn_segment *segment, uint64_t value);
-bool kn_segment_choose_buffer(struct kn_segment *segment, size_t chunk_bytes, size_t chunks);
-/* A failure to map ends the job. */
-KN_NOINLINE void kn_segment_map_buffer(struct kn_segment *segment, int buffer, size_t bytes);
-KN_NOINLINE void kn_segment_map_pair_buffers(struct kn_segment *segment, int index);
+
+/* From any thread: whether the other members have finished with that call. */
+bool kn_segment_is_read(const struct kn_segment *segment, uint64_t call);
 
 /* The next chunk that a member may still read. It wraps, but members are never far apart. */
 KN_INLINE uint64_t kn_segment_position(uint64_t call, uint64_t chunk)
 {
     return (call << 32) + chunk;
+}
+
+/* The member to read from in the given turn, from 1 on. Ranks that arrive one by one mostly do so
+ * in rising order, and a member that sleeps is then woken only twice. */
+KN_INLINE int kn_segment_source(const struct kn_segment *segment, int turn)
+{
+    return segment->me - turn + (segment->me < turn ? segment->size : 0);
 }
 
 /* Pairs with the release in kn_segment_signal(). */
@@ -216,21 +207,25 @@ KN_INLINE bool kn_segment_can_resume(const struct kn_segment *segment)
 /* The others need no longer wake this member. */
 KN_INLINE void kn_segment_resume(struct kn_segment *segment)
 {
-    atomic_store_explicit(&segment->own->awaited, 0, memory_order_relaxed);
+    atomic_store_explicit(&segment->awaiting->awaited, 0, memory_order_relaxed);
 }
 
 KN_INLINE void kn_segment_signal(const struct kn_segment *segment, _Atomic uint64_t *word,
                                  uint64_t value)
 {
     atomic_store_explicit(word, value, memory_order_release);
-    if (kn_unlikely(kn_shm_anyone_sleeps()))
+    const struct kn_control_block *own = kn_held_endpoint()->control;
+    bool any_sleeps = kn_control_block_has_sleeper(own + segment->others[0]);
+    for (int other = 1; other < segment->size - 1; other++)
+        any_sleeps |= kn_control_block_has_sleeper(own + segment->others[other]);
+    if (kn_unlikely(any_sleeps))
         kn_segment_wake(segment, value);
 }
 
 KN_INLINE void kn_segment_begin(struct kn_segment *segment, enum kn_collective kind, int root)
 {
     const unsigned number = *segment->number & segment->number_mask;
-    segment->label = kn_label(kind, number * KN_SEGMENT_MAX_MEMBERS + (unsigned)root);
+    segment->label = kn_label(kind, number * KN_WIDEST_GROUP + (unsigned)root % KN_WIDEST_GROUP);
     /* A rank whose blocking calls never have to wait must still attend to its messages. */
     if (kn_unlikely(++segment->call % 32 == 0) && segment->is_blocking)
         kn_progress();
@@ -248,6 +243,14 @@ KN_INLINE void kn_segment_finish(struct kn_segment *segment)
     kn_segment_signal(segment, &segment->own->position, kn_segment_position(segment->call + 1, 0));
 }
 
+/* Every member is known to have begun this call, and so to have read all earlier ones. That spares
+ * a writer from looking at their positions. */
+KN_INLINE void kn_segment_note_all_begun(struct kn_segment *segment)
+{
+    segment->read_call = segment->call;
+    segment->read_chunk = 0;
+}
+
 KN_INLINE struct kn_stream_header *kn_segment_header(const struct kn_segment *segment,
                                                      struct kn_segment_member *member)
 {
@@ -255,8 +258,7 @@ KN_INLINE struct kn_stream_header *kn_segment_header(const struct kn_segment *se
 }
 
 /* Begins this member's stream, before it reads any other in this call. Each chunk is then claimed,
- * filled and published, in order. Only on a segment for more than two may the writer read it back.
- */
+ * filled and published, in order. */
 KN_INLINE bool kn_segment_open(struct kn_segment *segment, size_t declared, size_t chunk_bytes,
                                size_t chunks)
 {
@@ -271,14 +273,13 @@ KN_INLINE bool kn_segment_open(struct kn_segment *segment, size_t declared, size
 KN_INLINE char *kn_segment_locate(struct kn_segment *segment,
                                   const struct kn_stream_location *where, size_t chunk)
 {
-    const struct kn_segment_view *view = &segment->views[where->buffer];
-    if (kn_unlikely(where->mask >= view->buffer_bytes))
-        kn_segment_map_buffer(segment, (int)where->buffer, (size_t)where->mask + 1);
-    return view->buffer + ((where->start + chunk * where->stride) & where->mask);
+    char *buffer = where->is_in_pool ? kn_pool_buffer(where->buffer)
+                                     : (char *)segment->members + where->buffer;
+    return buffer + ((where->start + chunk * where->stride) & where->mask);
 }
 
 /* Gives the place for the next chunk of this member's stream. At worst, that needs every member to
- * have released the chunk KN_PIPELINE_DEPTH before it. */
+ * have released the chunk that is `depth` before it. */
 KN_INLINE bool kn_segment_claim(struct kn_segment *segment, size_t chunk, char **place)
 {
     if (!segment->is_in_buffer) {
@@ -294,6 +295,8 @@ KN_INLINE bool kn_segment_claim(struct kn_segment *segment, size_t chunk, char *
 KN_INLINE void kn_segment_publish(struct kn_segment *segment, size_t chunk)
 {
     struct kn_stream_header *header = kn_segment_header(segment, segment->own);
+    if (segment->is_in_buffer && segment->where.is_in_pool && chunk + 1 == segment->chunks)
+        kn_loan_pause(&segment->copy_buffers.loan);
     if (chunk) {
         kn_segment_signal(segment, &header->stream.chunks, chunk + 1);
         return;
@@ -323,12 +326,10 @@ KN_INLINE bool kn_segment_open_pair_buffers(struct kn_segment *segment, size_t d
  * `pair_buffer_chunks`; in one that fails, no member may have read any. */
 KN_INLINE char *kn_segment_pair_buffer(struct kn_segment *segment, int from, int to, size_t chunk)
 {
-    const int other = from == segment->me ? to : from;
-    if (kn_unlikely(!segment->views[other].pair_buffers))
-        kn_segment_map_pair_buffers(segment, other);
+    const size_t low = (size_t)KN_MIN(from, to), high = (size_t)KN_MAX(from, to);
     const size_t turn = segment->pair_buffer_chunks + chunk + (from < to ? 0 : KN_PAIR_BUFFERS);
-    return segment->views[other].pair_buffers +
-           turn % (2 * KN_PAIR_BUFFERS) * segment->pair_buffer_bytes;
+    return segment->pair_buffers + (high * (high - 1) / 2 + low) * KN_PAIR_BYTES +
+           turn % (2 * KN_PAIR_BUFFERS) * KN_PAIR_BUFFER_BYTES;
 }
 
 /* Publishes a stream that has a length but no data. */

@@ -7,9 +7,9 @@
 #include "coll/reduction.h"
 #include "coll/shm/memory.h"
 
-enum { LABEL_NUMBERS = (1 << (KN_HEADER_LABEL_BITS - KN_KIND_BITS)) / KN_SEGMENT_MAX_MEMBERS };
+enum { LABEL_NUMBERS = (1 << (KN_HEADER_LABEL_BITS - KN_KIND_BITS)) / KN_WIDEST_GROUP };
 
-enum vote { HAS_ATTACHED = 1, MAKES_EVERY_CALL = 2 };
+enum vote { HAS_ATTACHED = 1, MAKES_EVERY_CALL = 2, HAS_PAIR_BUFFERS = 4 };
 
 struct segment_setup {
     struct kn_call_sequence *sequence;
@@ -27,13 +27,15 @@ static void attach(void *argument)
 {
     struct segment_setup *setup = argument;
     const bool may_skip_calls = setup->is_blocking && kn_front_end.has_lax_counts;
-    setup->votes = HAS_ATTACHED | (may_skip_calls ? 0 : MAKES_EVERY_CALL);
+    setup->votes = HAS_ATTACHED | HAS_PAIR_BUFFERS | (may_skip_calls ? 0 : MAKES_EVERY_CALL);
     for (int i = 0; i < setup->count; i++) {
         if (setup->parameters[i].name && kn_setting_switch(KOINE_SHM_COLLECTIVES))
             setup->segments[i] = kn_segment_attach(&setup->parameters[i], &setup->sequence->node,
                                                    setup->is_blocking);
         if (!setup->segments[i])
             setup->votes &= ~HAS_ATTACHED;
+        else if (!setup->segments[i]->pair_buffers)
+            setup->votes &= ~HAS_PAIR_BUFFERS;
     }
 }
 
@@ -51,6 +53,8 @@ static void conclude(void *argument)
         segment->number = setup->is_blocking ? &kn_subgroup_comm(&sequence->node)->blocking_calls
                                              : &sequence->number;
         segment->number_mask = setup->votes & MAKES_EVERY_CALL ? LABEL_NUMBERS - 1 : 0;
+        if (!(setup->votes & HAS_PAIR_BUFFERS))
+            kn_segment_drop_pair_buffers(segment);
     }
     sequence->node.segment = setup->segments[0];
     sequence->second_segment = setup->segments[1];
@@ -66,7 +70,7 @@ void kn_segment_set_up(struct kn_executor *exec, struct kn_call_sequence *sequen
                                     .count = 1 + sequence->wants_second_segment};
     for (int i = 0; i < setup->count; i++)
         if (node->me == 0 && kn_setting_switch(KOINE_SHM_COLLECTIVES))
-            setup->parameters[i] = kn_segment_allocate(node->ranks.size, setup->is_blocking);
+            setup->parameters[i] = kn_segment_allocate(node, setup->is_blocking);
     kn_subgroup_bcast(exec, node, kn_data_bytes(setup->parameters, sizeof setup->parameters), 0);
     kn_exec_function(exec, attach, setup);
     kn_subgroup_allreduce(exec, node,
@@ -97,14 +101,4 @@ const struct kn_subgroup *kn_subgroup_node(struct kn_executor *exec, struct kn_c
     if (kn_sequence_count_call(&state->blocking) && state->may_have_segment)
         set_up_for_blocking_calls(comm, state);
     return &state->blocking.node;
-}
-
-struct kn_subgroup kn_subgroup_aligned(struct kn_executor *exec, struct kn_comm *comm)
-{
-    const int size = kn_hierarchy_of(comm)->aligned_size;
-    const struct kn_subgroup *node = kn_subgroup_node(exec, comm);
-    struct kn_subgroup aligned = kn_subgroup_strided(comm, size, comm->base.rank & -size, 1);
-    aligned.segment = node->segment;
-    aligned.first_index = node->me - aligned.me;
-    return aligned;
 }

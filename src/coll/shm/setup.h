@@ -12,9 +12,6 @@ void kn_segment_set_up(struct kn_executor *exec, struct kn_call_sequence *sequen
  * ranks must ask, once in a call. `comm` is the executor's, or that one's local communicator. */
 const struct kn_subgroup *kn_subgroup_node(struct kn_executor *exec, struct kn_comm *comm);
 
-/* The ranks of this one's aligned group, on the same terms. */
-struct kn_subgroup kn_subgroup_aligned(struct kn_executor *exec, struct kn_comm *comm);
-
 /* All ranks, with their hierarchy, on the same terms. */
 KN_INLINE struct kn_subgroup kn_subgroup_whole(struct kn_executor *exec, struct kn_comm *comm)
 {

@@ -9,25 +9,16 @@
 
 /* Long data is copied or reduced a chunk at a time. A stream of KN_BULK_BYTES has chunks of a
  * quarter of that, so from there on the work on a chunk is done without the lock. */
-#define KN_CHUNK_WORK(bytes, statement)                                                            \
-    KN_UNLOCKED_IF((bytes) >= KN_BULK_BYTES / KN_PIPELINE_DEPTH, statement)
-
-/* The member to read from in the given turn, from 1 on. Ranks that arrive one by one mostly do so
- * in rising order, and a member that sleeps is then woken only twice. */
-KN_INLINE int kn_shm_source(const struct kn_subgroup *group, int turn)
-{
-    return group->me - turn + (group->me < turn ? group->ranks.size : 0);
-}
+#define KN_CHUNK_WORK(bytes, statement) KN_UNLOCKED_IF((bytes) >= KN_BULK_BYTES / 4, statement)
 
 /* How much of a stream of `bytes` goes into each chunk. Small chunks let idle readers work on one
  * while the next is written. Readers that also write, or that wait for a CPU, gain nothing. */
 KN_INLINE size_t kn_shm_chunk_bytes(const struct kn_segment *segment, size_t bytes, bool all_write)
 {
-    enum { PAGE = KN_WHOLE_VECTOR_BYTES, LARGEST_PIPELINED = 32 << 10 };
-    if (segment->oversubscribed)
-        return KN_MIN(bytes, KN_MAX_CHUNK_BYTES);
-    const size_t wanted = all_write ? bytes : KN_MAX(bytes / 4 & -(size_t)PAGE, PAGE);
-    return KN_MIN(bytes, KN_MIN(wanted, LARGEST_PIPELINED));
+    enum { PAGE = KN_WHOLE_VECTOR_BYTES };
+    const size_t wanted =
+        all_write || segment->oversubscribed ? bytes : KN_MAX(bytes / 4 & -(size_t)PAGE, PAGE);
+    return KN_MIN(bytes, KN_MIN(wanted, KN_MAX_CHUNK_BYTES));
 }
 
 /* A run of bytes or of elements, in chunks of `each`. */
@@ -76,7 +67,8 @@ KN_INLINE bool kn_pipeline_writes_next(const struct kn_segment *segment,
 {
     const size_t lead = segment->oversubscribed ? KN_PIPELINE_DEPTH : 2;
     return pipeline->written < pipeline->chunks &&
-           (!pipeline->is_reading || pipeline->written < pipeline->read + lead);
+           (!pipeline->is_reading || pipeline->written <= pipeline->read ||
+            pipeline->written < pipeline->read + KN_MIN(lead, segment->depth));
 }
 
 KN_INLINE void kn_pipeline_end_read(struct kn_segment *segment, struct kn_pipeline *pipeline,
@@ -101,30 +93,34 @@ KN_INLINE void kn_shm_keep_error(int *first_error, int error)
 
 /* Whether a result of that size, which the other members get too, is better written with
  * non-temporal stores. */
-KN_INLINE bool kn_shm_exceeds_caches(const struct kn_subgroup *group, size_t bytes)
+KN_INLINE bool kn_shm_exceeds_caches(const struct kn_segment *segment, size_t bytes)
 {
-    enum { RANKS_PER_CACHE = 8 };
-    return kn_outgrows_caches(bytes / 2 * (size_t)KN_MIN(group->ranks.size, RANKS_PER_CACHE));
+    return kn_outgrows_caches(bytes / 2 * (size_t)segment->cache_sharers);
+}
+
+/* Whether a block may be that long, in a call in which the other MPIs let it be too short. */
+KN_INLINE bool kn_shm_accepts(size_t given, size_t expected)
+{
+    return kn_likely(given == expected) || (given < expected && kn_front_end.has_lax_counts);
 }
 
 /* MPI_SUCCESS if that chunk of a member's stream has come, and KN_AGAIN if not. Fails unless the
  * stream declared `bytes`. */
 KN_INLINE int kn_shm_poll(const struct kn_subgroup *group, int member, size_t bytes, size_t chunk)
 {
-    const int index = group->first_index + member;
-    const struct kn_stream_header *header = kn_segment_poll_header(group->segment, index);
+    const struct kn_stream_header *header = kn_segment_poll_header(group->segment, member);
     if (kn_unlikely(!header))
         return KN_AGAIN;
     if (kn_unlikely(header->declared != bytes))
         return kn_coll_mismatch(kn_subgroup_rank(group, member), header->declared, bytes);
-    return kn_segment_poll_chunk(group->segment, index, header, chunk) ? MPI_SUCCESS : KN_AGAIN;
+    return kn_segment_poll_chunk(group->segment, member, header, chunk) ? MPI_SUCCESS : KN_AGAIN;
 }
 
 /* kn_shm_poll() for every other member. */
 KN_INLINE int kn_shm_poll_all(const struct kn_subgroup *group, size_t bytes, size_t chunk)
 {
     for (int turn = 1; turn < group->ranks.size; turn++)
-        KN_TRY(kn_shm_poll(group, kn_shm_source(group, turn), bytes, chunk));
+        KN_TRY(kn_shm_poll(group, kn_segment_source(group->segment, turn), bytes, chunk));
     return MPI_SUCCESS;
 }
 
@@ -149,9 +145,8 @@ KN_INLINE void kn_shm_read(const struct kn_subgroup *group, int writer, size_t c
                            struct kn_span part, const struct kn_data *data, size_t offset,
                            bool non_temporal)
 {
-    const int index = group->first_index + writer;
-    const char *from = kn_segment_chunk(group->segment, index, chunk) + part.first;
-    if (kn_segment_wants_dirtying(group->segment, index))
+    const char *from = kn_segment_chunk(group->segment, writer, chunk) + part.first;
+    if (kn_segment_wants_dirtying(group->segment, writer))
         KN_CHUNK_WORK(part.length,
                       kn_store_and_dirty(data, offset, from, part.length, non_temporal));
     else
@@ -170,10 +165,4 @@ KN_INLINE void kn_shm_copy_own(struct kn_data to, struct kn_data from, struct kn
                                                  part.length, non_temporal));
     else if (part.first == 0)
         kn_coll_copy(&to, &from);
-}
-
-KN_INLINE char *kn_shm_pair_buffer(const struct kn_subgroup *group, int from, int to, size_t chunk)
-{
-    return kn_segment_pair_buffer(group->segment, group->first_index + from,
-                                  group->first_index + to, chunk);
 }

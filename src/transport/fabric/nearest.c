@@ -10,35 +10,6 @@
 #include "base/files.h"
 #include "base/settings.h"
 
-#define HAS(cpus, number) CPU_ISSET_S(number, sizeof(cpus).set, (cpus).set)
-
-/* Reads a file such as "0-3,8". One that is missing gives the empty set. */
-static struct kn_cpus read_list(const char *path)
-{
-    struct kn_cpus list = {0};
-    FILE *file = fopen(path, "re");
-    if (!file)
-        return list;
-    char *line = NULL;
-    if (getline(&line, &(size_t){0}, file) > 0)
-        for (char *rest = line, *range; (range = strsep(&rest, ",\n")) && *range;) {
-            unsigned long first = strtoul(range, &range, 10);
-            unsigned long last = *range == '-' ? strtoul(range + 1, NULL, 10) : first;
-            for (; first <= last && first < KN_MOST_CPUS; first++)
-                CPU_SET_S(first, sizeof list.set, list.set);
-        }
-    free(line);
-    fclose(file);
-    return list;
-}
-
-static int count_common(const char *path, const struct kn_cpus *binding)
-{
-    struct kn_cpus cpus = read_list(path);
-    CPU_AND_S(sizeof cpus.set, cpus.set, cpus.set, binding->set);
-    return CPU_COUNT_S(sizeof cpus.set, cpus.set);
-}
-
 /* From that NUMA node to the nearest that has a CPU of the binding. Its file `distance` has a
  * number for each node that is online. */
 static int numa_distance(const char *root, long from, const struct kn_cpus *binding)
@@ -50,15 +21,15 @@ static int numa_distance(const char *root, long from, const struct kn_cpus *bind
         return INT_MAX;
     char *next = getline(&line, &(size_t){0}, file) > 0 ? line : NULL;
     fclose(file);
-    snprintf(path, sizeof path, "%s/devices/system/node/online", root);
-    const struct kn_cpus online = read_list(path);
+    const struct kn_cpus online = kn_cpus_read("%s/devices/system/node/online", root);
     long least = INT_MAX;
     for (int node = 0; node < KN_MOST_CPUS && next; node++) {
-        if (!HAS(online, node))
+        if (!kn_cpus_have(&online, node))
             continue;
         long distance = strtol(next, &next, 10);
-        snprintf(path, sizeof path, "%s/devices/system/node/node%d/cpulist", root, node);
-        if (distance < least && count_common(path, binding))
+        if (distance < least &&
+            kn_cpus_count_common(kn_cpus_read("%s/devices/system/node/node%d/cpulist", root, node),
+                                 binding))
             least = distance;
     }
     free(line);
@@ -70,9 +41,8 @@ static int distance_to(const struct kn_port *port, const struct kn_cpus *binding
 {
     const char *root = kn_setting_text(KOINE_SYSFS);
     const char *class = port->network == KN_NETWORK_SLINGSHOT ? "cxi" : "infiniband";
-    char path[PATH_MAX];
-    snprintf(path, sizeof path, "%s/class/%s/%s/device/local_cpulist", root, class, port->device);
-    int local_cpus = count_common(path, binding);
+    const int local_cpus = (int)kn_cpus_count_common(
+        kn_cpus_read("%s/class/%s/%s/device/local_cpulist", root, class, port->device), binding);
     if (local_cpus)
         return -local_cpus;
     struct kn_first_line node =
@@ -83,9 +53,7 @@ static int distance_to(const struct kn_port *port, const struct kn_cpus *binding
 /* Keeps the order of equals, and returns how many are nearest. */
 static int sort_by_distance(const struct kn_port **ports, int count)
 {
-    /* The main thread's, since any thread may be the one that opens the fabric. */
-    struct kn_cpus binding = {0};
-    sched_getaffinity(getpid(), sizeof binding.set, binding.set);
+    const struct kn_cpus binding = kn_cpus_of_process();
     int distances[KN_MOST_PORTS], nearest = 1;
     for (int i = 0; i < count; i++) {
         const struct kn_port *port = ports[i];
