@@ -141,12 +141,13 @@ def convert_handle(p: Parameter, kind: Handle, function: Function) -> Conversion
 def convert_handles(p: Parameter, kind: Handles, function: Function) -> Conversion:
     local, element = f"{p.name}_", kind.element
     length = with_objects(p.length, function)
-    step = Conversion(f"(void *){local}", locals=[f"void **{local} = NULL;"],
-                      always=[f"free({local});"])
+    step = Conversion(f"(void *){local}",
+                      locals=[f"void *{local}few[KN_FEW_OBJECTS], **{local} = NULL;"],
+                      always=[f"kn_objects_free({local}, {local}few);"])
     guard = f"if ({p.name}) " if {"optional", "out"} <= p.modifiers else ""
     if not guard:
         step.check("array", f'"{p.name}"', p.name, length)
-    step.checks.append(f"KN_CHECK(kn_objects_allocate({length}, &{local}));")
+    step.checks.append(f"KN_CHECK(kn_objects_allocate({length}, {local}few, &{local}));")
     if p.written:
         step.on_success.append(f"{guard}kn_export_all({local}, {length}, {p.name});")
         return step

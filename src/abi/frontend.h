@@ -72,7 +72,11 @@ KN_INLINE int kn_narrow(MPI_Count count)
  * no datatype with no data; MPICH does not even look at it. */
 #define KN_MAY_BE_ABSENT(handle) (KN_MPICH || KN_IN(handle, KN_TYPE) == MPI_DATATYPE_NULL)
 
-int kn_objects_allocate(MPI_Count length, void ***objects);
+enum { KN_FEW_OBJECTS = 32 };
+
+/* A zeroed array, which is `few` if that is long enough. */
+int kn_objects_allocate(MPI_Count length, void *few[KN_FEW_OBJECTS], void ***objects);
+KN_NOINLINE void kn_objects_free(void **objects, void *const *few);
 /* A handle equal to `null_handle`, unless that is NULL, gives no object and no error. */
 int kn_import_all(const char *name, const void *handles, MPI_Count length, enum kn_kind kind,
                   const void *null_handle, void **objects);

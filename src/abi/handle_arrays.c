@@ -1,11 +1,19 @@
 #include "abi/frontend.h"
 
-int kn_objects_allocate(MPI_Count length, void ***objects)
+int kn_objects_allocate(MPI_Count length, void *few[KN_FEW_OBJECTS], void ***objects)
 {
-    *objects = calloc((size_t)KN_MAX(length, 1), sizeof **objects);
+    const size_t count = (size_t)KN_MAX(length, 1);
+    *objects =
+        count <= KN_FEW_OBJECTS ? memset(few, 0, count * sizeof *few) : calloc(count, sizeof *few);
     if (!*objects)
         return kn_fail(MPI_ERR_NO_MEM, "no memory for %lld handles", (long long)length);
     return MPI_SUCCESS;
+}
+
+void kn_objects_free(void **objects, void *const *few)
+{
+    if (objects != few)
+        free(objects);
 }
 
 int kn_import_all(const char *name, const void *handles, MPI_Count length, enum kn_kind kind,

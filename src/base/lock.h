@@ -131,6 +131,14 @@ KN_INLINE void kn_lock_restore(struct kn_lock *const *former)
         kn_thread.subject = kn_subject_;                                                           \
     } while (0)
 
+#define KN_UNLOCKED_IF(condition, statement)                                                       \
+    do {                                                                                           \
+        if (kn_unlikely(condition))                                                                \
+            KN_UNLOCKED(statement);                                                                \
+        else                                                                                       \
+            statement;                                                                             \
+    } while (0)
+
 /* A copy or a reduction of this many bytes is worth giving up the lock for. */
 enum { KN_BULK_BYTES = 64 << 10 };
 

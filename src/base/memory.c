@@ -14,7 +14,14 @@ static void *checked(void *memory, size_t bytes)
 
 void *kn_allocate(size_t count, size_t size)
 {
-    return checked(calloc(KN_MAX(count, 1), size), count * size);
+    /* calloc() passes by the thread's cache in most versions of glibc. The
+     * compiler would turn memset() back into it. */
+    enum { LONGEST_CACHED = 1024 };
+    if (count > LONGEST_CACHED || count * size > LONGEST_CACHED)
+        return checked(calloc(KN_MAX(count, 1), size), count * size);
+    void *memory = kn_reallocate(NULL, count, size);
+    explicit_bzero(memory, KN_MAX(count, 1) * size);
+    return memory;
 }
 
 void *kn_allocate_aligned(size_t bytes)

@@ -4,14 +4,6 @@
 #include "base/lock.h"
 #include "op/op.h"
 
-#define KN_UNLOCKED_IF(condition, statement)                                                       \
-    do {                                                                                           \
-        if (kn_unlikely(condition))                                                                \
-            KN_UNLOCKED(statement);                                                                \
-        else                                                                                       \
-            statement;                                                                             \
-    } while (0)
-
 KN_INLINE void kn_coll_copy(const struct kn_data *to, const struct kn_data *from)
 {
     KN_UNLOCKED_IF(from->bytes >= KN_BULK_BYTES, kn_data_copy(to, from));

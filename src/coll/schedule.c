@@ -11,6 +11,7 @@
 
 int kn_coll_mismatch(int rank, size_t given, size_t expected)
 {
+    given &= ~KN_DECLARES_OFFER;
     return kn_fail(given > expected ? MPI_ERR_TRUNCATE : MPI_ERR_NOT_SAME,
                    "rank %d gave %zu bytes where %zu were expected; the ranks' counts and "
                    "datatypes must describe the same amount of data",

@@ -65,11 +65,11 @@ static struct kn_layout *new_layout(struct kn_compiled *owner, struct kn_layout 
     return layout;
 }
 
-/* A mask can only be compressed and expanded if the bytes ascend. */
+/* A mask can only be compressed and expanded if the bytes ascend. It pays for two runs or more. */
 static uint64_t find_mask(const struct kn_layout *loop)
 {
     const struct kn_layout *child = loop->child;
-    if (!loop->stride || loop->stride > 64 || loop->size >= loop->stride ||
+    if (!loop->stride || loop->stride > (child ? 64 : 32) || loop->size >= loop->stride ||
         (child && !kn_layout_is_flat(child)))
         return 0;
     uint64_t one = 0, mask = 0;

@@ -24,12 +24,17 @@ size_t kn_whole_pages(size_t bytes)
     return KN_ROUND_UP(KN_MAX(bytes, 1), (size_t)getpagesize());
 }
 
+bool kn_region_discard(uint64_t name, size_t bytes)
+{
+    return !kn_is_forked_child &&
+           fallocate(kn_job.shared_fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (off_t)name,
+                     (off_t)kn_whole_pages(bytes)) == 0;
+}
+
 void kn_region_free(uint64_t name, size_t bytes)
 {
     /* The hole reads as zeros for the next region. */
-    if (!kn_is_forked_child &&
-        fallocate(kn_job.shared_fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (off_t)name,
-                  (off_t)kn_whole_pages(bytes)) == 0)
+    if (kn_region_discard(name, bytes))
         kn_extents_give(&kn_node->extents, name - kn_node_bytes(), kn_whole_pages(bytes));
 }
 
@@ -88,6 +93,12 @@ int kn_region_attach(uint64_t name, size_t bytes, struct kn_region *region)
     KN_TRY(kn_node_map(name, kn_whole_pages(bytes), &base));
     *region = (struct kn_region){base, bytes, name};
     return MPI_SUCCESS;
+}
+
+void kn_region_attach_or_die(uint64_t name, size_t bytes, struct kn_region *region)
+{
+    if (kn_region_attach(name, bytes, region) != MPI_SUCCESS)
+        kn_fatal("%s", kn_fault());
 }
 
 void kn_region_detach(struct kn_region *region, bool last)

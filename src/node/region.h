@@ -27,9 +27,13 @@ void kn_region_create_or_die(size_t bytes, struct kn_region *region);
 /* The same, but like malloc()'s its pages get their memory when first touched. */
 int kn_region_create_sparse(size_t bytes, struct kn_region *region);
 int kn_region_attach(uint64_t name, size_t bytes, struct kn_region *region);
+void kn_region_attach_or_die(uint64_t name, size_t bytes, struct kn_region *region);
 /* With `last`, which just one rank gives, once no other uses the region, it is freed too. */
 void kn_region_detach(struct kn_region *region, bool last);
 
 /* A sparse region that is not mapped. Any of its pages may be attached, by their offset. */
 int kn_region_allocate(size_t bytes, uint64_t *name);
 void kn_region_free(uint64_t name, size_t bytes);
+
+/* Gives the memory back, but leaves the region for another rank to free. Says whether it could. */
+bool kn_region_discard(uint64_t name, size_t bytes);

@@ -2,7 +2,8 @@
  * message could come first, it needs no request and no queue. */
 #include "core_api.h"
 #include "p2p/context.h"
-#include "p2p/packet.h"
+#include "p2p/rendezvous.h"
+#include "p2p/takeover.h"
 #include "p2p/transfer.h"
 #include "transport/peer.h"
 
@@ -38,6 +39,12 @@ KN_INLINE bool await_packet(const struct kn_endpoint *endpoint, const struct kn_
     return false;
 }
 
+static KN_NOINLINE void acknowledge(struct kn_peer *peer, uint32_t token)
+{
+    kn_rendezvous_acknowledge(peer, token);
+    kn_takeover_review(peer->endpoint);
+}
+
 KN_INLINE bool receive_directly(const struct kn_envelope *from, const struct kn_data *data,
                                 struct kn_status *status)
 {
@@ -49,7 +56,8 @@ KN_INLINE bool receive_directly(const struct kn_envelope *from, const struct kn_
     const struct kn_header *header = &slot->header;
     size_t bytes = kn_header_length(header);
     int tag = kn_matched_tag(from->subcontext, header->tag);
-    if (kn_unlikely(kn_header_kind(header) != KN_PACKET_EAGER) ||
+    const uint32_t token = header->token;
+    if (kn_unlikely(kn_header_kind(header) > KN_PACKET_SYNCHRONOUS) ||
         kn_unlikely(header->context != kn_envelope_context(from)) ||
         kn_unlikely(!kn_matches(from->rank, from->tag, header->source, tag)) ||
         kn_unlikely(bytes > data->bytes))
@@ -63,6 +71,8 @@ KN_INLINE bool receive_directly(const struct kn_envelope *from, const struct kn_
         return false;
     }
     endpoint->activity.packets_received++;
+    if (kn_unlikely(token))
+        acknowledge(link->peer, token);
     if (status)
         *status = (struct kn_status){from->rank, tag, .bytes = (MPI_Count)bytes};
     return true;

@@ -7,6 +7,8 @@
 
 static struct kn_packet_handlers handlers[KN_PACKET_KINDS] = {
     [KN_PACKET_EAGER] = {kn_eager_arrived, kn_eager_arriving},
+    [KN_PACKET_SYNCHRONOUS] = {kn_synchronous_arrived, kn_eager_arriving},
+    [KN_PACKET_INVITED_RTS] = {.arrived = kn_invited_rts_arrived},
     [KN_PACKET_RTS] = {.arrived = kn_rts_arrived},
     [KN_PACKET_THROTTLED_RTS] = {.arrived = kn_rts_arrived},
     [KN_PACKET_CTS] = {.arrived = kn_cts_arrived},

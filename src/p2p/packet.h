@@ -8,11 +8,15 @@
 enum kn_packet_kind {
     /* An envelope, and the message. */
     KN_PACKET_EAGER,
+    /* The same with the send's token. */
+    KN_PACKET_SYNCHRONOUS,
     /* An envelope, the send's token, and a struct kn_rts. */
     KN_PACKET_RTS,
     /* The same for a message that only flow control kept from being eager. Its receiver may answer
      * before a receive matches. */
     KN_PACKET_THROTTLED_RTS,
+    /* The same for one that its receiver would rather read. It answers at once. */
+    KN_PACKET_INVITED_RTS,
     /* The send's token; the receive's, and how many bytes it takes. */
     KN_PACKET_CTS,
     /* The receive's token, and those bytes. */

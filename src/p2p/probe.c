@@ -34,7 +34,7 @@ static struct kn_unexpected *find(const struct kn_envelope *from)
     return (struct kn_unexpected *)kn_queue_find_message(queue_of(from), from->rank, from->tag);
 }
 
-bool kn_peek(const struct kn_envelope *from, struct kn_status *status)
+static KN_NOINLINE bool search(const struct kn_envelope *from, struct kn_status *status)
 {
     bool nobody = from->rank == MPI_PROC_NULL;
     const struct kn_unexpected *unexpected = nobody ? NULL : find(from);
@@ -45,24 +45,32 @@ bool kn_peek(const struct kn_envelope *from, struct kn_status *status)
     return nobody || unexpected;
 }
 
+KN_INLINE bool peek(const struct kn_envelope *from, struct kn_status *status)
+{
+    return (kn_queue_first(queue_of(from)) || kn_unlikely(from->rank == MPI_PROC_NULL)) &&
+           search(from, status);
+}
+
+bool kn_peek(const struct kn_envelope *from, struct kn_status *status)
+{
+    return peek(from, status);
+}
+
 int kn_probe(int source, int tag, struct kn_comm_base *comm, struct kn_status *status)
 {
     const struct kn_envelope *from = KN_USER_ENVELOPE(comm, source, tag);
     kn_retain_locked(comm);
     const struct kn_peer *failed = NULL;
-    KN_WAIT_FOR(.probe = from, kn_peek(from, status) || (failed = kn_failed_peer_of(from)));
+    KN_WAIT_FOR(.probe = from, peek(from, status) || (failed = kn_failed_peer_of(from)));
     kn_release_locked(comm);
     return failed ? kn_fail_for_peer(failed) : MPI_SUCCESS;
 }
 
-int kn_iprobe(int source, int tag, struct kn_comm_base *comm, int *flag, struct kn_status *status)
+KN_HOT int kn_iprobe(int source, int tag, struct kn_comm_base *comm, int *flag,
+                     struct kn_status *status)
 {
     const struct kn_envelope *from = KN_USER_ENVELOPE(comm, source, tag);
-    *flag = kn_peek(from, status);
-    if (!*flag) {
-        kn_progress_or_yield();
-        *flag = kn_peek(from, status);
-    }
+    *flag = peek(from, status) || (kn_poll_or_yield(kn_endpoint_of(comm)) && peek(from, status));
     const struct kn_peer *failed = *flag ? NULL : kn_failed_peer_of(from);
     return failed ? kn_fail_for_peer(failed) : MPI_SUCCESS;
 }
@@ -114,9 +122,30 @@ int kn_imrecv(void *buf, MPI_Count count, struct kn_type *datatype, struct kn_me
     return MPI_SUCCESS;
 }
 
+/* One that has come whole, and fits, needs no request. */
+static bool try_to_copy(struct kn_unexpected *unexpected, const struct kn_data *data,
+                        struct kn_status *status)
+{
+    if (!unexpected || unexpected->token || unexpected->incomplete || unexpected->is_lost ||
+        unexpected->bytes > data->bytes)
+        return false;
+    kn_data_write(data, 0, unexpected->destination.data.base, unexpected->bytes);
+    if (status)
+        *status = kn_unexpected_status(unexpected);
+    kn_unexpected_destroy(unexpected);
+    return true;
+}
+
 int kn_mrecv(void *buf, MPI_Count count, struct kn_type *datatype, struct kn_message **message,
              struct kn_status *status)
 {
+    const struct kn_data data = kn_data_of(buf, count, datatype);
+    if (try_to_copy((*message)->unexpected, &data, status)) {
+        kn_takeover_review(kn_held_endpoint());
+        kn_release(*message);
+        *message = NULL;
+        return MPI_SUCCESS;
+    }
     struct kn_request *request;
     KN_TRY(kn_imrecv(buf, count, datatype, message, &request));
     KN_WAIT_FOR(.request = request, request->phase == KN_REQUEST_COMPLETE);

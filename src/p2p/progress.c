@@ -149,13 +149,12 @@ void kn_idle_duties(struct kn_endpoint *own, int64_t now)
         kn_progress_everywhere();
 }
 
-void kn_progress_or_yield(void)
+static KN_NOINLINE void after_idle_test(struct kn_endpoint *endpoint)
 {
-    struct kn_endpoint *endpoint = kn_held_endpoint();
-    if (kn_progress() || kn_poll_other_endpoints(endpoint))
+    if (kn_poll_other_endpoints(endpoint))
         return;
     struct kn_waiting *waiting = kn_waiting_of(endpoint);
-    const bool has_duties = ++waiting->idle_tests % TESTS_PER_DUTY == 0;
+    const bool has_duties = waiting->idle_tests % TESTS_PER_DUTY == 0;
     if (!has_duties && kn_may_spin())
         return;
     const int64_t now = kn_now();
@@ -163,4 +162,22 @@ void kn_progress_or_yield(void)
         kn_idle_duties(endpoint, now);
     if (!kn_yield_is_costly(endpoint, now) || !kn_may_spin())
         kn_yield(endpoint, now);
+}
+
+KN_HOT bool kn_poll_or_yield(struct kn_endpoint *endpoint)
+{
+    if (kn_poll(endpoint)) {
+        kn_takeover_review(endpoint);
+        return true;
+    }
+    if (kn_likely(++kn_waiting_of(endpoint)->idle_tests % TESTS_PER_DUTY &&
+                  !kn_other_endpoints_used(endpoint) && kn_endpoint_may_spin(endpoint)))
+        return false;
+    after_idle_test(endpoint);
+    return true;
+}
+
+void kn_progress_or_yield(void)
+{
+    kn_poll_or_yield(kn_held_endpoint());
 }

@@ -9,6 +9,8 @@ bool kn_progress(void);
 /* The same for a call that tests and found nothing. It also helps the thread's other endpoints, and
  * lets other ranks run on an oversubscribed node. */
 void kn_progress_or_yield(void);
+/* The same inlined. False if nothing has changed. */
+bool kn_poll_or_yield(struct kn_endpoint *held);
 
 /* kn_progress() on every endpoint. */
 bool kn_progress_everywhere(void);

@@ -2,6 +2,7 @@
 #include "p2p/receive.h"
 
 #include <assert.h>
+#include <math.h>
 #include <stdio.h>
 
 #include "core_api.h"
@@ -56,6 +57,10 @@ KN_INLINE void deliver(struct kn_endpoint *endpoint, struct kn_request *request,
 static KN_NOINLINE void take_unexpected(struct kn_request *request, struct kn_unexpected *message)
 {
     record_match(request, message->match.source, message->match.tag, message->bytes);
+    if (message->is_synchronous) {
+        kn_rendezvous_acknowledge(message->peer, message->token);
+        message->token = 0;
+    }
     if (message->incomplete) {
         message->receive = request;
         request->destination.done = NULL;
@@ -240,19 +245,40 @@ KN_INLINE struct kn_request *match(struct kn_endpoint *endpoint, struct kn_queue
     return request;
 }
 
-void kn_rts_arrived(struct kn_peer *peer, const struct kn_header *header, const void *payload)
+/* Returns the message if it is unexpected, and not in an overflow's compact form. */
+static struct kn_unexpected *take_rts(struct kn_peer *peer, const struct kn_header *header,
+                                      const void *payload)
 {
     const struct kn_rts rts = kn_rts_of(header, payload);
     struct kn_queues *queues = kn_queues_named(peer->endpoint, header->context);
     struct kn_request *request = match(peer->endpoint, queues, header, rts.bytes);
     if (request) {
         kn_rendezvous_answer(request, peer, header->token, rts.address);
-        return;
+        return NULL;
     }
     struct kn_unexpected *message =
         kn_unexpected_create(&queues->unexpected, peer, header, rts.bytes, NULL);
     if (message)
         message->address = rts.address;
+    return message;
+}
+
+void kn_rts_arrived(struct kn_peer *peer, const struct kn_header *header, const void *payload)
+{
+    take_rts(peer, header, payload);
+}
+
+/* The program may count on such a send's completing with no receive. */
+void kn_invited_rts_arrived(struct kn_peer *peer, const struct kn_header *header,
+                            const void *payload)
+{
+    struct kn_header throttled = *header;
+    throttled.length_and_kind += KN_PACKET_THROTTLED_RTS - KN_PACKET_INVITED_RTS;
+    struct kn_unexpected *message = take_rts(peer, &throttled, payload);
+    if (!message)
+        return;
+    peer->transport->single_copy->finish(peer, message->address, message->bytes, INFINITY);
+    kn_unexpected_fetch(message);
 }
 
 void kn_cancel_arrived(struct kn_peer *peer, const struct kn_header *header, const void *payload)
@@ -283,6 +309,20 @@ KN_HOT void kn_eager_arrived(struct kn_peer *peer, const struct kn_header *heade
         deliver(endpoint, request, payload);
     else
         kn_unexpected_create(&queues->unexpected, peer, header, bytes, payload);
+}
+
+void kn_synchronous_arrived(struct kn_peer *peer, const struct kn_header *header,
+                            const void *payload)
+{
+    const size_t bytes = kn_header_length(header);
+    struct kn_queues *queues = kn_queues_named(peer->endpoint, header->context);
+    struct kn_request *request = match(peer->endpoint, queues, header, bytes);
+    if (!request) {
+        kn_unexpected_create(&queues->unexpected, peer, header, bytes, payload);
+        return;
+    }
+    kn_rendezvous_acknowledge(peer, header->token);
+    deliver(peer->endpoint, request, payload);
 }
 
 static void request_filled(struct kn_destination *destination)
@@ -346,6 +386,8 @@ struct kn_destination *kn_eager_arriving(struct kn_peer *peer, const struct kn_h
     struct kn_request *request = match(peer->endpoint, queues, header, bytes);
     kn_endpoint_add_work(peer->endpoint, 1);
     if (request) {
+        if (kn_header_kind(header) == KN_PACKET_SYNCHRONOUS)
+            kn_rendezvous_acknowledge(peer, header->token);
         request->destination.done = request_filled;
         return &request->destination;
     }

@@ -1,11 +1,16 @@
 #include "p2p/rendezvous.h"
 
+#include <math.h>
+
 #include "p2p/failure.h"
 #include "p2p/prompt_send.h"
 #include "transport/peer.h"
 
 /* A single copy gives other work a turn after this much. */
 enum { BYTES_PER_READ = 4 << 20 };
+
+/* The tag of a FIN after a single copy that only the sender's absence called for. */
+enum { WOULD_TAKE_TWO_COPIES = 1 };
 
 struct cts {
     uint64_t bytes;
@@ -51,9 +56,16 @@ void kn_rendezvous_send_rts(struct kn_request *send, struct kn_peer *peer, struc
     peer->unanswered_rts++;
     kn_endpoint_add_work(peer->endpoint, 1);
     wake_sleeping_poller(peer->endpoint);
+    if (kn_header_kind(&header) == KN_PACKET_SYNCHRONOUS) {
+        header.length_and_kind |= data->bytes << 8;
+        if (kn_peer_try_send(peer, &header, data))
+            return;
+        header.length_and_kind = KN_PACKET_RTS;
+    }
     struct kn_rts rts = {
         data->bytes,
-        single_copy ? single_copy->locate(data, send->is_awaited || peer->endpoint->poller) : 0};
+        single_copy ? single_copy->locate(peer, data, send->is_awaited || peer->endpoint->poller)
+                    : 0};
     header.length_and_kind |= sizeof rts << 8;
     kn_peer_send_rts(peer, &header, &rts, data);
 }
@@ -82,8 +94,11 @@ void kn_cts_arrived(struct kn_peer *peer, const struct kn_header *header, const 
 void kn_fin_arrived(struct kn_peer *peer, const struct kn_header *header, const void *payload)
 {
     struct kn_request *send = take_answered_send(peer, header->token);
-    if (peer->transport->single_copy && send->destination.data.bytes > peer->transport->eager_limit)
+    if (header->tag == WOULD_TAKE_TWO_COPIES &&
+        send->destination.data.bytes > peer->transport->eager_limit)
         kn_note_overlapped_send(peer);
+    /* A reply may follow, which its receive can then take straight from the ring. */
+    peer->endpoint->may_end_poll = send->is_awaited;
     kn_request_complete(send);
 }
 
@@ -119,6 +134,11 @@ static void send_token(struct kn_peer *peer, enum kn_packet_kind kind, uint32_t 
 {
     const struct kn_header header = kn_header_of(kind, token, 0);
     kn_peer_send_copy(peer, &header, NULL);
+}
+
+void kn_rendezvous_acknowledge(struct kn_peer *peer, uint32_t token)
+{
+    send_token(peer, KN_PACKET_FIN, token);
 }
 
 void kn_rendezvous_refuse(struct kn_peer *peer, uint32_t token)
@@ -184,21 +204,31 @@ static bool copy_from_sender(struct kn_task *task)
     struct kn_request *receive = KN_CONTAINER(task, struct kn_request, rendezvous.task);
     struct kn_peer *peer = receive->rendezvous.peer;
     const struct kn_single_copy *single_copy = peer->transport->single_copy;
-    const size_t done = receive->rendezvous.copied, left = (size_t)receive->status.bytes - done;
-    const size_t bytes = KN_MIN(left, BYTES_PER_READ);
-    bool has_read = done || single_copy->is_better(peer, true);
-    if (has_read)
-        KN_UNLOCKED(has_read = single_copy->read(peer, receive->rendezvous.address,
-                                                 &receive->destination.data, done, bytes));
+    const uint64_t location = receive->rendezvous.address;
+    const size_t total = (size_t)receive->status.bytes, done = receive->rendezvous.copied;
+    const size_t left = total - done, bytes = KN_MIN(left, BYTES_PER_READ);
+    if (!done && !single_copy->is_better(peer, location, total, true)) {
+        send_cts(receive);
+        return true;
+    }
+    const int64_t began = kn_now();
+    bool has_read;
+    KN_UNLOCKED(has_read =
+                    single_copy->read(peer, location, &receive->destination.data, done, bytes));
+    receive->rendezvous.time += kn_now() - began;
+    struct kn_header fin = kn_header_of(KN_PACKET_FIN, receive->rendezvous.token, 0);
+    if (single_copy->finish && (!has_read || bytes == left) &&
+        !single_copy->finish(peer, location, total,
+                             has_read ? (float)receive->rendezvous.time / (float)total : INFINITY))
+        fin.tag = WOULD_TAKE_TWO_COPIES;
     if (!has_read) {
         send_cts(receive);
     } else if (bytes < left) {
         receive->rendezvous.copied += bytes;
         kn_task_enqueue(peer->endpoint, task);
     } else {
-        if (single_copy->finish)
-            single_copy->finish(peer);
-        end_read(&receive->destination);
+        kn_peer_send_copy(peer, &fin, NULL);
+        end_receive(&receive->destination);
     }
     return true;
 }
@@ -223,9 +253,11 @@ void kn_rendezvous_answer(struct kn_request *receive, struct kn_peer *peer, uint
     }
     if (!receive->status.bytes) {
         end_read(&receive->destination);
-    } else if (address && transport->single_copy->is_better(peer, false)) {
+    } else if (address && transport->single_copy->is_better(peer, address,
+                                                            (size_t)receive->status.bytes, false)) {
         receive->rendezvous.address = address;
         receive->rendezvous.copied = 0;
+        receive->rendezvous.time = 0;
         receive->rendezvous.task = (struct kn_task){.run = copy_from_sender};
         kn_task_enqueue(peer->endpoint, &receive->rendezvous.task);
     } else {

@@ -3,9 +3,11 @@
  *
  * - The receiver answers clear to send (CTS), and the sender sends the data.
  * - RGET: the RTS had a key to the sender's memory, so the receiver's transport reads that.
- * - Single copy: the sender is not waiting in MPI, so the receiver's CPU reads its memory.
+ * - Single copy: the receiver's CPU reads the sender's memory.
  *
- * After a read the receiver, or its transport, sends FIN. A token is the handle of a request. */
+ * After a read the receiver, or its transport, sends FIN. A short synchronous message comes whole,
+ * and its receiver sends FIN once it has matched; or it drops the data, and takes the rest as an
+ * RTS. A token is the handle of a request. */
 #pragma once
 
 #include "p2p/packet.h"
@@ -16,8 +18,12 @@ struct kn_rts {
     uint64_t address;
 };
 
-/* `header` has the envelope, the send's token and the kind. */
+/* `header` has the envelope, the send's token and the kind. A KN_PACKET_SYNCHRONOUS for which there
+ * is no room becomes an RTS. */
 void kn_rendezvous_send_rts(struct kn_request *send, struct kn_peer *peer, struct kn_header header);
+
+/* For a KN_PACKET_SYNCHRONOUS that a receive has matched. */
+void kn_rendezvous_acknowledge(struct kn_peer *peer, uint32_t token);
 
 struct kn_rts kn_rts_of(const struct kn_header *header, const void *payload);
 

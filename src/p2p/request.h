@@ -61,6 +61,7 @@ struct kn_request {
             uint32_t token;
             uint64_t address;
             size_t copied;
+            int64_t time;
             struct kn_task task;
         } rendezvous;
         /* Once it is complete, this runs the callback. */

@@ -14,6 +14,9 @@
  * counts for what it may take in the receiver's queue. */
 enum { EAGER_ROOM = 1 << 20, MESSAGE_OVERHEAD = 256 };
 
+/* A longer synchronous message takes much longer than the round trip that this saves. */
+enum { LONGEST_WHOLE_SYNCHRONOUS = 16 << 10 };
+
 KN_INLINE struct kn_header header_to(const struct kn_envelope *to, enum kn_packet_kind kind,
                                      uint32_t token, size_t length)
 {
@@ -94,7 +97,27 @@ bool kn_try_transmit(const struct kn_envelope *to, const struct kn_data *data)
     return try_transmit(to, data);
 }
 
-static int start_send(struct kn_request *request)
+KN_INLINE bool is_invited(struct kn_peer *peer, const struct kn_data *data)
+{
+    const struct kn_single_copy *single_copy = peer->transport->single_copy;
+    return data->bytes >= KN_SHORTEST_CHOICE && data->bytes <= peer->transport->eager_limit &&
+           single_copy && single_copy->is_invited && single_copy->is_invited(peer, data);
+}
+
+static enum kn_packet_kind first_packet_of(const struct kn_request *send, struct kn_peer *peer,
+                                           bool is_invited)
+{
+    const size_t bytes = send->destination.data.bytes;
+    if (send->mode != KN_SEND_STANDARD)
+        return bytes <= LONGEST_WHOLE_SYNCHRONOUS && may_be_eager(peer, bytes)
+                   ? KN_PACKET_SYNCHRONOUS
+                   : KN_PACKET_RTS;
+    if (may_be_eager(peer, bytes))
+        return is_invited && !peer->failure ? KN_PACKET_INVITED_RTS : KN_PACKET_EAGER;
+    return bytes <= peer->transport->eager_limit ? KN_PACKET_THROTTLED_RTS : KN_PACKET_RTS;
+}
+
+static int begin_send(struct kn_request *request, bool is_invited)
 {
     const struct kn_envelope *to = &request->envelope;
     if (to->rank == MPI_PROC_NULL || request->mode == KN_SEND_BUFFERED) {
@@ -105,22 +128,20 @@ static int start_send(struct kn_request *request)
     }
     struct kn_peer *peer = kn_peer_of(proc_of(to));
     const size_t bytes = request->destination.data.bytes;
-    const bool is_standard = request->mode == KN_SEND_STANDARD;
-    const bool is_eager = is_standard && may_be_eager(peer, bytes);
+    const enum kn_packet_kind kind = first_packet_of(request, peer, is_invited);
     count_message(peer, bytes);
-    if (is_eager) {
+    if (kind == KN_PACKET_EAGER)
         kn_send_payload(request, peer, header_to(to, KN_PACKET_EAGER, 0, bytes));
-        return MPI_SUCCESS;
-    }
-    if (kn_unlikely(peer->failure)) {
+    else if (kn_unlikely(peer->failure))
         kn_request_fail_for_peer(request, peer);
-        return MPI_SUCCESS;
-    }
-    const bool is_throttled = is_standard && bytes <= peer->transport->eager_limit;
-    kn_rendezvous_send_rts(request, peer,
-                           header_to(to, is_throttled ? KN_PACKET_THROTTLED_RTS : KN_PACKET_RTS,
-                                     request->object.handle, 0));
+    else
+        kn_rendezvous_send_rts(request, peer, header_to(to, kind, request->object.handle, 0));
     return MPI_SUCCESS;
+}
+
+static int start_send(struct kn_request *request)
+{
+    return begin_send(request, false);
 }
 
 /* The receiver answers only if the RTS is still unmatched; else its CTS or FIN will come. */
@@ -179,6 +200,21 @@ post_for_user(const struct kn_envelope *to, const struct kn_data *data, enum kn_
     return request;
 }
 
+/* MPI_Isend of a message that does not fit in a slot. */
+static KN_NOINLINE struct kn_request *isend_slowly(const struct kn_envelope *to,
+                                                   const struct kn_data *data)
+{
+    if (kn_likely(!is_invited(kn_peer_of(proc_of(to)), data)))
+        return try_any_transport(to, data) ? &kn_request_done
+                                           : post_for_user(to, data, KN_SEND_STANDARD);
+    struct kn_request *request = kn_transfer_create(&single_send, to, data);
+    request->mode = KN_SEND_STANDARD;
+    request->is_awaited = false;
+    begin_send(request, true);
+    kn_takeover_review(kn_endpoint_of(to->comm));
+    return request;
+}
+
 KN_INLINE int transmit(const struct kn_envelope *to, const struct kn_data *data)
 {
     return try_transmit(to, data)
@@ -204,8 +240,8 @@ KN_HOT int kn_isend(const void *buf, MPI_Count count, struct kn_type *datatype, 
 {
     struct kn_data data = kn_data_of(buf, count, datatype);
     const struct kn_envelope *to = KN_USER_ENVELOPE(comm, dest, tag);
-    *request = try_transmit(to, &data) ? &kn_request_done
-                                       : post_for_user(KN_SPILL(to, &data), KN_SEND_STANDARD);
+    *request =
+        kn_likely(try_quickly(to, &data)) ? &kn_request_done : isend_slowly(KN_SPILL(to, &data));
     return MPI_SUCCESS;
 }
 

@@ -33,7 +33,8 @@ KN_INLINE struct kn_unexpected *allocate(struct kn_peer *peer, size_t bytes, uin
     message->peer = peer;
     message->bytes = bytes;
     message->token = token;
-    message->is_throttled = message->incomplete = message->is_lost = false;
+    message->is_throttled = message->is_synchronous = message->incomplete = message->is_lost =
+        false;
     message->receive = NULL;
     message->overflow = NULL;
     message->destination.data = kn_data_bytes(message->payload, payload);
@@ -50,9 +51,11 @@ KN_INLINE struct kn_unexpected *from_packet(struct kn_peer *peer, const struct k
                                             size_t bytes, const void *payload)
 {
     const enum kn_packet_kind kind = kn_header_kind(header);
-    struct kn_unexpected *message =
-        allocate(peer, bytes, kind == KN_PACKET_EAGER ? 0 : header->token);
+    const bool has_data = kind == KN_PACKET_EAGER || kind == KN_PACKET_SYNCHRONOUS;
+    struct kn_unexpected *message = allocate(peer, bytes, has_data ? 0 : header->token);
+    message->token = header->token;
     message->is_throttled = kind == KN_PACKET_THROTTLED_RTS;
+    message->is_synchronous = kind == KN_PACKET_SYNCHRONOUS;
     if (payload && bytes <= KN_SMALL_PAYLOAD)
         kn_copy_small(message->payload, payload, bytes);
     else if (payload)

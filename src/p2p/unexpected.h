@@ -10,8 +10,8 @@ struct kn_unexpected {
     /* While only its RTS has come: the send's token, and the address for a single copy; else 0. */
     uint64_t address;
     uint32_t token;
-    /* Whether that is a KN_PACKET_THROTTLED_RTS. */
-    bool is_throttled;
+    /* Whether that is a KN_PACKET_THROTTLED_RTS; or a KN_PACKET_SYNCHRONOUS, which has its data. */
+    bool is_throttled, is_synchronous;
     bool incomplete;
     /* Whether its sender failed before all of it had come. */
     bool is_lost;

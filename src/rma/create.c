@@ -20,6 +20,7 @@ struct rank_info {
     int64_t error;
     struct kn_win_bounds bounds;
     struct kn_shared_address memory, locks;
+    uint64_t location;
     struct kn_win_fabric_info fabric;
 };
 
@@ -165,18 +166,24 @@ static int find_memory(struct kn_win *win, int rc, const struct kn_info *info,
     return MPI_SUCCESS;
 }
 
+static bool is_private(const struct rank_info *info)
+{
+    return !info->locks.region || (info->bounds.size && !info->memory.region);
+}
+
 static int prepare_own_part(struct kn_win *win, enum kn_sharing sharing, struct rank_info *own)
 {
     if (own->memory.region)
         KN_TRY(kn_mapping_open(&own->memory, &win->mapping, &win->base));
-    else if (win->bounds.size)
-        sharing = KN_PRIVATE;
+    else if (sharing != KN_PRIVATE)
+        own->location =
+            kn_location_of(&(struct kn_data){win->base, .bytes = (size_t)win->bounds.size});
     void *locks;
     KN_TRY(kn_heap_allocate(sizeof *win->locks, _Alignof(struct kn_win_locks), sharing, &locks));
     win->locks = memset(locks, 0, sizeof *win->locks);
     own->locks = kn_shared_address_of(locks, sizeof *win->locks);
     win->locks->lock.is_in_shared_memory = own->locks.region != 0;
-    if (!own->locks.region)
+    if (is_private(own))
         win->locks->acc_lock.mode = KN_ACC_PRIVATE;
     return MPI_SUCCESS;
 }
@@ -196,15 +203,15 @@ static void read_infos(struct kn_win *win, const struct rank_info *infos)
             continue;
         near++;
         if (other->locks.region)
-            win->mappable_ranks[win->mappable_count++] =
-                (struct kn_mappable_rank){rank, other->memory, other->locks};
+            win->mappable_ranks[win->mappable_count++] = (struct kn_mappable_rank){
+                rank, is_private(other), other->memory, other->locks, other->location};
     }
     if (!alike) {
         win->all_bounds = kn_allocate(win->size, sizeof *win->all_bounds);
         for (int rank = 0; rank < win->size; rank++)
             win->all_bounds[rank] = infos[rank].bounds;
     }
-    win->takes_messages = win->size > 1 && (near < win->size || !infos[win->rank].locks.region);
+    win->takes_messages = win->size > 1 && (near < win->size || is_private(&infos[win->rank]));
     win->rma->windows_taking_messages += win->takes_messages;
     win->has_network_origins = win->takes_messages && has_network;
     kn_win_update_listening(win);

@@ -97,7 +97,7 @@ static int allocate_small(size_t bytes, enum kn_sharing sharing, void **base)
 
 static size_t block_at(const struct kn_slab *slab, const void *base)
 {
-    return ((uintptr_t)base - slab->mapping->range.start) / slab->block_bytes;
+    return ((uintptr_t)base - slab->mapping->shared.range.start) / slab->block_bytes;
 }
 
 static void free_small(struct kn_slab *slab, void *base)
@@ -125,7 +125,7 @@ static int allocate_shared(size_t bytes, size_t alignment, enum kn_sharing shari
         return allocate_small(KN_MAX(bytes, alignment), sharing, base);
     struct kn_mapping *mapping;
     KN_TRY(allocate_region(bytes + slack, sharing, &mapping));
-    *base = (void *)KN_ROUND_UP(mapping->range.start, alignment);
+    *base = (void *)KN_ROUND_UP(mapping->shared.range.start, alignment);
     return MPI_SUCCESS;
 }
 
@@ -148,7 +148,7 @@ static bool is_allocated(const struct kn_mapping *mapping, const void *base)
     if (!slab)
         return mapping->is_allocated && (uintptr_t)base % KN_CACHE_LINE == 0;
     const size_t block = block_at(slab, base);
-    return (uintptr_t)base == mapping->range.start + block * slab->block_bytes &&
+    return (uintptr_t)base == mapping->shared.range.start + block * slab->block_bytes &&
            block < slab->blocks && slab->words[block / 64] >> block % 64 & 1;
 }
 

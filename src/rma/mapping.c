@@ -17,7 +17,6 @@ enum {
 };
 
 static struct kn_map by_name;
-static struct kn_ranges by_address;
 static struct kn_list idle;
 static int idle_count;
 
@@ -31,7 +30,7 @@ static int check_room(void)
 
 static void destroy(struct kn_mapping *mapping)
 {
-    kn_ranges_remove(&by_address, &mapping->range);
+    kn_shared_range_remove(&mapping->shared);
     kn_region_detach(&mapping->region, mapping->is_own);
     free(mapping);
 }
@@ -61,11 +60,11 @@ static struct kn_mapping *adopt(const struct kn_region *region)
         forget(earlier);
     struct kn_mapping *mapping = KN_NEW(struct kn_mapping);
     mapping->region = *region;
-    mapping->range.start = (uintptr_t)region->base;
-    mapping->range.end = mapping->range.start + region->bytes;
+    const uintptr_t start = (uintptr_t)region->base;
+    mapping->shared = (struct kn_shared_range){{start, start + region->bytes}, region->name};
     mapping->users = 1;
     kn_map_put(&by_name, region->name, mapping);
-    kn_ranges_add(&by_address, &mapping->range);
+    kn_shared_range_add(&mapping->shared);
     return mapping;
 }
 
@@ -126,14 +125,14 @@ void kn_mapping_close(struct kn_mapping *mapping)
 
 struct kn_mapping *kn_mapping_at(const void *address)
 {
-    return (struct kn_mapping *)kn_ranges_find(&by_address, (uintptr_t)address);
+    return (struct kn_mapping *)kn_shared_range_at(address);
 }
 
 struct kn_shared_address kn_shared_address_of(const void *address, size_t bytes)
 {
     const struct kn_mapping *mapping = kn_mapping_at(address);
-    if (!mapping || bytes > mapping->range.end - (uintptr_t)address)
+    if (!mapping || bytes > mapping->shared.range.end - (uintptr_t)address)
         return (struct kn_shared_address){0};
     return (struct kn_shared_address){mapping->region.name, mapping->region.bytes,
-                                      (uintptr_t)address - mapping->range.start};
+                                      (uintptr_t)address - mapping->shared.range.start};
 }

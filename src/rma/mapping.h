@@ -4,7 +4,7 @@
 
 #include "base/list.h"
 #include "node/region.h"
-#include "rma/ranges.h"
+#include "node/single_copy.h"
 
 /* An address in a form that every rank of the node understands. `region` is 0 for none. */
 struct kn_shared_address {
@@ -12,7 +12,7 @@ struct kn_shared_address {
 };
 
 struct kn_mapping {
-    struct kn_range range;
+    struct kn_shared_range shared;
     struct kn_region region;
     long users;
     /* Whether this process made the region, and so frees it. */

@@ -85,7 +85,8 @@ int kn_win_lock_all(int assertion, struct kn_win *win)
         return lock_queried_targets(win);
     struct kn_target *target;
     for (int i = 0; i < win->mappable_count; i++)
-        KN_TRY(kn_epoch_open_target(win, win->mappable_ranks[i].rank, &target));
+        if (!win->mappable_ranks[i].is_private)
+            KN_TRY(kn_epoch_open_target(win, win->mappable_ranks[i].rank, &target));
     return kn_epoch_open_target(win, win->rank, &target);
 }
 

@@ -58,5 +58,6 @@ struct kn_route {
 };
 
 /* Loads and stores; the same into this process's own dynamic window, after checking that the memory
- * is attached; and active messages. */
-extern const struct kn_route kn_route_direct, kn_route_own_attached, kn_route_messages;
+ * is attached; active messages; and those beside single copies. */
+extern const struct kn_route kn_route_direct, kn_route_own_attached, kn_route_messages,
+    kn_route_single_copy;

@@ -15,31 +15,32 @@ static int compare_ranks(const void *rank, const void *mappable)
     return *(const int *)rank - ((const struct kn_mappable_rank *)mappable)->rank;
 }
 
-static bool map_target(struct kn_target *target)
+/* Messages reach any target, also a rank of the node for whose memory this process has no room. */
+static const struct kn_route *map_target(struct kn_target *target)
 {
     const struct kn_win *win = target->win;
     const struct kn_mappable_rank *mappable = bsearch(
         &target->rank, win->mappable_ranks, win->mappable_count, sizeof *mappable, compare_ranks);
-    if (!mappable)
-        return false;
+    if (!mappable || (mappable->is_private && win->lock_server))
+        return &kn_route_messages;
     KN_HOLD(kn_endpoints);
     char *address;
     if (kn_mapping_open(&mappable->locks, &target->mappings[0], &address) != MPI_SUCCESS ||
         (mappable->memory.region &&
          kn_mapping_open(&mappable->memory, &target->mappings[1], &target->base) != MPI_SUCCESS))
-        return false;
+        return &kn_route_messages;
     struct kn_win_locks *locks = (struct kn_win_locks *)address;
     target->lock = &locks->lock;
     target->acc_lock = &locks->acc_lock;
-    return true;
+    target->location = mappable->location;
+    return mappable->is_private ? &kn_route_single_copy : &kn_route_direct;
 }
 
-/* Messages reach any target, also a rank of the node for whose memory this process has no room. */
 static const struct kn_route *choose_route(struct kn_target *target)
 {
     struct kn_win *win = target->win;
     if (target->rank != win->rank)
-        return map_target(target) ? &kn_route_direct : &kn_route_messages;
+        return map_target(target);
     target->base = win->base;
     target->lock = &win->locks->lock;
     target->acc_lock = &win->locks->acc_lock;
@@ -55,6 +56,7 @@ static void free_target(struct kn_target *target)
         for (size_t i = 0; i < KN_LENGTH(target->mappings); i++)
             kn_mapping_close(target->mappings[i]);
     }
+    free(target->short_gets);
     free(target->failure);
     free(target);
 }

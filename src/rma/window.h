@@ -25,15 +25,19 @@ struct kn_win_bounds {
     MPI_Aint size, unit;
 };
 
-/* A rank of this node whose part of the window can be mapped. */
+/* A rank of this node whose locks can be mapped, and its part of the window unless that is private.
+ */
 struct kn_mappable_rank {
     int rank;
+    bool is_private;
     struct kn_shared_address memory, locks;
+    /* Of private memory; see node/single_copy.h. */
+    uint64_t location;
 };
 
 enum kn_lock_state { KN_NOT_IN_EPOCH, KN_IN_EPOCH_UNLOCKED, KN_LOCKED_SHARED, KN_LOCKED_EXCLUSIVE };
 
-enum kn_busy { KN_BUSY_WITH_MESSAGES = 1, KN_BUSY_ON_FABRIC = 2 };
+enum kn_busy { KN_BUSY_WITH_MESSAGES = 1, KN_BUSY_ON_FABRIC = 2, KN_BUSY_WITH_SHORT_GETS = 4 };
 
 /* What can be done in a target's mapped memory without its route: puts, gets and flushes; and
  * accumulations. */
@@ -58,6 +62,10 @@ struct kn_target {
     struct kn_control_block *control;
     struct kn_rwlock *lock;
     struct kn_mapping *mappings[2];
+    /* On the single-copy route. The last is any unlock of enum kn_sync_flag. */
+    uint64_t location;
+    struct kn_short_gets *short_gets;
+    unsigned unlock_after_sync;
     /* Private to the route. */
     void *state;
     /* See fabric/state.h; or NULL. */

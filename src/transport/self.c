@@ -16,12 +16,12 @@ static bool self_try_send(struct kn_peer *peer, const struct kn_header *header,
     return true;
 }
 
-static uint64_t locate(const struct kn_data *data, bool sender_waits)
+static uint64_t locate(struct kn_peer *peer, const struct kn_data *data, bool sender_waits)
 {
     return (uintptr_t)data;
 }
 
-static bool is_always_better(struct kn_peer *peer, bool may_spin)
+static bool is_always_better(struct kn_peer *peer, uint64_t location, size_t bytes, bool may_spin)
 {
     return true;
 }
@@ -36,6 +36,6 @@ static bool copy_piece(struct kn_peer *peer, uint64_t address, const struct kn_d
 const struct kn_transport kn_transport_self = {
     .name = "self",
     .eager_limit = 128 << 10,
-    .single_copy = &(struct kn_single_copy){locate, is_always_better, copy_piece, NULL},
+    .single_copy = &(struct kn_single_copy){locate, is_always_better, copy_piece, NULL, NULL},
     .try_send = self_try_send,
 };

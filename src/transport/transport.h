@@ -92,17 +92,21 @@ struct kn_rget {
 
 /* The single-copy rendezvous: the receiver's own CPU reads the sender's memory. */
 struct kn_single_copy {
-    /* The address that the RTS carries, or 0. `data` stays where it is until the answer.
+    /* The location that the RTS carries, or 0. `data` stays where it is until the answer.
      * `sender_waits` says that a thread is waiting on the endpoint, or is about to. */
-    uint64_t (*locate)(const struct kn_data *data, bool sender_waits);
+    uint64_t (*locate)(struct kn_peer *peer, const struct kn_data *data, bool sender_waits);
     /* Whether to read, and not to send a CTS. With `may_spin` it may take some microseconds to see
      * that the sender waits; without, it says yes where it is in doubt. */
-    bool (*is_better)(struct kn_peer *peer, bool may_spin);
+    bool (*is_better)(struct kn_peer *peer, uint64_t location, size_t bytes, bool may_spin);
     /* Copies that piece of the message. It runs with no lock, and may fail. */
-    bool (*read)(struct kn_peer *peer, uint64_t address, const struct kn_data *to, size_t offset,
+    bool (*read)(struct kn_peer *peer, uint64_t location, const struct kn_data *to, size_t offset,
                  size_t bytes);
-    /* Optional. After the last read of a message. */
-    void (*finish)(struct kn_peer *peer);
+    /* Optional. After the last read of a message, which took `cost` for each byte, or INFINITY if
+     * it could not be read after all. Says whether
+     * it would have read even from a sender that waits. */
+    bool (*finish)(struct kn_peer *peer, uint64_t location, size_t bytes, float cost);
+    /* Optional. Whether the receiver would rather read a message that could be eager. */
+    bool (*is_invited)(struct kn_peer *peer, const struct kn_data *data);
 };
 
 struct kn_transport {

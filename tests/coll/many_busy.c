@@ -3,11 +3,7 @@
  * Runs long collectives on that many communicators, first one by one and then all at once, which is
  * more than a rank has buffers for. Rank 0 prints the KiB of the node's shared memory for each
  * rank, and those that it maps: with one communicator, with all in turn, and with all at once. */
-#include <dirent.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
-#include "check.h"
+#include "node_file.h"
 
 enum { MOST_COMMS = 40, WORDS = 90000, KINDS = 4 };
 
@@ -16,21 +12,6 @@ static struct busy {
     MPI_Comm comm;
     int out[WORDS], in[WORDS];
 } busy[MOST_COMMS];
-
-static long allocated_kib(void)
-{
-    long kib = 0;
-    DIR *folder = opendir("/proc/self/fd");
-    for (struct dirent *entry; (entry = readdir(folder));) {
-        char target[64] = "";
-        struct stat status;
-        if (readlinkat(dirfd(folder), entry->d_name, target, sizeof target - 1) > 0 &&
-            strstr(target, "memfd:") && fstatat(dirfd(folder), entry->d_name, &status, 0) == 0)
-            kib = status.st_blocks / 2 > kib ? status.st_blocks / 2 : kib;
-    }
-    closedir(folder);
-    return kib;
-}
 
 static long mapped_kib(void)
 {
@@ -48,7 +29,7 @@ static void print_memory(void)
 {
     MPI_Barrier(MPI_COMM_WORLD);
     if (rank == 0)
-        printf("%ld %ld\n", allocated_kib() / size, mapped_kib());
+        printf("%ld %ld\n", node_file_kib() / size, mapped_kib());
     MPI_Barrier(MPI_COMM_WORLD);
 }
 

@@ -1,21 +1,10 @@
-/* Rank 0 starts long sends, and stops with all its threads. Rank 1 receives them, and only then
- * lets it go on. */
-#include <signal.h>
-#include <unistd.h>
-
+/* Usage: stopped_sender [allocated]
+ * Rank 0 starts long sends, of private memory or MPI_Alloc_mem's, and stops. Rank 1 receives them,
+ * and only then lets it go on. */
+#include "stopped.h"
 #include "traffic.h"
 
 enum { WHOLE, TRUNCATED, SCATTERED, LATE, SENDS };
-
-static bool is_stopped(int pid)
-{
-    char path[64], state;
-    snprintf(path, sizeof path, "/proc/%d/stat", pid);
-    FILE *file = fopen(path, "r");
-    CHECK(file && fscanf(file, "%*d %*s %c", &state) == 1);
-    fclose(file);
-    return state == 'T';
-}
 
 static void receive_scattered(void)
 {
@@ -42,22 +31,36 @@ static void receive_all(struct ring ring)
     RECEIVE_PREVIOUS(ring, 0, LATE, LATE, LONG);
 }
 
-int main(void)
+/* The first lies across two of the views in which the node's file is read. */
+static const char *allocated_copy(const char *data, int bytes)
+{
+    enum { VIEW = 64 << 20 };
+    static char *memory;
+    static size_t used = VIEW - LONGEST / 2;
+    if (!memory)
+        MPI_Alloc_mem(2 * (MPI_Aint)VIEW, MPI_INFO_NULL, &memory);
+    used += bytes + 1;
+    return memcpy(memory + used - bytes, data, bytes);
+}
+
+int main(int argc, char **argv)
 {
     MPI_Init(NULL, NULL);
     MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
     const struct ring ring = ring_of(WORLD);
-    int pid = getpid();
-    MPI_Bcast(&pid, 1, MPI_INT, 0, WORLD);
+    const int pid = pid_of(0);
     if (ring.rank == 0) {
         MPI_Request sends[SENDS];
-        for (int tag = 0; tag < SENDS; tag++)
-            sends[tag] = send_next(ring, tag, tag == WHOLE ? LONGEST : LONG);
+        for (int tag = 0; tag < SENDS; tag++) {
+            const int bytes = tag == WHOLE ? LONGEST : LONG;
+            const char *data = payload(tag, bytes);
+            MPI_Isend(argc > 1 ? allocated_copy(data, bytes) : data, bytes, MPI_BYTE, 1, tag, WORLD,
+                      &sends[tag]);
+        }
         raise(SIGSTOP);
         MPI_Waitall(SENDS, sends, MPI_STATUSES_IGNORE);
     } else {
-        while (!is_stopped(pid))
-            usleep(1000);
+        await_stop(pid);
         receive_all(ring);
         kill(pid, SIGCONT);
     }

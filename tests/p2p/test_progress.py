@@ -1,8 +1,5 @@
 """Threads that keep out of each other's way, and progress while a rank is outside MPI."""
 
-import os
-from pathlib import Path
-
 import pytest
 
 from harness import LOOPBACK, assert_healthy
@@ -53,14 +50,6 @@ def test_first_sends_reach_ranks_with_nothing_pending(koine, tmp_path, endpoints
     assert_healthy(koine.mpiexec("-n", 25, koine.program("p2p/first_sends"), cwd=tmp_path,
                                  env=koine.over("tcp") | {"KOINE_ENDPOINTS": endpoints},
                                  timeout=30))
-
-
-def test_receiver_reads_the_memory_of_a_stopped_sender(koine):
-    yama = Path("/proc/sys/kernel/yama/ptrace_scope")
-    if ("Seccomp:\t0" not in Path("/proc/self/status").read_text()
-            or yama.exists() and int(yama.read_text()) > (0 if os.geteuid() else 2)):
-        pytest.skip("this machine may forbid reading another process's memory")
-    assert_healthy(koine.mpiexec("-n", 2, koine.program("p2p/stopped_sender"), timeout=30))
 
 
 @TRANSPORTS

@@ -1,6 +1,7 @@
 /* All-to-all of blocks of one length. Short blocks share the cache lines and pages of one stream
  * (KN_SHM_FLAT), and longer ones go through the pair buffers (KN_SHM_PAIRWISE). */
 #include "coll/shm/pairwise.h"
+#include "coll/shm/single_copy.h"
 
 struct flat_alltoall_args {
     const struct kn_subgroup *group;
@@ -141,7 +142,12 @@ static KN_NOINLINE int run_pairwise(struct kn_executor *exec, const struct kn_su
 {
     const bool non_temporal =
         kn_shm_exceeds_caches(group->segment, outgoing->first.bytes * (size_t)group->ranks.size);
-    return KN_SHM_RUN(pairwise_alltoall, exec, group, kind, non_temporal, outgoing, incoming);
+    const int me = group->me;
+    return KN_SHM_SINGLE_COPY_OR(
+        KN_SHM_RUN(pairwise_alltoall, exec, group, kind, non_temporal, outgoing, incoming),
+        kn_shm_is_long_exchange(outgoing->first.bytes, incoming->first.bytes), group, kind, 0,
+        kn_even_block(outgoing, !me), kn_even_block(incoming, !me), kn_even_block(incoming, me),
+        kn_even_block(outgoing, me), NULL);
 }
 
 /* The pair buffers stay in step only if a call fails at every member. Declaring a length of 0,

@@ -1,6 +1,6 @@
 /* Broadcast, gather and allgather in a pipeline: a writer's stream is its own block, written once
  * for all its readers. */
-#include "coll/shm/steps.h"
+#include "coll/shm/single_copy.h"
 
 struct multicast_args {
     const struct kn_subgroup *group;
@@ -165,7 +165,9 @@ KN_SHM_ALGORITHM(multicast);
 static int write_only(struct kn_executor *exec, const struct kn_subgroup *group,
                       enum kn_collective kind, int root, struct kn_data data)
 {
-    return KN_SHM_RUN(multicast, exec, group, kind, root, .writes = true, .data = data);
+    return KN_SHM_SINGLE_COPY_OR(
+        KN_SHM_RUN(multicast, exec, group, kind, root, .writes = true, .data = data),
+        data.bytes >= KN_SHORTEST_CHOICE, group, kind, root, .outgoing = data);
 }
 
 int kn_shm_bcast(struct kn_executor *exec, const struct kn_subgroup *group, struct kn_data data,
@@ -173,8 +175,10 @@ int kn_shm_bcast(struct kn_executor *exec, const struct kn_subgroup *group, stru
 {
     if (group->me == root)
         return write_only(exec, group, KN_BCAST, root, data);
-    return KN_SHM_RUN(multicast, exec, group, KN_BCAST, root, .reads_root = true, .data = data,
-                      .non_temporal = kn_shm_exceeds_caches(group->segment, data.bytes));
+    return KN_SHM_SINGLE_COPY_OR(
+        KN_SHM_RUN(multicast, exec, group, KN_BCAST, root, .reads_root = true, .data = data,
+                   .non_temporal = kn_shm_exceeds_caches(group->segment, data.bytes)),
+        data.bytes >= KN_SHORTEST_CHOICE, group, KN_BCAST, root, .incoming = data);
 }
 
 /* Short blocks are not worth adding up. */
@@ -194,8 +198,11 @@ int kn_shm_gather(struct kn_executor *exec, const struct kn_subgroup *group, str
 {
     if (group->me != root)
         return write_only(exec, group, KN_GATHER, root, own);
-    return KN_SHM_RUN(multicast, exec, group, KN_GATHER, root, .data = own, .from_all = all,
-                      .non_temporal = blocks_exceed_caches(group, all, own.bytes));
+    return KN_SHM_SINGLE_COPY_OR(
+        KN_SHM_RUN(multicast, exec, group, KN_GATHER, root, .data = own, .from_all = all,
+                   .non_temporal = blocks_exceed_caches(group, all, own.bytes)),
+        kn_block(all, !root).bytes >= KN_SHORTEST_CHOICE, group, KN_GATHER, root,
+        .incoming = kn_block(all, !root), .own_place = kn_block(all, root), .own = own);
 }
 
 int kn_shm_allgather(struct kn_executor *exec, enum kn_algorithm algorithm,
@@ -209,6 +216,9 @@ int kn_shm_allgather(struct kn_executor *exec, enum kn_algorithm algorithm,
         return kn_shm_alltoall(exec, algorithm, group, KN_ALLGATHER,
                                &(struct kn_even_blocks){own, 0}, &incoming);
     }
-    return KN_SHM_RUN(multicast, exec, group, KN_ALLGATHER, .writes = true, .data = own,
-                      .from_all = all, .non_temporal = blocks_exceed_caches(group, all, own.bytes));
+    return KN_SHM_SINGLE_COPY_OR(
+        KN_SHM_RUN(multicast, exec, group, KN_ALLGATHER, .writes = true, .data = own,
+                   .from_all = all, .non_temporal = blocks_exceed_caches(group, all, own.bytes)),
+        kn_shm_is_long_exchange(own.bytes, kn_block(all, !group->me).bytes), group, KN_ALLGATHER, 0,
+        own, kn_block(all, !group->me), kn_block(all, group->me), own, NULL);
 }

@@ -4,6 +4,7 @@
 #include "coll/shm/reduce.h"
 
 #include "coll/shm/pairwise.h"
+#include "coll/shm/single_copy.h"
 
 struct pipelined_reduce_args {
     const struct kn_subgroup *group;
@@ -211,7 +212,13 @@ int kn_shm_reduce(struct kn_executor *exec, enum kn_algorithm algorithm,
     const struct kn_reduction_role role = kn_role_in_reduce(group, root);
     if (algorithm == KN_SHM_FLAT)
         return kn_shm_flat_reduction(exec, group, reduction, role, 0, reduction->count);
-    return run_pipeline(exec, group, reduction, role);
+    const struct kn_data none = {0};
+    return KN_SHM_SINGLE_COPY_OR(
+        run_pipeline(exec, group, reduction, role),
+        kn_reduction_bytes(reduction) >= KN_SHORTEST_CHOICE && root != KN_EVERYONE, group,
+        KN_REDUCE, root, role.writes ? kn_reduction_data(reduction, reduction->input) : none,
+        role.writes ? none : kn_reduction_data(reduction, reduction->output),
+        .reduction = reduction);
 }
 
 int kn_shm_scan(struct kn_executor *exec, enum kn_algorithm algorithm,

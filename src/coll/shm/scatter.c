@@ -1,7 +1,7 @@
 /* Scatter and all-to-all of blocks of any length, in a pipeline. A writer's stream begins with a
  * table of where each block ends. The blocks follow, starting with that of the next member round
  * the ring. A reader polls only for the chunks that hold its block. */
-#include "coll/shm/steps.h"
+#include "coll/shm/single_copy.h"
 
 struct scatter_args {
     const struct kn_subgroup *group;
@@ -253,13 +253,24 @@ int kn_shm_scatter(struct kn_executor *exec, const struct kn_subgroup *group, st
                    const struct kn_blocks *all, int root)
 {
     if (group->me != root)
-        return KN_SHM_RUN(scatter, exec, group, KN_SCATTER, root, .reads_root = true, .own = own);
-    return KN_SHM_RUN(scatter, exec, group, KN_SCATTER, root, .own = own, .outgoing = all);
+        return KN_SHM_SINGLE_COPY_OR(
+            KN_SHM_RUN(scatter, exec, group, KN_SCATTER, root, .reads_root = true, .own = own),
+            own.bytes >= KN_SHORTEST_CHOICE, group, KN_SCATTER, root, .incoming = own);
+    return KN_SHM_SINGLE_COPY_OR(
+        KN_SHM_RUN(scatter, exec, group, KN_SCATTER, root, .own = own, .outgoing = all),
+        kn_block(all, !root).bytes >= KN_SHORTEST_CHOICE, group, KN_SCATTER, root,
+        .outgoing = kn_block(all, !root), .own_place = own, .own = kn_block(all, root));
 }
 
 int kn_shm_alltoallv(struct kn_executor *exec, const struct kn_subgroup *group,
                      const struct kn_blocks *outgoing, const struct kn_blocks *incoming)
 {
-    return KN_SHM_RUN(scatter, exec, group, KN_ALLTOALLV, .outgoing = outgoing,
-                      .from_all = incoming);
+    const int me = group->me;
+    /* Where a block may be too short, the two might not both find the call long. */
+    return KN_SHM_SINGLE_COPY_OR(
+        KN_SHM_RUN(scatter, exec, group, KN_ALLTOALLV, .outgoing = outgoing, .from_all = incoming),
+        kn_shm_is_long_exchange(kn_block(outgoing, !me).bytes, kn_block(incoming, !me).bytes) &&
+            group->segment->number_mask,
+        group, KN_ALLTOALLV, 0, kn_block(outgoing, !me), kn_block(incoming, !me),
+        kn_block(incoming, me), kn_block(outgoing, me), NULL);
 }

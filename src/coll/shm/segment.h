@@ -27,6 +27,7 @@
 #include "coll/shm/grouping.h"
 #include "coll/subgroup.h"
 #include "node/adaptive_copy.h"
+#include "node/copy_choice.h"
 #include "node/region.h"
 #include "node/sleep.h"
 #include "p2p/wait.h"
@@ -70,6 +71,12 @@ struct kn_stream_header {
     };
 };
 
+/* In a header's `declared`: the stream is only an offer (single_copy.h). */
+#define KN_DECLARES_OFFER (UINT64_C(1) << (62 - KN_HEADER_LABEL_BITS))
+
+/* Each has its own choice of a single copy. */
+enum kn_pair_pattern { KN_PAIR_COPIES, KN_PAIR_REDUCES, KN_PAIR_EXCHANGES, KN_PAIR_PATTERNS };
+
 /* The part of the segment that one member writes. */
 struct kn_segment_member {
     /* See kn_segment_position(). */
@@ -78,6 +85,8 @@ struct kn_segment_member {
      * the value that it waits for. */
     KN_APART _Atomic int awaited;
     _Atomic uint64_t wanted;
+    /* See single_copy.c: the last call in which it has asked for an offer, and has refused one. */
+    _Atomic uint64_t invited_call, refused_call;
     KN_APART struct kn_stream_header headers[KN_SEGMENT_MAX_HEADERS];
 };
 
@@ -129,6 +138,12 @@ struct kn_segment {
     /* NULL unless the segment serves the blocking calls of two members that have a CPU each. */
     struct kn_exchange_line *exchange_line;
     unsigned exchange_line_calls;
+    /* The running call, if single_copy.c is timing it. */
+    struct kn_timed_call {
+        int64_t began;
+        size_t bytes;
+        enum kn_pair_pattern pattern;
+    } timed;
 
     /* In the lowest tier's segment, for all: the running call cannot go on until this word has
      * reached that value, and has said so in `awaiting`. */
@@ -141,6 +156,10 @@ struct kn_segment {
     struct kn_region region;
     struct kn_copy_costs copy_costs;
     struct kn_copy_buffers copy_buffers;
+    struct kn_copy_choice choices[KN_PAIR_PATTERNS];
+    struct kn_sent_buffers sent;
+    float own_costs[2];
+    uint64_t last_long_write;
     /* The local ranks of the other members, round the ring from this one, less its own. */
     int others[];
 };

@@ -1,4 +1,6 @@
-/* Buffers start small, and grow only as a link's traffic pays for them. */
+/* Buffers start small, and grow only as a link's traffic pays for them. An endpoint's budget covers
+ * the copy buffers that it fills and the bounce buffers that it has mapped. When that is spent,
+ * idle links give theirs up. */
 #include "transport/shm/buffers.h"
 
 #include <unistd.h>
@@ -13,19 +15,77 @@ enum {
     SMALLEST_BOUNCE_BUFFER = 4 << 10,
     /* A link may make this much at once, before its traffic has paid for any. */
     ALLOWANCE = 64 << 10,
-    /* Once an endpoint has made this much, its buffers stop growing, so many peers cost little
-       each. */
     BUDGET = 12 << 20,
 };
+
+/* A link is idle if it has carried nothing for this long, which is far longer than it takes to make
+ * its first buffers again. */
+#define IDLE_TIME (100 * KN_MILLISECOND)
 
 static bool is_paid_for(const struct kn_shm_link *link, size_t bytes, size_t coming)
 {
     return kn_buffer_may_grow(link->spent + bytes, ALLOWANCE, link->carried + coming);
 }
 
+/* A packet handler may be reading a buffer of the link's next packet. */
+static bool is_at_rest(const struct kn_shm_link *link)
+{
+    return !link->peer->backlog.first && !link->received &&
+           !(link->in.ring && kn_ring_has_packet(link)) &&
+           (!link->out.ring || atomic_load_explicit(&link->out.ring->slots_read,
+                                                    memory_order_acquire) == link->out.turn);
+}
+
+static void give_up_buffers(struct kn_shm_state *state, struct kn_shm_link *link)
+{
+    struct kn_region *copy_buffer = &link->out.copy_buffer;
+    state->buffer_bytes -= copy_buffer->bytes;
+    if (copy_buffer->base && link->written_here)
+        kn_region_discard(copy_buffer->name, copy_buffer->bytes);
+    kn_region_detach(copy_buffer, !link->written_here);
+    for (uint8_t number = 0; number < KN_BOUNCE_BUFFERS; number++) {
+        state->buffer_bytes -= link->bounce_buffers[number].bytes;
+        kn_region_detach(&link->bounce_buffers[number],
+                         memchr(link->held, number, link->held_count));
+    }
+    link->written_here = link->carried = link->spent = 0;
+}
+
+static KN_NOINLINE void reclaim(struct kn_shm_state *state, const struct kn_shm_link *in_use)
+{
+    const int64_t now = kn_now();
+    if (now - state->last_reclaim < IDLE_TIME)
+        return;
+    state->last_reclaim = now;
+    KN_LIST_FOR_EACH (item, &state->all_links) {
+        struct kn_shm_link *link = KN_CONTAINER(item, struct kn_shm_link, among_links);
+        if (link != in_use && link->carried == link->carried_at_reclaim &&
+            !link->received_bounce_buffer && is_at_rest(link))
+            give_up_buffers(state, link);
+        link->carried_at_reclaim = link->carried;
+        link->received_bounce_buffer = false;
+    }
+}
+
 static bool is_in_budget(const struct kn_shm_link *link, const struct kn_region *old, size_t bytes)
 {
-    return kn_shm_state(link->peer->endpoint)->buffer_bytes + bytes - old->bytes <= BUDGET;
+    struct kn_shm_state *state = kn_shm_state(link->peer->endpoint);
+    if (state->buffer_bytes + bytes - old->bytes > BUDGET)
+        reclaim(state, link);
+    return state->buffer_bytes + bytes - old->bytes <= BUDGET;
+}
+
+/* Whoever replaces a bounce buffer holds it, and has freed it. An old copy buffer is the receiver's
+ * to free. */
+void kn_ring_follow_sender(struct kn_shm_link *link, struct kn_region *region,
+                           const struct kn_ring_piece *piece)
+{
+    struct kn_shm_state *state = kn_shm_state(link->peer->endpoint);
+    const bool is_bounce_buffer = piece->bounce_buffer < KN_BOUNCE_BUFFERS;
+    if (is_bounce_buffer && (state->buffer_bytes += piece->capacity - region->bytes) > BUDGET)
+        reclaim(state, link);
+    kn_region_detach(region, !is_bounce_buffer);
+    kn_region_attach_or_die(piece->name, piece->capacity, region);
 }
 
 static size_t at_least_a_page(size_t power_of_two)

@@ -8,3 +8,7 @@ void kn_ring_fit_copy_buffer(struct kn_shm_link *link, size_t length);
 
 /* Tries to put a bounce buffer of at least that length on top of those that this end holds. */
 bool kn_ring_make_bounce_buffer(struct kn_shm_link *link, size_t length);
+
+/* Maps the buffer of a piece that has come, in place of `region`. */
+KN_NOINLINE void kn_ring_follow_sender(struct kn_shm_link *link, struct kn_region *region,
+                                       const struct kn_ring_piece *piece);

@@ -1,9 +1,8 @@
 /* The receiving ends of this rank's rings. Only those that were used lately are polled. */
 #include "base/caches.h"
-#include "base/log.h"
 #include "base/memory.h"
 #include "node/dirty_lines.h"
-#include "transport/shm/ring.h"
+#include "transport/shm/buffers.h"
 #include "wireup/wireup.h"
 
 /* Polling so few rings costs less than having their senders activate them. */
@@ -12,12 +11,6 @@ enum { ALWAYS_POLLED = 4, POLLS_PER_SWEEP = 1 << 18 };
 /* A link's turn ends after this many bytes, so that one busy sender does not starve the rest, or
  * this rank's own sending. */
 enum { BYTES_PER_TURN = 128 << 10 };
-
-static void attach_or_die(uint64_t name, size_t bytes, struct kn_region *region)
-{
-    if (kn_region_attach(name, bytes, region) != MPI_SUCCESS)
-        kn_fatal("%s", kn_fault());
-}
 
 static void move_link(struct kn_shm_state *state, struct kn_shm_link *link, int to)
 {
@@ -30,6 +23,7 @@ static void move_link(struct kn_shm_state *state, struct kn_shm_link *link, int 
 static void start_polling(struct kn_shm_state *state, struct kn_shm_link *link)
 {
     link->turn_at_sweep = link->in.turn - 1;
+    kn_shm_watch(link);
     if (link->position >= state->polled)
         move_link(state, link, state->polled++);
 }
@@ -45,8 +39,8 @@ static KN_NOINLINE void take_active_rings(struct kn_endpoint *endpoint)
         struct kn_shm_link *link = kn_peer_find(proc)->link;
         if (!link->in.ring) {
             struct kn_region region;
-            attach_or_die(entry / KN_MOST_LOCAL_RANKS * KN_NAME_UNIT, sizeof(struct kn_ring),
-                          &region);
+            kn_region_attach_or_die(entry / KN_MOST_LOCAL_RANKS * KN_NAME_UNIT,
+                                    sizeof(struct kn_ring), &region);
             link->in.ring = region.base;
             link->in.slot = link->in.ring->slots;
             state->links = kn_reallocate(state->links, state->known + 1, sizeof *state->links);
@@ -85,21 +79,13 @@ static KN_NOINLINE void sweep(struct kn_shm_state *state)
     }
 }
 
-/* Whoever replaces a bounce buffer holds it, and has freed it. An old copy buffer is the receiver's
- * to free. */
-static KN_NOINLINE void follow_sender(struct kn_region *region, const struct kn_ring_piece *piece)
-{
-    kn_region_detach(region, piece->bounce_buffer == KN_BOUNCE_BUFFERS);
-    attach_or_die(piece->name, piece->capacity, region);
-}
-
 KN_INLINE const char *piece_address(struct kn_shm_link *link, const struct kn_ring_piece *piece)
 {
     struct kn_region *region = piece->bounce_buffer < KN_BOUNCE_BUFFERS
                                    ? &link->bounce_buffers[piece->bounce_buffer]
                                    : &link->in.copy_buffer;
     if (kn_unlikely(piece->name != region->name || piece->capacity != region->bytes))
-        follow_sender(region, piece);
+        kn_ring_follow_sender(link, region, piece);
     return (char *)region->base + piece->offset;
 }
 
@@ -110,7 +96,7 @@ KN_INLINE void give_back_piece(struct kn_shm_link *link)
         atomic_store_explicit(&link->in.ring->bytes_read, slot->piece.end, memory_order_release);
     } else if (slot->piece.offset + slot->piece.bytes == kn_header_length(&slot->header)) {
         link->held[link->held_count++] = (uint8_t)slot->piece.bounce_buffer;
-        link->bounce_buffer_came = true;
+        link->bounce_buffer_came = link->received_bounce_buffer = true;
     }
     kn_ring_consume(link);
 }
@@ -146,12 +132,17 @@ static void receive_piece(struct kn_shm_link *link)
         give_back_piece(link);
         return;
     }
-    if (!link->received)
+    if (!link->received) {
         link->destination = kn_packet_arriving(link->peer, &slot->header);
+        if (length >= KN_SHORTEST_CHOICE && kn_copy_choice_wants_time(&link->choice, length))
+            link->timed_since = kn_now();
+    }
     kn_ring_consume_piece(link, &link->destination->data, link->received);
     link->received += bytes;
     if (link->received == length) {
         link->received = 0;
+        if (link->timed_since)
+            kn_ring_note_two_copies(link, length);
         kn_destination_done(link->destination);
     }
 }

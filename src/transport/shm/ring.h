@@ -9,6 +9,7 @@
 #pragma once
 
 #include "node/adaptive_copy.h"
+#include "node/copy_choice.h"
 #include "node/region.h"
 #include "node/sleep.h"
 #include "transport/transport.h"
@@ -56,6 +57,8 @@ struct kn_ring {
     KN_APART _Atomic uint32_t is_polled;
     /* Whether the sender has more than it found room for. */
     _Atomic uint32_t backlogged;
+    /* The receiver's kn_copy_choice.singles. */
+    _Atomic uint16_t single_copies;
     uint64_t next_active;
     KN_APART struct kn_slot slots[KN_RING_SLOTS];
 };
@@ -73,6 +76,8 @@ struct kn_shm_link {
     /* The peer's. */
     struct kn_control_block *control;
 
+    bool is_watched;
+
     struct kn_ring_end out;
     /* The turn at which the ring is full, and how far `written` may go, as last seen. */
     uint32_t full_turn, written_limit;
@@ -82,7 +87,7 @@ struct kn_shm_link {
     uint64_t ring_name;
     struct kn_copy_costs copy_costs;
     /* The bytes sent in pieces, and those of all the buffers that were made for them. */
-    uint64_t carried, spent;
+    uint64_t carried, spent, carried_at_reclaim;
 
     struct kn_ring_end in;
     /* Where the rest of a payload in pieces goes. */
@@ -93,15 +98,20 @@ struct kn_shm_link {
     bool is_dropping;
 
     /* See single_copy.c. */
-    enum { KN_READING_UNTRIED, KN_READING_WORKS, KN_READING_FAILS } reading;
-    bool sender_was_absent;
+    bool sender_was_absent, accepted_invitation;
+    uint16_t invitations_ignored, last_ignored;
+    /* When the first piece of a payload that is being timed came, or 0. */
+    int64_t timed_since;
     uint64_t last_stall;
 
     /* A stack of the bounce buffers that this end holds, the warmest on top. */
     uint8_t held[KN_BOUNCE_BUFFERS], held_count, bounce_buffers_made;
-    bool bounce_buffer_came;
+    /* Whether one has ever come; and since the last look for idle links. */
+    bool bounce_buffer_came, received_bounce_buffer;
     struct kn_region bounce_buffers[KN_BOUNCE_BUFFERS];
-    struct kn_link among_links;
+    struct kn_link among_links, among_watched;
+    struct kn_copy_choice choice;
+    struct kn_sent_buffers sent;
 };
 
 /* An endpoint's links. */
@@ -110,14 +120,24 @@ struct kn_shm_state {
     struct kn_shm_link **links;
     int known, polled;
     unsigned polls, next_dropped;
-    /* The size of the buffers that it has made. */
+    /* See buffers.c. */
     size_t buffer_bytes;
-    struct kn_list all_links;
+    int64_t last_reclaim;
+    /* The second has every link whose peer may keep this endpoint waiting. */
+    struct kn_list all_links, watched_links;
 };
 
 KN_INLINE struct kn_shm_state *kn_shm_state(struct kn_endpoint *endpoint)
 {
     return kn_endpoint_state(endpoint, KN_STATE_SHM, sizeof(struct kn_shm_state));
+}
+
+KN_INLINE void kn_shm_watch(struct kn_shm_link *link)
+{
+    if (kn_likely(link->is_watched))
+        return;
+    link->is_watched = true;
+    kn_list_append(&kn_shm_state(link->peer->endpoint)->watched_links, &link->among_watched);
 }
 
 KN_INLINE _Atomic uint32_t *kn_slot_turn(struct kn_slot *slot)
@@ -149,6 +169,15 @@ KN_INLINE void kn_copy_small(char *to, const char *from, size_t bytes)
         to[bytes / 2] = from[bytes / 2];
         to[bytes - 1] = from[bytes - 1];
     }
+}
+
+/* The receiver copies one piece out while the sender copies the next in. */
+enum { KN_SMALLEST_PIECE = 4 << 10, KN_LARGEST_PIECE = 32 << 10 };
+
+KN_INLINE size_t kn_ring_piece_size(size_t length)
+{
+    return KN_MIN(KN_MAX(length / 4, KN_SMALLEST_PIECE), KN_LARGEST_PIECE) / KN_CACHE_LINE *
+           KN_CACHE_LINE;
 }
 
 KN_NOINLINE void kn_ring_activate(struct kn_shm_link *link);
@@ -227,4 +256,5 @@ void kn_shm_wake_stalled_peers(struct kn_endpoint *endpoint);
 
 /* single_copy.c */
 extern const struct kn_single_copy kn_shm_single_copy;
-void kn_shm_publish_identity(void);
+/* After the last piece of a payload that was timed. */
+void kn_ring_note_two_copies(struct kn_shm_link *link, size_t bytes);

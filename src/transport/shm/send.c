@@ -2,9 +2,6 @@
 #include "transport/shm/buffers.h"
 #include "wireup/wireup.h"
 
-/* The receiver copies one piece out while the sender copies the next in. */
-enum { SMALLEST_PIECE = 4 << 10, LARGEST_PIECE = 32 << 10 };
-
 void kn_ring_activate(struct kn_shm_link *link)
 {
     struct kn_ring *ring = link->out.ring;
@@ -66,20 +63,14 @@ static bool holds_bounce_buffer(struct kn_shm_link *link, size_t length)
            kn_ring_make_bounce_buffer(link, length);
 }
 
-static size_t piece_size(size_t length)
-{
-    return KN_MIN(KN_MAX(length / 4, SMALLEST_PIECE), LARGEST_PIECE) / KN_CACHE_LINE *
-           KN_CACHE_LINE;
-}
-
 static size_t piece_size_in_copy_buffer(const struct kn_shm_link *link, size_t length)
 {
-    return KN_MIN(piece_size(length), link->out.copy_buffer.bytes / 4);
+    return KN_MIN(kn_ring_piece_size(length), link->out.copy_buffer.bytes / 4);
 }
 
 static size_t pieces_of(size_t length, size_t piece)
 {
-    return length <= SMALLEST_PIECE ? 1 : length / piece + 1;
+    return length <= KN_SMALLEST_PIECE ? 1 : length / piece + 1;
 }
 
 static void send_bounce_buffer(struct kn_shm_link *link, const struct kn_header *header,
@@ -87,7 +78,7 @@ static void send_bounce_buffer(struct kn_shm_link *link, const struct kn_header 
 {
     uint32_t number = link->held[--link->held_count];
     const struct kn_region *bounce_buffer = &link->bounce_buffers[number];
-    size_t most = piece_size(data->bytes);
+    size_t most = kn_ring_piece_size(data->bytes);
     link->carried += data->bytes + KN_PIECE_OVERHEAD;
     for (size_t at = 0; at < data->bytes; at += most) {
         size_t bytes = KN_MIN(most, data->bytes - at);
@@ -128,6 +119,7 @@ bool kn_shm_try_send(struct kn_peer *peer, const struct kn_header *header,
                      const struct kn_data *data)
 {
     struct kn_shm_link *link = peer->link;
+    kn_shm_watch(link);
     if (data->bytes <= KN_SMALL_PAYLOAD) {
         if (!has_room(link, 1, 0))
             return false;
@@ -135,7 +127,7 @@ bool kn_shm_try_send(struct kn_peer *peer, const struct kn_header *header,
         kn_ring_publish(link, header);
         return true;
     }
-    if (has_room(link, pieces_of(data->bytes, piece_size(data->bytes)), 0) &&
+    if (has_room(link, pieces_of(data->bytes, kn_ring_piece_size(data->bytes)), 0) &&
         holds_bounce_buffer(link, data->bytes)) {
         send_bounce_buffer(link, header, data);
         return true;
@@ -163,6 +155,7 @@ bool kn_shm_push(struct kn_peer *peer, struct kn_pending_send *pending)
 {
     bool whole = push(peer, pending);
     struct kn_shm_link *link = peer->link;
+    kn_shm_watch(link);
     if (link->out.ring)
         atomic_store_explicit(&link->out.ring->backlogged, !whole, memory_order_relaxed);
     return whole;

@@ -1,5 +1,6 @@
 /* The transport between the ranks of a node. */
 #include "base/memory.h"
+#include "node/single_copy.h"
 #include "transport/choice.h"
 #include "transport/shm/ring.h"
 #include "wireup/wireup.h"
@@ -7,7 +8,7 @@
 static bool shm_open_rings(struct kn_reason *why)
 {
     kn_node_shares_memory = true;
-    kn_shm_publish_identity();
+    kn_single_copy_allow();
     return true;
 }
 
@@ -53,17 +54,38 @@ static bool wake_if_absent(struct kn_shm_link *link)
     link->sender_was_absent |= link->peer->unanswered_cts > 0;
     const bool is_news =
         is_holding_up && !(atomic_fetch_or(&link->control->alerts, KN_WANTS_POLL) & KN_WANTS_POLL);
-    if (!is_owing && !may_receive(link, local_rank))
+    /* A short message that waits to be read would have been eager, had its sender known. */
+    enum { MOST_IGNORED = 4096 };
+    const bool was_invited = link->accepted_invitation && link->peer->unanswered_rts;
+    link->accepted_invitation = false;
+    if (was_invited)
+        link->invitations_ignored = link->last_ignored =
+            (uint16_t)KN_MIN(2 * link->last_ignored + 1, MOST_IGNORED);
+    else if (!is_owing && !may_receive(link, local_rank))
         return is_news;
     kn_wake_progress_thread(local_rank, kn_endpoint_index(link->peer->endpoint));
     return false;
 }
 
+static struct kn_list *watched_links(struct kn_endpoint *endpoint)
+{
+    struct kn_shm_state *state = kn_shm_state(endpoint);
+    KN_LIST_FOR_EACH (item, &state->watched_links) {
+        struct kn_shm_link *link = KN_CONTAINER(item, struct kn_shm_link, among_watched);
+        link->is_watched = (link->in.ring && link->position < state->polled) || owes_data(link) ||
+                           link->peer->backlog.first || link->peer->unanswered_rts;
+        if (!link->is_watched)
+            kn_list_remove(&state->watched_links, item);
+    }
+    return &state->watched_links;
+}
+
 static bool wake_all_absent(struct kn_endpoint *endpoint)
 {
+    struct kn_list *links = watched_links(endpoint);
     bool is_news = false;
-    KN_LIST_FOR_EACH (item, &kn_shm_state(endpoint)->all_links)
-        is_news |= wake_if_absent(KN_CONTAINER(item, struct kn_shm_link, among_links));
+    KN_LIST_FOR_EACH (item, links)
+        is_news |= wake_if_absent(KN_CONTAINER(item, struct kn_shm_link, among_watched));
     return is_news;
 }
 
@@ -87,8 +109,9 @@ static uint64_t stall_of(const struct kn_shm_link *link)
 
 void kn_shm_wake_stalled_peers(struct kn_endpoint *endpoint)
 {
-    KN_LIST_FOR_EACH (item, &kn_shm_state(endpoint)->all_links) {
-        struct kn_shm_link *link = KN_CONTAINER(item, struct kn_shm_link, among_links);
+    struct kn_list *links = watched_links(endpoint);
+    KN_LIST_FOR_EACH (item, links) {
+        struct kn_shm_link *link = KN_CONTAINER(item, struct kn_shm_link, among_watched);
         const uint64_t stall = stall_of(link);
         if (stall && stall == link->last_stall)
             wake_if_absent(link);

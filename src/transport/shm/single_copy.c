@@ -1,55 +1,25 @@
-/* Reading a long message straight from its sender's memory, by cross-memory attach (CMA). Two
- * pipelined copies are faster, but need the sender's CPU. So the receiver reads only when the
- * sender is not waiting in MPI. */
-#include <stdlib.h>
-#include <sys/uio.h>
-#include <unistd.h>
+/* When a receiver reads a message straight from its sender's memory: if that is shared, so that it
+ * can be read in place; if it is unchanged, and that has been faster lately (node/copy_choice.h);
+ * and if the sender is not waiting in MPI, since two copies need its CPU. */
+#include <math.h>
 
-#include "base/hash.h"
-#include "base/settings.h"
+#include "node/single_copy.h"
 #include "transport/shm/ring.h"
 #include "wireup/wireup.h"
 
 /* Long enough for a sender to go from MPI_Isend to MPI_Wait. */
 #define SENDER_DELAY (5 * KN_MICROSECOND)
 
-/* A process id may mean another process in the reader's namespace. So the reader first fetches this
- * word, whose value the process block repeats. */
-static uint64_t proof;
+/* In an RTS's location. */
+#define SENDER_WAITS (KN_IN_NODE_FILE >> 1)
+#define IS_UNCHANGED (KN_IN_NODE_FILE >> 2)
 
-void kn_shm_publish_identity(void)
-{
-    if (!kn_setting_switch(KOINE_SINGLE_COPY))
-        return;
-    proof = kn_hash_number((uint64_t)kn_now(), (uint64_t)kn_job.rank);
-    kn_own_process_block->proof = proof;
-    kn_own_process_block->pid = getpid();
-    kn_own_process_block->proof_address = (uintptr_t)&proof;
-}
+/* Two copies also take the sender's time, which counts when the ranks send to each other. */
+static const float BOTH_WAYS = 1.6F;
 
-static const struct kn_process_block *process_of(const struct kn_peer *peer)
+static int local_rank_of(const struct kn_peer *peer)
 {
-    return &kn_node->processes[kn_job_local_rank_of(peer->proc)];
-}
-
-static bool read_memory(const struct kn_peer *peer, uint64_t address, void *to, size_t bytes)
-{
-    const struct iovec local = {to, bytes}, remote = {(void *)(uintptr_t)address, bytes};
-    return process_vm_readv(process_of(peer)->pid, &local, 1, &remote, 1, 0) == (ssize_t)bytes;
-}
-
-/* The kernel refuses where ptrace is restricted, as in many containers. */
-static bool can_read(struct kn_shm_link *link)
-{
-    if (link->reading == KN_READING_UNTRIED) {
-        const uint64_t address = process_of(link->peer)->proof_address;
-        uint64_t found = 0;
-        const bool works = kn_own_process_block->proof_address && address &&
-                           read_memory(link->peer, address, &found, sizeof found) &&
-                           found == process_of(link->peer)->proof;
-        link->reading = works ? KN_READING_WORKS : KN_READING_FAILS;
-    }
-    return link->reading == KN_READING_WORKS;
+    return kn_job_local_rank_of(peer->proc);
 }
 
 static bool sender_waits(const struct kn_shm_link *link)
@@ -57,50 +27,108 @@ static bool sender_waits(const struct kn_shm_link *link)
     return atomic_load_explicit(&link->control->has_waiter, memory_order_relaxed);
 }
 
-static uint64_t locate(const struct kn_data *data, bool is_awaited)
+static uint64_t locate(struct kn_peer *peer, const struct kn_data *data, bool is_awaited)
 {
-    return data->type || is_awaited ? 0 : (uintptr_t)data->base;
+    struct kn_shm_link *link = peer->link;
+    const uint64_t location = kn_location_of(data);
+    if (!location)
+        return 0;
+    const bool is_unchanged =
+        data->bytes >= KN_SHORTEST_CHOICE && kn_seems_unchanged(&link->sent, data);
+    return location | (is_awaited ? SENDER_WAITS : 0) | (is_unchanged ? IS_UNCHANGED : 0);
+}
+
+/* A receiver that computes would keep the send from completing. */
+static bool is_invited(struct kn_peer *peer, const struct kn_data *data)
+{
+    struct kn_shm_link *link = peer->link;
+    if (data->type || !link->out.ring ||
+        !kn_chooses_single_copy(
+            atomic_load_explicit(&link->out.ring->single_copies, memory_order_relaxed),
+            data->bytes) ||
+        !kn_seems_unchanged(&link->sent, data))
+        return false;
+    if (link->invitations_ignored) {
+        link->invitations_ignored--;
+        return false;
+    }
+    if (!__atomic_load_n(&link->control->posted_receives, __ATOMIC_RELAXED) ||
+        !kn_location_of(data))
+        return false;
+    link->accepted_invitation = true;
+    return true;
 }
 
 /* A sender is expected to do as it did with its last message. */
-static bool is_better(struct kn_peer *peer, bool may_spin)
+static bool sender_is_absent(const struct kn_shm_link *link, bool may_spin)
 {
-    struct kn_shm_link *link = peer->link;
-    if (link->reading == KN_READING_FAILS ||
-        atomic_load_explicit(&link->control->awaits_cts, memory_order_relaxed))
+    if (atomic_load_explicit(&link->control->awaits_cts, memory_order_relaxed))
         return false;
-    if (!link->sender_was_absent) {
-        for (int64_t start = may_spin ? kn_now() : 0;
-             may_spin && !sender_waits(link) && kn_now() - start < SENDER_DELAY;)
-            kn_relax();
-        if (sender_waits(link))
-            return false;
-    }
-    return !may_spin || can_read(link);
+    if (link->sender_was_absent)
+        return true;
+    for (int64_t start = may_spin ? kn_now() : 0;
+         may_spin && !sender_waits(link) && kn_now() - start < SENDER_DELAY;)
+        kn_relax();
+    return !sender_waits(link);
 }
 
-static bool read_piece(struct kn_peer *peer, uint64_t address, const struct kn_data *to,
+static void note_cost(struct kn_shm_link *link, size_t bytes, bool was_single, float cost)
+{
+    const uint16_t before = link->choice.singles;
+    kn_copy_choice_note(&link->choice, bytes, was_single, cost);
+    if (link->choice.singles != before)
+        atomic_store_explicit(&link->in.ring->single_copies, link->choice.singles,
+                              memory_order_relaxed);
+}
+
+static bool is_better(struct kn_peer *peer, uint64_t location, size_t bytes, bool may_spin)
+{
+    struct kn_shm_link *link = peer->link;
+    const bool is_chosen =
+        location & IS_UNCHANGED && kn_chooses_single_copy(link->choice.singles, bytes);
+    if (!is_chosen && !(location & KN_IN_NODE_FILE) &&
+        (location & SENDER_WAITS || !sender_is_absent(link, may_spin)))
+        return false;
+    if (kn_can_read(local_rank_of(peer), location))
+        return true;
+    if (is_chosen)
+        note_cost(link, bytes, true, INFINITY);
+    return false;
+}
+
+static bool read_piece(struct kn_peer *peer, uint64_t location, const struct kn_data *to,
                        size_t offset, size_t bytes)
 {
-    if (!to->type)
-        return read_memory(peer, address + offset, to->base + offset, bytes);
-    enum { BATCH_BYTES = 64 << 10 };
-    char *batch = malloc(BATCH_BYTES);
-    bool has_read = batch;
-    for (size_t end = offset + bytes; has_read && offset < end; offset += BATCH_BYTES) {
-        const size_t length = KN_MIN(BATCH_BYTES, end - offset);
-        has_read = read_memory(peer, address + offset, batch, length);
-        if (has_read)
-            kn_data_scatter(to, offset, batch, length);
-    }
-    free(batch);
-    return has_read;
+    return kn_read_location(local_rank_of(peer), location & ~(SENDER_WAITS | IS_UNCHANGED), to,
+                            offset, bytes);
 }
 
-static void note_sender(struct kn_peer *peer)
+static bool finish(struct kn_peer *peer, uint64_t location, size_t bytes, float cost)
 {
     struct kn_shm_link *link = peer->link;
-    link->sender_was_absent = !sender_waits(link);
+    const bool was_chosen =
+        location & IS_UNCHANGED && kn_chooses_single_copy(link->choice.singles, bytes);
+    if (location & KN_IN_NODE_FILE && !was_chosen)
+        return true;
+    if (!was_chosen)
+        link->sender_was_absent = !sender_waits(link);
+    if (location & IS_UNCHANGED && bytes >= KN_SHORTEST_CHOICE)
+        note_cost(link, bytes, true, cost);
+    return was_chosen;
 }
 
-const struct kn_single_copy kn_shm_single_copy = {locate, is_better, read_piece, note_sender};
+void kn_ring_note_two_copies(struct kn_shm_link *link, size_t bytes)
+{
+    const bool sends_too =
+        link->peer->backlog.first || link->peer->unanswered_rts ||
+        (link->out.ring &&
+         link->written != atomic_load_explicit(&link->out.ring->bytes_read, memory_order_relaxed));
+    /* The time began once the first piece had been written. */
+    const float factor =
+        sends_too ? BOTH_WAYS : 1 + (float)kn_ring_piece_size(bytes) / (float)bytes;
+    note_cost(link, bytes, false, factor * kn_cost_since(link->timed_since, bytes));
+    link->timed_since = 0;
+}
+
+const struct kn_single_copy kn_shm_single_copy = {locate, is_better, read_piece, finish,
+                                                  is_invited};

@@ -16,7 +16,12 @@ enum {
     /* Beside a faster transport, each fruitless poll lengthens the gap to the next, up to this. */
     LONGEST_GAP = 1024,
     POLLS_PER_GAP_STEP = 8,
+    POLLS_BEFORE_RESTS = 1024,
 };
+
+/* Alone, it rests this long between the system calls of a long fruitless run. That is little beside
+ * a packet's own time. */
+#define REST KN_MICROSECOND
 
 void kn_tcp_stop_polling(struct kn_tcp_connection *conn)
 {
@@ -88,6 +93,15 @@ static bool clock_has_ticked(struct kn_tcp *tcp)
     return ticked;
 }
 
+static bool is_resting(struct kn_tcp *tcp)
+{
+    const int64_t now = kn_now();
+    if (now < tcp->rests_until && !kn_is_progress_thread())
+        return true;
+    tcp->rests_until = now + REST;
+    return false;
+}
+
 static bool ask_epoll(struct kn_tcp *tcp)
 {
     bool happened = kn_tcp_dispatch(tcp);
@@ -99,6 +113,8 @@ static bool ask_epoll(struct kn_tcp *tcp)
 bool kn_tcp_poll(struct kn_endpoint *endpoint)
 {
     struct kn_tcp *tcp = kn_tcp_of(endpoint);
+    if (!tcp->shares_time && tcp->fruitless_polls >= POLLS_BEFORE_RESTS && is_resting(tcp))
+        return false;
     if (clock_has_ticked(tcp)) {
         kn_tcp_run_timers(tcp);
         tcp->gap_left = tcp->turns_until_epoll = 0;
@@ -117,9 +133,9 @@ bool kn_tcp_poll(struct kn_endpoint *endpoint)
         happened |= ask_epoll(tcp);
     if (happened)
         tcp->fruitless_polls = 0;
-    else if (tcp->shares_time && tcp->fruitless_polls < LONGEST_GAP * POLLS_PER_GAP_STEP)
+    else if (tcp->fruitless_polls < LONGEST_GAP * POLLS_PER_GAP_STEP)
         tcp->fruitless_polls++;
-    tcp->gap_left = tcp->fruitless_polls / POLLS_PER_GAP_STEP;
+    tcp->gap_left = tcp->shares_time ? tcp->fruitless_polls / POLLS_PER_GAP_STEP : 0;
     return happened;
 }
 

@@ -26,6 +26,7 @@ struct kn_tcp {
 
     /* poll.c */
     long last_tick;
+    int64_t rests_until;
     unsigned polls, sleeps, turns_until_epoll, epoll_interval, fruitless_polls, gap_left;
     bool shares_time;
     /* The connections that are read directly, and are not in the epoll set. */

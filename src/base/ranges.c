@@ -1,4 +1,4 @@
-#include "rma/ranges.h"
+#include "base/ranges.h"
 
 #include <search.h>
 #include <stdlib.h>
