@@ -50,6 +50,10 @@ if(KOINE_SANITIZE)
     # GCC warns of each atomic_thread_fence, which ThreadSanitizer does not model.
     add_compile_options($<$<COMPILE_LANG_AND_ID:C,GNU>:-Wno-tsan>)
 endif()
+if(KOINE_SANITIZE STREQUAL thread)
+    # It would see neither copies that the compiler expands nor non-temporal stores.
+    add_compile_options(-fno-builtin -U_FORTIFY_SOURCE -U__SSE2__)
+endif()
 
 find_package(Python3 3.10 REQUIRED COMPONENTS Interpreter)
 file(GLOB_RECURSE api_table CONFIGURE_DEPENDS api/*.txt api/*.py api/*.in)

@@ -7,8 +7,8 @@ CONFIGURE = cmake -G Ninja --log-level=WARNING $(OPTIONS)
 # Many tests sleep, so there are more workers than CPUs.
 PYTEST = /usr/bin/python3 -m pytest -q -rfEs -n $$((2 * $$(nproc))) --dist loadgroup
 
-.PHONY: all configure product run test test-sanitized test-threads test-clang test-aarch64 \
-	test-verbs lint bench install package clean
+.PHONY: all configure product instrumented run test test-sanitized test-threads test-clang \
+	test-aarch64 test-verbs lint bench bench-cores bench-transfers install package clean
 .NOTPARALLEL:
 
 all: configure
@@ -44,12 +44,17 @@ THREADED = coll/test_situations comm/test_threads dynamic/threads io/threads p2p
 	p2p/oversubscribed_threads p2p/test_threads rma/test_threads runtime/second_thread \
 	runtime/test_sessions coll/test_threads fabric/endpoints io/overlap p2p/test_endpoints \
 	rma/threaded_windows
-test-threads:
-	@tools/install-packages build test
-	$(CONFIGURE) -B $(BUILD)/threads -DKOINE_LTO=OFF -DKOINE_SANITIZE=thread \
-		-DKOINE_FOREIGN_ABIS=OFF -DKOINE_FORTRAN=OFF
-	ninja -C $(BUILD)/threads mpiexec $(THREADED:%=tests/%) tests/fabric/caching
-	$(PYTEST) --build-dir=$(BUILD)/threads tests/chosen.py --programs "$(THREADED)"
+INSTRUMENTED = -DKOINE_LTO=OFF -DKOINE_SANITIZE=thread -DKOINE_FOREIGN_ABIS=OFF -DKOINE_FORTRAN=OFF
+instrumented:
+	@tools/install-packages build
+	$(CONFIGURE) -B $(BUILD)/threads $(INSTRUMENTED)
+	ninja -C $(BUILD)/threads mpiexec traced_collectives
+
+test-threads: instrumented
+	@tools/install-packages test
+	ninja -C $(BUILD)/threads $(THREADED:%=tests/%) tests/fabric/caching
+	$(PYTEST) --build-dir=$(BUILD)/threads tests/chosen.py tests/coll/counted.py \
+		--programs "$(THREADED)"
 	$(PYTEST) --build-dir=$(BUILD)/threads tests/fabric/test_registration.py -k test_cache
 
 # A short test of a build with another compiler, and of one for another processor.
@@ -78,6 +83,22 @@ lint: configure
 
 bench: all
 	python3 bench/run.py --build-dir $(BUILD)
+
+# On 2 cores, then 3, 4, 6, 8 and so on to all that there are.
+bench-cores: all
+	@tools/install-packages plot
+	python3 bench/run.py --build-dir $(BUILD) --groups cores --json $(BUILD)/cores.json
+	/usr/bin/python3 bench/plot.py $(BUILD)/cores.json --output $(BUILD)/cores.svg
+
+# Counts on described machines, beside those of the last release. That lacks three flags.
+RELEASE = c5192c2
+bench-transfers: instrumented
+	mkdir -p $(BUILD)/release/source
+	git archive $(RELEASE) | tar -x -C $(BUILD)/release/source
+	$(CONFIGURE) -S $(BUILD)/release/source -B $(BUILD)/release $(INSTRUMENTED) -DKOINE_TESTS=OFF \
+		-DCMAKE_C_FLAGS='-fno-builtin -U_FORTIFY_SOURCE -U__SSE2__'
+	ninja -C $(BUILD)/release mpi_abi
+	python3 bench/transfers.py --build-dir $(BUILD)/threads --baseline $(BUILD)/release
 
 install: product
 	cmake --install $(BUILD) --prefix "$(PREFIX)"

@@ -1,7 +1,7 @@
 # For tests and profilers. run.py compiles its own copies, with the same flags for every MPI.
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 add_library(bench_cases OBJECT main.c p2p.c collective.c storage.c floor.c calls.c
-    waiting.c overlap.c)
+    waiting.c overlap.c patterns.c datatypes.c windows.c)
 target_link_libraries(bench_cases PUBLIC mpi_abi)
 
 add_executable(bench)
@@ -13,6 +13,7 @@ endif()
 
 add_subdirectory(counter)
 add_subdirectory(scale)
+add_subdirectory(tracer)
 
 add_executable(delays progress/delays.c)
 target_link_libraries(delays PRIVATE mpi_abi)

@@ -32,7 +32,11 @@ struct kind {
 
 /* Each ends with a row that has no name. */
 extern const struct kind p2p_kinds[], collective_kinds[], storage_kinds[], floor_kinds[],
-    call_kinds[], waiting_kinds[], overlap_kinds[];
+    call_kinds[], waiting_kinds[], overlap_kinds[], pattern_kinds[], datatype_kinds[],
+    window_kinds[];
+
+/* GCC takes MPICH's MPI_STATUSES_IGNORE for an array that is too small. */
+extern MPI_Status *volatile no_statuses;
 
 /* Prints the message and ends the job. */
 _Noreturn void fail(const char *format, ...) __attribute__((format(printf, 1, 2)));
@@ -54,6 +58,15 @@ double now(void);
 
 /* One round trip from rank 0. */
 void pingpong(struct trial *trial);
+
+/* Two ranks swap what the elements select of the first `span` bytes of their buffers. */
+void exchange_span(struct trial *trial, size_t span, int count, MPI_Datatype type);
+
+/* An empty message from rank 1 to rank 0. */
+void signal_sender(const struct trial *trial);
+
+/* Keeps the CPU busy outside MPI. */
+void compute(double seconds);
 
 /* Distinguishes the data of each repeat, and of each source within it. */
 static inline uint64_t key_of(const struct trial *trial, int source)

@@ -113,6 +113,8 @@ OMPI_OB1 = {
     "oversubscribed": f"{OMPI_OVERSUBSCRIBED} --mca btl vader,self",
     "threads": "--bind-to core --mca mpi_yield_when_idle 1 --mca btl vader,self",
 }
+# Debian's settings leave out the only component that has windows over TCP.
+OMPI_4 = OMPI_OB1 | {"tcp": f"{OMPI_OB1['tcp']} --mca osc pt2pt"}
 OMPI_UCX = {
     "all": f"{OMPI} --mca pml ucx --mca osc ucx --mca pml_ucx_tls any --mca pml_ucx_devices any"
            " --mca btl self",
@@ -164,7 +166,7 @@ def all_entrants(build: Path, rivals: Path) -> list[Entrant]:
     return [
         koine(KOINE, build),
         Entrant("ompi4", (Debian(("openmpi-bin", "libopenmpi-dev")),),
-                ["mpicc.openmpi"], ["mpiexec.openmpi"], OMPI_OB1),
+                ["mpicc.openmpi"], ["mpiexec.openmpi"], OMPI_4),
         Entrant("ompi5", (ompi,), *tools(ompi.prefix), OMPI_OB1),
         Entrant("ompi5-ucx", (ompi,), *tools(ompi.prefix), OMPI_UCX),
         Entrant("mpich4", (Debian(("mpich", "libmpich-dev")),),

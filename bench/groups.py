@@ -3,9 +3,13 @@
 from dataclasses import dataclass, field, replace
 
 EMPTY_JOB = "empty"
-PAIR_KINDS = {"pingpong", "exchange", "strided", "stream", "reverse", "fetch-add"}
+# The one group that is not kept to two cores, and so runs only by itself.
+EVERY_CORE = "cores"
+PAIR_KINDS = {"pingpong", "exchange", "strided", "stream", "reverse", "fetch-add", "isend-compute",
+              "unchanged-stream", "unchanged-pingpong", "ssend", "mprobe", "iprobe", "locked-get",
+              "busy-gets", "indexed", "struct", "subarray", "alltoallv", "neighbours", "win-create"}
 ANY_SIZE_KINDS = {"barrier", "allreduce", "broadcast", "alltoall", "reduce", "allgather",
-                  "file-write"}
+                  "file-write", "iallreduce", "scan", "comm-split"}
 LEFT_OUT_OF_MEAN = {"fetch-add", "file-write"}
 
 
@@ -34,6 +38,11 @@ class Group:
         return kind_of(case) in ANY_SIZE_KINDS or (kind_of(case) in PAIR_KINDS and self.ranks == 2)
 
 
+PATTERNS = ("isend-compute:512K", "isend-compute:4M", "unchanged-stream:256K",
+            "unchanged-pingpong:256K", "ssend:8", "mprobe:256", "iprobe", "locked-get:8",
+            "busy-gets:4K", "indexed:64K", "struct:64K", "subarray:64K", "iallreduce:8",
+            "alltoallv:4K", "neighbours:4K", "scan:8", "comm-split", "win-create:4K")
+
 GROUPS = (
     Group("shm", "Shared memory, 2 ranks", 2,
           ("pingpong:8", "pingpong:1K", "pingpong:16K", "pingpong:256K", "pingpong:16M",
@@ -43,6 +52,9 @@ GROUPS = (
     Group("tcp", "TCP, 2 ranks", 2,
           ("pingpong:8", "pingpong:256K", "pingpong:16M", "stream:8"),
           {"pingpong:8": "socket:8", "pingpong:256K": "socket:256K", "pingpong:16M": "socket:16M"}),
+    Group("patterns-shm", "Applications' patterns, shared memory", 2, PATTERNS, rounds=15,
+          mode="shm"),
+    Group("patterns-tcp", "Applications' patterns, TCP", 2, PATTERNS, rounds=15, mode="tcp"),
     Group("oversubscribed", "8 ranks on 2 cores", 8,
           ("barrier", "allreduce:8", "allreduce:1M", "alltoall:4K")),
     Group("threads", "2 ranks of 2 threads, on 2 cores", 2, ("threads:8",)),
@@ -56,14 +68,25 @@ GROUPS = (
           ("overlap:512K", "overlap:4M"), rounds=9, mode="tcp"),
     # The number in each of these cases is its count of ranks.
     Group("startup", "A whole job that does nothing", 0, ("empty:2", "empty:16"), rounds=5),
+    Group(EVERY_CORE, "A core for each rank", 0,
+          ("barrier", "allreduce:8", "allreduce:1M", "broadcast:8", "broadcast:1M", "reduce:1M",
+           "allgather:4K", "alltoall:256", "alltoall:16K"), rounds=9, mode="shm"),
 )
 
 
+def rank_counts(cores: int) -> list[int]:
+    """Each power of two, the number half way to the next, and all the cores."""
+    powers = [2**exponent for exponent in range(1, cores.bit_length())]
+    return sorted({count for power in powers for count in (power, power + power // 2, cores)
+                   if count <= cores})
+
+
 def with_ranks(group: Group, counts: list[int]) -> list[Group]:
-    """The oversubscribed group once for each count of ranks; any other group as it is."""
-    if group.name != "oversubscribed" or not counts:
+    """A group that takes any count of ranks once for each; any other as it is."""
+    titles = {"oversubscribed": "{} ranks on 2 cores", EVERY_CORE: "{} ranks, a core each"}
+    if group.name not in titles or not counts:
         return [group]
-    return [replace(group, title=f"{ranks} ranks on 2 cores", ranks=ranks) for ranks in counts]
+    return [replace(group, title=titles[group.name].format(ranks), ranks=ranks) for ranks in counts]
 
 
 def kind_of(case: str) -> str:

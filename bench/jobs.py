@@ -145,12 +145,12 @@ class Runner:
         return rows
 
 
-def keep_to_two_cores() -> None:
-    """Confines this process and its children to two CPUs that do not share a core."""
+def usable_cores() -> list[int]:
+    """One CPU of each core that this process may run on."""
     cores: dict[str, int] = {}
     for cpu in sorted(os.sched_getaffinity(0)):
         siblings = Path(f"/sys/devices/system/cpu/cpu{cpu}/topology/thread_siblings_list")
         cores.setdefault(siblings.read_text(), cpu)
     if len(cores) < 2:
         raise ValueError("the benchmark needs two cores, and only one is available")
-    os.sched_setaffinity(0, list(cores.values())[:2])
+    return list(cores.values())

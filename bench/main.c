@@ -68,6 +68,12 @@ double now(void)
     return (double)time.tv_sec + (double)time.tv_nsec * 1e-9;
 }
 
+void compute(double seconds)
+{
+    for (const double end = now() + seconds; now() < end;)
+        continue;
+}
+
 /* The slowest rank's times. All ranks get the same, so they agree on when to stop. */
 struct timing {
     double batch, since_start;
@@ -121,8 +127,9 @@ static double measure(const struct kind *kind, struct trial *trial, double secon
 
 static const struct kind *find_kind(const char *name, size_t length)
 {
-    const struct kind *const tables[] = {p2p_kinds,  collective_kinds, storage_kinds, floor_kinds,
-                                         call_kinds, waiting_kinds,    overlap_kinds, NULL};
+    const struct kind *const tables[] = {
+        p2p_kinds,     collective_kinds, storage_kinds,  floor_kinds,  call_kinds, waiting_kinds,
+        overlap_kinds, pattern_kinds,    datatype_kinds, window_kinds, NULL};
     for (const struct kind *const *table = tables; *table; table++)
         for (const struct kind *kind = *table; kind->name; kind++)
             if (strlen(kind->name) == length && strncmp(kind->name, name, length) == 0)

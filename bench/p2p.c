@@ -6,10 +6,8 @@
 enum { IN_FLIGHT = 64, POSTED = 4096, SIGNAL_TAG = POSTED };
 
 static _Thread_local MPI_Request requests[POSTED];
-static MPI_Datatype every_other_word;
 
-/* GCC takes MPICH's MPI_STATUSES_IGNORE for an array that is too small. */
-static MPI_Status *volatile no_statuses = MPI_STATUSES_IGNORE;
+MPI_Status *volatile no_statuses = MPI_STATUSES_IGNORE;
 
 static void send_stamped(struct trial *trial)
 {
@@ -28,7 +26,7 @@ void pingpong(struct trial *trial)
         send_stamped(trial);
 }
 
-static void exchange_span(struct trial *trial, size_t span, int count, MPI_Datatype type)
+void exchange_span(struct trial *trial, size_t span, int count, MPI_Datatype type)
 {
     int peer = !trial->rank;
     stamp(trial->out, span, key_of(trial, trial->rank));
@@ -40,27 +38,6 @@ static void exchange_span(struct trial *trial, size_t span, int count, MPI_Datat
 static void exchange(struct trial *trial)
 {
     exchange_span(trial, trial->bytes, (int)trial->bytes, MPI_BYTE);
-}
-
-static bool open_strided(struct trial *trial)
-{
-    if (trial->bytes % sizeof(double))
-        fail("the size must be a multiple of %zu", sizeof(double));
-    allocate_buffers(trial, 2 * trial->bytes);
-    MPI_Type_vector((int)(trial->bytes / sizeof(double)), 1, 2, MPI_DOUBLE, &every_other_word);
-    MPI_Type_commit(&every_other_word);
-    return true;
-}
-
-static void strided(struct trial *trial)
-{
-    exchange_span(trial, 2 * trial->bytes, 1, every_other_word);
-}
-
-static void close_strided(struct trial *trial)
-{
-    (void)trial;
-    MPI_Type_free(&every_other_word);
 }
 
 /* Messages that are in flight together each have cache lines of their own. */
@@ -90,7 +67,7 @@ static char *stamp_slot(struct trial *trial, int index)
     return data;
 }
 
-static void signal_sender(const struct trial *trial)
+void signal_sender(const struct trial *trial)
 {
     if (trial->rank == 0)
         MPI_Recv(NULL, 0, MPI_BYTE, 1, SIGNAL_TAG, trial->comm, MPI_STATUS_IGNORE);
@@ -188,7 +165,6 @@ static void close_threads(struct trial *trial)
 const struct kind p2p_kinds[] = {
     {"pingpong", true, 2, open_plain, pingpong, NULL},
     {"exchange", true, 1, open_plain, exchange, NULL},
-    {"strided", true, 1, open_strided, strided, close_strided},
     {"stream", true, IN_FLIGHT, open_stream, stream, NULL},
     {"reverse", true, POSTED, open_reverse, reverse, NULL},
     {"threads", true, THREADS *WINDOWS *IN_FLIGHT, open_threads, threads, close_threads},

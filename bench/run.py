@@ -1,13 +1,15 @@
 """Compares Koine, at its defaults, with other MPIs at their best settings.
 
-The entrants take short turns at each case, round after round, on the same two cores. A time is that
-of the median round. A ratio is the median, over the rounds, of the best rival's time divided by
-Koine's: above 1, Koine is faster. The geometric mean leaves out the one-sided and file cases. The
-floor is the same work done with no MPI.
+The entrants take short turns at each case, round after round, on the same two cores; or in the
+group `cores`, on more and more of all that there are. A time is that of the median round. A ratio
+is the median, over the rounds, of the best rival's time divided by Koine's: above 1, Koine is
+faster. The geometric mean leaves out fetch-and-add and the file case. The floor is the same work
+done with no MPI.
 """
 
 import argparse
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -16,8 +18,8 @@ import report
 import sweep
 import tables
 from entrants import BASELINE, KOINE, all_entrants, koine, rivals_folder
-from groups import GROUPS, Group, with_ranks, select
-from jobs import Runner, keep_to_two_cores
+from groups import EVERY_CORE, GROUPS, Group, rank_counts, select, with_ranks
+from jobs import Runner, usable_cores
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -31,10 +33,11 @@ def parse_arguments() -> argparse.Namespace:
                         help="where conda-forge's MPIs are or will be "
                         "(default: $RIVALS_DIR, or BUILD_DIR/rivals)")
     parser.add_argument("--groups", nargs="+", choices=groups,
-                        help="(default: all; oversubscribed with --ranks; else shm with --sweep)")
+                        help="(default: all but cores; oversubscribed with --ranks; else shm with "
+                        "--sweep)")
     parser.add_argument("--entrants", nargs="+", choices=entrants, default=entrants)
     parser.add_argument("--ranks", nargs="+", type=int, default=[], metavar="COUNT",
-                        help="for the oversubscribed group, in place of 8")
+                        help="for the oversubscribed group, in place of 8; or for cores")
     cases = parser.add_mutually_exclusive_group()
     cases.add_argument("--cases", nargs="+", default=[], metavar="KIND[:BYTES]",
                        help="such as barrier, pingpong (its usual sizes) or pingpong:3000")
@@ -45,8 +48,8 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--steps", type=int, default=2,
                         help="sizes of a sweep in each doubling (default: %(default)s)")
     parser.add_argument("--rounds", type=int,
-                        help="(default: 25; 9 for waiting and overlap; 5 for whole jobs and in a "
-                        "sweep)")
+                        help="(default: 25; 15 for patterns; 9 for waiting, overlap and cores; 5 "
+                        "for whole jobs and in a sweep)")
     parser.add_argument("--seconds", type=float,
                         help="for one case in one round (default: 0.02; 0.003 in a sweep)")
     parser.add_argument("--json", type=Path, metavar="FILE", help="save every round's time")
@@ -57,7 +60,8 @@ def parse_arguments() -> argparse.Namespace:
                         help="install and compile, but time nothing")
     options = parser.parse_args()
     defaults = {"groups": (["oversubscribed"] if options.ranks
-                           else ["shm"] if options.sweep else groups),
+                           else ["shm"] if options.sweep
+                           else [name for name in groups if name != EVERY_CORE]),
                 "seconds": 0.003 if options.sweep else 0.02}
     vars(options).update({name: value for name, value in defaults.items()
                           if getattr(options, name) is None})
@@ -65,14 +69,19 @@ def parse_arguments() -> argparse.Namespace:
         parser.error("--rounds and --seconds must be positive")
     if not 1 <= options.steps <= 64:
         parser.error("--steps must be from 1 to 64")
-    if options.ranks and (min(options.ranks) < 3 or "oversubscribed" not in options.groups):
+    if EVERY_CORE in options.groups:
+        if len(options.groups) > 1 or min(options.ranks, default=2) < 2:
+            parser.error(f"the group {EVERY_CORE} runs by itself, on at least 2 ranks")
+    elif options.ranks and (min(options.ranks) < 3 or "oversubscribed" not in options.groups):
         parser.error("--ranks is for the oversubscribed group, which needs at least 3")
     return options
 
 
 def chosen_groups(options: argparse.Namespace) -> list[Group]:
+    ranks = options.ranks or (rank_counts(len(usable_cores())) if EVERY_CORE in options.groups
+                              else [])
     groups = [sized for group in select(options.groups, options.cases)
-              for sized in with_ranks(group, options.ranks)]
+              for sized in with_ranks(group, ranks)]
     smallest, largest = map(sweep.parse_size, options.sizes)
     return [sweep.sweep(group, kind, smallest, largest, options.steps)
             for group in groups for kind in options.sweep] or groups
@@ -96,7 +105,8 @@ def benchmark(options: argparse.Namespace) -> None:
     if options.prepare:
         return
 
-    keep_to_two_cores()
+    if EVERY_CORE not in options.groups:
+        os.sched_setaffinity(0, usable_cores()[:2])
     results: list[dict[str, object]] = []
     runner = Runner(programs, options.seconds)
     for group in groups:
@@ -106,7 +116,7 @@ def benchmark(options: argparse.Namespace) -> None:
             print(sweep.describe_cliffs(rows))
         sys.stdout.flush()
         results.append({"name": group.name, "title": group.title, "swept": group.swept,
-                        **report.as_json(rows)})
+                        "ranks": group.ranks, **report.as_json(rows)})
     if options.json:
         options.json.write_text(json.dumps({"groups": results, "left_out": left_out,
                                             "failed": runner.failures}))

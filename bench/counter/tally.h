@@ -1,20 +1,8 @@
 /* Shared by the parts of libcounter.so. */
 #pragma once
 
-#include <dlfcn.h>
-
+#include "../interpose.h"
 #include "counter.h"
-
-#define EXPORTED __attribute__((visibility("default")))
-
-/* Calls the function that this one hides. */
-#define REAL(name, ...)                                                                            \
-    ({                                                                                             \
-        static __typeof__(&(name)) _Atomic real;                                                   \
-        if (!real)                                                                                 \
-            real = (__typeof__(&(name)))dlsym(RTLD_NEXT, #name);                                   \
-        real(__VA_ARGS__);                                                                         \
-    })
 
 void tally(enum count count, uint64_t amount);
 void tally_registration(uintptr_t start, size_t bytes);

@@ -36,13 +36,14 @@ def bounds(cases: str, bound: Bound) -> dict[str, Bound]:
 DESIGN = {
     **bounds("Barrier:2 Bcast:2 Allreduce:2", lambda nodes, ranks: log(nodes)),
     **bounds("Reduce:2 Gather:2 Gatherv:2", lambda nodes, ranks: 1),
-    **bounds("Scatter:2 Alltoall:2", lambda nodes, ranks: log(ranks)),
+    **bounds("Scatter:2", lambda nodes, ranks: log(ranks)),
+    **bounds("Alltoall:2 Alltoall:100", lambda nodes, ranks: ceil((nodes - 1) / RANKS_A_NODE)),
     **bounds("Allgather:2 Allgatherv:2", lambda nodes, ranks: 2 * log(nodes)),
     **bounds(f"Scan:2 Exscan:2 Reduce:{LONG}", lambda nodes, ranks: log(ranks) + 1),
     **bounds(f"Reduce_scatter:2 Reduce_scatter_block:{LONG}", lambda nodes, ranks: log(ranks) + 2),
     **bounds(f"Allreduce:{LONG}", lambda nodes, ranks: 2 * log(nodes) + 1),
     **bounds(f"Bcast:{4 * LONG}", lambda nodes, ranks: 3 * log(nodes)),
-    **bounds("Scatterv:2 Alltoallv:2 Alltoallw:2 Alltoall:100 Allgather:8192",
+    **bounds("Scatterv:2 Alltoallv:2 Alltoallw:2 Allgather:8192",
              lambda nodes, ranks: ranks - 1),
 }
 

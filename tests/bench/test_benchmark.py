@@ -5,6 +5,7 @@ import sys
 
 import pytest
 
+from groups import rank_counts
 from harness import SOURCE, assert_healthy
 
 
@@ -21,8 +22,8 @@ def drive(koine, tmp_path, *arguments):
 def test_driver_runs_every_case_and_sweeps(koine, tmp_path):
     """One test, since two at once would compile the same program."""
     groups = {group["name"]: group["cases"] for group in drive(koine, tmp_path)[1]}
-    assert list(groups) == ["shm", "tcp", "oversubscribed", "threads", "waiting", "overlap-shm",
-                            "overlap-tcp", "startup"]
+    assert list(groups) == ["shm", "tcp", "patterns-shm", "patterns-tcp", "oversubscribed",
+                            "threads", "waiting", "overlap-shm", "overlap-tcp", "startup"]
     assert all(case["rounds"]["koine"] for cases in groups.values() for case in cases.values())
     assert set(groups["tcp"]["pingpong:8"]["microseconds"]) == {"koine", "floor"}
     tables = koine.run(sys.executable, "-B", SOURCE / "bench/run.py", "--tables",
@@ -37,8 +38,19 @@ def test_driver_runs_every_case_and_sweeps(koine, tmp_path):
         ["allgather:1K", "allgather:1449", "allgather:2K"]]
     assert "3 ranks on 2 cores: allgather" in output and "cliff" in output.lower()
 
+    by_ranks = drive(koine, tmp_path, "--groups", "cores", "--ranks", 2, 3)[1]
+    assert [group["ranks"] for group in by_ranks] == [2, 3]
+    assert all(case["rounds"]["koine"] for group in by_ranks for case in group["cases"].values())
 
-@pytest.mark.parametrize("case", ["pingpong:8", "pingpong:4099", "waiting:4", "overlap:524289"])
+
+@pytest.mark.parametrize("cores, counts", [(2, [2]), (7, [2, 3, 4, 6, 7]),
+                                           (56, [2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 56])])
+def test_ranks_rise_to_all_cores(cores, counts):
+    assert rank_counts(cores) == counts
+
+
+@pytest.mark.parametrize("case", ["pingpong:8", "pingpong:4099", "waiting:4", "overlap:524289",
+                                  "unchanged-pingpong:4099", "isend-compute:4099", "ssend:8"])
 def test_wrong_data_fails_the_run(koine, case):
     result = koine.mpiexec("-n", 2, koine.build / "bench/corrupted", "--threads", 0.001, case)
     assert result.returncode != 0 and result.stdout == ""

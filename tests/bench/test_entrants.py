@@ -2,16 +2,12 @@
 
 import os
 import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from harness import SOURCE
 from mpiexec.jobs import wait_for
-
-sys.path.insert(0, str(SOURCE / "bench"))
-from entrants import mpich_5  # noqa: E402
+from entrants import mpich_5
 
 # Like the real one, it writes the commands before the libraries.
 MICROMAMBA = """#!/bin/sh

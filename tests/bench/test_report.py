@@ -1,20 +1,16 @@
 """The benchmark driver's arithmetic and parsing."""
 
 import json
-import sys
 from types import SimpleNamespace
 
 import pytest
 
-from harness import SOURCE
-
-sys.path.insert(0, str(SOURCE / "bench"))
-import groups  # noqa: E402
-import instructions  # noqa: E402
-import jobs  # noqa: E402
-import report  # noqa: E402
-import sweep  # noqa: E402
-import tables  # noqa: E402
+import groups
+import instructions
+import jobs
+import report
+import sweep
+import tables
 
 
 def row(case, **rounds):
