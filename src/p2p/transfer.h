@@ -27,7 +27,8 @@ KN_INLINE struct kn_request *kn_transfer_create(const struct kn_request_class *c
     request->envelope = *envelope;
     request->destination.data = *data;
     request->unmatched = false;
-    kn_retain(data->type);
+    if (data->type)
+        kn_retain(data->type);
     return request;
 }
 

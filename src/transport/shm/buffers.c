@@ -43,7 +43,7 @@ static void give_up_buffers(struct kn_shm_state *state, struct kn_shm_link *link
     if (copy_buffer->base && link->written_here)
         kn_region_discard(copy_buffer->name, copy_buffer->bytes);
     kn_region_detach(copy_buffer, !link->written_here);
-    for (uint8_t number = 0; number < KN_BOUNCE_BUFFERS; number++) {
+    for (int number = 0; number < KN_BOUNCE_BUFFERS; number++) {
         state->buffer_bytes -= link->bounce_buffers[number].bytes;
         kn_region_detach(&link->bounce_buffers[number],
                          memchr(link->held, number, link->held_count));
