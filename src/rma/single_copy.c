@@ -14,6 +14,8 @@ enum { LONG_GET = 4 << 10, UNLOCKS = KN_SYNC_UNLOCK_SHARED | KN_SYNC_UNLOCK_EXCL
 
 struct kn_short_gets {
     struct kn_runs from, to;
+    /* Those that have left as messages. */
+    int sent;
 };
 
 static const struct kn_route *const messages = &kn_route_messages;
@@ -43,7 +45,7 @@ static int add_run(void *state, uintptr_t address, size_t bytes)
 
 static void clear(struct kn_short_gets *gets)
 {
-    gets->from.count = gets->to.count = 0;
+    gets->from.count = gets->to.count = gets->sent = 0;
     gets->from.bytes = gets->to.bytes = 0;
 }
 
@@ -53,12 +55,12 @@ static void send_short_gets(struct kn_target *target)
 {
     struct kn_short_gets *gets = target->short_gets;
     struct kn_target_queue *queue = kn_queue_of(target);
-    while (gets->to.count) {
+    while (gets->sent < gets->to.count) {
         KN_AWAIT_TARGET(queue, kn_queue_has_room(queue));
-        if (!gets->to.count)
+        if (gets->sent == gets->to.count)
             break;
-        const struct iovec from = gets->from.runs[--gets->from.count],
-                           to = gets->to.runs[--gets->to.count];
+        const struct iovec from = gets->from.runs[gets->sent], to = gets->to.runs[gets->sent];
+        gets->sent++;
         const struct kn_rma_access access = {
             kn_data_bytes((char *)((uintptr_t)from.iov_base - target->location), from.iov_len),
             .result = kn_data_bytes(to.iov_base, to.iov_len)};
@@ -71,7 +73,8 @@ static void send_short_gets(struct kn_target *target)
 static void finish_short_gets(struct kn_target *target)
 {
     struct kn_short_gets *gets = target->short_gets;
-    if (is_polling(target) || !kn_read_runs(local_rank_of(target), &gets->from, &gets->to)) {
+    if (gets->sent || is_polling(target) ||
+        !kn_read_runs(local_rank_of(target), &gets->from, &gets->to)) {
         send_short_gets(target);
         return;
     }
@@ -101,8 +104,12 @@ static bool read_with_gaps(int local_rank, const struct kn_data *there,
            kn_read_runs(local_rank, &get.from, &get.to);
 }
 
-static bool read_now(const struct kn_target *target, const struct kn_rma_access *access)
+static bool read_now(struct kn_target *target, const struct kn_rma_access *access)
 {
+    if (target->busy_for & KN_BUSY_WITH_SHORT_GETS)
+        finish_short_gets(target);
+    if (target->busy_for & KN_BUSY_WITH_MESSAGES)
+        return false;
     const int local_rank = local_rank_of(target);
     struct kn_data there = access->there;
     there.base = (char *)(target->location + (uintptr_t)there.base);
@@ -114,7 +121,7 @@ static bool read_now(const struct kn_target *target, const struct kn_rma_access 
     return has_read;
 }
 
-/* A get passes no message, since programs count on that order where they should flush. */
+/* A get passes no earlier operation, since programs count on that order where they should flush. */
 static bool try_get(struct kn_target *target, const struct kn_rma_access *access, bool has_request)
 {
     if (target->busy_for & KN_BUSY_WITH_MESSAGES ||

@@ -53,6 +53,16 @@ def test_on_128_ranks_a_line_crosses_once_or_twice(count):
     assert crossings(machine, counts, "allreduce:256K") == pytest.approx(2, abs=0.01)
 
 
+def test_a_nearly_empty_socket_does_not_keep_the_other_from_relaying(count):
+    class PartlyFilled(Machine):
+        cpus = 18
+
+    machine = PartlyFilled(2, 16, 16, 8)
+    # Each of the two reads the blocks of the sixteen, who get each of theirs once.
+    assert crossings(machine, count(machine, ["allgather:4K"]), "allgather:4K") == pytest.approx(
+        (2 * 16 + 2) / 18, rel=0.02)
+
+
 def test_the_counts_show_a_library_that_is_blind_to_sockets(count):
     machine = Machine(2, 4, 4, 4)
     counts = count(machine, ["bcast:64K", "barrier"], Machine(1, 8, 8, 8))

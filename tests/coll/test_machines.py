@@ -33,7 +33,8 @@ def test_the_description_decides(koine, tmp_path, machine, lead, ranks):
 @pytest.mark.parametrize("machine, ranks, batches", [
     *((machine, ranks, batches) for machine in ("a CPU each", "oversubscribed")
       for ranks, batches in [(2, 600), (3, 600), (6, 400), (8, 300), (9, 300), (17, 200)]),
-    ("small caches", 13, 300), ("small caches", 24, 200), ("cyclic", 33, 150), ("2 x 64", 65, 60),
+    ("small caches", 13, 300), ("2 x 64", 67, 40),
+    ("small caches", 24, 200), ("cyclic", 33, 150),
     ("2 x 64", 127, 30), ("2 x 130", 260, 12), ("oversubscribed", 65, 60)])
 def test_random_collectives(koine, tmp_path, machine, ranks, batches):
     assert_healthy(koine.mpiexec("-n", ranks, koine.program("coll/test_random"), 1000 + ranks,

@@ -36,6 +36,12 @@ static void get_all(MPI_Win win)
     check_and_clear(FEW, 3, 900);
     MPI_Type_free(&column);
 
+    /* Gets keep their order, so the later one is what stays. */
+    MPI_Get(in, 2, MPI_INT, 1, 77, 2, MPI_INT, win);
+    MPI_Get(in, WORDS / 2, MPI_INT, 1, 9, WORDS / 2, MPI_INT, win);
+    MPI_Win_flush(1, win);
+    check_and_clear(WORDS / 2, 9, 1);
+
     MPI_Get(in, 2, MPI_INT, 1, 40, 2, MPI_INT, win);
     MPI_Win_unlock_all(win);
     check_and_clear(2, 40, 1);

@@ -58,7 +58,8 @@ static void find_sockets(struct kn_grouping *grouping, const uint64_t *keys)
     for (int first = 0, end = 0; first < grouping->size; first = end) {
         while (end < grouping->size && share_domain(keys[first], keys[end], SOCKET_SHIFT))
             end++;
-        grouping->smallest_socket = KN_MIN(grouping->smallest_socket, end - first);
+        if ((end - first) * KN_SMALL_SOCKET_FRACTION >= grouping->size)
+            grouping->smallest_socket = KN_MIN(grouping->smallest_socket, end - first);
         if (first <= grouping->position && grouping->position < end) {
             grouping->socket_first = first;
             grouping->socket_size = end - first;

@@ -19,6 +19,9 @@ enum {
     KN_WIDEST_GROUP = 256,
     KN_MOST_MEMBERS = 1024,
     KN_MOST_TIERS = 16,
+    /* A socket with less than this fraction of the members has too few to relay the others' data.
+     */
+    KN_SMALL_SOCKET_FRACTION = 8,
 };
 
 struct kn_tier_group {
@@ -39,8 +42,8 @@ struct kn_grouping {
         int me;
     } tiers[KN_MOST_TIERS];
     int tier_count;
-    /* The positions of this member's socket, and how many the smallest socket has. A flat grouping
-     * counts as one socket. */
+    /* The positions of this member's socket, and how many the smallest socket has that can relay;
+     * all, if none can. A flat grouping counts as one socket. */
     int socket_first, socket_size, smallest_socket;
 };
 

@@ -187,10 +187,7 @@ int kn_rounds_advance(struct kn_rounds *rounds, const void *args)
 
 int kn_pieces_relays(const struct kn_grouping *grouping)
 {
-    enum { MOST_RELAYS = 7 };
-    const int relays =
-        KN_DIVIDE_UP(grouping->size - grouping->smallest_socket, grouping->smallest_socket);
-    return relays <= MOST_RELAYS ? relays : 0;
+    return KN_DIVIDE_UP(grouping->size - grouping->smallest_socket, grouping->smallest_socket);
 }
 
 void kn_pieces_read(const struct kn_pieces *pieces, const void *args, struct kn_rounds *rounds,
@@ -203,7 +200,8 @@ void kn_pieces_read(const struct kn_pieces *pieces, const void *args, struct kn_
         const int position = kn_subgroup_shift(node, grouping->position, turn);
         const int distance = kn_subgroup_shift(node, position, -grouping->socket_first);
         size_t bytes = pieces->length(args, rounds, position, round);
-        if (!pieces->relays || distance < grouping->socket_size) {
+        if (!pieces->relays || grouping->socket_size < grouping->smallest_socket ||
+            distance < grouping->socket_size) {
             if (bytes)
                 pieces->store(args, rounds, position, round,
                               (struct kn_payload){kn_rounds_input(rounds, position), bytes});

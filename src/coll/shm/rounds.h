@@ -74,7 +74,8 @@ struct kn_pieces {
                   struct kn_payload piece);
 };
 
-/* How many relays the grouping needs, or 0 if there is one socket or they would be too many. */
+/* How many relays the grouping needs, or 0 if there is one socket. The members of a very small
+ * socket do without. */
 int kn_pieces_relays(const struct kn_grouping *grouping);
 
 /* `round` is the one whose pieces the step before has written. */
