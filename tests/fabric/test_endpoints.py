@@ -5,7 +5,7 @@ import os
 import pytest
 
 from harness import LOOPBACK, assert_healthy
-from mpiexec.jobs import running
+from mpiexec.jobs import running, wait_for
 
 FABRICS = pytest.mark.parametrize("fabric", ["ucx", "ofi"])
 
@@ -44,10 +44,17 @@ def test_koine_why_is_answered_while_threads_share_a_worker(koine, standins, tmp
     with running(koine.command("mpiexec"), "-n", 3, koine.program("fabric/busy_threads"), release,
                  env=env) as job:
         assert job.stdout.readline() == "busy\n"
-        for _ in range(10):
+
+        def finds_the_wait():
             result = koine.run(koine.command("koine"), "why", job.pid, timeout=30)
             assert_healthy(result)
-            assert "waits in MPI_Barrier" in result.stdout and "answer" not in result.stdout
+            assert "answer" not in result.stdout
+            return "waits in MPI_Barrier" in result.stdout
+
+        # Rank 2 counts as running until it has been idle for its spin time.
+        wait_for(finds_the_wait)
+        for _ in range(10):
+            assert finds_the_wait()
         release.touch()
         assert (job.communicate(timeout=30), job.returncode) == (("", ""), 0)
 
