@@ -6,7 +6,6 @@ of a rival's time divided by Koine's: above 1, Koine is faster.
 """
 
 import argparse
-import os
 import statistics
 import subprocess
 import sys
@@ -15,7 +14,7 @@ from pathlib import Path
 
 from entrants import KOINE, OMPI, OMPI_UCX, all_entrants, open_mpi_5, rivals_folder
 from groups import Group
-from jobs import Runner, usable_cores
+from jobs import Runner, keep_to_two_cores
 from report import three_digits
 
 RANKS = 2
@@ -75,7 +74,7 @@ def benchmark(options: argparse.Namespace) -> None:
     rivals = rivals_folder(options.build_dir)
     mpis = {mpi.name: mpi for mpi in all_entrants(options.build_dir, rivals)}
     (options.build_dir / "bench").mkdir(parents=True, exist_ok=True)
-    os.sched_setaffinity(0, usable_cores()[:2])
+    keep_to_two_cores()
     for library in options.libraries:
         entrants = [replace(mpis[name], settings={"fabric": f"{PROVIDERS} {words}"})
                     for name, words in contests(rivals)[library].items()]

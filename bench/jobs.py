@@ -154,3 +154,7 @@ def usable_cores() -> list[int]:
     if len(cores) < 2:
         raise ValueError("the benchmark needs two cores, and only one is available")
     return list(cores.values())
+
+
+def keep_to_two_cores() -> None:
+    os.sched_setaffinity(0, usable_cores()[:2])

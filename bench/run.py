@@ -9,7 +9,6 @@ done with no MPI.
 
 import argparse
 import json
-import os
 import subprocess
 import sys
 from pathlib import Path
@@ -19,7 +18,7 @@ import sweep
 import tables
 from entrants import BASELINE, KOINE, all_entrants, koine, rivals_folder
 from groups import EVERY_CORE, GROUPS, Group, rank_counts, select, with_ranks
-from jobs import Runner, usable_cores
+from jobs import Runner, keep_to_two_cores, usable_cores
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -106,7 +105,7 @@ def benchmark(options: argparse.Namespace) -> None:
         return
 
     if EVERY_CORE not in options.groups:
-        os.sched_setaffinity(0, usable_cores()[:2])
+        keep_to_two_cores()
     results: list[dict[str, object]] = []
     runner = Runner(programs, options.seconds)
     for group in groups:

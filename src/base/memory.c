@@ -14,8 +14,8 @@ static void *checked(void *memory, size_t bytes)
 
 void *kn_allocate(size_t count, size_t size)
 {
-    /* calloc() passes by the thread's cache in most versions of glibc. The
-     * compiler would turn memset() back into it. */
+    /* calloc() passes by the thread's cache in most versions of glibc. The compiler would turn
+     * memset() back into it. */
     enum { LONGEST_CACHED = 1024 };
     if (count > LONGEST_CACHED || count * size > LONGEST_CACHED)
         return checked(calloc(KN_MAX(count, 1), size), count * size);

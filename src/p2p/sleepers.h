@@ -8,8 +8,8 @@ void kn_poller_arm(struct kn_waiter *waiter);
 void kn_poller_sleep(struct kn_waiter *waiter, int64_t timeout);
 void kn_poller_disarm(struct kn_waiter *waiter);
 
-/* A follower. Only one that waits for a condition needs the first, since other ranks
- * must be able to wake it. It spins for `spin` before it sleeps. */
+/* A follower. Only one that waits for a condition needs the first, since other ranks must be able
+ * to wake it. It spins for `spin` before it sleeps. */
 void kn_follower_arm(struct kn_waiter *waiter);
 void kn_follower_sleep(struct kn_waiter *waiter, int64_t spin, int64_t timeout);
 

@@ -7,8 +7,9 @@ struct kn_unexpected {
     struct kn_match_entry match;
     struct kn_peer *peer;
     size_t bytes;
-    /* While only its RTS has come: the send's token, and the address for a single copy; else 0. */
+    /* While only its RTS has come: the address for a single copy; else 0. */
     uint64_t address;
+    /* Of a send that waits for an answer; else 0. */
     uint32_t token;
     /* Whether that is a KN_PACKET_THROTTLED_RTS; or a KN_PACKET_SYNCHRONOUS, which has its data. */
     bool is_throttled, is_synchronous;

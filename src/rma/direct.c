@@ -46,10 +46,8 @@ static int issue(struct kn_target *target, const struct kn_rma_access *access,
         accumulate(target, &there, access);
     else if (!to->type && !from->type)
         kn_direct_copy(target->win, to->base, from->base, there.bytes);
-    else if (there.bytes < KN_BULK_BYTES)
-        kn_data_copy(to, from);
     else
-        KN_UNLOCKED(kn_data_copy(to, from));
+        KN_UNLOCKED_IF(there.bytes >= KN_BULK_BYTES, kn_data_copy(to, from));
     target->win->has_unfenced_stores = true;
     return MPI_SUCCESS;
 }
@@ -72,7 +70,7 @@ static void lock(struct kn_target *target, bool exclusive)
 static void start_sync(struct kn_target *target, unsigned flags)
 {
     struct kn_win *win = target->win;
-    if (flags & (KN_SYNC_UNLOCK_SHARED | KN_SYNC_UNLOCK_EXCLUSIVE)) {
+    if (flags & KN_SYNC_UNLOCKS) {
         /* A rank that polls under a lock would take it again before those who wait could. */
         if (kn_rwlock_release(target->lock, flags & KN_SYNC_UNLOCK_EXCLUSIVE))
             kn_progress_or_yield();

@@ -36,6 +36,7 @@ enum kn_sync_flag {
     KN_SYNC_FLUSH = 1,
     KN_SYNC_UNLOCK_SHARED = 2,
     KN_SYNC_UNLOCK_EXCLUSIVE = 4,
+    KN_SYNC_UNLOCKS = KN_SYNC_UNLOCK_SHARED | KN_SYNC_UNLOCK_EXCLUSIVE,
     /* The target counts one MPI_Win_complete. */
     KN_SYNC_COMPLETE = 8,
 };

@@ -230,7 +230,7 @@ static void serve_batch(struct kn_win *win, struct kn_peer *origin, const struct
         at += bytes_after(&record);
     }
     unsigned flags = header->token;
-    if (flags & (KN_SYNC_UNLOCK_SHARED | KN_SYNC_UNLOCK_EXCLUSIVE))
+    if (flags & KN_SYNC_UNLOCKS)
         release_lock(win, flags & KN_SYNC_UNLOCK_EXCLUSIVE);
     if (flags & KN_SYNC_COMPLETE)
         win->completions++;

@@ -10,7 +10,7 @@
 #include "wireup/wireup.h"
 
 /* From here on, the copy takes longer than the system call. */
-enum { LONG_GET = 4 << 10, UNLOCKS = KN_SYNC_UNLOCK_SHARED | KN_SYNC_UNLOCK_EXCLUSIVE };
+enum { LONG_GET = 4 << 10 };
 
 struct kn_short_gets {
     struct kn_runs from, to;
@@ -157,9 +157,9 @@ static void start_sync(struct kn_target *target, unsigned flags)
     if (target->busy_for & KN_BUSY_WITH_SHORT_GETS)
         finish_short_gets(target);
     if (target->busy_for & KN_BUSY_WITH_MESSAGES || flags & KN_SYNC_COMPLETE) {
-        messages->start_sync(target, flags & ~UNLOCKS);
-        target->unlock_after_sync |= flags & UNLOCKS;
-    } else if (flags & UNLOCKS) {
+        messages->start_sync(target, flags & ~KN_SYNC_UNLOCKS);
+        target->unlock_after_sync |= flags & KN_SYNC_UNLOCKS;
+    } else if (flags & KN_SYNC_UNLOCKS) {
         kn_route_direct.start_sync(target, flags);
     }
 }

@@ -102,8 +102,8 @@ struct kn_single_copy {
     bool (*read)(struct kn_peer *peer, uint64_t location, const struct kn_data *to, size_t offset,
                  size_t bytes);
     /* Optional. After the last read of a message, which took `cost` for each byte, or INFINITY if
-     * it could not be read after all. Says whether
-     * it would have read even from a sender that waits. */
+     * it could not be read after all. Says whether it would have read even from a sender that
+     * waits. */
     bool (*finish)(struct kn_peer *peer, uint64_t location, size_t bytes, float cost);
     /* Optional. Whether the receiver would rather read a message that could be eager. */
     bool (*is_invited)(struct kn_peer *peer, const struct kn_data *data);

@@ -36,9 +36,9 @@ char *kn_pool_map(uint32_t name)
 {
     const int number = (int)(name % KN_POOL_BUFFERS);
     struct kn_region region;
-    if (kn_region_attach(kn_node->processes[name / KN_POOL_BUFFERS].pool + kn_pool_offset(number),
-                         kn_pool_buffer_bytes(number), &region) != MPI_SUCCESS)
-        kn_fatal("%s", kn_fault());
+    kn_region_attach_or_die(kn_node->processes[name / KN_POOL_BUFFERS].pool +
+                                kn_pool_offset(number),
+                            kn_pool_buffer_bytes(number), &region);
     char *earlier = NULL;
     if (atomic_compare_exchange_strong(&kn_pool_mappings[name], &earlier, region.base))
         return region.base;

@@ -1,7 +1,7 @@
-/* Long blocking calls of two members, by single copy where that has been faster lately
- * (node/copy_choice.h). A writer offers the location of its data in a call of its own, and waits
- * until that has been read. Where only one writes, the reader first invites it to. If there is no
- * offer, or the reader refuses it, the usual algorithm follows as the next call. */
+/* Long blocking calls of two members, by single copy where the data is unchanged and that has been
+ * faster lately (node/copy_choice.h). A writer offers the location of its data in a call of its
+ * own, and waits until that has been read. Where only one writes, the reader first invites it to.
+ * If there is no offer, or the reader refuses it, the usual algorithm follows as the next call. */
 #pragma once
 
 #include "coll/shm/steps.h"
@@ -14,8 +14,7 @@ struct kn_pair_call {
     struct kn_data outgoing, incoming;
     /* The block that it has for itself. */
     struct kn_data own_place, own;
-    /* In a reduction. The root's `incoming` is its output, which it then combines with its input.
-     */
+    /* In a reduction, the root's `incoming` is its output, which it combines with its input. */
     const struct kn_reduction *reduction;
 };
 

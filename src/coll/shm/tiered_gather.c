@@ -23,7 +23,7 @@ struct tiered_gather_state {
 
 static bool is_short(const struct kn_subgroup *group, size_t bytes)
 {
-    return bytes <= KN_MAX(KN_TREE_BLOCKS_BYTES / (size_t)group->ranks.size, sizeof(double));
+    return kn_is_tree_block(bytes, group->ranks.size);
 }
 
 static void divide(const void *context, struct kn_rounds *rounds)

@@ -188,7 +188,7 @@ static void make_records(const struct tiered_scatter_args *args, struct tiered_s
     size_t longest = 0;
     for (int member = 0; member < size; member++)
         longest = KN_MAX(longest, kn_block(args->outgoing, member).bytes);
-    if (longest > KN_MAX(KN_TREE_BLOCKS_BYTES / (size_t)size, sizeof(double)))
+    if (!kn_is_tree_block(longest, size))
         return;
     char *records = kn_tree_scratch(tiers);
     state->record_bytes = sizeof(uint32_t) + KN_ROUND_UP(longest, sizeof(uint32_t));

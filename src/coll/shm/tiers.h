@@ -14,6 +14,12 @@ enum {
     KN_RESERVE_BYTES = 16 << 10,
 };
 
+/* Whether a block of that length for each of `size` members goes along the tree. */
+KN_INLINE bool kn_is_tree_block(size_t bytes, int size)
+{
+    return bytes <= KN_MAX(KN_TREE_BLOCKS_BYTES / (size_t)size, sizeof(double));
+}
+
 /* What rounds.c keeps between calls. */
 struct kn_round_buffers {
     struct kn_loan loan;

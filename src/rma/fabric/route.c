@@ -3,8 +3,6 @@
 #include "rma/direct.h"
 #include "rma/fabric/state.h"
 
-enum { UNLOCKS = KN_SYNC_UNLOCK_SHARED | KN_SYNC_UNLOCK_EXCLUSIVE };
-
 static bool can_transfer(struct kn_target_fabric *state, const struct kn_rma_access *access)
 {
     if (state->is_on_node || access->there.type || access->operand.type || access->result.type)
@@ -66,7 +64,7 @@ static void start_sync(struct kn_target *target, unsigned flags)
     /* What ends an epoch could overtake its operations. */
     if (flags & ~KN_SYNC_FLUSH)
         KN_AWAIT_FABRIC(state, is_idle(state));
-    if (flags & UNLOCKS && target->win->lock_server)
+    if (flags & KN_SYNC_UNLOCKS && target->win->lock_server)
         unlock_word(target, flags);
     else
         state->below->start_sync(target, flags);

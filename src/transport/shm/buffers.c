@@ -15,6 +15,7 @@ enum {
     SMALLEST_BOUNCE_BUFFER = 4 << 10,
     /* A link may make this much at once, before its traffic has paid for any. */
     ALLOWANCE = 64 << 10,
+    /* For all of an endpoint's buffers, so that many peers cost little each. */
     BUDGET = 12 << 20,
 };
 

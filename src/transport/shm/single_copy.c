@@ -81,11 +81,15 @@ static void note_cost(struct kn_shm_link *link, size_t bytes, bool was_single, f
                               memory_order_relaxed);
 }
 
+static bool prefers_single_copy(const struct kn_shm_link *link, uint64_t location, size_t bytes)
+{
+    return location & IS_UNCHANGED && kn_chooses_single_copy(link->choice.singles, bytes);
+}
+
 static bool is_better(struct kn_peer *peer, uint64_t location, size_t bytes, bool may_spin)
 {
     struct kn_shm_link *link = peer->link;
-    const bool is_chosen =
-        location & IS_UNCHANGED && kn_chooses_single_copy(link->choice.singles, bytes);
+    const bool is_chosen = prefers_single_copy(link, location, bytes);
     if (!is_chosen && !(location & KN_IN_NODE_FILE) &&
         (location & SENDER_WAITS || !sender_is_absent(link, may_spin)))
         return false;
@@ -106,8 +110,7 @@ static bool read_piece(struct kn_peer *peer, uint64_t location, const struct kn_
 static bool finish(struct kn_peer *peer, uint64_t location, size_t bytes, float cost)
 {
     struct kn_shm_link *link = peer->link;
-    const bool was_chosen =
-        location & IS_UNCHANGED && kn_chooses_single_copy(link->choice.singles, bytes);
+    const bool was_chosen = prefers_single_copy(link, location, bytes);
     if (location & KN_IN_NODE_FILE && !was_chosen)
         return true;
     if (!was_chosen)
