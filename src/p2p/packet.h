@@ -36,7 +36,7 @@ enum kn_packet_kind {
     KN_PACKET_WAVE,
     /* The first of those that windows use. */
     KN_PACKET_ONE_SIDED,
-    KN_PACKET_KINDS = KN_PACKET_ONE_SIDED + 16
+    KN_PACKET_KINDS = KN_PACKET_ONE_SIDED + 20
 };
 
 /* As kn_packet_arrived() and kn_packet_arriving(). */

@@ -1,6 +1,6 @@
 #include "rma/direct.h"
 
-#include "rma/wire.h"
+#include "rma/lock_cache.h"
 
 /* Another thread's flush may clear the flag during the copy, so it is set afterwards. */
 void kn_direct_copy_unlocked(struct kn_win *win, void *to, const void *from, size_t bytes)
@@ -64,6 +64,10 @@ static int issue_if_attached(struct kn_target *target, const struct kn_rma_acces
 static void lock(struct kn_target *target, bool exclusive)
 {
     struct kn_lock_attempt attempt = {.exclusive = exclusive};
+    if (kn_likely(kn_rwlock_try(target->lock, &attempt)))
+        return;
+    if (exclusive)
+        kn_lock_cache_ask_for_recall(target);
     KN_WAIT_UNTIL(kn_rwlock_try(target->lock, &attempt));
 }
 

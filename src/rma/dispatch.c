@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "rma/fabric/fabric.h"
+#include "rma/lock_cache.h"
 
 static struct kn_win *window_of(const struct kn_peer *peer, const struct kn_header *header)
 {
@@ -11,6 +12,12 @@ static struct kn_win *window_of(const struct kn_peer *peer, const struct kn_head
 static bool is_held_back(const struct kn_win *win, const struct kn_peer *origin)
 {
     return kn_unlikely(win->fabric) && kn_grants_hold_back(win, origin);
+}
+
+static void cacheable_grant_arrived(struct kn_target *target, const struct kn_header *header)
+{
+    kn_lock_cache_granted(target->state);
+    kn_answer_arrived(target, header, NULL);
 }
 
 static void arrived(struct kn_peer *peer, const struct kn_header *header, const void *payload)
@@ -28,6 +35,10 @@ static void arrived(struct kn_peer *peer, const struct kn_header *header, const 
         kn_grants_hold(win, peer, header, payload);
     else if (kind >= KN_WIRE_KEY_REQUEST)
         kn_win_fabric_packet_arrived(win, peer, header, payload);
+    else if (kind == KN_WIRE_CACHEABLE_GRANT)
+        cacheable_grant_arrived(win->targets[header->token], header);
+    else if (kind == KN_WIRE_LOCK_RECALL)
+        kn_lock_cache_recall_arrived(win->targets[header->token]->state);
     else
         kn_refusal_arrived(win->targets[header->token], kn_wire_word(header),
                            kind == KN_WIRE_REFUSED_FETCH);

@@ -18,8 +18,8 @@ KN_NOINLINE void kn_win_progress(struct kn_win *win)
 
 void kn_win_update_listening(struct kn_win *win)
 {
-    const bool is_exposed =
-        !win->has_no_locks_hint || win->is_posted || win->epoch == KN_EPOCH_FENCE;
+    const bool is_exposed = !win->has_no_locks_hint || win->is_posted ||
+                            win->epoch == KN_EPOCH_FENCE || win->cached_locks;
     const bool listens = win->has_network_origins && is_exposed;
     if (listens == win->is_listening)
         return;

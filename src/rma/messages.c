@@ -5,7 +5,7 @@
 #include "base/memory.h"
 #include "object/error_class.h"
 #include "p2p/failure.h"
-#include "rma/target_queue.h"
+#include "rma/lock_cache.h"
 
 /* A result that is yet to come. */
 struct fetch {
@@ -275,8 +275,15 @@ static void limit_writer_preference(struct kn_target_queue *queue, uint64_t numb
 static void lock(struct kn_target *target, bool exclusive)
 {
     struct kn_target_queue *queue = kn_queue_of(target);
+    if (!exclusive && queue->cached_lock == KN_CACHED_LOCK_IDLE) {
+        queue->cached_lock = KN_CACHED_LOCK_IN_USE;
+        return;
+    }
+    const enum kn_wire_lock type = exclusive                        ? KN_WIRE_EXCLUSIVE
+                                   : kn_lock_cache_is_wanted(queue) ? KN_WIRE_SHARED_TO_CACHE
+                                                                    : KN_WIRE_SHARED;
     const uint64_t number = queue->asked = ++queue->sent;
-    struct kn_header header = kn_wire_header(KN_WIRE_LOCK, target->win, exclusive, number);
+    struct kn_header header = kn_wire_header(KN_WIRE_LOCK, target->win, type, number);
     kn_peer_send_copy(queue->peer, &header, NULL);
     if (!exclusive)
         limit_writer_preference(queue, number);
@@ -294,6 +301,10 @@ static void start_sync(struct kn_target *target, unsigned flags)
         kn_queue_deactivate(queue);
     if (queue->last_operation <= queue->asked)
         flags &= ~KN_SYNC_FLUSH;
+    if (flags & KN_SYNC_UNLOCK_SHARED && queue->cached_lock == KN_CACHED_LOCK_IN_USE) {
+        queue->cached_lock = KN_CACHED_LOCK_IDLE;
+        flags &= ~KN_SYNC_UNLOCK_SHARED;
+    }
     if (flags || queue->batch.length)
         kn_queue_send_batch(queue, flags);
     if (queue->peer->backlog.first)

@@ -4,9 +4,11 @@
 #include "p2p/wait.h"
 #include "wireup/wireup.h"
 
-static bool yields_to_writer(struct kn_rwlock *lock, const struct kn_lock_attempt *attempt)
+static bool yields_to_writer(struct kn_rwlock *lock, const struct kn_lock_attempt *attempt,
+                             int32_t holders)
 {
     return atomic_load_explicit(&lock->waiting_writers, memory_order_relaxed) &&
+           (holders || !atomic_load_explicit(&lock->last_was_writer, memory_order_relaxed)) &&
            !attempt->ignores_writers &&
            (!attempt->waits_since || kn_now() - attempt->waits_since < KN_WRITER_PREFERENCE_TIME);
 }
@@ -15,7 +17,8 @@ static bool yields_to_writer(struct kn_rwlock *lock, const struct kn_lock_attemp
 static bool take(struct kn_rwlock *lock, const struct kn_lock_attempt *attempt)
 {
     int32_t holders = atomic_load_explicit(&lock->holders, memory_order_seq_cst);
-    while (!holders || (holders > 0 && !attempt->exclusive && !yields_to_writer(lock, attempt)))
+    while (attempt->exclusive ? !holders
+                              : holders >= 0 && !yields_to_writer(lock, attempt, holders))
         if (atomic_compare_exchange_weak_explicit(&lock->holders, &holders,
                                                   attempt->exclusive ? -1 : holders + 1,
                                                   memory_order_seq_cst, memory_order_seq_cst))
@@ -49,6 +52,7 @@ bool kn_rwlock_try(struct kn_rwlock *lock, struct kn_lock_attempt *attempt)
 
 bool kn_rwlock_release(struct kn_rwlock *lock, bool exclusive)
 {
+    atomic_store_explicit(&lock->last_was_writer, exclusive, memory_order_relaxed);
     atomic_fetch_add_explicit(&lock->holders, exclusive ? 1 : -1, memory_order_seq_cst);
     if (kn_likely(!atomic_load_explicit(&lock->waiters, memory_order_seq_cst)))
         return false;

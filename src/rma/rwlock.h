@@ -6,15 +6,19 @@
 #include "base/clock.h"
 #include "base/compiler.h"
 
-/* Readers that keep overlapping would starve a writer, so a reader does not join others while one
- * waits. But those others may be waiting for this reader, so the writer preference has a time
- * limit. */
+/* Readers that overlap or take turns would starve a writer, so a reader neither joins nor follows
+ * others while one waits. But those others may be waiting for this reader, so the writer preference
+ * has a time limit. */
 #define KN_WRITER_PREFERENCE_TIME (20 * KN_MILLISECOND)
+
+/* See lock_cache.h. */
+enum kn_caching { KN_CACHING_NOT_BEGUN, KN_CACHING_BEGUN, KN_CACHING_ENDED };
 
 struct kn_rwlock {
     /* The number of readers, or -1 for a writer. */
     _Atomic int32_t holders;
-    _Atomic uint32_t waiters, waiting_writers;
+    _Atomic uint32_t waiters, waiting_writers, caching;
+    atomic_bool last_was_writer;
     bool is_in_shared_memory;
     /* Whom the next release wakes: a bit for each local rank, modulo 64. */
     _Atomic uint64_t ranks_to_wake;

@@ -2,7 +2,7 @@
 #include "base/log.h"
 #include "base/memory.h"
 #include "rma/fabric/lock_server.h"
-#include "rma/wire.h"
+#include "rma/lock_cache.h"
 
 /* What is kept for an origin that has used a derived datatype, in win->origins by its process. */
 struct origin {
@@ -14,6 +14,7 @@ struct lock_request {
     struct kn_peer *origin;
     uint64_t number;
     struct kn_lock_attempt attempt;
+    bool would_cache;
 };
 
 /* One packet, while it is carried out. */
@@ -153,7 +154,9 @@ static bool try_to_grant(struct kn_win *win, struct lock_request *request)
 {
     if (!kn_rwlock_try(&win->locks->lock, &request->attempt))
         return false;
-    struct kn_header header = answer_header(win, request->number);
+    const bool may_cache = request->would_cache && kn_lock_cache_admit(win, request->origin);
+    struct kn_header header = kn_wire_header(may_cache ? KN_WIRE_CACHEABLE_GRANT : KN_WIRE_ANSWER,
+                                             win, (uint32_t)win->rank, request->number);
     kn_peer_send_copy(request->origin, &header, NULL);
     return true;
 }
@@ -178,14 +181,19 @@ static bool grant_locks(struct kn_task *granter)
 
 static void serve_lock(struct kn_win *win, struct kn_peer *origin, const struct kn_header *header)
 {
+    const bool exclusive = header->token == KN_WIRE_EXCLUSIVE;
     if (win->lock_server) {
-        kn_lock_server_request(win->lock_server, origin, kn_wire_word(header), header->token);
+        kn_lock_server_request(win->lock_server, origin, kn_wire_word(header), exclusive);
         return;
     }
-    struct lock_request request = {
-        .origin = origin, .number = kn_wire_word(header), .attempt.exclusive = header->token};
+    struct lock_request request = {.origin = origin,
+                                   .number = kn_wire_word(header),
+                                   .attempt.exclusive = exclusive,
+                                   .would_cache = header->token == KN_WIRE_SHARED_TO_CACHE};
     if (try_to_grant(win, &request))
         return;
+    if (exclusive)
+        kn_lock_cache_recall(win);
     if (!win->lock_requests.first) {
         win->granter.run = grant_locks;
         win->granter.follows_peers = true;
@@ -281,6 +289,9 @@ void kn_serve_packet(struct kn_win *win, struct kn_peer *origin, const struct kn
     case KN_WIRE_LOCK:
         serve_lock(win, origin, header);
         break;
+    case KN_WIRE_WRITER_WAITS:
+        kn_lock_cache_recall(win);
+        break;
     default:
         serve_overdue_lock(win, origin);
     }
@@ -295,4 +306,5 @@ void kn_serve_stop(struct kn_win *win)
         free(origin);
     }
     kn_map_clear(&win->origins);
+    kn_map_clear(&win->caching_origins);
 }

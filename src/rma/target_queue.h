@@ -18,6 +18,9 @@ enum {
     KN_MAX_TOTAL_PENDING_BYTES = 32 << 20,
 };
 
+/* See lock_cache.h. */
+enum kn_cached_lock { KN_NO_CACHED_LOCK, KN_CACHED_LOCK_IDLE, KN_CACHED_LOCK_IN_USE };
+
 struct kn_target_queue {
     struct kn_target *target;
     struct kn_peer *peer;
@@ -44,6 +47,9 @@ struct kn_target_queue {
     struct kn_list fetches;
     /* Operations that had to wait in the backlog with the user's buffer. They leave in order. */
     uint64_t zcopy_queued, zcopy_completed;
+
+    enum kn_cached_lock cached_lock;
+    uint64_t shared_locks;
 
     /* The datatypes that the target knows. */
     struct kn_type *slots[KN_WIRE_SLOTS];

@@ -126,6 +126,8 @@ struct kn_win {
     bool has_unfenced_stores;
     /* See kn_win_progress_sometimes(). */
     int calls_until_progress;
+    /* See lock_cache.h. */
+    int cached_locks;
     /* For each predefined operation, the last basic type that it was found to apply to. */
     const struct kn_type *last_checked_types[KN_OP_USER + 1];
     struct kn_list known, in_epoch, busy;
@@ -147,6 +149,8 @@ struct kn_win {
     struct kn_map origins;
     struct kn_list lock_requests;
     struct kn_task granter;
+    /* The peers that cache this rank's lock, by their process. */
+    struct kn_map caching_origins;
     /* NULL unless every rank's lock is a word for the NIC; see fabric/lock_word.h. */
     struct kn_lock_server *lock_server;
 };
@@ -224,8 +228,8 @@ int kn_fail_unattached(int rank, uintptr_t address);
 void kn_win_init_hints(struct kn_win *win, struct kn_info *info);
 
 /* An origin on a network cannot wake this rank's progress thread. So that thread watches the
- * network for as long as such an origin may need an answer. Call this when the epoch or the
- * no_locks hint has changed. */
+ * network for as long as such an origin may need an answer, or a target recall a lock. Call this
+ * when the epoch, the no_locks hint or the cached locks have changed. */
 void kn_win_update_listening(struct kn_win *win);
 
 void kn_win_progress(struct kn_win *win);

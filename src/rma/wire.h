@@ -19,13 +19,18 @@ enum kn_wire_kind {
     /* The same for an accumulation into contiguous memory. The token has the operation above the
      * datatype. */
     KN_WIRE_ACCUMULATE,
-    /* Token: whether it is exclusive. Word: its number, which is answered with the grant. */
+    /* Token: an enum kn_wire_lock. Word: its number, which is answered with the grant. */
     KN_WIRE_LOCK,
     /* The origin's request for a shared lock has yielded to writers for long enough. The origin
      * keeps that time, because a target's progress thread sleeps until a packet comes. */
     KN_WIRE_LOCK_OVERDUE,
+    /* From a rank of the target's node, which cached locks keep out; see lock_cache.h. */
+    KN_WIRE_WRITER_WAITS,
     /* Token: the target's rank. Word: a packet's number. Payload: the next results. */
     KN_WIRE_ANSWER,
+    /* The same for the grant of a lock that may be cached; and, with no word, its recall. */
+    KN_WIRE_CACHEABLE_GRANT,
+    KN_WIRE_LOCK_RECALL,
     /* Token: the target's rank. Word: an address that is not attached. The second kind stands in
      * for the next result. */
     KN_WIRE_REFUSAL,
@@ -43,6 +48,8 @@ enum kn_wire_kind {
     /* See lock_word.h. */
     KN_WIRE_LOCK_RELEASED,
 };
+
+enum kn_wire_lock { KN_WIRE_SHARED, KN_WIRE_EXCLUSIVE, KN_WIRE_SHARED_TO_CACHE };
 
 /* What a record asks for, and what follows it in the batch. */
 enum kn_opcode {

@@ -81,6 +81,13 @@ def test_operations_advance_outside_mpi(koine, tmp_path, layout, endpoints):
                                  env=koine.over("") | endpoints))
 
 
+@pytest.mark.parametrize("hosts", ["a:2,b:2", "a,b,c,d"])
+def test_cached_locks_are_recalled_for_any_writer(koine, tmp_path, hosts):
+    assert_healthy(koine.mpiexec("-launcher", "fork", "-hosts", hosts, "-n", 4,
+                                 koine.program("rma/cached_locks"), cwd=tmp_path,
+                                 env=koine.over("")))
+
+
 @pytest.mark.parametrize("ranks, transport", [(1, "shm"), (3, "shm"), (2, "tcp")])
 def test_threads_on_their_own_windows_and_on_one(koine, ranks, transport):
     assert_healthy(koine.mpiexec("-n", ranks, koine.program("rma/threaded_windows"),
