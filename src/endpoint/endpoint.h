@@ -53,6 +53,9 @@ struct kn_endpoint {
     int running_tasks;
     /* Polls until the takeover's timer is next looked at. */
     int polls_until_check;
+    /* Of the last MPI_Isend that left its data for later; see p2p/prompt_send.h. */
+    uint64_t polls_since_isend;
+    int64_t isend_time;
     unsigned char direct_receives;
     /* Whether any waiter sleeps; and whether one does so on the control block's sleep word. */
     bool has_sleepers, poller_sleeps;

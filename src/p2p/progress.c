@@ -17,6 +17,7 @@ enum { MOST_HELPING_POLLS = 8 };
 
 KN_INLINE void count_poll(struct kn_endpoint *endpoint)
 {
+    endpoint->polls_since_isend++;
     if (kn_unlikely(--endpoint->polls_until_check < 0))
         kn_takeover_check(endpoint);
 }

@@ -8,6 +8,14 @@
 /* After a receiver has not answered in time, so many sends go without the attempt. */
 enum { BACKOFF = 16 };
 
+void kn_note_cts(struct kn_peer *peer)
+{
+    const struct kn_endpoint *endpoint = peer->endpoint;
+    if (kn_is_progress_thread() ||
+        (endpoint->polls_since_isend == 1 && kn_now() - endpoint->isend_time > PATIENCE_FOR_CTS))
+        kn_note_overlapped_send(peer);
+}
+
 struct kn_request *kn_post_prompt_send(struct kn_peer *peer, const struct kn_envelope *to,
                                        const struct kn_data *data)
 {

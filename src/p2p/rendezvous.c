@@ -85,8 +85,7 @@ void kn_cts_arrived(struct kn_peer *peer, const struct kn_header *header, const 
 {
     struct cts cts;
     memcpy(&cts, payload, sizeof cts);
-    if (kn_is_progress_thread())
-        kn_note_overlapped_send(peer);
+    kn_note_cts(peer);
     kn_send_payload(take_answered_send(peer, header->token), peer,
                     kn_header_of(KN_PACKET_DATA, cts.token, cts.bytes));
 }

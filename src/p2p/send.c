@@ -196,6 +196,8 @@ post_for_user(const struct kn_envelope *to, const struct kn_data *data, enum kn_
     struct kn_request *request = peer && kn_prompt_send_pays(peer, data->bytes)
                                      ? kn_post_prompt_send(peer, to, data)
                                      : kn_post_send(to, data, mode);
+    if (peer && request->unmatched)
+        kn_note_deferred_send(peer->endpoint);
     kn_takeover_review(kn_endpoint_of(to->comm));
     return request;
 }
