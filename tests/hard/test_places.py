@@ -3,6 +3,7 @@
 import os
 import re
 import shlex
+import shutil
 import signal
 from contextlib import suppress
 from pathlib import Path
@@ -103,6 +104,21 @@ def test_low_limit_is_enough_or_is_named(koine, mpiexec, whom, flag, limits):
             f"ulimit -H?{flag[1]}", result.stderr)), result
     assert results[0].returncode != 0
     assert_ran(results[-1])
+
+
+@pytest.mark.skipif(not shutil.which("strace"), reason="STRACE IS NOT INSTALLED")
+def test_last_descriptor_goes_to_a_peer_whose_hello_is_late(koine):
+    def run(limit):
+        program = koine.program("hard/one_message")
+        slowly = ["strace", "-o/dev/null", "-e", "inject=sendto:delay_enter=10000"]
+        return koine.mpiexec("-n", 1, *after(f"ulimit -n {limit}"), program, ":",
+                             "-n", 1, *slowly, program, env=TCP | NO_LEAK_CHECK)
+
+    results = at_once(run, [*range(6, 18), 24])
+    for result in results:
+        assert result.returncode == 0 or "ulimit -n" in result.stderr, result
+    assert results[0].returncode != 0
+    assert_healthy(results[-1])
 
 
 @pytest.fixture

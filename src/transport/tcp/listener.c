@@ -4,6 +4,7 @@
 #include "transport/tcp/listener.h"
 
 #include <errno.h>
+#include <poll.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -149,13 +150,19 @@ static void start_handshake(struct kn_tcp *tcp, int fd)
     limit_anonymous(tcp, MOST_ANONYMOUS);
 }
 
+/* With no descriptor left, accept4() fails for that even if nothing waits. */
+static bool has_connection(const struct kn_tcp_socket *socket)
+{
+    return poll(&(struct pollfd){socket->fd, POLLIN, 0}, 1, 0) > 0;
+}
+
 static bool accept_connections(struct kn_tcp_socket *socket)
 {
     for (int i = 0; i < MOST_AT_ONCE; i++) {
         int fd = accept4(socket->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
         if (fd >= 0)
             start_handshake(socket->tcp, fd);
-        else if (errno == EAGAIN)
+        else if (errno == EAGAIN || (errno == EMFILE && !has_connection(socket)))
             break;
         /* An endpoint that has unauthenticated connections comes here too, and closes one. */
         else if (errno == EMFILE && !kn_allow_more_descriptors() &&
