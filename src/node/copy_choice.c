@@ -14,6 +14,8 @@ enum {
     BACKOFF = 32,
     LONGEST_WITHOUT_SINGLE = 512,
     LONGEST_WITHOUT_TWO = 4096,
+    /* Single copies are slow for a while after anything has emptied the caches, as a trial does. */
+    DOUBTS_BORNE = 32,
     TIMING_PERIOD = 8,
 };
 
@@ -64,14 +66,16 @@ bool kn_copy_choice_wants_time(struct kn_copy_choice *choice, size_t bytes)
 static void decide(struct kn_length_class *class)
 {
     const bool single_is_best = class->costs[1] < class->costs[0] * NEAR_TIE;
-    class->trial_interval =
-        single_is_best != class->single_is_best || !class->trial_interval
-            ? BACKOFF
-            : (uint16_t)KN_MIN(class->trial_interval * BACKOFF,
-                               single_is_best ? LONGEST_WITHOUT_TWO : LONGEST_WITHOUT_SINGLE);
+    const bool is_clear = single_is_best && class->costs[1] * MOST_RISE < class->costs[0];
+    const int longest = single_is_best ? LONGEST_WITHOUT_TWO : LONGEST_WITHOUT_SINGLE;
+    if (single_is_best != class->single_is_best || !class->trial_interval)
+        class->trial_interval = BACKOFF;
+    else
+        class->trial_interval =
+            (uint16_t)(is_clear ? longest : KN_MIN(class->trial_interval * BACKOFF, longest));
     class->single_is_best = single_is_best;
     class->chosen_cost = class->costs[single_is_best];
-    class->messages = class->trials_left = 0;
+    class->messages = class->trials_left = class->doubts = 0;
 }
 
 static void note_best(struct kn_length_class *class, float cost)
@@ -81,12 +85,16 @@ static void note_best(struct kn_length_class *class, float cost)
     *best = *best > 0 ? KN_MIN(cost, *best * MOST_RISE) : cost;
     if (class->trials_left)
         return;
+    /* A single copy that has become cheaper is not worth a trial, which is costly. */
+    if (class->single_is_best)
+        class->chosen_cost = KN_MIN(*best, class->chosen_cost);
     /* The program now does something else, which the other way may suit. */
     const bool has_changed =
         class->messages >= BACKOFF && KN_MAX(*best, class->chosen_cost) >
                                           KN_MIN(*best, class->chosen_cost) * MOST_RISE * MOST_RISE;
-    if (++class->messages >= (class->trial_interval ?: FIRST_INTERVAL) || has_changed ||
-        (other > 0 && *best > other * MOST_RISE))
+    class->doubts = has_changed || (other > 0 && *best > other * MOST_RISE) ? class->doubts + 1 : 0;
+    if (++class->messages >= (class->trial_interval ?: FIRST_INTERVAL) ||
+        class->doubts > (class->single_is_best ? DOUBTS_BORNE : 0))
         class->trials_left = LONGEST_TRIAL;
 }
 

@@ -25,6 +25,8 @@ struct kn_copy_choice {
         uint16_t messages, trial_interval;
         /* While this is not 0, messages take the way that is not the best. */
         uint8_t trials_left;
+        /* The latest messages in a row whose cost spoke for a trial. */
+        uint8_t doubts;
         bool single_is_best;
     } classes[KN_LENGTH_CLASSES];
 };

@@ -9,6 +9,9 @@
     while (!(condition))                                                                           \
     kn_segment_wait(segment)
 
+/* One that only writes must wait until it has been read, where two copies let it go on sooner. */
+static const float WRITER_WAITS = 1.25F;
+
 static enum kn_pair_pattern pattern_of(const struct kn_pair_call *call)
 {
     return call->outgoing.bytes && call->incoming.bytes ? KN_PAIR_EXCHANGES
@@ -94,7 +97,9 @@ static bool take_offer(const struct kn_pair_call *call, const struct kn_stream_h
                                                          (float)own_bytes(call) / (float)bytes;
     if (!has_read)
         atomic_store_explicit(&segment->own->refused_call, segment->call, memory_order_relaxed);
-    kn_copy_choice_note(&segment->choices[pattern], bytes, true, has_read ? cost : INFINITY);
+    const float weight = pattern == KN_PAIR_EXCHANGES ? 1 : WRITER_WAITS;
+    kn_copy_choice_note(&segment->choices[pattern], bytes, true,
+                        has_read ? weight * cost : INFINITY);
     kn_segment_finish(segment);
     return has_read;
 }
