@@ -25,11 +25,14 @@ KN_INLINE struct kn_shm_link *ring_to_poll(const struct kn_envelope *from)
     return kn_likely(link->in.ring) && kn_likely(!link->received) ? link : NULL;
 }
 
-KN_INLINE bool await_packet(const struct kn_endpoint *endpoint, const struct kn_shm_link *link)
+KN_INLINE bool await_packet(const struct kn_endpoint *endpoint, const struct kn_shm_link *link,
+                            size_t bytes)
 {
     if (kn_ring_has_packet(link))
         return true;
-    if (!kn_endpoint_may_spin(endpoint) || endpoint->work)
+    /* A sender accepts an invitation only from a rank that it sees waiting. */
+    if (!kn_endpoint_may_spin(endpoint) || endpoint->work ||
+        kn_chooses_single_copy(link->choice.singles, bytes))
         return false;
     for (int i = 0; i < SPINS; i++) {
         kn_relax();
@@ -50,7 +53,7 @@ KN_INLINE bool receive_directly(const struct kn_envelope *from, const struct kn_
 {
     struct kn_endpoint *endpoint = kn_endpoint_of(from->comm);
     struct kn_shm_link *link = ring_to_poll(from);
-    if (kn_unlikely(!link) || !await_packet(endpoint, link))
+    if (kn_unlikely(!link) || !await_packet(endpoint, link, data->bytes))
         return false;
     const struct kn_slot *slot = link->in.slot;
     const struct kn_header *header = &slot->header;
@@ -65,7 +68,9 @@ KN_INLINE bool receive_directly(const struct kn_envelope *from, const struct kn_
     if (kn_likely(bytes <= KN_SMALL_PAYLOAD && !data->type)) {
         kn_copy_small(data->base, slot->payload, bytes);
         kn_ring_consume(link);
-    } else if (bytes > KN_SMALL_PAYLOAD && slot->piece.bytes == bytes) {
+    } else if (bytes > KN_SMALL_PAYLOAD && bytes <= KN_TWO_SLOT_PAYLOAD) {
+        kn_ring_consume_two_slots(link, &(struct kn_data){data->base, data->type, bytes});
+    } else if (bytes > KN_TWO_SLOT_PAYLOAD && slot->piece.bytes == bytes) {
         kn_ring_consume_piece(link, &(struct kn_data){data->base, data->type, bytes}, 0);
     } else {
         return false;

@@ -97,11 +97,12 @@ bool kn_try_transmit(const struct kn_envelope *to, const struct kn_data *data)
     return try_transmit(to, data);
 }
 
-KN_INLINE bool is_invited(struct kn_peer *peer, const struct kn_data *data)
+KN_INLINE bool is_invited(struct kn_peer *peer, const struct kn_data *data, bool is_awaited)
 {
     const struct kn_single_copy *single_copy = peer->transport->single_copy;
     return data->bytes >= KN_SHORTEST_CHOICE && data->bytes <= peer->transport->eager_limit &&
-           single_copy && single_copy->is_invited && single_copy->is_invited(peer, data);
+           single_copy && single_copy->is_invited &&
+           single_copy->is_invited(peer, data, is_awaited);
 }
 
 static enum kn_packet_kind first_packet_of(const struct kn_request *send, struct kn_peer *peer,
@@ -202,39 +203,51 @@ post_for_user(const struct kn_envelope *to, const struct kn_data *data, enum kn_
     return request;
 }
 
+static struct kn_request *post_invited(const struct kn_envelope *to, const struct kn_data *data,
+                                       bool is_awaited)
+{
+    struct kn_request *request = kn_transfer_create(&single_send, to, data);
+    request->mode = KN_SEND_STANDARD;
+    request->is_awaited = is_awaited;
+    begin_send(request, true);
+    return request;
+}
+
 /* MPI_Isend of a message that does not fit in a slot. */
 static KN_NOINLINE struct kn_request *isend_slowly(const struct kn_envelope *to,
                                                    const struct kn_data *data)
 {
-    if (kn_likely(!is_invited(kn_peer_of(proc_of(to)), data)))
+    if (kn_likely(!is_invited(kn_peer_of(proc_of(to)), data, false)))
         return try_any_transport(to, data) ? &kn_request_done
                                            : post_for_user(to, data, KN_SEND_STANDARD);
-    struct kn_request *request = kn_transfer_create(&single_send, to, data);
-    request->mode = KN_SEND_STANDARD;
-    request->is_awaited = false;
-    begin_send(request, true);
+    struct kn_request *request = post_invited(to, data, false);
     kn_takeover_review(kn_endpoint_of(to->comm));
     return request;
 }
 
-KN_INLINE int transmit(const struct kn_envelope *to, const struct kn_data *data)
+/* MPI_Send of a message that does not fit in a slot. */
+static KN_NOINLINE int send_slowly(const struct kn_envelope *to, const struct kn_data *data)
 {
-    return try_transmit(to, data)
+    if (kn_unlikely(is_invited(kn_peer_of(proc_of(to)), data, true)))
+        return kn_request_finish(post_invited(to, data, true), NULL);
+    return try_any_transport(to, data)
                ? MPI_SUCCESS
-               : kn_request_finish(kn_post_awaited_send(KN_SPILL(to, data), KN_SEND_STANDARD),
-                                   NULL);
+               : kn_request_finish(kn_post_awaited_send(to, data, KN_SEND_STANDARD), NULL);
 }
 
 int kn_transmit(const struct kn_envelope *to, const struct kn_data *data)
 {
-    return transmit(to, data);
+    return try_transmit(to, data)
+               ? MPI_SUCCESS
+               : kn_request_finish(kn_post_awaited_send(to, data, KN_SEND_STANDARD), NULL);
 }
 
 KN_HOT int kn_send(const void *buf, MPI_Count count, struct kn_type *datatype, int dest, int tag,
                    struct kn_comm_base *comm)
 {
     struct kn_data data = kn_data_of(buf, count, datatype);
-    return transmit(KN_USER_ENVELOPE(comm, dest, tag), &data);
+    const struct kn_envelope *to = KN_USER_ENVELOPE(comm, dest, tag);
+    return kn_likely(try_quickly(to, &data)) ? MPI_SUCCESS : send_slowly(KN_SPILL(to, &data));
 }
 
 KN_HOT int kn_isend(const void *buf, MPI_Count count, struct kn_type *datatype, int dest, int tag,

@@ -105,8 +105,9 @@ struct kn_single_copy {
      * it could not be read after all. Says whether it would have read even from a sender that
      * waits. */
     bool (*finish)(struct kn_peer *peer, uint64_t location, size_t bytes, float cost);
-    /* Optional. Whether the receiver would rather read a message that could be eager. */
-    bool (*is_invited)(struct kn_peer *peer, const struct kn_data *data);
+    /* Optional. Whether the receiver would rather read a message that could be eager. `is_awaited`
+     * says that the send is a blocking one. */
+    bool (*is_invited)(struct kn_peer *peer, const struct kn_data *data, bool is_awaited);
 };
 
 struct kn_transport {

@@ -9,11 +9,12 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "check.h"
+#include "stopped.h"
 
 enum { REPEATS = 100, EAGER = 4 << 10, LONG = 20 << 10, SECOND = 1000000000 };
 enum pattern {
     STREAM,
+    BLOCKING,
     SCATTERED,
     BCAST,
     REDUCE,
@@ -93,6 +94,9 @@ static int run(enum pattern pattern, int count)
         if (!rank)
             MPI_Isend(out, EAGER, type, 1, 0, comm, &request);
         return MPI_Wait(&request, MPI_STATUS_IGNORE);
+    case BLOCKING:
+        return rank ? MPI_Recv(in, 2 * EAGER, type, 0, 0, comm, MPI_STATUS_IGNORE)
+                    : MPI_Send(out, 2 * EAGER, type, 1, 0, comm);
     case SCATTERED:
         return rank ? MPI_Recv(in, 1, every_other, 0, 0, comm, MPI_STATUS_IGNORE)
                     : MPI_Send(out, LONG, type, 1, 0, comm);
@@ -139,8 +143,11 @@ static void run_and_check(enum pattern pattern)
             CHECK_EQUAL(in[i], value(key, 0, i) + value(key, 1, i));
     } else if (pattern <= BCAST) {
         if (rank)
-            check_block(in, pattern == STREAM ? EAGER : LONG, pattern == SCATTERED ? 2 : 1, key, 0,
-                        0);
+            check_block(in,
+                        pattern == STREAM     ? EAGER
+                        : pattern == BLOCKING ? 2 * EAGER
+                                              : LONG,
+                        pattern == SCATTERED ? 2 : 1, key, 0, 0);
     } else if (rank || pattern != GATHER) {
         for (int owner = 0; owner < 2; owner++)
             check_block(&in[(size_t)owner * LONG], LONG, 1, key, owner,
@@ -197,6 +204,34 @@ static void send_unexpected_messages(void)
     CHECK_THAT(eager > REPEATS, "%d were eager", eager);
 }
 
+/* A blocking send needs nothing of a receiver that has posted its receive and left MPI, and no
+ * receive from one that waits for another message. */
+static void send_to_receiver_that_does_not_read(void)
+{
+    const int pid = pid_of(1);
+    MPI_Request request;
+    for (int i = 0; i < 2 * EAGER; i++)
+        out[i] = value(0, 0, i);
+    if (rank) {
+        MPI_Irecv(in, 2 * EAGER, MPI_INT64_T, 0, 0, MPI_COMM_WORLD, &request);
+        raise(SIGSTOP);
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
+        check_block(in, 2 * EAGER, 1, 0, 0, 0);
+        memset(in, 0, sizeof in);
+        MPI_Recv(NULL, 0, MPI_BYTE, 0, 1, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+        run(BLOCKING, 0);
+        check_block(in, 2 * EAGER, 1, 0, 0, 0);
+        return;
+    }
+    await_stop(pid);
+    run(BLOCKING, 0);
+    kill(pid, SIGCONT);
+    usleep(2000);
+    run(BLOCKING, 0);
+    memset(out, 0, sizeof out);
+    MPI_Send(NULL, 0, MPI_BYTE, 1, 1, MPI_COMM_WORLD);
+}
+
 /* A root whose reader is late runs ahead, if its buffer has room. */
 static void broadcast_to_late_reader(void)
 {
@@ -235,6 +270,8 @@ int main(int argc, char **argv)
             printf("%d ", (reads - before) / (pattern == SCATTERED ? 3 : 1));
         if (pattern == STREAM)
             send_unexpected_messages();
+        if (pattern == BLOCKING)
+            send_to_receiver_that_does_not_read();
         if (pattern >= BCAST && pattern <= ALLTOALLV)
             disagree(pattern);
     }

@@ -43,7 +43,7 @@ static int receive_too_little(struct ring ring, enum arrival arrival, int bytes,
 
 static void truncation_stays_in_the_buffer(struct ring ring)
 {
-    static const int sizes[] = {2, SHORT, 1000, 20011, LONG};
+    static const int sizes[] = {2, SHORT, 70, 1000, 20011, LONG};
     for (int i = 0; i < LENGTH(sizes); i++) {
         const int rooms[] = {0, 1, sizes[i] / 2, sizes[i] - 1};
         for (int turn = 0; turn < LENGTH(rooms) * ARRIVALS; turn++) {

@@ -148,7 +148,7 @@ static void try_address(struct ring ring, int shift, int bytes)
 /* Copies go by whole cache lines, and the longest use non-temporal stores. */
 static void odd_addresses(struct ring ring)
 {
-    static const int sizes[] = {63, 64, 129, 4096 + 65, 20000};
+    static const int sizes[] = {33, 63, 64, 88, 89, 129, 4096 + 65, 20000};
     if (ring.size != 2)
         return;
     for (int shift = 0; shift < 64; shift++)
@@ -249,7 +249,7 @@ static void try_layouts(struct ring ring, struct layout from, struct layout to, 
 static void scattered_data(struct ring ring)
 {
     static const struct layout layouts[] = {{24, 0}, {8, 8}, {3, 2}, {24, 41}};
-    static const int sizes[] = {24, 24 * 41, 24 * 701, 24 * 12007};
+    static const int sizes[] = {24, 24 * 3, 24 * 41, 24 * 701, 24 * 12007};
     int turn = 0;
     for (int size = 0; size < LENGTH(sizes); size++)
         for (int from = 0; from < LENGTH(layouts); from++, turn++)

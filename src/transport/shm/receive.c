@@ -147,18 +147,42 @@ static void receive_piece(struct kn_shm_link *link)
     }
 }
 
+KN_INLINE void join_two_slots(const struct kn_ring_end *end, char to[KN_TWO_SLOT_PAYLOAD])
+{
+    memcpy(to, end->slot->payload, KN_SMALL_PAYLOAD);
+    memcpy(to + KN_SMALL_PAYLOAD, (char *)kn_ring_second_slot(end) + KN_SECOND_SLOT_OFFSET,
+           KN_TWO_SLOT_PAYLOAD - KN_SMALL_PAYLOAD);
+}
+
+void kn_ring_consume_two_slots(struct kn_shm_link *link, const struct kn_data *data)
+{
+    char joined[KN_TWO_SLOT_PAYLOAD];
+    join_two_slots(&link->in, joined);
+    kn_data_write(data, 0, joined, data->bytes);
+    kn_ring_advance(&link->in);
+    kn_ring_consume(link);
+}
+
 /* Takes a run of packets that lie in their slots. A sender with a full ring polls the count of
  * slots read, so a store for each would cost a transfer between cores for each. */
 KN_INLINE void receive_small_packets(struct kn_shm_link *link, const bool *may_end)
 {
     struct kn_peer *peer = link->peer;
     struct kn_ring_end end = link->in;
-    const uint32_t last = end.turn + KN_RING_SLOTS / 4;
+    const uint32_t first = end.turn;
     for (;;) {
-        kn_packet_arrived(peer, &end.slot->header, end.slot->payload);
+        const struct kn_slot *slot = end.slot;
+        const char *payload = slot->payload;
+        char joined[KN_TWO_SLOT_PAYLOAD];
+        if (kn_unlikely(kn_header_length(&slot->header) > KN_SMALL_PAYLOAD)) {
+            join_two_slots(&end, joined);
+            payload = joined;
+            kn_ring_advance(&end);
+        }
+        kn_packet_arrived(peer, &slot->header, payload);
         kn_ring_advance(&end);
-        if (*may_end || end.turn == last || !kn_ring_end_has_packet(&end) ||
-            kn_header_length(&end.slot->header) > KN_SMALL_PAYLOAD)
+        if (*may_end || end.turn - first >= KN_RING_SLOTS / 4 || !kn_ring_end_has_packet(&end) ||
+            kn_header_length(&end.slot->header) > KN_TWO_SLOT_PAYLOAD)
             break;
     }
     link->in.slot = end.slot;
@@ -174,7 +198,7 @@ static KN_NOINLINE void drain(struct kn_shm_link *link)
     do {
         const struct kn_slot *slot = link->in.slot;
         size_t cost = KN_PIECE_OVERHEAD;
-        if (kn_header_length(&slot->header) <= KN_SMALL_PAYLOAD) {
+        if (kn_header_length(&slot->header) <= KN_TWO_SLOT_PAYLOAD) {
             uint32_t first = link->in.turn;
             receive_small_packets(link, may_end);
             cost *= link->in.turn - first;

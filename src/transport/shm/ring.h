@@ -1,5 +1,5 @@
 /* A ring carries packets one way between two ranks, without locks. Each packet, or piece of one,
- * takes a slot of one cache line. A small payload lies in the slot.
+ * takes a slot of one cache line. A small payload lies in the slot, or goes on in the next.
  *
  * Writing a cache line that another core has just read costs as much as the copy itself. So a
  * larger payload goes in a bounce buffer, which then belongs to the receiver and carries its next
@@ -33,6 +33,10 @@ struct kn_slot {
         struct kn_ring_piece piece;
     };
 };
+
+/* A packet's second slot keeps its framing, and has the rest of the payload from this offset. */
+enum { KN_SECOND_SLOT_OFFSET = 8 };
+enum { KN_TWO_SLOT_PAYLOAD = KN_SMALL_PAYLOAD + sizeof(struct kn_slot) - KN_SECOND_SLOT_OFFSET };
 
 enum { KN_RING_SLOTS = 124, KN_SLOTS_CLAIMED = 16 };
 
@@ -145,11 +149,16 @@ KN_INLINE _Atomic uint32_t *kn_slot_turn(struct kn_slot *slot)
     return (_Atomic uint32_t *)&slot->header.framing;
 }
 
+KN_INLINE struct kn_slot *kn_ring_second_slot(const struct kn_ring_end *end)
+{
+    return kn_unlikely(end->slot + 1 == end->ring->slots + KN_RING_SLOTS) ? end->ring->slots
+                                                                          : end->slot + 1;
+}
+
 KN_INLINE void kn_ring_advance(struct kn_ring_end *end)
 {
     end->turn++;
-    if (kn_unlikely(++end->slot == end->ring->slots + KN_RING_SLOTS))
-        end->slot = end->ring->slots;
+    end->slot = kn_ring_second_slot(end);
 }
 
 /* memcpy() of at most KN_SMALL_PAYLOAD bytes, without the call. */
@@ -183,8 +192,9 @@ KN_INLINE size_t kn_ring_piece_size(size_t length)
 KN_NOINLINE void kn_ring_activate(struct kn_shm_link *link);
 KN_NOINLINE void kn_ring_claim_slots(struct kn_shm_link *link);
 
-/* Sends the next slot, whose payload or piece is filled in. */
-KN_INLINE void kn_ring_publish(struct kn_shm_link *link, const struct kn_header *header)
+/* Sends the next slot or two, whose payload or piece is filled in. */
+KN_INLINE void kn_ring_publish(struct kn_shm_link *link, const struct kn_header *header,
+                               uint32_t slots)
 {
     struct kn_slot *slot = link->out.slot;
     slot->header.token = header->token;
@@ -194,13 +204,14 @@ KN_INLINE void kn_ring_publish(struct kn_shm_link *link, const struct kn_header 
     slot->header.length_and_kind = header->length_and_kind;
     /* Pairs with the acquire in kn_ring_end_has_packet(). */
     atomic_store_explicit(kn_slot_turn(slot), link->out.turn + 1, memory_order_release);
-    kn_ring_advance(&link->out);
+    for (uint32_t i = 0; i < slots; i++)
+        kn_ring_advance(&link->out);
     /* No fence: see sweep() in receive.c. */
     atomic_signal_fence(memory_order_seq_cst);
     if (kn_unlikely(!atomic_load_explicit(&link->out.ring->is_polled, memory_order_relaxed)))
         kn_ring_activate(link);
     kn_control_block_wake(link->control, KN_ASLEEP);
-    if (kn_unlikely(link->out.turn % KN_SLOTS_CLAIMED == 0))
+    if (kn_unlikely(link->out.turn % KN_SLOTS_CLAIMED < slots))
         kn_ring_claim_slots(link);
 }
 
@@ -216,7 +227,7 @@ KN_INLINE bool kn_ring_try_send_small(struct kn_shm_link *link, const struct kn_
         kn_unlikely(link->out.turn == link->full_turn))
         return false;
     kn_copy_small(link->out.slot->payload, data->base, data->bytes);
-    kn_ring_publish(link, header);
+    kn_ring_publish(link, header, 1);
     return true;
 }
 
@@ -243,6 +254,9 @@ KN_INLINE void kn_ring_consume(struct kn_shm_link *link)
     kn_ring_advance(&link->in);
     kn_ring_give_back(link);
 }
+
+/* Copies the payload in the next two slots to `data`, which is as long, and consumes them. */
+void kn_ring_consume_two_slots(struct kn_shm_link *link, const struct kn_data *data);
 
 /* Copies the piece in the next slot to that offset of `data`, and consumes it. */
 void kn_ring_consume_piece(struct kn_shm_link *link, const struct kn_data *data, size_t offset);

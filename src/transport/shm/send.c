@@ -85,7 +85,7 @@ static void send_bounce_buffer(struct kn_shm_link *link, const struct kn_header 
         kn_data_read(data, at, (char *)bounce_buffer->base + at, bytes);
         link->out.slot->piece =
             (struct kn_ring_piece){bounce_buffer->name, bounce_buffer->bytes, number, at, bytes, 0};
-        kn_ring_publish(link, header);
+        kn_ring_publish(link, header, 1);
     }
 }
 
@@ -109,10 +109,22 @@ static size_t send_pieces(struct kn_shm_link *link, const struct kn_header *head
         link->carried += taken + KN_PIECE_OVERHEAD;
         link->out.slot->piece = (struct kn_ring_piece){
             copy_buffer->name, copy_buffer->bytes, KN_BOUNCE_BUFFERS, at, bytes, link->written};
-        kn_ring_publish(link, header);
+        kn_ring_publish(link, header, 1);
         offset += bytes;
     }
     return offset;
+}
+
+static void send_two_slots(struct kn_shm_link *link, const struct kn_header *header,
+                           const struct kn_data *data)
+{
+    struct kn_slot *second = kn_ring_second_slot(&link->out);
+    /* An old number that stayed there would come round again. */
+    atomic_store_explicit(kn_slot_turn(second), link->out.turn + 2, memory_order_relaxed);
+    kn_data_read(data, KN_SMALL_PAYLOAD, (char *)second + KN_SECOND_SLOT_OFFSET,
+                 data->bytes - KN_SMALL_PAYLOAD);
+    kn_data_read(data, 0, link->out.slot->payload, KN_SMALL_PAYLOAD);
+    kn_ring_publish(link, header, 2);
 }
 
 bool kn_shm_try_send(struct kn_peer *peer, const struct kn_header *header,
@@ -124,7 +136,13 @@ bool kn_shm_try_send(struct kn_peer *peer, const struct kn_header *header,
         if (!has_room(link, 1, 0))
             return false;
         kn_data_read(data, 0, link->out.slot->payload, data->bytes);
-        kn_ring_publish(link, header);
+        kn_ring_publish(link, header, 1);
+        return true;
+    }
+    if (data->bytes <= KN_TWO_SLOT_PAYLOAD) {
+        if (!has_room(link, 2, 0))
+            return false;
+        send_two_slots(link, header, data);
         return true;
     }
     if (has_room(link, pieces_of(data->bytes, kn_ring_piece_size(data->bytes)), 0) &&
@@ -143,7 +161,7 @@ bool kn_shm_try_send(struct kn_peer *peer, const struct kn_header *header,
 static bool push(struct kn_peer *peer, struct kn_pending_send *pending)
 {
     struct kn_shm_link *link = peer->link;
-    if (pending->data.bytes <= KN_SMALL_PAYLOAD)
+    if (pending->data.bytes <= KN_TWO_SLOT_PAYLOAD)
         return kn_shm_try_send(peer, &pending->header, &pending->data);
     if (!pending->sent)
         kn_ring_fit_copy_buffer(link, pending->data.bytes);

@@ -9,6 +9,8 @@
 
 /* Long enough for a sender to go from MPI_Isend to MPI_Wait. */
 #define SENDER_DELAY (5 * KN_MICROSECOND)
+/* And for a receiver to go from its own MPI_Send to MPI_Recv; a fraction of the copy's time. */
+#define RECEIVER_DELAY (KN_MICROSECOND / 2)
 
 /* In an RTS's location. */
 #define SENDER_WAITS (KN_IN_NODE_FILE >> 1)
@@ -22,7 +24,7 @@ static int local_rank_of(const struct kn_peer *peer)
     return kn_job_local_rank_of(peer->proc);
 }
 
-static bool sender_waits(const struct kn_shm_link *link)
+static bool peer_waits(const struct kn_shm_link *link)
 {
     return atomic_load_explicit(&link->control->has_waiter, memory_order_relaxed);
 }
@@ -38,8 +40,38 @@ static uint64_t locate(struct kn_peer *peer, const struct kn_data *data, bool is
     return location | (is_awaited ? SENDER_WAITS : 0) | (is_unchanged ? IS_UNCHANGED : 0);
 }
 
-/* A receiver that computes would keep the send from completing. */
-static bool is_invited(struct kn_peer *peer, const struct kn_data *data)
+static bool has_posted_receive(const struct kn_shm_link *link)
+{
+    return __atomic_load_n(&link->control->posted_receives, __ATOMIC_RELAXED);
+}
+
+static bool waits_to_receive(const struct kn_shm_link *link)
+{
+    return has_posted_receive(link) && peer_waits(link);
+}
+
+KN_INLINE bool holds_within(bool (*condition)(const struct kn_shm_link *),
+                            const struct kn_shm_link *link, int64_t delay)
+{
+    for (int64_t start = 0; !condition(link); kn_relax()) {
+        if (!delay || (start && kn_now() - start >= delay))
+            return false;
+        start = start ?: kn_now();
+    }
+    return true;
+}
+
+/* A blocking send must not wait for a receiver that computes, even if that has posted a receive. */
+static bool would_read_soon(const struct kn_shm_link *link, bool is_awaited)
+{
+    if (!is_awaited)
+        return has_posted_receive(link);
+    const struct kn_endpoint *endpoint = link->peer->endpoint;
+    return !endpoint->is_oversubscribed &&
+           holds_within(waits_to_receive, link, endpoint->yields_at_once ? 0 : RECEIVER_DELAY);
+}
+
+static bool is_invited(struct kn_peer *peer, const struct kn_data *data, bool is_awaited)
 {
     struct kn_shm_link *link = peer->link;
     if (data->type || !link->out.ring ||
@@ -52,8 +84,7 @@ static bool is_invited(struct kn_peer *peer, const struct kn_data *data)
         link->invitations_ignored--;
         return false;
     }
-    if (!__atomic_load_n(&link->control->posted_receives, __ATOMIC_RELAXED) ||
-        !kn_location_of(data))
+    if (!would_read_soon(link, is_awaited) || !kn_location_of(data))
         return false;
     link->accepted_invitation = true;
     return true;
@@ -66,10 +97,7 @@ static bool sender_is_absent(const struct kn_shm_link *link, bool may_spin)
         return false;
     if (link->sender_was_absent)
         return true;
-    for (int64_t start = may_spin ? kn_now() : 0;
-         may_spin && !sender_waits(link) && kn_now() - start < SENDER_DELAY;)
-        kn_relax();
-    return !sender_waits(link);
+    return !holds_within(peer_waits, link, may_spin ? SENDER_DELAY : 0);
 }
 
 static void note_cost(struct kn_shm_link *link, size_t bytes, bool was_single, float cost)
@@ -114,7 +142,7 @@ static bool finish(struct kn_peer *peer, uint64_t location, size_t bytes, float 
     if (location & KN_IN_NODE_FILE && !was_chosen)
         return true;
     if (!was_chosen)
-        link->sender_was_absent = !sender_waits(link);
+        link->sender_was_absent = !peer_waits(link);
     if (location & IS_UNCHANGED && bytes >= KN_SHORTEST_CHOICE)
         note_cost(link, bytes, true, cost);
     return was_chosen;
