@@ -1,6 +1,7 @@
 """Collectives choose their paths by whether ranks outnumber CPUs, and by which share a cache, a
 NUMA node or a socket. All choices run here, on described machines, whatever this one has."""
 
+import mmap
 import re
 import shutil
 
@@ -14,7 +15,10 @@ MACHINES = {"a CPU each": Machine(1, 260, 260, 260),
             "cyclic": Machine(3, 12, 6, 2, cyclic=True),
             "2 x 64": Machine(2, 64, 64, 8),
             "2 x 130": Machine(2, 130, 65, 12),
+            "two NUMA nodes": Machine(2, 1, 1, 1),
             "oversubscribed": Machine(1, 1, 1, 1)}
+RING_BYTES = max(8 << 10, mmap.PAGESIZE)
+needs_strace = pytest.mark.skipif(not shutil.which("strace"), reason="STRACE IS NOT INSTALLED")
 
 
 def described(folder, machine):
@@ -85,16 +89,34 @@ def test_busy_communicators_share_a_budget(koine, tmp_path, machine, ranks):
         assert 0 < mapped_kib <= 128 << 10
 
 
-@pytest.mark.skipif(not shutil.which("strace"), reason="STRACE IS NOT INSTALLED")
+def placements(koine, folder, machine, ranks, *argv, **settings):
+    """For each rank, each other NUMA node that it preferred, and the bytes that it then reserved."""
+    assert_healthy(koine.mpiexec("-n", ranks, "sh", "-c", 'exec strace -o "$0/$PMI_RANK" "$@"',
+                                 folder, "-e", "trace=set_mempolicy,fallocate", *argv,
+                                 env=described(folder, machine) | koine.over("shm") | settings))
+    placement = re.compile(r"MPOL_PREFERRED, \[(\w+).*(?:\nfallocate\(.*, (\d+)\))?")
+    return [[(int(mask, 16).bit_length() - 1, int(size or 0))
+             for mask, size in placement.findall((folder / str(rank)).read_text())]
+            for rank in range(ranks)]
+
+
+@needs_strace
+def test_a_ring_and_its_buffers_are_placed_near_their_reader(koine, tmp_path):
+    placed = placements(koine, tmp_path, "two NUMA nodes", 2, koine.program("coll/address_space"),
+                        100000, KOINE_SHM_COLLECTIVES="off")
+    for rank in range(2):
+        assert {node for node, _ in placed[rank]} == {1 - rank}
+        assert max(size for _, size in placed[rank]) > RING_BYTES
+    assert RING_BYTES in {size for _, size in placed[0] + placed[1]}
+
+
+@needs_strace
 def test_a_buffer_is_placed_near_its_readers(koine, tmp_path):
     """Ranks 0, 6 and 12 lead NUMA nodes 0, 1 and 2. Rank 7 is read only within its own."""
-    result = koine.mpiexec("-n", 13, "sh", "-c", 'exec strace -o "$0/$PMI_RANK" "$@"', tmp_path,
-                           "-e", "trace=set_mempolicy", koine.program("coll/address_space"), 100,
-                           env=described(tmp_path, "small caches") | koine.over("shm"))
-    assert_healthy(result)
+    placed = placements(koine, tmp_path, "small caches", 13, koine.program("coll/address_space"),
+                        100)
 
     def preferred(rank):
-        masks = re.findall(r"MPOL_PREFERRED, \[(\w+)", (tmp_path / str(rank)).read_text())
-        return {int(mask, 16).bit_length() - 1 for mask in masks}
+        return {node for node, size in placed[rank] if size != RING_BYTES}
 
     assert (preferred(0), preferred(7), preferred(12)) == ({1, 2}, set(), {0})

@@ -94,12 +94,22 @@ static size_t at_least_a_page(size_t power_of_two)
     return KN_MAX(power_of_two, (size_t)getpagesize());
 }
 
+void kn_ring_create_near_reader(const struct kn_shm_link *link, size_t bytes,
+                                struct kn_region *region)
+{
+    const struct kn_process_block *reader =
+        &kn_node->processes[kn_job_local_rank_of(link->peer->proc)];
+    /* It says where it runs before it opens an endpoint. */
+    KN_NEAR(reader->endpoints ? reader->locality.numa_node : KN_ANYWHERE,
+            kn_region_create_or_die(bytes, region));
+}
+
 static void replace(struct kn_shm_link *link, struct kn_region *region, size_t bytes, bool free_old)
 {
     kn_shm_state(link->peer->endpoint)->buffer_bytes += bytes - region->bytes;
     link->spent += bytes;
     kn_region_detach(region, free_old);
-    kn_region_create_or_die(bytes, region);
+    kn_ring_create_near_reader(link, bytes, region);
     kn_buffer_populate(region->base, bytes);
 }
 

@@ -3,6 +3,10 @@
 
 #include "transport/shm/ring.h"
 
+/* On the peer's NUMA node, since a reader waits for its loads and a writer not for its stores. */
+void kn_ring_create_near_reader(const struct kn_shm_link *link, size_t bytes,
+                                struct kn_region *region);
+
 /* Readies the copy buffer for a payload of that length. */
 void kn_ring_fit_copy_buffer(struct kn_shm_link *link, size_t length);
 

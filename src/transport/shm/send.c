@@ -19,7 +19,7 @@ static KN_NOINLINE void look_for_room(struct kn_shm_link *link)
 {
     if (kn_unlikely(!link->out.ring)) {
         struct kn_region region;
-        kn_region_create_or_die(sizeof(struct kn_ring), &region);
+        kn_ring_create_near_reader(link, sizeof(struct kn_ring), &region);
         link->out.ring = region.base;
         link->out.slot = link->out.ring->slots;
         link->ring_name = region.name;
