@@ -18,6 +18,8 @@ foreach(name registration_cache registration_budget locked_memory ../probe_resul
     target_sources(fabric.caching PRIVATE ${PROJECT_SOURCE_DIR}/src/transport/fabric/${name}.c)
 endforeach()
 target_link_libraries(fabric.caching koine_base)
+target_sources(p2p.copy_choice PRIVATE ${PROJECT_SOURCE_DIR}/src/node/copy_choice.c)
+target_link_libraries(p2p.copy_choice koine_base)
 
 # fuzz/test_fuzz.py builds the fuzz targets with clang. This tells the linters how to read them.
 file(GLOB fuzz_sources CONFIGURE_DEPENDS fuzz/*.c)

@@ -108,7 +108,8 @@ bool kn_overflow_add_compactly(struct kn_overflow *overflow, const struct kn_pee
                                const struct kn_header *header, size_t bytes, const void *payload)
 {
     const enum kn_packet_kind kind = kn_header_kind(header);
-    if (peer != overflow->peer || (kind == KN_PACKET_SYNCHRONOUS && !payload))
+    if (peer != overflow->peer || kind == KN_PACKET_INVITED_RTS ||
+        (kind == KN_PACKET_SYNCHRONOUS && !payload))
         return false;
     if (kind != KN_PACKET_EAGER && bytes <= LONGEST_RTS) {
         const enum form form = kind == KN_PACKET_THROTTLED_RTS ? THROTTLED_RTS : RTS;

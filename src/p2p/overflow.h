@@ -16,7 +16,8 @@ void kn_overflow_begin(struct kn_queue *queue, struct kn_unexpected *head);
 /* NULL if that sender has no head there. */
 struct kn_overflow *kn_overflow_of(const struct kn_queue *queue, int source);
 
-/* Adds an RTS, or a short message that is at `payload`; else returns false. */
+/* Adds an RTS that need not be fetched at once, or a short message that is at `payload`; else
+ * returns false. */
 bool kn_overflow_add_compactly(struct kn_overflow *overflow, const struct kn_peer *peer,
                                const struct kn_header *header, size_t bytes, const void *payload);
 /* Adds any message. */

@@ -60,6 +60,13 @@ KN_INLINE enum kn_packet_kind kn_header_kind(const struct kn_header *header)
     return header->length_and_kind & 0xff;
 }
 
+/* Whether it is an RTS whose message the receiver may fetch before a receive matches. */
+KN_INLINE bool kn_header_is_fetchable(const struct kn_header *header)
+{
+    const enum kn_packet_kind kind = kn_header_kind(header);
+    return kind == KN_PACKET_THROTTLED_RTS || kind == KN_PACKET_INVITED_RTS;
+}
+
 /* In the collective subcontext, a tag with the first bit holds its call's number in the others. */
 enum { KN_TAG_IS_NUMBERED = 1 << 30, KN_TAG_NUMBER_SHIFT = 14 };
 enum { KN_TAG_NUMBER = KN_TAG_IS_NUMBERED - (1 << KN_TAG_NUMBER_SHIFT) };

@@ -272,9 +272,7 @@ void kn_rts_arrived(struct kn_peer *peer, const struct kn_header *header, const 
 void kn_invited_rts_arrived(struct kn_peer *peer, const struct kn_header *header,
                             const void *payload)
 {
-    struct kn_header throttled = *header;
-    throttled.length_and_kind += KN_PACKET_THROTTLED_RTS - KN_PACKET_INVITED_RTS;
-    struct kn_unexpected *message = take_rts(peer, &throttled, payload);
+    struct kn_unexpected *message = take_rts(peer, header, payload);
     if (!message)
         return;
     peer->transport->single_copy->finish(peer, message->address, message->bytes, INFINITY);

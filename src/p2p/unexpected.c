@@ -54,7 +54,7 @@ KN_INLINE struct kn_unexpected *from_packet(struct kn_peer *peer, const struct k
     const bool has_data = kind == KN_PACKET_EAGER || kind == KN_PACKET_SYNCHRONOUS;
     struct kn_unexpected *message = allocate(peer, bytes, has_data ? 0 : header->token);
     message->token = header->token;
-    message->is_throttled = kind == KN_PACKET_THROTTLED_RTS;
+    message->is_throttled = kn_header_is_fetchable(header);
     message->is_synchronous = kind == KN_PACKET_SYNCHRONOUS;
     if (payload && bytes <= KN_SMALL_PAYLOAD)
         kn_copy_small(message->payload, payload, bytes);
@@ -96,7 +96,7 @@ struct kn_unexpected *kn_unexpected_create(struct kn_queue *queue, struct kn_pee
         message = from_packet(peer, header, bytes, payload);
         kn_queue_append(queue, &message->match, header->source, kn_header_tag(header));
     }
-    flow->throttled_rts += kn_header_kind(header) == KN_PACKET_THROTTLED_RTS;
+    flow->throttled_rts += kn_header_is_fetchable(header);
     if (header->context % KN_SUBCONTEXTS == KN_SUBCONTEXT_USER)
         KN_EVENT(KN_EVENT_UNEXPECTED, peer->proc, header->tag, (int64_t)bytes);
     if (kn_unlikely(peer->endpoint->has_sleepers))

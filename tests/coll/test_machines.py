@@ -90,7 +90,7 @@ def test_busy_communicators_share_a_budget(koine, tmp_path, machine, ranks):
 
 
 def placements(koine, folder, machine, ranks, *argv, **settings):
-    """For each rank, each other NUMA node that it preferred, and the bytes that it then reserved."""
+    """For each rank, the other NUMA nodes that it preferred, with the bytes then reserved."""
     assert_healthy(koine.mpiexec("-n", ranks, "sh", "-c", 'exec strace -o "$0/$PMI_RANK" "$@"',
                                  folder, "-e", "trace=set_mempolicy,fallocate", *argv,
                                  env=described(folder, machine) | koine.over("shm") | settings))

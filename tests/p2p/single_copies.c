@@ -9,6 +9,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "io/flag_files.h"
 #include "stopped.h"
 
 enum { REPEATS = 100, EAGER = 4 << 10, LONG = 20 << 10, SECOND = 1000000000 };
@@ -204,9 +205,21 @@ static void send_unexpected_messages(void)
     CHECK_THAT(eager > REPEATS, "%d were eager", eager);
 }
 
-/* A blocking send needs nothing of a receiver that has posted its receive and left MPI, and no
- * receive from one that waits for another message. */
-static void send_to_receiver_that_does_not_read(void)
+/* MPI_Send takes a single copy only to a receiver that polls, which on a busy machine is rare. */
+static void send_until_read(void)
+{
+    const int before = reads;
+    for (int has_read = strcmp(mode, "fast") != 0 || getenv("KOINE_SINGLE_COPY"), tries = 0;
+         !has_read; tries++) {
+        CHECK(tries < 100 * REPEATS);
+        run_and_check(BLOCKING);
+        has_read = reads - before > 10;
+        MPI_Bcast(&has_read, 1, MPI_INT, 1, MPI_COMM_WORLD);
+    }
+}
+
+/* A blocking send needs nothing of a receiver that has posted its receive and left MPI. */
+static void send_to_stopped_receiver(void)
 {
     const int pid = pid_of(1);
     MPI_Request request;
@@ -217,19 +230,38 @@ static void send_to_receiver_that_does_not_read(void)
         raise(SIGSTOP);
         MPI_Wait(&request, MPI_STATUS_IGNORE);
         check_block(in, 2 * EAGER, 1, 0, 0, 0);
-        memset(in, 0, sizeof in);
-        MPI_Recv(NULL, 0, MPI_BYTE, 0, 1, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    } else {
+        await_stop(pid);
         run(BLOCKING, 0);
-        check_block(in, 2 * EAGER, 1, 0, 0, 0);
+        kill(pid, SIGCONT);
+    }
+}
+
+/* Nor does a send need more than one poll from a receiver with many unexpected messages. */
+static void send_behind_flood(void)
+{
+    enum { FLOOD = 60000, WORDS = 32, FLOOD_TAG = 9 };
+    MPI_Request request;
+    for (int i = 0; i < 2 * EAGER; i++)
+        out[i] = value(0, 0, i);
+    for (int i = 0; i < FLOOD && !rank; i++)
+        MPI_Send(out, WORDS, MPI_INT64_T, 1, FLOOD_TAG, MPI_COMM_WORLD);
+    if (rank)
+        MPI_Irecv(NULL, 0, MPI_BYTE, 0, 1, MPI_COMM_WORLD, &request);
+    MPI_Barrier(MPI_COMM_WORLD);
+    if (!rank) {
+        MPI_Isend(out, 2 * EAGER, MPI_INT64_T, 1, 0, MPI_COMM_WORLD, &request);
+        MPI_Send(NULL, 0, MPI_BYTE, 1, 1, MPI_COMM_WORLD);
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
+        raise_flag("sent");
         return;
     }
-    await_stop(pid);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    await_flag("sent");
     run(BLOCKING, 0);
-    kill(pid, SIGCONT);
-    usleep(2000);
-    run(BLOCKING, 0);
-    memset(out, 0, sizeof out);
-    MPI_Send(NULL, 0, MPI_BYTE, 1, 1, MPI_COMM_WORLD);
+    check_block(in, 2 * EAGER, 1, 0, 0, 0);
+    for (int i = 0; i < FLOOD; i++)
+        MPI_Recv(in, WORDS, MPI_INT64_T, 0, FLOOD_TAG, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
 }
 
 /* A root whose reader is late runs ahead, if its buffer has room. */
@@ -270,8 +302,11 @@ int main(int argc, char **argv)
             printf("%d ", (reads - before) / (pattern == SCATTERED ? 3 : 1));
         if (pattern == STREAM)
             send_unexpected_messages();
-        if (pattern == BLOCKING)
-            send_to_receiver_that_does_not_read();
+        if (pattern == BLOCKING) {
+            send_until_read();
+            send_to_stopped_receiver();
+            send_behind_flood();
+        }
         if (pattern >= BCAST && pattern <= ALLTOALLV)
             disagree(pattern);
     }

@@ -38,21 +38,27 @@ def test_gets_travel_as_messages_where_the_kernel_refuses(koine, program):
 @pytest.mark.parametrize("mode, least, most", [("fast", 30, 110), ("slow", 0, 25),
                                                ("failing", 0, 110)])
 def test_the_faster_way_is_taken(koine, tmp_path, mode, least, most):
-    result = koine.mpiexec("-n", 2, koine.program("p2p/single_copies"), mode,
+    result = koine.mpiexec("-n", 2, koine.program("p2p/single_copies"), mode, cwd=tmp_path,
                            env=Machine(1, 2, 2, 2).describe(tmp_path) | koine.over("shm"))
     assert_healthy(result)
     *reads, reduce_in_place, alltoall_in_place = map(int, result.stdout.split())
+    blocking_sends = reads.pop(1)
+    assert blocking_sends <= most
     assert sum(reads) > 10 and all(least <= count <= most for count in reads), reads
     assert reduce_in_place == alltoall_in_place == 0
 
 
 @pytest.mark.parametrize("mode, setting", [("fast", "off"), ("changing", "on")])
 def test_two_copies_are_kept(koine, tmp_path, mode, setting):
-    result = koine.mpiexec("-n", 2, koine.program("p2p/single_copies"), mode,
+    result = koine.mpiexec("-n", 2, koine.program("p2p/single_copies"), mode, cwd=tmp_path,
                            env=Machine(1, 2, 2, 2).describe(tmp_path) | koine.over("shm")
                            | {"KOINE_SINGLE_COPY": setting})
     assert_healthy(result)
     assert set(result.stdout.split()) == {"0"}
+
+
+def test_the_choice_follows_lasting_changes_only(koine):
+    assert_healthy(koine.run(koine.program("p2p/copy_choice")))
 
 
 def test_idle_links_give_up_their_buffers(koine):

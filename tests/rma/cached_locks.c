@@ -8,6 +8,9 @@
 
 enum { READER = 2, ENOUGH_TO_CACHE = 40, STOP = 1000 };
 
+static const enum kind kinds[] = {MALLOCED, ALLOCATED, DYNAMIC};
+enum { KINDS_TRIED = sizeof kinds / sizeof *kinds };
+
 static int rank;
 
 static int get(const struct window *window, int word)
@@ -68,23 +71,32 @@ static void needs_no_target(enum kind kind)
     close_window(&window);
 }
 
-/* With `later_hint`, the reader has promised meanwhile that nobody locks its own part. */
-static void is_recalled_outside_mpi(enum kind kind, int writer, bool later_hint)
+/* With `later_hint`, the reader has promised meanwhile that nobody locks its own part. Each write
+ * follows a pause, in which the progress threads fall asleep. If they then looked only once a
+ * second, the writes would take longer than await_flag() allows. */
+static void are_recalled_outside_mpi(int writer, bool later_hint)
 {
-    struct window window = open_with_cached_lock(kind);
+    enum { WINDOWS = 40 };
+    struct window windows[WINDOWS];
     MPI_Info info;
     MPI_Info_create(&info);
     MPI_Info_set(info, "no_locks", later_hint && rank == READER ? "true" : "false");
-    MPI_Win_set_info(window.win, info);
-    MPI_Info_free(&info);
-    if (rank == writer) {
-        usleep(3000);
-        write_both(&window, 7);
-        raise_flag("written");
+    for (int i = 0; i < WINDOWS; i++) {
+        windows[i] = open_with_cached_lock(kinds[i % KINDS_TRIED]);
+        MPI_Win_set_info(windows[i].win, info);
     }
+    MPI_Info_free(&info);
+    for (int i = 0; i < WINDOWS && rank == writer; i++) {
+        usleep(2000);
+        write_both(&windows[i], 7);
+    }
+    if (rank == writer)
+        raise_flag("written");
     await_flag("written");
-    CHECK_EQUAL(read_both(&window), 7);
-    close_window(&window);
+    for (int i = 0; i < WINDOWS; i++) {
+        CHECK_EQUAL(read_both(&windows[i]), 7);
+        close_window(&windows[i]);
+    }
     if (rank == 0)
         CHECK(unlink("written") == 0);
 }
@@ -92,13 +104,18 @@ static void is_recalled_outside_mpi(enum kind kind, int writer, bool later_hint)
 static void keeps_writer_out_while_in_use(enum kind kind, int writer)
 {
     struct window window = open_with_cached_lock(kind);
-    if (rank == READER)
-        MPI_Win_lock(MPI_LOCK_SHARED, 0, 0, window.win);
+    if (rank == READER) {
+        /* This takes no lock, and so must give up none. */
+        MPI_Win_lock(MPI_LOCK_SHARED, 0, MPI_MODE_NOCHECK, window.win);
+        MPI_Win_unlock(0, window.win);
+        MPI_Win_lock_all(0, window.win);
+        CHECK_EQUAL(get(&window, 0), 0);
+    }
     MPI_Barrier(window.comm);
     if (rank == READER) {
         for (double end = MPI_Wtime() + 0.03; MPI_Wtime() < end;)
             CHECK_EQUAL(get(&window, 0), 0);
-        MPI_Win_unlock(0, window.win);
+        MPI_Win_unlock_all(window.win);
     } else if (rank == writer) {
         write_both(&window, 7);
     }
@@ -126,15 +143,14 @@ int main(void)
     MPI_Init(NULL, NULL);
     CHECK_EQUAL(world_size(), 4);
     rank = world_rank();
-    static const enum kind kinds[] = {MALLOCED, ALLOCATED, DYNAMIC};
-    for (size_t i = 0; i < sizeof kinds / sizeof *kinds; i++) {
+    for (int writer = 0; writer < 4; writer++)
+        are_recalled_outside_mpi(writer, false);
+    are_recalled_outside_mpi(0, true);
+    for (int i = 0; i < KINDS_TRIED; i++) {
         needs_no_target(kinds[i]);
-        for (int writer = 0; writer < 4; writer++) {
-            is_recalled_outside_mpi(kinds[i], writer, false);
-            is_recalled_outside_mpi(kinds[i], writer, true);
+        for (int writer = 0; writer < 4; writer++)
             if (writer != READER)
                 keeps_writer_out_while_in_use(kinds[i], writer);
-        }
         for (int round = 0; round < ENOUGH_TO_CACHE; round++)
             meets_writer(kinds[i], round);
     }

@@ -81,11 +81,11 @@ def test_operations_advance_outside_mpi(koine, tmp_path, layout, endpoints):
                                  env=koine.over("") | endpoints))
 
 
-@pytest.mark.parametrize("hosts", ["a:2,b:2", "a,b,c,d"])
-def test_cached_locks_are_recalled_for_any_writer(koine, tmp_path, hosts):
+@pytest.mark.parametrize("hosts, endpoints", [("a:2,b:2", "1"), ("a:2,b:2", "4"), ("a,b,c,d", "1")])
+def test_cached_locks_are_recalled_for_any_writer(koine, tmp_path, hosts, endpoints):
     assert_healthy(koine.mpiexec("-launcher", "fork", "-hosts", hosts, "-n", 4,
                                  koine.program("rma/cached_locks"), cwd=tmp_path,
-                                 env=koine.over("")))
+                                 env=koine.over("") | {"KOINE_ENDPOINTS": endpoints}))
 
 
 @pytest.mark.parametrize("ranks, transport", [(1, "shm"), (3, "shm"), (2, "tcp")])

@@ -9,7 +9,7 @@
     while (!(condition))                                                                           \
     kn_segment_wait(segment)
 
-/* One that only writes must wait until it has been read, where two copies let it go on sooner. */
+/* A rank that only sends must wait until its data has been read; two copies let it go on sooner. */
 static const float WRITER_WAITS = 1.25F;
 
 static enum kn_pair_pattern pattern_of(const struct kn_pair_call *call)

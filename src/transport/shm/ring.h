@@ -103,7 +103,7 @@ struct kn_shm_link {
 
     /* See single_copy.c. */
     bool sender_was_absent, accepted_invitation;
-    uint16_t invitations_ignored, last_ignored;
+    uint16_t invitations_ignored, last_ignored, missed_receivers;
     /* When the first piece of a payload that is being timed came, or 0. */
     int64_t timed_since;
     uint64_t last_stall;

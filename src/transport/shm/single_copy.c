@@ -11,6 +11,8 @@
 #define SENDER_DELAY (5 * KN_MICROSECOND)
 /* And for a receiver to go from its own MPI_Send to MPI_Recv; a fraction of the copy's time. */
 #define RECEIVER_DELAY (KN_MICROSECOND / 2)
+/* For a receiver that keeps missing it, that time is spent only once in so many sends. */
+enum { MISSES_PER_SPIN = 32 };
 
 /* In an RTS's location. */
 #define SENDER_WAITS (KN_IN_NODE_FILE >> 1)
@@ -45,9 +47,12 @@ static bool has_posted_receive(const struct kn_shm_link *link)
     return __atomic_load_n(&link->control->posted_receives, __ATOMIC_RELAXED);
 }
 
+/* A packet that the peer has yet to read might end its wait. */
 static bool waits_to_receive(const struct kn_shm_link *link)
 {
-    return has_posted_receive(link) && peer_waits(link);
+    const uint32_t read = atomic_load_explicit(&link->out.ring->slots_read, memory_order_relaxed);
+    return has_posted_receive(link) && peer_waits(link) && read == link->out.turn &&
+           !kn_control_block_has_sleeper(link->control);
 }
 
 KN_INLINE bool holds_within(bool (*condition)(const struct kn_shm_link *),
@@ -62,13 +67,18 @@ KN_INLINE bool holds_within(bool (*condition)(const struct kn_shm_link *),
 }
 
 /* A blocking send must not wait for a receiver that computes, even if that has posted a receive. */
-static bool would_read_soon(const struct kn_shm_link *link, bool is_awaited)
+static bool would_read_soon(struct kn_shm_link *link, bool is_awaited)
 {
     if (!is_awaited)
         return has_posted_receive(link);
     const struct kn_endpoint *endpoint = link->peer->endpoint;
-    return !endpoint->is_oversubscribed &&
-           holds_within(waits_to_receive, link, endpoint->yields_at_once ? 0 : RECEIVER_DELAY);
+    if (endpoint->is_oversubscribed)
+        return false;
+    const bool may_spin =
+        !endpoint->yields_at_once && link->missed_receivers % MISSES_PER_SPIN == 0;
+    const bool waits = holds_within(waits_to_receive, link, may_spin ? RECEIVER_DELAY : 0);
+    link->missed_receivers = waits ? 0 : link->missed_receivers + 1;
+    return waits;
 }
 
 static bool is_invited(struct kn_peer *peer, const struct kn_data *data, bool is_awaited)
