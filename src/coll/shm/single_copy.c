@@ -9,7 +9,8 @@
     while (!(condition))                                                                           \
     kn_segment_wait(segment)
 
-/* A rank that only sends must wait until its data has been read; two copies let it go on sooner. */
+/* In a broadcast or gather the writer idles until its data has been read; two copies let it go on
+ * sooner. A scatter's root has its own block to copy, and reductions were slower with this. */
 static const float WRITER_WAITS = 1.25F;
 
 static enum kn_pair_pattern pattern_of(const struct kn_pair_call *call)
@@ -97,7 +98,7 @@ static bool take_offer(const struct kn_pair_call *call, const struct kn_stream_h
                                                          (float)own_bytes(call) / (float)bytes;
     if (!has_read)
         atomic_store_explicit(&segment->own->refused_call, segment->call, memory_order_relaxed);
-    const float weight = pattern == KN_PAIR_EXCHANGES ? 1 : WRITER_WAITS;
+    const float weight = call->kind == KN_BCAST || call->kind == KN_GATHER ? WRITER_WAITS : 1;
     kn_copy_choice_note(&segment->choices[pattern], bytes, true,
                         has_read ? weight * cost : INFINITY);
     kn_segment_finish(segment);
