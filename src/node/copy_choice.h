@@ -20,7 +20,7 @@ struct kn_copy_choice {
     struct kn_length_class {
         /* The time for a byte, with two copies and with one. */
         float costs[2];
-        /* That of the best way, when it was last chosen. */
+        /* That of the best way, when it was last chosen; for a single copy, its lowest since. */
         float chosen_cost;
         uint16_t messages, trial_interval;
         /* While this is not 0, messages take the way that is not the best. */

@@ -67,6 +67,13 @@ KN_INLINE bool kn_control_block_has_sleeper(const struct kn_control_block *block
            atomic_load_explicit(&block->store_count, memory_order_relaxed) % 2;
 }
 
+/* Whether a thread waits on that endpoint and is awake, so that it would see a packet at once. */
+KN_INLINE bool kn_control_block_is_polled(const struct kn_control_block *block)
+{
+    return atomic_load_explicit(&block->has_waiter, memory_order_relaxed) &&
+           !kn_control_block_has_sleeper(block);
+}
+
 /* Call this after a store to a region for which that rank may be waiting, in KN_WAIT_UNTIL or with
  * a task, on its endpoint with the index of the one that is held. */
 void kn_shm_wake(int local_rank);

@@ -167,27 +167,27 @@ bool kn_request_is_send(const struct kn_request *request)
 }
 
 KN_INLINE struct kn_request *post_send(const struct kn_envelope *to, const struct kn_data *data,
-                                       enum kn_send_mode mode, bool is_awaited)
+                                       enum kn_send_mode mode, bool is_awaited, bool is_invited)
 {
     assert(to->comm->object.lock == kn_held_lock());
     struct kn_request *request = kn_transfer_create(&single_send, to, data);
     request->mode = mode;
     request->is_awaited = is_awaited;
-    start_send(request);
+    begin_send(request, is_invited);
     return request;
 }
 
 struct kn_request *kn_post_send(const struct kn_envelope *to, const struct kn_data *data,
                                 enum kn_send_mode mode)
 {
-    return post_send(to, data, mode, false);
+    return post_send(to, data, mode, false, false);
 }
 
 KN_NOINLINE struct kn_request *kn_post_awaited_send(const struct kn_envelope *to,
                                                     const struct kn_data *data,
                                                     enum kn_send_mode mode)
 {
-    return post_send(to, data, mode, true);
+    return post_send(to, data, mode, true, false);
 }
 
 static KN_NOINLINE struct kn_request *
@@ -206,11 +206,7 @@ post_for_user(const struct kn_envelope *to, const struct kn_data *data, enum kn_
 static struct kn_request *post_invited(const struct kn_envelope *to, const struct kn_data *data,
                                        bool is_awaited)
 {
-    struct kn_request *request = kn_transfer_create(&single_send, to, data);
-    request->mode = KN_SEND_STANDARD;
-    request->is_awaited = is_awaited;
-    begin_send(request, true);
-    return request;
+    return post_send(to, data, KN_SEND_STANDARD, is_awaited, true);
 }
 
 /* MPI_Isend of a message that does not fit in a slot. */

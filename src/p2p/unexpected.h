@@ -11,7 +11,8 @@ struct kn_unexpected {
     uint64_t address;
     /* Of a send that waits for an answer; else 0. */
     uint32_t token;
-    /* Whether that is a KN_PACKET_THROTTLED_RTS; or a KN_PACKET_SYNCHRONOUS, which has its data. */
+    /* Whether that is an RTS that may be fetched; or a KN_PACKET_SYNCHRONOUS, which has its data.
+     */
     bool is_throttled, is_synchronous;
     bool incomplete;
     /* Whether its sender failed before all of it had come. */

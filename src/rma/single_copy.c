@@ -29,8 +29,7 @@ static bool is_polling(const struct kn_target *target)
 {
     const struct kn_control_block *control =
         kn_control_block_of(local_rank_of(target), kn_endpoint_index(target->win->endpoint));
-    return atomic_load_explicit(&control->has_waiter, memory_order_relaxed) &&
-           !kn_control_block_has_sleeper(control) && kn_may_spin();
+    return kn_control_block_is_polled(control) && kn_may_spin();
 }
 
 static int add_run(void *state, uintptr_t address, size_t bytes)

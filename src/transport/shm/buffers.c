@@ -32,9 +32,7 @@ static bool is_paid_for(const struct kn_shm_link *link, size_t bytes, size_t com
 static bool is_at_rest(const struct kn_shm_link *link)
 {
     return !link->peer->backlog.first && !link->received &&
-           !(link->in.ring && kn_ring_has_packet(link)) &&
-           (!link->out.ring || atomic_load_explicit(&link->out.ring->slots_read,
-                                                    memory_order_acquire) == link->out.turn);
+           !(link->in.ring && kn_ring_has_packet(link)) && kn_ring_is_read(link);
 }
 
 static void give_up_buffers(struct kn_shm_state *state, struct kn_shm_link *link)

@@ -231,6 +231,18 @@ KN_INLINE bool kn_ring_try_send_small(struct kn_shm_link *link, const struct kn_
     return true;
 }
 
+/* Whether the peer has read all that was sent to it. Pairs with kn_ring_give_back(). */
+KN_INLINE bool kn_ring_is_read(const struct kn_shm_link *link)
+{
+    return !link->out.ring || atomic_load_explicit(&link->out.ring->slots_read,
+                                                   memory_order_acquire) == link->out.turn;
+}
+
+KN_INLINE bool kn_shm_peer_has_receive(const struct kn_shm_link *link)
+{
+    return __atomic_load_n(&link->control->posted_receives, __ATOMIC_RELAXED);
+}
+
 KN_INLINE bool kn_ring_end_has_packet(const struct kn_ring_end *end)
 {
     return atomic_load_explicit(kn_slot_turn(end->slot), memory_order_acquire) == end->turn + 1;

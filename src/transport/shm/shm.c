@@ -31,17 +31,14 @@ static bool owes_data(const struct kn_shm_link *link)
 
 static bool holds_up_sends(const struct kn_shm_link *link)
 {
-    return (link->peer->backlog.first || link->peer->unanswered_rts) && link->out.ring &&
-           atomic_load_explicit(&link->out.ring->slots_read, memory_order_relaxed) !=
-               link->out.turn;
+    return (link->peer->backlog.first || link->peer->unanswered_rts) && !kn_ring_is_read(link);
 }
 
 /* A rank that only computes is not disturbed: it would have nowhere to put the message. When it
  * posts a receive, it finds KN_WANTS_POLL. */
 static bool may_receive(const struct kn_shm_link *link, int local_rank)
 {
-    return __atomic_load_n(&link->control->posted_receives, __ATOMIC_RELAXED) ||
-           kn_node->processes[local_rank].sleeping_waiters;
+    return kn_shm_peer_has_receive(link) || kn_node->processes[local_rank].sleeping_waiters;
 }
 
 /* Says whether it has newly set KN_WANTS_POLL, and woken nobody. */

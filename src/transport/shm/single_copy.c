@@ -42,17 +42,11 @@ static uint64_t locate(struct kn_peer *peer, const struct kn_data *data, bool is
     return location | (is_awaited ? SENDER_WAITS : 0) | (is_unchanged ? IS_UNCHANGED : 0);
 }
 
-static bool has_posted_receive(const struct kn_shm_link *link)
-{
-    return __atomic_load_n(&link->control->posted_receives, __ATOMIC_RELAXED);
-}
-
 /* A packet that the peer has yet to read might end its wait. */
 static bool waits_to_receive(const struct kn_shm_link *link)
 {
-    const uint32_t read = atomic_load_explicit(&link->out.ring->slots_read, memory_order_relaxed);
-    return has_posted_receive(link) && peer_waits(link) && read == link->out.turn &&
-           !kn_control_block_has_sleeper(link->control);
+    return kn_ring_is_read(link) && kn_shm_peer_has_receive(link) &&
+           kn_control_block_is_polled(link->control);
 }
 
 KN_INLINE bool holds_within(bool (*condition)(const struct kn_shm_link *),
@@ -70,7 +64,7 @@ KN_INLINE bool holds_within(bool (*condition)(const struct kn_shm_link *),
 static bool would_read_soon(struct kn_shm_link *link, bool is_awaited)
 {
     if (!is_awaited)
-        return has_posted_receive(link);
+        return kn_shm_peer_has_receive(link);
     const struct kn_endpoint *endpoint = link->peer->endpoint;
     if (endpoint->is_oversubscribed)
         return false;
