@@ -1,4 +1,7 @@
-/* What the traced process learns of its machine: where its files are mapped, the time, its CPU. */
+/* What the traced process learns of its machine: where its files are mapped, the time, its CPU, and
+ * whether it may have threads. */
+#include <errno.h>
+#include <pthread.h>
 #include <sched.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -74,6 +77,14 @@ EXPORTED int clock_gettime(clockid_t clock, struct timespec *time)
         REAL(clock_gettime, clock, &last);
     *time = last;
     return 0;
+}
+
+/* Koine then goes without its progress thread. That would take over from a rank that is only
+ * waiting for a real CPU, and announce a sleep on a line that all the rank's groups read. */
+EXPORTED int pthread_create(pthread_t *thread, const pthread_attr_t *attributes,
+                            void *(*run)(void *), void *argument)
+{
+    return EAGAIN;
 }
 
 /* For a release that takes no description of the machine. */
