@@ -55,7 +55,7 @@ if(KOINE_SANITIZE STREQUAL thread)
     add_compile_options(-fno-builtin -U_FORTIFY_SOURCE -U__SSE2__)
 endif()
 
-find_package(Python3 3.10 REQUIRED COMPONENTS Interpreter)
+find_package(Python3 3.6 REQUIRED COMPONENTS Interpreter)
 file(GLOB_RECURSE api_table CONFIGURE_DEPENDS api/*.txt api/*.py api/*.in)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${api_table})
 execute_process(COMMAND ${Python3_EXECUTABLE} -B -m generator ${PROJECT_BINARY_DIR}

@@ -1,8 +1,8 @@
 """Usage, from api/: python3 -m generator BUILD_DIRECTORY"""
 
 import sys
-from collections.abc import Iterable
 from pathlib import Path
+from typing import Dict, Iterable, List
 
 from .constants import ABIS, read_constants
 from .cxx import classes_header, classes_source, read_classes
@@ -27,7 +27,7 @@ def write_c(path: Path, lines: Iterable[str]) -> None:
     write(path, "\n".join(["/* Generated from the API table. */", *lines, ""]))
 
 
-def joined(chapters: dict[str, list[Function]]) -> list[Function]:
+def joined(chapters: Dict[str, List[Function]]) -> List[Function]:
     return [function for chapter in chapters.values() for function in chapter]
 
 

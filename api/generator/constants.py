@@ -1,17 +1,16 @@
 """Reads constants.txt, which has each constant's value in every ABI."""
 
-from dataclasses import dataclass
 from pathlib import Path
+from typing import Dict, List, NamedTuple
 
 ABIS = ("standard", "mpich", "openmpi")
 
 
-@dataclass(frozen=True)
-class Constant:
+class Constant(NamedTuple):
     c_type: str
     family: str
     name: str
-    values: dict[str, str]
+    values: Dict[str, str]
     # Whether the standard ABI has it. If not, its value there is the core's private one.
     public: bool
 
@@ -20,7 +19,7 @@ class Constant:
         return int(self.values[abi].split(":")[-1], 0)
 
 
-def read_constants(path: Path) -> list[Constant]:
+def read_constants(path: Path) -> List[Constant]:
     constants = []
     c_type = family = ""
     for line in path.read_text().splitlines():
@@ -28,7 +27,7 @@ def read_constants(path: Path) -> list[Constant]:
             c_type, _, family = line.strip("[]").partition(": ")
         elif line and not line.startswith("#"):
             name, *columns = line.split()
-            values = {abi: value.strip("()") for abi, value in zip(ABIS, columns, strict=True)
-                      if value != "-"}
+            assert len(columns) == len(ABIS), f"{name} needs a value for each ABI"
+            values = {abi: value.strip("()") for abi, value in zip(ABIS, columns) if value != "-"}
             constants.append(Constant(c_type, family, name, values, "(" not in columns[0]))
     return constants

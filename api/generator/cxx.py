@@ -4,15 +4,15 @@ Programs have the inline methods from their own MPI's header. What they need of 
 predefined objects, and so each class's table of virtual functions in its original order."""
 
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Dict, Iterator, List, NamedTuple, Optional, Tuple
 
 from .constants import Constant
 from .fortran.parameters import Role, changes, handle_of, role
 from .kinds import HANDLES, KINDS
 from .signatures import user_parameter
 from .table import Function, Parameter
+from .text import without_suffix
 
 SLOT = re.compile(r"(?P<row>\w+)(?P<short>\?)?(?:>(?P<result>\w+))?")
 HANDLE_TYPES = {handle.c for handle in HANDLES}
@@ -22,24 +22,23 @@ RENAMED = {"MPI_COMPLEX": "F_COMPLEX", "MPI_DOUBLE_COMPLEX": "F_DOUBLE_COMPLEX",
            "ERRORS_THROW_EXCEPTIONS"}
 
 
-@dataclass
-class Class:
+class Class(NamedTuple):
     name: str
     base: str
     # Its handle's type, without MPI_.
     kind: str
-    slots: list[str] = field(default_factory=list)
+    slots: List[str]
 
 
-def read_classes(path: Path) -> list[Class]:
-    classes: dict[str, Class] = {}
+def read_classes(path: Path) -> List[Class]:
+    classes: Dict[str, Class] = {}
     for line in path.read_text().splitlines():
         if line.startswith("["):
             name, _, base = line.strip("[]").partition(": ")
-            kind = classes[base].kind if base else name.removesuffix("_Null")
-            classes[name] = Class(name, base, kind)
+            kind = classes[base].kind if base else without_suffix(name, "_Null")
+            classes[name] = Class(name, base, kind, [])
         elif line and not line.startswith("#"):
-            classes[name].slots += line.split()
+            classes[name].slots.extend(line.split())
     return list(classes.values())
 
 
@@ -49,7 +48,7 @@ def class_of(p: Parameter) -> str:
     return handle_of(p).c[4:] if role(p) in (Role.HANDLE, Role.HANDLES) else ""
 
 
-def result_of(parameters: list[Parameter]) -> Parameter | None:
+def result_of(parameters: List[Parameter]) -> Optional[Parameter]:
     """A method returns its flag, or its only other result."""
     results = [p for p in parameters if "out" in p.modifiers and role(p) != Role.STATUS and
                p.name != "array_of_errcodes"]
@@ -62,27 +61,26 @@ def handle_argument(p: Parameter, holder: str) -> str:
     return f"{'&' * (changes(p) or role(p) == Role.STATUS)}{holder}handle"
 
 
-def passing(p: Parameter) -> tuple[str, str]:
+def passing(p: Parameter) -> Tuple[str, str]:
     """The method's parameter, and the C function's argument."""
     name = p.name
     length = p.length if p.length.isidentifier() else \
         "dimensions(handle)" if p.fortran else f"kn_alltoall_types(handle, {name[:4]}buf)"
-    match role(p):
-        case Role.HANDLE | Role.STATUS:
-            return f"{class_of(p)} &{name}", handle_argument(p, f"{name}.")
-        case Role.HANDLES:
-            return f"{class_of(p)} *{name}", \
-                f"Array<{class_of(p)}, KN_{class_of(p)}>({name}, {length}, {int(p.written)})"
-        case Role.NUMBERS if p.fortran == "logical":
-            return f"bool *{name}", f"Array<bool, int>({name}, {length}, {int(p.written)})"
-        case Role.NUMBER if p.fortran == "logical":
-            return f"bool {name}", name
-        case Role.PROCEDURE:
-            return f"User_function *{name}", f"reduction({name})"
+    if role(p) in (Role.HANDLE, Role.STATUS):
+        return f"{class_of(p)} &{name}", handle_argument(p, f"{name}.")
+    if role(p) == Role.HANDLES:
+        return f"{class_of(p)} *{name}", \
+            f"Array<{class_of(p)}, KN_{class_of(p)}>({name}, {length}, {int(p.written)})"
+    if role(p) == Role.NUMBERS and p.fortran == "logical":
+        return f"bool *{name}", f"Array<bool, int>({name}, {length}, {int(p.written)})"
+    if role(p) == Role.NUMBER and p.fortran == "logical":
+        return f"bool {name}", name
+    if role(p) == Role.PROCEDURE:
+        return f"User_function *{name}", f"reduction({name})"
     return user_parameter(p, large=False), name
 
 
-def method(owner: Class, slot: str, rows: dict[str, Function]) -> tuple[str, str, str]:
+def method(owner: Class, slot: str, rows: Dict[str, Function]) -> Tuple[str, str, str]:
     """Its result type, parameters and body."""
     found = SLOT.fullmatch(slot)
     assert found
@@ -111,7 +109,7 @@ def method(owner: Class, slot: str, rows: dict[str, Function]) -> tuple[str, str
     return result_type, ", ".join(parameters), f"{empty} {call} return result;"
 
 
-def classes_header(classes: list[Class], functions: list[Function]) -> Iterator[str]:
+def classes_header(classes: List[Class], functions: List[Function]) -> Iterator[str]:
     """src/abi/cxx/members.h adds to each class the members that programs import by name."""
     rows = {function.name: function for function in functions}
     yield from (f"struct {each.name};" for each in classes)
@@ -132,7 +130,7 @@ def classes_header(classes: list[Class], functions: list[Function]) -> Iterator[
         yield from (f"#ifdef KN_MEMBERS_OF_{name}", f"KN_MEMBERS_OF_{name}", "#endif", "};")
 
 
-def objects(constants: list[Constant], abi: str) -> Iterator[str]:
+def objects(constants: List[Constant], abi: str) -> Iterator[str]:
     for constant in (c for c in constants if abi in c.values and "MPIX" not in c.name):
         name = RENAMED.get(constant.name) or \
             re.sub("^MPI_(CXX_)?", "", constant.name.replace("MPI_2", "TWO"))
@@ -150,7 +148,7 @@ def objects(constants: list[Constant], abi: str) -> Iterator[str]:
             yield f"KN_EXPORT int {variable} = {value};"
 
 
-def classes_source(classes: list[Class], functions: list[Function], constants: list[Constant],
+def classes_source(classes: List[Class], functions: List[Function], constants: List[Constant],
                    abi: str) -> Iterator[str]:
     rows = {function.name: function for function in functions}
     yield from ('#include "abi/cxx/cxx.h"', "namespace MPI {")

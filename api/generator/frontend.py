@@ -1,10 +1,9 @@
 """The body of an entry point: lock, check and convert, call the core, convert back, raise."""
 
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from typing import Dict, Iterable, Iterator, List, Optional, Tuple
 
-from .kinds import HANDLES, KINDS, Array, Buffer, Callback, Handle, Handles, Status, Value
+from .kinds import HANDLES, KINDS, Array, Buffer, Callback, Handle, Handles, Value
 from .signatures import core_parameters, entry_signature, in_dialect, object_type
 from .table import Function, Parameter
 
@@ -13,16 +12,17 @@ BEGINNINGS = {"on_endpoint": "kn_name_call", "unlocked": "kn_begin_call",
 HAVE_ENDPOINTS = {"KN_COMM", "KN_WIN", "KN_REQUEST", "KN_MESSAGE"}
 
 
-@dataclass
 class Conversion:
     """What one parameter adds to each part of the body."""
 
-    argument: str
-    prologue: list[str] = field(default_factory=list)
-    locals: list[str] = field(default_factory=list)
-    checks: list[str] = field(default_factory=list)
-    on_success: list[str] = field(default_factory=list)
-    always: list[str] = field(default_factory=list)
+    def __init__(self, argument: str, prologue: Iterable[str] = (), locals: Iterable[str] = (),
+                 always: Iterable[str] = ()) -> None:
+        self.argument = argument
+        self.prologue = list(prologue)
+        self.locals = list(locals)
+        self.checks: List[str] = []
+        self.on_success: List[str] = []
+        self.always = list(always)
 
     def check(self, name: str, *arguments: str) -> None:
         self.checks.append(f"KN_CHECK(kn_check_{name}({', '.join(arguments)}));")
@@ -182,21 +182,20 @@ def convert_status(p: Parameter) -> Conversion:
 
 
 def convert(p: Parameter, function: Function) -> Conversion:
-    match p.kind:
-        case Value():
-            step = convert_value(p, p.kind, function)
-        case Buffer():
-            step = convert_buffer(p, function)
-        case Array():
-            step = convert_array(p, p.kind, function)
-        case Handle():
-            step = convert_handle(p, p.kind, function)
-        case Handles():
-            step = convert_handles(p, p.kind, function)
-        case Callback():
-            step = convert_callback(p, p.kind, function)
-        case Status():
-            step = convert_status(p)
+    if isinstance(p.kind, Value):
+        step = convert_value(p, p.kind, function)
+    elif isinstance(p.kind, Buffer):
+        step = convert_buffer(p, function)
+    elif isinstance(p.kind, Array):
+        step = convert_array(p, p.kind, function)
+    elif isinstance(p.kind, Handle):
+        step = convert_handle(p, p.kind, function)
+    elif isinstance(p.kind, Handles):
+        step = convert_handles(p, p.kind, function)
+    elif isinstance(p.kind, Callback):
+        step = convert_callback(p, p.kind, function)
+    else:
+        step = convert_status(p)
     if p.family:
         translate(p, step)
     if p.condition and step.checks:
@@ -205,13 +204,13 @@ def convert(p: Parameter, function: Function) -> Conversion:
     return step
 
 
-def owner_of(function: Function) -> Parameter | None:
+def owner_of(function: Function) -> Optional[Parameter]:
     """The parameter whose error handler hears of a failure."""
     return next((p for p in function.parameters if isinstance(p.kind, Handle)
                  and p.kind.has_errhandler and "out" not in p.modifiers), None)
 
 
-def check_order(p: Parameter, owner: Parameter | None) -> int:
+def check_order(p: Parameter, owner: Optional[Parameter]) -> int:
     """A check may use the parameters that are checked before it."""
     if p == owner:
         return 0
@@ -224,7 +223,7 @@ def check_order(p: Parameter, owner: Parameter | None) -> int:
     return 6
 
 
-def taking_lock(function: Function, steps: dict[str, Conversion]) -> list[str]:
+def taking_lock(function: Function, steps: Dict[str, Conversion]) -> List[str]:
     """Takes the lock of the endpoint that the call works on, once its arguments are checked."""
     if "on_endpoint" not in function.flags:
         return []
@@ -235,7 +234,7 @@ def taking_lock(function: Function, steps: dict[str, Conversion]) -> list[str]:
     return [f"{take}({subject.name}_);"]
 
 
-def core_call(function: Function, steps: dict[str, Conversion]) -> str:
+def core_call(function: Function, steps: Dict[str, Conversion]) -> str:
     arguments = [*function.constants, *(steps[p.name].argument for p in core_parameters(function))]
     if function.form:
         request = steps["request"].argument if function.form_parameters else "NULL"
@@ -247,7 +246,7 @@ def core_call(function: Function, steps: dict[str, Conversion]) -> str:
     return f"{function.core}({', '.join(arguments)})"
 
 
-def body(function: Function) -> list[str]:
+def body(function: Function) -> List[str]:
     owner = owner_of(function)
     unsupported = "unsupported" in function.flags
     parameters = sorted(function.all_parameters, key=lambda p: check_order(p, owner))
@@ -290,7 +289,7 @@ def body(function: Function) -> list[str]:
     return [*lines, "if (kn_unlikely(rc))", f"    rc = kn_error_out({code});", end, "return rc;"]
 
 
-def definition(signature: str, lines: list[str]) -> str:
+def definition(signature: str, lines: List[str]) -> str:
     return f"KN_EXPORT {signature}\n{{\n" + "".join(f"    {line}\n" for line in lines) + "}\n"
 
 
@@ -307,7 +306,7 @@ def entry_point(function: Function) -> str:
     return text
 
 
-def conversions() -> Iterator[tuple[str, str, str]]:
+def conversions() -> Iterator[Tuple[str, str, str]]:
     """Yields signature, name and value of each MPI_*_toint and MPI_*_fromint."""
     for handle in {handle.c: handle for handle in HANDLES}.values():
         name = f"MPI_{handle.stem}_toint"

@@ -1,5 +1,7 @@
 """mpi.h, mpi-ext.h, and the headers that the core and the front ends share."""
 
+from typing import Dict, List
+
 from .constants import Constant
 from .frontend import conversions
 from .kinds import HANDLES
@@ -17,7 +19,7 @@ def define(constant: Constant) -> str:
     return f"#define {constant.name} {f'({value})' if value.startswith('-') else value}"
 
 
-def public_header(template: str, constants: list[Constant], functions: list[Function]) -> str:
+def public_header(template: str, constants: List[Constant], functions: List[Function]) -> str:
     prototypes = []
     for prefix in ("", "P"):
         prototypes += [f"{user_signature(function, prefix)};" for function in functions]
@@ -27,20 +29,20 @@ def public_header(template: str, constants: list[Constant], functions: list[Func
             .replace("@FUNCTIONS@", "\n".join(prototypes)))
 
 
-def extension_header(template: str, functions: list[Function]) -> str:
+def extension_header(template: str, functions: List[Function]) -> str:
     return template.replace("@FUNCTIONS@", "\n".join(
         f"{user_signature(function, prefix)};" for prefix in ("", "P") for function in functions))
 
 
-def core_prototypes(functions: list[Function]) -> dict[str, str]:
-    prototypes: dict[str, str] = {}
+def core_prototypes(functions: List[Function]) -> Dict[str, str]:
+    prototypes: Dict[str, str] = {}
     for function in functions:
         if "unsupported" not in function.flags:
             prototypes.setdefault(function.core, f"{core_signature(function)};")
     return prototypes
 
 
-def core_header(functions: list[Function]) -> list[str]:
+def core_header(functions: List[Function]) -> List[str]:
     """Leaves out the functions that work on the user's own handles, which a front end has."""
     structs = sorted({handle.struct for handle in HANDLES} | PRIVATE_STRUCTS)
     return ["#pragma once", '#include "object/arguments.h"',
@@ -48,7 +50,7 @@ def core_header(functions: list[Function]) -> list[str]:
             *(line for line in core_prototypes(functions).values() if in_dialect(line) == line)]
 
 
-def front_end_header(functions: list[Function], foreign: list[Function]) -> list[str]:
+def front_end_header(functions: List[Function], foreign: List[Function]) -> List[str]:
     """The functions behind rows that are a front end's own."""
     core = core_prototypes(functions)
     own = [line for name, line in core_prototypes(foreign).items() if name not in core]
@@ -56,7 +58,7 @@ def front_end_header(functions: list[Function], foreign: list[Function]) -> list
     return ["#pragma once", '#include "abi/dialect.h"', '#include "core_api.h"', *own]
 
 
-def entry_header(functions: list[Function]) -> list[str]:
+def entry_header(functions: List[Function]) -> List[str]:
     """The entry points, with the types of the ABI that is being compiled."""
     lines = ["#pragma once", '#include "abi/types.h"',
              *(f"struct {name};" for name in sorted(PRIVATE_STRUCTS))]

@@ -1,10 +1,11 @@
 """The kinds that a parameter can have, with their C types and their checks."""
 
-from dataclasses import dataclass
+from typing import Dict, NamedTuple, Union
+
+from .text import without_prefix
 
 
-@dataclass(frozen=True)
-class Value:
+class Value(NamedTuple):
     """Passed by value. `check` names a function of src/abi/checks.h, and `family` the
     conversion between ABIs."""
 
@@ -15,13 +16,11 @@ class Value:
     family: str = ""
 
 
-@dataclass(frozen=True)
-class Buffer:
+class Buffer(NamedTuple):
     c: str
 
 
-@dataclass(frozen=True)
-class Array:
+class Array(NamedTuple):
     """An array of `c`. One that widens reaches the core as a `struct kn_counts`."""
 
     c: str
@@ -32,8 +31,7 @@ class Array:
     family: str = ""
 
 
-@dataclass(frozen=True)
-class Handle:
+class Handle(NamedTuple):
     c: str
     struct: str
     kind: str
@@ -52,16 +50,14 @@ class Handle:
     @property
     def stem(self) -> str:
         """As in MPI_Type_toint."""
-        return self.c.removeprefix("MPI_").replace("Datatype", "Type")
+        return without_prefix(self.c, "MPI_").replace("Datatype", "Type")
 
 
-@dataclass(frozen=True)
-class Handles:
+class Handles(NamedTuple):
     element: Handle
 
 
-@dataclass(frozen=True)
-class Callback:
+class Callback(NamedTuple):
     """A user's function, which the core calls through `trampoline` (src/abi/callbacks.h)."""
 
     c: str
@@ -70,12 +66,11 @@ class Callback:
     large: str = ""
 
 
-@dataclass(frozen=True)
 class Status:
     pass
 
 
-Kind = Value | Buffer | Array | Handle | Handles | Callback | Status
+Kind = Union[Value, Buffer, Array, Handle, Handles, Callback, Status]
 
 COUNT = "MPI_Count"
 AINT = "MPI_Aint"
@@ -83,7 +78,7 @@ TYPE = Handle("MPI_Datatype", "kn_type", "KN_TYPE")
 COMMITTED = Handle("MPI_Datatype", "kn_type", "KN_TYPE", check="committed")
 INFO = Handle("MPI_Info", "kn_info", "KN_INFO")
 
-KINDS: dict[str, Kind] = {
+KINDS: Dict[str, Kind] = {
     "int": Value("int"),
     "natural": Value("int", check="natural"),
     "dimensions": Value("int", check="dimensions"),

@@ -1,6 +1,7 @@
 """The C signatures of an entry point and of the core function behind it."""
 
 import re
+from typing import List, Union
 
 from .kinds import HANDLES, Array, Buffer, Callback, Handle, Handles, Status, Value
 from .table import Function, Parameter
@@ -19,7 +20,7 @@ def declare(c_type: str, name: str) -> str:
     return f"{c_type}{name}" if c_type.endswith("*") else f"{c_type} {name}"
 
 
-def user_type(kind: Value | Array | Callback, large: bool) -> str:
+def user_type(kind: Union[Value, Array, Callback], large: bool) -> str:
     return kind.large if large and kind.large else kind.c
 
 
@@ -36,38 +37,35 @@ def object_type(parameter: Parameter, handle: Handle) -> str:
 def user_parameter(parameter: Parameter, large: bool) -> str:
     kind, name = parameter.kind, parameter.name
     const = "" if parameter.written else "const "
-    match kind:
-        case Value():
-            return declare(value_type(parameter, user_type(kind, large)), name)
-        case Buffer() | Handle():
-            return declare(value_type(parameter, kind.c), name)
-        case Array():
-            return f"{const if kind.const else ''}{user_type(kind, large)} {name}{kind.suffix}"
-        case Handles():
-            return f"{const}{kind.element.c} {name}[]"
-        case Callback():
-            return f"{user_type(kind, large)} *{name}"
-        case Status():
-            return f"{const}MPI_Status *{name}"
+    if isinstance(kind, Value):
+        return declare(value_type(parameter, user_type(kind, large)), name)
+    if isinstance(kind, (Buffer, Handle)):
+        return declare(value_type(parameter, kind.c), name)
+    if isinstance(kind, Array):
+        return f"{const if kind.const else ''}{user_type(kind, large)} {name}{kind.suffix}"
+    if isinstance(kind, Handles):
+        return f"{const}{kind.element.c} {name}[]"
+    if isinstance(kind, Callback):
+        return f"{user_type(kind, large)} *{name}"
+    return f"{const}MPI_Status *{name}"
 
 
 def core_parameter(parameter: Parameter) -> str:
     kind, name = parameter.kind, parameter.name
-    match kind:
-        case Array() if kind.large:
-            return f"struct kn_counts {name}"
-        case Handle():
-            return declare(value_type(parameter, object_type(parameter, kind)), name)
-        case Handles():
-            return f"struct {kind.element.struct} *{'' if parameter.written else 'const '}*{name}"
-        case Callback():
-            return f"struct kn_{kind.struct}_callback {name}"
-        case Status():
-            return f"{'' if parameter.written else 'const '}struct kn_status *{name}"
+    if isinstance(kind, Array) and kind.large:
+        return f"struct kn_counts {name}"
+    if isinstance(kind, Handle):
+        return declare(value_type(parameter, object_type(parameter, kind)), name)
+    if isinstance(kind, Handles):
+        return f"struct {kind.element.struct} *{'' if parameter.written else 'const '}*{name}"
+    if isinstance(kind, Callback):
+        return f"struct kn_{kind.struct}_callback {name}"
+    if isinstance(kind, Status):
+        return f"{'' if parameter.written else 'const '}struct kn_status *{name}"
     return user_parameter(parameter, large=True)
 
 
-def core_parameters(function: Function) -> list[Parameter]:
+def core_parameters(function: Function) -> List[Parameter]:
     return [p for p in function.parameters if p.kind != Value("...")]
 
 

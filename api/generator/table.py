@@ -1,11 +1,11 @@
 """Reads the API table, whose grammar is in api/README.md."""
 
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Dict, FrozenSet, Iterator, List, NamedTuple, Tuple
 
 from .kinds import KINDS, Array, Kind, Value, widens
+from .text import without_prefix
 
 FLAGS = {"anytime", "forms", "tells_large", "no_large", "raw_errors", "file_errors",
          "unsupported", "on_endpoint", "unlocked", "locks_itself"}
@@ -21,12 +21,11 @@ class TableError(Exception):
     pass
 
 
-@dataclass(frozen=True)
-class Parameter:
+class Parameter(NamedTuple):
     name: str
     kind: Kind
-    modifiers: frozenset[str] = frozenset()
-    arguments: tuple[str, ...] = ()
+    modifiers: FrozenSet[str] = frozenset()
+    arguments: Tuple[str, ...] = ()
     length: str = ""
     condition: str = ""
     # From meanings.txt.
@@ -38,22 +37,21 @@ class Parameter:
         return bool(self.modifiers & {"out", "ref"})
 
 
-@dataclass(frozen=True)
-class Function:
+class Function(NamedTuple):
     """One entry point. A row gives several: its forms, and the `_c` twin of each."""
 
     name: str
-    parameters: tuple[Parameter, ...]
+    parameters: Tuple[Parameter, ...]
     core: str
-    constants: tuple[str, ...]
-    flags: frozenset[str]
+    constants: Tuple[str, ...]
+    flags: FrozenSet[str]
     bare: str = ""
     form: str = ""
-    form_parameters: tuple[Parameter, ...] = ()
+    form_parameters: Tuple[Parameter, ...] = ()
     large: bool = False
 
     @property
-    def all_parameters(self) -> tuple[Parameter, ...]:
+    def all_parameters(self) -> Tuple[Parameter, ...]:
         return self.parameters + self.form_parameters
 
     @property
@@ -68,19 +66,19 @@ class Function:
 
 
 # By language, then by the name of a parameter or by Row.name.
-Meanings = dict[str, dict[str, str]]
+Meanings = Dict[str, Dict[str, str]]
 
 
-def split_list(text: str) -> list[str]:
+def split_list(text: str) -> List[str]:
     """Splits at the commas that are outside parentheses."""
     return [item for item in re.split(r", (?![^()]*\))", text) if item]
 
 
-def expand(expression: str, lets: dict[str, str]) -> str:
+def expand(expression: str, lets: Dict[str, str]) -> str:
     return re.sub(r"(?<![.>\w])\w+", lambda word: lets.get(word[0], word[0]), expression)
 
 
-def parse_parameter(text: str, lets: dict[str, str]) -> Parameter:
+def parse_parameter(text: str, lets: Dict[str, str]) -> Parameter:
     found = PARAMETER.fullmatch(text)
     if not found:
         raise TableError(f"cannot read the parameter '{text}'")
@@ -97,10 +95,10 @@ def with_meanings(p: Parameter, row: str, meanings: Meanings) -> Parameter:
                        for language in ("c", "fortran"))
     if not family and isinstance(p.kind, (Value, Array)):
         family = p.kind.family
-    return replace(p, family=family or "", fortran=fortran or "")
+    return p._replace(family=family or "", fortran=fortran or "")
 
 
-def parse_row(text: str, prefix: str, lets: dict[str, str], meanings: Meanings) -> Function:
+def parse_row(text: str, prefix: str, lets: Dict[str, str], meanings: Meanings) -> Function:
     found = ROW.fullmatch(text)
     if not found:
         raise TableError(f"cannot read the row '{text}'")
@@ -113,7 +111,7 @@ def parse_row(text: str, prefix: str, lets: dict[str, str], meanings: Meanings) 
     return Function(prefix + found["name"], parameters,
                     f"kn_{found['core'] or found['name'].lower()}",
                     tuple(split_list(found["constants"] or "")), frozenset(flags),
-                    bare.removeprefix("bare="))
+                    without_prefix(bare, "bare="))
 
 
 def entry_points(row: Function) -> Iterator[Function]:
@@ -122,28 +120,28 @@ def entry_points(row: Function) -> Iterator[Function]:
         request = parse_parameter("request: out request", {})
         info = parse_parameter("info: optional info", {})
         forms = [
-            replace(row, form="KN_BLOCKING"),
-            replace(row, name=f"MPI_I{row.name[4:].lower()}", form="KN_NONBLOCKING",
-                    form_parameters=(request,)),
-            replace(row, name=f"{row.name}_init", form="KN_PERSISTENT",
-                    form_parameters=(info, request)),
+            row._replace(form="KN_BLOCKING"),
+            row._replace(name=f"MPI_I{row.name[4:].lower()}", form="KN_NONBLOCKING",
+                         form_parameters=(request,)),
+            row._replace(name=f"{row.name}_init", form="KN_PERSISTENT",
+                         form_parameters=(info, request)),
         ]
     for form in forms:
         yield form
         if "no_large" not in row.flags and any(widens(p.kind) for p in row.parameters):
-            yield replace(form, name=f"{form.name}_c", large=True)
+            yield form._replace(name=f"{form.name}_c", large=True)
 
 
-def read_chapter(path: Path, meanings: Meanings) -> list[Function]:
+def read_chapter(path: Path, meanings: Meanings) -> List[Function]:
     prefix = "MPI_"
-    lets: dict[str, str] = {}
-    functions: list[Function] = []
+    lets: Dict[str, str] = {}
+    functions: List[Function] = []
     for line in re.sub(r"\n +", " ", path.read_text()).splitlines():
         if line.startswith("let "):
-            name, expression = line.removeprefix("let ").split(" = ", 1)
+            name, expression = without_prefix(line, "let ").split(" = ", 1)
             lets[name] = f"({expand(expression, lets)})"
         elif line.startswith("prefix "):
-            prefix = line.removeprefix("prefix ")
+            prefix = without_prefix(line, "prefix ")
         elif line and not line.startswith("#"):
             try:
                 functions += entry_points(parse_row(line, prefix, lets, meanings))
@@ -164,7 +162,7 @@ def read_meanings(path: Path) -> Meanings:
     return meanings
 
 
-def check_meanings(meanings: Meanings, functions: list[Function]) -> None:
+def check_meanings(meanings: Meanings, functions: List[Function]) -> None:
     """A renamed parameter must not lose its meaning unnoticed."""
     known = {name for function in functions for p in function.parameters
              for name in (p.name, f"{function.stem}.{p.name}")}

@@ -5,8 +5,8 @@ It knows the Markdown that those pages use: headings, paragraphs, lists, code an
 
 import re
 import sys
-from collections.abc import Iterator
 from pathlib import Path
+from typing import Iterator, List
 
 
 def escape(text: str) -> str:
@@ -21,7 +21,7 @@ def inline(text: str) -> str:
                            for i, piece in enumerate(pieces))
 
 
-def table(lines: list[str]) -> Iterator[str]:
+def table(lines: List[str]) -> Iterator[str]:
     """Each row is a tagged paragraph, under a line with the headings."""
     header, _, *rows = [[cell.strip() for cell in line.strip("|").split("|")] for line in lines]
     if header[0] != "Flag":

@@ -1,8 +1,8 @@
 """Every file that is generated for Fortran."""
 
 import re
-from dataclasses import replace
 from pathlib import Path
+from typing import Dict, List, Match
 
 from ..constants import ABIS, Constant
 from ..table import Function, Meanings, read_chapter
@@ -15,15 +15,15 @@ FOREIGN_MODULES = {"mpich": ("mpi_f08_types", "mpi_constants", "mpi_c_interface_
                    "openmpi": ("mpi_f08_types", "mpi_types")}
 
 
-def expand(name: str, folder: Path, texts: dict[str, str]) -> str:
+def expand(name: str, folder: Path, texts: Dict[str, str]) -> str:
     """Fills in a template. An @NAME@ that `texts` lacks is the template name.in."""
-    def text_for(found: re.Match[str]) -> str:
+    def text_for(found: Match[str]) -> str:
         return texts.get(found[1]) or expand(found[1].lower(), folder, texts).rstrip()
     return re.sub(r"@(\w+)@", text_for, (folder / f"{name}.in").read_text())
 
 
-def fortran_files(folder: Path, meanings: Meanings, constants: list[Constant],
-                  standard: list[Function], foreign: dict[str, list[Function]]) -> dict[str, str]:
+def fortran_files(folder: Path, meanings: Meanings, constants: List[Constant],
+                  standard: List[Function], foreign: Dict[str, List[Function]]) -> Dict[str, str]:
     """By their paths in the build tree."""
     functions = [f for f in standard if not f.name.startswith("MPI_T_")]
     current = read_chapter(folder / "functions.txt", meanings)
@@ -38,7 +38,7 @@ def fortran_files(folder: Path, meanings: Meanings, constants: list[Constant],
     status = next(constant for constant in constants if constant.name == "MPI_F_STATUS_SIZE")
     for abi in ABIS:
         # MPICH's GPU queries are subroutines, whose IERROR gets what the C function returns.
-        extensions = [replace(f, bare="") for f in foreign["common"] + foreign[abi]
+        extensions = [f._replace(bare="") for f in foreign["common"] + foreign[abi]
                       if f.name.startswith("MPIX_")] if abi in foreign else []
         files[f"generated/{abi}/fortran.c"] = "\n".join(
             [*library(abi, functions + extensions, own, constants), ""])

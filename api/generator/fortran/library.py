@@ -1,10 +1,11 @@
 """The source of one ABI's Fortran library: the wrappers, under every name that programs use."""
 
-from collections.abc import Iterable, Iterator
+from typing import Iterable, Iterator, List
 
 from ..constants import Constant
 from ..kinds import HANDLES
 from ..table import Function
+from ..text import without_suffix
 from .parameters import NOT_IN_F08, dummies, f08_name, has_choice, is_large
 from .wrappers import body, definition, descriptor_body, discarding_body, is_adapted
 
@@ -22,13 +23,13 @@ def exports(target: str, names: Iterable[str]) -> str:
                                  for name in names) + ");"
 
 
-def spellings(name: str) -> list[str]:
+def spellings(name: str) -> List[str]:
     """How compilers spell an external procedure and its profiling twin."""
     return [spelling for each in (name, f"P{name}")
             for spelling in (each.upper(), *(each.lower() + "_" * n for n in range(3)))]
 
 
-def old_names(function: Function, abi: str) -> list[str]:
+def old_names(function: Function, abi: str) -> List[str]:
     names = [function.name]
     if any(p.fortran == "pointer" for p in dummies(function)):
         names.append(f"{function.name}_cptr")
@@ -38,7 +39,7 @@ def old_names(function: Function, abi: str) -> list[str]:
     return [each for name in names for each in spellings(name)] + mixed * (abi == "openmpi")
 
 
-def f08_names(function: Function, abi: str) -> list[str]:
+def f08_names(function: Function, abi: str) -> List[str]:
     name = f"{f08_name(function).lower()}_"
     if abi == "openmpi":
         names = [name.replace("_f08ts_", "_f08_")]
@@ -109,20 +110,20 @@ def openmpi_modules() -> Iterator[str]:
                                        for p in ("", "p") for rank in ranks])
 
 
-def handle_constants(constants: list[Constant], abi: str) -> Iterator[str]:
+def handle_constants(constants: List[Constant], abi: str) -> Iterator[str]:
     """A program passes a constant of a derived type by its address in the library."""
     for constant in (c for c in constants if c.c_type in HANDLE_TYPES and abi in c.values):
         names = [constant.name.lower()]
         names += ["mpi_cxx_complex"] * (names[0] == "mpi_cxx_float_complex")
         for name in names:
             symbols = [f"__mpi_f08_compile_constants_MOD_{name}"] if abi == "mpich" else \
-                [f"__mpi_f08_types_MOD_{name}", f"ompi_f08_{name.removesuffix('_t')}"]
+                [f"__mpi_f08_types_MOD_{name}", f"ompi_f08_{without_suffix(name, '_t')}"]
             for symbol in symbols:
                 yield f"KN_EXPORT const int {symbol} = (int){constant.number(abi)};"
 
 
-def library(abi: str, functions: list[Function], own: list[Function],
-            constants: list[Constant]) -> Iterator[str]:
+def library(abi: str, functions: List[Function], own: List[Function],
+            constants: List[Constant]) -> Iterator[str]:
     """`own` are the rows that only Fortran has."""
     yield '#include "abi/fortran/procedures.h"'
     for function in functions:

@@ -1,11 +1,12 @@
 """mpif.h, and the sources of the modules mpi and mpi_f08."""
 
-from collections.abc import Iterator
+from typing import Dict, Iterator, List, Tuple
 
 from ..constants import Constant
 from ..kinds import Callback, Value
 from ..signatures import user_type
 from ..table import Function, Parameter
+from ..text import without_suffix
 from .library import HANDLE_TYPES
 from .parameters import (NOT_IN_F08, Role, changes, dummies, f08_name, handle_of, is_large,
                          number_type, result_type, role)
@@ -16,7 +17,7 @@ INTEGERS = {"int": "integer", "MPI_Aint": "integer(MPI_ADDRESS_KIND)",
 KEYWORDS = {"indx": "index", "assertion": "assert", "error": "err"}
 
 
-def constant_lines(constants: list[Constant], f08: bool) -> Iterator[str]:
+def constant_lines(constants: List[Constant], f08: bool) -> Iterator[str]:
     """They suit fixed and free form alike."""
     for constant in constants:
         if not constant.public or constant.family.startswith(("tool", "fortran")):
@@ -30,29 +31,28 @@ def constant_lines(constants: list[Constant], f08: bool) -> Iterator[str]:
             yield f"      integer, parameter :: {constant.name} = {value}"
 
 
-def type_and_shape(p: Parameter, function: Function, f08: bool) -> tuple[str, str]:
+def type_and_shape(p: Parameter, function: Function, f08: bool) -> Tuple[str, str]:
     many = role(p) in (Role.NUMBERS, Role.HANDLES) or p.name == "array_of_statuses"
     shape = "(3, *)" if p.name == "ranges" else "(*)" * many
-    match role(p):
-        case Role.NUMBER | Role.NUMBERS:
-            logical = p.fortran == "logical"
-            return "logical" if logical else INTEGERS[number_type(p, function)], shape
-        case Role.HANDLE | Role.HANDLES:
-            return f"type({handle_of(p).c})" if f08 else "integer", shape
-        case Role.STATUS if f08 or p.name == "f08_status":
-            return "type(MPI_Status)", shape
-        case Role.STATUS:
-            return "integer", f"(MPI_STATUS_SIZE{', *' * many})"
-        case Role.STRING:
-            return "character(*)", ""
-        case Role.STRINGS:
-            return "character(*)", "(count, *)" if p.name == "array_of_argv" else "(*)"
-        case Role.PROCEDURE:
-            assert isinstance(p.kind, (Callback, Value))
-            interface = user_type(p.kind, function.large).removesuffix(" *")
-            return f"procedure({interface})" if f08 else "external", ""
-        case Role.POINTER if f08:
-            return "type(c_ptr)", ""
+    if role(p) in (Role.NUMBER, Role.NUMBERS):
+        logical = p.fortran == "logical"
+        return "logical" if logical else INTEGERS[number_type(p, function)], shape
+    if role(p) in (Role.HANDLE, Role.HANDLES):
+        return f"type({handle_of(p).c})" if f08 else "integer", shape
+    if role(p) == Role.STATUS and (f08 or p.name == "f08_status"):
+        return "type(MPI_Status)", shape
+    if role(p) == Role.STATUS:
+        return "integer", f"(MPI_STATUS_SIZE{', *' * many})"
+    if role(p) == Role.STRING:
+        return "character(*)", ""
+    if role(p) == Role.STRINGS:
+        return "character(*)", "(count, *)" if p.name == "array_of_argv" else "(*)"
+    if role(p) == Role.PROCEDURE:
+        assert isinstance(p.kind, (Callback, Value))
+        interface = without_suffix(user_type(p.kind, function.large), " *")
+        return f"procedure({interface})" if f08 else "external", ""
+    if role(p) == Role.POINTER and f08:
+        return "type(c_ptr)", ""
     return ("type(*), asynchronous", "(..)") if f08 else ("type(*)", "(*)")
 
 
@@ -82,17 +82,17 @@ def interface_body(function: Function, name: str, f08: bool) -> Iterator[str]:
     yield f"end {unit}"
 
 
-def mpi_interfaces(functions: list[Function]) -> Iterator[str]:
+def mpi_interfaces(functions: List[Function]) -> Iterator[str]:
     for function in (f for f in functions if not is_large(f)):
         yield from ("interface", *interface_body(function, function.name, False), "end interface")
         yield f"procedure({function.name}) :: P{function.name}"
 
 
-def generic_name(function: Function, functions: dict[str, Function]) -> str:
+def generic_name(function: Function, functions: Dict[str, Function]) -> str:
     """A large form shares its name with the small one, unless no argument tells the two apart."""
     if not is_large(function):
         return function.name
-    small = functions[function.name.removesuffix("_c")]
+    small = functions[without_suffix(function.name, "_c")]
     if any(role(p) == Role.PROCEDURE for p in dummies(function)):
         return function.name
     # MPI_COUNT_KIND is MPI_ADDRESS_KIND.
@@ -101,7 +101,7 @@ def generic_name(function: Function, functions: dict[str, Function]) -> str:
     return small.name if kinds[0] != kinds[1] else ""
 
 
-def f08_interfaces(functions: list[Function]) -> Iterator[str]:
+def f08_interfaces(functions: List[Function]) -> Iterator[str]:
     by_name = {function.name: function for function in functions}
     for function in (f for f in functions if not f.name.startswith(NOT_IN_F08)):
         generic, specific = generic_name(function, by_name), f08_name(function)
@@ -116,7 +116,7 @@ def handle_types() -> Iterator[str]:
         yield from (f"type, bind(c) :: {name}", "integer(c_int) :: MPI_VAL", "end type")
 
 
-def operators() -> tuple[list[str], list[str]]:
+def operators() -> Tuple[List[str], List[str]]:
     """The interfaces of == and /=, and their procedures."""
     interfaces, procedures = [], []
     for operator, word in (("==", "equal"), ("/=", "unequal")):
@@ -137,7 +137,7 @@ def foreign_types(module: str, status_size: int) -> Iterator[str]:
                 "end type", "end module")
 
 
-def fields(constants: list[Constant], functions: list[Function]) -> dict[str, Iterator[str]]:
+def fields(constants: List[Constant], functions: List[Function]) -> Dict[str, Iterator[str]]:
     """What stands for each @NAME@ in the templates."""
     interfaces, procedures = operators()
     return {"CONSTANTS": constant_lines(constants, False),

@@ -1,10 +1,12 @@
 """What each parameter of a row is in Fortran."""
 
 from enum import Enum, auto
+from typing import List
 
 from ..kinds import KINDS, Array, Buffer, Callback, Handle, Handles, Status, Value
 from ..signatures import user_type
 from ..table import Function, Parameter
+from ..text import without_prefix
 
 
 class Role(Enum):
@@ -68,10 +70,10 @@ def number_type(p: Parameter, function: Function) -> str:
     if p.fortran in ("default value", "logical"):
         return "int"
     assert isinstance(p.kind, (Value, Array))
-    return user_type(p.kind, function.large).removeprefix("const ")
+    return without_prefix(user_type(p.kind, function.large), "const ")
 
 
-def dummies(function: Function) -> list[Parameter]:
+def dummies(function: Function) -> List[Parameter]:
     return [p for p in function.all_parameters if p.fortran != "absent"]
 
 

@@ -1,39 +1,40 @@
 """The C functions that Fortran calls. They follow gfortran's convention, in which mpif.h, the mpi
 module and mpi_f08 differ only in names, in an optional IERROR, and in array descriptors."""
 
-from dataclasses import dataclass, field
+from typing import Iterable, Dict, List, Optional
 
 from ..kinds import Buffer
 from ..table import Function, Parameter
+from ..text import without_suffix
 from .parameters import Role, changes, dummies, handle_of, number_type, result_type, role
 
 
-@dataclass
 class Passing:
     """How one parameter gets to the C function and back."""
 
-    argument: str
-    before: list[str] = field(default_factory=list)
-    on_success: list[str] = field(default_factory=list)
-    always: list[str] = field(default_factory=list)
+    def __init__(self, argument: str, before: Iterable[str] = (), on_success: Iterable[str] = (),
+                 always: Iterable[str] = ()) -> None:
+        self.argument = argument
+        self.before = list(before)
+        self.on_success = list(on_success)
+        self.always = list(always)
 
 
 def declaration(p: Parameter, function: Function) -> str:
-    match role(p):
-        case Role.NUMBER if p.family == "partition count" and not function.large:
-            return f"KN_Partition_count *{p.name}"
-        case Role.NUMBER | Role.NUMBERS:
-            return f"{number_type(p, function)} *{p.name}"
-        case Role.HANDLE | Role.HANDLES:
-            return f"int *{p.name}"
-        case Role.STRING | Role.STRINGS:
-            return f"char *{p.name}"
-        case Role.PROCEDURE:
-            return f"kn_function {p.name}"
+    if role(p) == Role.NUMBER and p.family == "partition count" and not function.large:
+        return f"KN_Partition_count *{p.name}"
+    if role(p) in (Role.NUMBER, Role.NUMBERS):
+        return f"{number_type(p, function)} *{p.name}"
+    if role(p) in (Role.HANDLE, Role.HANDLES):
+        return f"int *{p.name}"
+    if role(p) in (Role.STRING, Role.STRINGS):
+        return f"char *{p.name}"
+    if role(p) == Role.PROCEDURE:
+        return f"kn_function {p.name}"
     return f"void *{p.name}"
 
 
-def string_lengths(function: Function) -> list[str]:
+def string_lengths(function: Function) -> List[str]:
     return [f"{p.name}_length" for p in dummies(function) if role(p) in (Role.STRING, Role.STRINGS)]
 
 
@@ -110,21 +111,20 @@ def pass_string(p: Parameter, function: Function) -> Passing:
 def passing(p: Parameter, function: Function) -> Passing:
     if p.fortran == "absent":
         return Passing("0")
-    match role(p):
-        case Role.NUMBER:
-            return pass_number(p)
-        case Role.NUMBERS:
-            return pass_numbers(p)
-        case Role.HANDLE:
-            return pass_handle(p)
-        case Role.HANDLES:
-            return pass_handles(p, function)
-        case Role.STRING:
-            return pass_string(p, function)
-        case Role.CHOICE:
-            return Passing(f"kn_f_{'attachment' if p.family else 'buffer'}({p.name})")
-        case Role.STATUS:
-            return Passing(f"kn_f_status({p.name})")
+    if role(p) == Role.NUMBER:
+        return pass_number(p)
+    if role(p) == Role.NUMBERS:
+        return pass_numbers(p)
+    if role(p) == Role.HANDLE:
+        return pass_handle(p)
+    if role(p) == Role.HANDLES:
+        return pass_handles(p, function)
+    if role(p) == Role.STRING:
+        return pass_string(p, function)
+    if role(p) == Role.CHOICE:
+        return Passing(f"kn_f_{'attachment' if p.family else 'buffer'}({p.name})")
+    if role(p) == Role.STATUS:
+        return Passing(f"kn_f_status({p.name})")
     return Passing(p.name, on_success=[f"kn_f_detached({p.name});"] * bool(p.family))
 
 
@@ -142,7 +142,7 @@ def adapter_prototype(function: Function) -> str:
     return f"{function.bare or 'int'} {adapter(function)}({declarations(function, ierror=False)});"
 
 
-def body(function: Function, callee: str | None) -> list[str]:
+def body(function: Function, callee: Optional[str]) -> List[str]:
     """With no `callee`, calls the adapter."""
     if callee:
         steps = [passing(p, function) for p in function.all_parameters]
@@ -159,26 +159,26 @@ def body(function: Function, callee: str | None) -> list[str]:
             *(line for step in steps for line in step.always), "if (ierror) *ierror = rc;"]
 
 
-def definition(name: str, function: Function, lines: list[str]) -> str:
+def definition(name: str, function: Function, lines: List[str]) -> str:
     head = f"KN_F_BODY {result_type(function)} {name}({declarations(function)})"
     return "\n    ".join([f"{head}\n{{", *lines]) + "\n}"
 
 
-def forwarding(plain: str, function: Function, arguments: dict[str, str], ierror: str) -> str:
+def forwarding(plain: str, function: Function, arguments: Dict[str, str], ierror: str) -> str:
     items = [arguments.get(p.name, p.name) for p in dummies(function)]
     items += [ierror] * (not function.bare) + string_lengths(function)
     return f"{plain}({', '.join(items)});"
 
 
-def discarding_body(plain: str, function: Function) -> list[str]:
+def discarding_body(plain: str, function: Function) -> List[str]:
     """Only mpi_f08 learns the address of a detached buffer."""
     return ["void *unused;", forwarding(plain, function, {"buffer_addr": "&unused"}, "ierror")]
 
 
-def descriptor_body(plain: str, function: Function) -> list[str]:
+def descriptor_body(plain: str, function: Function) -> List[str]:
     """Turns each array descriptor into an address. See src/abi/fortran/sections.h."""
     names = {p.name for p in function.all_parameters}
-    stem, call = function.name.removesuffix("_c"), f'"{function.name}"'
+    stem, call = without_suffix(function.name, "_c"), f'"{function.name}"'
     outlives_request = "win" in names or stem.endswith("_begin")
     arguments, before, after = {}, [], []
     for p in (p for p in dummies(function) if role(p) == Role.CHOICE):
@@ -190,8 +190,8 @@ def descriptor_body(plain: str, function: Function) -> list[str]:
             before += [f"struct kn_elements {name}_ = "
                        f"kn_section_elements({name}, *{count}, *{datatype}, {call});",
                        f"__typeof__(*{count}) {count}_ = {name}_.count;"]
-            arguments |= {name: f"{name}_.base", count: f"&{count}_",
-                          datatype: f"&{name}_.datatype"}
+            arguments.update({name: f"{name}_.base", count: f"&{count}_",
+                              datatype: f"&{name}_.datatype"})
             after.append(f"kn_elements_release(&{name}_);")
         elif isinstance(p.kind, Buffer) or p.fortran == "packed":
             use = "WRITTEN" if changes(p) else "READ_LATER" if "request" in names else "READ_NOW"
