@@ -10,6 +10,7 @@
 #include "common/pool.h"
 #include "common/self.h"
 #include "common/words.h"
+#include "wrappers/abi.h"
 
 enum { LANGUAGE_C, LANGUAGE_CXX, LANGUAGE_FORTRAN };
 
@@ -58,6 +59,7 @@ static const struct query {
 };
 
 struct request {
+    const struct kn_abi *abi;
     struct kn_words compiler, arguments;
     unsigned shown; /* the parts that a query asks for */
     bool echo;
@@ -107,9 +109,13 @@ static struct request parse(char **arguments)
             request.compiler = kn_words_split(*arguments + flag_length, KN_BLANKS);
         else if (strcmp(*arguments, "-echo") == 0)
             request.echo = true;
-        else if (strcmp(*arguments, "-mpi-abi") != 0)
+        else if (strcmp(*arguments, "-mpi-abi") == 0)
+            request.abi = kn_standard_abi;
+        else
             kn_words_add(&request.arguments, *arguments);
     }
+    if (!request.abi)
+        request.abi = kn_abi_from_setting();
     if (!request.compiler.count)
         kn_die("%s needs the name of a compiler", language->compiler_flag);
     return request;
@@ -136,26 +142,27 @@ static unsigned parts_wanted(const struct request *request)
     return COMMAND;
 }
 
-static void add_libraries(struct kn_words *words, const char *flag)
+static void add_libraries(struct kn_words *words, const struct kn_abi *abi, const char *flag)
 {
     if (language == &languages[LANGUAGE_FORTRAN])
-        kn_words_add(words, kn_pool_format("%smpifort_abi", flag));
-    kn_words_add(words, kn_pool_format("%smpi_abi", flag));
+        kn_words_add(words, kn_pool_format("%s%s", flag, abi->fortran_library));
+    kn_words_add(words, kn_pool_format("%s%s", flag, abi->c_library));
 }
 
-static void add_link_flags(struct kn_words *words, const char *folder)
+static void add_link_flags(struct kn_words *words, const struct kn_abi *abi, const char *folder)
 {
     kn_words_extend(words, words_in_variables("OMPI_LDFLAGS"));
     kn_words_add(words, kn_pool_format("-L%s", folder));
     kn_words_add(words, kn_pool_format("-Wl,-rpath,%s", folder));
-    add_libraries(words, "-l");
+    add_libraries(words, abi, "-l");
     kn_words_extend(words, words_in_variables("OMPI_LIBS"));
 }
 
 static struct kn_words assemble(const struct request *request, unsigned parts)
 {
-    const char *include_folder = kn_pool_format("%s/include", kn_self_prefix());
-    const char *library_folder = kn_pool_format("%s/lib", kn_self_prefix());
+    const struct kn_abi *abi = request->abi;
+    const char *include_folder = kn_pool_format("%s/%s", kn_self_prefix(), abi->include_folder);
+    const char *library_folder = kn_pool_format("%s/%s", kn_self_prefix(), abi->library_folder);
     struct kn_words words = {0};
     if (parts & COMPILER)
         kn_words_extend(&words, request->compiler);
@@ -166,13 +173,13 @@ static struct kn_words assemble(const struct request *request, unsigned parts)
     if (parts & ARGUMENTS)
         kn_words_extend(&words, request->arguments);
     if (parts & LINK_FLAGS)
-        add_link_flags(&words, library_folder);
+        add_link_flags(&words, abi, library_folder);
     if (parts & INCLUDE_FOLDER)
         kn_words_add(&words, include_folder);
     if (parts & LIBRARY_FOLDER)
         kn_words_add(&words, library_folder);
     if (parts & LIBRARY_NAME)
-        add_libraries(&words, "");
+        add_libraries(&words, abi, "");
     return words;
 }
 
@@ -205,7 +212,7 @@ static void print_help(void)
     printf(row, kn_pool_format("%sCOMPILER", language->compiler_flag), "run this; also set by ",
            kn_settings[language->compiler_setting].name);
     printf(row, "-echo", "print the command, and run it", "");
-    printf(row, "-mpi-abi", "use the standard ABI, which is the default", "");
+    printf(row, "-mpi-abi", "use the standard ABI, whatever is in ", kn_settings[KOINE_ABI].name);
     for (size_t i = 0; i < KN_LENGTH(queries); i++)
         printf(row, kn_words_join(kn_words_split(queries[i].spellings, " "), ", "), "print ",
                queries[i].help);

@@ -53,6 +53,20 @@ def test_choice_of_compiler(koine, wrapper, words, env, expected):
     assert command_line(koine, f"-showme:command {words}", wrapper, **env) == expected
 
 
+@pytest.mark.parametrize("abi, wrapper, libraries", [
+    ("mpich", "mpicc", "-lmpi"), ("OpenMPI", "mpicxx", "-lmpi")])
+def test_flags_for_another_abi(koine, abi, wrapper, libraries):
+    folder = f"koine/{abi.lower()}"
+    assert command_line(koine, "-showme:compile -showme:link", wrapper, KOINE_ABI=abi) == (
+        f"-IK/include/{folder} -LK/lib/{folder} -Wl,-rpath,K/lib/{folder} {libraries}")
+    assert command_line(koine, "-showme:link -mpi-abi", wrapper, KOINE_ABI=abi) == LINK
+
+
+def test_unknown_abi_is_refused(koine):
+    result = koine.run(koine.command("mpicc"), "-show", env={"KOINE_ABI": "lam"})
+    assert result.returncode == 1 and 'KOINE_ABI is "lam"; it must be standard,' in result.stderr
+
+
 def test_flags_from_variables(koine):
     assert command_line(koine, "-show a.c", OMPI_CFLAGS="-O1 -g", OMPI_LIBS="-lm") == (
         f"cc -IK/include -O1 -g a.c {LINK} -lm")
