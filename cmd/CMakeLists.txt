@@ -66,18 +66,19 @@ if(KOINE_FORTRAN)
     add_pkg_config(koine-fort Fortran "-lmpifort_abi -lmpi_abi")
 endif()
 
-# A manual page is made from a page under docs/, and installed under each command's name.
-function(add_manual source summary)
+# A manual page is made from pages under docs/, and installed under each command's name.
+function(add_manual sources summary)
     set(pages ${ARGN})
     list(TRANSFORM pages REPLACE ".+" "${PROJECT_BINARY_DIR}/share/man/man1/\\0.1")
     set(converter ${CMAKE_CURRENT_SOURCE_DIR}/manual/page.py)
-    set(markdown ${PROJECT_SOURCE_DIR}/docs/${source}.md)
+    list(TRANSFORM sources REPLACE ".+" "${PROJECT_SOURCE_DIR}/docs/\\0.md" OUTPUT_VARIABLE markdown)
+    list(GET sources 0 source)
     add_custom_command(OUTPUT ${pages} DEPENDS ${converter} ${markdown} VERBATIM
-        COMMAND Python3::Interpreter ${converter} ${markdown} ${PROJECT_VERSION} ${summary} ${pages})
+        COMMAND Python3::Interpreter ${converter} "${markdown}" ${PROJECT_VERSION} ${summary} ${pages})
     add_custom_target(manual.${source} ALL DEPENDS ${pages})
     install(FILES ${pages} DESTINATION share/man/man1)
 endfunction()
-add_manual(mpiexec "start an MPI job" mpiexec mpirun)
+add_manual("mpiexec;placement" "start an MPI job" mpiexec mpirun)
 add_manual(koine "examine a machine, a cluster or a running MPI job" koine)
 add_manual(compiling "compile and link an MPI program" mpicc mpicxx mpic++ ${fortran_wrappers})
 

@@ -1,5 +1,6 @@
-"""Turns a page under docs/ into manual pages: page.py SOURCE VERSION SUMMARY PAGE...
+"""Turns pages under docs/ into manual pages: page.py SOURCES VERSION SUMMARY PAGE...
 
+SOURCES are separated by semicolons. The later ones go before the last section of the first.
 It knows the Markdown that those pages use: headings, paragraphs, lists, code and tables.
 """
 
@@ -48,8 +49,15 @@ def block(text: str) -> Iterator[str]:
         yield from (".PP", inline(" ".join(lines)))
 
 
-def main(source: str, version: str, summary: str, *paths: str) -> None:
-    blocks = re.findall(r"^```.*?^```|(?:^[^\n]+\n)+", Path(source).read_text("utf-8"), re.M | re.S)
+def merged(first: str, *others: str) -> str:
+    """Leaves out what the others say before their first section."""
+    body, heading, last = first.rpartition("\n## ")
+    return body + "".join(text[text.index(heading):] for text in others) + heading + last
+
+
+def main(sources: str, version: str, summary: str, *paths: str) -> None:
+    markdown = merged(*(Path(source).read_text("utf-8") for source in sources.split(";")))
+    blocks = re.findall(r"^```.*?^```|(?:^[^\n]+\n)+", markdown, re.M | re.S)
     body = [line for text in blocks for line in block(text.strip())]
     pages = [Path(path) for path in paths]
     names = ", ".join(page.stem for page in pages)

@@ -42,7 +42,7 @@ def shares(result, variable="CUDA_VISIBLE_DEVICES"):
 
 
 def rows_of_the_manual():
-    text = (SOURCE / "docs/mpiexec.md").read_text().partition("| GPUs of ranks 0, 1, ... |")[2]
+    text = (SOURCE / "docs/placement.md").read_text().partition("| GPUs of ranks 0, 1, ... |")[2]
     rows = re.findall(r"^\| `(.*)` \| (.*) \|$", text.partition("\n\n")[0], re.M)
     assert rows
     return [(flags, gpus.replace("; ", " ")) for flags, gpus in rows]

@@ -8,7 +8,7 @@ import pytest
 from harness import SOURCE, assert_healthy
 from mpiexec.jobs import hosts_of, lines, planned
 
-MANUAL = (SOURCE / "docs/mpiexec.md").read_text()
+MANUAL = (SOURCE / "docs/placement.md").read_text()
 
 
 def rows_under(heading):
@@ -23,11 +23,12 @@ def flags_in_help(koine, command):
     return {word.rstrip(",") for column in columns for word in column.split() if word[0] == "-"}
 
 
-@pytest.mark.parametrize("page, commands", [
-    ("mpiexec", ["mpiexec"]), ("compiling", ["mpicc", "mpicxx"])])
-def test_manual_lists_exactly_the_flags(koine, page, commands):
-    section = (SOURCE / f"docs/{page}.md").read_text().partition("\n## Flags\n")[2]
-    cells = re.findall(r"^\| (`-.*?) \|", section.partition("\n## ")[0], re.M)
+@pytest.mark.parametrize("pages, commands", [
+    (["mpiexec", "placement"], ["mpiexec"]), (["compiling"], ["mpicc", "mpicxx"])])
+def test_manual_lists_exactly_the_flags(koine, pages, commands):
+    texts = [(SOURCE / f"docs/{page}.md").read_text() for page in pages]
+    sections = "".join(text.partition("\n## Flags")[2].partition("\n## ")[0] for text in texts)
+    cells = re.findall(r"^\| (`-.*?) \|", sections, re.M)
     listed = {flag for cell in cells for flag in re.findall(r"`(-[^ `]+)", cell)}
     assert listed == set().union(*(flags_in_help(koine, command) for command in commands))
 

@@ -1,7 +1,6 @@
 #include "plan/compound_flags.h"
 
 #include <ctype.h>
-#include <err.h>
 #include <string.h>
 
 #include "base/compiler.h"
@@ -38,17 +37,6 @@ static enum kn_level level_named(const struct kn_flag_use *use, const char *name
            use->name, name);
 }
 
-/* Whether `word`, in any letter case, is one of the space-separated lower-case `patterns`. */
-static bool is(const char *word, const char *patterns)
-{
-    return kn_word_matches(kn_host_key(word), patterns);
-}
-
-static _Noreturn void refuse_modifier(const struct kn_flag_use *use, const char *modifier)
-{
-    kn_die("%s does not know \"%s\" in %s", use->name, modifier, use->value);
-}
-
 static void bind_cores(const struct kn_flag_use *use, const char *count)
 {
     struct kn_binding *binding = &use->options->binding;
@@ -80,29 +68,30 @@ static void modify_mapping(const struct kn_flag_use *use, const char *modifier)
 {
     struct kn_options *options = use->options;
     const char *value = modifier + strcspn(modifier, "=") + 1;
-    if (is(modifier, "pe=*"))
+    if (kn_flag_word_is(modifier, "pe=*"))
         bind_cores(use, value);
-    else if (is(modifier, "pe-list=*"))
+    else if (kn_flag_word_is(modifier, "pe-list=*"))
         limit_cores(use, value);
-    else if (is(modifier, "file=*"))
+    else if (kn_flag_word_is(modifier, "file=*"))
         options->rank_file = value;
-    else if (is(modifier, "oversubscribe nooversubscribe"))
-        options->policy.no_oversubscription = is(modifier, "no*");
-    else if (is(modifier, "hwtcpus corecpus"))
-        options->binding.threads_as_cores = is(modifier, "hwt*");
-    else if (is(modifier, "nolocal"))
+    else if (kn_flag_word_is(modifier, "oversubscribe nooversubscribe"))
+        options->policy.no_oversubscription = kn_flag_word_is(modifier, "no*");
+    else if (kn_flag_word_is(modifier, "hwtcpus corecpus"))
+        options->binding.threads_as_cores = kn_flag_word_is(modifier, "hwt*");
+    else if (kn_flag_word_is(modifier, "nolocal"))
         options->avoid_this_host = true;
     else if (isdigit((unsigned char)*modifier))
         options->binding.stride = kn_flag_number(use, modifier, 1);
-    else if (!is(modifier, "span inherit noinherit ordered"))
-        refuse_modifier(use, modifier);
+    else if (!kn_flag_word_is(modifier, "span inherit noinherit ordered"))
+        kn_flag_refuse_word(use, modifier);
 }
 
 /* Modifiers are separated by colons or commas, but pe-list= has commas of its own. */
 static void modify_mapping_by_all(const struct kn_flag_use *use, char *modifiers)
 {
     while (modifiers) {
-        const char *modifier = strsep(&modifiers, is(modifiers, "pe-list=* file=*") ? ":" : ":,");
+        const char *modifier =
+            strsep(&modifiers, kn_flag_word_is(modifiers, "pe-list=* file=*") ? ":" : ":,");
         if (*modifier)
             modify_mapping(use, modifier);
     }
@@ -112,14 +101,14 @@ void kn_flag_map_by(const struct kn_flag_use *use)
 {
     struct kn_options *options = use->options;
     char *rest = kn_pool_copy(use->value);
-    const char *how = is(rest, "pe-list=*") ? "" : strsep(&rest, ":");
-    if (is(how, "ppr")) {
+    const char *how = kn_flag_word_is(rest, "pe-list=*") ? "" : strsep(&rest, ":");
+    if (kn_flag_word_is(how, "ppr")) {
         const char *count = strsep(&rest, ":");
         const char *object = strsep(&rest, ":,");
         if (!object)
             kn_die("%s needs ppr:COUNT:OBJECT, such as ppr:2:package", use->name);
         place_per_object(use, count, level_named(use, object));
-    } else if (*how && !is(how, "slot seq rankfile none")) {
+    } else if (*how && !kn_flag_word_is(how, "slot seq rankfile none")) {
         enum kn_level level = level_named(use, how);
         options->policy.round_robin = level == KN_LEVEL_MACHINE;
         options->binding.spread =
@@ -132,7 +121,8 @@ void kn_flag_map_by(const struct kn_flag_use *use)
 void kn_flag_rank_by(const struct kn_flag_use *use)
 {
     const char *how = kn_pool_text(use->value, strcspn(use->value, ":"));
-    bool by_node = !is(how, "slot fill span") && level_named(use, how) == KN_LEVEL_MACHINE;
+    bool by_node =
+        !kn_flag_word_is(how, "slot fill span") && level_named(use, how) == KN_LEVEL_MACHINE;
     use->options->policy.numbering = by_node ? KN_NUMBER_ROUND_ROBIN : KN_NUMBER_BY_HOST;
 }
 
@@ -155,24 +145,24 @@ void kn_flag_bind_to(const struct kn_flag_use *use)
     /* --bind-to-core has its value in its name. */
     char *rest = kn_pool_copy(use->value ? use->value : use->own_name + strlen("bind-to-"));
     const char *what = strsep(&rest, ":");
-    if (is(what, "user")) {
+    if (kn_flag_word_is(what, "user")) {
         bind_to_lists(use, rest);
         return;
     }
-    binding->kind = is(what, "none") ? KN_BIND_NONE : KN_BIND_OBJECTS;
-    if (is(what, "rr cpu-list"))
-        binding->level = is(what, "rr") ? KN_LEVEL_THREAD : KN_LEVEL_CORE;
+    binding->kind = kn_flag_word_is(what, "none") ? KN_BIND_NONE : KN_BIND_OBJECTS;
+    if (kn_flag_word_is(what, "rr cpu-list"))
+        binding->level = kn_flag_word_is(what, "rr") ? KN_LEVEL_THREAD : KN_LEVEL_CORE;
     else if (binding->kind == KN_BIND_OBJECTS)
         binding->level = level_named(use, what);
     struct kn_words modifiers = kn_words_split(rest, ":,");
     for (size_t i = 0; i < modifiers.count; i++) {
         if (isdigit((unsigned char)*modifiers.items[i]))
             binding->width = kn_flag_number(use, modifiers.items[i], 1);
-        else if (is(modifiers.items[i], "report"))
+        else if (kn_flag_word_is(modifiers.items[i], "report"))
             binding->report = true;
-        else if (!is(modifiers.items[i],
-                     "overload overload-allowed no-overload if-supported ordered"))
-            refuse_modifier(use, modifiers.items[i]);
+        else if (!kn_flag_word_is(modifiers.items[i],
+                                  "overload overload-allowed no-overload if-supported ordered"))
+            kn_flag_refuse_word(use, modifiers.items[i]);
     }
 }
 
@@ -201,50 +191,4 @@ void kn_flag_cores_per_rank(const struct kn_flag_use *use)
 void kn_flag_cpu_set(const struct kn_flag_use *use)
 {
     limit_cores(use, use->value);
-}
-
-static void copy_output(struct kn_output_options *output, const char *path, const char *pattern)
-{
-    output->copy_path = path;
-    output->copy_pattern = pattern;
-}
-
-#define IN_FOLDER "/%j/rank.%r/%s"
-
-void kn_flag_output_folder(const struct kn_flag_use *use)
-{
-    struct kn_output_options *output = &use->options->output;
-    copy_output(output, use->value, IN_FOLDER);
-    /* Any other colon is part of the name. */
-    const char *colon = strrchr(use->value, ':');
-    if (!colon || !is(colon + 1, "nocopy nojobid nocopy,nojobid nojobid,nocopy"))
-        return;
-    output->copies_only = is(colon, "*nocopy*");
-    copy_output(output, kn_pool_format("%.*s", (int)(colon - use->value), use->value),
-                is(colon, "*nojobid*") ? "/rank.%r/%s" : IN_FOLDER);
-}
-
-void kn_flag_output(const struct kn_flag_use *use)
-{
-    struct kn_output_options *output = &use->options->output;
-    struct kn_words directives = kn_words_split(use->value, ",:");
-    for (size_t i = 0; i < directives.count; i++) {
-        const char *directive = directives.items[i];
-        if (is(directive, "tag tag-d* tag-f*"))
-            output->tags = true;
-        else if (is(directive, "time timestamp"))
-            output->timestamps = true;
-        else if (is(directive, "merge merge-*"))
-            output->merge = true;
-        else if (is(directive, "dir=?* directory=?*"))
-            copy_output(output, strchr(directive, '=') + 1, IN_FOLDER);
-        else if (is(directive, "file=?* filename=?*"))
-            copy_output(output, strchr(directive, '=') + 1, ".%r");
-        else if (is(directive, "nocopy"))
-            output->copies_only = true;
-        else if (is(directive, "xml"))
-            warnx("%s xml is not supported and has no effect", use->name);
-        else if (!is(directive, "copy raw"))
-            refuse_modifier(use, directive);
-    }
 }

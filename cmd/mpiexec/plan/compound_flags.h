@@ -11,5 +11,3 @@ void kn_flag_per_package(const struct kn_flag_use *use);
 void kn_flag_per_object(const struct kn_flag_use *use);
 void kn_flag_cores_per_rank(const struct kn_flag_use *use);
 void kn_flag_cpu_set(const struct kn_flag_use *use);
-void kn_flag_output_folder(const struct kn_flag_use *use);
-void kn_flag_output(const struct kn_flag_use *use);

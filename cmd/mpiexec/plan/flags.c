@@ -11,7 +11,8 @@
 #include "common/number.h"
 #include "common/pool.h"
 #include "control/message.h"
-#include "plan/compound_flags.h"
+#include "plan/output_flags.h"
+#include "plan/placement_flags.h"
 
 uint32_t kn_flag_number(const struct kn_flag_use *use, const char *text, uint32_t least)
 {
@@ -19,6 +20,11 @@ uint32_t kn_flag_number(const struct kn_flag_use *use, const char *text, uint32_
     if (!kn_number_parse(text, &number) || number < least)
         kn_die("%s needs a number from %u to %d, not \"%s\"", use->name, least, INT32_MAX, text);
     return number;
+}
+
+void kn_flag_refuse_word(const struct kn_flag_use *use, const char *word)
+{
+    kn_die("%s does not know \"%s\" in %s", use->name, word, use->value);
 }
 
 static const char *second_value(const struct kn_flag_use *use)
@@ -29,36 +35,36 @@ static const char *second_value(const struct kn_flag_use *use)
     return *use->rest->items++;
 }
 
-static void ignore(const struct kn_flag_use *use)
+void kn_flag_ignore(const struct kn_flag_use *use)
 {
 }
 
-static void warn_ignored(const struct kn_flag_use *use)
+void kn_flag_warn_ignored(const struct kn_flag_use *use)
 {
     warnx("%s is not supported and has no effect", use->name);
 }
 
-static void turn_on(const struct kn_flag_use *use)
+void kn_flag_turn_on(const struct kn_flag_use *use)
 {
     *(bool *)use->field = true;
 }
 
-static void turn_off(const struct kn_flag_use *use)
+void kn_flag_turn_off(const struct kn_flag_use *use)
 {
     *(bool *)use->field = false;
 }
 
-static void set_text(const struct kn_flag_use *use)
+void kn_flag_set_text(const struct kn_flag_use *use)
 {
     *(const char **)use->field = use->value;
 }
 
-static void add_text(const struct kn_flag_use *use)
+void kn_flag_add_text(const struct kn_flag_use *use)
 {
     kn_words_add(use->field, use->value);
 }
 
-static void set_count(const struct kn_flag_use *use)
+void kn_flag_set_count(const struct kn_flag_use *use)
 {
     *(uint32_t *)use->field = use->value ? kn_flag_number(use, use->value, 1) : 1;
 }
@@ -72,7 +78,7 @@ static void set_timeout(const struct kn_flag_use *use)
 static void set_universe(const struct kn_flag_use *use)
 {
     if (strcasecmp(use->value, "system") != 0 && strcasecmp(use->value, "infinite") != 0)
-        set_count(use);
+        kn_flag_set_count(use);
 }
 
 static void set_input(const struct kn_flag_use *use)
@@ -81,29 +87,6 @@ static void set_input(const struct kn_flag_use *use)
         kn_die("%s all is not supported; name one rank, or have each rank open a file", use->name);
     use->options->input_rank =
         strcasecmp(use->value, "none") == 0 ? KN_EVERY : kn_flag_number(use, use->value, 0);
-}
-
-static void set_gpus_of_kind(const struct kn_flag_use *use, enum kn_gpu_binding_kind kind)
-{
-    struct kn_binding *binding = &use->options->binding;
-    if (strcasecmp(use->value, "auto") == 0) {
-        if (binding->gpu_kind == kind)
-            binding->gpu_kind = KN_GPUS_ALL;
-        return;
-    }
-    if (!kn_number_parse(use->value, &binding->gpus))
-        kn_die("%s needs a number of GPUs, or auto, not \"%s\"", use->name, use->value);
-    binding->gpu_kind = kind;
-}
-
-static void set_gpus(const struct kn_flag_use *use)
-{
-    set_gpus_of_kind(use, KN_GPUS_DEVICES);
-}
-
-static void set_gpu_tiles(const struct kn_flag_use *use)
-{
-    set_gpus_of_kind(use, KN_GPUS_TILES);
 }
 
 static void prefix_ranks(const struct kn_flag_use *use)
@@ -214,7 +197,7 @@ static void set_ports(const struct kn_flag_use *use)
 /* Open MPI gives the range as two parameters, in either order. */
 static void set_port_bound(const struct kn_flag_use *use)
 {
-    set_count(use);
+    kn_flag_set_count(use);
     uint32_t low = use->options->lowest_port ? use->options->lowest_port : 1024;
     uint32_t count = use->options->port_count ? use->options->port_count : UINT16_MAX;
     if (low > UINT16_MAX)
@@ -225,177 +208,139 @@ static void set_port_bound(const struct kn_flag_use *use)
 
 static void set_parameter(const struct kn_flag_use *use);
 
-#define AT(field) offsetof(struct kn_options, field)
-#define HEADING(text)                                                                              \
-    {                                                                                              \
-        "", NULL, NULL, 0, text                                                                    \
-    }
+static const struct kn_flag program_flags[] = {
+    KN_HEADING("For the program that follows"),
+    {"n np c", "N", kn_flag_set_count, KN_AT(next.rank_count),
+     "start N ranks; by default, one for each slot"},
+    {"wdir wd", "FOLDER", kn_flag_set_text, KN_AT(next.directory), "start in this directory"},
+    {"path", "FOLDER", kn_flag_set_text, KN_AT(next.search_path),
+     "look for the program here first"},
+    {"env", "NAME VALUE", set_variable, KN_AT(next.environment), "set a variable"},
+    {"envlist", "NAMES", forward_only, KN_AT(next.environment), "forward only these variables"},
+    {"envnone", NULL, forward_only, KN_AT(next.environment), "forward no variable"},
 
-const struct kn_flag kn_flags[] = {
-    HEADING("For the program that follows"),
-    {"n np c", "N", set_count, AT(next.rank_count), "start N ranks; by default, one for each slot"},
-    {"H host hosts hostlist machines machinelist", "HOSTS", add_text, AT(next.host_lists),
-     "run on these hosts, such as n1:4,n[2-5]:8"},
-    {"f hostfile machinefile machine", "FILE", set_text, AT(next.host_file),
-     "read the hosts from a file"},
-    {"wdir wd", "FOLDER", set_text, AT(next.directory), "start in this directory"},
-    {"path", "FOLDER", set_text, AT(next.search_path), "look for the program here first"},
-    {"env", "NAME VALUE", set_variable, AT(next.environment), "set a variable"},
-    {"envlist", "NAMES", forward_only, AT(next.environment), "forward only these variables"},
-    {"envnone", NULL, forward_only, AT(next.environment), "forward no variable"},
-
-    HEADING("For all programs"),
+    KN_HEADING("For all programs"),
     {"x set-env", "NAME[=VALUE]", export_variable, 0, "set or forward a variable"},
-    {"genv", "NAME VALUE", set_variable, AT(environment), "set a variable"},
-    {"genvlist", "NAMES", forward_only, AT(environment), "forward only these variables"},
-    {"genvnone", NULL, forward_only, AT(environment), "forward no variable"},
-    {"gwdir", "FOLDER", set_text, AT(directory), "start in this directory"},
-    {"app configfile", "FILE", set_text, AT(program_file),
+    {"genv", "NAME VALUE", set_variable, KN_AT(environment), "set a variable"},
+    {"genvlist", "NAMES", forward_only, KN_AT(environment), "forward only these variables"},
+    {"genvnone", NULL, forward_only, KN_AT(environment), "forward no variable"},
+    {"gwdir", "FOLDER", kn_flag_set_text, KN_AT(directory), "start in this directory"},
+    {"app configfile", "FILE", kn_flag_set_text, KN_AT(program_file),
      "read the programs from a file, one on a line"},
-    {"usize", "N", set_universe, AT(universe_size), "set MPI_UNIVERSE_SIZE"},
+    {"usize", "N", set_universe, KN_AT(universe_size), "set MPI_UNIVERSE_SIZE"},
     {"initial-errhandler mpi-initial-errhandler", "NAME", set_error_handler, 0,
      "start with this error handler, such as mpi_errors_return"},
     {"memory-alloc-kinds mpi-memory-alloc-kinds", "LIST", set_memory_kinds, 0,
      "ask for these kinds of memory"},
     {"no-redirect", NULL, keep_libraries, 0,
      "leave programs the MPI library that they were built for"},
+    {0},
+};
 
-    HEADING("Placement"),
-    {"N ppn npernode perhost", "N", set_count, AT(policy.per_host), "place N ranks on each host"},
-    {"pernode", NULL, set_count, AT(policy.per_host), "place one rank on each host"},
-    {"npersocket npersock", "N", kn_flag_per_package, 0, "place N ranks on each package"},
-    {"ppr", "N:OBJECT", kn_flag_per_object, 0, "place N ranks on each such object"},
-    {"map-by", "HOW", kn_flag_map_by, 0,
-     "deal ranks out by: slot, node, package, numa, l3cache, core, hwthread"},
-    {"rank-by", "HOW", kn_flag_rank_by, 0, "number the ranks by: slot, node"},
-    {"bynode rr loadbalance", NULL, turn_on, AT(policy.round_robin), "the same as -map-by node"},
-    {"bysocket", NULL, kn_flag_by_package, 0, "the same as -map-by package"},
-    {"rankfile rf", "FILE", set_text, AT(rank_file), "give each rank a host and cores"},
-    {"default-hostfile", "FILE", set_text, AT(default_host_file),
-     "read the hosts from a file if nothing else names any"},
-    {"nolocal skip-launch-node", NULL, turn_on, AT(avoid_this_host), "start no rank on this host"},
-    {"nooversubscribe", NULL, turn_on, AT(policy.no_oversubscription),
-     "refuse more ranks than slots"},
-    {"oversubscribe", NULL, turn_off, AT(policy.no_oversubscription),
-     "allow more ranks than slots, which is the default"},
-    {"explain", NULL, explain, 0, "have the job say what Koine chose"},
-    {"explain-json", NULL, explain_as_json, 0, "the same, as a line of JSON"},
-    {"dry-run do-not-launch", NULL, turn_on, AT(is_dry_run),
-     "print the placement and start nothing"},
-
-    HEADING("Binding"),
-    {"bind-to binding", "OBJECT", kn_flag_bind_to, 0,
-     "bind each rank to: none, hwthread, core, l3cache, numa, package"},
-    {"bind-to-core bind-to-socket bind-to-none", NULL, kn_flag_bind_to, 0,
-     "the same as -bind-to core, socket and none"},
-    {"cpus-per-proc cpus-per-rank", "N", kn_flag_cores_per_rank, 0, "bind each rank to N cores"},
-    {"cpu-set cpu-list", "LIST", kn_flag_cpu_set, 0, "use only these cores, such as 0-3,8"},
-    {"use-hwthread-cpus", NULL, turn_on, AT(binding.threads_as_cores),
-     "count hardware threads as cores"},
-    {"gpus-per-proc g", "N", set_gpus, 0,
-     "give each rank N GPUs near its CPUs; auto leaves it all of them"},
-    {"gpu-subdevs-per-proc", "N", set_gpu_tiles, 0, "the same, counting the tiles of Intel's GPUs"},
-    {"report-bindings display-map display-devel-map", NULL, turn_on, AT(binding.report),
-     "say where each rank runs"},
-    {"display", "WHAT", turn_on, AT(binding.report), "the same as -report-bindings"},
-
-    HEADING("Input and output"),
+static const struct kn_flag job_flags[] = {
+    KN_HEADING("Input and output"),
     {"stdin", "RANK", set_input, 0, "give standard input to this rank, or to none"},
     {"l prepend-rank", NULL, prefix_ranks, 0, "start each line with [RANK]"},
-    {"prepend-pattern", "PATTERN", set_text, AT(output.prefix),
+    {"prepend-pattern", "PATTERN", kn_flag_set_text, KN_AT(output.prefix),
      "start each line with this; %r is the rank, %h the host"},
-    {"tag-output", NULL, turn_on, AT(output.tags), "start each line with [1,RANK]<stdout>:"},
-    {"timestamp-output prepend-timestamp", NULL, turn_on, AT(output.timestamps),
+    {"tag-output", NULL, kn_flag_turn_on, KN_AT(output.tags),
+     "start each line with [1,RANK]<stdout>:"},
+    {"timestamp-output prepend-timestamp", NULL, kn_flag_turn_on, KN_AT(output.timestamps),
      "start each line with the time"},
-    {"buffered-output", NULL, turn_on, AT(output.is_buffered),
+    {"buffered-output", NULL, kn_flag_turn_on, KN_AT(output.is_buffered),
      "give each rank a pipe for standard output, not a terminal"},
-    {"merge-stderr-to-stdout", NULL, turn_on, AT(output.merge),
+    {"merge-stderr-to-stdout", NULL, kn_flag_turn_on, KN_AT(output.merge),
      "send standard error to standard output"},
-    {"outfile-pattern outfile", "PATTERN", set_text, AT(output.file_patterns[0]),
+    {"outfile-pattern outfile", "PATTERN", kn_flag_set_text, KN_AT(output.file_patterns[0]),
      "write standard output to files"},
-    {"errfile-pattern errfile", "PATTERN", set_text, AT(output.file_patterns[1]),
+    {"errfile-pattern errfile", "PATTERN", kn_flag_set_text, KN_AT(output.file_patterns[1]),
      "write standard error to files"},
     {"output-filename output-directory", "FOLDER", kn_flag_output_folder, 0,
      "copy output to FOLDER/1/rank.RANK/stdout and stderr"},
     {"output", "LIST", kn_flag_output, 0,
      "any of: tag, timestamp, merge, dir=FOLDER, file=NAME, nocopy"},
 
-    HEADING("Ending"),
+    KN_HEADING("Ending"),
     {"timeout", "SECONDS", set_timeout, 0, "end the job after this time, with status 110"},
-    {"enable-recovery disable-auto-cleanup continuous", NULL, turn_on, AT(survives_failures),
-     "let the other ranks go on when one fails"},
+    {"enable-recovery disable-auto-cleanup continuous", NULL, kn_flag_turn_on,
+     KN_AT(survives_failures), "let the other ranks go on when one fails"},
 
-    HEADING("Reaching other hosts"),
-    {"launcher bootstrap", "NAME", set_text, AT(launcher),
+    KN_HEADING("Reaching other hosts"),
+    {"launcher bootstrap", "NAME", kn_flag_set_text, KN_AT(launcher),
      "start ranks through: ssh, rsh, slurm, lsf, sge, fork"},
-    {"launcher-exec bootstrap-exec", "COMMAND", set_text, AT(launcher_command),
+    {"launcher-exec bootstrap-exec", "COMMAND", kn_flag_set_text, KN_AT(launcher_command),
      "run this in place of ssh or srun"},
-    {"launcher-exec-args bootstrap-exec-args", "WORDS", set_text, AT(launcher_arguments),
+    {"launcher-exec-args bootstrap-exec-args", "WORDS", kn_flag_set_text, KN_AT(launcher_arguments),
      "give these to ssh or srun"},
-    {"fan-out", "N", set_count, AT(fan_out), "log in to at most N hosts from each host"},
+    {"fan-out", "N", kn_flag_set_count, KN_AT(fan_out), "log in to at most N hosts from each host"},
     {"iface", "NAMES", include_interfaces, 0, "let TCP use only these interfaces"},
     {"port-range", "LOW:HIGH", set_ports, 0, "let TCP listen only on these ports"},
-    {"allow-under-srun", NULL, turn_on, AT(allows_srun), "run a separate job in each task of srun"},
+    {"allow-under-srun", NULL, kn_flag_turn_on, KN_AT(allows_srun),
+     "run a separate job in each task of srun"},
 
-    HEADING("Other"),
+    KN_HEADING("Other"),
+    {"explain", NULL, explain, 0, "have the job say what Koine chose"},
+    {"explain-json", NULL, explain_as_json, 0, "the same, as a line of JSON"},
     {"profile", NULL, profile, 0, "have the job say where its time went"},
     {"timeline", "FILE", write_timeline, 0, "also write a timeline of its MPI calls, for Perfetto"},
     {"mca gmca prtemca pmixmca gpmixmca omca", "NAME VALUE", set_parameter, 0,
      "set one of Open MPI's parameters; most have no effect"},
-    {"V version info", NULL, turn_on, AT(wants_version), "print the version"},
-    {"h help", NULL, turn_on, AT(wants_help), "print every flag"},
+    {"V version info", NULL, kn_flag_turn_on, KN_AT(wants_version), "print the version"},
+    {"h help", NULL, kn_flag_turn_on, KN_AT(wants_help), "print every flag"},
 
-    HEADING("Accepted, and not needed"),
-    {"allow-run-as-root byslot bycore genvall envall q quiet v verbose d debug-devel "
+    KN_HEADING("Accepted, and not needed"),
+    {"allow-run-as-root genvall envall q quiet v verbose d debug-devel "
      "debug-daemons debug-daemons-file get-stack-traces report-state-on-timeout "
      "display-allocation display-devel-allocation display-topo print-all-exitcodes print-rank-map "
      "enable-x disable-x noprefix no-app-prefix enable-auto-cleanup disable-recovery "
      "disable-hostname-propagation do-not-resolve pmi-port ordered-output leave-session-attached "
-     "hetero-nodes novm show-progress use-regexp fwd-mpirun-port silent-abort",
-     NULL, ignore, 0, NULL},
+     "novm show-progress use-regexp fwd-mpirun-port silent-abort",
+     NULL, kn_flag_ignore, 0, NULL},
     {"prefix pmix-prefix app-pmix-prefix am rmk topolib demux localhost tmpdir launch-agent "
-     "personality nameserver ompi-server runtime-options forward-signals max-vm-size arch soft",
-     "VALUE", ignore, 0, NULL},
+     "personality nameserver ompi-server runtime-options forward-signals",
+     "VALUE", kn_flag_ignore, 0, NULL},
 
-    HEADING("Not supported, and ignored with a warning"),
-    {"xml s preload-binary hybrid-hosts set-cwd-to-session-dir index-argv-by-rank "
+    KN_HEADING("Not supported, and ignored with a warning"),
+    {"xml s preload-binary set-cwd-to-session-dir index-argv-by-rank "
      "report-child-jobs-separately output-proctable",
-     NULL, warn_ignored, 0, NULL},
-    {"rankmap order-nodes membind tune file preload-files xml-file xterm report-pid report-uri "
+     NULL, kn_flag_warn_ignored, 0, NULL},
+    {"tune file preload-files xml-file xterm report-pid report-uri "
      "max-restarts",
-     "VALUE", warn_ignored, 0, NULL},
+     "VALUE", kn_flag_warn_ignored, 0, NULL},
     {0},
 };
 
+const struct kn_flag *const kn_flag_tables[] = {program_flags, kn_placement_flags, job_flags, NULL};
+
 /* Open MPI's parameters that matter here, from --mca or from OMPI_MCA_ and PRTE_MCA_ variables. */
 static const struct kn_flag parameters[] = {
-    {"plm_rsh_agent plm_ssh_agent orte_rsh_agent", "", set_text, AT(launcher_command), NULL},
-    {"plm_rsh_args plm_ssh_args", "", set_text, AT(launcher_arguments), NULL},
+    {"plm_rsh_agent plm_ssh_agent orte_rsh_agent", "", kn_flag_set_text, KN_AT(launcher_command),
+     NULL},
+    {"plm_rsh_args plm_ssh_args", "", kn_flag_set_text, KN_AT(launcher_arguments), NULL},
     {"plm_rsh_no_tree_spawn plm_ssh_no_tree_spawn", "", start_without_tree, 0, NULL},
-    {"orte_default_hostfile prte_default_hostfile", "", set_text, AT(default_host_file), NULL},
-    {"hwloc_base_binding_policy hwloc_default_binding_policy", "", kn_flag_bind_to, 0, NULL},
-    {"rmaps_base_mapping_policy rmaps_default_mapping_policy", "", kn_flag_map_by, 0, NULL},
     {"btl_tcp_if_include", "", include_interfaces, 0, NULL},
     {"btl_tcp_if_exclude", "", exclude_interfaces, 0, NULL},
-    {"btl_tcp_port_min_v4", "", set_port_bound, AT(lowest_port), NULL},
-    {"btl_tcp_port_range_v4", "", set_port_bound, AT(port_count), NULL},
+    {"btl_tcp_port_min_v4", "", set_port_bound, KN_AT(lowest_port), NULL},
+    {"btl_tcp_port_range_v4", "", set_port_bound, KN_AT(port_count), NULL},
     {0},
 };
 
 static const struct kn_flag variables[] = {
     {"MPIEXEC_TIMEOUT", "", set_timeout, 0, NULL},
-    {"MPIEXEC_UNIVERSE_SIZE", "", set_universe, AT(universe_size), NULL},
+    {"MPIEXEC_UNIVERSE_SIZE", "", set_universe, KN_AT(universe_size), NULL},
     {"MPIEXEC_PORT_RANGE MPIEXEC_PORTRANGE MPICH_PORT_RANGE", "", set_ports, 0, NULL},
-    {"HYDRA_HOST_FILE", "", set_text, AT(default_host_file), NULL},
     {"HYDRA_IFACE", "", include_interfaces, 0, NULL},
-    {"HYDRA_BINDING", "", kn_flag_bind_to, 0, NULL},
-    {"HYDRA_LAUNCHER HYDRA_BOOTSTRAP", "", set_text, AT(launcher), NULL},
-    {"HYDRA_LAUNCHER_EXEC HYDRA_BOOTSTRAP_EXEC", "", set_text, AT(launcher_command), NULL},
-    {"HYDRA_LAUNCHER_EXTRA_ARGS", "", set_text, AT(launcher_arguments), NULL},
+    {"HYDRA_LAUNCHER HYDRA_BOOTSTRAP", "", kn_flag_set_text, KN_AT(launcher), NULL},
+    {"HYDRA_LAUNCHER_EXEC HYDRA_BOOTSTRAP_EXEC", "", kn_flag_set_text, KN_AT(launcher_command),
+     NULL},
+    {"HYDRA_LAUNCHER_EXTRA_ARGS", "", kn_flag_set_text, KN_AT(launcher_arguments), NULL},
     {0},
 };
 
-static const struct kn_flag *find_in(const struct kn_flag *table, const char *name)
+static const struct kn_flag *const parameter_tables[] = {parameters, kn_placement_parameters, NULL};
+static const struct kn_flag *const variable_tables[] = {variables, kn_placement_variables, NULL};
+
+static const struct kn_flag *find_in_table(const struct kn_flag *table, const char *name)
 {
     size_t length = strlen(name);
     for (const struct kn_flag *flag = table; length && flag->names; flag++)
@@ -409,19 +354,28 @@ static const struct kn_flag *find_in(const struct kn_flag *table, const char *na
     return NULL;
 }
 
+static const struct kn_flag *find_in(const struct kn_flag *const *tables, const char *name)
+{
+    const struct kn_flag *flag = NULL;
+    while (!flag && *tables)
+        flag = find_in_table(*tables++, name);
+    return flag;
+}
+
 const struct kn_flag *kn_flag_find(const char *name)
 {
-    return find_in(kn_flags, name);
+    return find_in(kn_flag_tables, name);
 }
 
 const char *kn_flag_suggest(const char *name)
 {
     struct kn_suggestion suggestion = {.given = name};
-    for (const struct kn_flag *flag = kn_flags; flag->names; flag++) {
-        struct kn_words names = kn_words_split(flag->names, " ");
-        for (size_t j = 0; j < names.count; j++)
-            kn_suggestion_offer(&suggestion, names.items[j]);
-    }
+    for (const struct kn_flag *const *table = kn_flag_tables; *table; table++)
+        for (const struct kn_flag *flag = *table; flag->names; flag++) {
+            struct kn_words names = kn_words_split(flag->names, " ");
+            for (size_t j = 0; j < names.count; j++)
+                kn_suggestion_offer(&suggestion, names.items[j]);
+        }
     return suggestion.best;
 }
 
@@ -434,7 +388,7 @@ void kn_flag_apply(const struct kn_flag *flag, struct kn_flag_use use)
 static void set_parameter(const struct kn_flag_use *use)
 {
     const char *value = second_value(use);
-    const struct kn_flag *flag = find_in(parameters, use->value);
+    const struct kn_flag *flag = find_in(parameter_tables, use->value);
     if (flag)
         kn_flag_apply(flag, (struct kn_flag_use){
                                 .options = use->options, .name = use->value, .value = value});
@@ -448,8 +402,8 @@ void kn_flags_apply_environment(struct kn_options *options)
         char *value = kn_pool_copy(*variable);
         const char *name = strsep(&value, "=");
         const struct kn_flag *flag = kn_word_matches(name, "????_MCA_*")
-                                         ? find_in(parameters, name + strlen("OMPI_MCA_"))
-                                         : find_in(variables, name);
+                                         ? find_in(parameter_tables, name + strlen("OMPI_MCA_"))
+                                         : find_in(variable_tables, name);
         if (flag)
             kn_flag_apply(flag,
                           (struct kn_flag_use){.options = options, .name = name, .value = value});

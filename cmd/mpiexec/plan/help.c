@@ -35,10 +35,11 @@ void kn_help_print(void)
 {
     puts("Usage: mpiexec [FLAG]... PROGRAM [ARGUMENT]... [: [FLAG]... PROGRAM [ARGUMENT]...]...\n"
          "Starts an MPI job. A flag takes one dash or two. The manual page has more.");
-    for (const struct kn_flag *flag = kn_flags; flag->names; flag++) {
-        if (*flag->names)
-            print_flag(flag);
-        else
-            printf("\n%s:\n", flag->help);
-    }
+    for (const struct kn_flag *const *table = kn_flag_tables; *table; table++)
+        for (const struct kn_flag *flag = *table; flag->names; flag++) {
+            if (*flag->names)
+                print_flag(flag);
+            else
+                printf("\n%s:\n", flag->help);
+        }
 }
