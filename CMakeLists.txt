@@ -40,6 +40,10 @@ add_compile_options(-Wall -Wextra -Wshadow -Wno-unused-parameter
     $<$<COMPILE_LANGUAGE:C>:-Wmissing-prototypes> -ffile-prefix-map=${PROJECT_SOURCE_DIR}/=)
 # The API generator puts each named condition in parentheses, even where it stands alone.
 add_compile_options($<$<COMPILE_LANG_AND_ID:C,Clang>:-Wno-parentheses-equality>)
+if(CMAKE_C_COMPILER_ID STREQUAL GNU AND CMAKE_C_COMPILER_VERSION VERSION_LESS 11)
+    # It forgets that an initializer is designated if that holds a compound literal.
+    add_compile_options($<$<COMPILE_LANGUAGE:C>:-Wno-missing-field-initializers>)
+endif()
 if(KOINE_WERROR)
     add_compile_options(-Werror)
 endif()
@@ -55,6 +59,9 @@ if(KOINE_SANITIZE STREQUAL thread)
     add_compile_options(-fno-builtin -U_FORTIFY_SOURCE -U__SSE2__)
 endif()
 
+# Before glibc 2.34, these parts of the C library are files of their own.
+set(libc_parts pthread dl)
+
 find_package(Python3 3.6 REQUIRED COMPONENTS Interpreter)
 file(GLOB_RECURSE api_table CONFIGURE_DEPENDS api/*.txt api/*.py api/*.in)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${api_table})
@@ -67,12 +74,14 @@ endif()
 file(GLOB base_sources CONFIGURE_DEPENDS src/base/*.c)
 add_library(koine_base STATIC ${base_sources})
 target_include_directories(koine_base PUBLIC src ${PROJECT_BINARY_DIR}/include)
+target_link_libraries(koine_base PUBLIC ${libc_parts})
 
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS src/*.c)
 list(FILTER core_sources EXCLUDE REGEX "/src/(abi|transport/ucx|transport/ofi)/")
 add_library(koine_core OBJECT ${core_sources})
 target_include_directories(koine_core PUBLIC src ${PROJECT_BINARY_DIR}/include
     ${PROJECT_BINARY_DIR}/generated)
+target_link_libraries(koine_core PUBLIC ${libc_parts})
 # Fused multiply-add would make a reduction's bits depend on the processor.
 target_compile_options(koine_core PUBLIC -ffp-contract=off -fno-semantic-interposition)
 set_target_properties(koine_core PROPERTIES POSITION_INDEPENDENT_CODE ON C_VISIBILITY_PRESET hidden

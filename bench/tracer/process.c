@@ -5,6 +5,7 @@
 #include <sched.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -45,7 +46,7 @@ bool find_offset(const volatile void *address, uint64_t *offset)
 EXPORTED void *mmap(void *wanted, size_t bytes, int protection, int flags, int file, off_t offset)
 {
     void *start = REAL(mmap, wanted, bytes, protection, flags, file, offset);
-    if (start == MAP_FAILED || file < 0 || gettid() != getpid())
+    if (start == MAP_FAILED || file < 0 || syscall(SYS_gettid) != getpid())
         return start;
     if (mapping_count == MOST_MAPPINGS)
         abort();
@@ -58,7 +59,7 @@ EXPORTED void *mmap(void *wanted, size_t bytes, int protection, int flags, int f
 
 EXPORTED int munmap(void *start, size_t bytes)
 {
-    if (gettid() == getpid()) {
+    if (syscall(SYS_gettid) == getpid()) {
         int kept = 0;
         for (int i = 0; i < mapping_count; i++)
             if (mappings[i].start - (uintptr_t)start >= bytes)

@@ -10,6 +10,8 @@
 #include "base/standard_streams.h"
 #include "bind/topology.h"
 #include "common/die.h"
+#include "common/procfs.h"
+#include "control/launch_method.h"
 #include "control/local_step.h"
 #include "control/signals.h"
 #include "launcher/launcher.h"
@@ -45,6 +47,14 @@ static int run(struct kn_launch_plan *plan)
     return EXIT_SUCCESS;
 }
 
+/* They are the program's, which may wait for the last copy of one to be closed. */
+static void close_inherited_descriptors(void)
+{
+    for (const int *fd = kn_procfs_numbers("/proc/self/fd"); *fd; fd++)
+        if (*fd > STDERR_FILENO)
+            close(*fd);
+}
+
 int main(int argc, char **argv)
 {
     kn_occupy_standard_streams();
@@ -57,6 +67,8 @@ int main(int argc, char **argv)
     }
     if (argc == 2 && strcmp(argv[1], KN_LISTENER_FLAG) == 0)
         kn_listener_run();
+    if (argc == 2 && strcmp(argv[1], KN_ADOPT_FLAG) == 0)
+        close_inherited_descriptors();
 
     static struct kn_launch_plan plan;
     kn_options_parse(&plan.options, (struct kn_words){argv + 1, (size_t)KN_MAX(argc - 1, 0)});

@@ -2,11 +2,11 @@
 
 #include <linux/membarrier.h>
 #include <sched.h>
-#include <sys/single_threaded.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/thread.h"
 
 /* The holder is rarely in for longer than this many pauses, and sleeping costs far more. */
 enum { SPINS = 100 };
@@ -311,7 +311,7 @@ KN_AT_LOAD void set_up_locks(void)
     kn_lock_register(kn_library_lock, 0);
     has_exit_key = pthread_key_create(&exit_key, thread_ends) == 0;
     pthread_atfork(NULL, NULL, reset_in_child);
-    if (__libc_single_threaded)
+    if (kn_thread_count() == 1)
         kn_lock_prepare_revocation();
 }
 

@@ -29,7 +29,7 @@ size_t kn_loop_masked(enum kn_direction direction, const struct kn_layout *layou
                       char *stream, size_t count)
 {
 #if defined(__x86_64__)
-    if (CPU_FEATURE_ACTIVE(AVX512_VBMI2)) {
+    if (kn_processor_has(KN_AVX512_VBMI2)) {
         size_t each = 64 / layout->stride, vectors = count / each;
         move_masked(direction, layout->mask, (char *)memory, each * layout->stride, stream,
                     each * layout->size, vectors);

@@ -8,6 +8,7 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
+#include "base/linux.h"
 #include "base/memory.h"
 
 struct batch {
@@ -51,10 +52,8 @@ bool kn_disk_write_mapped(struct kn_disk *disk, const struct kn_data *places, si
     void *mapping = mmap(NULL, span, PROT_READ | PROT_WRITE, MAP_SHARED, disk->fd, (off_t)first);
     if (mapping == MAP_FAILED)
         return false;
-#ifdef MADV_POPULATE_WRITE
     /* It only saves page faults. */
     madvise(mapping, span, MADV_POPULATE_WRITE);
-#endif
     struct batch *batch = KN_NEW(struct batch);
     batch->thread = (pid_t)syscall(SYS_gettid);
     batch->source.iov_base = stream;

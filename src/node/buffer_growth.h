@@ -2,9 +2,7 @@
  * buffer starts small, and gains a byte only for every KN_BYTES_PER_FRESH_BYTE that it carries. */
 #pragma once
 
-#include <sys/mman.h>
-
-#include "base/compiler.h"
+#include "base/linux.h"
 
 enum { KN_BYTES_PER_FRESH_BYTE = 64 };
 

@@ -1,7 +1,5 @@
 #include "node/dirty_lines.h"
 
-#include <stdatomic.h>
-
 #include "base/features.h"
 
 KN_INLINE void dirty(const char *byte)
@@ -10,36 +8,16 @@ KN_INLINE void dirty(const char *byte)
 }
 
 #ifdef __x86_64__
-#include <cpuid.h>
 #include <immintrin.h>
 
-enum { ZEN_5_FAMILY = 0x1a, LONGEST_ON_ZEN_5 = 64 << 10 };
+enum { LONGEST_ON_ZEN_5 = 64 << 10 };
 
-static unsigned processor_family(void)
-{
-    unsigned signature, unused;
-    __cpuid(1, signature, unused, unused, unused);
-    return (signature >> 8 & 0xf) + (signature >> 20 & 0xff);
-}
-
-/* Only AMD's processors have SSE4A. On Zen 5, dirtying a long message costs its reader more than it
- * saves the writer. */
-static KN_NOINLINE ptrdiff_t find_longest_dirtied(void)
-{
-    if (!CPU_FEATURE_PRESENT(SSE4A) || !CPU_FEATURE_ACTIVE(AVX2))
-        return 0;
-    return processor_family() >= ZEN_5_FAMILY ? LONGEST_ON_ZEN_5 : PTRDIFF_MAX;
-}
-
+/* On Zen 5, dirtying a long message costs its reader more than it saves the writer. */
 size_t kn_longest_dirtied(void)
 {
-    static _Atomic ptrdiff_t known = -1;
-    ptrdiff_t longest = atomic_load_explicit(&known, memory_order_relaxed);
-    if (kn_unlikely(longest < 0)) {
-        longest = find_longest_dirtied();
-        atomic_store_explicit(&known, longest, memory_order_relaxed);
-    }
-    return (size_t)longest;
+    if (!kn_processor_has(KN_AMD))
+        return 0;
+    return kn_processor_has(KN_ZEN_5_OR_LATER) ? LONGEST_ON_ZEN_5 : PTRDIFF_MAX;
 }
 
 /* Fills whole lines from an aligned address on, and says how many bytes that was. */

@@ -42,9 +42,9 @@ void kn_op_note_checked(const struct kn_op *op, const struct kn_type *type)
 static kn_kernel *widest_kernel(enum kn_number number, enum kn_operation operation)
 {
 #if defined(__x86_64__)
-    if (CPU_FEATURE_ACTIVE(AVX512BW) && CPU_FEATURE_ACTIVE(AVX512DQ))
+    if (kn_processor_has(KN_AVX512))
         return kn_kernels_avx512[number][operation];
-    if (CPU_FEATURE_ACTIVE(AVX2))
+    if (kn_processor_has(KN_AVX2))
         return kn_kernels_avx2[number][operation];
 #endif
     return kn_kernels_portable[number][operation];

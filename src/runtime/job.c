@@ -1,7 +1,6 @@
 #include "runtime/job.h"
 
 #include <stdlib.h>
-#include <sys/single_threaded.h>
 
 #include "base/clock.h"
 #include "base/fork.h"
@@ -35,7 +34,7 @@ static atomic_bool may_leave_at_exit, is_past_destructors;
 static int join(void)
 {
     int64_t start = kn_now();
-    bool was_alone = __libc_single_threaded || kn_thread_count() == 1;
+    bool was_alone = kn_thread_count() == 1;
     kn_occupy_standard_streams();
     kn_detect_forks();
     KN_TRY(kn_wireup_start());
@@ -57,7 +56,7 @@ static int join(void)
     kn_explain_print();
     kn_transports_warn();
     /* The program's other threads may have started more meanwhile, and those might yet send. */
-    KN_TRY(kn_monitor_start(was_alone && !__libc_single_threaded ? kn_thread_count() - 1 : 0));
+    KN_TRY(kn_monitor_start(was_alone ? kn_thread_count() - 1 : 0));
     kn_progress_thread_start();
     return kn_dynamic_start();
 }

@@ -9,7 +9,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "base/compiler.h"
+#include "base/linux.h"
 #include "common/pool.h"
 #include "common/procfs.h"
 
@@ -47,7 +47,7 @@ int kn_process_set_aside(int fd)
 static int last_fd_to_copy(const struct kn_process *process)
 {
     static int children, last_inherited;
-    if (++children == LOW_FDS && close_range(~0U, ~0U, 0) == 0)
+    if (++children == LOW_FDS && kn_close_range(~0U, ~0U, 0))
         for (const int *fd = kn_procfs_numbers("/proc/self/fd"); *fd; fd++)
             if (fcntl(*fd, F_GETFD) == 0)
                 last_inherited = KN_MAX(last_inherited, *fd);
@@ -69,7 +69,7 @@ __attribute__((no_sanitize_address)) static int exec_child(void *argument)
     struct attempt *attempt = argument;
     const struct kn_process *process = attempt->process;
     static const sigset_t no_signals;
-    if (attempt->last_fd && close_range(attempt->last_fd + 1, ~0U, CLOSE_RANGE_UNSHARE) != 0) {
+    if (attempt->last_fd && !kn_close_range(attempt->last_fd + 1, ~0U, CLOSE_RANGE_UNSHARE)) {
         attempt->error = errno;
         return EXIT_FAILURE;
     }

@@ -25,6 +25,7 @@
 #include "base/descriptors.h"
 #include "base/files.h"
 #include "base/futex.h"
+#include "base/linux.h"
 #include "base/thread.h"
 #include "transport/fabric/vma.h"
 
@@ -39,12 +40,6 @@ struct uffdio_continue {
 #endif
 #ifndef UFFD_USER_MODE_ONLY
 #define UFFD_USER_MODE_ONLY 1
-#endif
-#ifndef SYS_close_range
-#define SYS_close_range 436
-#endif
-#ifndef CLOSE_RANGE_UNSHARE
-#define CLOSE_RANGE_UNSHARE 2
 #endif
 
 enum {
@@ -143,10 +138,10 @@ static bool record(const struct uffd_msg *event)
 static void *read_events(void *unused)
 {
     const int fd = monitor.fd;
-    bool goes_on = syscall(SYS_close_range, fd + 1, ~0U, CLOSE_RANGE_UNSHARE) == 0;
+    bool goes_on = kn_close_range(fd + 1, ~0U, CLOSE_RANGE_UNSHARE);
     const bool has_own_table = goes_on;
     if (has_own_table && fd > 0)
-        syscall(SYS_close_range, 0, fd - 1, 0);
+        kn_close_range(0, fd - 1, 0);
     monitor.thread_state = goes_on ? READING : FAILED;
     kn_futex_wake_all(&monitor.thread_state);
     while (goes_on) {
@@ -161,7 +156,7 @@ static void *read_events(void *unused)
     }
     /* A thread discards its stack as it ends, and nobody would read that event. */
     if (has_own_table)
-        syscall(SYS_close_range, fd, fd, 0);
+        kn_close_range(fd, fd, 0);
     return NULL;
 }
 
