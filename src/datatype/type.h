@@ -5,7 +5,7 @@
 #include "object/arguments.h"
 
 /* How the bits of a scalar are read. A complex number is two reals. */
-enum kn_format { KN_SIGNED, KN_UNSIGNED, KN_IEEE, KN_LONG_DOUBLE };
+enum kn_format { KN_SIGNED, KN_UNSIGNED, KN_IEEE, KN_BFLOAT, KN_LONG_DOUBLE };
 
 /* The standard's groups of predefined types, which decide what operations apply. */
 enum kn_family {

@@ -14,7 +14,7 @@ struct combination {
 
 static bool is_real(const struct combination *what)
 {
-    return what->number >= KN_F16;
+    return what->number >= KN_BF16;
 }
 
 static int launch(const struct kn_gpu_stream *stream, void *kernel, const struct combination *what,

@@ -15,15 +15,11 @@ enum kn_number kn_number_of(const struct kn_type *scalar)
         return KN_U8 + log_size;
     case KN_IEEE:
         return KN_F16 + log_size - 1;
+    case KN_BFLOAT:
+        return KN_BF16;
     default:
         return KN_EXTENDED;
     }
-}
-
-bool kn_number_is_supported(const struct kn_type *basic)
-{
-    return kn_comparisons[kn_number_of(basic->family == KN_PAIR ? basic->shape.parts[0].type
-                                                                : basic)];
 }
 
 void kn_op_note_checked(const struct kn_op *op, const struct kn_type *type)

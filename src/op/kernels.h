@@ -14,6 +14,7 @@ enum kn_number {
     KN_U32,
     KN_U64,
     KN_U128,
+    KN_BF16,
     KN_F16,
     KN_F32,
     KN_F64,
@@ -34,6 +35,10 @@ extern kn_kernel_table kn_kernels_single;
 /* The other numbers. */
 extern kn_kernel_table kn_kernels_rare;
 
+/* One half-precision number. Older compilers have no such type. */
+float kn_load_F16(const char *from);
+void kn_store_F16(char *to, float number);
+
 extern kn_kernel *const kn_complex_products[KN_NUMBERS];
 
 /* Is negative, zero or positive as `a` is below, equal to or above `b`; zero if either is a NaN. */
@@ -42,6 +47,3 @@ extern kn_comparison *const kn_comparisons[KN_NUMBERS];
 
 /* Fills in the kn_checked_type of an operation that applies to the type, if a kernel fits. */
 void kn_op_note_checked(const struct kn_op *op, const struct kn_type *type);
-
-/* Whether the compiler had arithmetic for this predefined type. */
-bool kn_number_is_supported(const struct kn_type *basic);

@@ -70,7 +70,7 @@ static bool applies(const struct kn_op *op, const struct kn_type *basic)
     unsigned families = OF(INTEGER) * (kn_front_end.reduces_as_integers && basic->size <= 8 &&
                                        (basic->family == KN_BYTE || basic->family == KN_LOGICAL));
     families |= 1U << basic->family;
-    return rows[op->operation].families & families && kn_number_is_supported(basic);
+    return rows[op->operation].families & families;
 }
 
 int kn_check_any_reduction(const char *name, const struct kn_op *op, const struct kn_type *type)

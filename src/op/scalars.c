@@ -5,15 +5,8 @@
 typedef __int128 int128;
 typedef unsigned __int128 uint128;
 
-/* Older compilers have no half precision, and then no operation applies to MPI_REAL2. */
-#ifdef __FLT16_MAX__
-#define EACH_REAL(X) X(F16, _Float16) EACH_COMMON_REAL(X)
-#define EACH_RARE_REAL(X) X(F16, _Float16) X(F128, kn_quad) X(EXTENDED, long double)
-#else
-#define EACH_REAL(X) EACH_COMMON_REAL(X)
 #define EACH_RARE_REAL(X) X(F128, kn_quad) X(EXTENDED, long double)
-#endif
-#define EACH_COMMON_REAL(X) X(F32, float) X(F64, double) X(F128, kn_quad) X(EXTENDED, long double)
+#define EACH_REAL(X) X(F32, float) X(F64, double) EACH_RARE_REAL(X)
 /* clang-format off */
 #define EACH_INTEGER(X) \
     X(I8, int8_t) X(I16, int16_t) X(I32, int32_t) X(I64, int64_t) X(I128, int128) \
@@ -71,8 +64,18 @@ kn_kernel_table kn_kernels_rare = {[KN_I128] = {sum_128, prod_128, min_128, max_
     }
 EACH_REAL(COMPLEX_PRODUCT)
 
+static void complex_F16(const char *left, const char *right, char *out, size_t bytes)
+{
+    for (size_t i = 0; i < bytes; i += 4) {
+        const float a = kn_load_F16(left + i), b = kn_load_F16(left + i + 2);
+        const float c = kn_load_F16(right + i), d = kn_load_F16(right + i + 2);
+        kn_store_F16(out + i, a * c - b * d);
+        kn_store_F16(out + i + 2, a * d + b * c);
+    }
+}
+
 #define COMPLEX_ROW(name, type) [KN_##name] = complex_##name,
-kn_kernel *const kn_complex_products[KN_NUMBERS] = {EACH_REAL(COMPLEX_ROW)};
+kn_kernel *const kn_complex_products[KN_NUMBERS] = {[KN_F16] = complex_F16, EACH_REAL(COMPLEX_ROW)};
 
 #define COMPARISON(name, type)                                                                     \
     static int compare_##name(const char *a, const char *b)                                        \

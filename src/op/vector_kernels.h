@@ -51,6 +51,8 @@ KERNEL(band, uint8_t, (a) & (b))
 KERNEL(bor, uint8_t, a | b)
 KERNEL(bxor, uint8_t, a ^ b)
 
+#include "op/short_float_kernels.h"
+
 #define INTEGER_ROW(sign, bits)                                                                    \
     [KN_##sign##bits] = {sum_##bits,  prod_##bits, min_##sign##bits, max_##sign##bits,             \
                          land_##bits, lor_##bits,  lxor_##bits,      band,                         \
@@ -65,6 +67,8 @@ kn_kernel_table TABLE = {
     INTEGER_ROW(U, 16),
     INTEGER_ROW(U, 32),
     INTEGER_ROW(U, 64),
+    [KN_BF16] = {sum_BF16, prod_BF16, min_BF16, max_BF16},
+    [KN_F16] = {sum_F16, prod_F16, min_F16, max_F16},
     [KN_F32] = {sum_F32, prod_F32, min_F32, max_F32},
     [KN_F64] = {sum_F64, prod_F64, min_F64, max_F64},
 };
