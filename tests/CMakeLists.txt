@@ -21,6 +21,9 @@ target_link_libraries(fabric.caching koine_base)
 target_sources(p2p.copy_choice PRIVATE ${PROJECT_SOURCE_DIR}/src/node/copy_choice.c)
 target_link_libraries(p2p.copy_choice koine_base)
 
+add_library(lustre MODULE io/lustre/client.c)
+set_target_properties(lustre PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/io)
+
 # fuzz/test_fuzz.py builds the fuzz targets with clang. This tells the linters how to read them.
 file(GLOB fuzz_sources CONFIGURE_DEPENDS fuzz/*.c)
 add_library(fuzz_targets OBJECT EXCLUDE_FROM_ALL ${fuzz_sources})

@@ -58,16 +58,27 @@ static enum kn_storage storage_of(uint32_t magic, dev_t device)
     }
 }
 
-int kn_disk_open(struct kn_disk *disk, const char *path, int flags, int permissions,
+static int open_file(const char *path, int flags, struct kn_new_file *new_file, bool *reused)
+{
+    const struct kn_striping striping = new_file->striping;
+    if (flags & O_CREAT && (striping.targets || striping.unit)) {
+        int fd = kn_lustre_create(path, flags, new_file->permissions, striping, &new_file->refusal);
+        if (fd >= 0)
+            return fd;
+    }
+    return kn_open_or_reuse(path, flags, new_file->permissions, reused);
+}
+
+int kn_disk_open(struct kn_disk *disk, const char *path, int flags, struct kn_new_file *new_file,
                  struct kn_disk_info *disk_info)
 {
     flags |= O_CLOEXEC | O_NOCTTY;
-    bool write_only = (flags & O_ACCMODE) == O_WRONLY, reused;
-    disk->fd = kn_open_or_reuse(path, write_only ? (flags & ~O_ACCMODE) | O_RDWR : flags,
-                                permissions, &reused);
+    bool write_only = (flags & O_ACCMODE) == O_WRONLY, reused = false;
+    disk->fd =
+        open_file(path, write_only ? (flags & ~O_ACCMODE) | O_RDWR : flags, new_file, &reused);
     disk->readable = disk->fd >= 0;
     if (disk->fd < 0 && write_only && errno == EACCES)
-        disk->fd = kn_open_or_reuse(path, flags, permissions, &reused);
+        disk->fd = open_file(path, flags, new_file, &reused);
     struct stat status;
     struct statfs system;
     if (disk->fd < 0 || fstat(disk->fd, &status) != 0 || fstatfs(disk->fd, &system) != 0)

@@ -6,6 +6,7 @@
 #include <sys/types.h>
 
 #include "io/disk_limits.h"
+#include "io/lustre.h"
 #include "io/range_lock.h"
 
 /* In order of growing restrictions. */
@@ -60,8 +61,16 @@ struct kn_disk_info {
     int64_t device, inode;
 };
 
+/* What a file is to be like if it is new. */
+struct kn_new_file {
+    int permissions;
+    struct kn_striping striping;
+    /* Set to an errno value if the file system has striping, but refuses this one. */
+    int refusal;
+};
+
 /* `flags` are those of open(). The disk must be closed even if this fails. */
-int kn_disk_open(struct kn_disk *disk, const char *path, int flags, int permissions,
+int kn_disk_open(struct kn_disk *disk, const char *path, int flags, struct kn_new_file *new_file,
                  struct kn_disk_info *disk_info);
 int kn_disk_close(struct kn_disk *disk);
 int kn_disk_size(const struct kn_disk *disk, int64_t *size);

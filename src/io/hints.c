@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/error.h"
+#include "base/lock.h"
 #include "base/log.h"
 #include "coll/state.h"
 #include "comm/memory_kinds.h"
@@ -10,7 +11,11 @@
 #include "io/file.h"
 #include "io/ignore_case.h"
 
-enum { LARGEST_NUMBER = 1 << 30, MOST_AGGREGATORS_ON_ONE_NODE = 8 };
+enum {
+    LARGEST_NUMBER = 1 << 30,
+    MOST_AGGREGATORS_ON_ONE_NODE = 8,
+    LARGEST_BUFFERED_STRIPE = 128 << 20
+};
 
 static const char *const choices[] = {"automatic", "enable", "disable", NULL};
 static const char *const switches[] = {"false", "true", NULL};
@@ -26,7 +31,6 @@ static const struct row {
     {"collective_buffering", AT(buffering), switches},
     {"cb_buffer_size", AT(cb_buffer_size), NULL},
     {"cb_nodes", AT(aggregators), NULL},
-    {"striping_unit", AT(striping_unit), NULL},
     {"romio_cb_read", AT(collective[false]), choices},
     {"romio_cb_write", AT(collective[true]), choices},
     {"romio_ds_read", AT(sieves[false]), choices},
@@ -63,10 +67,29 @@ static long long read_word(const struct row *row, const char *text, long long fa
     return fallback;
 }
 
-int kn_hints_permissions(const struct kn_info *info)
+static long long number_of(const struct kn_info *info, const char *key, int base,
+                           long long fallback)
 {
-    const char *text = kn_info_find(info, "file_perm");
-    return text ? (int)read_number("file_perm", text, 8, 0666) & 0777 : 0666;
+    const char *text = kn_info_find(info, key);
+    return text ? read_number(key, text, base, fallback) : fallback;
+}
+
+/* As for lfs setstripe, a count of -1 is all targets, and 0 is the default. */
+static long long striping_hint(const struct kn_info *info, const char *key, bool may_be_all)
+{
+    const char *text = kn_info_find(info, key);
+    if (text && may_be_all && kn_is_word(text, "-1"))
+        return KN_ALL_TARGETS;
+    return text && kn_is_word(text, "0") ? 0 : number_of(info, key, 10, 0);
+}
+
+struct kn_new_file kn_hints_for_new_file(const struct kn_info *info)
+{
+    return (struct kn_new_file){
+        .permissions = (int)number_of(info, "file_perm", 8, 0666) & 0777,
+        .striping = {striping_hint(info, "striping_factor", true),
+                     striping_hint(info, "striping_unit", false)},
+    };
 }
 
 /* The bytes that could be moved in the time that one more system call takes. */
@@ -118,7 +141,8 @@ static int choose_policies(struct kn_file *file)
     return MPI_SUCCESS;
 }
 
-static int take_hints(struct kn_file *file, const struct kn_info *info, bool opening)
+static int take_hints(struct kn_file *file, const struct kn_info *info, long long unit,
+                      bool opening)
 {
     struct kn_hints *hints = &file->hints;
     long long was_unique = hints->unique;
@@ -129,6 +153,9 @@ static int take_hints(struct kn_file *file, const struct kn_info *info, bool ope
             *value =
                 row->words ? read_word(row, text, *value) : read_number(row->key, text, 10, *value);
     }
+    /* Where the stripes are not known, the program may know them. */
+    if (kn_file_is_rank_0(file) && !hints->striping.unit)
+        hints->alignment = unit ?: hints->alignment;
     /* It is fixed from the start, since it lets writes wait in the client's cache. */
     hints->unique = opening ? hints->unique || file->amode & MPI_MODE_UNIQUE_OPEN : was_unique;
     hints->aggregators = KN_MIN(hints->aggregators, file->comm->base.peers.size);
@@ -137,8 +164,36 @@ static int take_hints(struct kn_file *file, const struct kn_info *info, bool ope
     return choose_policies(file);
 }
 
+/* A storage target is quickest when few clients write to it, since they take its lock from each
+ * other. With a multiple or a divisor of the targets, each aggregator keeps to its own. */
+static long long aggregators_for_targets(long long targets, long long usual, int ranks)
+{
+    long long count = KN_MIN(KN_MAX(usual, targets), ranks);
+    while (count % targets && targets % count)
+        count--;
+    return count;
+}
+
+static void follow_striping(struct kn_file *file)
+{
+    struct kn_hints *hints = &file->hints;
+    bool is_uniform;
+    struct kn_striping striping;
+    KN_UNLOCKED(striping = kn_lustre_striping(file->disk.fd, &is_uniform));
+    if (!striping.unit)
+        return;
+    hints->striping = striping;
+    hints->is_striped_uniformly = is_uniform;
+    hints->alignment = striping.unit;
+    if (striping.unit <= LARGEST_BUFFERED_STRIPE)
+        hints->cb_buffer_size = KN_MAX(hints->cb_buffer_size, striping.unit);
+    if (striping.targets)
+        hints->aggregators = aggregators_for_targets(striping.targets, hints->aggregators,
+                                                     file->comm->base.peers.size);
+}
+
 /* A local file is a copy to memory, which is quickest from a buffer that stays in the cache. */
-int kn_hints_start(struct kn_file *file, const struct kn_info *info)
+int kn_hints_start(struct kn_file *file, const struct kn_info *info, long long unit)
 {
     bool local = file->disk_info.storage == KN_LOCAL_STORAGE;
     int nodes = kn_hierarchy_of(file->comm)->nodes;
@@ -146,17 +201,20 @@ int kn_hints_start(struct kn_file *file, const struct kn_info *info)
     file->hints = (struct kn_hints){
         .cb_buffer_size = local ? 512 << 10 : 16 << 20,
         .aggregators = nodes > 1 ? nodes : MOST_AGGREGATORS_ON_ONE_NODE,
-        .striping_unit = KN_MAX(file->disk_info.block, 1),
+        .alignment = KN_MAX(file->disk_info.block, 1),
         .sieve_bytes = {sieve_bytes, sieve_bytes},
         .buffering = true,
         .syncs_on_close = true,
     };
-    return take_hints(file, info, true);
+    if (kn_file_is_rank_0(file) && file->disk_info.storage == KN_COHERENT_STORAGE)
+        follow_striping(file);
+    return take_hints(file, info, unit, true);
 }
 
 int kn_hints_update(struct kn_file *file, const struct kn_info *info)
 {
-    return take_hints(file, info, false);
+    long long unit = kn_file_is_rank_0(file) ? striping_hint(info, "striping_unit", false) : 0;
+    return take_hints(file, info, unit, false);
 }
 
 int kn_file_set_info(struct kn_file *fh, struct kn_info *info)
@@ -170,9 +228,17 @@ int kn_file_get_info(struct kn_file *fh, struct kn_info **info_used)
     struct kn_info *info = *info_used = kn_info_new();
     kn_info_put(info, "filename", fh->name);
     struct kn_hints hints = fh->hints;
-    for (int writing = 0; writing < 2; writing++)
+    for (int writing = 0; writing < 2; writing++) {
         if (!fh->disk.policies[writing].together_below)
             hints.sieves[writing] = KN_DISABLE;
+        if (!hints.buffering)
+            hints.collective[writing] = KN_DISABLE;
+    }
+    if (hints.is_striped_uniformly) {
+        kn_info_put_number(info, "striping_unit", hints.striping.unit);
+        if (hints.striping.targets)
+            kn_info_put_number(info, "striping_factor", hints.striping.targets);
+    }
     for (const struct row *row = rows; row < rows + KN_LENGTH(rows); row++) {
         if (row->words)
             kn_info_put(info, row->key, row->words[*value_of(&hints, row)]);

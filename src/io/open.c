@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/fork.h"
 #include "base/lock.h"
+#include "base/log.h"
 #include "base/memory.h"
 #include "coll/state.h"
 #include "create/bytes.h"
@@ -80,24 +81,25 @@ static struct kn_file *new_file(const char *name, int amode)
     return file;
 }
 
-static int open_disk(struct kn_file *file, int flags, int permissions)
+static int open_disk(struct kn_file *file, int flags, struct kn_new_file *wanted)
 {
     flags |= file->amode & MPI_MODE_RDONLY   ? O_RDONLY
              : file->amode & MPI_MODE_WRONLY ? O_WRONLY
                                              : O_RDWR;
     int error;
-    KN_UNLOCKED(error =
-                    kn_disk_open(&file->disk, file->path, flags, permissions, &file->disk_info));
+    KN_UNLOCKED(error = kn_disk_open(&file->disk, file->path, flags, wanted, &file->disk_info));
     return error;
 }
 
-static int open_first(struct kn_file *file, const struct kn_info *info)
+static int open_first(struct kn_file *file, struct kn_new_file wanted)
 {
     int flags = 0;
     if (file->amode & MPI_MODE_CREATE)
         flags = O_CREAT | (file->amode & MPI_MODE_EXCL ? O_EXCL : 0);
-    KN_TRY(kn_file_check_errno(open_disk(file, flags, kn_hints_permissions(info)), "open",
-                               file->name));
+    KN_TRY(kn_file_check_errno(open_disk(file, flags, &wanted), "open", file->name));
+    if (wanted.refusal)
+        kn_warn("\"%.200s\" has the default striping, since Lustre refused the hints: %s",
+                file->name, strerror(wanted.refusal));
     if (!(file->amode & MPI_MODE_DELETE_ON_CLOSE) || *file->path == '/')
         return MPI_SUCCESS;
     /* The program may be in another directory when it closes the file. */
@@ -126,10 +128,10 @@ static int not_shared(const struct kn_file *file, int class, const char *finding
 /* Never creates: a node that does not share the directory would write a file of its own. */
 static int open_after_first(struct kn_file *file)
 {
-    int error = open_disk(file, 0, 0);
+    int error = open_disk(file, 0, &(struct kn_new_file){0});
     if (error == ENOENT) {
         KN_UNLOCKED(revisit_directory(file->path));
-        error = open_disk(file, 0, 0);
+        error = open_disk(file, 0, &(struct kn_new_file){0});
     }
     if (error == ENOENT)
         return not_shared(file, MPI_ERR_NO_SUCH_FILE, "is missing, though rank 0 has opened it");
@@ -169,12 +171,13 @@ static int open_everywhere(struct kn_file *file, struct kn_comm *comm, const str
     KN_TRY(kn_comm_clone(comm, false, &file->comm));
     bool is_rank_0 = kn_file_is_rank_0(file);
     KN_TRY(kn_file_agree_on(file->comm, check_amode(file->amode), "amode", file->amode));
-    KN_TRY(kn_file_agree(file->comm, is_rank_0 ? open_first(file, info) : MPI_SUCCESS));
+    const struct kn_new_file wanted = kn_hints_for_new_file(is_rank_0 ? info : NULL);
+    KN_TRY(kn_file_agree(file->comm, is_rank_0 ? open_first(file, wanted) : MPI_SUCCESS));
     KN_TRY(kn_file_agree(file->comm, is_rank_0 ? MPI_SUCCESS : open_after_first(file)));
     bool same_inode;
     KN_TRY(combine_disk_info(file, &same_inode));
     KN_TRY(check_same_file(file, same_inode));
-    KN_TRY(kn_hints_start(file, info));
+    KN_TRY(kn_hints_start(file, info, wanted.striping.unit));
     file->pointer = file->amode & MPI_MODE_APPEND ? file->disk_info.size : 0;
     return kn_shared_pointer_open(file, file->pointer);
 }

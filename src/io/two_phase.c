@@ -30,6 +30,16 @@ static struct kn_access_summary *own_summary(struct kn_two_phase *two_phase)
     return &two_phase->summaries[two_phase->file->comm->base.rank];
 }
 
+static size_t chunk_size(const struct kn_hints *hints, uint64_t span)
+{
+    /* Stripes then go round the aggregators as they go round the storage targets. */
+    if (hints->striping.targets > 1 && hints->striping.unit <= hints->cb_buffer_size)
+        return hints->striping.unit;
+    uint64_t step = KN_MIN(hints->alignment, hints->cb_buffer_size);
+    uint64_t even = (span - 1) / hints->aggregators + 1;
+    return KN_MIN(KN_ROUND_UP(even, step), hints->cb_buffer_size / step * step);
+}
+
 /* Says whether buffering pays, and if so sets the size of the chunks. Every rank comes to the same
  * answer. */
 static bool choose_layout(struct kn_two_phase *two_phase)
@@ -57,10 +67,7 @@ static bool choose_layout(struct kn_two_phase *two_phase)
                     ? run < LONG_LOCAL_RUN && spans > (double)span * (writing ? 1 : 3)
                     : run < LONG_REMOTE_RUN && requesters > 1;
     two_phase->aggregators = (int)hints->aggregators;
-    uint64_t stripe = KN_MIN(hints->striping_unit, hints->cb_buffer_size);
-    uint64_t even = (span - 1) / two_phase->aggregators + 1;
-    two_phase->chunk_bytes =
-        KN_MIN(KN_ROUND_UP(even, stripe), hints->cb_buffer_size / stripe * stripe);
+    two_phase->chunk_bytes = chunk_size(hints, span);
     return pays || hints->collective[writing] == KN_ENABLE;
 }
 

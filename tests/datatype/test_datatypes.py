@@ -13,6 +13,10 @@ def test_alone(koine, program):
     assert_healthy(koine.run(koine.program(program)))
 
 
+def test_half_precision_and_bfloat16(koine):
+    assert_healthy(koine.mpiexec("-n", 3, koine.program("op/short_floats")))
+
+
 def test_many_random_types(koine):
     assert_healthy(koine.run(koine.program("datatype/test_random_types"), 1500, 99))
 
@@ -33,8 +37,9 @@ def test_sizes_past_four_gibibytes(koine):
 
 
 @pytest.mark.parametrize("processor", ["qemu64", "max,-avx512f"], ids=["sse2", "avx2"])
-@pytest.mark.parametrize("argv", [["op/operations"], ["datatype/test_random_types", 150]],
-                         ids=["operations", "datatypes"])
+@pytest.mark.parametrize("argv", [["op/operations"], ["op/short_floats"],
+                                  ["datatype/test_random_types", 150]],
+                         ids=["operations", "short floats", "datatypes"])
 def test_older_processors_get_kernels_that_they_can_run(koine, processor, argv):
     program = koine.program(argv[0])
     if platform.machine() != "x86_64" or not shutil.which("qemu-x86_64"):

@@ -174,6 +174,12 @@ static void predefined_functions_and_extensions(void)
     MPI_Type_get_contents(half, 0, 0, 1, NULL, NULL, &seen);
     CHECK(sum == 0x4000 && seen == MPIX_C_FLOAT16);
 #endif
+#ifdef MPICH_VERSION
+    /* MPIX_BFLOAT16, which came after MPICH 4.0. */
+    uint16_t three = 0x4040, product = three;
+    MPI_Reduce_local(&three, &product, 1, (MPI_Datatype)0x4c00024c, MPI_PROD);
+    CHECK(product == 0x4110);
+#endif
 
     int size, flag = ~(1 << world_rank());
 #ifdef OPEN_MPI
