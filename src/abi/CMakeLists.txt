@@ -8,6 +8,7 @@ function(add_abi_library target abi name version)
     add_library(${target} SHARED ${sources})
     target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/src ${generated}
         ${generated}/${abi} PUBLIC ${PROJECT_BINARY_DIR}/include)
+    target_link_libraries(${target} PRIVATE ${libc_parts})
     set(folder ".")
     if(NOT abi STREQUAL standard)
         set(folder koine/${abi})
