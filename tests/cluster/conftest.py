@@ -5,7 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from cluster.cluster import Cluster, missing_requirement
+from cluster.cluster import COMMANDS, Cluster
+from cluster.hosts import missing_requirement
 from harness import SOURCE, Koine
 
 sys.path.insert(0, str(SOURCE / "bench"))
@@ -19,7 +20,7 @@ def pytest_itemcollected(item):
 
 @pytest.fixture(scope="session")
 def running_cluster():
-    if reason := missing_requirement():
+    if reason := missing_requirement(COMMANDS):
         warnings.warn(f"THE SLURM AND SSH CLUSTER TESTS DID NOT RUN: {reason}")
         pytest.skip(f"no cluster: {reason}")
     with Cluster() as started:

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Process 1 of a node of the test cluster, in namespaces of its own; see cluster.py.
+# Process 1 of a node of the test cluster, in namespaces of its own; see hosts.py.
 # Usage: node.sh FOLDER NAME. Prints a line when its network can be wired, reads one when that is
 # done, and ends, with all that runs on the node, when standard input does.
 set -eu
@@ -10,7 +10,7 @@ mount -t proc proc /proc
 mount -t sysfs sysfs /sys
 mount -t tmpfs tmpfs /dev/shm
 mount -t tmpfs -o mode=755 tmpfs /run
-mkdir /run/munge /run/sshd /run/slurmd
+mkdir /run/sshd
 mkdir -m 1777 /run/tmp
 cat /proc/sys/kernel/random/uuid >/run/boot_id
 mount --bind /run/boot_id /proc/sys/kernel/random/boot_id
@@ -21,15 +21,6 @@ echo "$name" >/proc/sys/kernel/hostname
 echo ready
 read -r _
 
-exec >"$folder/log/$name" 2>&1
-munged --foreground --force --seed-file=/run/munge/seed &
-"$(command -v sshd)" -D -e &
-# In the background, so that a node which never gets its controller still ends.
-{
-    until munge --no-input >/dev/null 2>&1; do sleep 0.02; done
-    [ "$name" != head ] || exec slurmctld -D -c
-    until scontrol ping >/dev/null 2>&1; do sleep 0.05; done
-    exec slurmd -D
-} &
+"$(command -v sshd)" -D -e >>"$folder/log/$name" 2>&1 &
 # A shell that waits reaps the orphans that process 1 inherits.
 cat >/dev/null

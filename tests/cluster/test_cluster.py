@@ -10,8 +10,6 @@ def test_cluster_that_fails_to_start_leaves_nothing(cluster):
         def _start_node(self, name):
             super()._start_node(name)
             if name == "n1":
-                # n1 then waits for a controller that it cannot reach.
-                self.ip("head", "link del to-n1")
                 raise OSError("no luck")
 
     unlucky = Unlucky()

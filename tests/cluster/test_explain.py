@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from cluster.cluster import PATH, USER
+from cluster.hosts import PATH, USER
 from explain.machines import copy_of, findings
 from mpiexec.jobs import wait_for, with_rising_time_limit
 

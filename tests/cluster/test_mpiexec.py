@@ -7,7 +7,8 @@ import shutil
 
 import pytest
 
-from cluster.cluster import USER, without_noise
+from cluster.cluster import without_noise
+from cluster.hosts import USER
 from harness import assert_healthy
 from mpiexec.jobs import assert_refused, lines, running, sh, wait_for
 from wireup.jobs import assert_one_job, sizes_of

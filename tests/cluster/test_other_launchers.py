@@ -5,7 +5,7 @@ import warnings
 
 import pytest
 
-from cluster.cluster import USER, USER_ID
+from cluster.hosts import USER, USER_ID
 from wireup.jobs import assert_one_job, assert_stopped, at_once
 
 OMPI_FLAGS = ["--allow-run-as-root", "--bind-to", "none"]

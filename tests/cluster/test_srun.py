@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from cluster.cluster import USER, USER_ID
+from cluster.hosts import USER, USER_ID
 from mpiexec.jobs import with_rising_time_limit
 from wireup.jobs import assert_one_job, assert_stopped, at_once, sizes_of
 

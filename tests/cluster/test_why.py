@@ -6,7 +6,8 @@ from contextlib import contextmanager
 
 import pytest
 
-from cluster.cluster import USER, without_noise
+from cluster.cluster import without_noise
+from cluster.hosts import USER
 from harness import assert_healthy
 from mpiexec.jobs import assert_refused, running, wait_for
 from wireup.jobs import at_once
