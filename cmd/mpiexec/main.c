@@ -34,6 +34,17 @@ static _Noreturn void refuse_srun(const struct kn_options *options)
            kn_env("SLURM_STEP_NUM_TASKS"), program, program);
 }
 
+static void report_pid(const char *path)
+{
+    FILE *file = strcmp(path, "-") == 0   ? stdout
+                 : strcmp(path, "+") == 0 ? stderr
+                                          : fopen(path, "we");
+    if (!file || fprintf(file, "%d\n", getpid()) < 0 || fflush(file) != 0)
+        kn_die("cannot write the process id to %s: %s", path, strerror(errno));
+    if (file != stdout && file != stderr)
+        fclose(file);
+}
+
 static int run(struct kn_launch_plan *plan)
 {
     if (!plan->options.allows_srun && kn_allocation_is_repeated_by_srun())
@@ -41,8 +52,12 @@ static int run(struct kn_launch_plan *plan)
     if (plan->options.is_dry_run)
         kn_topology_accept_description();
     kn_plan_make(plan);
+    if (plan->options.pid_file && !plan->options.adopts_parent)
+        report_pid(plan->options.pid_file);
     if (!plan->options.is_dry_run)
         return kn_launcher_run(plan);
+    if (plan->options.defaults)
+        puts(plan->options.defaults);
     kn_dry_run(plan);
     return EXIT_SUCCESS;
 }
@@ -73,9 +88,9 @@ int main(int argc, char **argv)
     static struct kn_launch_plan plan;
     kn_options_parse(&plan.options, (struct kn_words){argv + 1, (size_t)KN_MAX(argc - 1, 0)});
     int status = EXIT_SUCCESS;
-    if (plan.options.wants_help)
+    if (plan.options.sources.wants_help)
         kn_help_print();
-    else if (plan.options.wants_version)
+    else if (plan.options.sources.wants_version)
         printf("%s (Koine) %s\n", program_invocation_short_name, KOINE_VERSION);
     else
         status = run(&plan);

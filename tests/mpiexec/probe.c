@@ -1,5 +1,6 @@
 /* Prints "rank/size host" after a reduction. With `probe RANK HOW CODE`, that rank instead ends by
- * exit, abort, signal, error or deadlock, or prints a line and hangs, while the others wait. */
+ * exit, abort, signal, error or deadlock, or prints a line and then hangs or (with print) exits,
+ * while the others wait. */
 #include <signal.h>
 #include <unistd.h>
 
@@ -7,7 +8,9 @@
 
 static void end_badly(const char *how, int code)
 {
-    if (strcmp(how, "exit") == 0)
+    if (strcmp(how, "print") == 0)
+        puts("unflushed");
+    if (strcmp(how, "exit") == 0 || strcmp(how, "print") == 0)
         _exit(code);
     if (strcmp(how, "abort") == 0)
         MPI_Abort(MPI_COMM_WORLD, code);

@@ -14,6 +14,8 @@ from mpiexec.jobs import HOST, assert_refused, lines, planned, sh, simulated
     "-n 3", "--n 3", "-np 3", "--np 3", "-NP 3", "-c 3", "-n=3", "--np=3", "-n3", "-np3", "-N 3",
     "-ppn 3", "-n 1 -n 3", "-n 3 --",
     "--allow-run-as-root --oversubscribe -np 3 --mca btl ^openib --prefix /usr -q",
+    "--max-restarts 0 --launch-agent /usr/bin/orted --forward-signals SIGUSR1,12,tstp -n 3",
+    "--runtime-options show-progress,fwd-env=true,autorestart=0 -n 3",
     "-genvall -print-all-exitcodes -rmk user -n 3",
 ])
 def test_ways_to_ask_for_three_ranks(koine, flags):
@@ -45,7 +47,18 @@ def test_ways_to_ask_for_three_ranks(koine, flags):
     ("-port-range 9:70000 true", "a range of ports"),
     ("-launcher pigeon true", 'unknown launcher "pigeon"'),
     ("-n 2 --stdin 2 true", "rank 2 of a job of 2"),
-    ("--stdin all true", "--stdin all is not supported"),
+    ("--stdin some true", 'needs all, none or ranks such as 0,2-4, not "some"'),
+    ("-s 3-1 true", 'not "3-1"'),
+    ("-s true", "-s, as --preload-binary, is not supported"),
+    ("--xterm 0 true", "--xterm is not supported"),
+    ("--set-cwd-to-session-dir true", "--set-cwd-to-session-dir is not supported"),
+    ("--output xml true", "--output xml is not supported"),
+    ("--max-restarts 2 true", "--max-restarts is not supported"),
+    ("--forward-signals SIGUSR1,none true", "cannot be none"),
+    ("--runtime-options autorestart true", "--runtime-options autorestart is not supported"),
+    ("--runtime-options re true", 'does not know "re"'),
+    ("--runtime-options timeout true", "timeout=SECONDS"),
+    ("--report-pid /dev/null/x true", "cannot write the process id to /dev/null/x"),
     ("--output loud true", 'does not know "loud"'),
 ])
 def test_mistake_is_named(koine, flags, words):
@@ -53,9 +66,9 @@ def test_mistake_is_named(koine, flags, words):
 
 
 def test_unsupported_flag_draws_a_warning(koine):
-    result = koine.mpiexec("--xterm", 0, "-n", 1, "echo", "ran")
+    result = koine.mpiexec("--output-proctable", "-n", 1, "echo", "ran")
     assert (result.returncode, result.stdout) == (0, "ran\n")
-    assert "--xterm is not supported" in result.stderr
+    assert "--output-proctable is not supported" in result.stderr
 
 
 @pytest.mark.skipif(not shutil.which("mpiexec.mpich"), reason="MPICH IS NOT INSTALLED")
@@ -71,6 +84,22 @@ def test_every_flag_of_hydra_is_known(koine):
 def test_version(koine, name, flag):
     [line] = lines(koine.run(koine.command(name), flag))
     assert re.fullmatch(rf"{name} \(Koine\) \d+\.\d+\.\d+", line)
+
+
+def test_process_id_is_there_before_the_ranks_start(koine, tmp_path):
+    script = '"$0" --report-pid pid -n 1 cat pid & wait $!; echo $!'
+    seen, real = lines(koine.run("sh", "-c", script, koine.command("mpiexec"), cwd=tmp_path))
+    assert seen == real
+
+
+@pytest.mark.parametrize("flags, shown, absent", [
+    ("", "-x", "-X"), ("-enable-x", "-X", "-x"), ("--mca plm_rsh_args -Y", "-Y", "-x")])
+def test_forwarding_of_x11(koine, tmp_path, flags, shown, absent):
+    (tmp_path / "ssh").write_text('#!/bin/sh\necho "$@" >"$0.words"\n')
+    (tmp_path / "ssh").chmod(0o755)
+    koine.mpiexec(*flags.split(), "-launcher-exec", tmp_path / "ssh", "-H", "a", "true")
+    words = (tmp_path / "ssh.words").read_text().split()
+    assert shown in words and absent not in words
 
 
 def test_words_after_the_program_are_its_own(koine):
@@ -90,7 +119,8 @@ def test_each_program_has_its_own_flags(koine):
 @pytest.mark.parametrize("flag", ["--app", "-configfile"])
 def test_programs_from_a_file(koine, tmp_path, flag):
     (tmp_path / "app").write_bytes(
-        b"\xef\xbb\xbf# two programs\r\n-n 2 -host a echo 'x y' # first\r\n\r\n-n 1 -H b true\r\n")
+        b"\xef\xbb\xbf# two programs\r\n-n 2 -host a echo 'x y' # first\r\n\r\n"
+        b"# \\\r\n-n 1 \\\r\n -H b true\r\n")
     plan = planned(koine.mpiexec("--dry-run", flag, tmp_path / "app"))
     assert [(host, command) for host, _, command in plan] == [
         ("a", "echo 'x y'"), ("a", "echo 'x y'"), ("b", "true")]
@@ -131,6 +161,11 @@ def test_variables_of_an_outer_launcher_do_not_reach_the_ranks(koine):
      "KOINE_TCP_PORTS=5000-5009"),
     ("-initial-errhandler mpi_errors_return", {}, "KOINE_INITIAL_ERRHANDLER=mpi_errors_return"),
     ("-memory-alloc-kinds system,mpi", {}, "KOINE_MEMORY_KINDS=system,mpi"),
+    ("", {"I_MPI_PORT_RANGE": "5000:5009"}, "KOINE_TCP_PORTS=5000-5009"),
+    ("-genv I_MPI_PORT_RANGE 5000:5009", {}, "KOINE_TCP_PORTS=5000-5009"),
+    ("-env I_MPI_PORT_RANGE=5000:5009", {}, "KOINE_TCP_PORTS=5000-5009"),
+    ("--ompi-server file:uri", {}, "KOINE_NAME_SCOPE=user"),
+    ("--mca plm_rsh_pass_libpath /a", {"LD_LIBRARY_PATH": "/b"}, "LD_LIBRARY_PATH=/a:/b"),
     ("-wdir /usr", {}, "PWD=/usr"),
 ])
 def test_flag_sets_a_variable(koine, flags, env, expected):

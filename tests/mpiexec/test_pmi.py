@@ -261,3 +261,17 @@ def test_grandchildren_outlive_what_they_inherit_from(koine):
     grandchild = spawn_block(*sh('sleep 0.3; ask "$0" >/dev/null'), spawn_block("printenv", "A"))
     child = spawn_block(*sh('ask "$0" >/dev/null'), grandchild, env="A=inherited")
     assert lines(spawn(koine, child)) == [SPAWNED, "inherited"]
+
+
+def test_command_for_each_program_goes_before_spawned_ones_too(koine, tmp_path):
+    (tmp_path / "wrap").write_text('echo "wrap $1"; exec "$@"')
+    (tmp_path / "wrap").chmod(0o755)
+    request = spawn_block("true")
+    result = spawn(koine, request, "--mca", "orte_fork_agent", tmp_path / "wrap")
+    assert lines(result) == [SPAWNED, "wrap sh", "wrap true"]
+
+
+@pytest.mark.parametrize("flags, status", [((), 3), (("--report-child-jobs-separately",), 0)])
+def test_status_of_a_spawned_rank_that_fails_when_it_has_finalized(koine, flags, status):
+    result = spawn(koine, spawn_block(*sh("join; leave; exit 3")), *flags)
+    assert result.returncode == status and "spawned rank 0" in result.stderr

@@ -8,6 +8,7 @@ import select
 import signal
 import time
 from collections import Counter
+from hashlib import md5
 
 import pytest
 
@@ -38,6 +39,34 @@ def test_input_for_another_rank(koine, remote, rank, expected):
     assert lines(result) == expected
 
 
+@pytest.mark.parametrize("flags, readers", [
+    ("--stdin all", "0123"), ("-s ALL", "0123"), ("-s 0,2-3", "023"), ("-s 1,1-2", "12"),
+    ("-s 3-9", "3")])
+def test_input_for_several_ranks(koine, remote, flags, readers):
+    result = koine.mpiexec(*remote, *flags.split(), "-n", 4, *sh("echo $PMI_RANK $(md5sum)"),
+                           input=BYTES, text=False)
+    assert sorted(result.stdout.decode().splitlines()) == [
+        f"{rank} {md5(BYTES * (rank in readers)).hexdigest()} -" for rank in "0123"]
+
+
+@pytest.mark.parametrize("source, folder", [("cat in |", "."), ("<in", "/dev/null")])
+def test_rank_that_reads_late_or_never_holds_no_other_up(koine, remote, tmp_path, source, folder):
+    """The shell takes the first line. A file needs no copy in TMPDIR."""
+    (tmp_path / "in").write_bytes(b"line\n" + BYTES * 3)
+    script = """[ $PMI_RANK = 0 ] && md5sum && exec touch done; [ $PMI_RANK = 3 ] && exec <&-
+                until [ -e done ]; do sleep 0.01; done; [ $PMI_RANK != 1 ] || md5sum"""
+    result = koine.run("sh", "-c", source + ' sh -c \'read -r _; exec "$@"\' sh "$@"', "sh",
+                       koine.command("mpiexec"), *remote, "-s", "all", "-n", 4, *sh(script),
+                       cwd=tmp_path, env={"TMPDIR": folder})
+    assert lines(result) == [f"{md5(BYTES * 3).hexdigest()}  -"] * 2
+    assert {path.name for path in tmp_path.iterdir()} == {"in", "done", "shell"}
+
+
+def test_input_that_cannot_be_kept_is_a_failure(koine):
+    result = koine.mpiexec("-s", "all", "-n", 2, "cat", input="x", env={"TMPDIR": "/dev/null"})
+    assert_refused(result, "cannot keep standard input", "/dev/null: Not a directory")
+
+
 def test_input_that_nobody_reads_holds_nothing_up(koine, remote):
     assert_healthy(koine.run("sh", "-c", '"$@" </dev/zero', "sh", koine.command("mpiexec"), *remote,
                              "true"))
@@ -65,18 +94,6 @@ def test_prompt_appears_and_is_answered_on_a_terminal(koine):
         assert (job.stdout.read(), job.wait()) == ("hi you\n", 0)
     os.close(keyboard)
     os.close(terminal)
-
-
-def test_line_from_printf_appears_without_a_flush(koine):
-    with running(koine.command("mpiexec"), "-n", 2, koine.program("mpiexec/probe"), 1, "hang",
-                 0) as job:
-        assert job.stdout.readline() == "hanging\n"
-
-
-@pytest.mark.parametrize("flags, kind", [((), "terminal"), (("--buffered-output",), "pipe")])
-def test_kind_of_standard_output(koine, remote, flags, kind):
-    script = "if [ -t 1 ]; then echo terminal; elif [ -p /dev/stdout ]; then echo pipe; fi"
-    assert lines(koine.mpiexec(*remote, *flags, *sh(script))) == [kind] * 2
 
 
 @pytest.mark.parametrize("flags", [("-n", 4), simulated("a:2,b:2")])

@@ -54,9 +54,11 @@ static void handle_for_world(struct kn_local_world *local, const struct kn_contr
 {
     if (!local)
         return;
-    for (uint32_t i = 0; order->type == KN_ORDER_REPLY && i < local->rank_count; i++)
+    bool is_for_rank = order->type == KN_ORDER_REPLY || order->type == KN_ORDER_INPUT;
+    for (uint32_t i = 0; is_for_rank && i < local->rank_count; i++)
         if (local->ranks[i].number == order->rank)
-            kn_pmi_answer(&local->ranks[i], order->body);
+            (order->type == KN_ORDER_REPLY ? kn_pmi_answer : kn_rank_feed)(&local->ranks[i],
+                                                                           order->body);
     if (order->type == KN_ORDER_RELEASE)
         kn_pmi_release(local, order->body);
     else if (order->type == KN_ORDER_FORGET)
@@ -105,8 +107,8 @@ static void handle_order(struct kn_agent *agent, const struct kn_control_message
     case KN_ORDER_START:
         kn_local_world_start(agent, order);
         break;
-    case KN_ORDER_INPUT:
-        kn_rank_feed(agent, order->body);
+    case KN_ORDER_RESIZE:
+        kn_rank_terminals_resize(agent, order->value);
         break;
     case KN_ORDER_SIGNAL:
         handle_signal_order(agent, order->world, (int)order->value);

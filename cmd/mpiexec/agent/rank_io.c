@@ -4,12 +4,14 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
+#include <sys/stat.h>
 #include <termios.h>
 #include <unistd.h>
 
 #include "agent/reports.h"
 #include "agent/worlds.h"
 #include "control/process.h"
+#include "runtime/line_buffering.h"
 
 /* An unfinished line, such as a prompt, is passed on when it is this old or this long. */
 #define HOLD_TIME (200 * KN_MILLISECOND)
@@ -76,8 +78,13 @@ static void read_output(struct kn_reader *reader)
     }
 }
 
-/* The C library flushes each line only to a terminal. This one is raw, and changes no byte. */
-static bool open_terminal(int ends[2])
+static void set_size(int terminal, uint32_t size)
+{
+    ioctl(terminal, TIOCSWINSZ, &(struct winsize){.ws_row = size >> 16, .ws_col = size & 0xffff});
+}
+
+/* It is raw, and changes no byte. */
+static bool open_terminal(int ends[2], uint32_t size)
 {
     ends[0] = posix_openpt(O_RDWR | O_NOCTTY | O_CLOEXEC);
     if (ends[0] < 0)
@@ -86,6 +93,7 @@ static bool open_terminal(int ends[2])
     tcgetattr(ends[0], &raw);
     cfmakeraw(&raw);
     tcsetattr(ends[0], TCSANOW, &raw);
+    set_size(ends[0], size);
     unlockpt(ends[0]);
     ends[1] = ioctl(ends[0], TIOCGPTPEER, O_WRONLY | O_NOCTTY | O_CLOEXEC);
     if (ends[1] < 0)
@@ -97,12 +105,15 @@ static int open_output(struct kn_rank *rank, int fd)
 {
     struct kn_agent *agent = rank->local->agent;
     int ends[2];
-    bool terminal = fd == STDOUT_FILENO && !rank->local->world.buffers_output &&
-                    agent->running_ranks < MOST_TERMINALS;
-    if (!(terminal && open_terminal(ends)) && pipe2(ends, O_CLOEXEC) < 0)
+    const struct kn_world *world = &rank->local->world;
+    bool is_terminal = fd == STDOUT_FILENO && world->output_kind == KN_OUTPUT_TERMINAL &&
+                       agent->running_ranks < MOST_TERMINALS &&
+                       open_terminal(ends, world->terminal_size);
+    if (!is_terminal && pipe2(ends, O_CLOEXEC) < 0)
         return -1;
     struct kn_rank_output *output = &rank->outputs[fd - STDOUT_FILENO];
-    *output = (struct kn_rank_output){.rank = rank, .fd = fd, .reader.watch.yields = true};
+    *output = (struct kn_rank_output){
+        .rank = rank, .fd = fd, .is_terminal = is_terminal, .reader.watch.yields = true};
     kn_reader_open(&output->reader, kn_process_set_aside(ends[0]), read_output);
     agent->rank_io.open_outputs++;
     rank->local->users++;
@@ -111,25 +122,23 @@ static int open_output(struct kn_rank *rank, int fd)
 
 static void ask_for_input(struct kn_writer *writer)
 {
-    struct kn_agent *agent = KN_CONTAINER(writer, struct kn_agent, rank_io.input);
-    if (!writer->bytes.size && !writer->broken)
-        kn_agent_report(agent, (struct kn_control_message){.type = KN_REPORT_WANTS_INPUT});
+    struct kn_rank *rank = KN_CONTAINER(writer, struct kn_rank, input);
+    if (!writer->bytes.size)
+        kn_agent_report_on(rank, KN_REPORT_WANTS_INPUT, !writer->broken, (struct kn_view){0});
 }
 
-static int open_input(const struct kn_rank *rank)
+static int open_input(struct kn_rank *rank)
 {
-    struct kn_agent *agent = rank->local->agent;
-    const struct kn_world *world = &rank->local->world;
-    if (rank->number != world->input_rank)
+    if (!rank->reads_input)
         return open("/dev/null", O_RDONLY | O_CLOEXEC);
-    if (world->input_is_inherited)
+    if (rank->local->world.input_is_inherited)
         return fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0);
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) < 0)
         return -1;
-    agent->rank_io.input =
-        (struct kn_writer){.fd = kn_make_nonblocking(ends[1]), .progressed = ask_for_input};
-    ask_for_input(&agent->rank_io.input);
+    rank->input = (struct kn_writer){.fd = kn_process_set_aside(kn_make_nonblocking(ends[1])),
+                                     .progressed = ask_for_input};
+    ask_for_input(&rank->input);
     return ends[0];
 }
 
@@ -142,14 +151,35 @@ bool kn_rank_io_open(struct kn_rank *rank, int fds[3])
     return fds[0] >= 0 && fds[1] >= 0 && fds[2] >= 0;
 }
 
-void kn_rank_feed(struct kn_agent *agent, struct kn_view bytes)
+char *kn_rank_io_variable(const struct kn_rank *rank, int fd)
+{
+    struct stat status = {0};
+    if (rank->local->world.output_kind == KN_OUTPUT_BUFFERED || fstat(fd, &status) < 0 ||
+        !S_ISFIFO(status.st_mode))
+        return KN_OUTPUT_VARIABLE "=";
+    return kn_pool_format(KN_OUTPUT_VARIABLE "=%ju", (uintmax_t)status.st_ino);
+}
+
+void kn_rank_feed(struct kn_rank *rank, struct kn_view bytes)
 {
     if (bytes.size) {
-        kn_bytes_append(&agent->rank_io.input.bytes, bytes.data, bytes.size);
-        kn_writer_flush(&agent->rank_io.input);
+        kn_bytes_append(&rank->input.bytes, bytes.data, bytes.size);
+        kn_writer_flush(&rank->input);
     } else {
-        close(agent->rank_io.input.fd);
-        kn_writer_detach(&agent->rank_io.input);
+        close(rank->input.fd);
+        kn_writer_detach(&rank->input);
+    }
+}
+
+void kn_rank_terminals_resize(struct kn_agent *agent, uint32_t size)
+{
+    for (struct kn_rank *rank = agent->newest_rank; rank; rank = rank->older) {
+        if (!rank->outputs[0].is_terminal || !rank->outputs[0].reader.open)
+            continue;
+        set_size(rank->outputs[0].reader.watch.fd, size);
+        /* The kernel tells only those for whom it is the controlling terminal. */
+        if (rank->pid)
+            kill(-rank->pid, SIGWINCH);
     }
 }
 

@@ -8,15 +8,19 @@ struct kn_rank;
 
 struct kn_rank_io {
     size_t open_outputs;
-    struct kn_writer input; /* to the rank that reads standard input */
     struct kn_timer hold_timer;
 };
 
 /* Opens the three descriptors for a rank to inherit; the caller closes them. Sets errno if not. */
 bool kn_rank_io_open(struct kn_rank *rank, int fds[3]);
 
-/* Passes bytes to the rank that reads standard input. None means its end. */
-void kn_rank_feed(struct kn_agent *agent, struct kn_view bytes);
+/* The variable that tells the library whether to flush each line that it writes to `fd`. */
+char *kn_rank_io_variable(const struct kn_rank *rank, int fd);
+
+/* Passes standard input to a rank. None means its end. */
+void kn_rank_feed(struct kn_rank *rank, struct kn_view bytes);
+
+void kn_rank_terminals_resize(struct kn_agent *agent, uint32_t size);
 
 bool kn_rank_outputs_are_open(const struct kn_agent *agent);
 

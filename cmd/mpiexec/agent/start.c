@@ -23,6 +23,7 @@
 #include "common/redirect.h"
 #include "common/singletons.h"
 #include "control/process.h"
+#include "runtime/line_buffering.h"
 #include "wireup/pmi/agent.h"
 
 /* The shell's conventions. */
@@ -31,9 +32,9 @@ enum { STATUS_CANNOT_RUN = 126, STATUS_NOT_FOUND = 127 };
 /* What an outer launcher told this process, which would mislead the ranks. */
 static const char outer_launcher_variables[] =
     "PMI_* PMIX_NAMESPACE=* PMIX_RANK=* PMIX_SERVER_URI* OMPI_COMM_WORLD_* OMPI_UNIVERSE_SIZE=* "
-    "MPI_LOCALRANKID=* MPI_LOCALNRANKS=* " KN_AGENT_VARIABLE "=*";
+    "MPI_LOCALRANKID=* MPI_LOCALNRANKS=* " KN_AGENT_VARIABLE "=* " KN_OUTPUT_VARIABLE "=*";
 
-enum { RANK_VARIABLES = 6 };
+enum { RANK_VARIABLES = 7 };
 
 /* By the time that so many more have started, a small program has made its first request. */
 enum { RANKS_LOADING = 4 };
@@ -123,6 +124,9 @@ static void build_environment(struct launch *launch, const struct kn_local_world
     kn_words_add(environment, kn_pool_format("OMPI_UNIVERSE_SIZE=%u", world->universe_size));
     if (local->id)
         kn_words_add(environment, "PMI_SPAWNED=1");
+    /* Python does not write through the C library, which runtime/line_buffering.h looks after. */
+    if (world->output_kind == KN_OUTPUT_LINES && !kn_table_get(places, "PYTHONUNBUFFERED"))
+        kn_words_add(environment, "PYTHONUNBUFFERED=1");
     kn_forbid_singletons(environment);
 }
 
@@ -137,6 +141,7 @@ static void set_rank_variables(const struct kn_process *process, const struct kn
     variables[3] = kn_pool_format("OMPI_COMM_WORLD_LOCAL_RANK=%ld", index);
     variables[4] = kn_pool_format("OMPI_COMM_WORLD_NODE_RANK=%zu", agent->running_ranks);
     variables[5] = kn_attach_variable(agent, process->extra_fd, process->extra_fd_number);
+    variables[6] = kn_rank_io_variable(rank, process->standard_fds[STDOUT_FILENO]);
 }
 
 static const char *path_from(const char *directory, const char *path)
@@ -272,13 +277,17 @@ static void list_ranks(struct kn_local_world *local)
 {
     const struct kn_agent *agent = local->agent;
     const struct kn_world *world = &local->world;
+    const bool *reads_input = kn_world_readers(world).has_rank;
     uint32_t number = 0;
     local->ranks = kn_pool_alloc(0, sizeof *local->ranks);
     for (uint32_t program = 0; program < world->program_count; program++)
         for (uint32_t i = 0; i < world->programs[program].rank_count; i++, number++)
             if (world->agent_of_rank[number] == agent->identity.agent)
                 KN_APPEND(local->ranks, local->rank_count) =
-                    (struct kn_rank){.local = local, .number = number, .program = program};
+                    (struct kn_rank){.local = local,
+                                     .number = number,
+                                     .program = program,
+                                     .reads_input = reads_input[number]};
 }
 
 static struct kn_affinities *choose_affinities(const struct kn_local_world *local)

@@ -31,7 +31,8 @@ struct kn_local_world {
 struct kn_rank_output {
     struct kn_reader reader;
     struct kn_rank *rank;
-    int fd;          /* as the rank knows it */
+    int fd; /* as the rank knows it */
+    bool is_terminal;
     int64_t held_at; /* when the unfinished line in the reader began */
 };
 
@@ -56,6 +57,8 @@ struct kn_rank {
     struct kn_pmi_connection *current; /* the one that the latest request came on */
     bool awaits_init;                  /* of the process that has attached */
     bool awaits_launcher; /* later requests stay unread until the launcher has answered */
+    bool reads_input;
+    struct kn_writer input;
     struct kn_rank_output outputs[2];
 };
 

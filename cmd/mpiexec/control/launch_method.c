@@ -36,11 +36,14 @@ static struct kn_words remote_shell(const struct kn_launch_method *method,
 {
     struct kn_words command = {0};
     kn_words_extend(&command, method->command);
-    /* ssh keeps the first value of an option, so the user's own, which come earlier, win. */
-    if (method->kind == KN_LAUNCH_SSH)
-        kn_words_extend(&command, kn_words_split("-x -T -oBatchMode=yes -oConnectTimeout=20 "
-                                                 "-oServerAliveInterval=30",
-                                                 " "));
+    if (method->kind == KN_LAUNCH_SSH) {
+        if (!kn_word_matches(kn_words_join(command, "/"), "*/-[XY] */-[XY]/*"))
+            kn_words_add(&command, "-x");
+        /* ssh keeps the first value of an option, so the user's own, which come earlier, win. */
+        kn_words_extend(
+            &command,
+            kn_words_split("-T -oBatchMode=yes -oConnectTimeout=20 -oServerAliveInterval=30", " "));
+    }
     add_login(&command, login);
     return command;
 }

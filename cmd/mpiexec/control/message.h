@@ -19,7 +19,8 @@ enum kn_control_message_type {
     KN_ORDER_START,       /* a packed world */
     KN_ORDER_RELEASE,     /* the barrier is complete; the keys and values put before it */
     KN_ORDER_REPLY,       /* the answer to KN_REPORT_REQUEST */
-    KN_ORDER_INPUT,       /* standard input; empty at its end */
+    KN_ORDER_INPUT,       /* standard input for `rank`; empty at its end */
+    KN_ORDER_RESIZE,      /* value: as in struct kn_world */
     KN_ORDER_SIGNAL,      /* value: a signal for the ranks of one world or of every world */
     KN_ORDER_STEP_SIGNAL, /* value: a signal for all ranks that came through launcher/signal_step.h
                            */
@@ -34,7 +35,8 @@ enum kn_control_message_type {
     KN_REPORT_ARRIVED,     /* value: ranks in the barrier, 0 until all are; what they put */
     KN_REPORT_REQUEST,     /* value: the rank's calls of MPI_Init; a PMI request for the launcher */
     KN_REPORT_OUTPUT,      /* value: the descriptor that the rank wrote to; the bytes */
-    KN_REPORT_WANTS_INPUT, /* the last KN_ORDER_INPUT has been taken */
+    KN_REPORT_WANTS_INPUT, /* value: whether the rank, done with its last KN_ORDER_INPUT, can take
+                              more */
     KN_REPORT_ABORT,       /* value: the code given to MPI_Abort; what the rank printed, if known */
     KN_REPORT_EXITED, /* value: the wait status; the rank's kn_stage and its calls of MPI_Init */
     KN_REPORT_LEFT, /* an inactive process has ended unannounced; value: as in KN_REPORT_REQUEST */

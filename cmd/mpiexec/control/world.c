@@ -1,6 +1,25 @@
 #include "control/world.h"
 
+#include "common/number.h"
 #include "common/pool.h"
+
+struct kn_readers kn_world_readers(const struct kn_world *world)
+{
+    struct kn_readers readers = {.has_rank = kn_pool_alloc(world->size, sizeof(bool)),
+                                 .lowest = world->size};
+    struct kn_words ranges = kn_words_split(world->readers, ",");
+    for (size_t i = 0; i < ranges.count; i++) {
+        uint32_t first, last;
+        if (!kn_range_parse(ranges.items[i], "-", &first, &last))
+            continue;
+        readers.lowest = first < readers.lowest ? first : readers.lowest;
+        for (uint32_t rank = first; rank <= last && rank < world->size; rank++) {
+            readers.count += !readers.has_rank[rank];
+            readers.has_rank[rank] = true;
+        }
+    }
+    return readers;
+}
 
 /* One walk over the fields serves both directions, so that the two cannot drift apart. */
 struct codec {
@@ -74,10 +93,11 @@ static void walk_world(struct codec *codec, struct kn_world *world)
     text(codec, &world->directory);
     words(codec, &world->preset);
     walk_binding(codec, &world->binding);
-    world->input_rank = number(codec, world->input_rank);
+    text(codec, &world->readers);
     world->input_is_inherited = number(codec, world->input_is_inherited);
     world->merge_errors = number(codec, world->merge_errors);
-    world->buffers_output = number(codec, world->buffers_output);
+    world->output_kind = number(codec, world->output_kind);
+    world->terminal_size = number(codec, world->terminal_size);
     world->hides_universe = number(codec, world->hides_universe);
     world->is_adopted = number(codec, world->is_adopted);
 }

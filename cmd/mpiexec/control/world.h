@@ -44,6 +44,13 @@ struct kn_binding {
     bool report;
 };
 
+/* What a rank has for its standard output. */
+enum kn_output_kind {
+    KN_OUTPUT_LINES, /* a pipe, and variables that ask for each line to be flushed */
+    KN_OUTPUT_TERMINAL,
+    KN_OUTPUT_BUFFERED, /* a pipe alone */
+};
+
 struct kn_program {
     uint32_t rank_count;
     struct kn_words arguments;
@@ -61,12 +68,21 @@ struct kn_world {
     const char *directory;
     struct kn_words preset; /* keys and values, in turn, that ranks can get from the start */
     struct kn_binding binding;
-    uint32_t input_rank; /* KN_EVERY when no rank reads standard input */
+    const char *readers; /* the ranks that get standard input, such as 0,2-4 */
     bool input_is_inherited;
-    bool merge_errors, buffers_output;
-    bool hides_universe; /* MPI_UNIVERSE_SIZE is not set */
-    bool is_adopted;     /* see KN_ADOPT_FLAG */
+    bool merge_errors;
+    enum kn_output_kind output_kind;
+    uint32_t terminal_size; /* rows << 16 | columns */
+    bool hides_universe;    /* MPI_UNIVERSE_SIZE is not set */
+    bool is_adopted;        /* see KN_ADOPT_FLAG */
 };
+
+struct kn_readers {
+    bool *has_rank;
+    uint32_t count, lowest;
+};
+
+struct kn_readers kn_world_readers(const struct kn_world *world);
 
 void kn_world_pack(const struct kn_world *world, struct kn_bytes *bytes);
 void kn_world_unpack(struct kn_world *world, struct kn_view packed);

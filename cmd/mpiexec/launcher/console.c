@@ -4,12 +4,11 @@
 #include <limits.h>
 #include <poll.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "common/pool.h"
-
-enum { INPUT_CHUNK_BYTES = 1 << 16 };
 
 /* Bytes in a row for one descriptor. */
 struct run {
@@ -103,35 +102,9 @@ void kn_console_drop_waiting(struct kn_console *console)
     kn_bytes_free(&console->runs);
 }
 
-static void await_input(struct kn_timer *timer);
-
-static void read_input(struct kn_watch *watch)
+uint32_t kn_console_size(void)
 {
-    struct kn_console *console = KN_CONTAINER(watch, struct kn_console, input);
-    char chunk[INPUT_CHUNK_BYTES];
-    kn_monitor_stop(&console->input);
-    ssize_t size = read(STDIN_FILENO, chunk, sizeof chunk);
-    /* A job in the background may not read its terminal, but may come to the foreground. */
-    if (size < 0 && (errno == EAGAIN || (errno == EIO && isatty(STDIN_FILENO))))
-        kn_timer_start(&console->retry, 100 * KN_MILLISECOND, await_input);
-    else
-        kn_tree_send(console->tree,
-                     &(struct kn_control_message){.type = KN_ORDER_INPUT,
-                                                  .agent = console->reading_agent,
-                                                  .body = {chunk, (size_t)KN_MAX(size, 0)}});
-}
-
-static void await_input(struct kn_timer *timer)
-{
-    struct kn_console *console = KN_CONTAINER(timer, struct kn_console, retry);
-    console->input.fd = STDIN_FILENO;
-    console->input.ready = read_input;
-    if (!kn_monitor_start(&console->input))
-        read_input(&console->input);
-}
-
-void kn_console_read_for(struct kn_console *console, uint32_t agent)
-{
-    console->reading_agent = agent;
-    await_input(&console->retry);
+    struct winsize size = {0};
+    ioctl(STDOUT_FILENO, TIOCGWINSZ, &size);
+    return (uint32_t)(size.ws_row ?: 24) << 16 | (size.ws_col ?: 80);
 }

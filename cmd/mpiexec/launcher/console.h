@@ -1,14 +1,14 @@
-/* mpiexec's own standard streams, which it shares with other processes and so cannot make
+/* mpiexec's own standard output and error, which it shares with other processes and so cannot make
  * nonblocking. A reader that stalls holds the ranks back, but not signals or the time limit. */
 #pragma once
 
-#include "control/loop.h"
-#include "control/tree.h"
 #include <unistd.h>
 
-/* The first two members are for the owner to set. */
+#include "control/loop.h"
+#include "control/message.h"
+
+/* The first member is for the owner to set. */
 struct kn_console {
-    struct kn_tree *tree; /* which carries standard input to an agent */
     /* Called when output cannot be written. `why` is NULL if the reader has merely gone. */
     void (*failed)(struct kn_console *, int status, const char *why);
 
@@ -17,10 +17,6 @@ struct kn_console {
     /* By descriptor. */
     bool is_in_line[STDERR_FILENO + 1], is_broken[STDERR_FILENO + 1];
     int modes[STDERR_FILENO + 1];
-
-    uint32_t reading_agent;
-    struct kn_watch input;
-    struct kn_timer retry;
 };
 
 /* Writes to descriptor 1 or 2, in the order of the calls. */
@@ -32,5 +28,5 @@ void kn_console_say(struct kn_console *console, const char *line);
 bool kn_console_is_idle(const struct kn_console *console);
 void kn_console_drop_waiting(struct kn_console *console);
 
-/* Sends an agent the next piece of standard input, when there is one. */
-void kn_console_read_for(struct kn_console *console, uint32_t agent);
+/* Of standard output, as in struct kn_world. It is 80 by 24 where that has no size. */
+uint32_t kn_console_size(void);

@@ -14,7 +14,8 @@ enum {
     STATUS_OF_SIGNAL = 128,
     GRACE_SECONDS = 2,
     INTERRUPT_GRACE_SECONDS = 10,
-    BLOCKED_MINUTES = 10, /* for which all ranks may wait in MPI once one has gone */
+    CHECKPOINT_GRACE_SECONDS = 600, /* after a signal that was chosen for the time limit */
+    BLOCKED_MINUTES = 10,           /* for which all ranks may wait in MPI once one has gone */
     KEPT_MESSAGE_BYTES = 1 << 20,
     SILENCE_SECONDS = 5, /* after the grace, how long agents may say nothing */
 };
@@ -128,7 +129,13 @@ static void stop_now(struct kn_launcher *launcher)
     if (launcher->ending.phase == KN_JOB_STOPPING)
         return;
     launcher->ending.phase = KN_JOB_STOPPING;
-    order_end(launcher, KN_END_STOP, SIGTERM, GRACE_SECONDS);
+    const struct kn_ending_options *options = &launcher->plan->options.ending;
+    if (launcher->ending.is_out_of_time && options->timeout_signal)
+        order_end(launcher, KN_END_STOP, (int)options->timeout_signal,
+                  options->grace_seconds ?: CHECKPOINT_GRACE_SECONDS);
+    else
+        order_end(launcher, KN_END_STOP, (int)options->stop_signal ?: SIGTERM,
+                  options->grace_seconds ?: GRACE_SECONDS);
 }
 
 void kn_ending_finish(struct kn_launcher *launcher)
@@ -247,7 +254,8 @@ static void interrupt(struct kn_launcher *launcher, int signal_number, bool is_o
         order_end(launcher, KN_END_STOP, SIGKILL, 0);
     } else if (has_time_limit && ending->phase < KN_JOB_INTERRUPTED) {
         ending->phase = KN_JOB_INTERRUPTED;
-        order_end(launcher, KN_END_INTERRUPT, signal_number, INTERRUPT_GRACE_SECONDS);
+        order_end(launcher, KN_END_INTERRUPT, signal_number,
+                  KN_MAX(launcher->plan->options.ending.grace_seconds, INTERRUPT_GRACE_SECONDS));
     } else if (ending->phase < KN_JOB_INTERRUPTED_BY_BATCH_SYSTEM) {
         ending->phase = KN_JOB_INTERRUPTED_BY_BATCH_SYSTEM;
         order_end(launcher, KN_END_INTERRUPT, signal_number, KN_EVERY);

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "agent/agent.h"
+#include "base/settings.h"
 #include "common/die.h"
 #include "control/process.h"
 #include "launcher/reports.h"
@@ -58,6 +59,9 @@ static void on_signal(void *context, int number)
     } else if (number == SIGTSTP) {
         kn_agents_order(launcher, KN_ORDER_SIGNAL, KN_EVERY, SIGSTOP, (struct kn_view){0});
         raise(SIGSTOP);
+    } else if (number == SIGWINCH) {
+        kn_agents_order(launcher, KN_ORDER_RESIZE, KN_EVERY, kn_console_size(),
+                        (struct kn_view){0});
     } else if (number == SIGCONT) {
         kn_agents_order(launcher, KN_ORDER_SIGNAL, KN_EVERY, SIGCONT, (struct kn_view){0});
     } else {
@@ -71,17 +75,22 @@ static void listen_to_signals(struct kn_launcher *launcher)
     sigaddset(&signals, SIGCHLD);
     sigaddset(&signals, SIGTSTP);
     sigaddset(&signals, SIGCONT);
+    sigaddset(&signals, SIGWINCH);
     kn_loop_init(signals, on_signal, launcher);
 }
 
-/* The ranks' own report cannot know what mpiexec has kept from them. */
-static void explain_devices(struct kn_launcher *launcher, const struct kn_world *world)
+/* The ranks' own report cannot know mpiexec's defaults, or what it has kept from them. */
+static void explain(struct kn_launcher *launcher, const struct kn_world *world)
 {
     const struct kn_launch_plan *plan = launcher->plan;
     struct kn_words sent = world->programs[0].environment;
-    const char *value = kn_words_value(sent, "KOINE_EXPLAIN");
-    if (!value || !kn_word_matches(value, "1 on yes true"))
+    const char *value = NULL;
+    for (size_t i = sent.count; !value && i > 0; i--)
+        value = kn_words_value((struct kn_words){&sent.items[i - 1], 1}, "KOINE_EXPLAIN");
+    if (!kn_setting_switch_from(KOINE_EXPLAIN, value))
         return;
+    if (plan->options.defaults)
+        kn_console_say(&launcher->console, plan->options.defaults);
     bool has_other_hosts = false;
     for (uint32_t rank = 0; rank < world->size; rank++)
         has_other_hosts |= !kn_agents_get(launcher, world->agent_of_rank[rank])->is_forked;
@@ -104,7 +113,7 @@ int kn_launcher_run(struct kn_launch_plan *plan)
     struct kn_launcher *launcher = kn_pool_alloc(1, sizeof *launcher);
     launcher->plan = plan;
     launcher->tree.owner = &owner;
-    launcher->console = (struct kn_console){.tree = &launcher->tree, .failed = on_console_failure};
+    launcher->console = (struct kn_console){.failed = on_console_failure};
     kn_must((int)getrandom(&launcher->id, sizeof launcher->id, 0), "choose a name for the job");
     listen_to_signals(launcher);
     kn_process_become_supervisor();
@@ -114,7 +123,7 @@ int kn_launcher_run(struct kn_launch_plan *plan)
     launcher->adopted = plan->world.is_adopted ? getppid() : 0;
     struct kn_job_world *first = kn_worlds_start(launcher, &plan->world, plan->host_of_rank);
     kn_queries_init(launcher, first);
-    explain_devices(launcher, &first->world);
+    explain(launcher, &first->world);
     kn_signal_step_start(launcher, on_step_signal);
     int status = kn_ending_wait(launcher);
     kn_signal_step_stop(launcher);

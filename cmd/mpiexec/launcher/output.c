@@ -14,6 +14,13 @@ struct kn_rank_stream {
     struct kn_output_target *target, *copy;
 };
 
+enum kn_output_kind kn_output_kind(const struct kn_launcher *launcher)
+{
+    const struct kn_output_options *options = &launcher->plan->options.output;
+    bool is_shown = !options->file_patterns[0] && !options->copy_path && isatty(STDOUT_FILENO);
+    return options->kind == KN_OUTPUT_LINES && is_shown ? KN_OUTPUT_TERMINAL : options->kind;
+}
+
 static void put_text(struct kn_bytes *bytes, const char *text)
 {
     kn_bytes_append(bytes, text, strlen(text));

@@ -3,6 +3,7 @@
 
 #include "common/table.h"
 #include "control/message.h"
+#include "control/world.h"
 
 struct kn_job_world;
 struct kn_launcher;
@@ -20,6 +21,10 @@ struct kn_output {
     struct kn_table files;    /* their targets, by path */
     struct kn_bytes labelled; /* the piece of output that is being delivered */
 };
+
+/* Ranks get a terminal only if nothing but one shows their output, since programs write colours and
+ * progress bars to it. */
+enum kn_output_kind kn_output_kind(const struct kn_launcher *launcher);
 
 void kn_output_deliver(struct kn_launcher *launcher, struct kn_job_world *world,
                        const struct kn_control_message *report);

@@ -48,7 +48,8 @@ static bool fails_alone(struct kn_launcher *launcher, struct kn_job_world *world
         kn_console_say(&launcher->console,
                        kn_pool_format("%s; the jobs that it has disconnected from go on", why));
     world->has_failed_alone = true;
-    launcher->status_of_disconnected = launcher->status_of_disconnected ?: status;
+    if (!launcher->plan->options.ending.ignores_children)
+        launcher->status_of_disconnected = launcher->status_of_disconnected ?: status;
     return true;
 }
 
@@ -106,6 +107,14 @@ void kn_ranks_on_abort(struct kn_launcher *launcher, struct kn_job_world *world,
     kn_ending_stop(launcher);
 }
 
+/* Whether the user has asked that such an end count as a success. */
+static bool is_allowed(const struct kn_ending_options *options, int wait_status,
+                       enum kn_stage stage)
+{
+    return WIFEXITED(wait_status) && (!wait_status || options->allows_any_status) &&
+           (stage != KN_STAGE_INITIALIZED || options->allows_no_finalize);
+}
+
 static void judge_end(struct kn_launcher *launcher, struct kn_job_world *world,
                       const struct kn_control_message *report, enum kn_stage stage)
 {
@@ -126,15 +135,30 @@ static void judge_end(struct kn_launcher *launcher, struct kn_job_world *world,
         world->first_departure = kn_pool_copy_to(&world->pool, how);
     if (!is_failure)
         return;
+    const struct kn_ending_options *options = &launcher->plan->options.ending;
+    /* After MPI_Finalize nobody waits for this rank, so the others may finish their work. */
+    bool spares_others = stage == KN_STAGE_FINALIZED || options->survives_failures;
+    bool is_excused = is_allowed(options, wait_status, stage) ||
+                      (world->id && spares_others && options->ignores_children);
+    /* Otherwise those that wait for it in MPI would wait for ever. */
+    if ((spares_others || is_excused) && stage == KN_STAGE_INITIALIZED)
+        kn_ending_watch_blocked_ranks(launcher);
+    if (is_excused) {
+        if (wait_status && !kn_ending_has_begun(launcher))
+            kn_console_say(&launcher->console, how);
+        return;
+    }
     int status = WIFEXITED(wait_status) ? KN_MAX(WEXITSTATUS(wait_status), EXIT_FAILURE)
                                         : 128 + WTERMSIG(wait_status);
-    /* After MPI_Finalize nobody waits for this rank, so the others may finish their work. */
-    bool spares_others = stage == KN_STAGE_FINALIZED || launcher->plan->options.survives_failures;
     if (!kn_ending_has_begun(launcher) && fails_alone(launcher, world, status, how)) {
         if (!spares_others)
             kn_agents_order(launcher, KN_ORDER_SIGNAL, world->id, SIGKILL, (struct kn_view){0});
         return;
     }
+    /* The first failure is named at the end, and in a farm each later task matters as much. */
+    if (options->survives_failures && launcher->ending.outcome.has_failed &&
+        !kn_ending_has_begun(launcher))
+        kn_console_say(&launcher->console, how);
     if (stage == KN_STAGE_FINALIZED)
         kn_ending_record(launcher, status, how);
     else

@@ -29,7 +29,7 @@ static void on_report(struct kn_launcher *launcher, struct kn_job_world *world,
         kn_output_deliver(launcher, world, report);
         break;
     case KN_REPORT_WANTS_INPUT:
-        kn_console_read_for(&launcher->console, report->agent);
+        kn_input_on_request(launcher, report);
         break;
     case KN_REPORT_ABORT:
         kn_ranks_on_abort(launcher, world, report);

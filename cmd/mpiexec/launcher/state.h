@@ -6,6 +6,7 @@
 #include "launcher/agents.h"
 #include "launcher/console.h"
 #include "launcher/ending.h"
+#include "launcher/input.h"
 #include "launcher/output.h"
 #include "launcher/queries.h"
 #include "launcher/signal_step.h"
@@ -68,6 +69,7 @@ struct kn_launcher {
     struct kn_agents agents;
     struct kn_console console;
     struct kn_ending ending;
+    struct kn_input input;
     void *names; /* a tree of tsearch() */
     struct kn_output output;
     struct kn_queries queries;

@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "base/memory.h"
 #include "common/launch.h"
@@ -73,11 +72,10 @@ struct kn_job_world *kn_worlds_start(struct kn_launcher *launcher,
     started->agents_starting = started->agents_open =
         kn_agents_assign(launcher, world, started->id, host_of_rank);
     preset_mapping(world);
-    /* A rank that holds the descriptor itself takes no more input than it reads. A terminal has
-     * to be read from the foreground, where only the launcher is. */
-    world->input_is_inherited =
-        world->input_rank != KN_EVERY && !isatty(STDIN_FILENO) &&
-        kn_agents_get(launcher, world->agent_of_rank[world->input_rank])->is_forked;
+    if (!started->id)
+        kn_input_start(launcher, world);
+    world->output_kind = kn_output_kind(launcher);
+    world->terminal_size = kn_console_size();
     launcher->running_ranks += world->size;
 
     struct kn_bytes packed = {0};

@@ -96,6 +96,8 @@ struct kn_launch_method kn_launch_method_choose(const struct kn_launch_plan *pla
         method.environment = kn_variables_for_srun(plan->inherited).items;
     } else if (kn_word_matches(method.command.items[0], "ssh */ssh")) {
         method.kind = KN_LAUNCH_SSH;
+        if (plan->options.forwards_x11)
+            kn_words_add(&method.command, "-X");
     }
     /* In a batch job, another remote shell is likely the batch system's own, such as blaunch. */
     method.ends_step =

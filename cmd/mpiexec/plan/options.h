@@ -6,7 +6,7 @@
 
 struct kn_environment_options {
     struct kn_words assignments; /* NAME=value */
-    bool is_selective;           /* forward only `names` */
+    enum { KN_FORWARD_UNSET, KN_FORWARD_ALL, KN_FORWARD_NAMED } forwarding;
     struct kn_words names;
 };
 
@@ -25,15 +25,34 @@ struct kn_output_options {
     const char *file_patterns[2]; /* for standard output and error */
     /* A rank's copy is at this path, as it stands, followed by the pattern. */
     const char *copy_path, *copy_pattern;
-    bool tags, timestamps, merge, copies_only, is_buffered;
+    bool tags, timestamps, merge, copies_only;
+    enum kn_output_kind kind; /* KN_OUTPUT_LINES becomes a terminal where output goes to one */
+};
+
+struct kn_ending_options {
+    bool survives_failures;
+    /* These ends of a rank are no failure. */
+    bool allows_any_status, allows_no_finalize;
+    bool ignores_children; /* a spawned rank's failure that ends no other sets no status */
+    uint32_t stop_signal, timeout_signal, grace_seconds; /* 0 for the usual */
+};
+
+/* What decides which other flags are read. */
+struct kn_flag_sources {
+    bool wants_help, wants_version;
+    const char *program_file, *hydra_file, *optional_parameter_files;
+    struct kn_words parameter_files, parameter_folders, dropped_defaults;
 };
 
 struct kn_options {
-    bool wants_help, wants_version, is_dry_run, adopts_parent;
+    /* First, since a flag that sets no field has the offset 0. */
+    bool is_dry_run, adopts_parent;
+    struct kn_flag_sources sources;
+    const char *defaults; /* a line that says which are in force, or NULL */
     struct kn_program_options *programs;
     size_t program_count;
     struct kn_program_options next; /* the one being read */
-    const char *program_file;
+    struct kn_words wrapper;        /* goes before each program */
 
     const char *default_host_file, *rank_file, *directory;
     struct kn_policy policy;
@@ -41,14 +60,18 @@ struct kn_options {
     bool avoid_this_host;
     struct kn_binding binding;
     struct kn_environment_options environment;
+    const char *variable_list, *variable_delimiter; /* mca_base_env_list */
 
     const char *launcher, *launcher_command, *launcher_arguments;
     uint32_t fan_out;
     uint32_t lowest_port, port_count;
 
     struct kn_output_options output;
-    uint32_t input_rank, timeout_seconds, universe_size;
-    bool survives_failures, allows_srun;
+    struct kn_ending_options ending;
+    const char *readers; /* as in struct kn_world */
+    const char *pid_file;
+    uint32_t timeout_seconds, universe_size;
+    bool allows_srun, forwards_x11;
 };
 
 void kn_options_parse(struct kn_options *options, struct kn_words arguments);

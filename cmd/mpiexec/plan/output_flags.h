@@ -1,7 +1,9 @@
-/* The flags about output whose values have a grammar of their own. */
+/* The flags for the ranks' input and output. */
 #pragma once
 
 #include "plan/flags.h"
 
-void kn_flag_output_folder(const struct kn_flag_use *use);
-void kn_flag_output(const struct kn_flag_use *use);
+extern const struct kn_flag kn_output_flags[], kn_output_parameters[];
+
+/* Whether a word can be the value of -stdin. */
+bool kn_flag_names_readers(const char *word);

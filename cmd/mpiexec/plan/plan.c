@@ -23,7 +23,8 @@ static bool is_forwarded(const struct kn_launch_plan *plan,
         if (kn_word_matches(name, i < own->names.count ? own->names.items[i]
                                                        : all->names.items[i - own->names.count]))
             return true;
-    return !own->is_selective && !all->is_selective && !kn_variable_is_per_host(name);
+    return (own->forwarding ?: all->forwarding) != KN_FORWARD_NAMED &&
+           !kn_variable_is_per_host(name);
 }
 
 static struct kn_words environment_of(const struct kn_launch_plan *plan,
@@ -109,9 +110,12 @@ static void add_program(struct kn_launch_plan *plan, const struct kn_program_opt
     if (world->size + rank_count > KN_MOST_RANKS)
         kn_die("%zu ranks are more than the limit of %d", world->size + rank_count, KN_MOST_RANKS);
     world->size += (uint32_t)rank_count;
+    struct kn_words arguments = {0};
+    kn_words_extend(&arguments, plan->options.wrapper);
+    kn_words_extend(&arguments, options->arguments);
     KN_APPEND(world->programs, world->program_count) = (struct kn_program){
         .rank_count = (uint32_t)rank_count,
-        .arguments = options->arguments,
+        .arguments = arguments,
         .environment = environment_of(plan, &options->environment),
         .directory = options->directory ? options->directory : plan->options.directory,
         .search_path = options->search_path};
@@ -182,8 +186,9 @@ void kn_plan_make(struct kn_launch_plan *plan)
     plan->method = kn_launch_method_choose(plan);
 
     struct kn_world *world = &plan->world;
-    if (options->input_rank != KN_EVERY && options->input_rank >= world->size)
-        kn_die("--stdin names rank %u of a job of %u ranks", options->input_rank, world->size);
+    world->readers = options->readers;
+    if (*world->readers && !kn_world_readers(world).count)
+        kn_die("--stdin names rank %s of a job of %u ranks", world->readers, world->size);
     /* The shell's name for the directory, unlike the one with symbolic links resolved, is likely to
      * hold on every host. */
     char *directory = get_current_dir_name();
@@ -195,8 +200,6 @@ void kn_plan_make(struct kn_launch_plan *plan)
     /* Ranks may share CPUs, so a count that the job fills would wrongly say that none can spawn. */
     world->hides_universe = !has_stated_slots(plan) && world->universe_size == world->size;
     world->binding = options->binding;
-    world->input_rank = options->input_rank;
     world->merge_errors = options->output.merge;
-    world->buffers_output = options->output.is_buffered;
     world->is_adopted = options->adopts_parent;
 }

@@ -20,9 +20,8 @@ struct kn_spawn *kn_spawn_begin(const struct kn_world *parents, uint32_t parent_
     spawn->world = (struct kn_world){.universe_size = parents->universe_size,
                                      .directory = parents->directory,
                                      .binding.kind = KN_BIND_NONE,
-                                     .input_rank = KN_EVERY,
-                                     .merge_errors = parents->merge_errors,
-                                     .buffers_output = parents->buffers_output};
+                                     .readers = "",
+                                     .merge_errors = parents->merge_errors};
     return spawn;
 }
 
@@ -121,9 +120,8 @@ static void learn_of_parent(struct kn_spawn *spawn, struct kn_launch_plan *plan,
 static void add_program(struct kn_spawn *spawn, struct kn_launch_plan *plan, struct kn_words fields)
 {
     struct kn_program program = *spawn->parent;
-    program.arguments = values_of(fields, "execname=?*");
-    if (program.arguments.count != 1 ||
-        !kn_number_parse(kn_pmi_field(fields, "nprocs"), &program.rank_count) ||
+    struct kn_words name = values_of(fields, "execname=?*");
+    if (name.count != 1 || !kn_number_parse(kn_pmi_field(fields, "nprocs"), &program.rank_count) ||
         program.rank_count > KN_MOST_RANKS - spawn->world.size) {
         spawn->problem =
             kn_pool_format("a spawn needs a program, and at most %d ranks", KN_MOST_RANKS);
@@ -133,6 +131,9 @@ static void add_program(struct kn_spawn *spawn, struct kn_launch_plan *plan, str
     if (spawn->problem)
         return;
     learn_of_parent(spawn, plan, fields, &program);
+    program.arguments = (struct kn_words){0};
+    kn_words_extend(&program.arguments, plan->options.wrapper);
+    kn_words_extend(&program.arguments, name);
     kn_words_extend(&program.arguments, values_of(fields, "arg[0-9]*=*"));
     const char *directory = info_value(fields, "wdir");
     program.directory = directory ? directory : program.directory;

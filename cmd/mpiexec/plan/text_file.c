@@ -31,15 +31,22 @@ static struct kn_bytes read_whole(const char *path, const char *kind)
     return bytes;
 }
 
-void kn_text_file_open(struct kn_text_file *file, const char *path, const char *kind)
+bool kn_text_file_try(struct kn_text_file *file, const char *path, const char *kind)
 {
     struct kn_bytes bytes = read_whole(path, kind);
     char *text = kn_text_decode(bytes.data, bytes.size);
     kn_bytes_free(&bytes);
     if (!text)
-        kn_die("the %s %s is not text", kind, path);
+        return false;
     *file = (struct kn_text_file){.path = path, .rest = kn_pool_copy(text)};
     free(text);
+    return true;
+}
+
+void kn_text_file_open(struct kn_text_file *file, const char *path, const char *kind)
+{
+    if (!kn_text_file_try(file, path, kind))
+        kn_die("the %s %s is not text", kind, path);
 }
 
 char *kn_text_file_line(struct kn_text_file *file)

@@ -1,0 +1,107 @@
+#include "plan/parameter_file.h"
+
+#include <ctype.h>
+#include <err.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "common/die.h"
+#include "common/pool.h"
+#include "plan/text_file.h"
+
+static char *trim(char *text)
+{
+    text += strspn(text, KN_BLANKS);
+    for (size_t end = strlen(text); end && isspace((unsigned char)text[end - 1]);)
+        text[--end] = '\0';
+    return text;
+}
+
+/* The value is the rest of the line, since it may hold a #. */
+static void read_assignment(struct kn_flag_list *list, char *line, const char *place)
+{
+    const char *name = trim(strsep(&line, "="));
+    if (!line || !*name || name[strcspn(name, KN_BLANKS)])
+        kn_die("%s\"%.80s\" is neither NAME = VALUE nor a flag such as -x or --mca", place, name);
+    char *value = trim(line);
+    size_t length = strlen(value);
+    if (length > 1 && strchr("\"'", *value) && value[length - 1] == *value)
+        value = kn_pool_text(value + 1, length - 2);
+    kn_flag_list_add_parameter(list, name, value, place);
+}
+
+/* Open MPI allows blanks around the sign in -x NAME = VALUE. */
+static const char *close_up_signs(const char *line)
+{
+    char *text = kn_pool_alloc(strlen(line) + 1, 1), *end = text, quote = '\0';
+    for (; *line; line++) {
+        if (quote ? *line == quote : *line == '"' || *line == '\'')
+            quote = (char)(quote ? '\0' : *line);
+        if (quote || *line != '=' || end == text || !isspace((unsigned char)end[-1])) {
+            *end++ = *line;
+            continue;
+        }
+        while (end > text && isspace((unsigned char)end[-1]))
+            end--;
+        *end++ = '=';
+        line += strspn(line + 1, KN_BLANKS);
+    }
+    *end = '\0';
+    return text;
+}
+
+static void read_file(struct kn_flag_list *list, const char *path)
+{
+    struct kn_text_file file;
+    if (!kn_text_file_try(&file, path, "parameter file")) {
+        warnx("%s is not text, so it is taken for Intel MPI's tuning data and has no effect", path);
+        return;
+    }
+    bool is_in_comment = false;
+    for (char *line; (line = kn_text_file_line(&file));) {
+        line = trim(line);
+        if (is_in_comment || kn_word_matches(line, "/[*]*")) {
+            char *end = strstr(line, "*/");
+            is_in_comment = !end;
+            line = end ? trim(end + strlen("*/")) : line;
+        }
+        if (is_in_comment || !*line || kn_word_matches(line, "#* //*"))
+            continue;
+        const char *place = kn_pool_format("%s: ", file.place);
+        if (*line == '-')
+            kn_flag_list_read_text(list, close_up_signs(line), place);
+        else
+            read_assignment(list, line, place);
+    }
+}
+
+static const char *locate(const char *name, struct kn_words folders)
+{
+    for (size_t i = 0; *name != '/' && i < folders.count; i++) {
+        const char *path = kn_pool_format("%s/%s", folders.items[i], name);
+        if (access(path, F_OK) == 0)
+            return path;
+    }
+    return name;
+}
+
+/* In one list the first file counts for most. Only a name that is no file is taken for a list. */
+static void read_files(struct kn_flag_list *list, const char *names, struct kn_words folders,
+                       bool are_optional)
+{
+    struct kn_words paths = kn_words_split(names, access(names, F_OK) == 0 ? "" : ",:");
+    for (size_t i = paths.count; i > 0; i--) {
+        const char *path = locate(paths.items[i - 1], folders);
+        if (!are_optional || access(path, F_OK) == 0)
+            read_file(list, path);
+    }
+}
+
+void kn_parameter_files_read(struct kn_flag_list *list, const struct kn_flag_sources *sources)
+{
+    struct kn_words folders = kn_words_split(kn_words_join(sources->parameter_folders, ":"), ":");
+    if (sources->optional_parameter_files)
+        read_files(list, sources->optional_parameter_files, (struct kn_words){0}, true);
+    for (size_t i = 0; i < sources->parameter_files.count; i++)
+        read_files(list, sources->parameter_files.items[i], folders, false);
+}
