@@ -58,7 +58,7 @@ if(KOINE_FOREIGN_ABIS)
 
     add_subdirectory(cxx)
 
-    add_library(redirect MODULE redirect/redirect.c redirect/static_tls.c)
+    add_library(redirect MODULE redirect/redirect.c redirect/restart.c redirect/static_tls.c)
     target_include_directories(redirect PRIVATE ..)
     target_compile_options(redirect PRIVATE -ffreestanding -fno-stack-protector -fno-sanitize=all)
     target_link_options(redirect PRIVATE -nostdlib -fno-sanitize=all LINKER:-z,defs)

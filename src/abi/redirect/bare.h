@@ -38,6 +38,22 @@ static inline const char *after(const char *text, const char *prefix)
     return text;
 }
 
+static inline size_t length_of(const char *text)
+{
+    size_t length = 0;
+    while (text[length])
+        length++;
+    return length;
+}
+
+static inline const ElfW(Dyn) * dynamic_entry(const struct link_map *object, long tag)
+{
+    for (const ElfW(Dyn) *entry = object->l_ld; entry && entry->d_tag != DT_NULL; entry++)
+        if (entry->d_tag == tag)
+            return entry;
+    return NULL;
+}
+
 static inline char *append(char *end, const char *text)
 {
     while ((*end = *text++))

@@ -2,8 +2,12 @@
  * MPI's library, by whatever path, it answers with Koine's.
  *
  * Every process of a job loads it, in a namespace of its own. So it does without the C library, a
- * second copy of which would slow their start. */
-#include "abi/redirect/bare.h"
+ * second copy of which would slow their start.
+ *
+ * With any audit module, an old loader resolves each call between libraries anew. So there a
+ * program that links an MPI library starts again without this one, if LD_LIBRARY_PATH can take its
+ * place. */
+#include "abi/redirect/restart.h"
 
 /* From the folder of this module. */
 static const char *const libraries[] = {
@@ -23,6 +27,12 @@ static const char *const libraries[] = {
 
 /* The loader asks one question at a time, and copies the answer. `folder_end` is within it. */
 static char answer[PATH_MAX], *folder_end;
+
+bool kn_loader_is_old;
+static bool has_started, links_mpi;
+/* Whether something comes before LD_LIBRARY_PATH in the search: an RPATH, or a name with a slash.
+ */
+static bool has_fixed_paths;
 
 static const char *file_name(const char *path)
 {
@@ -84,6 +94,8 @@ __attribute__((constructor)) static void find_folder(int argc, char **argv, char
 
 EXPORT unsigned la_version(unsigned version)
 {
+    /* The loader's interface reached version 2 with the corrections. */
+    kn_loader_is_old = version < 2;
     return KN_MIN(version, LAV_CURRENT);
 }
 
@@ -97,6 +109,64 @@ EXPORT char *la_objsearch(const char *name, uintptr_t *cookie, unsigned flag)
         library = library_behind_links(name);
     if (!library)
         return (char *)name;
+    links_mpi = true;
+    has_fixed_paths |= flag == LA_SER_ORIG && file_name(name) != name;
     append(append(folder_end, "/koine/"), library);
     return system_call(SYS_faccessat, AT_FDCWD, (long)answer, R_OK, 0) == 0 ? answer : (char *)name;
+}
+
+/* LD_AUDIT=, and the other modules of that list. */
+static void list_other_modules(char *end, const char *list)
+{
+    char *entry = end = append(end, "LD_AUDIT=");
+    for (; *list; list++) {
+        const char *rest = after(list, "/koine/redirect.so");
+        if (rest && (!*rest || *rest == ':')) {
+            end = entry;
+            list = *rest ? rest : rest - 1;
+            continue;
+        }
+        *end++ = *list;
+        if (*list == ':')
+            entry = end;
+    }
+    *end = '\0';
+}
+
+void kn_restart_without_module(void)
+{
+    if (!folder_end)
+        return;
+    const char *modules = kn_variable("LD_AUDIT="), *others = kn_variable("LD_LIBRARY_PATH=");
+    char audit[length_of(modules) + NAME_MAX];
+    list_other_modules(audit, modules);
+
+    *folder_end = '\0';
+    char path[3 * length_of(answer) + length_of(others) + NAME_MAX];
+    char *end = append(append(path, "LD_LIBRARY_PATH="), answer);
+    end = append(append(append(end, ":"), answer), "/koine/mpich");
+    end = append(append(append(end, ":"), answer), "/koine/openmpi");
+    if (*others)
+        append(append(end, ":"), others);
+    kn_restart((char *[]){audit, path, NULL});
+}
+
+/* The program itself has no name here, and its thread-local storage is already counted. */
+EXPORT unsigned la_objopen(struct link_map *object, Lmid_t namespace, uintptr_t *cookie)
+{
+    if (has_started || namespace != LM_ID_BASE)
+        return 0;
+    has_fixed_paths |= dynamic_entry(object, DT_RPATH) && !dynamic_entry(object, DT_RUNPATH);
+    if (*object->l_name)
+        kn_make_room_for(object);
+    return 0;
+}
+
+EXPORT void la_activity(uintptr_t *cookie, unsigned flag)
+{
+    if (has_started || flag != LA_ACT_CONSISTENT)
+        return;
+    has_started = true;
+    if (kn_loader_is_old && links_mpi && !has_fixed_paths)
+        kn_restart_without_module();
 }
