@@ -8,8 +8,8 @@ CONFIGURE = cmake -G Ninja --log-level=WARNING $(OPTIONS)
 PYTEST = /usr/bin/python3 -m pytest -q -rfEs -n $$((2 * $$(nproc))) --dist loadgroup
 
 .PHONY: all configure product instrumented run test test-sanitized test-threads test-clang \
-	test-aarch64 test-verbs gpu-kit test-gpu lint bench bench-cores bench-transfers install \
-	package clean
+	test-aarch64 test-rhel8 test-verbs gpu-kit test-gpu lint bench bench-cores bench-transfers install \
+	package package-rhel8 clean
 .NOTPARALLEL:
 
 all: configure
@@ -74,6 +74,11 @@ test-aarch64:
 	$(PYTEST) --build-dir=$(BUILD)/aarch64 tests/chosen.py --programs "$(SAMPLE)" \
 		--emulator "qemu-aarch64 -L /usr/aarch64-linux-gnu"
 
+# Its tarball, under RHEL 8's C library and under this machine's.
+test-rhel8: package-rhel8
+	@tools/install-packages test
+	$(PYTEST) --build-dir=$(BUILD)/rhel8 tests/rhel8
+
 # On two emulated machines with Soft-RoCE and NFS. ONLY='-m quick' makes it a short run.
 test-verbs: all
 	@tools/install-packages verbs
@@ -120,6 +125,15 @@ install: product
 
 package: product
 	packaging/make-packages $(BUILD) $(BUILD)/packages
+
+# For glibc 2.28 and all later ones.
+export RHEL8_TOOLCHAIN ?= $(abspath $(BUILD))/rhel8-toolchain
+package-rhel8:
+	@tools/install-packages build
+	packaging/rhel8-toolchain "$(RHEL8_TOOLCHAIN)"
+	$(CONFIGURE) -B $(BUILD)/rhel8 -DCMAKE_TOOLCHAIN_FILE=packaging/rhel8.cmake -DKOINE_TESTS=OFF
+	ninja -C $(BUILD)/rhel8 src/abi/all cmd/all
+	packaging/make-packages $(BUILD)/rhel8 $(BUILD)/rhel8/packages
 
 clean:
 	rm -rf $(BUILD)

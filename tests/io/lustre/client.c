@@ -54,7 +54,6 @@ int open(const char *path, int flags, ...)
 {
     va_list arguments;
     va_start(arguments, flags);
-    // NOLINTNEXTLINE(clang-analyzer-valist.Uninitialized): it has just been started.
     const int fd = open_really(path, flags, flags & O_CREAT ? va_arg(arguments, int) : 0);
     va_end(arguments);
     char layout[PATH_MAX];
