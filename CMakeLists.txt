@@ -65,7 +65,7 @@ set(libc_parts pthread dl)
 find_package(Python3 3.6 REQUIRED COMPONENTS Interpreter)
 file(GLOB_RECURSE api_table CONFIGURE_DEPENDS api/*.txt api/*.py api/*.in)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${api_table})
-execute_process(COMMAND ${Python3_EXECUTABLE} -B -m generator ${PROJECT_BINARY_DIR}
+execute_process(COMMAND ${Python3_EXECUTABLE} -B -m generator ${PROJECT_BINARY_DIR} ${PROJECT_VERSION}
     WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}/api RESULT_VARIABLE generator_failed)
 if(generator_failed)
     message(FATAL_ERROR "The API table could not be read")

@@ -1,4 +1,4 @@
-"""Usage, from api/: python3 -m generator BUILD_DIRECTORY"""
+"""Usage, from api/: python3 -m generator BUILD_DIRECTORY VERSION"""
 
 import sys
 from pathlib import Path
@@ -8,7 +8,8 @@ from .constants import ABIS, read_constants
 from .cxx import classes_header, classes_source, read_classes
 from .fortran.files import fortran_files
 from .frontend import conversion_points, entry_point
-from .headers import core_header, entry_header, extension_header, front_end_header, public_header
+from .headers import core_header, entry_header, front_end_header
+from .public_headers import public_headers
 from .table import Function, TableError, check_meanings, read_chapter, read_meanings
 from .values import values_header
 
@@ -31,7 +32,7 @@ def joined(chapters: Dict[str, List[Function]]) -> List[Function]:
     return [function for chapter in chapters.values() for function in chapter]
 
 
-def main(build: Path) -> None:
+def main(build: Path, version: str) -> None:
     meanings = read_meanings(API / "meanings.txt")
     constants = read_constants(API / "constants.txt")
     standard, foreign = ({path.stem: read_chapter(path, meanings)
@@ -47,10 +48,11 @@ def main(build: Path) -> None:
             raise TableError(f"{function.name} is in the standard, so it cannot be unsupported")
 
     generated = build / "generated"
-    write(build / "include/mpi.h",
-          public_header((API / "mpi.h.in").read_text(), constants, functions))
-    write(build / "include/mpi-ext.h",
-          extension_header((API / "mpi-ext.h.in").read_text(), extensions))
+    for abi in ABIS:
+        beyond = extensions if abi == "standard" else foreign["common"] + foreign[abi]
+        for name, text in public_headers(API / "headers", abi, version, constants,
+                                         functions + beyond).items():
+            write(build / "include" / name, text)
     write_c(generated / "core_api.h", core_header(in_core))
     write_c(generated / "front_end_api.h", front_end_header(in_core, joined(foreign)))
     write_c(generated / "entry_api.h", entry_header(functions + private + joined(foreign)))
@@ -71,6 +73,6 @@ def main(build: Path) -> None:
 
 
 try:
-    main(Path(sys.argv[1]))
+    main(Path(sys.argv[1]), sys.argv[2])
 except TableError as error:
     sys.exit(str(error))

@@ -1,37 +1,14 @@
-"""mpi.h, mpi-ext.h, and the headers that the core and the front ends share."""
+"""The headers that the core and the front ends share."""
 
 from typing import Dict, List
 
-from .constants import Constant
 from .frontend import conversions
 from .kinds import HANDLES
-from .signatures import core_signature, entry_signature, in_dialect, user_signature
+from .signatures import core_signature, entry_signature, in_dialect
 from .table import Function
 
 # Those that private.txt names.
 PRIVATE_STRUCTS = {"kn_request_hooks", "kn_strided_run"}
-
-
-def define(constant: Constant) -> str:
-    value = constant.values["standard"]
-    if constant.c_type != "int":
-        return f"#define {constant.name} (({constant.c_type}){value})"
-    return f"#define {constant.name} {f'({value})' if value.startswith('-') else value}"
-
-
-def public_header(template: str, constants: List[Constant], functions: List[Function]) -> str:
-    prototypes = []
-    for prefix in ("", "P"):
-        prototypes += [f"{user_signature(function, prefix)};" for function in functions]
-        prototypes += [f"{signature.format(prefix)};" for signature, _, _ in conversions()]
-    defines = [define(constant) for constant in constants if constant.public]
-    return (template.replace("@CONSTANTS@", "\n" + "\n".join(defines))
-            .replace("@FUNCTIONS@", "\n".join(prototypes)))
-
-
-def extension_header(template: str, functions: List[Function]) -> str:
-    return template.replace("@FUNCTIONS@", "\n".join(
-        f"{user_signature(function, prefix)};" for prefix in ("", "P") for function in functions))
 
 
 def core_prototypes(functions: List[Function]) -> Dict[str, str]:

@@ -56,6 +56,11 @@ if(KOINE_FOREIGN_ABIS)
         language/thunks.c)
     add_library_alias(mpich libmpich.so.12 libmpi.so.12)
 
+    foreach(abi mpich openmpi)
+        set(headers ${PROJECT_BINARY_DIR}/include/koine/${abi})
+        install(FILES ${headers}/mpi.h ${headers}/mpi-ext.h DESTINATION include/koine/${abi})
+    endforeach()
+
     add_subdirectory(cxx)
 
     add_library(redirect MODULE redirect/redirect.c redirect/restart.c redirect/static_tls.c)

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import subprocess
 import sysconfig
 from dataclasses import dataclass
@@ -96,6 +97,29 @@ def sanitizer_flags(koine):
     """A library built with AddressSanitizer needs its run time first in a program that was not."""
     found = re.search(r"=> (\S*libasan\S*)", output("ldd", koine.build / "lib/libmpi_abi.so.1"))
     return ("-x", f"LD_PRELOAD={found[1]}", "-x", "ASAN_OPTIONS=detect_leaks=0") if found else ()
+
+
+def require_plain_build(koine):
+    if sanitizer_flags(koine):
+        pytest.skip("a library built with a sanitizer needs programs that are too")
+
+
+def build_on_koine(koine, abi, product, *arguments):
+    """Compiles with Koine's own wrapper and headers."""
+    require_plain_build(koine)
+    result = koine.run(koine.command("mpicc"), f"-I{SOURCE}/tests", *arguments, "-o", product,
+                       env={"KOINE_ABI": abi}, cwd=product.parent)
+    assert result.returncode == 0, result.stderr
+    return product
+
+
+def module_command():
+    """Debian installs either, never both."""
+    for command in (os.environ.get("LMOD_CMD", "/usr/share/lmod/lmod/libexec/lmod"),
+                    os.environ.get("MODULES_CMD", ""), "modulecmd"):
+        if shutil.which(command):
+            return shutil.which(command)
+    pytest.skip("NEITHER LMOD NOR ENVIRONMENT MODULES IS INSTALLED")
 
 
 def loader_log(folder):

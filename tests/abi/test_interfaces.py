@@ -82,7 +82,7 @@ def prototypes(folder, header, *flags):
                      ("MPIO_Request", "MPI_Request"), (r"\w+_function\w* \(?\*\)?", "function"),
                      (r" \(\*\)\[3\]", " *"), ("/\\* \\?\\?\\? \\*/", "void")):
         text = re.sub(old, new, text)
-    return {name: (result, parameters) for result, name, parameters in
+    return {name: (result, parameters.strip()) for result, name, parameters in
             re.findall(r"extern (\w+) (MPI_\w+) \((.*)\);", text)}
 
 
