@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "abi/dialect.h"
+#include "abi/other_abis.h"
 #include "core_api.h"
 #include "runtime/runtime.h"
 
@@ -32,12 +33,20 @@ static const struct {
 
 int kn_bad_handle(const char *name, uintptr_t handle, enum kn_kind kind)
 {
-    if (kind == KN_COMM)
-        KN_TRY(kn_check_running());
+    if (kind == KN_COMM && kn_check_running() != MPI_SUCCESS)
+        return kn_blame_other_abis(MPI_ERR_OTHER);
     if (kn_handle_in(handle, kind) == kinds[kind].null_handle)
         return kn_fail(kinds[kind].class, "%s is %s", name, kinds[kind].null_name);
-    return kn_fail(kinds[kind].class, "%s is %#lx, which is no %s, or one that was freed", name,
-                   (unsigned long)(kn_handle_bits)handle, kinds[kind].noun);
+    unsigned long bits = (kn_handle_bits)handle;
+    const char *abi = kind == KN_COMM ? kn_abi_with_world(bits) : NULL;
+    if (abi)
+        kn_describe_fault("%s is MPI_COMM_WORLD of %s: the caller was compiled with one MPI's "
+                          "header and linked with another's library",
+                          name, abi);
+    else
+        kn_describe_fault("%s is %#lx, which is no %s, or one that was freed", name, bits,
+                          kinds[kind].noun);
+    return kn_blame_other_abis(kinds[kind].class);
 }
 
 int kn_bad_handle_at(const char *name, MPI_Count index, uintptr_t handle, enum kn_kind kind)

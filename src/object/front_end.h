@@ -13,6 +13,8 @@ extern struct kn_front_end {
     int safety_levels[4], unordered;
     /* An error code as the user has it, for those that are results and not returned. */
     int (*code_out)(int code);
+    /* Called before this library joins a job. It may end the process. */
+    void (*before_start)(void);
     /* MPI_BYTE and the logical types take every operation of the integers. */
     bool reduces_as_integers;
     /* A collective may bring a rank less than it has room for, where the data comes straight from

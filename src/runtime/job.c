@@ -14,6 +14,7 @@
 #include "dynamic/dynamic.h"
 #include "gpu/expiry.h"
 #include "object/errhandler.h"
+#include "object/front_end.h"
 #include "p2p/endpoints.h"
 #include "p2p/progress_thread.h"
 #include "p2p/wait.h"
@@ -87,6 +88,8 @@ int kn_job_join(void)
         KN_TRY(check_late_return());
     if (stage == OUTSIDE) {
         stage = JOINING;
+        if (kn_front_end.before_start)
+            kn_front_end.before_start();
         if (kn_thread_with_enough_stack(join) != MPI_SUCCESS) {
             kn_settings_locate_fault();
             kn_fatal("MPI cannot start: %s", kn_fault());
