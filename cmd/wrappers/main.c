@@ -149,10 +149,25 @@ static void add_libraries(struct kn_words *words, const struct kn_abi *abi, cons
     kn_words_add(words, kn_pool_format("%s%s", flag, abi->c_library));
 }
 
+/* These go before the user's flags: the folders, so that -lmpi finds no other MPI, and the kind of
+ * run path, so that the user can choose the other. The standard ABI's folder comes later, since it
+ * may be such as /usr/local/lib. */
+static void add_first_link_flags(struct kn_words *words, const struct kn_abi *abi,
+                                 const char *folder)
+{
+    if (abi != kn_standard_abi) {
+        /* An RPATH, unlike a RUNPATH, also serves the libraries that the program needs. */
+        kn_words_add(words, "-Wl,--disable-new-dtags");
+        kn_words_add(words, kn_pool_format("-L%s", folder));
+    }
+    kn_words_add(words, kn_pool_format("-L%s/lib/koine/link/%s", kn_self_prefix(), abi->name));
+}
+
 static void add_link_flags(struct kn_words *words, const struct kn_abi *abi, const char *folder)
 {
     kn_words_extend(words, words_in_variables("OMPI_LDFLAGS"));
-    kn_words_add(words, kn_pool_format("-L%s", folder));
+    if (abi == kn_standard_abi)
+        kn_words_add(words, kn_pool_format("-L%s", folder));
     kn_words_add(words, kn_pool_format("-Wl,-rpath,%s", folder));
     add_libraries(words, abi, "-l");
     kn_words_extend(words, words_in_variables("OMPI_LIBS"));
@@ -168,12 +183,19 @@ static struct kn_words assemble(const struct request *request, unsigned parts)
         kn_words_extend(&words, request->compiler);
     if (parts & COMPILE_FLAGS) {
         kn_words_add(&words, kn_pool_format("-I%s", include_folder));
+        if (abi->series && language != &languages[LANGUAGE_FORTRAN])
+            kn_words_add(&words, kn_pool_format("-DKOINE_ABI_SERIES=%d", abi->series));
         kn_words_extend(&words, words_in_variables(language->flags_variables));
     }
+    if (parts & LINK_FLAGS)
+        add_first_link_flags(&words, abi, library_folder);
     if (parts & ARGUMENTS)
         kn_words_extend(&words, request->arguments);
     if (parts & LINK_FLAGS)
         add_link_flags(&words, abi, library_folder);
+    /* For CMake; see link_names.cmake. */
+    if (parts == LINK_FLAGS)
+        kn_words_add(&words, "-lkoine_link");
     if (parts & INCLUDE_FOLDER)
         kn_words_add(&words, include_folder);
     if (parts & LIBRARY_FOLDER)

@@ -18,23 +18,25 @@ def command_line(koine, words, wrapper="mpicc", **env):
     return result.stdout.strip().replace(str(koine.build), "K")
 
 
+NAMES = "-LK/lib/koine/link/standard"
 LINK = "-LK/lib -Wl,-rpath,K/lib -lmpi_abi"
+LINK_QUERY = f"{NAMES} {LINK} -lkoine_link"
 
 
 @pytest.mark.parametrize("words, expected", [
-    ("-show", f"cc -IK/include {LINK}"),
-    ("--showme -o a a.c -lm", f"cc -IK/include -o a a.c -lm {LINK}"),
-    ("-link_info -mpi-abi", f"cc -IK/include {LINK}"),
+    ("-show", f"cc -IK/include {NAMES} {LINK}"),
+    ("--showme -o a a.c -lm", f"cc -IK/include {NAMES} -o a a.c -lm {LINK}"),
+    ("-link_info -mpi-abi", f"cc -IK/include {NAMES} {LINK}"),
     ("-compile-info", "cc -IK/include"),
     ("-showme:compile", "-IK/include"),
     ("-show-compile-info", "-IK/include"),
-    ("--showme:link", LINK),
-    ("-show-link-info", LINK),
+    ("--showme:link", LINK_QUERY),
+    ("-show-link-info", LINK_QUERY),
     ("-showme:command", "cc"),
     ("-showme:incdirs", "K/include"),
     ("-showme:libdirs", "K/lib"),
     ("-showme:libs", "mpi_abi"),
-    ("-show -MD a.c", f"cc -IK/include -MD a.c {LINK}"),
+    ("-show -MD a.c", f"cc -IK/include {NAMES} -MD a.c {LINK}"),
     *((f"-show {flag} a.c", f"cc -IK/include {flag} a.c") for flag in ["-c", "-S", "-E", "-M"]),
     ("-echo -cc=true -c a.c", "true -IK/include -c a.c"),
 ])
@@ -53,23 +55,25 @@ def test_choice_of_compiler(koine, wrapper, words, env, expected):
     assert command_line(koine, f"-showme:command {words}", wrapper, **env) == expected
 
 
-@pytest.mark.parametrize("abi, wrapper, libraries", [
-    ("mpich", "mpicc", "-lmpi"), ("OpenMPI", "mpicxx", "-lmpi")])
-def test_flags_for_another_abi(koine, abi, wrapper, libraries):
-    folder = f"koine/{abi.lower()}"
+@pytest.mark.parametrize("abi, wrapper, name, series", [
+    ("mpich", "mpicc", "mpich", ""), ("OpenMPI5", "mpicxx", "openmpi", " -DKOINE_ABI_SERIES=5")])
+def test_flags_for_another_abi(koine, abi, wrapper, name, series):
+    folder = f"koine/{name}"
     assert command_line(koine, "-showme:compile -showme:link", wrapper, KOINE_ABI=abi) == (
-        f"-IK/include/{folder} -LK/lib/{folder} -Wl,-rpath,K/lib/{folder} {libraries}")
-    assert command_line(koine, "-showme:link -mpi-abi", wrapper, KOINE_ABI=abi) == LINK
+        f"-IK/include/{folder}{series} -Wl,--disable-new-dtags -LK/lib/{folder} "
+        f"-LK/lib/koine/link/{name} -Wl,-rpath,K/lib/{folder} -lmpi")
+    assert command_line(koine, "-showme:link -mpi-abi", wrapper, KOINE_ABI=abi) == LINK_QUERY
 
 
-def test_unknown_abi_is_refused(koine):
-    result = koine.run(koine.command("mpicc"), "-show", env={"KOINE_ABI": "lam"})
-    assert result.returncode == 1 and 'KOINE_ABI is "lam"; it must be standard,' in result.stderr
+@pytest.mark.parametrize("abi", ["lam", "openmpi3", "mpich45", "standard4"])
+def test_unknown_abi_is_refused(koine, abi):
+    result = koine.run(koine.command("mpicc"), "-show", env={"KOINE_ABI": abi})
+    assert result.returncode == 1 and f'KOINE_ABI is "{abi}"; it must be standard,' in result.stderr
 
 
 def test_flags_from_variables(koine):
     assert command_line(koine, "-show a.c", OMPI_CFLAGS="-O1 -g", OMPI_LIBS="-lm") == (
-        f"cc -IK/include -O1 -g a.c {LINK} -lm")
+        f"cc -IK/include -O1 -g {NAMES} a.c {LINK} -lm")
 
 
 def test_shown_command_reads_back_in_a_shell(koine):
