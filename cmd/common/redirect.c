@@ -13,6 +13,15 @@
 /* The loader ignores a longer path without a word. */
 enum { LONGEST_PATH = 254 };
 
+const char *kn_redirect_remove(const char *present)
+{
+    struct kn_words list = {0}, modules = kn_words_split(present, ":");
+    for (size_t i = 0; i < modules.count; i++)
+        if (!kn_word_matches(modules.items[i], "*/koine/redirect.so"))
+            kn_words_add(&list, modules.items[i]);
+    return kn_words_join(list, ":");
+}
+
 const char *kn_redirect_audit_list(const char *present)
 {
     const char *module = kn_pool_format("%s/lib/koine/redirect.so", kn_self_prefix());
@@ -26,12 +35,8 @@ const char *kn_redirect_audit_list(const char *present)
         return NULL;
     }
     /* That of an outer job, or of another installation, gives way. */
-    struct kn_words list = {0}, others = kn_words_split(present, ":");
-    kn_words_add(&list, module);
-    for (size_t i = 0; i < others.count; i++)
-        if (!kn_word_matches(others.items[i], "*/koine/redirect.so"))
-            kn_words_add(&list, others.items[i]);
-    return kn_words_join(list, ":");
+    const char *others = kn_redirect_remove(present);
+    return *others ? kn_pool_format("%s:%s", module, others) : module;
 }
 
 void kn_redirect_announce_gpu_support(struct kn_words *environment)

@@ -23,8 +23,9 @@ int kn_command_exec(char **arguments)
         kn_die("exec needs a program to run");
     const char *list =
         kn_setting_switch(KOINE_REDIRECT) ? kn_redirect_audit_list(getenv("LD_AUDIT")) : NULL;
-    if (list)
-        kn_must(setenv("LD_AUDIT", list, true), "set LD_AUDIT");
+    if (list || getenv("LD_AUDIT"))
+        kn_must(setenv("LD_AUDIT", list ?: kn_redirect_remove(getenv("LD_AUDIT")), true),
+                "set LD_AUDIT");
     struct kn_words environment = {0};
     for (char **variable = environ; *variable; variable++)
         kn_words_add(&environment, *variable);

@@ -91,7 +91,9 @@ int main(int argc, char **argv)
     if (plan.options.sources.wants_help)
         kn_help_print();
     else if (plan.options.sources.wants_version)
-        printf("%s (Koine) %s\n", program_invocation_short_name, KOINE_VERSION);
+        /* Horovod refuses an mpirun unless this names an MPI whose flags it knows. */
+        printf("%s (Koine) %s\nIt takes the flags of Open MPI's mpirun and of MPICH's mpiexec.\n",
+               program_invocation_short_name, KOINE_VERSION);
     else
         status = run(&plan);
     kn_must(fflush(stdout), "write to standard output");

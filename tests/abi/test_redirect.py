@@ -49,6 +49,14 @@ def test_turning_it_off(koine, tmp_path, flags, env):
     assert started_libraries(tmp_path) == {path.resolve() for path in MPICH.libraries("c")}
 
 
+@pytest.mark.parametrize("command", ["mpiexec -n 1", "koine exec"])
+def test_turning_it_off_undoes_a_sites_module(koine, tmp_path, command):
+    name, *words = command.split()
+    result = koine.run(koine.command(name), *words, hello(MPICH, tmp_path), env={
+        "KOINE_REDIRECT": "off", "LD_AUDIT": f"{koine.build}/lib/koine/redirect.so"})
+    assert result.stdout.startswith("1: MPICH") and "Koine" not in result.stdout
+
+
 def test_exec_under_another_launcher(koine, tmp_path):
     if sanitizer_flags(koine) or not shutil.which("mpiexec.mpich"):
         pytest.skip("needs mpiexec.mpich, and a library without sanitizers")

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from abi.rivals import EACH_RIVAL
+from abi.rivals import EACH_RIVAL, module_command
 from harness import SOURCE, Koine, assert_healthy
 
 pytestmark = pytest.mark.xdist_group("packages")
@@ -148,18 +148,8 @@ def test_deb_is_installed_and_removed(deb, tmp_path, other_mpi):
     assert chosen() == before and not list(root.glob("usr/**/*koine*"))
 
 
-@pytest.fixture(scope="module")
-def module_command():
-    """Debian installs either, never both."""
-    for command in (os.environ.get("LMOD_CMD", "/usr/share/lmod/lmod/libexec/lmod"),
-                    os.environ.get("MODULES_CMD", ""), "modulecmd"):
-        if shutil.which(command):
-            return command
-    pytest.skip("NEITHER LMOD NOR ENVIRONMENT MODULES IS INSTALLED")
-
-
 @pytest.mark.parametrize("linked", [False, True], ids=["in the tree", "linked"])
-def test_module_is_loaded_and_unloaded(tree, module_command, tmp_path, linked):
+def test_module_is_loaded_and_unloaded(tree, tmp_path, linked):
     modules = tree / "share/modulefiles"
     if linked:
         file, = modules.glob("koine/*")
@@ -170,12 +160,28 @@ def test_module_is_loaded_and_unloaded(tree, module_command, tmp_path, linked):
                 pkg-config --variable=pcfiledir koine
                 eval "$("$0" bash unload koine)"; echo "$PATH" """
     shown = output("env", "-i", "PATH=/usr/bin:/bin", f"HOME={tmp_path}", f"MODULEPATH={modules}",
-                   "bash", "-c", script, shutil.which(module_command))
+                   "bash", "-c", script, module_command())
     assert shown.split() == [f"{tree}/include", str(tree), f"{tree}/lib/pkgconfig", "/usr/bin:/bin"]
 
 
+def test_module_that_redirects_is_loaded_and_unloaded(tree, tmp_path):
+    script = """eval "$("$0" bash load koine-redirect)"; echo "$LD_AUDIT"
+                eval "$("$0" bash unload koine-redirect)"; echo "${LD_AUDIT-unset}" """
+    shown = output("env", "-i", "PATH=/usr/bin:/bin", f"HOME={tmp_path}",
+                   f"MODULEPATH={tree}/share/modulefiles", "bash", "-c", script, module_command())
+    assert shown.split() == [f"{tree}/lib/koine/redirect.so", "unset"]
+
+
+@pytest.mark.parametrize("abi", ["mpich", "openmpi"])
+def test_moved_tarball_builds_for_another_abi(tree, tmp_path, abi):
+    output(tree / "bin/mpicc", tree / "share/doc/koine/examples/heat.c", "-lmpich", "-lm",
+           env={"KOINE_ABI": abi}, cwd=tmp_path)
+    assert f"=> {tree}/lib/koine/{abi}/libmpi.so." in output("ldd", tmp_path / "a.out")
+    assert output(tmp_path / "a.out").endswith(": correct\n")
+
+
 def test_easyconfig_is_for_this_version_and_checks_files_that_exist(tree):
-    file, = SOURCE.glob("packaging/easybuild/*.eb")
+    file, = SOURCE.glob("packaging/easybuild/Koine-*.eb")
     recipe = {"SOURCELOWER_TAR_GZ": ""}
     exec(file.read_text(), recipe)
     assert recipe["version"] == output(tree / "bin/koine", "--version").split()[-1]

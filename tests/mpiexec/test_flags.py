@@ -82,7 +82,7 @@ def test_every_flag_of_hydra_is_known(koine):
 
 @pytest.mark.parametrize("name, flag", [("mpiexec", "--version"), ("mpirun", "-V")])
 def test_version(koine, name, flag):
-    [line] = lines(koine.run(koine.command(name), flag))
+    line = koine.run(koine.command(name), flag).stdout.splitlines()[0]
     assert re.fullmatch(rf"{name} \(Koine\) \d+\.\d+\.\d+", line)
 
 

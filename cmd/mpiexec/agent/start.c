@@ -86,13 +86,25 @@ static int pmi_fd_number(void)
 static void redirect_libraries(struct kn_words *environment, struct kn_table *places)
 {
     const char *value = kn_words_value(*environment, kn_settings[KOINE_REDIRECT].name);
-    if (!kn_setting_switch_from(KOINE_REDIRECT, value))
-        return;
-    const char *list = kn_redirect_audit_list(kn_words_value(*environment, "LD_AUDIT"));
-    if (!list)
+    bool is_on = kn_setting_switch_from(KOINE_REDIRECT, value);
+    const char *present = kn_words_value(*environment, "LD_AUDIT");
+    const char *list = is_on ? kn_redirect_audit_list(present) : kn_redirect_remove(present);
+    if (!list || (!is_on && !present))
         return;
     set_variables(environment, places, &(char *){kn_pool_format("LD_AUDIT=%s", list)}, 1);
-    kn_redirect_announce_gpu_support(environment);
+    if (is_on)
+        kn_redirect_announce_gpu_support(environment);
+}
+
+/* PETSc's configure refuses MPICH's header beside Open MPI's variables, unless it also finds this
+ * one of Hydra's; and Open MPI's header if it does. */
+static void name_host_for_mpich(struct kn_words *environment, const char *host)
+{
+    const char *name = "MPIR_CVAR_CH3_INTERFACE_HOSTNAME";
+    const char *abi = kn_words_value(*environment, kn_settings[KOINE_ABI].name);
+    if (strncasecmp(abi ?: kn_setting_text(KOINE_ABI), "mpich", strlen("mpich")) == 0 &&
+        !kn_words_value(*environment, name))
+        kn_words_add(environment, kn_pool_format("%s=%s", name, host));
 }
 
 static void build_environment(struct launch *launch, const struct kn_local_world *local)
@@ -112,6 +124,7 @@ static void build_environment(struct launch *launch, const struct kn_local_world
         set_variables(environment, places,
                       &(char *){kn_pool_format("PWD=%s", launch->process.directory)}, 1);
     redirect_libraries(environment, places);
+    name_host_for_mpich(environment, agent->identity.host);
 
     const struct kn_world *world = &local->world;
     kn_words_add(environment, kn_pool_format("PMI_FD=%d", launch->process.extra_fd_number));

@@ -1,8 +1,10 @@
+import re
 from pathlib import Path
 
 from spack_repo.builtin.build_systems.cmake import CMakePackage
 
-from spack.package import depends_on, find_libraries, provides, requires, variant, version
+from spack.package import (Executable, HeaderList, depends_on, find_libraries, provides, requires,
+                           variant, version)
 
 WRAPPERS = {"mpicc": "mpicc", "mpicxx": "mpicxx", "mpifc": "mpifort", "mpif77": "mpif77"}
 
@@ -14,6 +16,9 @@ class Koine(CMakePackage):
     # The clone that holds this recipe.
     git = Path(__file__).resolve().parents[5].as_uri()
     version("main", branch="main")
+
+    # For `spack external find koine`.
+    executables = ["^koine$"]
 
     variant("fortran", default=True, description="Build the Fortran bindings")
     variant("foreign_abis", default=True, description="Run programs built for MPICH or Open MPI")
@@ -34,10 +39,29 @@ class Koine(CMakePackage):
     depends_on("ucx", when="+ucx")
     depends_on("libfabric", when="+ofi")
 
+    @classmethod
+    def determine_version(cls, exe):
+        answer = Executable(exe)("--version", output=str, error=str)
+        found = re.match(r"koine \(Koine\) (\S+)", answer)
+        return found and found[1]
+
+    @classmethod
+    def determine_variants(cls, exes, version):
+        prefix = Path(exes[0]).resolve().parents[1]
+        signs = {"fortran": "bin/mpifort", "foreign_abis": "lib/koine/openmpi"}
+        variants = "".join("~+"[(prefix / path).exists()] + name for name, path in signs.items())
+        # The .deb's command is a link into the tree.
+        return variants, {"prefix": str(prefix)}
+
     def cmake_args(self):
         return [self.define("KOINE_TESTS", False),
                 *(self.define_from_variant(f"KOINE_{name.upper()}", name)
                   for name in ("fortran", "foreign_abis", "ucx", "ofi"))]
+
+    @property
+    def headers(self):
+        """By default Spack would also list the mpi.h of the other ABIs."""
+        return HeaderList([self.prefix.include.join("mpi.h")])
 
     @property
     def libs(self):
