@@ -19,7 +19,7 @@ int main(int argc, char **argv)
     } facts[] = {
         {"Package", "package", "Koine " KOINE_VERSION},
         {"Note", "note",
-         "This MPI only has the ABI and the mpirun flags of Open MPI; see koine info"},
+         "Koine is not Open MPI, but has its ABI and takes its flags; see koine info"},
         {"Prefix", "path:prefix", kn_self_prefix()},
         {"MPI extensions", "options:mpi_ext", "cuda, rocm"},
         {"mpi_built_with_cuda_support", "mca:mpi:base:param:mpi_built_with_cuda_support:value",

@@ -42,6 +42,12 @@ static const void *address_of(const struct dl_phdr_info *object, Elf64_Sxword ta
     return (const void *)(value < object->dlpi_addr ? object->dlpi_addr + value : value);
 }
 
+const char *kn_loaded_soname(const struct dl_phdr_info *object)
+{
+    size_t offset = value_of(object, DT_SONAME);
+    return offset ? (const char *)address_of(object, DT_STRTAB) + offset : kn_loaded_name(object);
+}
+
 const char *kn_loaded_next_need(const struct dl_phdr_info *object, size_t *cursor)
 {
     for (const Elf64_Dyn *entries = dynamic_section(object); entries[*cursor].d_tag != DT_NULL;) {

@@ -32,14 +32,25 @@ static const struct {
                   "libmpi?(_cxx|_mpifh*|_usempi*).so.40?(.*)"},
 };
 
+static bool may_be_mpi(const char *name)
+{
+    return strncmp(name, "libmpi", strlen("libmpi")) == 0;
+}
+
 static enum abi abi_of_library(const char *path)
 {
     const char *name = basename(path);
-    if (strncmp(name, "libmpi", strlen("libmpi")) == 0)
+    if (may_be_mpi(name))
         for (enum abi abi = STANDARD; abi < ABIS; abi++)
             if (fnmatch(abis[abi].any_library, name, FNM_EXTMATCH) == 0)
                 return abi;
     return NO_ABI;
+}
+
+/* A library that was opened as libmpi.so tells its ABI only by its soname. */
+static enum abi abi_provided_by(const struct dl_phdr_info *object)
+{
+    return may_be_mpi(kn_loaded_name(object)) ? abi_of_library(kn_loaded_soname(object)) : NO_ABI;
 }
 
 /* A set, with a bit for each ABI. */
@@ -57,7 +68,7 @@ static unsigned abis_needed_by(const struct dl_phdr_info *object)
 
 static int is_of_other_abi(struct dl_phdr_info *object, size_t size, void *unused)
 {
-    enum abi abi = abi_of_library(object->dlpi_name);
+    enum abi abi = abi_provided_by(object);
     return abi != NO_ABI && abi != own_abi;
 }
 
@@ -73,9 +84,9 @@ static int note_use(struct dl_phdr_info *object, size_t size, void *state)
 {
     struct use *uses = state;
     const char *name = kn_loaded_name(object);
-    enum abi provided = abi_of_library(name);
+    enum abi provided = abi_provided_by(object);
     if (provided != NO_ABI) {
-        if (fnmatch(abis[provided].c_library, name, FNM_EXTMATCH) == 0)
+        if (fnmatch(abis[provided].c_library, kn_loaded_soname(object), FNM_EXTMATCH) == 0)
             snprintf(uses[provided].library, sizeof uses->library, "%s", name);
         return 0;
     }
@@ -165,7 +176,7 @@ static struct objects list_objects(void)
 
 static bool needs(const struct dl_phdr_info *object, const struct dl_phdr_info *library)
 {
-    enum abi abi = abi_of_library(library->dlpi_name);
+    enum abi abi = abi_provided_by(library);
     if (abi != NO_ABI)
         return abis_needed_by(object) >> abi & 1;
     size_t cursor = 0;
@@ -175,32 +186,40 @@ static bool needs(const struct dl_phdr_info *object, const struct dl_phdr_info *
     return false;
 }
 
+/* The index of the object that holds `address`, or their count. */
+static size_t find_object(struct objects objects, const void *address)
+{
+    Dl_info holder;
+    size_t i = dladdr(address, &holder) ? 0 : objects.count;
+    while (i < objects.count && strcmp(objects.items[i].dlpi_name, holder.dli_fname) != 0)
+        i++;
+    return i;
+}
+
 /* The program, or what dlopen() was asked for, if that led to this library. It and all that follow
  * it look names up as this library does. An object comes after the one for which it was loaded. */
 static size_t first_loaded_with_this_library(struct objects objects)
 {
-    Dl_info own;
-    dladdr(&own_abi, &own);
-    size_t first = objects.count;
-    for (size_t i = objects.count; i-- > 0;)
-        if (first == objects.count ? strcmp(objects.items[i].dlpi_name, own.dli_fname) == 0
-                                   : needs(&objects.items[i], &objects.items[first]))
+    size_t first = find_object(objects, &own_abi);
+    for (size_t i = first; i-- > 0 && first < objects.count;)
+        if (needs(&objects.items[i], &objects.items[first]))
             first = i;
     return first;
 }
 
+/* dlsym() searches as the loader does for its caller, also under RTLD_LOCAL or RTLD_DEEPBIND. */
+static enum abi abi_that_gets_the_calls(struct objects objects)
+{
+    size_t i = find_object(objects, dlsym(RTLD_DEFAULT, "PMPI_Get_version"));
+    return i < objects.count ? abi_provided_by(&objects.items[i]) : NO_ABI;
+}
+
 static void guard_calls(void)
 {
-    /* dlsym() searches as the loader does for its caller, also under RTLD_LOCAL or RTLD_DEEPBIND.
-     */
-    Dl_info definition;
-    if (!dladdr(dlsym(RTLD_DEFAULT, "PMPI_Get_version"), &definition))
-        return;
-    enum abi serving = abi_of_library(definition.dli_fname);
-    if (serving == NO_ABI)
-        return;
     struct objects objects = list_objects();
-    for (size_t i = first_loaded_with_this_library(objects); i < objects.count; i++) {
+    enum abi serving = abi_that_gets_the_calls(objects);
+    for (size_t i = first_loaded_with_this_library(objects); i < objects.count && serving != NO_ABI;
+         i++) {
         unsigned needed = abis_needed_by(&objects.items[i]);
         if (needed && !(needed >> serving & 1))
             kn_loaded_rebind(&objects.items[i], depends_on_abi, refuse_call);

@@ -106,6 +106,15 @@ def test_modules_that_each_call_their_own_library(koine, built, first, second):
     assert all(name in unstarted.stderr for name in names)
 
 
+def test_mpi_that_was_opened_without_its_version(koine, built):
+    """As language bindings open it."""
+    path = koine.build / "lib/koine/openmpi/libmpi.so"
+    result = koine.run("python3", "-c", "from ctypes import *;"
+                       f"CDLL('{path}', RTLD_GLOBAL).MPI_Init(None, None);"
+                       "CDLL('./libmpich.so').on_world()", cwd=built)
+    assert_named(result, CROSSED, "libmpi.so has Open MPI's ABI, loaded by dlopen")
+
+
 @pytest.mark.parametrize("header, library, title", [
     ("standard", "openmpi", "the standard ABI"), ("standard", "mpich", "the standard ABI"),
     ("mpich", "standard", "MPICH's ABI")])
