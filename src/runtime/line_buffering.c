@@ -18,3 +18,15 @@ KN_AT_LOAD void buffer_by_lines(void)
         S_ISFIFO(status.st_mode) && status.st_ino == strtoumax(inode, NULL, 10))
         setlinebuf(stdout);
 }
+
+#define IF_PRESENT __attribute__((weak, visibility("default")))
+
+IF_PRESENT void *flang_begin_flush(int unit, const char *file, int line) __asm__(KN_FLANG_FLUSH);
+IF_PRESENT int flang_end_statement(void *statement) __asm__("_FortranAioEndIoStatement");
+
+void kn_flush_flang_output(void)
+{
+    enum { OUTPUT_UNIT = 6 };
+    if (flang_begin_flush && flang_end_statement)
+        flang_end_statement(flang_begin_flush(OUTPUT_UNIT, NULL, 0));
+}

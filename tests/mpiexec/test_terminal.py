@@ -76,6 +76,35 @@ def test_line_from_gfortran_comes_without_a_flush(koine, tmp_path):
     assert first_line(koine, "-n", 1, tmp_path / "a.out") == "line\n"
 
 
+FLANG_PROGRAM = """
+interface
+    subroutine start(argc, argv) bind(c, name="MPI_Init")
+        integer(8), value :: argc, argv
+    end subroutine
+    subroutine give_up(comm, code) bind(c, name="MPI_Abort")
+        integer(8), value :: comm, code
+    end subroutine
+end interface
+call start(0_8, 0_8)
+print '(a)', 'line'
+if (command_argument_count() == 0) call sleep(1000)
+call give_up(int(z'101', 8), 3_8)
+end
+"""
+
+
+@pytest.mark.skipif(not shutil.which("flang-new-19"), reason="FLANG IS NOT INSTALLED")
+def test_line_from_flang_comes_without_a_flush(koine, tmp_path):
+    (tmp_path / "line.f90").write_text(FLANG_PROGRAM)
+    library, program = koine.build / "lib", tmp_path / "a.out"
+    assert_healthy(koine.run("flang-new-19", "-Wl,-s", "line.f90", f"-L{library}", "-lmpi_abi",
+                             f"-Wl,-rpath,{library}", cwd=tmp_path))
+    assert first_line(koine, "-n", 1, program) == "line\n"
+    assert first_line(koine, "-n", 1, "env", "A=1", program) == "line\n"
+    result = koine.mpiexec("-n", 1, *sh(f"{program} abort"))
+    assert (result.returncode, result.stdout) == (3, "line\n")
+
+
 @pytest.mark.parametrize("flags, script, shown", [
     ("", '"$0" $1', "unflushed\n"), ("--buffered-output", '"$0" $1', ""),
     ("", '"$0" $1 >file; cat file', ""), ("", '"$0" $1 | cat', ""),

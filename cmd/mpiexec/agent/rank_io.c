@@ -101,13 +101,12 @@ static bool open_terminal(int ends[2], uint32_t size)
     return ends[1] >= 0;
 }
 
-static int open_output(struct kn_rank *rank, int fd)
+static int open_output(struct kn_rank *rank, int fd, bool needs_terminal)
 {
     struct kn_agent *agent = rank->local->agent;
     int ends[2];
     const struct kn_world *world = &rank->local->world;
-    bool is_terminal = fd == STDOUT_FILENO && world->output_kind == KN_OUTPUT_TERMINAL &&
-                       agent->running_ranks < MOST_TERMINALS &&
+    bool is_terminal = needs_terminal && agent->running_ranks < MOST_TERMINALS &&
                        open_terminal(ends, world->terminal_size);
     if (!is_terminal && pipe2(ends, O_CLOEXEC) < 0)
         return -1;
@@ -142,12 +141,12 @@ static int open_input(struct kn_rank *rank)
     return ends[0];
 }
 
-bool kn_rank_io_open(struct kn_rank *rank, int fds[3])
+bool kn_rank_io_open(struct kn_rank *rank, bool needs_terminal, int fds[3])
 {
     fds[0] = open_input(rank);
-    fds[1] = open_output(rank, STDOUT_FILENO);
+    fds[1] = open_output(rank, STDOUT_FILENO, needs_terminal);
     fds[2] = rank->local->world.merge_errors ? fcntl(fds[1], F_DUPFD_CLOEXEC, 0)
-                                             : open_output(rank, STDERR_FILENO);
+                                             : open_output(rank, STDERR_FILENO, false);
     return fds[0] >= 0 && fds[1] >= 0 && fds[2] >= 0;
 }
 

@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "agent/attach.h"
+#include "agent/flang.h"
 #include "agent/pmi.h"
 #include "agent/rank_io.h"
 #include "agent/reports.h"
@@ -46,6 +47,7 @@ struct launch {
     struct kn_words environment;
     struct kn_table places; /* of the variables that may be replaced, from 1 */
     struct kn_gpu_shares gpus;
+    bool needs_terminal;
     const char *problem;
     uint32_t status;
 };
@@ -248,7 +250,12 @@ static bool prepare(struct launch *launch, const struct kn_local_world *local, u
                                 launch->environment);
     if (launch->gpus.problem)
         return give_up(launch, EXIT_FAILURE, launch->gpus.problem);
-    return find_program(launch, &local->world);
+    if (!find_program(launch, &local->world))
+        return false;
+    enum kn_output_kind kind = local->world.output_kind;
+    launch->needs_terminal = kind == KN_OUTPUT_TERMINAL ||
+                             (kind == KN_OUTPUT_LINES && kn_runs_flang_program(&launch->process));
+    return true;
 }
 
 static bool start_rank(struct launch *launch, struct kn_rank *rank)
@@ -259,7 +266,7 @@ static bool start_rank(struct launch *launch, struct kn_rank *rank)
     pid_t pid = -1;
     rank->older = agent->newest_rank;
     agent->newest_rank = rank;
-    if (kn_rank_io_open(rank, process->standard_fds) &&
+    if (kn_rank_io_open(rank, launch->needs_terminal, process->standard_fds) &&
         socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, sockets) == 0) {
         kn_pmi_serve(rank, kn_process_set_aside(sockets[0]));
         process->extra_fd = sockets[1];
