@@ -15,7 +15,8 @@ FILES = {
     "headed": "-x A=1\n-n 1 ./show\n-n 1 ./show\n",
     "flags.conf": "# why\n--mca btl self -x A=1\n-x B = \"x y\" \n",
     "other.conf": "-x A=2 -x B=2\n",
-    "list.conf": "/* why\n */\n// why\nmca_base_env_list = A=#1;B=2 \npml = ob1\n",
+    "list.conf": "/* why\n */\n// why\nmca_base_env_list = A=#1;B=2 # why\npml = ob1\n",
+    "quoted.conf": "mca_base_env_list = 'A=x #y' # why\n",
     "inner/found.conf": "-x A=1\n",
     "hydra.conf": "-genv A 1 -genv B 1\n",
 }
@@ -59,6 +60,7 @@ AS_IN_OPEN_MPI = [
     ("-x A -x B=3 --mca mca_base_env_list A=1;B=2 -n 1 ./show", {"A": "own"}, ["0 own 3"]),
     ("-tune flags.conf,other.conf -n 1 ./show", {"A": "old"}, ["0 1 x y"]),
     ("-am list.conf -n 1 ./show", {}, ["0 #1 2"]),
+    ("-am quoted.conf -n 1 ./show", {}, ["0 x #y none"]),
     ("-am list.conf -n 1 ./show", {LIST: "A=3"}, ["0 3 none"]),
     ("-n 1 ./show", {"OMPI_MCA_mca_base_param_files": "absent,list.conf"}, ["0 #1 2"]),
     ("-n 1 ./show", {"OMPI_MCA_mca_base_envar_file_prefix": "found.conf",

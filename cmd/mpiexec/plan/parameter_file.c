@@ -17,17 +17,25 @@ static char *trim(char *text)
     return text;
 }
 
-/* The value is the rest of the line, since it may hold a #. */
+/* Without its quotes, or else without a comment, which begins where a word could. */
+static const char *value_in(char *text)
+{
+    char *value = trim(text);
+    char *end = *value == '"' || *value == '\'' ? strrchr(value + 1, *value) : NULL;
+    if (end && strchr("#", end[1 + strspn(end + 1, KN_BLANKS)]))
+        return kn_pool_text(value + 1, (size_t)(end - value) - 1);
+    for (end = value; *end && *end != '#'; end += strspn(end, KN_BLANKS))
+        end += strcspn(end, KN_BLANKS);
+    *end = '\0';
+    return trim(value);
+}
+
 static void read_assignment(struct kn_flag_list *list, char *line, const char *place)
 {
     const char *name = trim(strsep(&line, "="));
     if (!line || !*name || name[strcspn(name, KN_BLANKS)])
         kn_die("%s\"%.80s\" is neither NAME = VALUE nor a flag such as -x or --mca", place, name);
-    char *value = trim(line);
-    size_t length = strlen(value);
-    if (length > 1 && strchr("\"'", *value) && value[length - 1] == *value)
-        value = kn_pool_text(value + 1, length - 2);
-    kn_flag_list_add_parameter(list, name, value, place);
+    kn_flag_list_add_parameter(list, name, value_in(line), place);
 }
 
 /* Open MPI allows blanks around the sign in -x NAME = VALUE. */
