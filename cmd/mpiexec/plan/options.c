@@ -18,6 +18,7 @@ enum { DEFAULT_FAN_OUT = 32 };
 /* Each overrides those before it. */
 enum { DEFAULTS, FILES, VARIABLES, COMMAND, LISTS };
 
+/* An offset below the member wraps round to a large one. */
 #define SETS_PART_OF(item, member)                                                                 \
     ((item)->flag && (item)->flag->offset - KN_AT(member) < sizeof((struct kn_options *)0)->member)
 
@@ -201,10 +202,10 @@ void kn_options_parse(struct kn_options *options, struct kn_words arguments)
 {
     *options = (struct kn_options){.fan_out = DEFAULT_FAN_OUT, .readers = "0"};
     options->adopts_parent = arguments.count == 1 && !strcmp(*arguments.items, KN_ADOPT_FLAG);
-    struct kn_flag_list lists[LISTS] = {[DEFAULTS].source = KN_FROM_DEFAULTS,
-                                        [FILES].source = KN_FROM_ENVIRONMENT,
-                                        [VARIABLES].source = KN_FROM_ENVIRONMENT,
-                                        [COMMAND].source = KN_FROM_COMMAND};
+    struct kn_flag_list lists[LISTS] = {[DEFAULTS] = {.source = KN_FROM_DEFAULTS},
+                                        [FILES] = {.source = KN_FROM_ENVIRONMENT},
+                                        [VARIABLES] = {.source = KN_FROM_ENVIRONMENT},
+                                        [COMMAND] = {.source = KN_FROM_COMMAND}};
     if (!options->adopts_parent)
         kn_flag_list_read(&lists[COMMAND], arguments, "");
     find_sources(options, &lists[COMMAND], 0);
