@@ -10,7 +10,8 @@ if(NOT HWLOC_INCLUDE_DIR)
 endif()
 
 file(GLOB_RECURSE mpiexec_sources CONFIGURE_DEPENDS mpiexec/*.c)
-add_executable(mpiexec ${mpiexec_sources})
+add_executable(mpiexec ${mpiexec_sources} ../src/wireup/ports.c ../src/wireup/proof.c
+    ../src/wireup/stream.c)
 target_include_directories(mpiexec PRIVATE mpiexec)
 target_include_directories(mpiexec SYSTEM PRIVATE ${HWLOC_INCLUDE_DIR})
 target_link_libraries(mpiexec PRIVATE koine_command ${CMAKE_DL_LIBS})

@@ -16,6 +16,7 @@ LOOPBACK = {"KOINE_TCP_INTERFACES": "lo", "UCX_NET_DEVICES": "lo", "FI_TCP_IFACE
 def clean_environment():
     """The caller's settings and batch system must not reach a test."""
     foreign = ("KOINE_", "SLURM_", "PMI", "OMPI_", "MPIEXEC_", "PBS_", "LSB_", "PE_HOSTFILE",
+               "FLUX_", "SGE_",
                "UCX_", "FI_", "KUBERNETES_", "_CONDOR_", "CUDA_STANDIN_", "TEST_MEMORY",
                "TEST_SCALE")
     return {name: value for name, value in os.environ.items() if not name.startswith(foreign)}

@@ -1,5 +1,6 @@
 /* mpiexec and mpirun. The same binary is the agent on each host. */
 #include <errno.h>
+#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -11,6 +12,7 @@
 #include "bind/topology.h"
 #include "common/die.h"
 #include "common/procfs.h"
+#include "control/callback.h"
 #include "control/launch_method.h"
 #include "control/local_step.h"
 #include "control/signals.h"
@@ -75,6 +77,10 @@ int main(int argc, char **argv)
     kn_occupy_standard_streams();
     if (argc == 2 && strcmp(argv[1], KN_AGENT_FLAG) == 0)
         kn_agent_run(STDIN_FILENO, STDOUT_FILENO);
+    if (argc == 6 && strcmp(argv[1], KN_CALLBACK_FLAG) == 0) {
+        int socket = kn_callback_connect(argv + 2);
+        kn_agent_run(socket, kn_must(fcntl(socket, F_DUPFD_CLOEXEC, 0), "copy a descriptor"));
+    }
     if (argc == 3 && strcmp(argv[1], KN_LOCAL_STEP_FLAG) == 0) {
         int orders_fd, reports_fd;
         kn_local_step_enter(argv[2], &orders_fd, &reports_fd);

@@ -15,6 +15,7 @@ const char *const *kn_batch_job_variables(void)
         {"COBALT_JOBID"},
         {"LOADL_STEP_ID"},
         {"FLUX_JOB_ID", "FLUX_ENCLOSING_ID"},
+        {"FLUX_ENCLOSING_ID"},
     };
     for (size_t i = 0; i < KN_LENGTH(systems); i++)
         if (kn_env(systems[i][0]))

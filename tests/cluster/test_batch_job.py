@@ -10,6 +10,7 @@ import pytest
 from cluster.cluster import Cluster
 from harness import assert_healthy
 from mpiexec.jobs import count_signals, lines, running, sh, wait_for
+from wireup.jobs import assert_one_job
 
 
 @pytest.fixture(scope="module")
@@ -165,3 +166,23 @@ def test_first_nodes_devices_are_not_copied(cluster, mpiexec):
         await_end(cluster, job)
         other.communicate()
     assert sorted((folder / "out").read_text().splitlines()) == ["n1 2", "n2 0"]
+
+
+COMPONENTS = "-w n1 -n2 --mem=900 --gres=gpu:1 : -w n2,n3 -N2 --ntasks-per-node=2 --gpus-per-task=1"
+
+
+def test_all_components_of_a_heterogeneous_job_are_used(cluster, koine, mpiexec):
+    salloc = "salloc", "-Q", *COMPONENTS.split(), mpiexec
+    assert_one_job(cluster.run(*salloc, koine.program("wireup/job")), "n1 n1 n2 n2 n3 n3")
+    assert lines(cluster.run(*salloc, "-H", "n3,n1,n2", *SHOW_GPUS)) == ["n1 0", "n2 0,1", "n3 0,1"]
+
+
+def test_heterogeneous_batch_job_with_less_memory_in_a_later_component(cluster, mpiexec):
+    folder = new_folder(cluster)
+    (folder / "job").write_text(
+        f"#!/bin/sh\nSLURM_MEM_PER_CPU=450 {mpiexec} -ppn 1 {shlex.join(SHOW_GPUS)}\n")
+    result = cluster.run("sbatch", "--parsable", "-o", "out", *COMPONENTS.split(),
+                         "--mem=100", "job", cwd=folder)
+    assert_healthy(result)
+    wait_for(lambda: not cluster.run("squeue", "-h").stdout)
+    assert sorted((folder / "out").read_text().splitlines()) == ["n1 0", "n2 0,1", "n3 0,1"]

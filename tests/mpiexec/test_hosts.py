@@ -158,7 +158,8 @@ def test_garbled_allocation_is_refused(koine, env, words):
 
 
 @pytest.mark.parametrize("hosts, launcher, placed", [
-    ("n2,+n0", "srun", "n2 n1"), ("n1,other", "ssh", "n1 other")])
+    ("n2,+n0", "srun", "n2 n1"),
+    ("n1,other", "ssh, since other is not in the allocation", "n1 other")])
 def test_hosts_named_inside_an_allocation(koine, hosts, launcher, placed):
     env = {"SLURM_JOB_NODELIST": "n[1-2]", "SLURM_TASKS_PER_NODE": "2(x2)"}
     assert hosts_of(koine, "-H", hosts, env=env) == placed

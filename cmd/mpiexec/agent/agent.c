@@ -76,6 +76,8 @@ static void set_up(struct kn_agent *agent, struct kn_view setup)
         kn_writer_flush(&agent->reports);
     if (agent->identity.is_slurm_task && !agent->identity.is_forked)
         kn_variables_leave_srun();
+    if (agent->identity.is_started_by_flux)
+        kn_variables_take_brokers_devices();
     if (agent->identity.is_in_batch_job)
         kn_signalling_start(agent);
 }
@@ -193,5 +195,7 @@ void kn_agent_run(int orders_fd, int reports_fd)
     for (kn_writer_flush(&agent->reports); agent->reports.bytes.size;
          kn_writer_flush(&agent->reports))
         kn_loop_turn();
+    if (agent->identity.has_called_back)
+        kn_callback_say_goodbye(agent->reports.fd);
     _exit(EXIT_SUCCESS);
 }

@@ -5,6 +5,7 @@
 #include <sys/types.h>
 
 #include "common/words.h"
+#include "control/nodes.h"
 
 #define KN_AGENT_FLAG "--koine-agent"
 
@@ -16,7 +17,11 @@ enum kn_launch_kind {
     KN_LAUNCH_FORK, /* on this machine */
     KN_LAUNCH_SSH,
     KN_LAUNCH_SHELL, /* COMMAND HOST 'shell command', as rsh does */
-    KN_LAUNCH_SRUN,  /* one step for all hosts */
+    KN_LAUNCH_SRUN,  /* one step for all hosts, or for each component of a heterogeneous job */
+    KN_LAUNCH_PBSDSH,
+    KN_LAUNCH_BLAUNCH,
+    KN_LAUNCH_QRSH,
+    KN_LAUNCH_FLUX,
 };
 
 struct kn_running_agent {
@@ -36,6 +41,15 @@ struct kn_launch_method {
     uint32_t warning_ms, limit_ms; /* after which a silent login is named, and given up */
     char **environment;            /* for the command; NULL for this process's own */
     struct kn_running_agent step;  /* if it has a pid, it stands for the fork: see local_step.h */
+
+    struct kn_nodes nodes;
+    /* For hosts that are no nodes, and those on which the command fails to start an agent. */
+    const struct kn_launch_method *fallback;
+    const char *own_host; /* the name by which agents call back */
+    struct kn_words
+        job_folders;    /* NAME=path, such as the batch system's TMPDIR on the first host */
+    const char *reason; /* why it was chosen, for the user; NULL if that is plain */
+    bool explains;
 };
 
 struct kn_login {
@@ -47,6 +61,20 @@ struct kn_login {
 struct kn_words kn_launch_method_srun(const struct kn_launch_method *method,
                                       const struct kn_login *logins, size_t count);
 
-/* The command that starts the agent of logins[0], or with srun those of all `count` hosts. */
+/* The command that runs mpiexec with those arguments on the host of logins[0], or with srun on all
+ * `count` hosts. */
 struct kn_words kn_launch_method_command(const struct kn_launch_method *method,
-                                         const struct kn_login *logins, size_t count);
+                                         const struct kn_login *logins, size_t count,
+                                         struct kn_words arguments);
+
+/* The method itself, or its fallback if it cannot reach that login. */
+const struct kn_launch_method *kn_launch_method_for(const struct kn_launch_method *method,
+                                                    const struct kn_login *login);
+
+/* Whether the two may be in one branch. */
+bool kn_launch_method_is_shared(const struct kn_launch_method *method, const struct kn_login *a,
+                                const struct kn_login *b);
+
+/* Whether its agents connect to their parent, and where they then find the secret: callback.h. */
+bool kn_launch_method_calls_back(const struct kn_launch_method *method);
+const char *kn_launch_method_secret_source(const struct kn_launch_method *method);

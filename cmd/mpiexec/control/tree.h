@@ -1,9 +1,10 @@
-/* The tree of agents below this process. A branch is a child process with its pipes: a forked
- * agent, an ssh, or the srun of a step. The agents of one branch have consecutive numbers. */
+/* The tree of agents below this process. A branch is a child process: a forked agent, an ssh, or
+ * a batch system's launcher. The agents of one branch have consecutive numbers. */
 #pragma once
 
 #include <sys/types.h>
 
+#include "control/callback.h"
 #include "control/launch_method.h"
 #include "control/loop.h"
 #include "control/message.h"
@@ -23,6 +24,7 @@ struct kn_tree {
     struct kn_branch *branches;
     bool ending;
     struct kn_timer login_timer;
+    struct kn_callback_listener listener;
 };
 
 /* Starts agents `first` to `first + count - 1`. */
@@ -33,10 +35,11 @@ struct kn_agent_identity {
     uint32_t agent;
     const char *host;
     bool is_forked, is_simulated, is_in_batch_job, is_slurm_task, ends_step;
+    bool is_started_by_flux, has_called_back;
 };
 
 /* Follows KN_ORDER_SETUP: finds out who this agent is, and starts the agents below it. */
-void kn_tree_join(struct kn_tree *tree, struct kn_view setup, struct kn_agent_identity *identity);
+void kn_tree_join(struct kn_tree *tree, struct kn_view body, struct kn_agent_identity *identity);
 
 /* Passes an order to the branches that it concerns. After KN_ORDER_END, branches may close. */
 void kn_tree_send(struct kn_tree *tree, const struct kn_control_message *order);

@@ -6,7 +6,6 @@
 #include <unistd.h>
 
 #include "agent/agent.h"
-#include "base/settings.h"
 #include "common/die.h"
 #include "control/process.h"
 #include "launcher/reports.h"
@@ -84,16 +83,20 @@ static void explain(struct kn_launcher *launcher, const struct kn_world *world)
 {
     const struct kn_launch_plan *plan = launcher->plan;
     struct kn_words sent = world->programs[0].environment;
-    const char *value = NULL;
-    for (size_t i = sent.count; !value && i > 0; i--)
-        value = kn_words_value((struct kn_words){&sent.items[i - 1], 1}, "KOINE_EXPLAIN");
-    if (!kn_setting_switch_from(KOINE_EXPLAIN, value))
+    if (!plan->method.explains)
         return;
     if (plan->options.defaults)
         kn_console_say(&launcher->console, plan->options.defaults);
     bool has_other_hosts = false;
     for (uint32_t rank = 0; rank < world->size; rank++)
         has_other_hosts |= !kn_agents_get(launcher, world->agent_of_rank[rank])->is_forked;
+    if (plan->allocation.passed_over)
+        kn_console_say(&launcher->console, kn_pool_format("no allocation is used, since %s",
+                                                          plan->allocation.passed_over));
+    if (has_other_hosts && plan->method.reason)
+        kn_console_say(&launcher->console,
+                       kn_pool_format("agents start through %s, since %s",
+                                      *plan->method.command.items, plan->method.reason));
     for (size_t i = 0; has_other_hosts && i < plan->inherited.count; i++) {
         const char *variable = plan->inherited.items[i];
         const char *name = kn_pool_text(variable, strcspn(variable, "="));

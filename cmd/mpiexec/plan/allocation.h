@@ -7,10 +7,21 @@ struct kn_allocation {
     const char *system; /* NULL outside a batch job */
     bool is_slurm;
     struct kn_hosts hosts;
+    enum kn_launch_kind launcher; /* KN_LAUNCH_SSH if it has none that Koine knows */
+    struct kn_nodes nodes;
+    const char *passed_over; /* why a system whose variables are set was not taken, or NULL */
 };
 
-/* Spawned ranks may use all of it, even if their parent is one rank or one task of a step. */
-struct kn_allocation kn_allocation_find(bool is_for_spawning);
+/* Spawned ranks may use all of it, even if their parent is one rank or one task of a step.
+ * `components` may exclude systems, as below. */
+struct kn_allocation kn_allocation_find(bool is_for_spawning, const char *components);
+
+/* Whether a list of Open MPI's components, such as "tm,rsh" or "^tm", allows one of those
+ * space-separated names. NULL allows all. */
+bool kn_components_allow(const char *list, const char *names);
+
+/* The number of components if this is a heterogeneous Slurm job, or 0. */
+uint32_t kn_allocation_slurm_components(void);
 
 /* Whether a batch system will end this process when its time is up, even if it names no hosts. */
 bool kn_allocation_is_batch_job(void);

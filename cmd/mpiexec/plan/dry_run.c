@@ -87,9 +87,12 @@ void kn_dry_run(const struct kn_launch_plan *plan)
     struct machine **machine_of_rank = group_ranks(plan);
     if (plan->allocation.system)
         printf("allocation: %s\n", plan->allocation.system);
+    else if (plan->allocation.passed_over)
+        printf("allocation: none, since %s\n", plan->allocation.passed_over);
     if (!plan->method.simulates &&
         (machine_of_rank[0]->count < world->size || !kn_host_is_here(plan->host_of_rank[0]->host)))
-        printf("launcher: %s\n", command_line(plan->method.command));
+        printf("launcher: %s%s%s\n", command_line(plan->method.command),
+               plan->method.reason ? ", since " : "", plan->method.reason ?: "");
     uint32_t rank = 0;
     for (size_t i = 0; i < world->program_count; i++) {
         const char *command = command_line(world->programs[i].arguments);

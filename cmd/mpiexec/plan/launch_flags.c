@@ -1,10 +1,48 @@
 #include "plan/launch_flags.h"
 
 #include "base/compiler.h"
+#include "base/settings.h"
 #include "common/die.h"
 #include "common/number.h"
 #include "common/pool.h"
 #include "plan/environment_flags.h"
+
+/* Newer Slurms set such variables to slurm in every job, which is no choice of the user's. */
+static void set_launcher_from_variable(const struct kn_flag_use *use)
+{
+    if (!use->options->launcher || !kn_flag_word_is(use->value, "slurm"))
+        use->options->launcher = use->value;
+}
+
+/* Sites set Intel's variable outside jobs too, and in a job the system's launcher is the default.
+ */
+static void set_launcher_unless_batch(const struct kn_flag_use *use)
+{
+    if (!kn_flag_word_is(use->value, "slurm pbs pbsdsh lsf sge"))
+        use->options->launcher = use->value;
+}
+
+/* srun's options have two dashes, and a remote shell's one. */
+static void set_launcher_arguments(const struct kn_flag_use *use)
+{
+    if (kn_word_matches(use->value, "--*"))
+        use->options->srun_arguments = use->value;
+    else
+        use->options->launcher_arguments = use->value;
+}
+
+static void disable_qrsh(const struct kn_flag_use *use)
+{
+    if (kn_flag_is_true(use) && kn_env("PE_HOSTFILE") && !use->options->launcher)
+        use->options->launcher = "ssh";
+}
+
+static void set_resource_manager(const struct kn_flag_use *use)
+{
+    if (!kn_flag_word_is(use->value, "user slurm pbs lsf sge flux cobalt ll"))
+        kn_flag_refuse_word(use, use->value);
+    use->options->allocation_components = use->value;
+}
 
 static void start_without_tree(const struct kn_flag_use *use)
 {
@@ -64,11 +102,13 @@ static void set_port_bound(const struct kn_flag_use *use)
 const struct kn_flag kn_launch_flags[] = {
     KN_HEADING("Reaching other hosts"),
     {"launcher bootstrap", "NAME", kn_flag_set_text, KN_AT(launcher),
-     "start ranks through: ssh, rsh, slurm, lsf, sge, fork"},
+     "start ranks through: ssh, rsh, slurm, pbs, lsf, sge, flux, fork"},
     {"launcher-exec bootstrap-exec", "COMMAND", kn_flag_set_text, KN_AT(launcher_command),
      "run this in place of ssh or srun"},
-    {"launcher-exec-args bootstrap-exec-args", "WORDS", kn_flag_set_text, KN_AT(launcher_arguments),
+    {"launcher-exec-args bootstrap-exec-args", "WORDS", set_launcher_arguments, 0,
      "give these to ssh or srun"},
+    {"rmk", "NAME", set_resource_manager, 0,
+     "take hosts only from: slurm, pbs, lsf, sge, flux, cobalt, ll; or with user, from none"},
     {"fan-out", "N", kn_flag_set_count, KN_AT(fan_out), "log in to at most N hosts from each host"},
     {"enable-x", NULL, kn_flag_turn_on, KN_AT(forwards_x11), "have ssh forward X11"},
     {"disable-x", NULL, kn_flag_turn_off, KN_AT(forwards_x11), "have it not, which is the default"},
@@ -84,6 +124,10 @@ const struct kn_flag kn_launch_parameters[] = {
     {"plm_rsh_agent plm_ssh_agent orte_rsh_agent", "", kn_flag_set_text, KN_AT(launcher_command),
      NULL},
     {"plm_rsh_args plm_ssh_args", "", kn_flag_set_text, KN_AT(launcher_arguments), NULL},
+    {"plm_slurm_args", "", kn_flag_set_text, KN_AT(srun_arguments), NULL},
+    {"plm", "", kn_flag_set_text, KN_AT(launcher_components), NULL},
+    {"plm_rsh_disable_qrsh plm_ssh_disable_qrsh", "", disable_qrsh, 0, NULL},
+    {"ras", "", kn_flag_set_text, KN_AT(allocation_components), NULL},
     {"plm_rsh_no_tree_spawn plm_ssh_no_tree_spawn", "", start_without_tree, 0, NULL},
     {"orte_launch_agent prte_launch_agent", "", check_daemon, 0, NULL},
     {"btl_tcp_if_include", "", include_interfaces, 0, NULL},
@@ -98,10 +142,13 @@ const struct kn_flag kn_launch_variables[] = {
      "MPIR_CVAR_PORT_RANGE MPIR_CVAR_PORTRANGE MPIR_CVAR_CH3_PORT_RANGE I_MPI_PORT_RANGE",
      "", set_ports, 0, NULL},
     {"HYDRA_IFACE", "", include_interfaces, 0, NULL},
-    {"HYDRA_LAUNCHER HYDRA_BOOTSTRAP", "", kn_flag_set_text, KN_AT(launcher), NULL},
-    {"HYDRA_LAUNCHER_EXEC HYDRA_BOOTSTRAP_EXEC", "", kn_flag_set_text, KN_AT(launcher_command),
-     NULL},
-    {"HYDRA_LAUNCHER_EXTRA_ARGS", "", kn_flag_set_text, KN_AT(launcher_arguments), NULL},
+    {"HYDRA_LAUNCHER HYDRA_BOOTSTRAP", "", set_launcher_from_variable, 0, NULL},
+    {"I_MPI_HYDRA_BOOTSTRAP", "", set_launcher_unless_batch, 0, NULL},
+    {"HYDRA_RMK I_MPI_HYDRA_RMK", "", set_resource_manager, 0, NULL},
+    {"HYDRA_LAUNCHER_EXEC HYDRA_BOOTSTRAP_EXEC I_MPI_HYDRA_BOOTSTRAP_EXEC", "", kn_flag_set_text,
+     KN_AT(launcher_command), NULL},
+    {"HYDRA_LAUNCHER_EXTRA_ARGS I_MPI_HYDRA_BOOTSTRAP_EXEC_EXTRA_ARGS", "", set_launcher_arguments,
+     0, NULL},
     {"I_MPI_HYDRA_BRANCH_COUNT", "", set_branch_count, 0, NULL},
     {0},
 };

@@ -62,7 +62,8 @@ struct kn_options {
     struct kn_environment_options environment;
     const char *variable_list, *variable_delimiter; /* mca_base_env_list */
 
-    const char *launcher, *launcher_command, *launcher_arguments;
+    const char *launcher, *launcher_command, *launcher_arguments, *srun_arguments;
+    const char *launcher_components, *allocation_components; /* Open MPI's plm and ras */
     uint32_t fan_out;
     uint32_t lowest_port, port_count;
 

@@ -174,7 +174,7 @@ void kn_plan_make(struct kn_launch_plan *plan)
     struct kn_options *options = &plan->options;
     for (char **variable = environ; *variable; variable++)
         kn_words_add(&plan->inherited, *variable);
-    plan->allocation = kn_allocation_find(options->adopts_parent);
+    plan->allocation = kn_allocation_find(options->adopts_parent, options->allocation_components);
     if (options->per_object_level) {
         size_t objects = kn_bind_count(&options->binding, options->per_object_level);
         options->policy.per_host = (uint32_t)KN_MIN(options->policy.per_host * objects, INT32_MAX);

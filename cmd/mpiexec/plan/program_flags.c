@@ -122,7 +122,7 @@ const struct kn_flag kn_other_flags[] = {
      "ordered-output leave-session-attached novm show-progress use-regexp fwd-mpirun-port "
      "silent-abort",
      NULL, kn_flag_ignore, 0, NULL},
-    {"prefix pmix-prefix app-pmix-prefix rmk topolib demux localhost tmpdir personality", "VALUE",
+    {"prefix pmix-prefix app-pmix-prefix topolib demux localhost tmpdir personality", "VALUE",
      kn_flag_ignore, 0, NULL},
 
     KN_HEADING("Not supported, and ignored with a warning"),
