@@ -88,6 +88,10 @@ static const struct scalar_row {
 
 _Static_assert(sizeof(long double) == 16, "the table gives long double 16 bytes");
 
+/* What MPI_2INTEGER stands for in Fortran with 8-byte integers, as in api/constants.txt. C has no
+ * name for it. */
+#define MPI_2INTEGER8 ((MPI_Datatype)0x3fe)
+
 #define PAIR(name, value, index)                                                                   \
     {                                                                                              \
         MPI_##name, "MPI_" #name, MPI_##value, MPI_##index                                         \
@@ -102,7 +106,7 @@ static const struct pair_row {
     PAIR(LONG_INT, LONG, INT),        PAIR(2INT, INT, INT),
     PAIR(SHORT_INT, SHORT, INT),      PAIR(LONG_DOUBLE_INT, LONG_DOUBLE, INT),
     PAIR(2REAL, REAL, REAL),          PAIR(2DOUBLE_PRECISION, DOUBLE_PRECISION, DOUBLE_PRECISION),
-    PAIR(2INTEGER, INTEGER, INTEGER),
+    PAIR(2INTEGER, INTEGER, INTEGER), PAIR(2INTEGER8, INTEGER8, INTEGER8),
 };
 
 static struct kn_type scalars[KN_LENGTH(scalar_rows)], pairs[KN_LENGTH(pair_rows)];
@@ -164,7 +168,8 @@ int kn_type_get_value_index(struct kn_type *value_type, struct kn_type *index_ty
 {
     *pair_type = NULL;
     for (size_t i = 0; i < KN_LENGTH(pairs); i++)
-        if (pair_parts[i][0].type == value_type && pair_parts[i][1].type == index_type)
+        if (pair_parts[i][0].type == value_type && pair_parts[i][1].type == index_type &&
+            pair_rows[i].handle != MPI_2INTEGER8)
             *pair_type = &pairs[i];
     return MPI_SUCCESS;
 }
