@@ -26,7 +26,7 @@ static const enum abi own_abi = KN_MPICH ? MPICH : KN_OPENMPI ? OPEN_MPI : STAND
 static const struct {
     const char *title, *c_library, *any_library;
 } abis[ABIS] = {
-    [STANDARD] = {"the standard ABI", "libmpi_abi.so*", "libmpi?(fort)_abi.so*"},
+    [STANDARD] = {"the standard ABI", "libmpi_abi.so*", "libmpi?(fort)_abi?(_i8).so*"},
     [MPICH] = {"MPICH's ABI", "libmpi?(ch).so.12?(.*)", "libmpi?(ch)?(fort|cxx).so.12?(.*)"},
     [OPEN_MPI] = {"Open MPI's ABI", "libmpi.so.40?(.*)",
                   "libmpi?(_cxx|_mpifh*|_usempi*).so.40?(.*)"},

@@ -39,38 +39,57 @@ def old_names(function: Function, abi: str) -> List[str]:
     return [each for name in names for each in spellings(name)] + mixed * (abi == "openmpi")
 
 
-def f08_names(function: Function, abi: str) -> List[str]:
-    name = f"{f08_name(function).lower()}_"
+def f08_names(function: Function, abi: str, sections: bool) -> List[str]:
+    name = f"{f08_name(function, sections).lower()}_"
+    names = [name]
     if abi == "openmpi":
-        names = [name.replace("_f08ts_", "_f08_")]
-        names += [names[0].replace("mpi_", "mpix_")] * (function.form == "KN_PERSISTENT")
+        names += [name.replace("mpi_", "mpix_")] * (function.form == "KN_PERSISTENT")
+    if abi != "mpich":
         return names + [f"p{name}" for name in names]
-    if abi == "standard":
-        return [name, f"p{name}"]
     # MPICH 4 marks the large forms at the end, and takes three extensions for standard calls.
-    names = [name] + [name.replace("_c_f08", "_f08") + "large_"] * is_large(function)
+    names += [name.replace("_c_f08", "_f08") + "large_"] * is_large(function)
     names += [name.replace("mpix_", "mpi_")] * name.startswith("mpix_delete")
-    return names + [f"p{name.replace('_', 'r_', 1)}" for name in names]
+    return names + [f"p{name}"] + [f"p{name.replace('_', 'r_', 1)}" for name in names]
+
+
+def takes_descriptors(abi: str) -> bool:
+    return abi != "openmpi"
+
+
+def f08_exports(function: Function, abi: str) -> Iterator[str]:
+    yield exports(f"plain_{function.name}", f08_names(function, abi, sections=False))
+    if has_choice(function) and takes_descriptors(abi):
+        yield exports(f"new_{function.name}", f08_names(function, abi, sections=True))
+
+
+def target_name(variant: str, function: Function) -> str:
+    """The name by which the library for 8-byte integers calls it, which has all the others too."""
+    return f"KOINE_{variant}_{function.stem}"
 
 
 def wrapper(function: Function, abi: str, adapted: bool) -> Iterator[str]:
-    plain = old = new = f"plain_{function.name}"
+    """`plain` takes addresses, `new` descriptors, and `old` is for mpif.h where that differs."""
+    plain = f"plain_{function.name}"
     # A profiling tool in C sees Fortran's calls, except where the original hides them.
     callee = "P" * (abi == "openmpi") + function.name
-    yield definition(plain, function, body(function, None if adapted else callee))
+    bodies = {"plain": body(function, None if adapted else callee)}
     if any(p.fortran == "detached" for p in dummies(function)):
-        old = f"old_{function.name}"
-        yield definition(old, function, discarding_body(plain, function))
-    if has_choice(function) and abi != "openmpi":
-        new = f"new_{function.name}"
-        yield definition(new, function, descriptor_body(plain, function))
+        bodies["old"] = discarding_body(plain, function)
+    if has_choice(function) and takes_descriptors(abi):
+        bodies["new"] = descriptor_body(plain, function)
+    for variant, lines in bodies.items():
+        yield definition(f"{variant}_{function.name}", function, lines)
+        if abi == "standard":
+            yield exports(f"{variant}_{function.name}", [target_name(variant, function)])
     if not is_large(function):
+        old = f"old_{function.name}" if "old" in bodies else plain
         yield exports(old, old_names(function, abi))
     if not function.name.startswith(NOT_IN_F08):
-        yield exports(new, f08_names(function, abi))
+        yield from f08_exports(function, abi)
 
 
-def predefined_callbacks(abi: str) -> Iterator[str]:
+def fixed_procedures(abi: str) -> Iterator[str]:
+    """Those of src/abi/fortran/predefined.h."""
     for owner, width in (("", "int"), ("comm_", "aint"), ("type_", "aint"), ("win_", "aint")):
         for end, target in (("dup_fn", f"duplicate_{width}"), ("null_copy_fn", "copy_nothing"),
                             ("null_delete_fn", "delete_nothing")):
@@ -80,6 +99,7 @@ def predefined_callbacks(abi: str) -> Iterator[str]:
     names = ("mpi_conversion_fn_null", "mpi_conversion_fn_null_c")
     yield exports("convert_nothing", [each for name in names for each in spellings(name)] +
                   [f"__mpi_f08_callbacks_MOD_{name}" for name in names if abi != "standard"])
+    yield exports("size_of", spellings("koine_sizeof")[:4])
 
 
 def mpich_modules() -> Iterator[str]:
@@ -111,13 +131,15 @@ def openmpi_modules() -> Iterator[str]:
 
 
 def handle_constants(constants: List[Constant], abi: str) -> Iterator[str]:
-    """A program passes a constant of a derived type by its address in the library."""
+    """gfortran passes a constant of a derived type by its address in the library."""
     for constant in (c for c in constants if c.c_type in HANDLE_TYPES and abi in c.values):
         names = [constant.name.lower()]
-        names += ["mpi_cxx_complex"] * (names[0] == "mpi_cxx_float_complex")
+        names += ["mpi_cxx_complex"] * (names[0] == "mpi_cxx_float_complex" and abi != "standard")
         for name in names:
-            symbols = [f"__mpi_f08_compile_constants_MOD_{name}"] if abi == "mpich" else \
-                [f"__mpi_f08_types_MOD_{name}", f"ompi_f08_{without_suffix(name, '_t')}"]
+            symbols = {"standard": [f"__mpi_f08_MOD_{name}"] * constant.public,
+                       "mpich": [f"__mpi_f08_compile_constants_MOD_{name}"],
+                       "openmpi": [f"__mpi_f08_types_MOD_{name}",
+                                   f"ompi_f08_{without_suffix(name, '_t')}"]}[abi]
             for symbol in symbols:
                 yield f"KN_EXPORT const int {symbol} = (int){constant.number(abi)};"
 
@@ -128,14 +150,14 @@ def library(abi: str, functions: List[Function], own: List[Function],
     yield '#include "abi/fortran/procedures.h"'
     for function in functions:
         if "unsupported" in function.flags and not function.parameters:
-            names = f08_names(function, abi)
+            names = f08_names(function, abi, sections=False)
             yield exports("refuse", [*old_names(function, abi), *names,
                                      *(name.replace("_f08_", "_f08ts_") for name in names)])
         elif abi != "openmpi" or (function.in_open_mpi and not is_large(function)):
             yield from wrapper(function, abi, is_adapted(function))
     for function in own:
         yield from wrapper(function, abi, adapted=True)
-    yield from predefined_callbacks(abi)
+    yield from fixed_procedures(abi)
     if abi != "standard":
         yield from mpich_modules() if abi == "mpich" else openmpi_modules()
-        yield from handle_constants(constants, abi)
+    yield from handle_constants(constants, abi)

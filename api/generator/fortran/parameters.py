@@ -90,6 +90,6 @@ def result_type(function: Function) -> str:
     return function.bare if function.bare in ("double", "MPI_Aint") else "void"
 
 
-def f08_name(function: Function) -> str:
+def f08_name(function: Function, sections: bool) -> str:
     """The specific name that the standard gives it in mpi_f08."""
-    return f"{function.name}_f08{'ts' * has_choice(function)}"
+    return f"{function.name}_f08{'ts' * (sections and has_choice(function))}"

@@ -1,5 +1,5 @@
-"""The C functions that Fortran calls. They follow gfortran's convention, in which mpif.h, the mpi
-module and mpi_f08 differ only in names, in an optional IERROR, and in array descriptors."""
+"""The C functions that Fortran calls. They follow the compilers' common convention, in which
+mpif.h and the two modules differ only in names, in an optional IERROR, and in array descriptors."""
 
 from typing import Iterable, Dict, List, Optional
 
@@ -41,7 +41,8 @@ def string_lengths(function: Function) -> List[str]:
 def declarations(function: Function, ierror: bool = True) -> str:
     items = [declaration(p, function) for p in dummies(function)]
     items += ["int *ierror"] * (ierror and not function.bare)
-    return ", ".join(items + [f"size_t {name}" for name in string_lengths(function)]) or "void"
+    # A length has 4 bytes or 8, depending on the compiler. Either way the low 4 are in one place.
+    return ", ".join(items + [f"unsigned {name}" for name in string_lengths(function)]) or "void"
 
 
 def pass_number(p: Parameter) -> Passing:
@@ -101,7 +102,7 @@ def pass_string(p: Parameter, function: Function) -> Passing:
         trim = int(p.fortran == "trimmed")
         return Passing(f"{name}_", [f"char *{name}_ = kn_f_string({name}, {name}_length, {trim});"],
                        always=[f"free({name}_);"])
-    wanted = ["1", *(f"*{other.name} > 0" for other in function.parameters
+    wanted = ["1", *(f"*{other.name}" for other in function.parameters
                      if other.name == "flag" or other.fortran == "string length")]
     return Passing(f"{name}_", [f"char {name}_[MPI_MAX_LIBRARY_VERSION_STRING];",
                                 f"{name}_[0] = 0;"],
@@ -154,6 +155,8 @@ def body(function: Function, callee: Optional[str]) -> List[str]:
         return [f"{'return ' * (result_type(function) != 'void')}{call};"]
     # A string goes back before the length that says whether it should.
     on_success = " ".join(line for step in reversed(steps) for line in step.on_success)
+    on_success += "".join(f" kn_f_truths({p.name}, {'*' + p.length if p.length else 1});"
+                          for p in dummies(function) if p.fortran == "logical" and p.written)
     return [*(line for step in steps for line in step.before), f"int rc = {call};",
             *([f"if (rc == MPI_SUCCESS) {{ {on_success} }}"] if on_success else []),
             *(line for step in steps for line in step.always), "if (ierror) *ierror = rc;"]

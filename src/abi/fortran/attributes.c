@@ -4,9 +4,10 @@
 
 #include "abi/fortran/fortran.h"
 
-typedef void copy_subroutine(int *handle, int *keyval, void *state, void *value, void *copy,
-                             int *flag, int *ierror);
-typedef void delete_subroutine(int *handle, int *keyval, void *value, void *state, int *ierror);
+typedef void copy_subroutine(kn_any_integer *handle, kn_any_integer *keyval, void *state,
+                             void *value, void *copy, kn_any_integer *flag, kn_any_integer *ierror);
+typedef void delete_subroutine(kn_any_integer *handle, kn_any_integer *keyval, void *value,
+                               void *state, kn_any_integer *ierror);
 
 /* A keyval's state. Attributes may outlive their keyval, so it stays, for the next one like it. */
 struct key {
@@ -52,22 +53,24 @@ static int copy_attribute(KN_Comm handle, int keyval, void *state, void *value, 
     const struct key *key = state;
     union number extra = number_for(key, key->state), in = number_for(key, (MPI_Aint)value),
                  out = {0};
-    int rc = MPI_SUCCESS;
-    key->copy(&(int){KN_C2F(handle)}, &keyval, &extra, &in, &out, flag, &rc);
+    kn_any_integer is_copied = 0, rc = MPI_SUCCESS;
+    key->copy(&(kn_any_integer){KN_C2F(handle)}, &(kn_any_integer){keyval}, &extra, &in, &out,
+              &is_copied, &rc);
+    *flag = is_copied != 0;
     /* An address from C must survive a copy through a default integer. */
     *(void **)copy = !key->narrow              ? (void *)out.wide
                      : out.narrow == in.narrow ? value
                                                : (void *)(MPI_Aint)out.narrow;
-    return rc;
+    return (int)rc;
 }
 
 static int delete_attribute(KN_Comm handle, int keyval, void *value, void *state)
 {
     const struct key *key = state;
     union number extra = number_for(key, key->state), in = number_for(key, (MPI_Aint)value);
-    int rc = MPI_SUCCESS;
-    key->delete (&(int){KN_C2F(handle)}, &keyval, &in, &extra, &rc);
-    return rc;
+    kn_any_integer rc = MPI_SUCCESS;
+    key->delete (&(kn_any_integer){KN_C2F(handle)}, &(kn_any_integer){keyval}, &in, &extra, &rc);
+    return (int)rc;
 }
 
 static int create_keyval(kn_function create, struct key *key, int *keyval)

@@ -1,14 +1,20 @@
 /* The other calls that take Fortran procedures. */
-#include "abi/fortran/fortran.h"
+#include "abi/fortran/compiler.h"
 #include "abi/language/thunks.h"
 
-static void reduce(void *in, void *inout, void *length, void *datatype, kn_function function)
+static void reduce_many(void *in, void *inout, void *length, void *datatype, kn_function function)
 {
-    int handle = KN_C2F(*(KN_Datatype *)datatype);
-    ((void (*)(void *, void *, void *, int *))function)(in, inout, length, &handle);
+    kn_any_integer handle = KN_C2F(*(KN_Datatype *)datatype);
+    ((void (*)(void *, void *, void *, void *))function)(in, inout, length, &handle);
 }
 
-static int create_op(kn_function create, kn_function function, int commute, int *op)
+static void reduce_some(void *in, void *inout, void *length, void *datatype, kn_function function)
+{
+    reduce_many(in, inout, &(kn_any_integer){*(int *)length}, datatype, function);
+}
+
+static int create_op(kn_function create, kn_adapter *reduce, kn_function function, int commute,
+                     int *op)
 {
     KN_Op handle;
     int rc = ((__typeof__(&PMPI_Op_create))create)((MPI_User_function *)kn_thunk(reduce, function),
@@ -20,14 +26,21 @@ static int create_op(kn_function create, kn_function function, int commute, int 
 
 int kn_f_op_create(kn_function user_fn, int *commute, int *op)
 {
-    return create_op((kn_function)PMPI_Op_create, user_fn, *commute, op);
+    return create_op((kn_function)PMPI_Op_create, reduce_some, user_fn, *commute, op);
+}
+
+static void handle_error(kn_any_integer object, int *code, kn_function function)
+{
+    kn_any_integer given = *code;
+    ((void (*)(void *, void *))function)(&object, &given);
+    *code = (int)given;
 }
 
 #define ERRHANDLER_CALL(owner, Owner)                                                              \
     static void handle_##owner##_error(void *object, void *code, void *third, void *fourth,        \
                                        kn_function function)                                       \
     {                                                                                              \
-        ((void (*)(int *, int *))function)(&(int){KN_C2F(*(KN_##Owner *)object)}, code);           \
+        handle_error(KN_C2F(*(KN_##Owner *)object), code, function);                               \
     }                                                                                              \
     int kn_f_##owner##_create_errhandler(kn_function function, int *errhandler)                    \
     {                                                                                              \
@@ -47,35 +60,35 @@ ERRHANDLER_CALL(win, Win)
 
 /* The subroutines get the very variable that the program gave as the state. */
 struct generalized {
-    void (*query)(MPI_Aint *state, void *status, int *ierror);
-    void (*free)(MPI_Aint *state, int *ierror);
-    void (*cancel)(MPI_Aint *state, int *complete, int *ierror);
+    void (*query)(MPI_Aint *state, void *status, kn_any_integer *ierror);
+    void (*free)(MPI_Aint *state, kn_any_integer *ierror);
+    void (*cancel)(MPI_Aint *state, kn_any_integer *complete, kn_any_integer *ierror);
     MPI_Aint *state;
 };
 
 static int query_request(void *state, MPI_Status *status)
 {
     const struct generalized *user = state;
-    int rc = MPI_SUCCESS;
+    kn_any_integer rc = MPI_SUCCESS;
     user->query(user->state, status, &rc);
-    return rc;
+    return (int)rc;
 }
 
 static int free_request(void *state)
 {
     struct generalized *user = state;
-    int rc = MPI_SUCCESS;
+    kn_any_integer rc = MPI_SUCCESS;
     user->free(user->state, &rc);
     free(user);
-    return rc;
+    return (int)rc;
 }
 
 static int cancel_request(void *state, int complete)
 {
     const struct generalized *user = state;
-    int rc = MPI_SUCCESS;
-    user->cancel(user->state, &complete, &rc);
-    return rc;
+    kn_any_integer rc = MPI_SUCCESS;
+    user->cancel(user->state, &(kn_any_integer){complete ? koine_true : 0}, &rc);
+    return (int)rc;
 }
 
 int kn_f_grequest_start(kn_function query_fn, kn_function free_fn, kn_function cancel_fn,
@@ -92,13 +105,14 @@ int kn_f_grequest_start(kn_function query_fn, kn_function free_fn, kn_function c
     return rc;
 }
 
-typedef void conversion_subroutine(void *user, int *datatype, void *count, void *file,
-                                   MPI_Offset *position, MPI_Aint *state, int *ierror);
+typedef void conversion_subroutine(void *user, kn_any_integer *datatype, void *count, void *file,
+                                   MPI_Offset *position, MPI_Aint *state, kn_any_integer *ierror);
 
 /* A representation lasts as long as the process. */
 struct representation {
     conversion_subroutine *read, *write;
-    void (*extent)(int *datatype, MPI_Aint *extent, MPI_Aint *state, int *ierror);
+    void (*extent)(kn_any_integer *datatype, MPI_Aint *extent, MPI_Aint *state,
+                   kn_any_integer *ierror);
     MPI_Aint state;
 };
 
@@ -107,10 +121,10 @@ struct representation {
                     MPI_Offset position, void *state)                                              \
     {                                                                                              \
         struct representation *representation = state;                                             \
-        int rc = MPI_SUCCESS;                                                                      \
-        representation->way(user, &(int){KN_C2F(datatype)}, &count, file, &position,               \
-                            &representation->state, &rc);                                          \
-        return rc;                                                                                 \
+        kn_any_integer rc = MPI_SUCCESS;                                                           \
+        representation->way(user, &(kn_any_integer){KN_C2F(datatype)}, &(kn_any_integer){count},   \
+                            file, &position, &representation->state, &rc);                         \
+        return (int)rc;                                                                            \
     }
 
 CONVERSION(read_some, read, int)
@@ -119,9 +133,10 @@ CONVERSION(write_some, write, int)
 static int find_extent(KN_Datatype datatype, MPI_Aint *extent, void *state)
 {
     struct representation *representation = state;
-    int rc = MPI_SUCCESS;
-    representation->extent(&(int){KN_C2F(datatype)}, extent, &representation->state, &rc);
-    return rc;
+    kn_any_integer rc = MPI_SUCCESS;
+    representation->extent(&(kn_any_integer){KN_C2F(datatype)}, extent, &representation->state,
+                           &rc);
+    return (int)rc;
 }
 
 /* A program that is not position-independent has an address of its own for each name. */
@@ -140,7 +155,7 @@ static void *unless_null(kn_function function, void *conversion)
 
 #define REGISTER_CALL(name, call, reader, writer)                                                  \
     int name(char *datarep, kn_function read, kn_function write, kn_function extent,               \
-             MPI_Aint *state, size_t length)                                                       \
+             MPI_Aint *state, unsigned length)                                                     \
     {                                                                                              \
         struct representation *representation = kn_f_allocate(sizeof *representation);             \
         *representation =                                                                          \
@@ -163,6 +178,6 @@ REGISTER_CALL(kn_f_register_datarep_c, PMPI_Register_datarep_c, read_many, write
 
 int kn_f_op_create_c(kn_function user_fn, int *commute, int *op)
 {
-    return create_op((kn_function)PMPI_Op_create_c, user_fn, *commute, op);
+    return create_op((kn_function)PMPI_Op_create_c, reduce_many, user_fn, *commute, op);
 }
 #endif

@@ -10,6 +10,17 @@
 /* It uses the types above. */
 #include "fortran_api.h"
 
+/* A default INTEGER or LOGICAL. */
+#ifdef KOINE_WIDE_INTEGERS
+typedef int64_t kn_integer;
+#else
+typedef int kn_integer;
+#endif
+
+/* One for a user's subroutine, which may take it to have either size. An int is read back. */
+typedef int64_t kn_any_integer;
+_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "an integer starts with its low half");
+
 /* As in the generated wrappers. */
 #if KN_OPENMPI
 #define KN_CALL(name) PMPI_##name
@@ -49,6 +60,8 @@ void kn_f_handles_close(struct kn_f_handles *array, int *handles, enum kn_kind k
 /* How many datatypes go with a buffer of an all-to-all, and of one among neighbours. */
 int kn_f_peers(int comm, void *buffer);
 int kn_f_degree(int comm, bool outgoing);
+/* The arrays of a spawning call have no elements on the other ranks. */
+bool kn_f_is_root(int comm, int root);
 
 /* An allocated C string, without the blanks at the end, and if `trimmed` without those before. */
 char *kn_f_string(const char *text, size_t length, bool trimmed);

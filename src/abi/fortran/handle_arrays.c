@@ -45,3 +45,9 @@ int kn_f_degree(int comm, bool outgoing)
     }
     return outgoing ? out : in;
 }
+
+bool kn_f_is_root(int comm, int root)
+{
+    int rank;
+    return PMPI_Comm_rank(KN_F_COMM(comm), &rank) == MPI_SUCCESS && rank == root;
+}

@@ -3,29 +3,25 @@
 #include <limits.h>
 #include <stdalign.h>
 
+#include "abi/fortran/descriptors.h"
 #include "abi/request_hooks.h"
 #include "datatype/layout.h"
 
-static ptrdiff_t extent_of(const struct kn_dimension *dimension)
-{
-    return dimension->upper - dimension->lower + 1;
-}
-
 /* 0 for an array of assumed size. */
-static size_t bytes_of(const struct kn_descriptor *array)
+static size_t bytes_of(const struct kn_array *array)
 {
     size_t bytes = array->element_bytes;
     for (int i = 0; i < array->rank; i++)
-        bytes *= (size_t)KN_MAX(extent_of(&array->dimensions[i]), 0);
+        bytes *= (size_t)KN_MAX(array->dimensions[i].extent, 0);
     return bytes;
 }
 
-static bool has_gaps(const struct kn_descriptor *array)
+static bool has_gaps(const struct kn_array *array)
 {
     ptrdiff_t step = (ptrdiff_t)array->element_bytes;
     for (int i = 0; i < array->rank; i++) {
-        ptrdiff_t extent = extent_of(&array->dimensions[i]);
-        if (extent > 1 && array->dimensions[i].stride * array->span != step)
+        ptrdiff_t extent = array->dimensions[i].extent;
+        if (extent > 1 && array->dimensions[i].stride != step)
             return bytes_of(array);
         step *= extent;
     }
@@ -35,36 +31,29 @@ static bool has_gaps(const struct kn_descriptor *array)
 /* For an expression, and for a part of each element such as a(:)%x, gfortran passes a copy that is
  * gone when the call returns. Its bounds start at 0, and from version 12 on a variable's start
  * at 1. BIND(C) would avoid the copy, but then gfortran corrupts an allocatable `a`. */
-static bool is_temporary(const struct kn_descriptor *array)
+static bool is_temporary(const struct kn_array *array)
 {
-#ifdef KOINE_GFORTRAN_12
-    for (int i = 0; i < array->rank; i++)
-        if (array->dimensions[i].lower)
-            return false;
-    return array->rank && bytes_of(array) && !has_gaps(array);
-#else
-    return false;
-#endif
+    return array->has_bounds_of_copy && bytes_of(array) && !has_gaps(array);
 }
 
 /* A place in a walk over the elements, in Fortran's order. A zeroed one is at the first. */
 struct cursor {
-    ptrdiff_t offset, indices[15];
+    ptrdiff_t offset, indices[KN_MAX_RANK];
 };
 
-static void advance(struct cursor *cursor, const struct kn_descriptor *array)
+static void advance(struct cursor *cursor, const struct kn_array *array)
 {
     for (int i = 0; i < array->rank; i++) {
         const struct kn_dimension *dimension = &array->dimensions[i];
-        cursor->offset += dimension->stride * array->span;
-        if (++cursor->indices[i] < extent_of(dimension))
+        cursor->offset += dimension->stride;
+        if (++cursor->indices[i] < dimension->extent)
             return;
-        cursor->offset -= cursor->indices[i] * dimension->stride * array->span;
+        cursor->offset -= cursor->indices[i] * dimension->stride;
         cursor->indices[i] = 0;
     }
 }
 
-void *kn_section_base(const struct kn_descriptor *array, const char *call)
+static void *lasting_base(const struct kn_array *array, const char *call)
 {
     if (kn_unlikely(is_temporary(array)))
         kn_f_fatal(
@@ -75,17 +64,26 @@ void *kn_section_base(const struct kn_descriptor *array, const char *call)
     return array->base;
 }
 
-void *kn_section_whole(const struct kn_descriptor *array, const char *call)
+void *kn_section_base(const void *descriptor, const char *call)
 {
-    if (has_gaps(array))
+    struct kn_array array;
+    kn_array_from(descriptor, &array);
+    return lasting_base(&array, call);
+}
+
+void *kn_section_whole(const void *descriptor, const char *call)
+{
+    struct kn_array array;
+    kn_array_from(descriptor, &array);
+    if (has_gaps(&array))
         kn_f_fatal("%s: the buffer is an array section with gaps, but must be contiguous", call);
-    return kn_section_base(array, call);
+    return lasting_base(&array, call);
 }
 
 struct kn_section_copy {
     struct kn_request_hooks hooks;
     struct kn_section_copy *next;
-    struct kn_descriptor array;
+    struct kn_array array;
     size_t bytes;
     bool is_written, is_on_gpu;
     /* A written one has a second copy after this. Only the bytes that differ from it go back, since
@@ -118,7 +116,7 @@ enum { BATCH_RUNS = 1 << 16 };
 
 static void read_from_gpu(struct kn_section_copy *section_copy)
 {
-    const struct kn_descriptor *array = &section_copy->array;
+    const struct kn_array *array = &section_copy->array;
     const size_t size = array->element_bytes;
     struct kn_strided_run *runs = kn_f_allocate(BATCH_RUNS * sizeof *runs);
     struct cursor cursor = {0};
@@ -133,7 +131,7 @@ static void read_from_gpu(struct kn_section_copy *section_copy)
 
 static void write_to_gpu(const struct kn_section_copy *section_copy)
 {
-    const struct kn_descriptor *array = &section_copy->array;
+    const struct kn_array *array = &section_copy->array;
     const size_t size = array->element_bytes;
     const char *now = section_copy->data, *before = now + section_copy->bytes;
     struct kn_strided_run *runs = kn_f_allocate(BATCH_RUNS * sizeof *runs);
@@ -193,9 +191,11 @@ static void free_all(struct kn_request_hooks *hooks)
     }
 }
 
-void *kn_section_copy_of(const struct kn_descriptor *array, enum kn_buffer_use use,
+void *kn_section_copy_of(const void *descriptor, enum kn_buffer_use use,
                          struct kn_section_copy **list)
 {
+    struct kn_array array[1];
+    kn_array_from(descriptor, array);
     if (kn_likely(!has_gaps(array) && !(use == KN_READ_LATER && is_temporary(array))))
         return array->base;
     size_t bytes = bytes_of(array);
@@ -204,7 +204,7 @@ void *kn_section_copy_of(const struct kn_descriptor *array, enum kn_buffer_use u
         kn_f_allocate(sizeof *section_copy + (1 + is_written) * bytes);
     section_copy->hooks = (struct kn_request_hooks){fill_all, write_all_back, free_all};
     section_copy->next = *list;
-    memcpy(&section_copy->array, array, offsetof(struct kn_descriptor, dimensions[array->rank]));
+    memcpy(&section_copy->array, array, offsetof(struct kn_array, dimensions[array->rank]));
     section_copy->bytes = bytes;
     section_copy->is_written = is_written;
     section_copy->is_on_gpu = KOINE_Is_device_memory(array->base);
@@ -223,10 +223,12 @@ void kn_section_copies_finish(struct kn_section_copy *list, const int *request)
     free_all(&list->hooks);
 }
 
-struct kn_elements kn_section_elements(const struct kn_descriptor *array, MPI_Count count,
-                                       int datatype, const char *call)
+struct kn_elements kn_section_elements(const void *descriptor, MPI_Count count, int datatype,
+                                       const char *call)
 {
-    struct kn_elements layout = {kn_section_base(array, call), count, datatype, false};
+    struct kn_array array[1];
+    kn_array_from(descriptor, array);
+    struct kn_elements layout = {lasting_base(array, call), count, datatype, false};
     MPI_Count lb, extent, true_lb, true_extent;
     if (!has_gaps(array) || count <= 0 || datatype == KN_ABI_DATATYPE_NULL ||
         PMPI_Type_get_extent_x(KN_F_TYPE(datatype), &lb, &extent) != MPI_SUCCESS)

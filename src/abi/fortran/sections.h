@@ -4,33 +4,18 @@
 
 #include "abi/fortran/fortran.h"
 
-/* gfortran's, since version 8. */
-struct kn_descriptor {
-    char *base;
-    ptrdiff_t offset;
-    size_t element_bytes;
-    int version;
-    signed char rank, type;
-    short attribute;
-    /* The bytes that a stride of 1 stands for. */
-    ptrdiff_t span;
-    struct kn_dimension {
-        ptrdiff_t stride, lower, upper;
-    } dimensions[15];
-};
-
 /* Each function that takes `call` is for an address that is used after the call has returned, and
  * so refuses a temporary copy. This one is for a call that needs no more than the address. */
-void *kn_section_base(const struct kn_descriptor *array, const char *call);
+void *kn_section_base(const void *descriptor, const char *call);
 
 /* For one that cannot use a section that is not contiguous. */
-void *kn_section_whole(const struct kn_descriptor *array, const char *call);
+void *kn_section_whole(const void *descriptor, const char *call);
 
 /* For one that is over when it returns, or when its request completes: the array itself, or else a
  * contiguous copy of it, which joins the list. */
 struct kn_section_copy;
 enum kn_buffer_use { KN_READ_NOW, KN_READ_LATER, KN_WRITTEN };
-void *kn_section_copy_of(const struct kn_descriptor *array, enum kn_buffer_use use,
+void *kn_section_copy_of(const void *descriptor, enum kn_buffer_use use,
                          struct kn_section_copy **list);
 
 /* Carries what the call wrote into the arrays, and frees the copies; with a request, in due time.
@@ -45,6 +30,6 @@ struct kn_elements {
     bool is_new;
 };
 
-struct kn_elements kn_section_elements(const struct kn_descriptor *array, MPI_Count count,
-                                       int datatype, const char *call);
+struct kn_elements kn_section_elements(const void *descriptor, MPI_Count count, int datatype,
+                                       const char *call);
 void kn_elements_release(const struct kn_elements *layout);

@@ -13,7 +13,7 @@ KN_EXPORT int mpi_fortran_buffer_automatic_;
 #define USUAL_SPELLING SPELLING
 #endif
 #define DEFINE(lower, upper, bytes)                                                                \
-    static char own_##lower[bytes] __attribute__((aligned(32), section(".data")));                 \
+    static char own_##lower[bytes] __attribute__((aligned(64), section(".data")));                 \
     USUAL_SPELLING(lower##_, own_##lower, bytes)                                                   \
     SPELLING(lower, own_##lower, bytes)                                                            \
     SPELLING(lower##__, own_##lower, bytes)                                                        \

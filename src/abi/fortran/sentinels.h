@@ -15,16 +15,17 @@
     X(mpiprivc, MPIPRIVC, 2)                                                                       \
     X(mpifcmb5, MPIFCMB5, 4) X(mpifcmb9, MPIFCMB9, 4) X(mpifcmba, MPIFCMBA, 4)
 #else
+#define KN_STATUS_BYTES (KN_ABI_F_STATUS_SIZE * sizeof(kn_integer))
 /* Koine's own have Open MPI's names, which profiling tools know. */
 #define KN_COMMON_BLOCKS(X)                                                                        \
-    X(mpi_fortran_bottom, MPI_FORTRAN_BOTTOM, 4)                                                   \
-    X(mpi_fortran_in_place, MPI_FORTRAN_IN_PLACE, 4)                                               \
-    X(mpi_fortran_buffer_automatic, MPI_FORTRAN_BUFFER_AUTOMATIC, 4)                               \
-    X(mpi_fortran_unweighted, MPI_FORTRAN_UNWEIGHTED, 4)                                           \
-    X(mpi_fortran_weights_empty, MPI_FORTRAN_WEIGHTS_EMPTY, 4)                                     \
-    X(mpi_fortran_errcodes_ignore, MPI_FORTRAN_ERRCODES_IGNORE, 4)                                 \
-    X(mpi_fortran_status_ignore, MPI_FORTRAN_STATUS_IGNORE, sizeof(KN_Status))                     \
-    X(mpi_fortran_statuses_ignore, MPI_FORTRAN_STATUSES_IGNORE, sizeof(KN_Status))                 \
+    X(mpi_fortran_bottom, MPI_FORTRAN_BOTTOM, sizeof(kn_integer))                                  \
+    X(mpi_fortran_in_place, MPI_FORTRAN_IN_PLACE, sizeof(kn_integer))                              \
+    X(mpi_fortran_buffer_automatic, MPI_FORTRAN_BUFFER_AUTOMATIC, sizeof(kn_integer))              \
+    X(mpi_fortran_unweighted, MPI_FORTRAN_UNWEIGHTED, sizeof(kn_integer))                          \
+    X(mpi_fortran_weights_empty, MPI_FORTRAN_WEIGHTS_EMPTY, sizeof(kn_integer))                    \
+    X(mpi_fortran_errcodes_ignore, MPI_FORTRAN_ERRCODES_IGNORE, sizeof(kn_integer))                \
+    X(mpi_fortran_status_ignore, MPI_FORTRAN_STATUS_IGNORE, KN_STATUS_BYTES)                       \
+    X(mpi_fortran_statuses_ignore, MPI_FORTRAN_STATUSES_IGNORE, KN_STATUS_BYTES)                   \
     X(mpi_fortran_argv_null, MPI_FORTRAN_ARGV_NULL, 1)                                             \
     X(mpi_fortran_argvs_null, MPI_FORTRAN_ARGVS_NULL, 1)
 #endif

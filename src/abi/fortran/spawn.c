@@ -2,12 +2,6 @@
  */
 #include "abi/fortran/sentinels.h"
 
-static bool is_root(int comm, int root)
-{
-    int rank;
-    return PMPI_Comm_rank(KN_F_COMM(comm), &rank) == MPI_SUCCESS && rank == root;
-}
-
 /* Ends with NULL. The strings lie `stride` characters apart. With no `count`, a blank one ends
  * them. */
 static char **list_of(const char *strings, size_t length, size_t stride, const int *count)
@@ -35,10 +29,10 @@ static void free_list(char **list)
 }
 
 int kn_f_comm_spawn(char *command, char *argv, int *maxprocs, int *info, int *root, int *comm,
-                    int *intercomm, int *array_of_errcodes, size_t command_length,
-                    size_t argv_length)
+                    int *intercomm, int *array_of_errcodes, unsigned command_length,
+                    unsigned argv_length)
 {
-    bool has_arguments = is_root(*comm, *root) && !kn_f_is_no_argv(argv);
+    bool has_arguments = kn_f_is_root(*comm, *root) && !kn_f_is_no_argv(argv);
     char **arguments = has_arguments ? list_of(argv, argv_length, argv_length, NULL) : NULL;
     char *program = kn_f_string(command, command_length, true);
     KN_Comm children;
@@ -55,17 +49,17 @@ int kn_f_comm_spawn(char *command, char *argv, int *maxprocs, int *info, int *ro
 int kn_f_comm_spawn_multiple(int *count, char *array_of_commands, char *array_of_argv,
                              int *array_of_maxprocs, int *array_of_info, int *root, int *comm,
                              int *intercomm, int *array_of_errcodes,
-                             size_t array_of_commands_length, size_t array_of_argv_length)
+                             unsigned array_of_commands_length, unsigned array_of_argv_length)
 {
-    int programs = is_root(*comm, *root) ? KN_MAX(*count, 0) : 0;
+    int programs = kn_f_is_root(*comm, *root) ? KN_MAX(*count, 0) : 0;
     char **commands =
         list_of(array_of_commands, array_of_commands_length, array_of_commands_length, &programs);
     char ***arguments =
         kn_f_is_no_argv(array_of_argv) ? NULL : kn_f_allocate(programs * sizeof *arguments);
     /* The arguments of one program are a row, and Fortran stores columns. */
     for (int i = 0; arguments && i < programs; i++)
-        arguments[i] = list_of(array_of_argv + i * array_of_argv_length, array_of_argv_length,
-                               programs * array_of_argv_length, NULL);
+        arguments[i] = list_of(array_of_argv + (size_t)i * array_of_argv_length,
+                               array_of_argv_length, (size_t)programs * array_of_argv_length, NULL);
     struct kn_f_handles infos;
     kn_f_handles_open(&infos, array_of_info, programs, KN_INFO);
     KN_Comm children;
