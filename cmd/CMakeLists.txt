@@ -25,7 +25,7 @@ target_include_directories(koine PRIVATE koine)
 target_link_libraries(koine PRIVATE koine_core koine_command)
 set_target_properties(koine PROPERTIES INTERPROCEDURAL_OPTIMIZATION ${KOINE_LTO})
 
-file(GLOB wrapper_sources CONFIGURE_DEPENDS wrappers/*.c)
+file(GLOB wrapper_sources CONFIGURE_DEPENDS wrappers/*.c wrappers/fortran/*.c)
 function(add_wrapper name language)
     add_executable(${name} ${wrapper_sources})
     target_compile_definitions(${name} PRIVATE KN_WRAPPER_LANGUAGE=${language})

@@ -11,6 +11,7 @@
 #include "common/self.h"
 #include "common/words.h"
 #include "wrappers/abi.h"
+#include "wrappers/fortran/fortran.h"
 
 enum { LANGUAGE_C, LANGUAGE_CXX, LANGUAGE_FORTRAN };
 
@@ -39,6 +40,7 @@ enum part {
     LIBRARY_FOLDER = 1 << 5,
     LIBRARY_NAME = 1 << 6,
     VERSION = 1 << 7,
+    PKG_CONFIG_PATH = 1 << 8,
     COMMAND = COMPILER | COMPILE_FLAGS | ARGUMENTS | LINK_FLAGS,
 };
 
@@ -55,6 +57,7 @@ static const struct query {
     {"-showme:incdirs", INCLUDE_FOLDER, "the folder of mpi.h"},
     {"-showme:libdirs", LIBRARY_FOLDER, "the folder of the library"},
     {"-showme:libs", LIBRARY_NAME, "the name of the library"},
+    {"-showme:pkg-config", PKG_CONFIG_PATH, "the folders for PKG_CONFIG_PATH"},
     {"-showme:version", VERSION, "Koine's version"},
 };
 
@@ -62,7 +65,8 @@ struct request {
     const struct kn_abi *abi;
     struct kn_words compiler, arguments;
     unsigned shown; /* the parts that a query asks for */
-    bool echo;
+    bool echo, installs_modules;
+    struct kn_fortran fortran;
 };
 
 static struct kn_words words_in_variables(const char *names)
@@ -109,11 +113,16 @@ static struct request parse(char **arguments)
             request.compiler = kn_words_split(*arguments + flag_length, KN_BLANKS);
         else if (strcmp(*arguments, "-echo") == 0)
             request.echo = true;
+        else if (language == &languages[LANGUAGE_FORTRAN] &&
+                 strcmp(*arguments, "-install-modules") == 0)
+            request.installs_modules = true;
         else if (strcmp(*arguments, "-mpi-abi") == 0)
             request.abi = kn_standard_abi;
         else
             kn_words_add(&request.arguments, *arguments);
     }
+    if (request.installs_modules)
+        request.shown = INCLUDE_FOLDER;
     if (!request.abi)
         request.abi = kn_abi_from_setting();
     if (!request.compiler.count)
@@ -140,6 +149,20 @@ static unsigned parts_wanted(const struct request *request)
     if (!request->shown && !any_matches(request->arguments, "[!-]* - -l* -Wl,*"))
         return COMPILER | ARGUMENTS;
     return COMMAND;
+}
+
+static void prepare_fortran(struct request *request, unsigned parts)
+{
+    if (language != &languages[LANGUAGE_FORTRAN] || !(parts & ~(COMPILER | ARGUMENTS | VERSION)))
+        return;
+    struct kn_words flags = words_in_variables(language->flags_variables);
+    kn_words_extend(&flags, request->arguments);
+    request->fortran = kn_fortran_prepare(request->abi, request->compiler, flags,
+                                          request->installs_modules ? KN_FORTRAN_INSTALL
+                                          : parts & LINK_FLAGS      ? KN_FORTRAN_LINK
+                                                                    : KN_FORTRAN_COMPILE);
+    if (parts & LINK_FLAGS)
+        request->arguments = kn_fortran_arguments(&request->fortran, request->arguments);
 }
 
 static void add_libraries(struct kn_words *words, const struct kn_abi *abi, const char *flag)
@@ -178,10 +201,13 @@ static struct kn_words assemble(const struct request *request, unsigned parts)
     const struct kn_abi *abi = request->abi;
     const char *include_folder = kn_pool_format("%s/%s", kn_self_prefix(), abi->include_folder);
     const char *library_folder = kn_pool_format("%s/%s", kn_self_prefix(), abi->library_folder);
+    const char *modules = request->fortran.folder;
     struct kn_words words = {0};
     if (parts & COMPILER)
         kn_words_extend(&words, request->compiler);
     if (parts & COMPILE_FLAGS) {
+        if (modules)
+            kn_words_add(&words, kn_pool_format("-I%s", modules));
         kn_words_add(&words, kn_pool_format("-I%s", include_folder));
         if (abi->series && language != &languages[LANGUAGE_FORTRAN])
             kn_words_add(&words, kn_pool_format("-DKOINE_ABI_SERIES=%d", abi->series));
@@ -191,17 +217,26 @@ static struct kn_words assemble(const struct request *request, unsigned parts)
         add_first_link_flags(&words, abi, library_folder);
     if (parts & ARGUMENTS)
         kn_words_extend(&words, request->arguments);
-    if (parts & LINK_FLAGS)
+    if (parts & LINK_FLAGS) {
+        kn_words_extend(&words, request->fortran.link_flags);
         add_link_flags(&words, abi, library_folder);
+    }
     /* For CMake; see link_names.cmake. */
     if (parts == LINK_FLAGS)
         kn_words_add(&words, "-lkoine_link");
+    if (parts & (INCLUDE_FOLDER | LIBRARY_FOLDER) && modules)
+        kn_words_add(&words, modules);
     if (parts & INCLUDE_FOLDER)
         kn_words_add(&words, include_folder);
     if (parts & LIBRARY_FOLDER)
         kn_words_add(&words, library_folder);
-    if (parts & LIBRARY_NAME)
+    if (parts & LIBRARY_NAME) {
+        kn_words_extend(&words, request->fortran.libraries);
         add_libraries(&words, abi, "");
+    }
+    if (parts & PKG_CONFIG_PATH)
+        kn_words_add(&words, kn_pool_format("%s%s%s/lib/pkgconfig", modules ?: "",
+                                            modules ? ":" : "", kn_self_prefix()));
     return words;
 }
 
@@ -235,6 +270,9 @@ static void print_help(void)
            kn_settings[language->compiler_setting].name);
     printf(row, "-echo", "print the command, and run it", "");
     printf(row, "-mpi-abi", "use the standard ABI, whatever is in ", kn_settings[KOINE_ABI].name);
+    if (language == &languages[LANGUAGE_FORTRAN])
+        printf(row, "-install-modules", "compile the modules into the installation, for all users",
+               "");
     for (size_t i = 0; i < KN_LENGTH(queries); i++)
         printf(row, kn_words_join(kn_words_split(queries[i].spellings, " "), ", "), "print ",
                queries[i].help);
@@ -246,7 +284,9 @@ int main(int argc, char **argv)
     if (argc == 2 && strcmp(argv[1], "--help") == 0)
         print_help();
     struct request request = parse(argv + (argc > 0));
-    struct kn_words words = assemble(&request, parts_wanted(&request));
+    unsigned parts = parts_wanted(&request);
+    prepare_fortran(&request, parts);
+    struct kn_words words = assemble(&request, parts);
     if (request.shown & VERSION || (argc == 2 && strcmp(argv[1], "-v") == 0))
         printf("%s: Koine %s (Language: %s)\n", program_invocation_short_name, KOINE_VERSION,
                language->name);

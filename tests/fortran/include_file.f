@@ -52,7 +52,8 @@
       got = 0
       call MPI_SENDRECV((/ 5, 6 /), 2, MPI_INTEGER, 0, 0, got, 1, pair,
      &     0, 0, MPI_COMM_SELF, MPI_STATUS_IGNORE, ierror)
-      if (extent .ne. 16 .or. any(got .ne. (/ 5, 0, 0, 6 /))) stop 10
+      if (extent .ne. 4 * kind(0)) stop 10
+      if (any(got .ne. (/ 5, 0, 0, 6 /))) stop 12
       if (any(MPI_STATUS_IGNORE .ne. 0)) stop 11
       call MPI_TYPE_FREE(pair, ierror)
       call MPI_FINALIZE(ierror)

@@ -73,13 +73,13 @@ contains
         call MPI_Comm_get_attr(copy, key, value, found)
         if (.not. found .or. value /= -3) stop 14
         call MPI_Comm_get_attr(world, MPI_TAG_UB, value, found)
-        if (.not. found .or. value /= huge(1)) stop 15
+        if (.not. found .or. value /= huge(1_4)) stop 15
         call MPI_Comm_set_errhandler(copy, MPI_ERRORS_RETURN)
         call MPI_Send(rank, 1, MPI_INTEGER, size, 0, copy, ierror)
         call MPI_Error_class(ierror, count)
         if (count /= MPI_ERR_RANK) stop 16
         allocate (anything, source=copy)
-        if (storage_size(anything) /= 32) stop 17
+        if (storage_size(anything) /= storage_size(0)) stop 17
         deallocate (anything)
         call MPI_Comm_free(copy)
     end subroutine
@@ -89,7 +89,7 @@ contains
         integer, pointer :: room(:)
         integer :: bytes, got
         call MPI_Alloc_mem(4000_AINT, MPI_INFO_NULL, memory)
-        call c_f_pointer(memory, room, [1000])
+        call c_f_pointer(memory, room, [4000 / kind(0)])
         call MPI_Buffer_attach(room, 4000)
         call MPI_Bsend(rank, 1, MPI_INTEGER, next, 0, world)
         call MPI_Recv(got, 1, MPI_INTEGER, previous, 0, world, MPI_STATUS_IGNORE)
@@ -178,7 +178,7 @@ contains
         type(MPI_Win) :: win
         exposed = rank + [10, 20, 30]
         got = 0
-        call MPI_Win_create(exposed, 12_AINT, 4, MPI_INFO_NULL, world, win)
+        call MPI_Win_create(exposed, 3_AINT * kind(0), kind(0), MPI_INFO_NULL, world, win)
         call MPI_Win_fence(0, win)
         call MPI_Get(got(2, :), 3, MPI_INTEGER, next, 0_AINT, 3, MPI_INTEGER, win)
         call MPI_Win_fence(0, win)
@@ -195,7 +195,7 @@ contains
         integer :: length, got
         call MPI_Type_contiguous(many, MPI_INTEGER, huge_type)
         call MPI_Type_size(huge_type, bytes)
-        if (bytes /= 4 * many) stop 60
+        if (bytes /= kind(0) * many) stop 60
         call MPI_Type_free(huge_type)
         got = rank
         call MPI_Bcast(got, 1_MPI_COUNT_KIND, MPI_INTEGER, size - 1, world)

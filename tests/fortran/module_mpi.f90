@@ -50,6 +50,7 @@ program module_mpi
     use callbacks
     implicit none
     integer, parameter :: AINT = MPI_ADDRESS_KIND
+    integer(AINT), parameter :: WORD = kind(0)
     integer :: ierror, rank, size, provided, parent
 
     call MPI_Init_thread(MPI_THREAD_FUNNELED, provided, ierror)
@@ -100,7 +101,7 @@ contains
         logical :: periods(1)
         data = [(100 * rank + i, i=0, size - 1)]
         ones = 1
-        places = [(4 * i, i=0, size - 1)]
+        places = [(kind(0) * i, i=0, size - 1)]
         types = MPI_INTEGER
         call MPI_Alltoallw(MPI_IN_PLACE, ones, places, types, data, ones, places, types, &
                            MPI_COMM_WORLD, ierror)
@@ -108,8 +109,8 @@ contains
         call MPI_Cart_create(MPI_COMM_WORLD, 1, [size], [.true.], .false., ring, ierror)
         call MPI_Cart_get(ring, 1, dims, periods, coords, ierror)
         if (.not. periods(1)) stop 21
-        call MPI_Neighbor_alltoallw([rank, rank], [1, 1], [0_AINT, 4_AINT], [types(1), types(1)], &
-                                    ends, [1, 1], [0_AINT, 4_AINT], [types(1), types(1)], ring, &
+        call MPI_Neighbor_alltoallw([rank, rank], [1, 1], [0_AINT, WORD], [types(1), types(1)], &
+                                    ends, [1, 1], [0_AINT, WORD], [types(1), types(1)], ring, &
                                     ierror)
         if (any(ends /= modulo([rank - 1, rank + 1], size))) stop 22
         call MPI_Comm_free(ring, ierror)
@@ -164,7 +165,7 @@ contains
         integer :: key, copy
         logical :: found
         call MPI_Comm_get_attr(MPI_COMM_WORLD, MPI_TAG_UB, value, found, ierror)
-        if (.not. found .or. value /= huge(1)) stop 50
+        if (.not. found .or. value /= huge(1_4)) stop 50
         call MPI_Comm_create_keyval(MPI_COMM_DUP_FN, note_deletion, key, 5_AINT, ierror)
         call MPI_Comm_set_attr(MPI_COMM_WORLD, key, large, ierror)
         call MPI_Comm_dup(MPI_COMM_WORLD, copy, ierror)
@@ -179,11 +180,11 @@ contains
         integer(AINT) :: value
         logical :: found
         cell = 0
-        call MPI_Win_create(cell, 4_AINT, 4, MPI_INFO_NULL, MPI_COMM_WORLD, win, ierror)
+        call MPI_Win_create(cell, WORD, 4, MPI_INFO_NULL, MPI_COMM_WORLD, win, ierror)
         call MPI_Win_get_attr(win, MPI_WIN_CREATE_FLAVOR, value, found, ierror)
         if (value /= MPI_WIN_FLAVOR_CREATE) stop 60
         call MPI_Win_get_attr(win, MPI_WIN_SIZE, value, found, ierror)
-        if (value /= 4) stop 61
+        if (value /= WORD) stop 61
         call MPI_Win_fence(MPI_MODE_NOPRECEDE, win, ierror)
         call MPI_Accumulate(1, 1, MPI_INTEGER, 0, 0_AINT, 1, MPI_INTEGER, MPI_SUM, win, ierror)
         call MPI_Win_fence(MPI_MODE_NOSUCCEED, win, ierror)
@@ -197,7 +198,7 @@ contains
         call MPI_File_get_amode(file, mode, ierror)
         if (.not. found .or. iand(mode, MPI_MODE_RDWR) == 0) stop 63
         call MPI_File_write_ordered(file, rank, 1, MPI_INTEGER, MPI_STATUS_IGNORE, ierror)
-        call MPI_File_seek(file, 4_MPI_OFFSET_KIND * rank, MPI_SEEK_SET, ierror)
+        call MPI_File_seek(file, WORD * rank, MPI_SEEK_SET, ierror)
         call MPI_File_read(file, got, 1, MPI_INTEGER, MPI_STATUS_IGNORE, ierror)
         call MPI_File_close(file, ierror)
         if (got /= rank .or. file /= MPI_FILE_NULL) stop 64

@@ -1,0 +1,1 @@
+from fortran.compilers import builder  # noqa: F401
