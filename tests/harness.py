@@ -18,7 +18,7 @@ def clean_environment():
     foreign = ("KOINE_", "SLURM_", "PMI", "OMPI_", "MPIEXEC_", "PBS_", "LSB_", "PE_HOSTFILE",
                "FLUX_", "SGE_",
                "UCX_", "FI_", "KUBERNETES_", "_CONDOR_", "CUDA_STANDIN_", "TEST_MEMORY",
-               "TEST_SCALE")
+               "TEST_SCALE", "HYDRA_", "I_MPI_", "MV2_", "MVP_", "PRTE_")
     return {name: value for name, value in os.environ.items() if not name.startswith(foreign)}
 
 

@@ -25,7 +25,7 @@ def explain(koine):
 
 
 def test_one_node(explain):
-    report = json.loads(explain("--explain-json", "-n", 3, "-bind-to", f"user:{CPUS[-1]}"))
+    report = json.loads(explain("--explain-json", "-n", 3, "-bind-to", f"user:{CPUS[-1]}x3"))
     assert (report["ranks"], report["nodes"], report["abi"]) == (3, 1, "standard")
     assert (report["launcher"], report["protocol"]) == ("Koine's mpiexec", "pmi")
     assert report["first_cpus"] == [{"rank": rank, "cpus": str(CPUS[-1])} for rank in range(3)]

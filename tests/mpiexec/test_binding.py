@@ -47,6 +47,26 @@ def cpus_of(koine, flags, env=MACHINE):
     ("-npersocket 1", "0-7 8-15"),
     ("-cpu-set 1,4", "2-3 8-9"),
     ("-n 2 -cpu-set 1,4 -bind-to none", "2-3,8-9 2-3,8-9"),
+    ("-n 4 --bind-to socket", "0-7 0-7 8-15 8-15"),
+    ("-n 4 --bind-to socket -ppn 4", "0-7 8-15 0-7 8-15"),
+    ("-n 4 --map-by core --bind-to hwthread", "0 2 4 6"),
+    ("-n 3 -map-by hwthread -bind-to core", "0-1 0-1 2-3"),
+    ("-n 2 -map-by hwthread", "0 1"),
+    ("-n 2 --use-hwthread-cpus -bind-to core", "0-1 2-3"),
+    ("-n 17 -bycore", " ".join(["not bound (ranks outnumber CPUs)"] * 17)),
+    ("-n 4 --map-by socket:PE=2 --rank-by core", "0-3 4-7 8-11 12-15"),
+    ("--map-by ppr:2:socket --rank-by socket --bind-to core", "0-1 8-9 2-3 10-11"),
+    ("-n 2 --rank-by socket --bind-to core", "0-1 8-9"),
+    ("-map-by socket -rank-by fill -bind-to core -n 2 true : -n 3", "0-1 8-9 2-3 4-5 10-11"),
+    ("-n 2 -map-by core:PE=2", "0-3 4-7"),
+    ("-n 1 -map-by socket:PE=6", "0-11"),
+    ("-n 5 -cpu-set 0-4 -map-by socket -bind-to core", "0-1 8-9 2-3 4-5 6-7"),
+    ("-map-by pe-list=6-7,0,2:ordered:PE=2", "12-15 0-1,4-5"),
+    ("-map-by pe-list=1,1,0:ordered", "2-3 2-3 0-1"),
+    ("-n 3 -cpu-list 3,1 -bind-to cpu-list:ordered,overload-allowed", "6-7 2-3 6-7"),
+    ("-n 3 -bind-to user:9,1-2", "9 1-2 0-15"),
+    ("-n 2 -map-by ppr:1:socket -map-by core", "0-1 2-3"),
+    ("-n 2 -map-by socket -map-by :PE=1", "0-1 8-9"),
     ("-H a:2,b:1", "0-7 8-15 not bound (a lone rank has all CPUs)"),
 ], ids=lambda text: text[:40])
 def test_binding(koine, flags, expected):
@@ -58,9 +78,103 @@ def test_shares_keep_a_core_whole_however_cpus_are_numbered(koine):
     assert cpus_of(koine, "-n 2", machine) == "0-1,4-5 2-3,6-7"
 
 
-@pytest.mark.parametrize("name", ["HYDRA_BINDING", "OMPI_MCA_hwloc_base_binding_policy"])
-def test_binding_from_a_variable(koine, name):
-    assert cpus_of(koine, "-n 2", {**MACHINE, name: "core"}) == "0-1 2-3"
+def test_round_robin_follows_the_numbers_of_cpus(koine):
+    machine = {"HWLOC_SYNTHETIC": "core:2 pu:2(indexes=0,2,1,3)"}
+    assert cpus_of(koine, "-n 3 -bind-to rr", machine) == "0 1 2"
+    assert cpus_of(koine, "-n 3 -bind-to hwthread", machine) == "0 2 1"
+
+
+def with_variables(text):
+    return {**MACHINE, **dict(word.split("=", 1) for word in text.split())}
+
+
+@pytest.mark.parametrize("variables, flags, expected", [
+    ("HYDRA_BINDING=core", "-n 2", "0-1 2-3"),
+    ("HYDRA_BINDING=core HYDRA_MAPPING=socket", "-n 2", "0-1 8-9"),
+    ("OMPI_MCA_hwloc_base_binding_policy=core", "-n 2", "0-1 2-3"),
+    ("OMPI_MCA_hwloc_base_bind_to_socket=1", "-n 3", "0-7 8-15 0-7"),
+    ("OMPI_MCA_hwloc_base_bind_to_core=0", "-n 2", "0-7 8-15"),
+    ("OMPI_MCA_rmaps_base_bycore=true", "-n 2", "0-1 2-3"),
+    ("OMPI_MCA_rmaps_base_cpus_per_proc=3", "", "0-5 6-11"),
+    ("OMPI_MCA_rmaps_base_n_persocket=1", "", "0-7 8-15"),
+    ("OMPI_MCA_rmaps_ppr_pattern=1:l3cache", "-n 2", "0-3 4-7"),
+    ("OMPI_MCA_hwloc_base_cpu_list=1,2 OMPI_MCA_hwloc_base_use_hwthreads_as_cpus=1", "", "1 2"),
+    ("PRTE_MCA_rmaps_default_ranking_policy=fill", "-n 3 -map-by socket", "0-3 4-7 8-15"),
+    ("PRTE_MCA_rmaps_default_mapping_policy=ppr:1:socket", "-n 3 -map-by core", "0-1 2-3 4-5"),
+    ("I_MPI_PIN=off I_MPI_PIN_DOMAIN=core", "-n 1", "not bound (as asked)"),
+    ("I_MPI_PIN=on I_MPI_PIN_DOMAIN=auto", "-n 3", "0-3 4-9 10-15"),
+    ("I_MPI_PIN_DOMAIN=omp", "-n 2", "0-7 8-15"),
+    ("I_MPI_PIN_DOMAIN=omp OMP_NUM_THREADS=2", "-n 2 -genv OMP_NUM_THREADS 4,2", "0-3 8-11"),
+    ("I_MPI_PIN_DOMAIN=12", "-n 1", "0-11"),
+    ("I_MPI_PIN_DOMAIN=core", "-n 2 -genv I_MPI_PIN_DOMAIN cache3", "0-3 8-11"),
+    ("I_MPI_PIN_DOMAIN=core I_MPI_PIN_PROCESSOR_LIST=7", "-n 2 -ppn 2", "0-1 8-9"),
+    ("I_MPI_PIN_DOMAIN=what", "-n 2 -bind-to core", "0-1 2-3"),
+    ("I_MPI_PIN_DOMAIN=socket", "-n 2 -map-by slot:PE=1", "0-1 2-3"),
+    ("I_MPI_PIN_ORDER=scatter", "-n 4", "0-3 8-11 4-7 12-15"),
+    ("I_MPI_PIN_PROCS=0-3 I_MPI_PIN_PROCESSOR_EXCLUDE_LIST=0,2", "-n 3", "1 3 1"),
+    ("I_MPI_PIN_PROCESSOR_LIST=allsocks", "-n 2", "0 8"),
+    ("KOINE_MPIEXEC_FLAGS=-bind-to=none I_MPI_PIN_DOMAIN=core", "-n 2", "0-1 8-9"),
+    ("MV2_ENABLE_AFFINITY=0 MV2_CPU_MAPPING=1", "-n 1", "not bound (as asked)"),
+    ("MV2_ENABLE_AFFINITY=1", "-n 2", "0-7 8-15"),
+    ("", "-n 2 -env MVP_CPU_MAPPING 3:1", "3 1"),
+    ("MV2_CPU_BINDING_POLICY=hybrid MV2_THREADS_PER_PROCESS=3", "-n 2", "0-5 6-11"),
+    ("MV2_CPU_BINDING_POLICY=hybrid MV2_HYBRID_BINDING_POLICY=spread", "-n 2", "0-7 8-15"),
+    ("MV2_HYBRID_BINDING_POLICY=numa", "-n 3", "0-1 8-9 2-3"),
+    # What sites' modules set for every job.
+    ("I_MPI_PIN_RESPECT_CPUSET=0 I_MPI_PIN_MODE=pm OMPI_MCA_rmaps_base_inherit=0 "
+     "OMPI_MCA_hwloc_base_mem_alloc_policy=none OMPI_MCA_rmaps_base_n_pernode=0 "
+     "OMPI_MCA_rmaps=^mindist OMPI_MCA_orte_default_hostfile=none", "-n 2", "0-7 8-15"),
+], ids=lambda text: text[:40])
+def test_binding_from_variables(koine, variables, flags, expected):
+    assert cpus_of(koine, flags, with_variables(variables)) == expected
+
+
+def test_intels_range_follows_the_numbers_of_cpus(koine):
+    env = {"HWLOC_SYNTHETIC": "core:2 pu:2(indexes=0,2,1,3)", "I_MPI_PIN_DOMAIN": "2",
+           "I_MPI_PIN_ORDER": "range"}
+    assert cpus_of(koine, "-n 2", env) == "0-1 2-3"
+
+
+@pytest.mark.parametrize("variables, flags, words", [
+    ("", "-n 9 -bind-to core:no-overload", "9 ranks need 9 cores and may use 8"),
+    ("", "-n 3 -map-by pe-list=1,0:ordered", "3 ranks need 3 cores and may use 2"),
+    ("", "-bind-to cpu-list:ordered", "need a list of cores"),
+    ("", "-map-by slot:PE=2 -bind-to socket", "cannot name a larger object"),
+    ("", "-map-by dist:span", "-map-by dist is not supported"),
+    ("", "-bind-to ib0", "-bind-to ib0 is not supported"),
+    ("", "-map-by core:inherit", "-map-by inherit is not supported"),
+    ("", "-map-by rankfile", "rankfile:file=FILE"),
+    ("", "-rank-by core:often", 'does not know "often"'),
+    ("", "-bind-to user:0x0", "such as user:0+2,1+3"),
+    ("", "-bind-to user:0x2000000000", "the limit of 8192"),
+    ("", "-membind nexttouch", 'not "nexttouch"'),
+    ("", "-membind bind", "bind:NODES"),
+    ("OMPI_MCA_hwloc_base_mem_alloc_policy=local_only", "", "mem_alloc_policy is not supported"),
+    ("OMPI_MCA_rmaps=mindist", "", "OMPI_MCA_rmaps mindist is not supported"),
+    ("I_MPI_PIN=maybe", "", "I_MPI_PIN"),
+    ("I_MPI_PIN_DOMAIN=cores", "", "I_MPI_PIN_DOMAIN takes auto, omp,"),
+    ("I_MPI_PIN_DOMAIN=2:wide", "", "compact, platform, scatter"),
+    ("I_MPI_PIN_DOMAIN=[f,g]", "", "needs masks"),
+    ("I_MPI_PIN_DOMAIN=[10000]", "", "cannot bind to CPU 16"),
+    ("I_MPI_PIN_DOMAIN=omp", "-env OMP_NUM_THREADS 2 true :", "programs with different values"),
+    ("I_MPI_PIN_ORDER=random", "", "I_MPI_PIN_ORDER takes one of"),
+    ("I_MPI_PIN_PROCESSOR_LIST=allcores:shift=2", "", 'does not support "shift=2"'),
+    ("I_MPI_PIN_PROCESSOR_LIST=0-", "", "I_MPI_PIN_PROCESSOR_LIST needs CPUs"),
+    ("I_MPI_PIN_PROCESSOR_EXCLUDE_LIST=0-15", "-n 1", "every allowed CPU is excluded"),
+    ("MV2_CPU_MAPPING=0:x", "", "MV2_CPU_MAPPING needs CPUs"),
+    ("MV2_CPU_BINDING_POLICY=tight", "", "bunch, scatter, hybrid"),
+], ids=lambda text: text[:40])
+def test_wrong_binding_is_refused(koine, variables, flags, words):
+    result = koine.mpiexec("--dry-run", *flags.split(), "true", env=with_variables(variables))
+    assert_refused(result, words)
+
+
+def test_binding_of_one_host(koine, tmp_path):
+    (tmp_path / "hosts").write_text("a:2 binding=user:3,5\nb:2\nc binding=socket\n")
+    assert cpus_of(koine, f"-f {tmp_path}/hosts -bind-to core") == "3 5 0-1 2-3 0-7"
+    (tmp_path / "hosts").write_text("a binding=cpu\n")
+    assert_refused(koine.mpiexec("--dry-run", "-f", tmp_path / "hosts", "true"),
+                   'binding= of the host a does not know "cpu"')
 
 
 def test_rank_file(koine, tmp_path):
@@ -96,6 +210,28 @@ def test_ranks_are_really_bound(koine):
     assert sorted(masks(koine, "-n", 2, "-bind-to", "hwthread")) == [first, second]
     assert masks(koine, "-n", 2, "-bind-to", f"user:{CPUS[1]},{CPUS[0]}") == [second, first]
     assert masks(koine, "-n", 3) == [first | second] * 3
+
+
+@needs_two_cpus
+def test_agents_follow_variables_and_a_host_file(koine, tmp_path):
+    first, second = (1 << cpu for cpu in CPUS[:2])
+    assert masks(koine, "-n", 2, "--use-hwthread-cpus", "-map-by", "pe-list=1,0:ordered") == \
+        masks(koine, "-n", 2, "-bind-to", "hwthread")[::-1]
+    excluding = "-genv", "I_MPI_PIN_PROCESSOR_EXCLUDE_LIST", CPUS[0]
+    assert masks(koine, "-n", 2, *excluding) == [second, second]
+    (tmp_path / "hosts").write_text(f"localhost:2 binding=user:{CPUS[1]}\n")
+    assert masks(koine, "-f", tmp_path / "hosts") == [second, first | second]
+
+
+@pytest.mark.skipif(not os.path.exists("/proc/self/numa_maps"), reason="THE KERNEL HAS NO NUMA")
+@pytest.mark.parametrize("policy", ["bind:0", "interleave:0"])
+def test_memory_is_really_bound(koine, policy):
+    result = koine.mpiexec("-n", 1, "-membind", policy, "head", "-1", "/proc/self/numa_maps")
+    if "not permitted" in result.stderr:
+        pytest.skip("THIS CONTAINER FORBIDS MEMORY POLICIES")
+    assert lines(result)[0].split()[1] == policy
+    assert_refused(koine.mpiexec("-n", 1, "-membind", f"{policy[:-1]}1000", "true"),
+                   "NUMA nodes 1000")
 
 
 @needs_two_cpus

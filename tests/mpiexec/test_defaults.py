@@ -75,4 +75,4 @@ def test_mistake_is_named_with_its_line_and_can_be_passed_by(with_defaults, flag
 
 
 def test_unknown_name_to_drop(koine):
-    assert_refused(koine.mpiexec("-no-default", "bindto", "true"), '"bindto"')
+    assert_refused(koine.mpiexec("-no-default", "bind-it", "true"), '"bind-it"')

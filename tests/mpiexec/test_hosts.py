@@ -27,7 +27,19 @@ from mpiexec.jobs import HOST, assert_refused, hosts_of, lines, sh
     ("-H a:2,b:2 --map-by NODE:OVERSUBSCRIBE -n 6", "a b a b a b"),
     ("-H a:4,b:4 --map-by node --rank-by slot -n 4", "a a b b"),
     ("-H a:3,b:3 --rank-by node -n 4", "a b a a"),
+    ("-H a:4,b:4 --rank-by node -n 3 true : -n 3", "a a a a b b"),
+    ("-H a:2,b:2 -map-by machine", "a a b b"),
+    ("-H a:3,a,b:2,a -map-by seq", "a a b a"),
+    ("-H a,b -grr 2 -n 5", "a a b b a"),
+    ("-H a:1,b:2,c:1 -order-nodes descending", "b b a c"),
+    ("-H a:2,b:1,c:2 -order-nodes up", "b a a c c"),
+    ("-H a,b,a,c -max-vm-size 2", "a b a"),
+    ("-H a,b,c -rankmap (vector,(1,2,2),0) -n 6", "b b c c a b"),
+    ("-H a:9 -n 7 -soft 1,2:10:4", "a a a a a a"),
+    ("-H a:4 -soft 9:1:-3", "a a a"),
+    (f"-H a -arch {os.uname().machine}", "a"),
     ("-H localhost,a --nolocal -n 2", "a a"),
+    ("--nolocal -H a -n 1 true : -H localhost,b", "a b"),
     ("-H a -n 1 true : -H b -n 2", "a b b"),
     ("-H a:2,b:2 -n 1 true : -n 2", "a a b"),
     ("-H n[1-3,7],gpu2", "n1 n2 n3 n7 gpu2"),
@@ -45,6 +57,13 @@ def test_placement(koine, flags, expected):
     ("-H a:2 -n 3 --nooversubscribe", "3 ranks do not fit in 2 slots"),
     ("-H a:2 -n 3 --map-by :nooversubscribe", "3 ranks do not fit in 2 slots"),
     ("--nolocal", "leaves no host"),
+    ("-H a,b -rankmap 0,(1,2,1)", "names host 2, and the hosts are 0 to 1"),
+    ("-H a,b -rankmap (0,2", "-rankmap needs a list"),
+    ("-H a,b -rankmap (0,2,0)", "-rankmap needs a list"),
+    ("-order-nodes sideways", "ascending or descending"),
+    ("-n 3 -soft 4:8", "allows no count of ranks from 1 to 3"),
+    ("-n 3 -soft 1:3:0", "-soft needs counts"),
+    ("-arch pdp11", "-arch pdp11 is not supported"),
     ("-H a:0", "names no host"),
     ("-H a:x", '"x" is not a number of slots'),
     ("-H n[3-1]", "a rising range"),
@@ -139,11 +158,36 @@ def test_a_million_hosts_are_taken_and_no_more(koine):
     ({"LOADL_HOSTFILE": "names"}, "a a b"),
     ({"HYDRA_HOST_FILE": "names"}, "a a b"),
     ({"OMPI_MCA_orte_default_hostfile": "names"}, "a a b"),
+    ({"OMPI_MCA_orte_default_dash_host": "a:2,b"}, "a a b"),
+    ({"I_MPI_HYDRA_HOST_FILE": "names", "LSB_HOSTS": "c"}, "a a b"),
+    ({"I_MPI_HYDRA_HOST_FILE": "names", "I_MPI_PERHOST": "1"}, "a b"),
+    ({"I_MPI_HYDRA_HOSTS_GROUP": "n[1-2]", "I_MPI_PERHOST": "2"}, "n1 n1 n2 n2"),
 ])
 def test_hosts_from_the_environment(koine, tmp_path, env, expected):
     (tmp_path / "names").write_text("a\na\nb\n")
     (tmp_path / "queues").write_text("a 2 q@a UNDEFINED\nb 1 q@b <NULL>\na 1 r@a UNDEFINED\n")
     assert hosts_of(koine, env=env, cwd=tmp_path) == expected
+
+
+@pytest.mark.parametrize("variable, flags, expected", [
+    ("I_MPI_PERHOST=allcores", "-f bare", "a a b b"),
+    ("I_MPI_PERHOST=all", "-f bare -n 5", "a a a a b"),
+    ("I_MPI_PERHOST=2", "-f bare -ppn 1", "a b"),
+    ("I_MPI_PERHOST=2", "-machinefile bare", "a b"),
+    ("I_MPI_HYDRA_HOST_FILE=absent", "-H c", "c"),
+    ("OMPI_MCA_orte_set_default_slots=cores", "-f bare -n 5", "a a b b a"),
+    ("OMPI_MCA_rmaps_base_pernode=1", "-H a:2,b:2", "a b"),
+    ("OMPI_MCA_rmaps_base_bynode=1", "-H a:2,b:2", "a b a b"),
+    ("OMPI_MCA_rmaps_base_bynode=1", "-H a:2,b:2 -byslot", "a a b b"),
+    ("OMPI_MCA_rmaps_base_no_schedule_local=1", "-H localhost,a", "a"),
+    ("OMPI_MCA_rmaps=seq", "-H a:2,b:2", "a b"),
+    ("PRTE_MCA_mapby=seq:file=bare", "-n 3", "a b a"),
+    ("PRTE_MCA_mapby=core:span", "-H a:4,b:4 -n 5 -rank-by span", "a a b b a"),
+])
+def test_placement_from_a_variable(koine, tmp_path, variable, flags, expected):
+    (tmp_path / "bare").write_text("a\nb\n")
+    env = dict([variable.split("=", 1)], HWLOC_SYNTHETIC="core:2 pu:2")
+    assert hosts_of(koine, *flags.split(), env=env, cwd=tmp_path) == expected
 
 
 @pytest.mark.parametrize("env, words", [

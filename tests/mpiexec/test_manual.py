@@ -46,10 +46,19 @@ def test_examples_of_binding(koine, flags, cores):
     assert ", ".join(cpus for _, cpus, _ in plan) == cores
 
 
+@pytest.mark.parametrize("variables, cpus",
+                         rows_under("With 3 ranks on 2 packages of 2 cores, each of 2 CPUs"))
+def test_examples_of_pinning(koine, variables, cpus):
+    env = dict(word.split("=", 1) for word in variables.split())
+    plan = planned(koine.mpiexec("--dry-run", "-n", 3, "true",
+                                 env={"HWLOC_SYNTHETIC": "package:2 core:2 pu:2", **env}))
+    assert ", ".join(cpus for _, cpus, _ in plan) == cpus
+
+
 def test_example_of_a_host_file(koine, tmp_path):
     (tmp_path / "hosts").write_text(re.search(r"```\n(n1 slots.*?)```", MANUAL, re.S)[1])
     hosts = hosts_of(koine, "-f", tmp_path / "hosts", "-ppn", 1, env={"LSB_HOSTS": "first"})
-    assert hosts == "n1 n2 n3 gpu08-ib gpu09-ib gpu10-ib gpu11-ib n4 fd00::5 first"
+    assert hosts == "n1 n2 n3 gpu08-ib gpu09-ib gpu10-ib gpu11-ib n4 fd00::5 first n7"
 
 
 @pytest.mark.skipif(not shutil.which("groff"), reason="GROFF IS NOT INSTALLED")

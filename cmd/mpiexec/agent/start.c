@@ -317,7 +317,11 @@ static struct kn_affinities *choose_affinities(const struct kn_local_world *loca
     uint32_t *numbers = kn_pool_alloc(count, sizeof *numbers);
     for (uint32_t i = 0; i < count; i++)
         numbers[i] = whole_world ? i : local->ranks[i].number;
-    return kn_bind(&local->world.binding, numbers, count);
+    struct kn_affinities *affinities =
+        kn_bind(&local->world, local->agent->identity.host, numbers, count);
+    if (!affinities->problem)
+        affinities->problem = kn_bind_memory(&local->world.binding);
+    return affinities;
 }
 
 static void bind_rank(struct launch *launch, const struct kn_rank *rank,

@@ -1,16 +1,23 @@
 #include "bind/bind.h"
 
+#include <errno.h>
 #include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include "base/compiler.h"
-#include "bind/topology.h"
-#include "common/die.h"
+#include "bind/map.h"
+#include "bind/selection.h"
 #include "common/pool.h"
 
-static enum kn_level core_level(const struct kn_binding *binding)
-{
-    return binding->threads_as_cores ? KN_LEVEL_THREAD : KN_LEVEL_CORE;
-}
+/* The ranks of one host. */
+struct local {
+    const struct kn_world *world;
+    const struct kn_binding *binding;
+    const uint32_t *ranks;
+    uint32_t count;
+    struct kn_cpus *cpus;
+};
 
 static void add_group(struct kn_cpus *cpus, struct kn_cpu_group group)
 {
@@ -18,97 +25,73 @@ static void add_group(struct kn_cpus *cpus, struct kn_cpu_group group)
         kn_cpus_add(cpus, group.cpus[i].number);
 }
 
-/* The objects that a list such as "0-2,5" counts out; none if it names one that is not there. */
-static struct kn_cpu_group select_objects(struct kn_cpu_group group, enum kn_level level,
-                                          const char *list)
+/* Each program's processes are ranked among themselves. */
+static struct kn_place *map_and_rank(const struct local *local, struct kn_cpu_group machine)
 {
-    if (strcmp(list, "*") == 0)
-        return group;
-    struct kn_cpus wanted = {0};
-    kn_cpus_parse(&wanted, list);
-    struct kn_cpu_group *objects;
-    size_t object_count = kn_cpu_group_split(group, level, &objects);
-    struct kn_cpu *cpus = NULL;
-    size_t count = 0;
-    unsigned found = 0;
-    for (unsigned i = 0; i < object_count; i++) {
-        if (!kn_cpus_have(&wanted, i))
-            continue;
-        found++;
-        for (size_t j = 0; j < objects[i].count; j++)
-            KN_APPEND(cpus, count) = objects[i].cpus[j];
+    struct kn_place *places = kn_map(local->binding, machine, local->count);
+    const struct kn_program *program = local->world->programs;
+    for (uint32_t first = 0, next = 0, end = 0; first < local->count; first = next) {
+        end += program++->rank_count;
+        while (next < local->count && local->ranks[next] < end)
+            next++;
+        if (next - first > 1)
+            kn_rank(local->binding->ranking, machine, places + first, next - first);
     }
-    return (struct kn_cpu_group){cpus, found == kn_cpus_count(&wanted) ? count : 0};
-}
-
-static struct kn_cpu_group usable_cpus(const struct kn_binding *binding, const char **why)
-{
-    struct kn_cpu_group machine = kn_topology_load(why);
-    if (!machine.count || !binding->cpu_set || !*binding->cpu_set)
-        return machine;
-    *why = kn_pool_format("the allowed CPUs do not have all of the cores %s", binding->cpu_set);
-    return select_objects(machine, core_level(binding), binding->cpu_set);
+    return places;
 }
 
 /* Whole cores where there are enough, and one hardware thread or more otherwise. */
-static void give_share(struct kn_cpus *cpus, struct kn_cpu_group group, size_t index, size_t ranks)
+static void give_shares(const struct local *local, struct kn_cpu_group machine)
 {
-    struct kn_cpu_group *units;
-    size_t count = kn_cpu_group_split(group, KN_LEVEL_CORE, &units);
-    if (count < ranks)
-        count = kn_cpu_group_split(group, KN_LEVEL_THREAD, &units);
-    if (count < ranks)
-        add_group(cpus, group);
-    for (size_t i = count * index / ranks; i < count * (index + 1) / ranks; i++)
-        add_group(cpus, units[i]);
-}
-
-static void give_objects(struct kn_cpus *cpus, struct kn_cpu_group group, enum kn_level level,
-                         size_t first, size_t width)
-{
-    struct kn_cpu_group *objects;
-    size_t count = kn_cpu_group_split(group, level, &objects);
-    for (size_t i = 0; i < KN_MIN(width, count); i++)
-        add_group(cpus, objects[(first + i) % count]);
-}
-
-/* The object of `level` that holds the first CPU of `part`. */
-static struct kn_cpu_group enclosing(struct kn_cpu_group machine, struct kn_cpu_group part,
-                                     enum kn_level level)
-{
-    struct kn_cpu_group *objects;
-    size_t i = kn_cpu_group_split(machine, level, &objects) - 1;
-    while (objects[i].cpus > part.cpus)
-        i--;
-    return objects[i];
-}
-
-/* Ranks take turns among the objects of the `spread` level, and are then bound within theirs. */
-static void distribute(const struct kn_binding *binding, struct kn_cpu_group machine,
-                       struct kn_cpus *cpus, uint32_t count)
-{
-    struct kn_cpu_group *domains;
-    size_t domain_count =
-        kn_cpu_group_split(machine, binding->spread ? binding->spread : KN_LEVEL_MACHINE, &domains);
-    size_t run = KN_MAX(binding->run, 1);
-    size_t *ranks_in = kn_pool_alloc(domain_count, sizeof *ranks_in);
-    size_t *placed_in = kn_pool_alloc(domain_count, sizeof *placed_in);
-    for (size_t i = 0; i < count; i++)
-        ranks_in[i / run % domain_count]++;
-
-    size_t width = KN_MAX(binding->width, 1);
-    enum kn_level level = binding->level == KN_LEVEL_CORE ? core_level(binding) : binding->level;
-    for (size_t i = 0; i < count; i++) {
-        size_t domain = i / run % domain_count;
-        size_t index = placed_in[domain]++;
-        if (binding->kind != KN_BIND_OBJECTS)
-            give_share(&cpus[i], domains[domain], index, ranks_in[domain]);
-        else if (binding->spread && level > binding->spread)
-            add_group(&cpus[i], enclosing(machine, domains[domain], level));
-        else
-            give_objects(&cpus[i], domains[domain], level, index * KN_MAX(binding->stride, width),
-                         width);
+    const struct kn_place *place = map_and_rank(local, machine);
+    struct kn_objects threads = kn_objects_of(machine, KN_LEVEL_THREAD);
+    struct kn_objects cores = local->binding->mapping.level == KN_LEVEL_THREAD
+                                  ? threads
+                                  : kn_objects_of(machine, KN_LEVEL_CORE);
+    for (uint32_t i = 0; i < local->count; i++, place++) {
+        const struct kn_objects *units =
+            kn_objects_over(&cores, place->locale).count < place->sharers ? &threads : &cores;
+        struct kn_stretch over = kn_objects_over(units, place->locale);
+        bool is_divided = over.count >= place->sharers;
+        size_t first = is_divided ? over.count * place->index / place->sharers : 0;
+        size_t end = is_divided ? over.count * (place->index + 1) / place->sharers : over.count;
+        for (size_t j = first; j < end; j++)
+            add_group(&local->cpus[i], units->items[(over.first + j) % units->count]);
     }
+}
+
+/* Ranks that share a locale take its objects in turn. One that wants more takes those after it. */
+static void give_objects(const struct local *local, struct kn_cpu_group machine)
+{
+    const struct kn_binding *binding = local->binding;
+    const struct kn_place *place = map_and_rank(local, machine);
+    struct kn_objects objects = kn_objects_of(machine, binding->level);
+    struct kn_objects cores = kn_objects_of(machine, KN_LEVEL_CORE);
+    size_t width = KN_MAX(binding->width, 1);
+    for (uint32_t i = 0; i < local->count; i++, place++) {
+        struct kn_stretch over = kn_objects_over(&objects, place->locale);
+        size_t threads = cores.items[cores.of_cpu[place->locale.first]].count;
+        size_t step = (width + threads - 1) / threads * threads;
+        if (!binding->starts_on_core || step * place->sharers > over.count)
+            step = width;
+        for (size_t j = 0; j < KN_MIN(width, objects.count); j++) {
+            size_t offset = over.count < width ? j : (place->index * step + j) % over.count;
+            add_group(&local->cpus[i], objects.items[(over.first + offset) % objects.count]);
+        }
+    }
+}
+
+static const char *find_overload(const struct local *local, struct kn_cpu_group machine)
+{
+    const struct kn_binding *binding = local->binding;
+    bool is_wide = binding->level > KN_LEVEL_CORE;
+    enum kn_level unit = is_wide ? kn_selection_core_level(&binding->selection) : binding->level;
+    size_t wanted = (size_t)local->count * (is_wide ? 1 : KN_MAX(binding->width, 1));
+    size_t present = kn_objects_of(machine, unit).count;
+    if (wanted <= present)
+        return NULL;
+    return kn_pool_format("%u ranks need %zu %s and may use %zu; overload-allowed lets them share",
+                          local->count, wanted, unit == KN_LEVEL_CORE ? "cores" : "CPUs", present);
 }
 
 /* A rank file's "2-3" names cores, and its "1:0-2" the cores of a package. ";" joins several. */
@@ -120,8 +103,8 @@ static bool give_slots(struct kn_cpus *cpus, struct kn_cpu_group machine, enum k
         char *cores = pieces.items[i];
         struct kn_cpu_group group = machine;
         if (strchr(cores, ':'))
-            group = select_objects(machine, KN_LEVEL_PACKAGE, strsep(&cores, ":"));
-        group = select_objects(group, level, cores);
+            group = kn_cpu_group_pick(machine, KN_LEVEL_PACKAGE, strsep(&cores, ":"), false);
+        group = kn_cpu_group_pick(group, level, cores, false);
         if (!group.count)
             return false;
         add_group(cpus, group);
@@ -129,82 +112,118 @@ static bool give_slots(struct kn_cpus *cpus, struct kn_cpu_group machine, enum k
     return true;
 }
 
-static const char *follow_rank_file(const struct kn_binding *binding, struct kn_cpu_group machine,
-                                    struct kn_cpus *cpus, const uint32_t *ranks, uint32_t count)
+static bool give_physical_slots(struct kn_cpus *cpus, struct kn_cpu_group machine,
+                                enum kn_level level, const char *slots)
 {
-    for (uint32_t i = 0; i < count; i++) {
-        const char *slots = binding->lists.items[ranks[i]];
-        if (!give_slots(&cpus[i], machine, core_level(binding), slots))
-            return kn_pool_format("the allowed CPUs have no slot=%s for rank %u", slots, ranks[i]);
+    struct kn_cpus named = {0};
+    bool is_list = kn_cpus_parse(&named, slots);
+    struct kn_objects cores = kn_objects_of(machine, level);
+    for (size_t i = 0; i < machine.count; i++)
+        if (kn_cpus_have(&named, machine.cpus[i].number))
+            add_group(cpus, cores.items[cores.of_cpu[i]]);
+    return is_list && kn_cpus_count_common(named, cpus) == kn_cpus_count(&named);
+}
+
+static const char *follow_rank_file(const struct local *local, struct kn_cpu_group machine)
+{
+    const struct kn_binding *binding = local->binding;
+    for (uint32_t i = 0; i < local->count; i++) {
+        const char *slots = binding->lists.items[local->ranks[i]];
+        if (!(binding->kind == KN_BIND_SLOTS ? give_slots : give_physical_slots)(
+                &local->cpus[i], machine, kn_selection_core_level(&binding->selection), slots))
+            return kn_pool_format("the allowed CPUs have no slot=%s for rank %u", slots,
+                                  local->ranks[i]);
     }
     return NULL;
 }
 
-static const char *follow_cpu_lists(struct kn_words lists, struct kn_cpus *cpus, uint32_t count)
+static const char *follow_cpu_lists(const struct local *local)
 {
-    struct kn_cpus allowed = kn_cpus_allowed();
-    for (uint32_t i = 0; i < count; i++) {
-        kn_cpus_parse(&cpus[i], lists.items[i % lists.count]);
+    const char *why = NULL;
+    struct kn_cpus allowed = {0};
+    add_group(&allowed, kn_topology_is_described() ? kn_topology_load(&why) : kn_topology_flat());
+    struct kn_words lists = local->binding->lists;
+    for (uint32_t i = 0; i < local->count; i++) {
+        if (lists.count && (i < lists.count || local->binding->repeats_lists))
+            kn_cpus_parse(&local->cpus[i], lists.items[i % lists.count]);
+        else
+            local->cpus[i] = allowed;
         for (unsigned cpu = 0; cpu < KN_MOST_CPUS; cpu++)
-            if (kn_cpus_have(&cpus[i], cpu) && !kn_cpus_have(&allowed, cpu))
+            if (kn_cpus_have(&local->cpus[i], cpu) && !kn_cpus_have(&allowed, cpu))
                 return kn_pool_format("cannot bind to CPU %u: the allowed CPUs are %s", cpu,
                                       kn_cpus_format(&allowed));
     }
     return NULL;
 }
 
-/* What happens when nothing is asked for. It never fails, and loads hwloc only where it helps. */
-static void share_equally(const struct kn_binding *binding, struct kn_affinities *affinities,
-                          uint32_t count)
+/* What happens when nothing is asked for. It never fails, and loads hwloc only where it helps.
+ * Returns why the ranks stay unbound, if they do. */
+static const char *share_by_default(const struct local *local)
 {
-    if (count == 1) {
-        affinities->why_unbound = "a lone rank has all CPUs";
-        return;
-    }
+    if (local->count == 1)
+        return "a lone rank has all CPUs";
     struct kn_cpu_group machine = kn_topology_flat();
-    bool is_described = kn_topology_is_described();
-    if (is_described || (machine.count > 2 && count <= machine.count)) {
-        struct kn_cpu_group known = kn_topology_load(&affinities->why_unbound);
+    if (kn_topology_is_described() || (machine.count > 2 && local->count <= machine.count)) {
+        const char *why = NULL;
+        struct kn_cpu_group known = kn_topology_load(&why);
         /* Without hwloc, shares of several CPUs could be the two halves of the same cores. */
-        if (!known.count && count < machine.count)
-            return;
+        if (!known.count && local->count < machine.count)
+            return why;
         machine = known.count ? known : machine;
     }
-    affinities->why_unbound = "ranks outnumber CPUs";
-    if (count > machine.count)
-        return;
-    affinities->cpus = kn_pool_alloc(count, sizeof *affinities->cpus);
-    distribute(binding, machine, affinities->cpus, count);
+    if (local->count > machine.count)
+        return "ranks outnumber CPUs";
+    give_shares(local, machine);
+    return NULL;
 }
 
-struct kn_affinities *kn_bind(const struct kn_binding *binding, const uint32_t *ranks,
+static void bind_as_asked(const struct local *local, struct kn_affinities *affinities)
+{
+    const struct kn_binding *binding = local->binding;
+    const char *why = NULL;
+    struct kn_cpu_group machine = kn_selection_cpus(&binding->selection, &why);
+    bool is_limited = kn_selection_limits(&binding->selection);
+    bool is_overloaded = binding->kind == KN_BIND_SHARE && local->count > machine.count;
+    if (!machine.count && binding->is_optional && !is_limited) {
+        affinities->why_unbound = why;
+    } else if (!machine.count) {
+        affinities->problem = kn_pool_format("cannot bind as asked: %s", why);
+    } else if (is_overloaded && !is_limited) {
+        affinities->why_unbound = "ranks outnumber CPUs";
+    } else if (is_overloaded || binding->kind == KN_BIND_NONE) {
+        for (uint32_t i = 0; i < local->count; i++)
+            add_group(&local->cpus[i], machine);
+    } else if (binding->kind == KN_BIND_SHARE) {
+        give_shares(local, machine);
+    } else if (binding->kind == KN_BIND_OBJECTS) {
+        affinities->problem = binding->refuses_overload ? find_overload(local, machine) : NULL;
+        give_objects(local, machine);
+    } else {
+        affinities->problem = follow_rank_file(local, machine);
+    }
+}
+
+struct kn_affinities *kn_bind(const struct kn_world *world, const char *host, const uint32_t *ranks,
                               uint32_t count)
 {
+    const struct kn_binding *binding = &world->binding;
+    for (size_t i = 0; i < world->host_binding_count; i++)
+        if (strcasecmp(world->host_bindings[i].host, host) == 0)
+            binding = &world->host_bindings[i];
     struct kn_affinities *affinities = kn_pool_alloc(1, sizeof *affinities);
-    bool is_limited = binding->cpu_set && *binding->cpu_set;
-    affinities->why_unbound = "as asked";
-    if (binding->kind == KN_BIND_NONE && !is_limited)
-        return affinities;
-    if (binding->kind == KN_BIND_SHARE && !is_limited && !binding->spread) {
-        share_equally(binding, affinities, count);
+    bool is_limited = kn_selection_limits(&binding->selection);
+    if (binding->kind == KN_BIND_NONE && !is_limited) {
+        affinities->why_unbound = "as asked";
         return affinities;
     }
-    affinities->cpus = kn_pool_alloc(count, sizeof *affinities->cpus);
-    if (binding->kind == KN_BIND_CPU_LISTS) {
-        affinities->problem = follow_cpu_lists(binding->lists, affinities->cpus, count);
-        return affinities;
-    }
-    const char *why = NULL;
-    struct kn_cpu_group machine = usable_cpus(binding, &why);
-    if (!machine.count)
-        affinities->problem = kn_pool_format("cannot bind as asked: %s", why);
-    else if (binding->kind == KN_BIND_SLOTS)
-        affinities->problem = follow_rank_file(binding, machine, affinities->cpus, ranks, count);
-    else if (binding->kind == KN_BIND_NONE)
-        for (uint32_t i = 0; i < count; i++)
-            add_group(&affinities->cpus[i], machine);
+    struct local local = {world, binding, ranks, count, kn_pool_alloc(count, sizeof *local.cpus)};
+    if (binding->kind == KN_BIND_SHARE && !is_limited && !binding->mapping.level)
+        affinities->why_unbound = share_by_default(&local);
+    else if (binding->kind == KN_BIND_CPU_LISTS)
+        affinities->problem = follow_cpu_lists(&local);
     else
-        distribute(binding, machine, affinities->cpus, count);
+        bind_as_asked(&local, affinities);
+    affinities->cpus = affinities->why_unbound ? NULL : local.cpus;
     return affinities;
 }
 
@@ -215,14 +234,14 @@ const char *kn_affinities_describe(const struct kn_affinities *affinities, size_
     return kn_pool_format("CPUs %s", kn_cpus_format(&affinities->cpus[index]));
 }
 
-uint32_t kn_bind_count(const struct kn_binding *binding, enum kn_level level)
+const char *kn_bind_memory(const struct kn_binding *binding)
 {
-    const char *why = NULL;
-    struct kn_cpu_group machine = usable_cpus(binding, &why);
-    if (!machine.count && (level > KN_LEVEL_CORE || binding->cpu_set))
-        kn_die("cannot count the places for ranks: %s", why);
-    struct kn_cpu_group *objects;
-    return (uint32_t)kn_cpu_group_split(machine.count ? machine : kn_topology_flat(),
-                                        level == KN_LEVEL_CORE ? core_level(binding) : level,
-                                        &objects);
+    if (!binding->memory_mode)
+        return NULL;
+    struct kn_cpus nodes = {0};
+    kn_cpus_parse(&nodes, binding->memory_nodes);
+    if (syscall(SYS_set_mempolicy, binding->memory_mode, nodes.set, KN_MOST_CPUS + 1) == 0)
+        return NULL;
+    return kn_pool_format("cannot bind memory to the NUMA nodes %s: %s", binding->memory_nodes,
+                          errno == EINVAL ? "the job may use none of them" : strerror(errno));
 }

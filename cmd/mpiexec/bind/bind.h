@@ -10,10 +10,11 @@ struct kn_affinities {
     const char *problem; /* why the binding that the user asked for is impossible */
 };
 
-struct kn_affinities *kn_bind(const struct kn_binding *binding, const uint32_t *ranks,
+/* For the `count` ranks, in rising order, that the world has on that host. */
+struct kn_affinities *kn_bind(const struct kn_world *world, const char *host, const uint32_t *ranks,
                               uint32_t count);
 
 const char *kn_affinities_describe(const struct kn_affinities *affinities, size_t index);
 
-/* How many objects of a level the job may use on this machine. */
-uint32_t kn_bind_count(const struct kn_binding *binding, enum kn_level level);
+/* Gives this process, and so the ranks that it starts, their memory policy. Returns a problem. */
+const char *kn_bind_memory(const struct kn_binding *binding);

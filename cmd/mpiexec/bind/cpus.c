@@ -34,6 +34,24 @@ bool kn_cpus_parse(struct kn_cpus *cpus, const char *list)
     return ranges.count > 0;
 }
 
+struct kn_cpu_sequence kn_cpus_sequence(const char *list)
+{
+    struct kn_cpu_sequence sequence = {0};
+    struct kn_words ranges = kn_words_split(list, ",+");
+    for (size_t i = 0; i < ranges.count; i++) {
+        struct kn_cpus range = {0};
+        if (!kn_cpus_parse(&range, ranges.items[i]) ||
+            sequence.count + kn_cpus_count(&range) > KN_MOST_CPUS)
+            return (struct kn_cpu_sequence){0};
+        for (unsigned cpu = 0, left = kn_cpus_count(&range); left; cpu++)
+            if (kn_cpus_have(&range, cpu)) {
+                KN_APPEND(sequence.items, sequence.count) = cpu;
+                left--;
+            }
+    }
+    return sequence;
+}
+
 const char *kn_cpus_format(const struct kn_cpus *cpus)
 {
     char *list = kn_cpu_list(cpus);

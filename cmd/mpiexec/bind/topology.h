@@ -2,7 +2,7 @@
 #pragma once
 
 #include "bind/cpus.h"
-#include "control/world.h"
+#include "control/binding.h"
 
 struct kn_cpu {
     unsigned number;

@@ -53,15 +53,31 @@ static void words(struct codec *codec, struct kn_words *value)
 
 static void walk_binding(struct codec *codec, struct kn_binding *binding)
 {
+    text(codec, &binding->host);
+    struct kn_cpu_selection *selection = &binding->selection;
+    text(codec, &selection->cores);
+    text(codec, &selection->excluded);
+    selection->one_per = number(codec, selection->one_per);
+    selection->order = number(codec, selection->order);
+    selection->threads_as_cores = number(codec, selection->threads_as_cores);
+    struct kn_mapping *mapping = &binding->mapping;
+    mapping->level = number(codec, mapping->level);
+    mapping->stride = number(codec, mapping->stride);
+    mapping->run = number(codec, mapping->run);
+    mapping->must_fit = number(codec, mapping->must_fit);
+    mapping->prefers_numa = number(codec, mapping->prefers_numa);
+    binding->ranking.order = number(codec, binding->ranking.order);
+    binding->ranking.level = number(codec, binding->ranking.level);
     binding->kind = number(codec, binding->kind);
     binding->level = number(codec, binding->level);
     binding->width = number(codec, binding->width);
-    binding->stride = number(codec, binding->stride);
+    binding->starts_on_core = number(codec, binding->starts_on_core);
     words(codec, &binding->lists);
-    binding->spread = number(codec, binding->spread);
-    binding->run = number(codec, binding->run);
-    text(codec, &binding->cpu_set);
-    binding->threads_as_cores = number(codec, binding->threads_as_cores);
+    binding->repeats_lists = number(codec, binding->repeats_lists);
+    binding->refuses_overload = number(codec, binding->refuses_overload);
+    binding->is_optional = number(codec, binding->is_optional);
+    binding->memory_mode = number(codec, binding->memory_mode);
+    text(codec, &binding->memory_nodes);
     binding->gpu_kind = number(codec, binding->gpu_kind);
     binding->gpus = number(codec, binding->gpus);
     binding->report = number(codec, binding->report);
@@ -93,6 +109,11 @@ static void walk_world(struct codec *codec, struct kn_world *world)
     text(codec, &world->directory);
     words(codec, &world->preset);
     walk_binding(codec, &world->binding);
+    world->host_binding_count = number(codec, world->host_binding_count);
+    if (!codec->packed)
+        world->host_bindings = kn_pool_alloc(world->host_binding_count, sizeof world->binding);
+    for (size_t i = 0; i < world->host_binding_count; i++)
+        walk_binding(codec, &world->host_bindings[i]);
     text(codec, &world->readers);
     world->input_is_inherited = number(codec, world->input_is_inherited);
     world->merge_errors = number(codec, world->merge_errors);

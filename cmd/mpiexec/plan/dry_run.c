@@ -9,6 +9,7 @@
 #include "common/table.h"
 
 struct machine {
+    const char *host;
     uint32_t *ranks;
     uint32_t count, printed;
     bool is_here;
@@ -26,9 +27,10 @@ static struct machine **group_ranks(const struct kn_launch_plan *plan)
         const char *host = plan->host_of_rank[rank]->host;
         const char *key = plan->method.simulates || kn_host_is_here(host) ? "" : kn_host_key(host);
         struct machine *machine = kn_table_get(&by_name, key);
-        if (!machine)
+        if (!machine) {
             kn_table_put(&by_name, key, machine = kn_pool_alloc(1, sizeof *machine));
-        machine->is_here = !*key;
+            *machine = (struct machine){.host = host, .is_here = !*key};
+        }
         KN_APPEND(machine->ranks, machine->count) = rank;
         machine_of_rank[rank] = machine;
     }
@@ -65,7 +67,7 @@ static const char *describe_binding(const struct kn_world *world, const struct k
                                     struct machine *machine)
 {
     if (!machine->affinities)
-        machine->affinities = kn_bind(&world->binding, machine->ranks, machine->count);
+        machine->affinities = kn_bind(world, machine->host, machine->ranks, machine->count);
     if (machine->affinities->problem)
         kn_die("%s", machine->affinities->problem);
     const size_t index = machine->printed++;

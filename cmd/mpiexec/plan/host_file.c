@@ -63,7 +63,7 @@ static struct kn_words next_words(struct reader *reader)
     return (struct kn_words){0};
 }
 
-enum field { SLOTS, MAX_SLOTS, USER, PORT, UNUSED };
+enum field { SLOTS, MAX_SLOTS, USER, PORT, BINDING, UNUSED };
 
 static enum field find_field(const char *name, const char *place)
 {
@@ -74,7 +74,7 @@ static enum field find_field(const char *name, const char *place)
         {"slots", SLOTS},         {"cpu", SLOTS},           {"count", SLOTS},
         {"max_slots", MAX_SLOTS}, {"max-slots", MAX_SLOTS}, {"slots_max", MAX_SLOTS},
         {"slots-max", MAX_SLOTS}, {"user", USER},           {"username", USER},
-        {"port", PORT},           {"binding", UNUSED},      {"ifhn", UNUSED},
+        {"port", PORT},           {"binding", BINDING},     {"ifhn", UNUSED},
     };
     struct kn_suggestion suggestion = {.given = name};
     for (size_t i = 0; i < KN_LENGTH(fields); i++) {
@@ -84,7 +84,8 @@ static enum field find_field(const char *name, const char *place)
     }
     if (suggestion.best)
         kn_die("%s: unknown field \"%s\"; did you mean %s?", place, name, suggestion.best);
-    kn_die("%s: unknown field \"%.60s\"; a host has slots, max_slots, user and port", place, name);
+    kn_die("%s: unknown field \"%.60s\"; a host has slots, max_slots, user, port and binding",
+           place, name);
 }
 
 /* Returns false for slots=0, which keeps a host out of the job. */
@@ -100,6 +101,8 @@ static bool read_field(struct kn_host *host, char *word, const char *place)
         return (host->slots = kn_hosts_parse_slots(word, place));
     if (field == MAX_SLOTS)
         return (host->max_slots = kn_hosts_parse_slots(word, place));
+    if (field == BINDING)
+        host->binding = word;
     if (field == USER)
         host->login.user = word;
     if (field == PORT && (!kn_number_parse(word, &port) || !port || port > UINT16_MAX))

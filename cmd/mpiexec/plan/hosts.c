@@ -69,12 +69,14 @@ static const char *allocated_host(const char *name, struct kn_hosts allocation, 
 static void append(struct kn_hosts *hosts, struct kn_host host)
 {
     struct kn_host *last = hosts->count ? &hosts->items[hosts->count - 1] : NULL;
-    if (last && !last->max_slots && !host.max_slots &&
-        strcasecmp(last->login.host, host.login.host) == 0)
+    if (last && !last->max_slots && !host.max_slots && !host.binding &&
+        strcasecmp(last->login.host, host.login.host) == 0) {
+        last->repeats++;
         last->slots =
             (uint32_t)KN_MIN((size_t)KN_MAX(last->slots, 1) + KN_MAX(host.slots, 1), INT32_MAX);
-    else
+    } else {
         KN_APPEND(hosts->items, hosts->count) = host;
+    }
 }
 
 void kn_hosts_add(struct kn_hosts *hosts, const char *text, struct kn_host like,

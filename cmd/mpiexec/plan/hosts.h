@@ -5,8 +5,10 @@
 
 struct kn_host {
     struct kn_login login;
-    uint32_t slots;     /* 0 if unknown */
-    uint32_t max_slots; /* 0 if unlimited */
+    uint32_t slots;      /* 0 if unknown */
+    uint32_t max_slots;  /* 0 if unlimited */
+    uint32_t repeats;    /* of its name in a row, which have become this one item */
+    const char *binding; /* as for -bind-to, or NULL */
 };
 
 struct kn_hosts {

@@ -3,6 +3,7 @@
 
 #include "control/world.h"
 #include "plan/placement.h"
+#include "plan/placement_options.h"
 
 struct kn_environment_options {
     struct kn_words assignments; /* NAME=value */
@@ -13,6 +14,7 @@ struct kn_environment_options {
 /* What is said between two colons. The first program's hosts serve those that name none. */
 struct kn_program_options {
     uint32_t rank_count; /* 0 if not given */
+    const char *soft_counts;
     struct kn_words arguments;
     struct kn_words host_lists;
     const char *host_file;
@@ -54,10 +56,10 @@ struct kn_options {
     struct kn_program_options next; /* the one being read */
     struct kn_words wrapper;        /* goes before each program */
 
-    const char *default_host_file, *rank_file, *directory;
+    const char *directory;
+    struct kn_placement_options placement;
+    /* Flags set some of these two, and kn_plan_make works out the rest from `placement`. */
     struct kn_policy policy;
-    enum kn_level per_object_level; /* policy.per_host counts ranks on each such object */
-    bool avoid_this_host;
     struct kn_binding binding;
     struct kn_environment_options environment;
     const char *variable_list, *variable_delimiter; /* mca_base_env_list */

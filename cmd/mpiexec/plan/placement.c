@@ -32,7 +32,7 @@ static struct layout lay_out(struct kn_hosts hosts, const struct kn_policy *poli
 {
     struct layout layout = {.machines = kn_pool_alloc(hosts.count, sizeof *layout.machines),
                             .turns = kn_pool_alloc(hosts.count, sizeof *layout.turns),
-                            .knows_slots = policy->per_host};
+                            .knows_slots = policy->per_host || policy->is_sequential};
     struct kn_table by_name = {0};
     for (struct kn_host *host = hosts.items; host < hosts.items + hosts.count; host++) {
         const char *key = kn_host_key(host->login.host);
@@ -45,7 +45,9 @@ static struct layout lay_out(struct kn_hosts hosts, const struct kn_policy *poli
             machine->login = &host->login;
             kn_table_put(&by_name, key, machine);
         }
-        size_t slots = policy->per_host ? policy->per_host : KN_MAX(host->slots, 1);
+        size_t slots = policy->per_host        ? policy->per_host
+                       : policy->is_sequential ? host->repeats + 1
+                                               : KN_MAX(host->slots, 1);
         machine->slots += slots;
         machine->limit += host->max_slots ? host->max_slots : KN_MOST_RANKS;
         layout.turns[layout.turn_count++] = (struct turn){machine, slots};
@@ -104,26 +106,17 @@ static void fill_in_order(struct layout *layout, const struct kn_login **places,
 }
 
 /* A full machine is passed over until all are full. */
-static void fill_round_robin(struct layout *layout, const struct kn_login **places, size_t count)
+static void fill_round_robin(struct layout *layout, size_t run, const struct kn_login **places,
+                             size_t count)
 {
     for (size_t placed = 0, pass = 1; placed < count;) {
         size_t before = placed;
-        for (size_t i = 0; i < layout->machine_count; i++)
-            if (layout->machines[i].used < pass * layout->machines[i].slots)
-                placed += take_turn(&layout->machines[i], 1, places + placed, count - placed);
+        for (size_t i = 0; i < layout->machine_count; i++) {
+            struct machine *machine = &layout->machines[i];
+            placed += take_turn(machine, KN_MIN(run, pass * machine->slots - machine->used),
+                                places + placed, count - placed);
+        }
         pass += placed == before;
-    }
-}
-
-/* Makes each machine's ranks its slots, so that a second filling keeps the counts. */
-static void keep_counts(struct layout *layout)
-{
-    layout->turn_count = layout->machine_count;
-    for (size_t i = 0; i < layout->machine_count; i++) {
-        struct machine *machine = &layout->machines[i];
-        layout->turns[i] = (struct turn){machine, machine->used};
-        machine->slots = machine->used;
-        machine->used = 0;
     }
 }
 
@@ -137,12 +130,10 @@ const struct kn_login **kn_place(struct kn_hosts hosts, const struct kn_policy *
     if (!layout.knows_slots)
         spread_evenly(&layout, count);
     const struct kn_login **places = kn_pool_alloc(count, sizeof *places);
-    (policy->round_robin ? fill_round_robin : fill_in_order)(&layout, places, count);
-    if (policy->numbering != KN_NUMBER_AS_PLACED) {
-        keep_counts(&layout);
-        (policy->numbering == KN_NUMBER_ROUND_ROBIN ? fill_round_robin
-                                                    : fill_in_order)(&layout, places, count);
-    }
+    if (policy->round_robin)
+        fill_round_robin(&layout, policy->round_robin, places, count);
+    else
+        fill_in_order(&layout, places, count);
     return places;
 }
 

@@ -1,16 +1,14 @@
-/* Which host each rank runs on. */
+/* Mapping processes to hosts. */
 #pragma once
 
 #include "plan/hosts.h"
 
 enum { KN_MOST_RANKS = 1 << 24 };
 
-enum kn_numbering { KN_NUMBER_AS_PLACED, KN_NUMBER_BY_HOST, KN_NUMBER_ROUND_ROBIN };
-
 struct kn_policy {
-    uint32_t per_host; /* in place of the list's slots; 0 keeps them */
-    bool round_robin;  /* one rank to each host in turn, where the default fills a host first */
-    enum kn_numbering numbering;
+    uint32_t per_host;    /* in place of the list's slots; 0 keeps them */
+    uint32_t round_robin; /* ranks for each host in turn; 0 fills a host first */
+    bool is_sequential;   /* a rank for each name in the list, whatever its slots */
     bool no_oversubscription;
 };
 

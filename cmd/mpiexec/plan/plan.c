@@ -6,12 +6,14 @@
 #include <unistd.h>
 
 #include "base/settings.h"
-#include "bind/bind.h"
+#include "bind/cpus.h"
 #include "common/die.h"
 #include "common/pool.h"
 #include "control/message.h"
-#include "plan/host_file.h"
+#include "plan/job_hosts.h"
 #include "plan/method_choice.h"
+#include "plan/numbering.h"
+#include "plan/policy.h"
 #include "plan/variables.h"
 
 static bool is_forwarded(const struct kn_launch_plan *plan,
@@ -44,65 +46,6 @@ bool kn_plan_is_here(const struct kn_launch_plan *plan, const char *host)
     return !plan->method.simulates && kn_host_is_here(host);
 }
 
-static struct kn_hosts without_this_host(const struct kn_options *options, struct kn_hosts hosts)
-{
-    if (!options->avoid_this_host)
-        return hosts;
-    struct kn_hosts others = {0};
-    for (size_t i = 0; i < hosts.count; i++)
-        if (!kn_host_is_here(hosts.items[i].login.host))
-            KN_APPEND(others.items, others.count) = hosts.items[i];
-    if (!others.count)
-        kn_die("-nolocal leaves no host to run on");
-    return others;
-}
-
-/* None if the program names no hosts. */
-static struct kn_hosts named_hosts(const struct kn_launch_plan *plan,
-                                   const struct kn_program_options *program)
-{
-    struct kn_hosts hosts = {0};
-    for (size_t i = 0; i < program->host_lists.count; i++)
-        kn_hosts_add_list(&hosts, program->host_lists.items[i], plan->allocation.hosts, "-host");
-    if (program->host_lists.count && !hosts.count)
-        kn_die("-host names no host with a slot");
-    if (!hosts.count && program->host_file)
-        hosts = kn_host_file_read(program->host_file, plan->allocation.hosts);
-    return hosts;
-}
-
-/* Counting cores needs the topology, so that is done only if the answer is used. */
-static struct kn_hosts this_host(const struct kn_options *options)
-{
-    struct kn_host *host = kn_pool_alloc(1, sizeof *host);
-    host->login.host = kn_host_own_name();
-    bool needs_count = options->policy.no_oversubscription;
-    for (size_t i = 0; i < options->program_count; i++)
-        needs_count |= !options->programs[i].rank_count;
-    if (needs_count) {
-        uint32_t cores = kn_bind_count(&options->binding, KN_LEVEL_CORE);
-        host->slots = KN_MAX(cores / KN_MAX(options->binding.width, 1), 1);
-    }
-    return (struct kn_hosts){.items = host, .count = 1};
-}
-
-static struct kn_hosts common_hosts(struct kn_launch_plan *plan)
-{
-    struct kn_options *options = &plan->options;
-    if (options->rank_file) {
-        options->binding.kind = KN_BIND_SLOTS;
-        options->policy = (struct kn_policy){.no_oversubscription = true};
-        return kn_rank_file_read(options->rank_file, plan->allocation.hosts,
-                                 &options->binding.lists);
-    }
-    struct kn_hosts hosts = named_hosts(plan, &options->programs[0]);
-    if (!hosts.count)
-        hosts = plan->allocation.hosts;
-    if (!hosts.count && options->default_host_file)
-        hosts = kn_host_file_read(options->default_host_file, plan->allocation.hosts);
-    return without_this_host(options, hosts.count ? hosts : this_host(options));
-}
-
 static void add_program(struct kn_launch_plan *plan, const struct kn_program_options *options,
                         size_t rank_count)
 {
@@ -121,6 +64,14 @@ static void add_program(struct kn_launch_plan *plan, const struct kn_program_opt
         .search_path = options->search_path};
 }
 
+static void add_host_bindings(struct kn_launch_plan *plan, struct kn_hosts hosts)
+{
+    for (size_t i = 0; i < hosts.count; i++)
+        if (hosts.items[i].binding)
+            KN_APPEND(plan->world.host_bindings, plan->world.host_binding_count) =
+                kn_policy_binding_of_host(&plan->options, &hosts.items[i]);
+}
+
 /* Programs with hosts of their own are placed there. The others share the common list. */
 static void place_programs(struct kn_launch_plan *plan)
 {
@@ -128,17 +79,21 @@ static void place_programs(struct kn_launch_plan *plan)
     struct kn_hosts *own_hosts = kn_pool_alloc(options->program_count, sizeof *own_hosts);
     for (size_t i = 0; i < options->program_count; i++) {
         const struct kn_program_options *program = &options->programs[i];
-        if (i > 0 && !options->rank_file)
-            own_hosts[i] = named_hosts(plan, program);
+        if (i > 0)
+            own_hosts[i] = kn_hosts_of_program(options, program, plan->allocation.hosts);
+        add_host_bindings(plan, i > 0 ? own_hosts[i] : plan->hosts);
         size_t count = program->rank_count;
         if (!count)
             count = kn_placement_slots(own_hosts[i].count ? own_hosts[i] : plan->hosts,
                                        &options->policy);
+        if (program->soft_counts)
+            count = kn_policy_soften(program->soft_counts, count);
         add_program(plan, program, count);
         plan->slots_taken += own_hosts[i].count ? 0 : count;
     }
-    if (options->rank_file && plan->world.size > plan->hosts.count)
-        kn_die("the rank file %s has no line for rank %zu", options->rank_file, plan->hosts.count);
+    const char *rank_file = options->placement.rank_file;
+    if (rank_file && plan->world.size > plan->hosts.count)
+        kn_die("the rank file %s has no line for rank %zu", rank_file, plan->hosts.count);
 
     const struct kn_login **common = kn_place(plan->hosts, &options->policy, plan->slots_taken);
     const struct kn_login **next = kn_pool_alloc(plan->world.size, sizeof *next);
@@ -147,6 +102,7 @@ static void place_programs(struct kn_launch_plan *plan)
         size_t count = plan->world.programs[i].rank_count;
         const struct kn_login **places =
             own_hosts[i].count ? kn_place(own_hosts[i], &options->policy, count) : common;
+        kn_number_ranks(options, places, count);
         next = mempcpy(next, places, count * sizeof *next);
         common += own_hosts[i].count ? 0 : count;
     }
@@ -175,14 +131,11 @@ void kn_plan_make(struct kn_launch_plan *plan)
     for (char **variable = environ; *variable; variable++)
         kn_words_add(&plan->inherited, *variable);
     plan->allocation = kn_allocation_find(options->adopts_parent, options->allocation_components);
-    if (options->per_object_level) {
-        size_t objects = kn_bind_count(&options->binding, options->per_object_level);
-        options->policy.per_host = (uint32_t)KN_MIN(options->policy.per_host * objects, INT32_MAX);
-    }
-    plan->hosts = common_hosts(plan);
+    kn_policy_choose(options);
+    plan->hosts = kn_hosts_of_job(options, plan->allocation.hosts);
     place_programs(plan);
     if (options->adopts_parent)
-        plan->host_of_rank[0] = &this_host(options).items->login;
+        plan->host_of_rank[0] = &kn_hosts_here(options).items->login;
     plan->method = kn_launch_method_choose(plan);
 
     struct kn_world *world = &plan->world;

@@ -77,7 +77,6 @@ static void place_on_next_slots(struct kn_spawn *spawn, struct kn_launch_plan *p
 {
     struct kn_policy policy = plan->options.policy;
     policy.no_oversubscription = false;
-    policy.numbering = KN_NUMBER_AS_PLACED;
     size_t slots = KN_MIN(kn_placement_slots(plan->hosts, &policy), KN_MOST_RANKS);
     const struct kn_login **places =
         kn_place(plan->hosts, &policy, KN_MIN(slots, plan->slots_taken + count));
