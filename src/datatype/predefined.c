@@ -12,6 +12,11 @@
     ROW(name, INTEGER, (c)-1 > 0 ? KN_UNSIGNED : KN_SIGNED, sizeof(c), external32_size)
 #define SIZED(name, family, format, size) ROW(name, family, KN_##format, size, size)
 
+/* The handles in a Fortran program with 8-byte default integers, as in api/constants.txt. */
+#define WIDE_INTEGER ((MPI_Datatype)0x3fc)
+#define WIDE_LOGICAL ((MPI_Datatype)0x3fd)
+#define WIDE_2INTEGER ((MPI_Datatype)0x3fe)
+
 static const struct scalar_row {
     MPI_Datatype handle;
     const char *name;
@@ -45,6 +50,7 @@ static const struct scalar_row {
     INTEGER(OFFSET, MPI_Offset, 8),
     SIZED(CHARACTER, INTEGER, UNSIGNED, 1),
     SIZED(INTEGER, INTEGER, SIGNED, 4),
+    {WIDE_INTEGER, "MPI_INTEGER", KN_INTEGER, KN_SIGNED, 8, 4},
     SIZED(INTEGER1, INTEGER, SIGNED, 1),
     SIZED(INTEGER2, INTEGER, SIGNED, 2),
     SIZED(INTEGER4, INTEGER, SIGNED, 4),
@@ -54,6 +60,7 @@ static const struct scalar_row {
     SIZED(C_BOOL, LOGICAL, UNSIGNED, 1),
     SIZED(CXX_BOOL, LOGICAL, UNSIGNED, 1),
     SIZED(LOGICAL, LOGICAL, UNSIGNED, 4),
+    {WIDE_LOGICAL, "MPI_LOGICAL", KN_LOGICAL, KN_UNSIGNED, 8, 4},
     SIZED(LOGICAL1, LOGICAL, UNSIGNED, 1),
     SIZED(LOGICAL2, LOGICAL, UNSIGNED, 2),
     SIZED(LOGICAL4, LOGICAL, UNSIGNED, 4),
@@ -88,10 +95,6 @@ static const struct scalar_row {
 
 _Static_assert(sizeof(long double) == 16, "the table gives long double 16 bytes");
 
-/* What MPI_2INTEGER stands for in Fortran with 8-byte integers, as in api/constants.txt. C has no
- * name for it. */
-#define MPI_2INTEGER8 ((MPI_Datatype)0x3fe)
-
 #define PAIR(name, value, index)                                                                   \
     {                                                                                              \
         MPI_##name, "MPI_" #name, MPI_##value, MPI_##index                                         \
@@ -106,7 +109,7 @@ static const struct pair_row {
     PAIR(LONG_INT, LONG, INT),        PAIR(2INT, INT, INT),
     PAIR(SHORT_INT, SHORT, INT),      PAIR(LONG_DOUBLE_INT, LONG_DOUBLE, INT),
     PAIR(2REAL, REAL, REAL),          PAIR(2DOUBLE_PRECISION, DOUBLE_PRECISION, DOUBLE_PRECISION),
-    PAIR(2INTEGER, INTEGER, INTEGER), PAIR(2INTEGER8, INTEGER8, INTEGER8),
+    PAIR(2INTEGER, INTEGER, INTEGER), {WIDE_2INTEGER, "MPI_2INTEGER", WIDE_INTEGER, WIDE_INTEGER},
 };
 
 static struct kn_type scalars[KN_LENGTH(scalar_rows)], pairs[KN_LENGTH(pair_rows)];
@@ -168,8 +171,7 @@ int kn_type_get_value_index(struct kn_type *value_type, struct kn_type *index_ty
 {
     *pair_type = NULL;
     for (size_t i = 0; i < KN_LENGTH(pairs); i++)
-        if (pair_parts[i][0].type == value_type && pair_parts[i][1].type == index_type &&
-            pair_rows[i].handle != MPI_2INTEGER8)
+        if (pair_parts[i][0].type == value_type && pair_parts[i][1].type == index_type)
             *pair_type = &pairs[i];
     return MPI_SUCCESS;
 }

@@ -64,6 +64,8 @@ contains
         call MPI_Type_free(type, e)
         call MPI_Type_get_value_index(MPI_INTEGER, MPI_INTEGER, type, e)
         if (type /= MPI_2INTEGER) stop 15
+        call MPI_Pack_external_size("external32", 1, MPI_INTEGER, addresses(1), e)
+        if (addresses(1) /= 4 .or. MPI_INTEGER == MPI_INTEGER8) stop 17
         call MPI_Abi_get_fortran_info(info, e)
         call MPI_Info_get(info, "mpi_integer_size", 4, text, found, e)
         if (text /= achar(iachar("0") + kind(0))) stop 16

@@ -10,8 +10,9 @@ from .library import HANDLE_TYPES
 
 INT = "integer(<INTEGER:4|8>)"
 # The datatypes of default kinds, and those that they stand for when the kind has 8 bytes.
-PROMOTED = {"MPI_INTEGER": ("INTEGER", "MPI_INTEGER8"), "MPI_LOGICAL": ("INTEGER", "MPI_LOGICAL8"),
-            "MPI_2INTEGER": ("INTEGER", "MPIX_2INTEGER8"), "MPI_REAL": ("REAL", "MPI_REAL8"),
+PROMOTED = {"MPI_INTEGER": ("INTEGER", "MPIX_WIDE_INTEGER"),
+            "MPI_LOGICAL": ("INTEGER", "MPIX_WIDE_LOGICAL"),
+            "MPI_2INTEGER": ("INTEGER", "MPIX_WIDE_2INTEGER"), "MPI_REAL": ("REAL", "MPI_REAL8"),
             "MPI_COMPLEX": ("REAL", "MPI_COMPLEX16"),
             "MPI_2REAL": ("REAL", "MPI_2DOUBLE_PRECISION")}
 FIELDS = ("SOURCE", "TAG", "ERROR")

@@ -21,17 +21,6 @@ BOUND_CALL(plain_MPI_Type_extent, extent)
 BOUND_CALL(plain_MPI_Type_lb, lb)
 BOUND_CALL(plain_MPI_Type_ub, lb + extent)
 
-KN_F_BODY void plain_MPI_Type_get_value_index(int64_t *value_type, int64_t *index_type,
-                                              int64_t *pair_type, int64_t *ierror)
-{
-    int rc;
-    KOINE_plain_Type_get_value_index(value_type, index_type, pair_type, &rc);
-    kn_wide_extend(pair_type);
-    if (*value_type == KN_ABI_INTEGER8 && *index_type == KN_ABI_INTEGER8)
-        *pair_type = KN_C2F(MPIX_2INTEGER8);
-    give(ierror, rc);
-}
-
 KN_F_BODY void plain_MPI_Abi_get_fortran_info(int64_t *info, int64_t *ierror)
 {
     int rc;
