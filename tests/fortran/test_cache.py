@@ -10,6 +10,7 @@ import pytest
 
 from harness import Koine
 
+AS_ROOT = pytest.mark.skipif(os.geteuid() != 0, reason="only root can give a folder away")
 COMPILER = """#!/bin/sh
 case "$*" in *--version) echo "Stand-in ${VERSION:-1}"; exit; esac
 for source; do :; done
@@ -117,9 +118,9 @@ def test_places(site):
 
 @pytest.mark.parametrize("change", [
     lambda cache: cache.chmod(0o1777), lambda cache: cache.parent.chmod(0o777),
-    pytest.param(lambda cache: os.chown(cache, 12345, -1),
-                 marks=pytest.mark.skipif(os.geteuid() != 0, reason="takes root"))],
-    ids=["writable", "parent_writable", "another_owner"])
+    pytest.param(lambda cache: os.chown(cache, 12345, -1), marks=AS_ROOT),
+    pytest.param(lambda cache: os.chown(cache.parent, 12345, -1), marks=AS_ROOT)],
+    ids=["writable", "parent_writable", "another_owner", "parents_owner"])
 def test_folder_that_others_could_change_is_not_used(site, change):
     assert site.modules().parent == site.cache
     change(site.cache)

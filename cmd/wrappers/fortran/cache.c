@@ -26,6 +26,8 @@
 
 /* In the order in which they are searched. */
 enum place { INSTALLATION, SETTING, HOME, TEMPORARY, PLACES };
+/* How root's folders appear in a user namespace, and on some NFS mounts. */
+enum { UNMAPPED_USER = 65534 };
 enum { ABANDONED_SECONDS = 24 * 60 * 60 };
 
 /* The compiler's folder is left out, so that an admin's modules serve under any PATH. Its file's
@@ -95,7 +97,9 @@ static bool is_protected(const char *path, const char *resolved)
         return false;
     for (char *above = kn_pool_copy(resolved); strcmp(above, "/") != 0;) {
         above = dirname(above);
-        if (stat(above, &status) != 0 || (others_may_write(&status) && !(status.st_mode & S_ISVTX)))
+        if (stat(above, &status) != 0 ||
+            !(has_trusted_owner(&status) || status.st_uid == UNMAPPED_USER) ||
+            (others_may_write(&status) && !(status.st_mode & S_ISVTX)))
             return false;
     }
     return true;
@@ -113,9 +117,10 @@ static const char *open_place(enum place place, bool creates)
     if (place == INSTALLATION || is_protected(path, resolved))
         return kn_pool_copy(resolved);
     if (place == SETTING)
-        kn_die("KOINE_FORTRAN_CACHE is %s, which other users could change; it must belong to you, "
-               "root or Koine's owner, and nobody else may write to it or to the folders above",
-               path);
+        kn_die(
+            "KOINE_FORTRAN_CACHE is %s, which other users could change; it must belong to you, "
+            "root or Koine's owner, so must the folders above, and nobody else may write to them",
+            path);
     return NULL;
 }
 
