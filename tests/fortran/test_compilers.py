@@ -33,7 +33,18 @@ def test_all_interfaces(builder, compiler):
 
 def test_sections_and_integers_with_the_builds_compiler(builder):
     run_all(builder, "gfortran", ["sections.F90", "integers.F90"])
-    assert "modules" not in builder.mpifort("-show", "-c").replace(str(builder.koine.build), "")
+    assert builder.mpifort("-showme:incdirs").strip() == f"{builder.koine.build}/include"
+    assert re.search(" D koine_gfortran", output("nm", "-D", builder.folder / "program"))
+
+
+@pytest.mark.parametrize("compiler", ["gfortran-11", "gfortran-12", FLANG])
+def test_pointer_to_a_part_is_right_or_warned_of(builder, compiler):
+    program = builder.using(compiler).build(HERE / "pointer.f90")
+    result = run_on_koine(builder.koine, builder.folder, program, layout=("-n", 1))
+    if compiler == "gfortran-11":
+        assert "gfortran 11 does not describe one reliably" in result.stderr
+    else:
+        assert (result.stdout.split(), result.stderr) == (["1", "3"], "")
 
 
 def test_compiler_whose_descriptors_are_unknown(builder):
@@ -160,7 +171,6 @@ PROJECTS = {
 }
 
 
-# Debian's CMake and Meson are older than flang's driver.
 @pytest.mark.parametrize("tool, compiler", [("cmake", FLANG), ("meson", f"gfortran {WIDE}"),
                                             ("pkg-config", FLANG)])
 def test_build_systems(builder, tool, compiler):

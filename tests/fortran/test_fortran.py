@@ -85,4 +85,5 @@ def test_cmake_finds_all_three_interfaces(koine, tmp_path):
         endforeach()
         message(STATUS "${MPI_Fortran_VERSION} ${MPI_Fortran_LIBRARIES}")""")
     text = output("cmake", "-B", "build", f"-DMPI_HOME={koine.build}", cwd=tmp_path)
-    assert text.count("=TRUE") == 3 and f"-- 5.0 {koine.build}/lib/libmpifort_abi.so" in text
+    assert text.count("=TRUE") == 3 and f"-- 5.0 {koine.build}/lib/" in text
+    assert f"{koine.build}/lib/libmpifort_abi.so" in text

@@ -27,19 +27,22 @@ set_directory_properties(PROPERTIES COMPILE_OPTIONS "$<$<COMPILE_LANGUAGE:C>:${o
 set(CMAKE_Fortran_IMPLICIT_LINK_LIBRARIES "")
 
 set(sources *.c ../language/thunks.c)
-add_fortran_library(mpifort_abi standard mpifort_abi 1 mpi_abi fortran.c ${sources}
-    ${generated}/koine_types.F90)
+add_fortran_library(mpifort_abi standard mpifort_abi 1 mpi_abi fortran.c ${sources})
 add_fortran_library(mpifort_abi_i8 standard mpifort_abi_i8 1 "mpifort_abi;mpi_abi" fortran_wide.c
     wide/*.c compiler.c descriptors.c fatal.c handle_arrays.c sentinels.c)
 target_compile_definitions(mpifort_abi_i8 PRIVATE KOINE_WIDE_INTEGERS)
 install_interfaces(standard include)
 
-# The modules for the compiler of this build, which mpifort knows by its answer to --version. Their
-# objects stay out of the library, in which their common blocks would pass for a program's.
-add_library(fortran_modules OBJECT ${generated}/mpi.F90 ${generated}/mpi_f08.F90)
-target_link_libraries(fortran_modules PRIVATE mpifort_abi)
-set_target_properties(mpifort_abi fortran_modules PROPERTIES
-    Fortran_MODULE_DIRECTORY ${PROJECT_BINARY_DIR}/include)
+# The modules for the compiler of this build, which mpifort knows by its answer to --version. A
+# program links the archive, and so stays right under a Koine that another gfortran has built. The
+# library has koine_types too, for pkg-config; the others' common blocks would pass for a program's.
+add_library(fortran_types OBJECT ${generated}/koine_types.F90)
+add_library(mpifort_gfortran STATIC ${generated}/mpi.F90 ${generated}/mpi_f08.F90)
+target_link_libraries(mpifort_gfortran PRIVATE fortran_types)
+target_link_libraries(mpifort_abi PRIVATE fortran_types)
+set_target_properties(fortran_types mpifort_gfortran PROPERTIES POSITION_INDEPENDENT_CODE ON
+    Fortran_MODULE_DIRECTORY ${PROJECT_BINARY_DIR}/include ARCHIVE_OUTPUT_DIRECTORY ${libraries})
+install(TARGETS mpifort_gfortran ARCHIVE DESTINATION lib)
 install(FILES ${PROJECT_BINARY_DIR}/include/mpi.mod ${PROJECT_BINARY_DIR}/include/mpi_f08.mod
     DESTINATION include)
 set(identity ${PROJECT_BINARY_DIR}/share/koine/fortran/standard/compiler)

@@ -48,7 +48,7 @@ KN_AT_LOAD void check_integers(void)
     const char *narrow_file, *wide_file;
     size_t narrow = size_of_block(find_koine_integer4(), &narrow_file);
     size_t wide = size_of_block(find_koine_integer8(), &wide_file);
-    if (narrow > sizeof(int))
+    if (narrow == sizeof(int64_t))
         kn_f_fatal(
             "%s was compiled with 8-byte default integers, but with the mpif.h for 4-byte "
             "ones; give mpifort the flag, such as -fdefault-integer-8, or put it in KOINE_FC",
