@@ -71,15 +71,15 @@ def test_jobs_that_no_lock_holds_apart(site):
 
 def test_what_makes_another_variant(site):
     usual = site.modules()
-    assert {site.modules("-O3", "-assume", "byterecl"), site.modules(KOINE_FC="./fc"),
+    assert {site.modules("-r8", "-assume", "byterecl"), site.modules(KOINE_FC="./fc"),
             site.modules("-i8", "-i4")} == {usual} and site.compilations() == 1
     wide = site.modules("-i8")
     assert site.modules("-integer-size", "64") == site.modules(OMPI_FCFLAGS="-i8") == wide
     assert "MPI_INTEGER_KIND = 8" in (wide / "mpif.h").read_text()
-    others = [usual, wide, site.modules(VERSION="2"), site.modules("-r8"),
+    others = [usual, wide, site.modules(VERSION="2"),
               site.modules("-standard-semantics"), site.modules(KOINE_FORTRAN_KINDS="fixed")]
     (site.folder / "koine/share/koine/fortran/standard/digest").write_text("another build")
-    assert len({*others, site.modules()}) == 7
+    assert len({*others, site.modules()}) == 6
 
 
 def test_failure_or_interruption_leaves_no_modules(site):

@@ -93,7 +93,7 @@ def test_integers_of_the_wrong_size_are_refused(builder):
 
 
 @pytest.mark.parametrize("kinds, flags, sizes", [
-    ("follow", "-fdefault-real-8 -fdefault-double-8", "4 8 16 16 8"),
+    ("follow", "-fdefault-real-8", "4 4 8 8 8"),
     ("fixed", f"-fdefault-real-8 {WIDE}", "4 4 8 8 8")])
 def test_sizes_of_default_kinds(builder, kinds, flags, sizes):
     printed = builder.using("gfortran", KOINE_FORTRAN_KINDS=kinds).run(*flags.split(),
@@ -102,9 +102,7 @@ def test_sizes_of_default_kinds(builder, kinds, flags, sizes):
 
 
 @pytest.mark.parametrize("flags, env, message", [
-    ("-fdefault-real-8", {}, "-fdefault-real-8 gives DOUBLE PRECISION 16 bytes"),
-    ("-freal-8-real-16", {}, "-freal-8-real-16 gives a default kind a size"),
-    ("-integer-size 16", {}, "-integer-size 16 gives a default kind a size"),
+    ("-integer-size 16", {}, "-integer-size 16 means 2-byte integers"),
     ("-i8", {"KOINE_ABI": "mpich"}, "-i8 means 8-byte integers, but those of KOINE_ABI=mpich"),
     ("", {"KOINE_FORTRAN_KINDS": "wide"}, "it must be follow or fixed")])
 def test_kinds_that_cannot_work_are_refused(builder, flags, env, message):

@@ -10,11 +10,8 @@ from .library import HANDLE_TYPES
 
 INT = "integer(<INTEGER:4|8>)"
 # The datatypes of default kinds, and those that they stand for when the kind has 8 bytes.
-PROMOTED = {"MPI_INTEGER": ("INTEGER", "MPIX_WIDE_INTEGER"),
-            "MPI_LOGICAL": ("INTEGER", "MPIX_WIDE_LOGICAL"),
-            "MPI_2INTEGER": ("INTEGER", "MPIX_WIDE_2INTEGER"), "MPI_REAL": ("REAL", "MPI_REAL8"),
-            "MPI_COMPLEX": ("REAL", "MPI_COMPLEX16"),
-            "MPI_2REAL": ("REAL", "MPI_2DOUBLE_PRECISION")}
+PROMOTED = {"MPI_INTEGER": "MPIX_WIDE_INTEGER", "MPI_LOGICAL": "MPIX_WIDE_LOGICAL",
+            "MPI_2INTEGER": "MPIX_WIDE_2INTEGER"}
 FIELDS = ("SOURCE", "TAG", "ERROR")
 
 
@@ -37,9 +34,9 @@ def constant_lines(constants: List[Constant], abi: str, f08: bool) -> Iterator[s
         if c.name not in values or not is_named or c.family.startswith(("tool", "fortran")):
             continue
         value = str(values[c.name])
-        choice, promoted = PROMOTED.get(c.name, ("", ""))
+        promoted = PROMOTED.get(c.name, "")
         if promoted in values:
-            value = f"<{choice}:{value}|{values[promoted]}>"
+            value = f"<INTEGER:{value}|{values[promoted]}>"
         if c.c_type in HANDLE_TYPES and f08:
             yield f"      type({c.c_type}), parameter :: {c.name} = {c.c_type}({value})"
         else:

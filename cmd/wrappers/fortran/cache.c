@@ -49,9 +49,9 @@ static const char *name_of(const struct kn_variant *variant)
     uint64_t hash = 0;
     for (const char *letter = kn_words_join(key, "\n"); *letter; letter++)
         hash = kn_hash_number(hash, (unsigned char)*letter);
-    return kn_pool_format("%s%s%s%s-%016" PRIx64, variant->abi->name,
-                          variant->wide_integers ? "-i8" : "", variant->wide_reals ? "-r8" : "",
-                          variant->fixed_kinds ? "-fixed" : "", hash);
+    return kn_pool_format("%s%s%s-%016" PRIx64, variant->abi->name,
+                          variant->wide_integers ? "-i8" : "", variant->fixed_kinds ? "-fixed" : "",
+                          hash);
 }
 
 /* NULL if there is none. */

@@ -102,15 +102,13 @@ struct kn_words kn_variant_link_flags(const struct kn_variant *variant, const ch
     return flags;
 }
 
-/* Of each <INTEGER:a|b>, <REAL:a|b> and <FIXED:a|b>, writes `b` if the variant has that. */
+/* Of each <INTEGER:a|b> and <FIXED:a|b>, writes `b` if the variant has that. */
 static void write_choosing(FILE *file, const char *text, const struct kn_variant *variant)
 {
     for (const char *start; (start = strchr(text, '<'));) {
         const char *first = strchr(start, ':') + 1, *second = strchr(first, '|') + 1;
         const char *end = strchr(second, '>') + 1;
-        bool has = start[1] == 'I'   ? variant->wide_integers
-                   : start[1] == 'R' ? variant->wide_reals
-                                     : variant->fixed_kinds;
+        bool has = start[1] == 'I' ? variant->wide_integers : variant->fixed_kinds;
         fwrite(text, 1, (size_t)(start - text), file);
         fwrite(has ? second : first, 1, (size_t)(has ? end - second : second - first) - 1, file);
         text = end;

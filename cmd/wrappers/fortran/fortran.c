@@ -10,7 +10,7 @@ static bool is_built_in(const struct kn_variant *variant)
 {
     const char *builder = kn_variant_source(variant, "compiler");
     return builder && strcmp(builder, variant->identity) == 0 && !variant->wide_integers &&
-           !variant->wide_reals && !variant->fixed_kinds;
+           !variant->fixed_kinds;
 }
 
 struct kn_fortran kn_fortran_prepare(const struct kn_abi *abi, struct kn_words compiler,

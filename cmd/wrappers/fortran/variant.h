@@ -11,8 +11,8 @@ struct kn_variant {
     const char *identity;
     /* Those of the user's flags that change the names of module procedures, or .TRUE. */
     struct kn_words flags;
-    /* Whether MPI's INTEGER and LOGICAL, and its REAL, have 8 bytes. */
-    bool wide_integers, wide_reals;
+    /* Whether MPI's INTEGER and LOGICAL have 8 bytes. */
+    bool wide_integers;
     /* They have 4, whatever the compiler's have. */
     bool fixed_kinds;
     /* The installation's include and lib have it. */
