@@ -169,6 +169,15 @@ def test_wrong_binding_is_refused(koine, variables, flags, words):
     assert_refused(result, words)
 
 
+def test_without_hwloc_only_a_firm_request_fails(koine, tmp_path):
+    (tmp_path / "libhwloc.so.15").touch()
+    env = {"LD_LIBRARY_PATH": str(tmp_path)}
+    for flags in "-bind-to core:if-supported", "-map-by core", "-genv I_MPI_PIN_DOMAIN socket":
+        result = koine.mpiexec("--dry-run", "-n", 2, *flags.split(), "true", env=env)
+        assert "".join(lines(result)).count("not bound (hwloc 2 cannot be loaded") == 2
+    assert_refused(koine.mpiexec("-n", 2, "-bind-to", "core", "true", env=env), "cannot be loaded")
+
+
 def test_binding_of_one_host(koine, tmp_path):
     (tmp_path / "hosts").write_text("a:2 binding=user:3,5\nb:2\nc binding=socket\n")
     assert cpus_of(koine, f"-f {tmp_path}/hosts -bind-to core") == "3 5 0-1 2-3 0-7"
@@ -179,7 +188,8 @@ def test_binding_of_one_host(koine, tmp_path):
 
 def test_rank_file(koine, tmp_path):
     (tmp_path / "ranks").write_text("rank 1=a slot=1:0-1\r\n# first\r\nRank 0 = b slot=2,0\r\n")
-    plan = planned(koine.mpiexec("--dry-run", "-rf", tmp_path / "ranks", "true", env=MACHINE))
+    plan = planned(koine.mpiexec("--dry-run", "-map-by", "rankfile", "-rf", tmp_path / "ranks",
+                                 "true", env=MACHINE))
     assert plan == [("b", "0-1,4-5", "true"), ("a", "8-11", "true")]
 
 

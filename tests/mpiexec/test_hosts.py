@@ -172,6 +172,7 @@ def test_hosts_from_the_environment(koine, tmp_path, env, expected):
 @pytest.mark.parametrize("variable, flags, expected", [
     ("I_MPI_PERHOST=allcores", "-f bare", "a a b b"),
     ("I_MPI_PERHOST=all", "-f bare -n 5", "a a a a b"),
+    ("I_MPI_PERHOST=all", "-f bare -n 5 -genv I_MPI_PIN_CELL core", "a a a a b"),
     ("I_MPI_PERHOST=2", "-f bare -ppn 1", "a b"),
     ("I_MPI_PERHOST=2", "-machinefile bare", "a b"),
     ("I_MPI_HYDRA_HOST_FILE=absent", "-H c", "c"),

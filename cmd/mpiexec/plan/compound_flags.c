@@ -111,7 +111,9 @@ static void begin_mapping(const struct kn_flag_use *use, const char *how, char *
         map->across_hosts = KN_MAP_BY_NODE;
     } else if (kn_flag_word_is(how, "seq")) {
         map->across_hosts = KN_MAP_IN_SEQUENCE;
-    } else if (!kn_flag_word_is(how, "slot rankfile none")) {
+    } else if (kn_flag_word_is(how, "rankfile")) {
+        map->across_hosts = KN_MAP_BY_FILE;
+    } else if (!kn_flag_word_is(how, "slot none")) {
         map->level = level_named(use, how);
     }
     placement->overrides_per_host |= use->source != KN_FROM_DEFAULTS;
@@ -132,8 +134,6 @@ void kn_flag_map_by(const struct kn_flag_use *use)
     }
     struct kn_placement_options *placement = &use->options->placement;
     const struct kn_map_options *map = &placement->map;
-    if (kn_flag_word_is(how, "rankfile") && !map->file && !placement->rank_file)
-        kn_die("%s needs rankfile:file=FILE", use->name);
     bool names_cpus = map->level || map->cores || map->cores_per_rank ||
                       (map->gives_counts && placement->ranks.level < KN_LEVEL_MACHINE);
     placement->overrides_pinning |= names_cpus && use->source != KN_FROM_DEFAULTS;

@@ -11,7 +11,13 @@ struct kn_per_object {
 
 /* One -map-by. */
 struct kn_map_options {
-    enum { KN_MAP_UNSET, KN_MAP_BY_SLOT, KN_MAP_BY_NODE, KN_MAP_IN_SEQUENCE } across_hosts;
+    enum {
+        KN_MAP_UNSET,
+        KN_MAP_BY_SLOT,
+        KN_MAP_BY_NODE,
+        KN_MAP_IN_SEQUENCE,
+        KN_MAP_BY_FILE
+    } across_hosts;
     enum kn_level level;
     uint32_t stride, cores_per_rank;
     const char *cores, *file;

@@ -1,8 +1,5 @@
 #include "plan/policy.h"
 
-#include <stdlib.h>
-#include <string.h>
-
 #include "base/compiler.h"
 #include "bind/selection.h"
 #include "common/die.h"
@@ -108,8 +105,11 @@ uint32_t kn_policy_count(const struct kn_options *options, struct kn_per_object 
 {
     if (!each.count || each.level == KN_LEVEL_MACHINE)
         return each.count;
-    const struct kn_cpu_selection *selection = &options->binding.selection;
-    size_t objects = kn_selection_count(selection, each.level);
+    /* Intel's launcher also counts the CPUs that its pinning leaves out. */
+    struct kn_cpu_selection selection = options->binding.selection;
+    selection.excluded = NULL;
+    selection.one_per = KN_LEVEL_UNSET;
+    size_t objects = kn_selection_count(&selection, each.level);
     return (uint32_t)KN_MIN(each.count * objects, INT32_MAX);
 }
 
@@ -121,6 +121,8 @@ void kn_policy_choose(struct kn_options *options)
     policy->is_sequential = map->across_hosts == KN_MAP_IN_SEQUENCE;
     if (map->file && !policy->is_sequential)
         placement->rank_file = map->file;
+    if (map->across_hosts == KN_MAP_BY_FILE && !placement->rank_file)
+        kn_die("-map-by rankfile needs a file, as in rankfile:file=FILE");
     if (placement->rank_file) {
         *policy = (struct kn_policy){.no_oversubscription = true};
         placement->rank.is_given = placement->map.spans_hosts = false;
