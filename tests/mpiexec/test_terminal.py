@@ -64,6 +64,13 @@ def test_line_from_c_comes_without_a_flush(koine):
     assert first_line(koine, "-n", 2, koine.program("mpiexec/probe"), 1, "hang", 0) == "hanging\n"
 
 
+def test_lines_survive_where_mpi_is_loaded_after_the_first(koine):
+    script = ("import ctypes as c, os; puts = c.CDLL(None).puts; puts(b'before');"
+              f"c.CDLL('{koine.build}/lib/libmpi_abi.so.1'); puts(b'after'); os._exit(0)")
+    result = koine.mpiexec("-n", 1, "-x", "PYTHONUNBUFFERED=", sys.executable, "-c", script)
+    assert result.stdout == "before\nafter\n"
+
+
 def test_line_from_python_comes_without_a_flush(koine, monkeypatch):
     monkeypatch.delenv("PYTHONUNBUFFERED", raising=False)
     assert first_line(koine, "-n", 1, sys.executable, "-c", "print('a', 1); input()") == "a 1\n"
@@ -107,6 +114,7 @@ def test_line_from_flang_comes_without_a_flush(koine, tmp_path):
 
 @pytest.mark.parametrize("flags, script, shown", [
     ("", '"$0" $1', "unflushed\n"), ("--buffered-output", '"$0" $1', ""),
+    ("", 'env -i "$0" $1', "unflushed\n"),
     ("", '"$0" $1 >file; cat file', ""), ("", '"$0" $1 | cat', ""),
 ])
 def test_only_the_rank_s_own_pipe_is_line_buffered(koine, tmp_path, flags, script, shown):

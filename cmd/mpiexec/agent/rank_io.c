@@ -110,6 +110,8 @@ static int open_output(struct kn_rank *rank, int fd, bool needs_terminal)
                        open_terminal(ends, world->terminal_size);
     if (!is_terminal && pipe2(ends, O_CLOEXEC) < 0)
         return -1;
+    if (!is_terminal && world->output_kind != KN_OUTPUT_BUFFERED)
+        fchmod(ends[1], KN_LINE_PIPE_MODE);
     struct kn_rank_output *output = &rank->outputs[fd - STDOUT_FILENO];
     *output = (struct kn_rank_output){
         .rank = rank, .fd = fd, .is_terminal = is_terminal, .reader.watch.yields = true};
@@ -148,15 +150,6 @@ bool kn_rank_io_open(struct kn_rank *rank, bool needs_terminal, int fds[3])
     fds[2] = rank->local->world.merge_errors ? fcntl(fds[1], F_DUPFD_CLOEXEC, 0)
                                              : open_output(rank, STDERR_FILENO, false);
     return fds[0] >= 0 && fds[1] >= 0 && fds[2] >= 0;
-}
-
-char *kn_rank_io_variable(const struct kn_rank *rank, int fd)
-{
-    struct stat status = {0};
-    if (rank->local->world.output_kind == KN_OUTPUT_BUFFERED || fstat(fd, &status) < 0 ||
-        !S_ISFIFO(status.st_mode))
-        return KN_OUTPUT_VARIABLE "=";
-    return kn_pool_format(KN_OUTPUT_VARIABLE "=%ju", (uintmax_t)status.st_ino);
 }
 
 void kn_rank_feed(struct kn_rank *rank, struct kn_view bytes)

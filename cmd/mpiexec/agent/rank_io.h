@@ -14,9 +14,6 @@ struct kn_rank_io {
 /* Opens the three descriptors for a rank to inherit; the caller closes them. Sets errno if not. */
 bool kn_rank_io_open(struct kn_rank *rank, bool needs_terminal, int fds[3]);
 
-/* The variable that tells the library whether to flush each line that it writes to `fd`. */
-char *kn_rank_io_variable(const struct kn_rank *rank, int fd);
-
 /* Passes standard input to a rank. None means its end. */
 void kn_rank_feed(struct kn_rank *rank, struct kn_view bytes);
 

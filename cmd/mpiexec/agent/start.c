@@ -24,7 +24,6 @@
 #include "common/redirect.h"
 #include "common/singletons.h"
 #include "control/process.h"
-#include "runtime/line_buffering.h"
 #include "wireup/pmi/agent.h"
 
 /* The shell's conventions. */
@@ -33,9 +32,9 @@ enum { STATUS_CANNOT_RUN = 126, STATUS_NOT_FOUND = 127 };
 /* What an outer launcher told this process, which would mislead the ranks. */
 static const char outer_launcher_variables[] =
     "PMI_* PMIX_NAMESPACE=* PMIX_RANK=* PMIX_SERVER_URI* OMPI_COMM_WORLD_* OMPI_UNIVERSE_SIZE=* "
-    "MPI_LOCALRANKID=* MPI_LOCALNRANKS=* " KN_AGENT_VARIABLE "=* " KN_OUTPUT_VARIABLE "=*";
+    "MPI_LOCALRANKID=* MPI_LOCALNRANKS=* " KN_AGENT_VARIABLE "=*";
 
-enum { RANK_VARIABLES = 7 };
+enum { RANK_VARIABLES = 6 };
 
 /* By the time that so many more have started, a small program has made its first request. */
 enum { RANKS_LOADING = 4 };
@@ -156,7 +155,6 @@ static void set_rank_variables(const struct kn_process *process, const struct kn
     variables[3] = kn_pool_format("OMPI_COMM_WORLD_LOCAL_RANK=%ld", index);
     variables[4] = kn_pool_format("OMPI_COMM_WORLD_NODE_RANK=%zu", agent->running_ranks);
     variables[5] = kn_attach_variable(agent, process->extra_fd, process->extra_fd_number);
-    variables[6] = kn_rank_io_variable(rank, process->standard_fds[STDOUT_FILENO]);
 }
 
 static const char *path_from(const char *directory, const char *path)
