@@ -40,6 +40,8 @@ void kn_fatal_status(int status, const char *format, ...)
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
     fflush(stdout);
+    if (job.flush)
+        job.flush();
     if (!job.is_first || job.is_first()) {
         print(text);
     } else {

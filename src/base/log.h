@@ -11,6 +11,8 @@ struct kn_log_hooks {
     bool (*is_first)(void);
     /* Ends the whole job. Standard error may not be seen, so a launcher can show the message. */
     void (*abort)(int status, const char *message);
+    /* Writes out what a language other than C has buffered. */
+    void (*flush)(void);
 };
 
 /* Until this is called, messages name no rank and a fatal error ends this process alone. */

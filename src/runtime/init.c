@@ -10,7 +10,6 @@
 #include "object/info.h"
 #include "p2p/endpoints.h"
 #include "runtime/job.h"
-#include "runtime/line_buffering.h"
 #include "runtime/runtime.h"
 
 /* Queries read the atomic ones with no lock. */
@@ -121,7 +120,6 @@ int kn_abort(struct kn_comm *comm, int errorcode)
 {
     /* An exit status has 8 bits, and a failure must not turn into 0. */
     int status = errorcode & 0xff ? errorcode & 0xff : errorcode != 0;
-    kn_flush_flang_output();
     kn_fatal_status(status, "MPI_Abort was called with error code %d", errorcode);
 }
 

@@ -19,6 +19,7 @@
 #include "p2p/progress_thread.h"
 #include "p2p/wait.h"
 #include "runtime/final_barrier.h"
+#include "runtime/line_buffering.h"
 #include "tool/explain/explain.h"
 #include "tool/profile/profile.h"
 #include "tool/stuck/monitor.h"
@@ -39,7 +40,8 @@ static int join(void)
     kn_occupy_standard_streams();
     kn_detect_forks();
     KN_TRY(kn_wireup_start());
-    kn_log_join_job((struct kn_log_hooks){kn_job.rank, kn_node_is_first_to_fail, kn_wireup_abort});
+    kn_log_join_job((struct kn_log_hooks){kn_job.rank, kn_node_is_first_to_fail, kn_wireup_abort,
+                                          kn_flush_flang_output});
     KN_TRY(kn_node_open());
     if (kn_job.rank == 0)
         kn_settings_warn_of_unknown_names();

@@ -2,9 +2,10 @@
 
 #include <stdio.h>
 #include <stdio_ext.h>
+#include <time.h>
 #include <unistd.h>
 
-#include "base/compiler.h"
+#include "base/thread.h"
 
 /* This runs before main(), so that a program's own setvbuf() has the last word. One that loads MPI
  * later may have a buffer already; if it has asked for a large one or for none, that stays. */
@@ -24,9 +25,18 @@ KN_AT_LOAD void buffer_by_lines(void)
 IF_PRESENT void *flang_begin_flush(int unit, const char *file, int line) __asm__(KN_FLANG_FLUSH);
 IF_PRESENT int flang_end_statement(void *statement) __asm__("_FortranAioEndIoStatement");
 
-void kn_flush_flang_output(void)
+static void *flush_output_unit(void *unused)
 {
     enum { OUTPUT_UNIT = 6 };
-    if (flang_begin_flush && flang_end_statement)
-        flang_end_statement(flang_begin_flush(OUTPUT_UNIT, NULL, 0));
+    flang_end_statement(flang_begin_flush(OUTPUT_UNIT, NULL, 0));
+    return NULL;
+}
+
+/* The caller may be inside a PRINT statement, where a FLUSH of its own would crash. Another
+ * thread only waits for the unit. */
+void kn_flush_flang_output(void)
+{
+    pthread_t thread;
+    if (flang_begin_flush && flang_end_statement && kn_thread_start(&thread, flush_output_unit))
+        pthread_timedjoin_np(thread, NULL, &(struct timespec){.tv_sec = time(NULL) + 2});
 }

@@ -12,5 +12,5 @@
  * symbols. */
 #define KN_FLANG_FLUSH "_FortranAioBeginFlush"
 
-/* Does FLUSH(6) if the program has flang's run-time library. Only for the program's own threads. */
+/* Does FLUSH(6) if the program has flang's run-time library. It gives up after a moment. */
 void kn_flush_flang_output(void);

@@ -95,7 +95,12 @@ end interface
 call start(0_8, 0_8)
 print '(a)', 'line'
 if (command_argument_count() == 0) call sleep(1000)
+if (command_argument_count() == 2) print *, checked()
 call give_up(int(z'101', 8), 3_8)
+contains
+integer function checked()
+    call give_up(int(z'101', 8), 4_8)
+end function
 end
 """
 
@@ -108,8 +113,11 @@ def test_line_from_flang_comes_without_a_flush(koine, tmp_path):
                              f"-Wl,-rpath,{library}", cwd=tmp_path))
     assert first_line(koine, "-n", 1, program) == "line\n"
     assert first_line(koine, "-n", 1, "env", "A=1", program) == "line\n"
+    assert first_line(koine, "-n", 1, "-x", f"PATH={tmp_path}:/usr/bin", "env", "a.out") == "line\n"
     result = koine.mpiexec("-n", 1, *sh(f"{program} abort"))
     assert (result.returncode, result.stdout) == (3, "line\n")
+    result = koine.mpiexec("-n", 1, program, "abort", "inside print")
+    assert (result.returncode, result.stdout) == (4, "line\n")
 
 
 @pytest.mark.parametrize("flags, script, shown", [

@@ -1,5 +1,6 @@
 #include "agent/flang.h"
 
+#include <ctype.h>
 #include <fcntl.h>
 #include <link.h>
 #include <string.h>
@@ -7,6 +8,7 @@
 #include <unistd.h>
 
 #include "common/pool.h"
+#include "common/words.h"
 #include "runtime/line_buffering.h"
 
 /* Linkers put the names of the dynamic symbols among the first sections. */
@@ -50,15 +52,23 @@ static bool is_flang_program(const char *path)
     return is_flang;
 }
 
-bool kn_runs_flang_program(const struct kn_process *process)
+static bool names_flang_program(const char *word, const char *directory, struct kn_words path)
+{
+    if (*word == '-' || isdigit((unsigned char)*word))
+        return false;
+    for (size_t i = 0; i < path.count && !strchr(word, '/'); i++)
+        if (is_flang_program(kn_pool_format("%s/%s", path.items[i], word)))
+            return true;
+    return is_flang_program(*word == '/' ? word : kn_pool_format("%s/%s", directory, word));
+}
+
+bool kn_runs_flang_program(const struct kn_process *process, const char *path)
 {
     /* The program may follow a wrapper, such as numactl. */
     enum { MOST_WORDS = 8 };
-    for (size_t i = 1; i < MOST_WORDS && process->arguments[i]; i++) {
-        const char *word = process->arguments[i];
-        if (is_flang_program(
-                *word == '/' ? word : kn_pool_format("%s/%s", process->directory ?: ".", word)))
+    const struct kn_words folders = kn_words_split(path, ":");
+    for (size_t i = 1; i < MOST_WORDS && process->arguments[i]; i++)
+        if (names_flang_program(process->arguments[i], process->directory ?: ".", folders))
             return true;
-    }
     return is_flang_program(process->file);
 }

@@ -3,4 +3,5 @@
 
 #include "control/process.h"
 
-bool kn_runs_flang_program(const struct kn_process *process);
+/* `path` is the PATH of the process, or NULL. */
+bool kn_runs_flang_program(const struct kn_process *process, const char *path);

@@ -251,8 +251,10 @@ static bool prepare(struct launch *launch, const struct kn_local_world *local, u
     if (!find_program(launch, &local->world))
         return false;
     enum kn_output_kind kind = local->world.output_kind;
-    launch->needs_terminal = kind == KN_OUTPUT_TERMINAL ||
-                             (kind == KN_OUTPUT_LINES && kn_runs_flang_program(&launch->process));
+    launch->needs_terminal =
+        kind == KN_OUTPUT_TERMINAL ||
+        (kind == KN_OUTPUT_LINES &&
+         kn_runs_flang_program(&launch->process, kn_words_value(launch->environment, "PATH")));
     return true;
 }
 
