@@ -36,6 +36,11 @@ def test_each_can_be_overridden(with_defaults, flags, env, expected):
     assert lines(with_defaults(DEFAULTS).mpiexec(*flags.split(), *SHOW, env=env)) == [expected]
 
 
+def test_list_of_variables_is_overridden_like_single_ones(with_defaults):
+    koine = with_defaults("--mca mca_base_env_list A=site;B=site")
+    assert lines(koine.mpiexec(*SHOW, env={"B": "own"})) == ["site/own/"]
+
+
 def test_nothing_remains_of_a_flag_that_is_given_again(with_defaults):
     koine = with_defaults("-map-by slot:PE=2")
 

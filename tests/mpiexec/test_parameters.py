@@ -129,6 +129,7 @@ def test_what_sites_set_in_every_job_is_harmless(koine):
         HYDRA_LAUNCHER_EXTRA_ARGS=--external-launcher I_MPI_ROOT=/opt/intel I_MPI_FABRICS=shm:ofi
         I_MPI_HYDRA_BOOTSTRAP_EXEC_EXTRA_ARGS=--external-launcher I_MPI_PMI_LIBRARY=libpmi2.so
         OMPI_MCA_pml=ucx OMPI_MCA_btl=^openib OMPI_MCA_opal_set_max_sys_limits=1 MPI_HOME=/opt
+        PRTE_MCA_ess_base_forward_signals=all
         OMPI_MCA_orte_keep_fqdn_hostnames=true OMPI_MCA_orte_tmpdir_base=/scratch
         OMPI_MCA_mpi_ft_enable=false OMPI_MCA_orte_xterm= I_MPI_JOB_SIGNAL_PROPAGATION=1""".split())
     assert lines(koine.mpiexec("-n", 1, "echo", "ran", env=env)) == ["ran"]

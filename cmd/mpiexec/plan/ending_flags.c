@@ -62,7 +62,7 @@ static bool is_passed_on(const char *word)
     if (!kn_number_parse(word, &number))
         return kn_flag_word_is(
             word + (kn_flag_word_is(word, "sig*") ? strlen("sig") : 0),
-            "int term hup quit usr1 usr2 alrm urg xcpu abrt pwr io vtalrm tstp cont");
+            "all int term hup quit usr1 usr2 alrm urg xcpu abrt pwr io vtalrm tstp cont");
     const sigset_t signals = kn_signals_passed_on();
     return sigismember(&signals, (int)number) == 1 || number == SIGTSTP || number == SIGCONT;
 }

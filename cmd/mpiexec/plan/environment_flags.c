@@ -58,6 +58,12 @@ static void forward_all_or_none(const struct kn_flag_use *use)
         kn_flag_word_is(use->value, "all") ? KN_FORWARD_ALL : KN_FORWARD_NAMED;
 }
 
+static void set_list(const struct kn_flag_use *use)
+{
+    kn_flag_set_text(use);
+    use->options->variable_list_is_default = use->source == KN_FROM_DEFAULTS;
+}
+
 static void set_delimiter(const struct kn_flag_use *use)
 {
     if (strlen(use->value) != 1)
@@ -84,9 +90,12 @@ void kn_flag_give_setting(const struct kn_flag_use *use, enum kn_setting setting
 void kn_environment_insert_list(struct kn_options *options, size_t index)
 {
     struct kn_words *assignments = &options->environment.assignments, all = *assignments;
+    const bool is_default = options->variable_list_is_default;
+    index = is_default ? 0 : index;
     *assignments = (struct kn_words){0};
     kn_words_extend(assignments, (struct kn_words){all.items, index});
-    const struct kn_flag_use use = {.name = "mca_base_env_list", .source = KN_FROM_COMMAND};
+    const struct kn_flag_use use = {.name = "mca_base_env_list",
+                                    .source = is_default ? KN_FROM_DEFAULTS : KN_FROM_COMMAND};
     struct kn_words words =
         kn_words_split(options->variable_list, options->variable_delimiter ?: ";");
     for (size_t i = 0; i < words.count; i++)
@@ -113,7 +122,7 @@ const struct kn_flag kn_environment_flags[] = {
 };
 
 const struct kn_flag kn_environment_parameters[] = {
-    {"mca_base_env_list", "", kn_flag_set_text, KN_AT(variable_list), NULL},
+    {"mca_base_env_list", "", set_list, KN_AT(variable_list), NULL},
     {"mca_base_env_list_delimiter", "", set_delimiter, KN_AT(variable_delimiter), NULL},
     {"plm_rsh_pass_libpath plm_ssh_pass_libpath", "", prepend_library_path, KN_AT(environment),
      NULL},

@@ -63,6 +63,7 @@ struct kn_options {
     struct kn_binding binding;
     struct kn_environment_options environment;
     const char *variable_list, *variable_delimiter; /* mca_base_env_list */
+    bool variable_list_is_default;
 
     const char *launcher, *launcher_command, *launcher_arguments, *srun_arguments;
     const char *launcher_components, *allocation_components; /* Open MPI's plm and ras */
