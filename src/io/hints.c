@@ -165,13 +165,14 @@ static int take_hints(struct kn_file *file, const struct kn_info *info, long lon
 }
 
 /* A storage target is quickest when few clients write to it, since they take its lock from each
- * other. With a multiple or a divisor of the targets, each aggregator keeps to its own. */
+ * other. With a multiple or a divisor of the targets, each aggregator keeps to its own. That is
+ * not worth most of the aggregators: 37 targets would leave one of 32. */
 static long long aggregators_for_targets(long long targets, long long usual, int ranks)
 {
     long long count = KN_MIN(KN_MAX(usual, targets), ranks);
     while (count % targets && targets % count)
         count--;
-    return count;
+    return 2 * count >= KN_MIN(usual, ranks) ? count : usual;
 }
 
 static void follow_striping(struct kn_file *file)

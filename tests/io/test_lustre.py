@@ -77,6 +77,11 @@ def test_each_aggregator_keeps_to_its_targets(koine, file, ranks, hosts, targets
     assert reported[2] == len(expected)
 
 
+def test_prime_number_of_targets_leaves_each_node_an_aggregator(koine, file):
+    assert write(koine, file, 4, "-launcher", "fork", "-hosts", "a,b,c,d", striping_factor=5,
+                 striping_unit=128 * KIB) == (5, 128 * KIB, 4)
+
+
 def test_number_of_aggregators_is_obeyed(koine, file):
     assert write(koine, file, 4, striping_factor=4, striping_unit=64 * KIB, cb_nodes=3)[2] == 3
     assert len(targets_by_writer(file, 4, 64 * KIB)) == 3
