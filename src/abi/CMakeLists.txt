@@ -63,6 +63,7 @@ if(KOINE_FOREIGN_ABIS)
 
     add_subdirectory(cxx)
 
+    add_library_alias(standard libmpi_abi.so.1 ../../libmpi_abi.so.1)
     add_library(redirect MODULE redirect/redirect.c redirect/restart.c redirect/static_tls.c)
     target_include_directories(redirect PRIVATE ..)
     target_compile_options(redirect PRIVATE -ffreestanding -fno-stack-protector -fno-sanitize=all)

@@ -65,6 +65,10 @@ def test_no_file_needs_a_later_version_or_another_folder(koine, tree):
     assert {"GLIBC", "CXXABI"} <= seen
 
 
+def test_folder_for_an_old_loader_has_the_standard_library(tree):
+    assert (tree / "lib/koine/standard/libmpi_abi.so.1").samefile(tree / "lib/libmpi_abi.so.1")
+
+
 def test_which_c_library_the_ranks_get(mpiexec, tmp_path):
     source = tmp_path / "version.c"
     source.write_text("#include <gnu/libc-version.h>\n#include <stdio.h>\n"

@@ -29,10 +29,12 @@ static const char *const libraries[] = {
 static char answer[PATH_MAX], *folder_end;
 
 bool kn_loader_is_old;
-static bool has_started, links_mpi;
-/* Whether something comes before LD_LIBRARY_PATH in the search: an RPATH, or a name with a slash.
- */
-static bool has_fixed_paths;
+static bool has_started;
+/* The first of `libraries` that was asked for. */
+static const char *first_library;
+/* Something comes before LD_LIBRARY_PATH in the search, such as an RPATH or a name with a slash; or
+ * Valgrind runs the program, and would not follow it into a new start. */
+static bool must_stay;
 
 static const char *file_name(const char *path)
 {
@@ -109,8 +111,8 @@ EXPORT char *la_objsearch(const char *name, uintptr_t *cookie, unsigned flag)
         library = library_behind_links(name);
     if (!library)
         return (char *)name;
-    links_mpi = true;
-    has_fixed_paths |= flag == LA_SER_ORIG && file_name(name) != name;
+    first_library = first_library ?: library;
+    must_stay |= flag == LA_SER_ORIG && file_name(name) != name;
     append(append(folder_end, "/koine/"), library);
     return system_call(SYS_faccessat, AT_FDCWD, (long)answer, R_OK, 0) == 0 ? answer : (char *)name;
 }
@@ -143,9 +145,13 @@ void kn_restart_without_module(void)
 
     *folder_end = '\0';
     char path[3 * length_of(answer) + length_of(others) + NAME_MAX];
+    /* Not lib itself, which may be /usr/lib and would hide the user's other libraries. Both foreign
+     * folders have a libmpi.so, so the program's own comes first. */
+    const bool is_open_mpi = first_library && after(first_library, "openmpi/");
     char *end = append(append(path, "LD_LIBRARY_PATH="), answer);
-    end = append(append(append(end, ":"), answer), "/koine/mpich");
-    end = append(append(append(end, ":"), answer), "/koine/openmpi");
+    end = append(append(end, is_open_mpi ? "/koine/openmpi:" : "/koine/mpich:"), answer);
+    end = append(append(end, is_open_mpi ? "/koine/mpich:" : "/koine/openmpi:"), answer);
+    end = append(end, "/koine/standard");
     if (*others)
         append(append(end, ":"), others);
     kn_restart((char *[]){audit, path, NULL});
@@ -156,7 +162,8 @@ EXPORT unsigned la_objopen(struct link_map *object, Lmid_t namespace, uintptr_t 
 {
     if (has_started || namespace != LM_ID_BASE)
         return 0;
-    has_fixed_paths |= dynamic_entry(object, DT_RPATH) && !dynamic_entry(object, DT_RUNPATH);
+    must_stay |= (dynamic_entry(object, DT_RPATH) && !dynamic_entry(object, DT_RUNPATH)) ||
+                 after(file_name(object->l_name), "vgpreload_");
     if (*object->l_name)
         kn_make_room_for(object);
     return 0;
@@ -167,6 +174,6 @@ EXPORT void la_activity(uintptr_t *cookie, unsigned flag)
     if (has_started || flag != LA_ACT_CONSISTENT)
         return;
     has_started = true;
-    if (kn_loader_is_old && links_mpi && !has_fixed_paths)
+    if (kn_loader_is_old && first_library && !must_stay)
         kn_restart_without_module();
 }
