@@ -34,7 +34,28 @@ def test_all_interfaces(builder, compiler):
 def test_sections_and_integers_with_the_builds_compiler(builder):
     run_all(builder, "gfortran", ["sections.F90", "integers.F90"])
     assert builder.mpifort("-showme:incdirs").strip() == f"{builder.koine.build}/include"
-    assert re.search(" D koine_gfortran", output("nm", "-D", builder.folder / "program"))
+
+
+def test_gfortran_is_known_whatever_links_the_program(builder):
+    """CMake leaves out link flags, and a program in several languages is linked by mpicxx."""
+    builder.using("gfortran-11").mpifort("-c", HERE / "sections.F90")
+    builder.run("sections.o")
+
+
+def test_modules_of_one_gfortran_under_another(builder):
+    """As when only FC names it to CMake."""
+    builder.using("gfortran-11")
+    (builder.folder / "main.f90").write_text("""use mpi_f08
+        integer :: given(4) = [1, 2, 3, 4], got(4)
+        integer, allocatable, save :: square(:, :)
+        square = reshape(given, [2, 2])
+        call MPI_Init()
+        call MPI_Allgather(square, 4, MPI_INTEGER, got, 4, MPI_INTEGER, MPI_COMM_SELF)
+        if (any(got /= given)) stop 1
+        call MPI_Finalize()
+        end""")
+    output("gfortran-11", f"-I{builder.koine.build}/include", "-c", "main.f90", cwd=builder.folder)
+    builder.run("main.o")
 
 
 @pytest.mark.parametrize("compiler", ["gfortran-11", "gfortran-12", FLANG])
@@ -42,7 +63,7 @@ def test_pointer_to_a_part_is_right_or_warned_of(builder, compiler):
     program = builder.using(compiler).build(HERE / "pointer.f90")
     result = run_on_koine(builder.koine, builder.folder, program, layout=("-n", 1))
     if compiler == "gfortran-11":
-        assert "gfortran 11 does not describe one reliably" in result.stderr
+        assert "only gfortran 12 describes one reliably" in result.stderr
     else:
         assert (result.stdout.split(), result.stderr) == (["1", "3"], "")
 

@@ -85,16 +85,13 @@ const char *kn_variant_source(const struct kn_variant *variant, const char *name
 
 struct kn_words kn_variant_libraries(const struct kn_variant *variant)
 {
-    if (variant->is_built_in)
-        return kn_words_split("mpifort_gfortran", " ");
     return kn_words_split(variant->wide_integers ? ARCHIVE " mpifort_abi_i8" : ARCHIVE, " ");
 }
 
 struct kn_words kn_variant_link_flags(const struct kn_variant *variant, const char *folder)
 {
     struct kn_words flags = {0}, libraries = kn_variant_libraries(variant);
-    if (folder)
-        kn_words_add(&flags, kn_pool_format("-L%s", folder));
+    kn_words_add(&flags, kn_pool_format("-L%s", folder));
     /* Only the library refers to it: see src/abi/fortran/compiler.h. */
     kn_words_add(&flags, "-Wl,-u,koine_true");
     for (size_t i = 0; i < libraries.count; i++)

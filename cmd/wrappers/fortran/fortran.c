@@ -22,11 +22,9 @@ struct kn_fortran kn_fortran_prepare(const struct kn_abi *abi, struct kn_words c
     if (!variant.identity && purpose == KN_FORTRAN_INSTALL)
         kn_die("cannot run the Fortran compiler %s", compiler.items[0]);
     /* A query still has an answer without the compiler, and running it will tell what is wrong. */
-    if (!variant.identity)
+    if (!variant.identity || is_built_in(&variant))
         return (struct kn_fortran){0};
-    variant.is_built_in = is_built_in(&variant);
-    const char *folder =
-        variant.is_built_in ? NULL : kn_variant_folder(&variant, purpose == KN_FORTRAN_INSTALL);
+    const char *folder = kn_variant_folder(&variant, purpose == KN_FORTRAN_INSTALL);
     return (struct kn_fortran){folder, kn_variant_libraries(&variant),
                                kn_variant_link_flags(&variant, folder)};
 }

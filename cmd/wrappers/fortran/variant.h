@@ -15,8 +15,6 @@ struct kn_variant {
     bool wide_integers;
     /* They have 4, whatever the compiler's have. */
     bool fixed_kinds;
-    /* The installation's include and lib have it. */
-    bool is_built_in;
 };
 
 /* Sets the kinds and `flags` from the compiler's words and its `arguments`, and if `links` also
@@ -29,7 +27,6 @@ const char *kn_variant_ask_identity(const struct kn_variant *variant);
 const char *kn_variant_source(const struct kn_variant *variant, const char *name);
 /* What to link with the modules, as -l takes it. */
 struct kn_words kn_variant_libraries(const struct kn_variant *variant);
-/* `folder` may be NULL. */
 struct kn_words kn_variant_link_flags(const struct kn_variant *variant, const char *folder);
 
 /* Fills an empty folder. Returns NULL, or what went wrong. */

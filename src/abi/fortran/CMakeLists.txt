@@ -26,6 +26,9 @@ get_directory_property(options COMPILE_OPTIONS)
 set_directory_properties(PROPERTIES COMPILE_OPTIONS "$<$<COMPILE_LANGUAGE:C>:${options}>")
 set(CMAKE_Fortran_IMPLICIT_LINK_LIBRARIES "")
 
+string(REGEX MATCH "^[0-9]+" major ${CMAKE_Fortran_COMPILER_VERSION})
+set_source_files_properties(descriptors.c PROPERTIES COMPILE_DEFINITIONS KOINE_BUILD_GFORTRAN=${major})
+
 set(sources *.c ../language/thunks.c)
 add_fortran_library(mpifort_abi standard mpifort_abi 1 mpi_abi fortran.c ${sources})
 add_fortran_library(mpifort_abi_i8 standard mpifort_abi_i8 1 "mpifort_abi;mpi_abi" fortran_wide.c
@@ -33,16 +36,14 @@ add_fortran_library(mpifort_abi_i8 standard mpifort_abi_i8 1 "mpifort_abi;mpi_ab
 target_compile_definitions(mpifort_abi_i8 PRIVATE KOINE_WIDE_INTEGERS)
 install_interfaces(standard include)
 
-# The modules for the compiler of this build, which mpifort knows by its answer to --version. A
-# program links the archive, and so stays right under a Koine that another gfortran has built. The
-# library has koine_types too, for pkg-config; the others' common blocks would pass for a program's.
+# The modules for the compiler of this build, which mpifort knows by its answer to --version. The
+# library has only koine_types, since the others' common blocks would pass for a program's.
 add_library(fortran_types OBJECT ${generated}/koine_types.F90)
-add_library(mpifort_gfortran STATIC ${generated}/mpi.F90 ${generated}/mpi_f08.F90)
-target_link_libraries(mpifort_gfortran PRIVATE fortran_types)
+add_library(fortran_modules OBJECT ${generated}/mpi.F90 ${generated}/mpi_f08.F90)
+target_link_libraries(fortran_modules PRIVATE fortran_types)
 target_link_libraries(mpifort_abi PRIVATE fortran_types)
-set_target_properties(fortran_types mpifort_gfortran PROPERTIES POSITION_INDEPENDENT_CODE ON
-    Fortran_MODULE_DIRECTORY ${PROJECT_BINARY_DIR}/include ARCHIVE_OUTPUT_DIRECTORY ${libraries})
-install(TARGETS mpifort_gfortran ARCHIVE DESTINATION lib)
+set_target_properties(fortran_types fortran_modules PROPERTIES POSITION_INDEPENDENT_CODE ON
+    Fortran_MODULE_DIRECTORY ${PROJECT_BINARY_DIR}/include)
 install(FILES ${PROJECT_BINARY_DIR}/include/mpi.mod ${PROJECT_BINARY_DIR}/include/mpi_f08.mod
     DESTINATION include)
 set(identity ${PROJECT_BINARY_DIR}/share/koine/fortran/standard/compiler)

@@ -6,8 +6,8 @@
 #include <link.h>
 
 #if KN_FOREIGN
-/* For a program that another MPI's wrapper built, with any gfortran. */
-int64_t koine_gfortran = 0, koine_true = 1;
+/* For a program that another MPI's wrapper built. */
+int64_t koine_true = 1;
 #endif
 
 /* A name with an underscore, as compilers spell it. */

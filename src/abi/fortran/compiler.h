@@ -1,11 +1,9 @@
-/* What differs among compilers. The module koine_conventions defines these variables, and mpifort
+/* What differs among compilers. The module koine_conventions defines the variable, and mpifort
  * links it into a program, whose copy then takes the place of the library's. */
 #pragma once
 
 #include "abi/fortran/fortran.h"
 
-/* gfortran's major version, on which its descriptors depend, or 0. */
-KN_EXPORT extern int64_t koine_gfortran;
 /* The value of .TRUE., which is -1 for Intel's and NVIDIA's compilers. */
 KN_EXPORT extern int64_t koine_true;
 

@@ -1,7 +1,7 @@
 /* The array descriptors that gfortran and flang pass for an assumed-rank dummy. */
 #pragma once
 
-#include "abi/fortran/compiler.h"
+#include "abi/fortran/fortran.h"
 
 enum { KN_MAX_RANK = 15 };
 
@@ -44,6 +44,9 @@ struct kn_flang_descriptor {
     } dimensions[];
 };
 
+/* Whether the program's gfortran passes a variable with bounds from 1, and a copy from 0. */
+extern bool kn_gfortran_tells_copies;
+
 /* The span to go by, where that is not the size of an element. */
 ptrdiff_t kn_gfortran_span(const struct kn_gfortran_descriptor *array);
 
@@ -53,7 +56,7 @@ KN_INLINE void kn_array_from_gfortran(const struct kn_gfortran_descriptor *from,
     array->base = from->base;
     array->element_bytes = from->element_bytes;
     array->rank = (unsigned char)from->rank;
-    array->has_bounds_of_copy = array->rank && koine_gfortran >= 12;
+    array->has_bounds_of_copy = array->rank && kn_gfortran_tells_copies;
     ptrdiff_t span = (ptrdiff_t)from->element_bytes;
     if (array->rank && kn_unlikely(from->span != span))
         span = kn_gfortran_span(from);

@@ -2,6 +2,7 @@
  * ABI, which it can do only for functions of the same file. */
 #pragma once
 
+#include "abi/fortran/compiler.h"
 #include "abi/fortran/descriptors.h"
 
 #define KN_F_BODY __attribute__((used, noinline)) static
