@@ -99,6 +99,15 @@ def test_8_byte_integers_are_linked_without_the_flag_and_never_truncated(builder
     assert "MPI_Group_incl: ranks holds -92233" in ending(builder, builder.folder / "program", "a")
 
 
+def test_8_byte_integers_come_before_every_name_of_the_fortran_library(builder):
+    links = (builder.koine.build / "lib/koine/link/standard").iterdir()
+    flags = [f"-l{link.stem[3:]}" for link in links if "mpifort" in link.resolve().name]
+    assert "-lfmpich" in flags
+    for flag in flags:
+        words = builder.mpifort("-show", WIDE, flag).split()
+        assert words.index("-lmpifort_abi_i8") < words.index(flag)
+
+
 def test_integers_of_the_wrong_size_are_refused(builder):
     folder, include = builder.folder, f"-I{builder.koine.build}/include"
     (folder / "main.f90").write_text("include 'mpif.h'\ncall MPI_Init(i)\nend\n")

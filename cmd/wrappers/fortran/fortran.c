@@ -33,7 +33,8 @@ struct kn_words kn_fortran_arguments(const struct kn_fortran *fortran, struct kn
 {
     struct kn_words words = {0};
     for (size_t i = 0; i < arguments.count; i++) {
-        if (kn_word_matches(arguments.items[i], "-lmpifort* -lmpichfort -lmpi_mpifh -lmpi_use*"))
+        if (kn_word_matches(arguments.items[i],
+                            "-lmpifort* -lmpichf* -lfmpich -lmpi_f[79]* -lmpi_mpifh -lmpi_use*"))
             kn_words_extend(&words, fortran->link_flags);
         kn_words_add(&words, arguments.items[i]);
     }
