@@ -14,7 +14,7 @@ AS_ROOT = pytest.mark.skipif(os.geteuid() != 0, reason="only root can give a fol
 COMPILER = """#!/bin/sh
 case "$*" in *--version) echo "Stand-in ${VERSION:-1}"; exit; esac
 for source; do :; done
-echo "$source" >>"${0%/*}/log"
+echo "$@" >>"${0%/*}/log"
 [ "$source" = mpi_f08.F90 ] && eval "$LAST_STEP"
 touch "${source%.F90}.mod" "${source%.F90}.o"
 """
@@ -80,6 +80,11 @@ def test_what_makes_another_variant(site):
               site.modules("-standard-semantics"), site.modules(KOINE_FORTRAN_KINDS="fixed")]
     (site.folder / "koine/share/koine/fortran/standard/digest").write_text("another build")
     assert len({*others, site.modules()}) == 6
+
+
+def test_flags_for_the_users_code_are_not_given_to_the_modules(site):
+    site.modules(KOINE_FC="./fc -std=f95 -Jmods -m64 -module mods -fmodule-private")
+    assert (site.folder / "log").read_text().endswith("\n-m64 -fPIC -c mpi_f08.F90\n")
 
 
 def test_failure_or_interruption_leaves_no_modules(site):

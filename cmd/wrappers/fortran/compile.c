@@ -39,7 +39,12 @@ static int run(const char *script, const char **output)
     return WIFEXITED(status) ? WEXITSTATUS(status) : EXIT_FAILURE;
 }
 
-/* For a shell in any folder, and without the flags that hold a user's code to a style. */
+/* Flags that hold a user's code to a style, or say where its modules go. */
+#define FOR_USERS_CODE                                                                             \
+    "-std=* -pedantic* -Werror* -ffixed-form -nocpp -ffree-line-length-* -fmodule-private -flto* " \
+    "-J?*"
+
+/* For a shell in any folder. */
 static const char *command_of(const struct kn_variant *variant)
 {
     struct kn_words words = {0}, quoted = {0};
@@ -48,9 +53,13 @@ static const char *command_of(const struct kn_variant *variant)
     char *folder = get_current_dir_name();
     for (size_t i = 0; i < words.count; i++) {
         const char *word = words.items[i];
+        if (kn_word_matches(word, "-J -module -module-dir")) {
+            i++;
+            continue;
+        }
         if (folder && kn_word_matches(word, "[!/-]*/*") && access(word, F_OK) == 0)
             word = kn_pool_format("%s/%s", folder, word);
-        if (!kn_word_matches(word, "-std=* -pedantic* -Werror* -ffixed-form -nocpp"))
+        if (!kn_word_matches(word, FOR_USERS_CODE))
             kn_words_add(&quoted, kn_word_quote(word));
     }
     free(folder);
