@@ -31,9 +31,9 @@ class Koine(CMakePackage):
     depends_on("c", type="build")
     depends_on("cxx", type="build", when="+foreign_abis")
     depends_on("fortran", type="build", when="+fortran")
-    requires("%fortran=gcc", when="+fortran", msg="Koine's Fortran bindings are for gfortran")
+    requires("%fortran=gcc", when="+fortran", msg="gfortran builds Koine, which then serves any")
     depends_on("cmake@3.16:", type="build")
-    depends_on("python@3.10:", type="build")
+    depends_on("python@3.6:", type="build")
     # A job loads these when it needs them, through the run path that Spack gives to Koine.
     depends_on("hwloc@2")
     depends_on("ucx", when="+ucx")
