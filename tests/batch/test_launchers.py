@@ -126,6 +126,7 @@ def test_first_hosts_gpus_are_not_copied(lsf, flux):
     ({"OWNER": "500"}, ["allocation: none, since the instance of FLUX_URI belongs to another"]),
     ({"FLUX_JOB_ID": "f8"}, ["allocation: none, since this is one task of a Flux job"]),
     ({"PATH": "/usr/bin"}, ["allocation: none, since FLUX_URI is set, but"]),
+    ({"MPI_LOCALNRANKS": "1"}, ["allocation: Flux"]),
     ({"LSB_HOSTS": "a b"}, ["allocation: Flux"]),
     ({"LSB_HOSTS": "a b", "PATH": "/usr/bin"}, ["allocation: LSF"]),
     ({"RLIST": "rank3/core0"}, ["flux resource list: the instance has no rank 3"]),

@@ -6,6 +6,7 @@ with the process that started it.
 """
 
 import os
+import shlex
 import shutil
 import subprocess
 import tempfile
@@ -126,9 +127,10 @@ class Hosts:
 
     def start_script(self, node, script, *arguments):
         """Runs a shell script in the background on that node, with its output in the node's log."""
-        self.run("sh", "-c", 'log=$1; shift; sh "$@" >>"$log" 2>&1 </dev/null &', "sh",
-                 self.folder / "log" / node, "-ec", f"PATH={PATH}; {script}", "sh", *arguments,
-                 node=node)
+        # A shell's background command ignores SIGINT, and the jobs of a newer Slurm would too.
+        self.run("sh", "-c", 'env --default-signal sh "$@" >>"$0" 2>&1 </dev/null &',
+                 self.folder / "log" / node, "-ec", f"PATH={shlex.quote(PATH)}; {script}", "sh",
+                 *arguments, node=node)
 
     def logs(self):
         return "".join(log.read_text()[-2000:] for log in sorted(self.folder.glob("log/*")))

@@ -22,7 +22,7 @@ static bool holds_orders(const struct kn_branch *branch)
     const struct kn_launch_method *method = &branch->setup.method;
     if (method->kind == KN_LAUNCH_FORK)
         return branch->tree->listener.has_ranks_port && !branch->tree->ending;
-    return !branch->has_answered && (method->fallback || kn_launch_method_calls_back(method));
+    return !branch->has_answered && kn_launch_method_calls_back(method);
 }
 
 void kn_branch_flush(struct kn_branch *branch)
@@ -209,7 +209,8 @@ static void attach(struct kn_branch *branch, int orders_fd, int reports_fd)
     kn_bytes_free(&body);
     if (holds_orders(branch))
         kn_writer_flush(&branch->orders);
-    kn_branch_flush(branch);
+    else
+        kn_branch_flush(branch);
 }
 
 static void fail_to_run(struct kn_branch *branch, int error)

@@ -107,6 +107,8 @@ const char *kn_launch_method_secret_source(const struct kn_launch_method *method
          * knows that may start tasks in the job anyway. */
         return "PBS_JOBCOOKIE";
     case KN_LAUNCH_BLAUNCH:
+    case KN_LAUNCH_FLUX:
+        /* flux exec holds output back until a buffer is full, and blaunch may. */
         return KN_SECRET_VARIABLE;
     case KN_LAUNCH_QRSH:
         /* It stalls on much input, and writes variables to a file that all may read. */

@@ -234,6 +234,13 @@ bool kn_components_allow(const char *list, const char *names)
 
 static bool applies(const struct source *source, bool is_for_spawning)
 {
+    /* A rank or a task that runs mpiexec has its own host only: the others have theirs too. But
+     * Flux's brokers may be ranks, and of a rank's variables they hide only those of PMI. */
+    bool is_below_broker =
+        source->launcher == KN_LAUNCH_FLUX && !kn_env("PMI_RANK") && !kn_env("PMIX_RANK");
+    if (!is_for_spawning &&
+        ((is_a_rank() && !is_below_broker) || kn_allocation_is_repeated_by_srun()))
+        return false;
     if (source->read == read_slurm_step)
         return !is_for_spawning && kn_allocation_is_slurm_step();
     return kn_env(source->variable) &&
@@ -242,9 +249,6 @@ static bool applies(const struct source *source, bool is_for_spawning)
 
 struct kn_allocation kn_allocation_find(bool is_for_spawning, const char *components)
 {
-    /* A rank or a task that runs mpiexec has its own host only: the others have theirs too. */
-    if (!is_for_spawning && (is_a_rank() || kn_allocation_is_repeated_by_srun()))
-        return (struct kn_allocation){0};
     const char *passed_over = NULL;
     for (const struct source *source = sources; source < sources + KN_LENGTH(sources); source++) {
         if (!applies(source, is_for_spawning))

@@ -29,7 +29,7 @@ static const struct launcher {
     {"pbs pbsdsh", KN_LAUNCH_PBSDSH, "pbsdsh", "tm", "pbsdsh pbs_tmrsh", "PBS_EXEC", "/bin"},
     {"lsf", KN_LAUNCH_BLAUNCH, "blaunch -n", "lsf", "blaunch", "LSF_BINDIR", ""},
     {"sge", KN_LAUNCH_QRSH, "qrsh -inherit", "rsh ssh", "qrsh", "SGE_BINARY_PATH", ""},
-    {"flux", KN_LAUNCH_FLUX, "flux exec", .components = "flux"},
+    {"flux", KN_LAUNCH_FLUX, "flux exec -n", .components = "flux"},
 };
 
 static const struct launcher *const ssh = launchers;
@@ -181,9 +181,6 @@ static struct kn_launch_method batch_launcher(const struct kn_launch_plan *plan,
     method.environment = kn_variables_without_resources(plan->inherited).items;
     if (plan->allocation.launcher == launcher->kind)
         method.nodes = plan->allocation.nodes;
-    if (!kn_launch_method_calls_back(&method))
-        return method;
-
     method.own_host = own_host(plan->allocation.hosts);
     const char *ports = given_setting(plan, KOINE_TCP_PORTS);
     if (ports)
