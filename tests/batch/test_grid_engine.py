@@ -43,6 +43,11 @@ def test_each_host_has_the_jobs_folder_of_its_own_queue(sge):
     assert folders(shared, "-launcher", "ssh") == [str(shared)]
 
 
+def test_host_that_lacks_the_directory_uses_the_home(sge):
+    result = sge.run(sge.mpiexec, "-H", "n2", *sh('test "$(pwd)" = ~'), cwd=sge.env["TMP"])
+    assert result.returncode == 0 and "n2 has no directory" in result.stderr
+
+
 def test_environment_that_forbids_qrsh_still_works(hosts, koine):
     env = hosts.open_job("-pe loose 3")
 

@@ -116,6 +116,9 @@ void kn_tree_join(struct kn_tree *tree, struct kn_view body, struct kn_agent_ide
                                            .is_started_by_flux = method->kind == KN_LAUNCH_FLUX,
                                            .has_called_back = kn_launch_method_calls_back(method)};
     use_job_folders(method->job_folders);
+    /* As after a login: ranks stay there if this host lacks the job's directory. */
+    if (identity->has_called_back && chdir(getenv("HOME") ?: "/") != 0)
+        kn_must(chdir("/"), "change to the root directory");
     if (method->kind != KN_LAUNCH_SRUN)
         kn_tree_grow(tree, method, setup.first + 1, setup.logins + 1, setup.count - 1);
 }

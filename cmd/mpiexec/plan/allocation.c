@@ -247,8 +247,21 @@ static bool applies(const struct source *source, bool is_for_spawning)
            (source->read != read_slurm_components || kn_allocation_slurm_components());
 }
 
+/* A site's default may name a batch system that this job does not run in. */
+static bool names_only_absent_systems(const char *components)
+{
+    if (!components || *components == '^' || strcasecmp(components, "user") == 0)
+        return false;
+    for (size_t i = 0; i < KN_LENGTH(sources); i++)
+        if (kn_env(sources[i].variable) && kn_components_allow(components, sources[i].components))
+            return false;
+    return true;
+}
+
 struct kn_allocation kn_allocation_find(bool is_for_spawning, const char *components)
 {
+    if (names_only_absent_systems(components))
+        components = NULL;
     const char *passed_over = NULL;
     for (const struct source *source = sources; source < sources + KN_LENGTH(sources); source++) {
         if (!applies(source, is_for_spawning))

@@ -14,11 +14,10 @@ static void set_launcher_from_variable(const struct kn_flag_use *use)
         use->options->launcher = use->value;
 }
 
-/* Sites set Intel's variable outside jobs too, and in a job the system's launcher is the default.
- */
-static void set_launcher_unless_batch(const struct kn_flag_use *use)
+/* Sites set Intel's variable outside jobs too. For its other values, the default serves. */
+static void set_plain_launcher(const struct kn_flag_use *use)
 {
-    if (!kn_flag_word_is(use->value, "slurm pbs pbsdsh lsf sge"))
+    if (kn_flag_word_is(use->value, "ssh rsh fork"))
         use->options->launcher = use->value;
 }
 
@@ -29,6 +28,12 @@ static void set_launcher_arguments(const struct kn_flag_use *use)
         use->options->srun_arguments = use->value;
     else
         use->options->launcher_arguments = use->value;
+}
+
+/* "isolated" only spares Open MPI the search for a remote shell. */
+static void set_launcher_components(const struct kn_flag_use *use)
+{
+    use->options->launcher_components = kn_flag_word_is(use->value, "isolated") ? NULL : use->value;
 }
 
 static void disable_qrsh(const struct kn_flag_use *use)
@@ -108,7 +113,7 @@ const struct kn_flag kn_launch_flags[] = {
     {"launcher-exec-args bootstrap-exec-args", "WORDS", set_launcher_arguments, 0,
      "give these to ssh or srun"},
     {"rmk", "NAME", set_resource_manager, 0,
-     "take hosts only from: slurm, pbs, lsf, sge, flux, cobalt, ll; or with user, from none"},
+     "prefer the hosts of: slurm, pbs, lsf, sge, flux, cobalt, ll; or with user, take none"},
     {"fan-out", "N", kn_flag_set_count, KN_AT(fan_out), "log in to at most N hosts from each host"},
     {"enable-x", NULL, kn_flag_turn_on, KN_AT(forwards_x11), "have ssh forward X11"},
     {"disable-x", NULL, kn_flag_turn_off, KN_AT(forwards_x11), "have it not, which is the default"},
@@ -125,7 +130,7 @@ const struct kn_flag kn_launch_parameters[] = {
      NULL},
     {"plm_rsh_args plm_ssh_args", "", kn_flag_set_text, KN_AT(launcher_arguments), NULL},
     {"plm_slurm_args", "", kn_flag_set_text, KN_AT(srun_arguments), NULL},
-    {"plm", "", kn_flag_set_text, KN_AT(launcher_components), NULL},
+    {"plm", "", set_launcher_components, 0, NULL},
     {"plm_rsh_disable_qrsh plm_ssh_disable_qrsh", "", disable_qrsh, 0, NULL},
     {"ras", "", kn_flag_set_text, KN_AT(allocation_components), NULL},
     {"plm_rsh_no_tree_spawn plm_ssh_no_tree_spawn", "", start_without_tree, 0, NULL},
@@ -143,7 +148,7 @@ const struct kn_flag kn_launch_variables[] = {
      "", set_ports, 0, NULL},
     {"HYDRA_IFACE", "", include_interfaces, 0, NULL},
     {"HYDRA_LAUNCHER HYDRA_BOOTSTRAP", "", set_launcher_from_variable, 0, NULL},
-    {"I_MPI_HYDRA_BOOTSTRAP", "", set_launcher_unless_batch, 0, NULL},
+    {"I_MPI_HYDRA_BOOTSTRAP", "", set_plain_launcher, 0, NULL},
     {"HYDRA_RMK I_MPI_HYDRA_RMK", "", set_resource_manager, 0, NULL},
     {"HYDRA_LAUNCHER_EXEC HYDRA_BOOTSTRAP_EXEC I_MPI_HYDRA_BOOTSTRAP_EXEC", "", kn_flag_set_text,
      KN_AT(launcher_command), NULL},
