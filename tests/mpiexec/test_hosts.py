@@ -175,6 +175,9 @@ def test_hosts_from_the_environment(koine, tmp_path, env, expected):
     ("I_MPI_PERHOST=all", "-f bare -n 5 -genv I_MPI_PIN_CELL core", "a a a a b"),
     ("I_MPI_PERHOST=2", "-f bare -ppn 1", "a b"),
     ("I_MPI_PERHOST=2", "-machinefile bare", "a b"),
+    ("I_MPI_PERHOST=2 LSB_HOSTS=c", "", "c"),
+    ("I_MPI_PERHOST=2 LSB_HOSTS=c", "-f bare", "a a b b"),
+    ("I_MPI_PERHOST=2 LSB_HOSTS=c I_MPI_JOB_RESPECT_PROCESS_PLACEMENT=off", "", "c c"),
     ("I_MPI_HYDRA_HOST_FILE=absent", "-H c", "c"),
     ("OMPI_MCA_orte_set_default_slots=cores", "-f bare -n 5", "a a b b a"),
     ("OMPI_MCA_rmaps_base_pernode=1", "-H a:2,b:2", "a b"),
@@ -187,7 +190,7 @@ def test_hosts_from_the_environment(koine, tmp_path, env, expected):
 ])
 def test_placement_from_a_variable(koine, tmp_path, variable, flags, expected):
     (tmp_path / "bare").write_text("a\nb\n")
-    env = dict([variable.split("=", 1)], HWLOC_SYNTHETIC="core:2 pu:2")
+    env = dict((word.split("=", 1) for word in variable.split()), HWLOC_SYNTHETIC="core:2 pu:2")
     assert hosts_of(koine, *flags.split(), env=env, cwd=tmp_path) == expected
 
 

@@ -9,6 +9,7 @@
 #include "common/number.h"
 #include "common/pool.h"
 #include "common/table.h"
+#include "plan/compound_flags.h"
 #include "plan/host_file.h"
 #include "plan/host_range.h"
 #include "plan/policy.h"
@@ -155,6 +156,14 @@ static struct kn_hosts follow_rank_map(const char *map, struct kn_hosts hosts)
     return mapped;
 }
 
+static void follow_intel_per_host(struct kn_options *options)
+{
+    const struct kn_placement_options *placement = &options->placement;
+    struct kn_flag_use use = {.name = "I_MPI_PERHOST", .value = placement->intel_per_host};
+    if (use.value && !placement->overrides_per_host && !placement->rank_map)
+        options->policy.per_host = kn_policy_count(options, kn_flag_slots(&use));
+}
+
 struct kn_hosts kn_hosts_of_job(struct kn_options *options, struct kn_hosts allocation)
 {
     const struct kn_placement_options *placement = &options->placement;
@@ -165,6 +174,9 @@ struct kn_hosts kn_hosts_of_job(struct kn_options *options, struct kn_hosts allo
     if (!hosts.count)
         hosts = read_hosts(placement->intel_hosts, "I_MPI_HYDRA_HOSTS_GROUP",
                            placement->intel_host_file, allocation);
+    /* As in Intel's launcher, an allocation's counts hold against I_MPI_PERHOST by default. */
+    if (hosts.count || !allocation.count || placement->per_host_in_allocation)
+        follow_intel_per_host(options);
     if (!hosts.count)
         hosts = allocation;
     if (!hosts.count)

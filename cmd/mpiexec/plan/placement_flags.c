@@ -143,6 +143,11 @@ static void allow_oversubscription(const struct kn_flag_use *use)
         kn_flag_turn_off(use);
 }
 
+static void set_opposite(const struct kn_flag_use *use)
+{
+    *(bool *)use->field = !kn_flag_is_true(use);
+}
+
 static void set_cores_per_rank(const struct kn_flag_use *use)
 {
     struct kn_placement_options *placement = &use->options->placement;
@@ -310,6 +315,7 @@ const struct kn_flag kn_placement_variables[] = {
     {"I_MPI_HYDRA_HOST_FILE", "", kn_flag_set_text, AT(intel_host_file), NULL},
     {"I_MPI_HYDRA_HOSTS_GROUP", "", kn_flag_set_text, AT(intel_hosts), NULL},
     {"I_MPI_PERHOST", "", kn_flag_set_text, AT(intel_per_host), NULL},
+    {"I_MPI_JOB_RESPECT_PROCESS_PLACEMENT", "", set_opposite, AT(per_host_in_allocation), NULL},
     {"I_MPI_PIN I_MPI_PIN_DOMAIN I_MPI_PIN_ORDER I_MPI_PIN_CELL I_MPI_PIN_PROCESSOR_LIST "
      "I_MPI_PIN_PROCS I_MPI_PIN_PROCESSOR_EXCLUDE_LIST "
      "MV2_ENABLE_AFFINITY MV2_CPU_MAPPING MV2_CPU_BINDING_POLICY MV2_CPU_BINDING_LEVEL "

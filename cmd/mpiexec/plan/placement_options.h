@@ -45,6 +45,7 @@ struct kn_bind_options {
 struct kn_placement_options {
     const char *default_host_file, *default_hosts;
     const char *intel_host_file, *intel_hosts, *intel_per_host;
+    bool per_host_in_allocation;
     struct kn_per_object default_slots;
     uint32_t most_hosts;
     int host_order; /* 1 or -1 sorts them by rising or falling slots */

@@ -138,11 +138,7 @@ void kn_policy_choose(struct kn_options *options)
         policy->is_sequential = placement->rank.is_given = placement->map.spans_hosts = false;
         return;
     }
-    struct kn_per_object ranks = placement->ranks;
-    if (placement->intel_per_host && !placement->overrides_per_host)
-        ranks = kn_flag_slots(
-            &(struct kn_flag_use){.name = "I_MPI_PERHOST", .value = placement->intel_per_host});
-    policy->per_host = kn_policy_count(options, ranks);
+    policy->per_host = kn_policy_count(options, placement->ranks);
     if (map->across_hosts == KN_MAP_BY_NODE)
         policy->round_robin = 1;
     else if (map->spans_hosts && map->level)
