@@ -40,6 +40,7 @@ def cpus_of(koine, flags, env=MACHINE):
     ("-n 2 -map-by l3cache -bind-to package", "0-7 0-7"),
     ("-n 2 -map-by core:2 -bind-to core", "0-1 4-5"),
     ("-map-by slot:PE=4", "0-7 8-15"),
+    ("-map-by slot:PE=4 -bind-to none", "not bound (as asked) not bound (as asked)"),
     ("-n 2 -map-by slot:PE=2:hwtcpus", "0-1 2-3"),
     ("-n 2 --cpus-per-proc 2", "0-3 4-7"),
     ("-map-by ppr:2:package", "0-3 4-7 8-11 12-15"),
@@ -106,6 +107,8 @@ def with_variables(text):
     ("I_MPI_PIN_DOMAIN=omp", "-n 2", "0-7 8-15"),
     ("I_MPI_PIN_DOMAIN=omp OMP_NUM_THREADS=2", "-n 2 -genv OMP_NUM_THREADS 4,2", "0-3 8-11"),
     ("I_MPI_PIN_DOMAIN=12", "-n 1", "0-11"),
+    ("I_MPI_PIN_DOMAIN=8", "", " ".join(["0-7 8-15"] * 4)),
+    ("I_MPI_PIN_PROCESSOR_EXCLUDE_LIST=0-11", "", "12-13 14-15"),
     ("I_MPI_PIN_DOMAIN=core", "-n 2 -genv I_MPI_PIN_DOMAIN cache3", "0-3 8-11"),
     ("I_MPI_PIN_DOMAIN=core I_MPI_PIN_PROCESSOR_LIST=7", "-n 2 -ppn 2", "0-1 8-9"),
     ("I_MPI_PIN_DOMAIN=what", "-n 2 -bind-to core", "0-1 2-3"),
@@ -127,6 +130,15 @@ def with_variables(text):
 ], ids=lambda text: text[:40])
 def test_binding_from_variables(koine, variables, flags, expected):
     assert cpus_of(koine, flags, with_variables(variables)) == expected
+
+
+@pytest.mark.parametrize("variable", [
+    "I_MPI_PIN_DOMAIN=[1,10000]", "I_MPI_PIN_PROCESSOR_LIST=14-17", "MV2_CPU_MAPPING=0:8-16",
+    "I_MPI_PIN_PROCESSOR_EXCLUDE_LIST=0-15"])
+def test_variable_that_does_not_fit_the_allowed_cpus_gives_way(koine, variable):
+    result = koine.mpiexec("--dry-run", "true", env=with_variables(variable))
+    assert result.stderr.startswith(f"mpiexec: {variable.split('=')[0]} is ignored on {HOST}: ")
+    assert result.stdout == koine.mpiexec("--dry-run", "true", env=MACHINE).stdout
 
 
 def test_intels_range_follows_the_numbers_of_cpus(koine):
@@ -155,12 +167,10 @@ def test_intels_range_follows_the_numbers_of_cpus(koine):
     ("I_MPI_PIN_DOMAIN=cores", "", "I_MPI_PIN_DOMAIN takes auto, omp,"),
     ("I_MPI_PIN_DOMAIN=2:wide", "", "compact, platform, scatter"),
     ("I_MPI_PIN_DOMAIN=[f,g]", "", "needs masks"),
-    ("I_MPI_PIN_DOMAIN=[10000]", "", "cannot bind to CPU 16"),
     ("I_MPI_PIN_DOMAIN=omp", "-env OMP_NUM_THREADS 2 true :", "programs with different values"),
     ("I_MPI_PIN_ORDER=random", "", "I_MPI_PIN_ORDER takes one of"),
     ("I_MPI_PIN_PROCESSOR_LIST=allcores:shift=2", "", 'does not support "shift=2"'),
     ("I_MPI_PIN_PROCESSOR_LIST=0-", "", "I_MPI_PIN_PROCESSOR_LIST needs CPUs"),
-    ("I_MPI_PIN_PROCESSOR_EXCLUDE_LIST=0-15", "-n 1", "every allowed CPU is excluded"),
     ("MV2_CPU_MAPPING=0:x", "", "MV2_CPU_MAPPING needs CPUs"),
     ("MV2_CPU_BINDING_POLICY=tight", "", "bunch, scatter, hybrid"),
 ], ids=lambda text: text[:40])
@@ -175,6 +185,8 @@ def test_without_hwloc_only_a_firm_request_fails(koine, tmp_path):
     for flags in "-bind-to core:if-supported", "-map-by core", "-genv I_MPI_PIN_DOMAIN socket":
         result = koine.mpiexec("--dry-run", "-n", 2, *flags.split(), "true", env=env)
         assert "".join(lines(result)).count("not bound (hwloc 2 cannot be loaded") == 2
+    result = koine.mpiexec("true", env={**env, "I_MPI_PIN_CELL": "core"})
+    assert result.returncode == 0 and "I_MPI_PIN_CELL is ignored" in result.stderr
     assert_refused(koine.mpiexec("-n", 2, "-bind-to", "core", "true", env=env), "cannot be loaded")
 
 
@@ -247,6 +259,10 @@ def test_memory_is_really_bound(koine, policy):
 @needs_two_cpus
 def test_binding_stays_within_the_allowed_cpus(koine):
     assert masks(koine, "-n", 2, "-bind-to", "core", cpus=CPUS[1:2]) == [1 << CPUS[1]] * 2
+    result = koine.run("taskset", "-c", CPUS[1], koine.command("mpiexec"), "-n", 1, "sh", "-c",
+                       "taskset -cp $$", env={"I_MPI_PIN_PROCESSOR_LIST": str(CPUS[0])})
+    assert (result.returncode, result.stdout.split()[-1]) == (0, str(CPUS[1]))
+    assert "I_MPI_PIN_PROCESSOR_LIST is ignored" in result.stderr
 
 
 @pytest.mark.parametrize("flags, words", [

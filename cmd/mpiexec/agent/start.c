@@ -319,6 +319,8 @@ static struct kn_affinities *choose_affinities(const struct kn_local_world *loca
         numbers[i] = whole_world ? i : local->ranks[i].number;
     struct kn_affinities *affinities =
         kn_bind(&local->world, local->agent->identity.host, numbers, count);
+    if (affinities->warning)
+        kn_agent_note(local->agent, affinities->warning);
     if (!affinities->problem)
         affinities->problem = kn_bind_memory(&local->world.binding);
     return affinities;

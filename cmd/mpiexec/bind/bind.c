@@ -148,10 +148,9 @@ static const char *follow_cpu_lists(const struct local *local)
             kn_cpus_parse(&local->cpus[i], lists.items[i % lists.count]);
         else
             local->cpus[i] = allowed;
-        for (unsigned cpu = 0; cpu < KN_MOST_CPUS; cpu++)
-            if (kn_cpus_have(&local->cpus[i], cpu) && !kn_cpus_have(&allowed, cpu))
-                return kn_pool_format("cannot bind to CPU %u: the allowed CPUs are %s", cpu,
-                                      kn_cpus_format(&allowed));
+        if (kn_cpus_count_common(allowed, &local->cpus[i]) < kn_cpus_count(&local->cpus[i]))
+            return kn_pool_format("cannot bind to CPU %s: the allowed CPUs are %s",
+                                  kn_cpus_format(&local->cpus[i]), kn_cpus_format(&allowed));
     }
     return NULL;
 }
@@ -223,6 +222,15 @@ struct kn_affinities *kn_bind(const struct kn_world *world, const char *host, co
         affinities->problem = follow_cpu_lists(&local);
     else
         bind_as_asked(&local, affinities);
+    /* A variable may be set for all jobs, also for those that have only a part of a host. */
+    if (affinities->problem && kn_binding_has(binding->variable)) {
+        affinities->warning =
+            kn_pool_format("%s is ignored on %s: %s", binding->variable, host, affinities->problem);
+        affinities->problem = NULL;
+        local.binding = &(const struct kn_binding){0};
+        memset(local.cpus, 0, count * sizeof *local.cpus);
+        affinities->why_unbound = share_by_default(&local);
+    }
     affinities->cpus = affinities->why_unbound ? NULL : local.cpus;
     return affinities;
 }

@@ -8,6 +8,7 @@ struct kn_affinities {
     struct kn_cpus *cpus; /* one set for each rank, or NULL if they stay unbound */
     const char *why_unbound;
     const char *problem; /* why the binding that the user asked for is impossible */
+    const char *warning;
 };
 
 /* For the `count` ranks, in rising order, that the world has on that host. */

@@ -86,7 +86,8 @@ struct kn_binding {
     struct kn_words lists;
     bool repeats_lists; /* for further ranks, which are otherwise unbound */
     bool refuses_overload;
-    bool is_optional; /* ranks stay unbound where the topology is not known */
+    bool is_optional;     /* ranks stay unbound where the topology is not known */
+    const char *variable; /* that asks for this; where that is impossible, the default holds */
 
     uint32_t memory_mode; /* of set_mempolicy, or 0 */
     const char *memory_nodes;

@@ -76,6 +76,7 @@ static void walk_binding(struct codec *codec, struct kn_binding *binding)
     binding->repeats_lists = number(codec, binding->repeats_lists);
     binding->refuses_overload = number(codec, binding->refuses_overload);
     binding->is_optional = number(codec, binding->is_optional);
+    text(codec, &binding->variable);
     binding->memory_mode = number(codec, binding->memory_mode);
     text(codec, &binding->memory_nodes);
     binding->gpu_kind = number(codec, binding->gpu_kind);

@@ -1,5 +1,6 @@
 #include "plan/dry_run.h"
 
+#include <err.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -71,6 +72,8 @@ static const char *describe_binding(const struct kn_world *world, const struct k
     if (machine->affinities->problem)
         kn_die("%s", machine->affinities->problem);
     const size_t index = machine->printed++;
+    if (machine->affinities->warning && index == 0)
+        warnx("%s", machine->affinities->warning);
     return kn_pool_format("%s%s", kn_affinities_describe(machine->affinities, index),
                           describe_gpus(world, program, machine, index));
 }

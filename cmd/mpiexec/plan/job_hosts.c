@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "base/compiler.h"
-#include "bind/selection.h"
 #include "common/die.h"
 #include "common/number.h"
 #include "common/pool.h"
@@ -105,13 +104,8 @@ struct kn_hosts kn_hosts_here(const struct kn_options *options)
     bool needs_count = options->policy.no_oversubscription;
     for (size_t i = 0; i < options->program_count; i++)
         needs_count |= !options->programs[i].rank_count;
-    if (needs_count && !options->placement.default_slots.count) {
-        const struct kn_binding *binding = &options->binding;
-        enum kn_level level =
-            binding->width > 1 ? binding->level : kn_selection_core_level(&binding->selection);
-        uint32_t objects = kn_selection_count(&binding->selection, level);
-        host->slots = KN_MAX(objects / KN_MAX(binding->width, 1), 1);
-    }
+    if (needs_count && !options->placement.default_slots.count)
+        host->slots = kn_policy_own_slots(options);
     return (struct kn_hosts){.items = host, .count = 1};
 }
 

@@ -62,8 +62,10 @@ static void bind_to(struct kn_binding *binding, enum kn_level level, uint32_t wi
     binding->width = width;
 }
 
-static void bind_to_lists(struct kn_binding *binding, struct kn_words lists, bool repeats)
+static void bind_to_lists(struct kn_binding *binding, struct kn_flag_use variable,
+                          struct kn_words lists, bool repeats)
 {
+    binding->variable = variable.name;
     binding->kind = KN_BIND_CPU_LISTS;
     binding->lists = lists;
     binding->repeats_lists = repeats;
@@ -176,6 +178,7 @@ static void choose_processor_set(struct kn_binding *binding, struct kn_flag_use 
                    word);
     }
     binding->selection.one_per = one_per;
+    binding->variable = binding->variable ? binding->variable : list.name;
     bind_to(binding, KN_LEVEL_THREAD, 0);
     order_domains(binding, order);
 }
@@ -199,15 +202,16 @@ static bool choose_as_intel(const struct kn_options *options, struct kn_binding 
         kn_die("%s needs CPUs such as 0-3,8, not \"%.60s\"", excluded.name, excluded.value);
     binding->selection.excluded = excluded.value;
     binding->selection.one_per = is(cell, "core") ? KN_LEVEL_CORE : KN_LEVEL_UNSET;
+    binding->variable = excluded.name ? excluded.name : cell.name;
 
     struct kn_flag_use domain = find(set, "I_MPI_PIN_DOMAIN");
     struct kn_flag_use list = find(set, "I_MPI_PIN_PROCESSOR_LIST I_MPI_PIN_PROCS");
     if (is(domain, "[[]*]"))
-        bind_to_lists(binding, read_masks(domain), true);
+        bind_to_lists(binding, domain, read_masks(domain), true);
     else if (domain.value)
         choose_domain(options, binding, domain, order.value);
     else if (is(list, "[0-9]*"))
-        bind_to_lists(binding, read_processors(list, excluded.value), true);
+        bind_to_lists(binding, list, read_processors(list, excluded.value), true);
     else if (list.value)
         choose_processor_set(binding, list);
     else if (order.value)
@@ -246,7 +250,7 @@ static bool choose_as_mvapich(const struct kn_options *options, struct kn_bindin
         return true;
     }
     if (mapping.value) {
-        bind_to_lists(binding, kn_words_split(mapping.value, ":"), false);
+        bind_to_lists(binding, mapping, kn_words_split(mapping.value, ":"), false);
         for (size_t i = 0; i < binding->lists.count || i == 0; i++)
             if (!binding->lists.count ||
                 !kn_cpus_parse(&(struct kn_cpus){0}, binding->lists.items[i]))

@@ -113,6 +113,25 @@ uint32_t kn_policy_count(const struct kn_options *options, struct kn_per_object 
     return (uint32_t)KN_MIN(each.count * objects, INT32_MAX);
 }
 
+uint32_t kn_policy_own_slots(const struct kn_options *options)
+{
+    const struct kn_binding *binding = &options->binding;
+    struct kn_cpu_selection selection = binding->selection;
+    enum kn_level level = kn_selection_core_level(&selection);
+    uint32_t width = KN_MAX(cores_per_rank(&options->placement), 1);
+    /* Of the pinning variables, only an exclusion changes the number of ranks in Intel's launcher.
+     */
+    selection.one_per = KN_LEVEL_UNSET;
+    const char *why = NULL;
+    if (selection.excluded && !kn_selection_cpus(&selection, &why).count)
+        selection.excluded = NULL;
+    if (binding->width > 1 && (width > 1 || options->placement.bind.width)) {
+        level = binding->level;
+        width = binding->width;
+    }
+    return KN_MAX(kn_selection_count(&selection, level) / width, 1);
+}
+
 void kn_policy_choose(struct kn_options *options)
 {
     struct kn_placement_options *placement = &options->placement;
@@ -132,7 +151,9 @@ void kn_policy_choose(struct kn_options *options)
         return;
     }
 
-    if (placement->overrides_pinning || !kn_pinning_choose(options, &options->binding))
+    /* A program that starts mpiexec in order to spawn has no ranks for it to bind. */
+    if (placement->overrides_pinning || options->adopts_parent ||
+        !kn_pinning_choose(options, &options->binding))
         choose_binding(placement, &options->binding);
     if (placement->rank_map) {
         policy->is_sequential = placement->rank.is_given = placement->map.spans_hosts = false;

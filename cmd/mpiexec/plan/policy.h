@@ -13,5 +13,8 @@ struct kn_binding kn_policy_binding_of_host(const struct kn_options *options,
 /* How many that comes to on a host, which is taken to be like this one. */
 uint32_t kn_policy_count(const struct kn_options *options, struct kn_per_object each);
 
+/* The slots of this host where nothing gives it any: its cores, over those that a rank asks for. */
+uint32_t kn_policy_own_slots(const struct kn_options *options);
+
 /* The largest count, up to `most`, in a list of FIRST, FIRST:LAST and FIRST:LAST:STEP. */
 size_t kn_policy_soften(const char *counts, size_t most);
