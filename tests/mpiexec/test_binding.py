@@ -141,6 +141,15 @@ def test_variable_that_does_not_fit_the_allowed_cpus_gives_way(koine, variable):
     assert result.stdout == koine.mpiexec("--dry-run", "true", env=MACHINE).stdout
 
 
+@pytest.mark.parametrize("variables, flags", [
+    ("", "-bind-to socket"), ("", "--bind-to numa"), ("", "-map-by socket -bind-to socket"),
+    ("I_MPI_PIN_DOMAIN=socket I_MPI_PIN_PROCESSOR_EXCLUDE_LIST=0-5", "")])
+def test_package_of_which_a_job_has_one_core_gets_one_rank(koine, variables, flags):
+    cpus = cpus_of(koine, f"-n 5 {flags} {'-cpu-set 3-7' if flags else ''}",
+                   with_variables(variables))
+    assert sorted(cpus.split()) == ["6-7"] + ["8-15"] * 4
+
+
 def test_intels_range_follows_the_numbers_of_cpus(koine):
     env = {"HWLOC_SYNTHETIC": "core:2 pu:2(indexes=0,2,1,3)", "I_MPI_PIN_DOMAIN": "2",
            "I_MPI_PIN_ORDER": "range"}

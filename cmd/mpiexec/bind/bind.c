@@ -60,6 +60,22 @@ static void give_shares(const struct local *local, struct kn_cpu_group machine)
     }
 }
 
+/* Which of the objects has that turn, if one with a rank for each core is passed over. */
+static size_t object_at_turn(const struct kn_objects *objects, struct kn_stretch over,
+                             const struct kn_objects *cores, size_t turn)
+{
+    for (size_t round = 0;;) {
+        size_t before = turn;
+        for (size_t i = 0; i < over.count; i++) {
+            struct kn_cpu_group object = objects->items[(over.first + i) % objects->count];
+            struct kn_stretch cpus = {(size_t)(object.cpus - objects->items->cpus), object.count};
+            if (round < kn_objects_over(cores, cpus).count && turn-- == 0)
+                return i;
+        }
+        round = turn == before ? 0 : round + 1;
+    }
+}
+
 /* Ranks that share a locale take its objects in turn. One that wants more takes those after it. */
 static void give_objects(const struct local *local, struct kn_cpu_group machine)
 {
@@ -74,8 +90,11 @@ static void give_objects(const struct local *local, struct kn_cpu_group machine)
         size_t step = (width + threads - 1) / threads * threads;
         if (!binding->starts_on_core || step * place->sharers > over.count)
             step = width;
+        size_t start = binding->level > KN_LEVEL_CORE && width == 1
+                           ? object_at_turn(&objects, over, &cores, place->index)
+                           : place->index * step;
         for (size_t j = 0; j < KN_MIN(width, objects.count); j++) {
-            size_t offset = over.count < width ? j : (place->index * step + j) % over.count;
+            size_t offset = over.count < width ? j : (start + j) % over.count;
             add_group(&local->cpus[i], objects.items[(over.first + offset) % objects.count]);
         }
     }

@@ -26,7 +26,8 @@ struct kn_stretch kn_objects_over(const struct kn_objects *objects, struct kn_st
 
 struct locale {
     struct kn_stretch cpus;
-    size_t room; /* for this many processes, before any two have the same CPUs */
+    size_t room;  /* for this many processes, before any two have the same CPUs */
+    size_t share; /* of the processes of one pass */
     size_t used;
 };
 
@@ -38,6 +39,8 @@ static size_t list_locales(const struct kn_binding *binding, struct kn_cpu_group
         kn_objects_of(machine, mapping.level ? mapping.level : KN_LEVEL_MACHINE);
     struct kn_objects units =
         kn_objects_of(machine, binding->kind == KN_BIND_OBJECTS ? binding->level : KN_LEVEL_CORE);
+    struct kn_objects cores = kn_objects_of(machine, KN_LEVEL_CORE);
+    bool is_wide = binding->kind == KN_BIND_OBJECTS && binding->level > KN_LEVEL_CORE;
     size_t stride = KN_MIN(KN_MAX(mapping.stride, 1), objects.count);
     *locales = kn_pool_alloc(objects.count, sizeof **locales);
     size_t count = 0;
@@ -50,6 +53,8 @@ static size_t list_locales(const struct kn_binding *binding, struct kn_cpu_group
         struct kn_stretch over = kn_objects_over(&units, locale->cpus);
         if (units.items[over.first].count <= locale->cpus.count)
             locale->room = over.count / KN_MAX(binding->width, 1);
+        locale->share =
+            is_wide ? kn_objects_over(&cores, locale->cpus).count : KN_MAX(locale->room, 1);
     } while (next);
     return count;
 }
@@ -94,8 +99,7 @@ struct kn_place *kn_map(const struct kn_binding *binding, struct kn_cpu_group ma
     for (size_t placed = 0, pass = 1; placed < count;) {
         size_t before = placed;
         for (size_t i = 0; i < locale_count; i++) {
-            size_t run =
-                mapping.run ? mapping.run : locales[i].used < pass * KN_MAX(locales[i].room, 1);
+            size_t run = mapping.run ? mapping.run : locales[i].used < pass * locales[i].share;
             for (; run && placed < count; run--, placed++)
                 places[placed] = (struct kn_place){.locale = locales[i].cpus,
                                                    .index = locales[i].used++,
