@@ -61,13 +61,23 @@ struct kn_per_object kn_flag_slots(const struct kn_flag_use *use)
                                   level};
 }
 
+void kn_flag_cores_per_rank(const struct kn_flag_use *use, uint32_t *field, uint32_t count)
+{
+    struct kn_placement_options *placement = &use->options->placement;
+    *field = count;
+    placement->cores_per_rank_is_default = use->source == KN_FROM_DEFAULTS;
+    /* It says what to bind to, and so takes the place of a site's default for that. */
+    if (count && placement->bind.is_default && use->source != KN_FROM_DEFAULTS)
+        placement->bind = (struct kn_bind_options){0};
+}
+
 static void modify_mapping(const struct kn_flag_use *use, const char *modifier)
 {
     struct kn_placement_options *placement = &use->options->placement;
     struct kn_map_options *map = &placement->map;
     const char *value = modifier + strcspn(modifier, "=") + 1;
     if (kn_flag_word_is(modifier, "pe=*"))
-        map->cores_per_rank = kn_flag_number(use, value, 1);
+        kn_flag_cores_per_rank(use, &map->cores_per_rank, kn_flag_number(use, value, 1));
     else if (kn_flag_word_is(modifier, "pe-list=*"))
         map->cores = kn_flag_cores(use, value);
     else if (kn_flag_word_is(modifier, "ordered"))
@@ -98,7 +108,9 @@ static void begin_mapping(const struct kn_flag_use *use, const char *how, char *
     struct kn_map_options *map = &placement->map;
     if (map->gives_counts)
         placement->ranks.count = 0;
-    *map = (struct kn_map_options){.across_hosts = KN_MAP_BY_SLOT};
+    *map = (struct kn_map_options){.across_hosts = KN_MAP_BY_SLOT,
+                                   .yields_to_width = use->source == KN_FROM_DEFAULTS ||
+                                                      kn_flag_word_is(use->own_name, "*rmaps_*")};
     if (kn_flag_word_is(how, "ppr")) {
         const char *count = strsep(rest, ":");
         const char *object = strsep(rest, ":,");
@@ -227,7 +239,13 @@ void kn_flag_bind_to(const struct kn_flag_use *use)
     struct kn_words modifiers = kn_words_split(rest, ":,");
     for (size_t i = 0; i < modifiers.count; i++)
         modify_binding(use, modifiers.items[i]);
-    placement->overrides_pinning |= *what && use->source != KN_FROM_DEFAULTS;
+    if (!*what)
+        return;
+    bind->is_default = use->source == KN_FROM_DEFAULTS;
+    placement->overrides_pinning |= !bind->is_default;
+    if (placement->cores_per_rank_is_default && !bind->is_default &&
+        (bind->width || bind->level > KN_LEVEL_CORE))
+        placement->cores_per_rank = placement->map.cores_per_rank = 0;
 }
 
 void kn_flag_bind_memory(const struct kn_flag_use *use)

@@ -13,3 +13,6 @@ const char *kn_flag_cores(const struct kn_flag_use *use, const char *list);
 
 /* A number, or a word such as "cores" for as many as a host has. */
 struct kn_per_object kn_flag_slots(const struct kn_flag_use *use);
+
+/* Sets the count of PE= or of -cpus-per-proc. */
+void kn_flag_cores_per_rank(const struct kn_flag_use *use, uint32_t *field, uint32_t count);

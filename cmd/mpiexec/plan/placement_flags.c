@@ -151,7 +151,7 @@ static void set_opposite(const struct kn_flag_use *use)
 static void set_cores_per_rank(const struct kn_flag_use *use)
 {
     struct kn_placement_options *placement = &use->options->placement;
-    placement->cores_per_rank = count_of(use);
+    kn_flag_cores_per_rank(use, &placement->cores_per_rank, count_of(use));
     placement->map.cores_per_rank = 0;
     placement->overrides_pinning |= count_of(use) && use->source != KN_FROM_DEFAULTS;
 }

@@ -22,6 +22,7 @@ struct kn_map_options {
     uint32_t stride, cores_per_rank;
     const char *cores, *file;
     bool is_ordered, spans_hosts, gives_counts;
+    bool yields_to_width; /* it was not written with a later -bind-to core:N in mind */
 };
 
 /* One -rank-by. */
@@ -38,7 +39,7 @@ struct kn_bind_options {
     struct kn_words lists;
     enum kn_cpu_order order;
     enum { KN_OVERLOAD_UNSET, KN_OVERLOAD_ALLOWED, KN_OVERLOAD_REFUSED } overload;
-    bool is_optional;
+    bool is_optional, is_default;
     bool implies_mapping; /* by the same object, as Open MPI 5 has it */
 };
 
@@ -59,6 +60,7 @@ struct kn_placement_options {
     struct kn_bind_options bind;
     const char *cores;
     uint32_t cores_per_rank;
+    bool cores_per_rank_is_default; /* by either flag */
     bool threads_as_cores;
 
     /* Intel MPI's and MVAPICH's variables count for more than a default, but not than a flag. */

@@ -55,8 +55,10 @@ static void choose_mapping(const struct kn_placement_options *placement, struct 
     const struct kn_map_options *map = &placement->map;
     struct kn_mapping *mapping = &binding->mapping;
     struct kn_ranking *ranking = &binding->ranking;
-    *mapping = (struct kn_mapping){
-        .level = map->level, .stride = map->stride, .must_fit = cores_per_rank(placement) > 1};
+    *mapping = (struct kn_mapping){.level = map->level,
+                                   .stride = map->stride,
+                                   .must_fit = cores_per_rank(placement) > 1 ||
+                                               (binding->width > 1 && map->yields_to_width)};
     *ranking = placement->rank.ranking;
     bool is_given = map->across_hosts || placement->ranks.count;
     if (placement->ranks.count && placement->ranks.level < KN_LEVEL_MACHINE) {
