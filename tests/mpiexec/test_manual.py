@@ -24,8 +24,10 @@ def flags_in_help(koine, command):
 
 
 @pytest.mark.parametrize("pages, commands", [
-    (["mpiexec", "placement"], ["mpiexec"]), (["compiling"], ["mpicc", "mpicxx"])])
+    (["mpiexec", "placement"], ["mpiexec"]), (["compiling"], ["mpicc", "mpicxx", "mpifort"])])
 def test_manual_lists_exactly_the_flags(koine, pages, commands):
+    if not (koine.build / "bin" / commands[-1]).exists():
+        pytest.skip("THIS BUILD HAS NO FORTRAN")
     texts = [(SOURCE / f"docs/{page}.md").read_text() for page in pages]
     sections = "".join(text.partition("\n## Flags")[2].partition("\n## ")[0] for text in texts)
     cells = re.findall(r"^\| (`-.*?) \|", sections, re.M)
