@@ -190,6 +190,21 @@ def open_mpi(job, version):
         job.say("--bind-to", prefix.format("hwloc", "binding"), bound.replace("socket", socket))
 
 
+def open_mpi_order(job, version, turn):
+    """Each order of ranks in turn, on hosts where they all differ, as random ones seldom do."""
+    job.sizes = [job.one_of(2, 3), 1, 2, 2, job.up_to(2)]
+    job.env["HWLOC_SYNTHETIC"] = job.machine()
+    orders = ["socket node", "node slot", "ppr:2:socket socket", "ppr:2:socket socket:span",
+              "socket socket:fill", "socket core", "ppr:2:socket slot", "socket:span slot"]
+    if version >= (5,):
+        orders = ["package node", "node slot", "package fill", "package span", "l3cache span"]
+    mapping, ranking = orders[turn % len(orders)].split()
+    slots = 2 * job.count("socket") if "ppr" in mapping else job.count("core")
+    job.ranks = 2 * slots - (0 if "ppr" in mapping else job.up_to(2))
+    job.flags += ["-H", f"127.0.0.2:{slots},127.0.0.3:{slots}", "--map-by", mapping,
+                  "--rank-by", ranking, "--bind-to", "core"]
+
+
 def hydra_binding(job):
     if job.sometimes():
         cpus = range(job.count("hwthread"))
@@ -318,7 +333,10 @@ def test_random_jobs(koine, namespaces, tools, tmp_path_factory, launcher):
             job.sizes[1] = 1
         job.env["HWLOC_SYNTHETIC"] = job.machine()
         choose_flags = {"openmpi": open_mpi, "hydra": hydra, "intel": intel}[launcher.family]
-        choose_flags(job, launcher.version)
+        if launcher.family == "openmpi" and seed % 3 == 2:
+            open_mpi_order(job, launcher.version, seed // 3)
+        else:
+            choose_flags(job, launcher.version)
         folder = tmp_path_factory.mktemp("job")
         for name, text in job.files.items():
             (folder / name).write_text(text)
