@@ -55,6 +55,15 @@ def test_children_with_an_emptied_environment_find_their_parent(job, koine, tmp_
     assert result.stdout.count(str(tmp_path)) == 2
 
 
+def test_the_binding_of_parents_does_not_keep_them_from_spawning(job, koine, tmp_path):
+    spawner = koine.program("dynamic/spawner")
+    (tmp_path / "ranks").write_text("rank 0=localhost slot=0\n")
+    for flags in "-rankfile ranks", None:
+        result = job(flags, "spawner", 2, spawner, env={"I_MPI_PIN_PROCESSOR_LIST": "shift=2"})
+        assert_healthy(result)
+        assert result.stdout.count(str(tmp_path)) == 2
+
+
 def test_no_oversubscription_holds_for_children(job):
     result = job(f"{TWO_HOSTS} -nooversubscribe -n 3", "spawner", 2, "true")
     assert_healthy(result)

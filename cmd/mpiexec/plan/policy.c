@@ -121,8 +121,7 @@ uint32_t kn_policy_own_slots(const struct kn_options *options)
     struct kn_cpu_selection selection = binding->selection;
     enum kn_level level = kn_selection_core_level(&selection);
     uint32_t width = KN_MAX(cores_per_rank(&options->placement), 1);
-    /* Of the pinning variables, only an exclusion changes the number of ranks in Intel's launcher.
-     */
+    /* As in Intel's launcher, no pinning variable but the exclusion changes the count. */
     selection.one_per = KN_LEVEL_UNSET;
     const char *why = NULL;
     if (selection.excluded && !kn_selection_cpus(&selection, &why).count)
@@ -145,7 +144,7 @@ void kn_policy_choose(struct kn_options *options)
     if (map->across_hosts == KN_MAP_BY_FILE && !placement->rank_file)
         kn_die("-map-by rankfile needs a file, as in rankfile:file=FILE");
     if (placement->rank_file) {
-        *policy = (struct kn_policy){.no_oversubscription = true};
+        *policy = (struct kn_policy){.no_oversubscription = policy->no_oversubscription};
         placement->rank.is_given = placement->map.spans_hosts = false;
         options->binding.kind =
             placement->has_physical_slots ? KN_BIND_PHYSICAL_SLOTS : KN_BIND_SLOTS;
@@ -154,8 +153,8 @@ void kn_policy_choose(struct kn_options *options)
     }
 
     /* A program that starts mpiexec in order to spawn has no ranks for it to bind. */
-    if (placement->overrides_pinning || options->adopts_parent ||
-        !kn_pinning_choose(options, &options->binding))
+    if (!options->adopts_parent &&
+        (placement->overrides_pinning || !kn_pinning_choose(options, &options->binding)))
         choose_binding(placement, &options->binding);
     if (placement->rank_map) {
         policy->is_sequential = placement->rank.is_given = placement->map.spans_hosts = false;
