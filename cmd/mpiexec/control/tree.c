@@ -127,7 +127,8 @@ void kn_tree_send(struct kn_tree *tree, const struct kn_control_message *order)
 {
     tree->ending |= order->type == KN_ORDER_END;
     for (struct kn_branch *branch = tree->branches; branch; branch = branch->next) {
-        if (order->agent != KN_EVERY && order->agent - branch->setup.first >= branch->setup.count)
+        if (branch->is_abandoned ||
+            (order->agent != KN_EVERY && order->agent - branch->setup.first >= branch->setup.count))
             continue;
         kn_control_message_put(&branch->held_orders, order);
         kn_branch_flush(branch);
