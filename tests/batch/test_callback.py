@@ -54,7 +54,8 @@ def test_port_is_closed_once_the_agents_are_there_and_is_then_free_for_a_rank(pb
 
 def test_ssh_takes_over_if_the_agent_cannot_connect(pbs):
     job = pbs.replacing("pbsdsh", '"$STANDIN/pbsdsh" -n "$2" -- "$4" "$5" nowhere "$7" "$8" "$9"')
-    assert lines(job.run(job.mpiexec, "-H", "n2", *sh("echo ${SSH_CLIENT:+ssh}"))) == ["ssh"]
+    result = job.run(job.mpiexec, "-H", "n2", *sh("echo ${SSH_CLIENT:+ssh}"))
+    assert (result.returncode, result.stdout) == (0, "ssh\n") and "through ssh" in result.stderr
 
 
 def test_job_outlasts_a_launcher_that_a_warning_signal_kills(sge):

@@ -54,7 +54,9 @@ def test_environment_that_forbids_qrsh_still_works(hosts, koine):
     def mpiexec(*argv):
         return hosts.run(koine.command("mpiexec"), *argv, node="n1", env=env)
 
-    assert lines(mpiexec(*sh("echo $(uname -n) ${SSH_CLIENT:+ssh}"))) == ["n1", "n2 ssh", "n3 ssh"]
+    result = mpiexec(*sh("echo $(uname -n) ${SSH_CLIENT:+ssh}"))
+    assert sorted(result.stdout.splitlines()) == ["n1", "n2 ssh", "n3 ssh"]
+    assert result.returncode == 0 and "outside the job's limits" in result.stderr
     assert ("launcher: ssh, since the parallel environment has control_slaves FALSE"
             in lines(mpiexec("-dry-run", "true")))
     refused = mpiexec("-launcher", "sge", "true")

@@ -62,10 +62,14 @@ def test_ssh_takes_over_where_the_launcher_refuses(job):
     real = job.run("sh", "-c", f"command -v {job.launcher}").stdout.strip()
     job = job.replacing(job.launcher, f'case "$*" in *--koine-*) echo not here >&2; exit 3; esac\n'
                                       f'exec {real} "$@"')
-    assert lines(job.run(job.mpiexec, "-ppn", 1, *SHOW_WAY)) == ["n1", "n2 ssh", "n3 ssh"]
-    said = job.run(job.mpiexec, "-explain", "-H", "n2", "true").stderr
+    result = job.run(job.mpiexec, "-ppn", 1, *SHOW_WAY)
+    assert result.returncode == 0
+    assert sorted(result.stdout.splitlines()) == ["n1", "n2 ssh", "n3 ssh"]
+    warning, = result.stderr.splitlines()
+    assert "through ssh, outside the job's limits" in warning and "status 3: not here" in warning
+    said = job.run(job.mpiexec, "-explain", "-H", "n2,n3", "true").stderr
     assert f"since it is {job.system}'s own" in said
-    assert "the agent on n2 starts through ssh, since" in said and "status 3: not here" in said
+    assert "on n2 start through ssh" in said and "on n3 start through ssh" in said
     assert_refused(job.without_ssh().run(job.mpiexec, "-H", "n2", "true"),
                    "cannot start ranks on n2", "status 3: not here; then ssh", "ssh is forbidden")
 

@@ -75,17 +75,29 @@ static void fail(struct kn_branch *branch, const char *why)
         return;
     }
     setup.method = *setup.method.fallback;
-    if (setup.method.explains)
-        tree->owner->note(tree, kn_pool_format("the agent on %s starts through %s, since %s",
-                                               branch->hosts, *setup.method.command.items, why));
     struct kn_bytes orders = branch->held_orders;
     branch->held_orders = (struct kn_bytes){0};
     open_branch(tree, setup, orders, why);
     flush_if_port_is_free(tree);
 }
 
+/* A launcher that fails on one host often fails on all, so only the first is named unasked. */
+static void warn_of_fallback(const struct kn_branch *branch)
+{
+    struct kn_tree *tree = branch->tree;
+    if (tree->has_warned_of_fallback && !branch->setup.method.explains)
+        return;
+    tree->has_warned_of_fallback = true;
+    tree->owner->note(tree,
+                      kn_pool_format("the ranks on %s start through %s, outside the job's "
+                                     "limits and accounting, since %s",
+                                     branch->hosts, branch->command, branch->earlier_failure));
+}
+
 static void note_answer(struct kn_branch *branch, size_t index)
 {
+    if (branch->earlier_failure && !branch->has_answered)
+        warn_of_fallback(branch);
     branch->has_answered = true;
     if (index < branch->login_count && branch->silent_hosts[index]) {
         branch->silent_hosts[index] = NULL;

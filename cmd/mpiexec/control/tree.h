@@ -22,7 +22,7 @@ struct kn_tree_owner {
 struct kn_tree {
     const struct kn_tree_owner *owner;
     struct kn_branch *branches;
-    bool ending;
+    bool ending, has_warned_of_fallback;
     struct kn_timer login_timer;
     struct kn_callback_listener listener;
 };
