@@ -11,7 +11,7 @@ endif()
 
 file(GLOB_RECURSE mpiexec_sources CONFIGURE_DEPENDS mpiexec/*.c)
 add_executable(mpiexec ${mpiexec_sources} ../src/wireup/ports.c ../src/wireup/proof.c
-    ../src/wireup/stream.c)
+    ../src/wireup/stream.c ../src/transport/tcp/silence.c)
 target_include_directories(mpiexec PRIVATE mpiexec)
 target_include_directories(mpiexec SYSTEM PRIVATE ${HWLOC_INCLUDE_DIR})
 target_link_libraries(mpiexec PRIVATE koine_command ${CMAKE_DL_LIBS})

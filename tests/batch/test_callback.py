@@ -2,7 +2,7 @@
 
 import sys
 
-from mpiexec.jobs import assert_refused, lines, running, sh
+from mpiexec.jobs import assert_refused, lines, running, sh, wait_for
 from wireup.jobs import assert_one_job
 
 # Both get the words of pbsdsh -n INDEX -- mpiexec FLAG HOST PORT TICKET SOURCE.
@@ -64,3 +64,18 @@ def test_job_outlasts_a_launcher_that_a_warning_signal_kills(sge):
         assert process.stdout.readline() == "up\n"
         assert sge.run("sh", "-c", "kill -USR2 $(pidof qrsh)").returncode == 0
         assert process.communicate("more\n") == ("more\n", "") and process.returncode == 0
+
+
+def test_both_sides_give_up_a_silent_connection(pbs):
+    # pbsdsh passes on no variables, so the agent has only mpiexec's word for the setting.
+    with running(*pbs.hosts.enter("n1"), pbs.mpiexec, "-x", "KOINE_SILENCE_TIME=1s", "-H", "n2",
+                 *sh("echo $$; exec sleep 1000"), env=pbs.env) as process:
+        rank = process.stdout.readline().strip()
+        pbs.hosts.ip("head", "link set to-n2 nomaster")
+        try:
+            wait_for(lambda: pbs.hosts.run("test", "-e", f"/proc/{rank}", node="n2").returncode)
+            errors = process.communicate(timeout=60)[1]
+        finally:
+            pbs.hosts.ip("head", "link set to-n2 master eth0")
+    assert process.returncode == 1
+    assert "lost the ranks on n2: it has answered nothing within KOINE_SILENCE_TIME" in errors

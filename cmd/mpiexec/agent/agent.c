@@ -76,6 +76,8 @@ static void set_up(struct kn_agent *agent, struct kn_view setup)
         kn_writer_flush(&agent->reports);
     if (agent->identity.is_slurm_task && !agent->identity.is_forked)
         kn_variables_leave_srun();
+    if (agent->identity.has_called_back)
+        kn_callback_watch_silence(&agent->silence, &agent->orders);
     if (agent->identity.is_started_by_flux)
         kn_variables_take_brokers_devices();
     if (agent->identity.is_in_batch_job)

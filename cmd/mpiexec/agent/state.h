@@ -68,6 +68,7 @@ struct kn_agent {
     struct kn_reader orders;
     struct kn_writer reports;
     struct kn_timer heartbeat;
+    struct kn_silence_watch silence;
     bool has_lost_launcher;
     bool reports_blocked_ranks;
 

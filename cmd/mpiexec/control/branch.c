@@ -126,6 +126,9 @@ static void read_reports(struct kn_reader *reader)
         return;
     if (branch->has_said_goodbye && branch->tree->ending)
         close_orders(branch);
+    else if (branch->silence.has_expired)
+        fail(branch, "it has answered nothing within KOINE_SILENCE_TIME: the node is down, or the "
+                     "network is cut");
     else
         fail(branch, "the connection to its agent has ended");
 }
@@ -256,6 +259,7 @@ static void take_connection(struct kn_callback *callback, int socket)
     struct kn_branch *branch = KN_CONTAINER(callback, struct kn_branch, callback);
     branch->has_connected = true;
     attach(branch, kn_must(fcntl(socket, F_DUPFD_CLOEXEC, 0), "copy a descriptor"), socket);
+    kn_callback_watch_silence(&branch->silence, &branch->reports);
     flush_if_port_is_free(branch->tree);
 }
 

@@ -20,6 +20,7 @@ struct kn_branch {
 
     /* An agent that has connected outlasts its command, which any signal to the job may kill. */
     struct kn_callback callback;
+    struct kn_silence_watch silence;
     bool has_connected, has_said_goodbye;
 
     /* The agents that the command itself starts and that have not reported; NULL for the others. */

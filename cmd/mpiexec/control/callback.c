@@ -12,13 +12,13 @@
 #include "base/settings.h"
 #include "common/die.h"
 #include "common/pool.h"
+#include "transport/tcp/silence.h"
 #include "wireup/ports.h"
 #include "wireup/stream.h"
 
 #define GOODBYE "\004\n"
-/* These are the times that ssh is given. */
+/* As for ssh. */
 #define TIME_TO_CONNECT (20 * KN_SECOND)
-enum { KEEPALIVE_SECONDS = 30, KEEPALIVE_PROBES = 3 };
 enum { GREETING_SECONDS = 5, ATTEMPTS = 3 };
 
 enum role { AGENT, PARENT };
@@ -53,15 +53,23 @@ static void set_option(int socket, int level, int name, int value)
     setsockopt(socket, level, name, &value, sizeof value);
 }
 
-/* A host that has lost its power closes nothing. */
-static int tune(int socket)
+static void check_silence(struct kn_timer *timer)
 {
-    set_option(socket, IPPROTO_TCP, TCP_NODELAY, 1);
-    set_option(socket, SOL_SOCKET, SO_KEEPALIVE, 1);
-    set_option(socket, IPPROTO_TCP, TCP_KEEPIDLE, KEEPALIVE_SECONDS);
-    set_option(socket, IPPROTO_TCP, TCP_KEEPINTVL, KEEPALIVE_SECONDS);
-    set_option(socket, IPPROTO_TCP, TCP_KEEPCNT, KEEPALIVE_PROBES);
-    return socket;
+    struct kn_silence_watch *watch = KN_CONTAINER(timer, struct kn_silence_watch, timer);
+    if (!watch->reader->open)
+        return;
+    watch->has_expired = kn_tcp_is_silent(watch->reader->watch.fd);
+    if (watch->has_expired)
+        kn_reader_close(watch->reader);
+    else
+        kn_timer_start(timer, kn_tcp_silence_check_interval(), check_silence);
+}
+
+void kn_callback_watch_silence(struct kn_silence_watch *watch, struct kn_reader *reader)
+{
+    watch->reader = reader;
+    kn_tcp_enable_keepalive(reader->watch.fd);
+    kn_timer_start(&watch->timer, kn_tcp_silence_check_interval(), check_silence);
 }
 
 static struct kn_callback *admit(const struct kn_callback_listener *listener, int socket)
@@ -91,7 +99,8 @@ static void accept_agent(struct kn_watch *watch)
         return;
     }
     kn_callback_cancel(listener, caller);
-    caller->connected(caller, tune(socket));
+    set_option(socket, IPPROTO_TCP, TCP_NODELAY, 1);
+    caller->connected(caller, socket);
 }
 
 static bool open_listener(struct kn_callback_listener *listener, struct kn_reason *why)
@@ -187,7 +196,7 @@ int kn_callback_connect(char **arguments)
         if (kn_stream_write(socket, &greeting, sizeof greeting, deadline) &&
             kn_stream_read(socket, &answer, sizeof answer, deadline) &&
             kn_proofs_match(answer, prove(secret, ticket, &greeting, PARENT)))
-            return tune(socket);
+            return socket;
         close(socket);
     }
     kn_die("port %s of %s has not proved that it belongs to this job", port, host);
@@ -199,8 +208,10 @@ void kn_callback_say_goodbye(int socket)
         return;
     /* An order that met a closed socket would make the kernel drop the reports that still wait. */
     shutdown(socket, SHUT_WR);
-    for (char orders[4096]; kn_stream_read_some(socket, orders, sizeof orders, KN_NEVER) > 0;)
-        continue;
+    for (char orders[4096]; !kn_tcp_is_silent(socket);)
+        if (kn_stream_read_some(socket, orders, sizeof orders, kn_running_time() + KN_SECOND) < 0 &&
+            errno != ETIMEDOUT)
+            return;
 }
 
 bool kn_callback_is_goodbye(struct kn_view line)

@@ -12,6 +12,7 @@
 #include "common/words.h"
 #include "control/bytes.h"
 #include "control/loop.h"
+#include "control/stream.h"
 #include "wireup/proof.h"
 
 /* Followed by HOST PORT TICKET SOURCE. The source of the secret is a variable, or KN_FROM_STDIN. */
@@ -51,6 +52,16 @@ struct kn_words kn_callback_arguments(const struct kn_callback_listener *listene
 
 /* The agent's side, given the words after the flag. Returns the socket, or dies. */
 int kn_callback_connect(char **arguments);
+
+/* A host that has lost its power closes nothing, so each side closes the reader of its socket once
+ * the other has been silent for KOINE_SILENCE_TIME. */
+struct kn_silence_watch {
+    struct kn_timer timer;
+    struct kn_reader *reader;
+    bool has_expired;
+};
+
+void kn_callback_watch_silence(struct kn_silence_watch *watch, struct kn_reader *reader);
 
 /* An agent's last act. No exit status shows the parent that it ended in order, so it says so. */
 void kn_callback_say_goodbye(int socket);

@@ -45,7 +45,8 @@ struct kn_launch_method {
     struct kn_nodes nodes;
     /* For hosts that are no nodes, and those on which the command fails to start an agent. */
     const struct kn_launch_method *fallback;
-    const char *own_host; /* the name by which agents call back */
+    const char *own_host;     /* the name by which agents call back */
+    const char *silence_time; /* KOINE_SILENCE_TIME, since their launcher may pass no variables */
     struct kn_words
         job_folders;    /* NAME=path, such as the batch system's TMPDIR on the first host */
     const char *reason; /* why it was chosen, for the user; NULL if that is plain */

@@ -17,6 +17,7 @@ static void put_method(struct kn_bytes *body, const struct kn_launch_method *met
     kn_bytes_put_number(body, method->explains);
     kn_bytes_put_number(body, method->warning_ms);
     kn_bytes_put_number(body, method->limit_ms);
+    kn_bytes_put_text(body, method->silence_time);
     kn_bytes_put_words(body, method->job_folders);
 }
 
@@ -32,6 +33,7 @@ static void take_method(struct kn_view *body, struct kn_launch_method *method)
     method->explains = kn_view_take_number(body);
     method->warning_ms = kn_view_take_number(body);
     method->limit_ms = kn_view_take_number(body);
+    method->silence_time = kn_view_take_text(body);
     method->job_folders = kn_view_take_words(body);
 }
 

@@ -4,6 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/settings.h"
 #include "common/die.h"
 #include "common/pool.h"
 #include "control/branch.h"
@@ -116,6 +117,8 @@ void kn_tree_join(struct kn_tree *tree, struct kn_view body, struct kn_agent_ide
                                            .is_started_by_flux = method->kind == KN_LAUNCH_FLUX,
                                            .has_called_back = kn_launch_method_calls_back(method)};
     use_job_folders(method->job_folders);
+    if (identity->has_called_back)
+        kn_setting_override(KOINE_SILENCE_TIME, method->silence_time);
     /* As after a login: ranks stay there if this host lacks the job's directory. */
     if (identity->has_called_back && chdir(getenv("HOME") ?: "/") != 0)
         kn_must(chdir("/"), "change to the root directory");

@@ -67,6 +67,15 @@ static const char *given_setting(const struct kn_launch_plan *plan, enum kn_sett
     return value;
 }
 
+/* Gives mpiexec the ranks' value, and returns that. */
+static const char *share_setting(const struct kn_launch_plan *plan, enum kn_setting setting)
+{
+    const char *value = given_setting(plan, setting);
+    if (value)
+        kn_setting_override(setting, value);
+    return kn_pool_copy(kn_setting_text(setting));
+}
+
 static struct kn_launch_method new_method(const struct kn_launch_plan *plan,
                                           enum kn_launch_kind kind, struct kn_words command)
 {
@@ -182,12 +191,11 @@ static struct kn_launch_method batch_launcher(const struct kn_launch_plan *plan,
     if (plan->allocation.launcher == launcher->kind)
         method.nodes = plan->allocation.nodes;
     method.own_host = own_host(plan->allocation.hosts);
-    const char *ports = given_setting(plan, KOINE_TCP_PORTS);
-    if (ports)
-        kn_setting_override(KOINE_TCP_PORTS, ports);
+    method.silence_time = share_setting(plan, KOINE_SILENCE_TIME);
+    const char *ports = share_setting(plan, KOINE_TCP_PORTS);
     /* LSF does not say that a task of blaunch may run blaunch. And an agent that listened would
      * take one of the ports that its ranks may need. */
-    if (launcher->kind == KN_LAUNCH_BLAUNCH || *kn_setting_text(KOINE_TCP_PORTS))
+    if (launcher->kind == KN_LAUNCH_BLAUNCH || *ports)
         method.fan_out = INT32_MAX;
     return method;
 }
