@@ -19,7 +19,9 @@ def unpack(folder):
     if folder.exists():
         return
     with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
-        result = subprocess.run(["apt-get", "download", *PACKAGES], cwd=scratch, text=True,
+        # The lists of packages may be missing or old.
+        script = 'apt-get download "$@" || { apt-get update -qq && apt-get download "$@"; }'
+        result = subprocess.run(["sh", "-c", script, "sh", *PACKAGES], cwd=scratch, text=True,
                                 capture_output=True)
         assert not result.returncode, result.stderr
         for package in Path(scratch).glob("*.deb"):
