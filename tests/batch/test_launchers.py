@@ -90,6 +90,7 @@ def test_only_a_host_outside_the_allocation_needs_ssh(job):
     ("", {"I_MPI_HYDRA_BOOTSTRAP": "ssh", "HYDRA_BOOTSTRAP": "slurm"}, "ssh\n"),
     ("", {"I_MPI_HYDRA_BOOTSTRAP": "pdsh", "OMPI_MCA_plm": "isolated"}, "/pbsdsh, since"),
     ("", {"I_MPI_HYDRA_RMK": "lsf"}, "/pbsdsh, since"),
+    ("", {"I_MPI_HYDRA_RMK": "nqs", "I_MPI_PORT_RANGE": "0"}, "/pbsdsh, since"),
     ("-rmk lsf", {"LSB_HOSTS": "a b"}, "/blaunch -n, since"),
     ("-launcher ssh", {}, "ssh\n"),
     ("-launcher pbs", {"PATH": "/usr/bin"}, "ssh, since"),

@@ -42,9 +42,11 @@ static void disable_qrsh(const struct kn_flag_use *use)
         use->options->launcher = "ssh";
 }
 
+/* A site's variable may name a system that only its other MPI knows. That one counts as absent. */
 static void set_resource_manager(const struct kn_flag_use *use)
 {
-    if (!kn_flag_word_is(use->value, "user slurm pbs lsf sge flux cobalt ll"))
+    if (use->source != KN_FROM_ENVIRONMENT &&
+        !kn_flag_word_is(use->value, "user slurm pbs lsf sge flux cobalt ll"))
         kn_flag_refuse_word(use, use->value);
     use->options->allocation_components = use->value;
 }
