@@ -1,5 +1,6 @@
 #include "base/settings.h"
 
+#include <dlfcn.h>
 #include <limits.h>
 #include <locale.h>
 #include <stdio.h>
@@ -20,6 +21,17 @@ const struct kn_setting_row kn_settings[] = {
 #include "base/settings.def"
 #undef KN_SETTING
 };
+
+/* Under RTLD_DEEPBIND, `environ` is not the program's copy that the C library has filled. After
+ * clearenv(), both are NULL. */
+char **kn_environment(void)
+{
+    static char *none[] = {NULL};
+    if (environ)
+        return environ;
+    char ***own = dlsym(dlopen(NULL, RTLD_LAZY), "__environ");
+    return *own ?: none;
+}
 
 const char *kn_env(const char *name)
 {
@@ -217,7 +229,7 @@ static const char *nearest_name(const char *name)
 void kn_settings_find_unknown_names(void (*tell)(const char *name, const char *meant))
 {
     char name[PATH_MAX + 256];
-    for (char **entry = environ; *entry; entry++) {
+    for (char **entry = kn_environment(); *entry; entry++) {
         if (strncmp(*entry, PREFIX, strlen(PREFIX)) != 0)
             continue;
         snprintf(name, sizeof name, "%.*s", (int)KN_MIN(strcspn(*entry, "="), 127), *entry);

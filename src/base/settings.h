@@ -61,3 +61,5 @@ int64_t kn_parse_duration(const char *text);
 
 /* An environment variable, or NULL if it is unset or empty. */
 const char *kn_env(const char *name);
+/* For the library, in place of `environ`. Never NULL. */
+char **kn_environment(void);

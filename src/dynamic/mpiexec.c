@@ -16,6 +16,7 @@
 #include "base/fork.h"
 #include "base/log.h"
 #include "base/prefix.h"
+#include "base/settings.h"
 #include "node/node.h"
 #include "wireup/mutex.h"
 #include "wireup/stream.h"
@@ -62,7 +63,7 @@ static int start_process(char *path, int socket)
     bool widened = sched_getaffinity(0, sizeof mine, (cpu_set_t *)mine) == 0 &&
                    sched_setaffinity(0, sizeof jobs, (cpu_set_t *)jobs) == 0;
     int error = posix_spawn(&own.pid, path, &actions, &attributes,
-                            (char *[]){path, "--koine-adopt", NULL}, environ);
+                            (char *[]){path, "--koine-adopt", NULL}, kn_environment());
     if (widened)
         sched_setaffinity(0, sizeof mine, (cpu_set_t *)mine);
     posix_spawnattr_destroy(&attributes);

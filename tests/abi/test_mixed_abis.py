@@ -86,7 +86,8 @@ def test_mpi_that_is_linked_and_never_called(koine, built, tmp_path):
 
 
 def python(koine, built, ranks, script):
-    return koine.mpiexec("-n", ranks, "python3", "-c",
+    """Debian's has its own copy of `environ`, which RTLD_DEEPBIND hides from a library."""
+    return koine.mpiexec("-n", ranks, "/usr/bin/python3", "-c",
                          f"from ctypes import CDLL; import os; {script}", cwd=built)
 
 

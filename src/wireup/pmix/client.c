@@ -107,7 +107,7 @@ static bool try_without_server(const char *path, struct kn_reason *why)
     dup2(nowhere, STDERR_FILENO);
     if (!load(path, why))
         return false;
-    for (char **variable = environ; *variable; variable++)
+    for (char **variable = kn_environment(); *variable; variable++)
         if (fnmatch("PMIX_@(SERVER_*|SYSTEM_*|NAMESPACE|RANK)=*", *variable, FNM_EXTMATCH) == 0)
             *variable = "_=";
     int status = initialize();

@@ -51,6 +51,6 @@ void kn_step_end(void)
     kn_let_launcher_read();
     usleep(300 * 1000);
     pid_t scancel;
-    if (posix_spawnp(&scancel, argv[0], NULL, NULL, argv, environ) == 0)
+    if (posix_spawnp(&scancel, argv[0], NULL, NULL, argv, kn_environment()) == 0)
         waitpid(scancel, NULL, 0);
 }
