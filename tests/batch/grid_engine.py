@@ -102,6 +102,9 @@ class GridEngine(Hosts):
         for node in self.nodes:
             self.start_script(node, 'mkdir /run/execd; env -i SGE_ROOT="$1" /usr/sbin/sge_execd',
                               self.root)
+        # A job would get only the hosts that have reported so far.
+        wait_for(lambda: len(self.run("qselect").stdout.split()) == len(self.nodes)
+                 and not self.run("qselect", "-qs", "u").stdout)
 
     def submit(self, flags, script):
         """Starts a job whose first host is n1. Returns its folder, in which `out` is its output."""
