@@ -202,7 +202,9 @@ def test_spared_ranks_do_not_wait_in_a_collective_for_ever(koine, tmp_path, flag
 
 
 def test_signal_for_the_other_ranks_and_their_time(koine):
-    script = """trap 'sleep 2.3; echo saved; exit' USR1; barrier; [ $PMI_RANK = 0 ] && exit 3
+    """The signal may come within `barrier`, whose standard output is discarded."""
+    script = """exec 9>&1; trap 'sleep 2.3; echo saved >&9; exit' USR1
+                barrier; [ $PMI_RANK = 0 ] && exit 3
                 while :; do (trap '' USR1; sleep 0.01); done 2>/dev/null"""
     result = koine.mpiexec("--mca", "odls_base_sigkill_timeout", 50, "-n", 2, *sh(script),
                            env={"I_MPI_JOB_ABORT_SIGNAL": "10"})
