@@ -1,6 +1,7 @@
 #include "common/pool.h"
 
 #include <stdarg.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -43,6 +44,15 @@ char *kn_pool_format(const char *format, ...)
     if (length < 0)
         kn_die("out of memory");
     char *copy = kn_pool_text(text, (size_t)length);
+    free(text);
+    return copy;
+}
+
+char *kn_pool_read(FILE *stream)
+{
+    char *text = NULL;
+    bool has_text = getdelim(&text, &(size_t){0}, '\0', stream) > 0;
+    char *copy = kn_pool_copy(has_text ? text : "");
     free(text);
     return copy;
 }

@@ -3,11 +3,15 @@
 #pragma once
 
 #include <stddef.h>
+#include <stdio.h>
 
 void *kn_pool_alloc(size_t count, size_t size);
 char *kn_pool_text(const char *text, size_t length);
 char *kn_pool_copy(const char *text);
 __attribute__((format(printf, 1, 2))) char *kn_pool_format(const char *format, ...);
+
+/* The rest of a stream of text. */
+char *kn_pool_read(FILE *stream);
 
 /* Returns `items`, or a larger copy, with room for one more item and a zeroed one after it. */
 void *kn_pool_grow(void *items, size_t count, size_t size);

@@ -70,7 +70,7 @@ void kn_forbid_singletons(struct kn_words *environment)
         return;
     for (const struct blocker *blocker = blockers; blocker < blockers + KN_LENGTH(blockers);
          blocker++) {
-        const char *name = kn_pool_text(blocker->variable, strcspn(blocker->variable, "="));
+        const char *name = kn_word_name(blocker->variable);
         if (!kn_words_value(*environment, blocker->served_if) &&
             !kn_words_value(*environment, name))
             kn_words_add(environment, blocker->variable);

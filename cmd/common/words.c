@@ -1,5 +1,6 @@
 #include "common/words.h"
 
+#include <ctype.h>
 #include <fnmatch.h>
 #include <stdio.h>
 #include <string.h>
@@ -46,6 +47,19 @@ const char *kn_words_value(struct kn_words words, const char *name)
         if (strncmp(words.items[i], name, length) == 0 && words.items[i][length] == '=')
             return words.items[i] + length + 1;
     return NULL;
+}
+
+char *kn_word_name(const char *assignment)
+{
+    return kn_pool_text(assignment, strcspn(assignment, "="));
+}
+
+char *kn_word_lower(const char *word)
+{
+    char *lower = kn_pool_copy(word);
+    for (char *c = lower; *c; c++)
+        *c = (char)tolower((unsigned char)*c);
+    return lower;
 }
 
 bool kn_word_matches(const char *word, const char *patterns)

@@ -22,6 +22,12 @@ char *kn_words_join(struct kn_words words, const char *separator);
 /* The value in the first item of the form name=value, or NULL. */
 const char *kn_words_value(struct kn_words words, const char *name);
 
+/* The name in name=value, or all of a word without "=". */
+char *kn_word_name(const char *assignment);
+
+/* A copy in lower case. */
+char *kn_word_lower(const char *word);
+
 /* Whether `word` matches one of the space-separated shell `patterns`. */
 bool kn_word_matches(const char *word, const char *patterns);
 

@@ -64,7 +64,7 @@ static void set_variables(struct kn_words *environment, struct kn_table *places,
     for (size_t i = 0; i < count; i++) {
         if (kn_word_matches(variables[i], outer_launcher_variables))
             continue;
-        const char *name = kn_pool_text(variables[i], strcspn(variables[i], "="));
+        const char *name = kn_word_name(variables[i]);
         size_t place = (size_t)kn_table_get(places, name);
         if (place) {
             environment->items[place - 1] = variables[i];

@@ -1,16 +1,13 @@
 #include "control/nodes.h"
 
-#include <ctype.h>
 #include <string.h>
 
 #include "common/pool.h"
+#include "common/words.h"
 
 static char *key_of(const char *host, const char *ends)
 {
-    char *key = kn_pool_text(host, strcspn(host, ends));
-    for (char *c = key; *c; c++)
-        *c = (char)tolower((unsigned char)*c);
-    return key;
+    return kn_word_lower(kn_pool_text(host, strcspn(host, ends)));
 }
 
 static void put_first(struct kn_table *table, const char *key, const char *node)

@@ -4,46 +4,43 @@
 
 #include "common/die.h"
 #include "common/pool.h"
+#include "control/codec.h"
 
-static void put_method(struct kn_bytes *body, const struct kn_launch_method *method)
+static void walk_method(struct kn_codec *codec, struct kn_launch_method *method)
 {
-    kn_bytes_put_number(body, method->kind);
-    kn_bytes_put_words(body, method->command);
-    kn_bytes_put_text(body, method->agent_path);
-    kn_bytes_put_number(body, method->fan_out);
-    kn_bytes_put_number(body, method->simulates);
-    kn_bytes_put_number(body, method->is_in_batch_job);
-    kn_bytes_put_number(body, method->ends_step);
-    kn_bytes_put_number(body, method->explains);
-    kn_bytes_put_number(body, method->warning_ms);
-    kn_bytes_put_number(body, method->limit_ms);
-    kn_bytes_put_text(body, method->silence_time);
-    kn_bytes_put_words(body, method->job_folders);
+    method->kind = kn_codec_number(codec, method->kind);
+    kn_codec_words(codec, &method->command);
+    kn_codec_text(codec, &method->agent_path);
+    method->fan_out = kn_codec_number(codec, method->fan_out);
+    method->simulates = kn_codec_number(codec, method->simulates);
+    method->is_in_batch_job = kn_codec_number(codec, method->is_in_batch_job);
+    method->ends_step = kn_codec_number(codec, method->ends_step);
+    method->explains = kn_codec_number(codec, method->explains);
+    method->warning_ms = kn_codec_number(codec, method->warning_ms);
+    method->limit_ms = kn_codec_number(codec, method->limit_ms);
+    kn_codec_text(codec, &method->silence_time);
+    kn_codec_words(codec, &method->job_folders);
+}
+
+static void put_method(struct kn_bytes *body, struct kn_launch_method method)
+{
+    walk_method(&(struct kn_codec){.packed = body}, &method);
 }
 
 static void take_method(struct kn_view *body, struct kn_launch_method *method)
 {
-    method->kind = kn_view_take_number(body);
-    method->command = kn_view_take_words(body);
-    method->agent_path = kn_view_take_text(body);
-    method->fan_out = kn_view_take_number(body);
-    method->simulates = kn_view_take_number(body);
-    method->is_in_batch_job = kn_view_take_number(body);
-    method->ends_step = kn_view_take_number(body);
-    method->explains = kn_view_take_number(body);
-    method->warning_ms = kn_view_take_number(body);
-    method->limit_ms = kn_view_take_number(body);
-    method->silence_time = kn_view_take_text(body);
-    method->job_folders = kn_view_take_words(body);
+    struct kn_codec codec = {.rest = *body};
+    walk_method(&codec, method);
+    *body = codec.rest;
 }
 
 void kn_setup_put(struct kn_bytes *body, const struct kn_setup *setup)
 {
     kn_bytes_put_text(body, KOINE_VERSION);
-    put_method(body, &setup->method);
+    put_method(body, setup->method);
     kn_bytes_put_number(body, setup->method.fallback != NULL);
     if (setup->method.fallback)
-        put_method(body, setup->method.fallback);
+        put_method(body, *setup->method.fallback);
     kn_bytes_put_number(body, setup->is_slurm_task);
     kn_bytes_put_number(body, setup->first);
     kn_bytes_put_number(body, (uint32_t)setup->count);

@@ -22,7 +22,7 @@ static struct kn_agent_record *record_for(struct kn_launcher *launcher,
     if (agent)
         return agent;
     bool is_here = kn_plan_is_here(launcher->plan, login->host);
-    const char *key = is_here ? here : kn_host_key(login->host);
+    const char *key = is_here ? here : kn_word_lower(login->host);
     agent = kn_table_get(&launcher->agents.by_name, key);
     if (!agent) {
         agent = kn_pool_alloc(1, sizeof *agent);

@@ -99,7 +99,7 @@ static void explain(struct kn_launcher *launcher, const struct kn_world *world)
                                       *plan->method.command.items, plan->method.reason));
     for (size_t i = 0; has_other_hosts && i < plan->inherited.count; i++) {
         const char *variable = plan->inherited.items[i];
-        const char *name = kn_pool_text(variable, strcspn(variable, "="));
+        const char *name = kn_word_name(variable);
         if (kn_variable_selects_own_devices(name) && !kn_words_value(sent, name))
             kn_console_say(
                 &launcher->console,

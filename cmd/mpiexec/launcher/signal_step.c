@@ -32,7 +32,7 @@ void kn_signal_step_start(struct kn_launcher *launcher,
     const struct kn_agent_record *agent = kn_agents_get(launcher, 0);
     bool has_step =
         plan->method.kind == KN_LAUNCH_SRUN && (!agent->is_forked || agent->is_in_local_step);
-    if (!plan->allocation.is_slurm || has_step || kn_allocation_is_slurm_step() ||
+    if (plan->allocation.launcher != KN_LAUNCH_SRUN || has_step || kn_allocation_is_slurm_step() ||
         plan->world.is_adopted)
         return;
     step->listener.heard = heard;

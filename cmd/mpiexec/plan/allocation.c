@@ -227,7 +227,7 @@ bool kn_components_allow(const char *list, const char *names)
     bool excludes = !list || *list == '^';
     struct kn_words components = kn_words_split(list, "^," KN_BLANKS);
     for (size_t i = 0; i < components.count; i++)
-        if (kn_word_matches(kn_host_key(components.items[i]), names))
+        if (kn_word_matches(kn_word_lower(components.items[i]), names))
             return !excludes;
     return excludes;
 }
@@ -266,9 +266,7 @@ struct kn_allocation kn_allocation_find(bool is_for_spawning, const char *compon
     for (const struct source *source = sources; source < sources + KN_LENGTH(sources); source++) {
         if (!applies(source, is_for_spawning))
             continue;
-        struct kn_allocation allocation = {.system = source->system,
-                                           .is_slurm = source->launcher == KN_LAUNCH_SRUN,
-                                           .launcher = source->launcher};
+        struct kn_allocation allocation = {.system = source->system, .launcher = source->launcher};
         if (kn_components_allow(components, source->components))
             source->read(&allocation, source->variable);
         else

@@ -5,7 +5,6 @@
 
 struct kn_allocation {
     const char *system; /* NULL outside a batch job */
-    bool is_slurm;
     struct kn_hosts hosts;
     enum kn_launch_kind launcher; /* KN_LAUNCH_SSH if it has none that Koine knows */
     struct kn_nodes nodes;

@@ -26,7 +26,8 @@ static struct machine **group_ranks(const struct kn_launch_plan *plan)
     struct kn_table by_name = {0};
     for (uint32_t rank = 0; rank < plan->world.size; rank++) {
         const char *host = plan->host_of_rank[rank]->host;
-        const char *key = plan->method.simulates || kn_host_is_here(host) ? "" : kn_host_key(host);
+        const char *key =
+            plan->method.simulates || kn_host_is_here(host) ? "" : kn_word_lower(host);
         struct machine *machine = kn_table_get(&by_name, key);
         if (!machine) {
             kn_table_put(&by_name, key, machine = kn_pool_alloc(1, sizeof *machine));

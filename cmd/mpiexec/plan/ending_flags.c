@@ -51,11 +51,6 @@ static void set_signal(const struct kn_flag_use *use)
     *(uint32_t *)use->field = number;
 }
 
-static void set_opposite(const struct kn_flag_use *use)
-{
-    *(bool *)use->field = !kn_flag_is_true(use);
-}
-
 static bool is_passed_on(const char *word)
 {
     uint32_t number;
@@ -89,8 +84,8 @@ static void use_no_wrapper(const struct kn_flag_use *use)
 
 /* Each has one name, which may be cut short. Those with a value_name need a value. */
 static const struct kn_flag runtime_options[] = {
-    {"error-nonzero-status", NULL, set_opposite, KN_AT(ending.allows_any_status), NULL},
-    {"abort-nonzero-status", NULL, set_opposite, KN_AT(ending.allows_any_status), NULL},
+    {"error-nonzero-status", NULL, kn_flag_set_opposite, KN_AT(ending.allows_any_status), NULL},
+    {"abort-nonzero-status", NULL, kn_flag_set_opposite, KN_AT(ending.allows_any_status), NULL},
     {"recoverable", NULL, kn_flag_set_switch, KN_AT(ending.survives_failures), NULL},
     {"continuous", NULL, kn_flag_set_switch, KN_AT(ending.survives_failures), NULL},
     {"autorestart", NULL, kn_flag_refuse_if_true, 0, NULL},
@@ -161,7 +156,7 @@ const struct kn_flag kn_ending_flags[] = {
 
 const struct kn_flag kn_ending_parameters[] = {
     {"orte_abort_on_non_zero_status prte_abort_on_non_zero_status state_base_error_non_zero_exit",
-     "", set_opposite, KN_AT(ending.allows_any_status), NULL},
+     "", kn_flag_set_opposite, KN_AT(ending.allows_any_status), NULL},
     {"orte_allowed_exit_without_sync prte_allowed_exit_without_sync", "", kn_flag_set_switch,
      KN_AT(ending.allows_no_finalize), NULL},
     {"orte_enable_recovery state_base_recoverable state_base_continuous", "", kn_flag_set_switch,

@@ -9,7 +9,7 @@
 static void assign(const struct kn_flag_use *use, struct kn_environment_options *environment,
                    const char *assignment)
 {
-    const char *name = kn_pool_text(assignment, strcspn(assignment, "="));
+    const char *name = kn_word_name(assignment);
     if (!*name)
         kn_die("%s needs the name of a variable", use->name);
     if (use->source != KN_FROM_DEFAULTS || !getenv(name))

@@ -49,7 +49,7 @@ void kn_flag_list_add_parameter(struct kn_flag_list *list, const char *name, con
 
 void kn_flag_list_add_variable(struct kn_flag_list *list, const char *assignment)
 {
-    const char *name = kn_pool_text(assignment, strcspn(assignment, "="));
+    const char *name = kn_word_name(assignment);
     const char *sign = assignment + strlen(name);
     if (*sign && sign[1])
         add(list, kn_flag_find_variable(name),

@@ -89,6 +89,11 @@ void kn_flag_set_switch(const struct kn_flag_use *use)
     *(bool *)use->field = kn_flag_is_true(use);
 }
 
+void kn_flag_set_opposite(const struct kn_flag_use *use)
+{
+    *(bool *)use->field = !kn_flag_is_true(use);
+}
+
 void kn_flag_set_text(const struct kn_flag_use *use)
 {
     *(const char **)use->field = use->value;

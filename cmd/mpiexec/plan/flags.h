@@ -66,6 +66,7 @@ void kn_flag_warn_ignored(const struct kn_flag_use *use);
 _Noreturn void kn_flag_refuse(const struct kn_flag_use *use);
 void kn_flag_refuse_if_true(const struct kn_flag_use *use);
 void kn_flag_set_switch(const struct kn_flag_use *use);
+void kn_flag_set_opposite(const struct kn_flag_use *use);
 void kn_flag_turn_on(const struct kn_flag_use *use);
 void kn_flag_turn_off(const struct kn_flag_use *use);
 void kn_flag_set_text(const struct kn_flag_use *use);
@@ -75,7 +76,7 @@ void kn_flag_set_count(const struct kn_flag_use *use);
 /* Whether `word`, in any letter case, is one of the space-separated lower-case `patterns`. */
 static inline bool kn_flag_word_is(const char *word, const char *patterns)
 {
-    return kn_word_matches(kn_host_key(word), patterns);
+    return kn_word_matches(kn_word_lower(word), patterns);
 }
 
 /* For a value that is a list of words, of which this one means nothing. */

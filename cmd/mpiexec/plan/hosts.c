@@ -118,14 +118,6 @@ void kn_hosts_add_list(struct kn_hosts *hosts, const char *list, struct kn_hosts
         kn_hosts_add(hosts, items.items[i], (struct kn_host){.slots = 1}, allocation, place);
 }
 
-const char *kn_host_key(const char *name)
-{
-    char *key = kn_pool_copy(name);
-    for (char *c = key; *c; c++)
-        *c = (char)tolower((unsigned char)*c);
-    return key;
-}
-
 const char *kn_host_own_name(void)
 {
     static struct utsname system;

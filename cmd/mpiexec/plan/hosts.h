@@ -28,9 +28,6 @@ void kn_hosts_add_list(struct kn_hosts *hosts, const char *list, struct kn_hosts
 
 uint32_t kn_hosts_parse_slots(const char *text, const char *place);
 
-/* The same for all spellings of a name that differ in letter case. */
-const char *kn_host_key(const char *name);
-
 /* Whether a name or address is one of this machine's own. Asks no name server. */
 bool kn_host_is_here(const char *name);
 const char *kn_host_own_name(void);

@@ -70,10 +70,10 @@ static struct kn_hosts adjust(const struct kn_options *options, struct kn_hosts 
     for (struct kn_host *host = hosts.items; host < hosts.items + hosts.count; host++) {
         if (placement->avoids_this_host && kn_host_is_here(host->login.host))
             continue;
-        if (placement->most_hosts && !kn_table_get(&names, kn_host_key(host->login.host))) {
+        if (placement->most_hosts && !kn_table_get(&names, kn_word_lower(host->login.host))) {
             if (name_count == placement->most_hosts)
                 continue;
-            kn_table_put(&names, kn_host_key(host->login.host), host);
+            kn_table_put(&names, kn_word_lower(host->login.host), host);
             name_count++;
         }
         KN_APPEND(kept.items, kept.count) = *host;

@@ -37,7 +37,7 @@ static const struct launcher *const ssh = launchers;
 static const struct launcher *launcher_named(const char *name)
 {
     for (size_t i = 0; i < KN_LENGTH(launchers); i++)
-        if (kn_word_matches(kn_host_key(name), launchers[i].names))
+        if (kn_word_matches(kn_word_lower(name), launchers[i].names))
             return &launchers[i];
     kn_die("unknown launcher \"%s\"; there are ssh, rsh, slurm, pbs, lsf, sge, flux and fork",
            name);
@@ -146,7 +146,7 @@ static struct kn_launch_method srun(const struct kn_launch_plan *plan)
     method.fan_out = 1;
     method.ends_step = true;
     method.environment = kn_variables_for_srun(plan->inherited).items;
-    if (plan->allocation.is_slurm)
+    if (plan->allocation.launcher == KN_LAUNCH_SRUN)
         method.nodes = plan->allocation.nodes;
     return method;
 }
@@ -292,7 +292,7 @@ struct kn_launch_method kn_launch_method_choose(const struct kn_launch_plan *pla
     const struct kn_options *options = &plan->options;
     const struct launcher *named = options->launcher ? launcher_named(options->launcher) : NULL;
     bool is_shell = !named || named->kind == KN_LAUNCH_SSH || named->kind == KN_LAUNCH_SHELL;
-    if (is_shell && !plan->allocation.is_slurm)
+    if (is_shell && plan->allocation.launcher != KN_LAUNCH_SRUN)
         named = launcher_of_program(options->launcher_command) ?: named;
     if (named && named->kind == KN_LAUNCH_FLUX && plan->allocation.launcher != KN_LAUNCH_FLUX)
         kn_die("the launcher flux needs a Flux allocation%s%s",

@@ -35,7 +35,7 @@ static struct layout lay_out(struct kn_hosts hosts, const struct kn_policy *poli
                             .knows_slots = policy->per_host || policy->is_sequential};
     struct kn_table by_name = {0};
     for (struct kn_host *host = hosts.items; host < hosts.items + hosts.count; host++) {
-        const char *key = kn_host_key(host->login.host);
+        const char *key = kn_word_lower(host->login.host);
         struct machine *machine = kn_table_get(&by_name, key);
         layout.knows_slots |= host->slots || machine;
         if (machine && policy->per_host)

@@ -3,6 +3,7 @@
 #include <string.h>
 #include <sys/utsname.h>
 
+#include "base/compiler.h"
 #include "common/die.h"
 #include "common/number.h"
 #include "common/pool.h"
@@ -28,7 +29,7 @@ static void stand_for(const struct kn_flag_use *use, void (*apply)(const struct 
 static const char *object_in_name(const struct kn_flag_use *use)
 {
     static const char *const objects[] = {"slot", "core", "socket", "none"};
-    for (size_t i = 0; i < sizeof objects / sizeof *objects; i++)
+    for (size_t i = 0; i < KN_LENGTH(objects); i++)
         if (kn_flag_word_is(use->own_name, kn_pool_format("*%s", objects[i])))
             return objects[i];
     return "node";
@@ -141,11 +142,6 @@ static void allow_oversubscription(const struct kn_flag_use *use)
 {
     if (is_on(use))
         kn_flag_turn_off(use);
-}
-
-static void set_opposite(const struct kn_flag_use *use)
-{
-    *(bool *)use->field = !kn_flag_is_true(use);
 }
 
 static void set_cores_per_rank(const struct kn_flag_use *use)
@@ -315,7 +311,8 @@ const struct kn_flag kn_placement_variables[] = {
     {"I_MPI_HYDRA_HOST_FILE", "", kn_flag_set_text, AT(intel_host_file), NULL},
     {"I_MPI_HYDRA_HOSTS_GROUP", "", kn_flag_set_text, AT(intel_hosts), NULL},
     {"I_MPI_PERHOST", "", kn_flag_set_text, AT(intel_per_host), NULL},
-    {"I_MPI_JOB_RESPECT_PROCESS_PLACEMENT", "", set_opposite, AT(per_host_in_allocation), NULL},
+    {"I_MPI_JOB_RESPECT_PROCESS_PLACEMENT", "", kn_flag_set_opposite, AT(per_host_in_allocation),
+     NULL},
     {"I_MPI_PIN I_MPI_PIN_DOMAIN I_MPI_PIN_ORDER I_MPI_PIN_CELL I_MPI_PIN_PROCESSOR_LIST "
      "I_MPI_PIN_PROCS I_MPI_PIN_PROCESSOR_EXCLUDE_LIST "
      "MV2_ENABLE_AFFINITY MV2_CPU_MAPPING MV2_CPU_BINDING_POLICY MV2_CPU_BINDING_LEVEL "

@@ -20,7 +20,7 @@ static bool is_forwarded(const struct kn_launch_plan *plan,
                          const struct kn_environment_options *own, const char *variable)
 {
     const struct kn_environment_options *all = &plan->options.environment;
-    const char *name = kn_pool_text(variable, strcspn(variable, "="));
+    const char *name = kn_word_name(variable);
     for (size_t i = 0; i < own->names.count + all->names.count; i++)
         if (kn_word_matches(name, i < own->names.count ? own->names.items[i]
                                                        : all->names.items[i - own->names.count]))

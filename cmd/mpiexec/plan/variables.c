@@ -36,11 +36,6 @@ static const char srun_input_variables[] =
     "SLURM_UNBUFFEREDIO SLURM_STD*MODE SRUN_INPUT SRUN_OUTPUT SRUN_ERROR SLURM_OVERLAP "
     "SLURM_EXTERNAL_LAUNCHER";
 
-static const char *name_of(const char *variable)
-{
-    return kn_pool_text(variable, strcspn(variable, "="));
-}
-
 /* Slurm says when it has given out GPUs. Of another batch system that must be assumed. */
 static bool are_devices_allocated(void)
 {
@@ -76,7 +71,7 @@ struct kn_words kn_variables_job_folders(void)
 {
     struct kn_words folders = {0};
     for (char **variable = environ; *variable; variable++)
-        if (names_job_folder(name_of(*variable)))
+        if (names_job_folder(kn_word_name(*variable)))
             kn_words_add(&folders, *variable);
     return folders;
 }
@@ -92,7 +87,7 @@ struct kn_words kn_variables_without_resources(struct kn_words inherited)
 {
     struct kn_words variables = {0};
     for (size_t i = 0; i < inherited.count; i++)
-        if (!names_resources(name_of(inherited.items[i])))
+        if (!names_resources(kn_word_name(inherited.items[i])))
             kn_words_add(&variables, inherited.items[i]);
     return variables;
 }
@@ -101,7 +96,7 @@ void kn_variables_take_brokers_devices(void)
 {
     struct kn_words variables = kn_procfs_words(getppid(), "environ");
     for (size_t i = 0; i < variables.count; i++)
-        if (names_resources(name_of(variables.items[i])))
+        if (names_resources(kn_word_name(variables.items[i])))
             putenv(variables.items[i]);
 }
 
@@ -144,7 +139,7 @@ struct kn_words kn_variables_for_srun(struct kn_words inherited)
     struct kn_words variables = {0}, suffixes = slurm_suffixes();
     inherited = kn_variables_without_resources(inherited);
     for (size_t i = 0; i < inherited.count; i++)
-        if (!is_srun_input(name_of(inherited.items[i]), suffixes.count > 1))
+        if (!is_srun_input(kn_word_name(inherited.items[i]), suffixes.count > 1))
             kn_words_add(&variables, inherited.items[i]);
     /* As variables, these are harmless to a Slurm too old to know the options. The agents share the
      * job's resources with a step that may be running mpiexec itself; and from 23.11, an external

@@ -16,15 +16,6 @@
 #define ARCHIVE "mpifort_modules"
 enum { NOT_RUNNABLE = 126, NOT_FOUND = 127 };
 
-static const char *rest_of(FILE *stream)
-{
-    char *text = NULL;
-    ssize_t length = getdelim(&text, &(size_t){0}, '\0', stream);
-    const char *copy = length > 0 ? kn_pool_text(text, (size_t)length) : "";
-    free(text);
-    return copy;
-}
-
 /* Returns the exit status. KOINE_FC may lead back to mpifort, which must then not go on for ever.
  */
 static int run(const char *script, const char **output)
@@ -34,7 +25,7 @@ static int run(const char *script, const char **output)
         popen(kn_pool_format("export LC_ALL=C KOINE_FC=false; exec </dev/null; %s", script), "re");
     if (!stream)
         kn_die("cannot start a shell: %s", strerror(errno));
-    *output = rest_of(stream);
+    *output = kn_pool_read(stream);
     int status = pclose(stream);
     return WIFEXITED(status) ? WEXITSTATUS(status) : EXIT_FAILURE;
 }
@@ -87,7 +78,7 @@ const char *kn_variant_source(const struct kn_variant *variant, const char *name
         "re");
     if (!file)
         return NULL;
-    const char *text = rest_of(file);
+    const char *text = kn_pool_read(file);
     fclose(file);
     return text;
 }
