@@ -24,6 +24,12 @@ target_link_libraries(p2p.copy_choice koine_base)
 add_library(lustre MODULE io/lustre/client.c)
 set_target_properties(lustre PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/io)
 
+add_library(python_frames MODULE stuck/python/frames.c ${PROJECT_SOURCE_DIR}/src/debug/python.c)
+target_include_directories(python_frames PRIVATE ${PROJECT_SOURCE_DIR}/src)
+target_link_libraries(python_frames ${libc_parts})
+set_target_properties(python_frames PROPERTIES
+    LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/stuck)
+
 # fuzz/test_fuzz.py builds the fuzz targets with clang. This tells the linters how to read them.
 file(GLOB fuzz_sources CONFIGURE_DEPENDS fuzz/*.c)
 add_library(fuzz_targets OBJECT EXCLUDE_FROM_ALL ${fuzz_sources})
