@@ -84,6 +84,10 @@ target_include_directories(koine_core PUBLIC src ${PROJECT_BINARY_DIR}/include
 target_link_libraries(koine_core PUBLIC ${libc_parts})
 # Fused multiply-add would make a reduction's bits depend on the processor.
 target_compile_options(koine_core PUBLIC -ffp-contract=off -fno-semantic-interposition)
+# src/debug/stack.h needs an unwinder that a signal handler does not have to load. That copy must
+# take no part in the program's exceptions.
+target_link_options(koine_core PUBLIC -static-libgcc)
+target_compile_options(koine_core PUBLIC -fno-exceptions)
 set_target_properties(koine_core PROPERTIES POSITION_INDEPENDENT_CODE ON C_VISIBILITY_PRESET hidden
     INTERPROCEDURAL_OPTIMIZATION ${KOINE_LTO})
 

@@ -3,13 +3,13 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "debug/site.h"
 #include "object/name.h"
 #include "p2p/context.h"
 #include "p2p/flow_control.h"
 #include "p2p/long_waits.h"
 #include "p2p/transfer.h"
 #include "p2p/unexpected.h"
-#include "tool/stuck/caller.h"
 #include "tool/stuck/lines.h"
 #include "wireup/wireup.h"
 
@@ -116,7 +116,12 @@ static void describe_wait(struct kn_lines *lines, struct kn_line line,
     struct kn_rank_state *state = &line.state;
     state->doing = KN_RANK_WAITS;
     snprintf(state->call, sizeof state->call, "%s", wait->call);
-    kn_name_caller(wait->frames, wait->depth, state->caller, sizeof state->caller);
+    if (wait->depth) {
+        struct kn_source source;
+        kn_site_resolve(kn_site_in_stack(wait->frames, wait->depth), &source);
+        snprintf(state->caller, sizeof state->caller, "%.*s", (int)sizeof state->caller - 1,
+                 source.function);
+    }
     line.seconds = (float)(kn_now() - wait->since) / KN_SECOND;
 
     const struct kn_request *request = wait->waiter->subject.request;

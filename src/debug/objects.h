@@ -1,0 +1,21 @@
+/* The program and its libraries, as files. None of this needs elfutils. */
+#pragma once
+
+#include <limits.h>
+
+#include "base/compiler.h"
+
+struct kn_place {
+    char path[PATH_MAX]; /* absolute, if the object is a file */
+    uintptr_t bias;      /* what the loader has added to the file's addresses */
+    bool is_program;
+};
+
+/* The object that is loaded at `address`, if any. Allocates nothing. */
+bool kn_object_at(const void *address, struct kn_place *place);
+
+/* A descriptor, or -1. The running program is found even if it has been built again since. */
+int kn_object_open(const char *path);
+
+/* The symbol of the function that has this address in the file. */
+bool kn_object_symbol(const char *path, uintptr_t address, char *name, size_t size);
