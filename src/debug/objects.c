@@ -87,12 +87,28 @@ bool kn_object_at(const void *address, struct kn_place *place)
     return true;
 }
 
+static char process[32] = "/proc/self";
+
+void kn_objects_see_as(int pid)
+{
+    snprintf(process, sizeof process, "/proc/%d", pid);
+}
+
 int kn_object_open(const char *path)
 {
-    char program[PATH_MAX] = "";
-    if (readlink("/proc/self/exe", program, sizeof program - 1) > 0)
+    char link[sizeof process + sizeof "/root"], program[PATH_MAX] = "";
+    stpcpy(stpcpy(link, process), "/exe");
+    if (readlink(link, program, sizeof program - 1) > 0)
         strip_deleted(program);
-    return open(strcmp(path, program) == 0 ? "/proc/self/exe" : path, O_RDONLY | O_CLOEXEC);
+    if (strcmp(path, program) == 0)
+        return open(link, O_RDONLY | O_CLOEXEC);
+    stpcpy(stpcpy(link, process), "/root");
+    const int root = *path == '/' ? open(link, O_PATH | O_CLOEXEC) : -1;
+    if (root < 0)
+        return open(path, O_RDONLY | O_CLOEXEC);
+    const int fd = openat(root, path + strspn(path, "/"), O_RDONLY | O_CLOEXEC);
+    close(root);
+    return fd;
 }
 
 static bool fits(size_t offset, size_t bytes, size_t file_bytes)

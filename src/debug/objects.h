@@ -17,5 +17,9 @@ bool kn_object_at(const void *address, struct kn_place *place);
 /* A descriptor, or -1. The running program is found even if it has been built again since. */
 int kn_object_open(const char *path);
 
+/* For a command that resolves another process's sites: files are from now on opened as that process
+ * sees them, which may be in a container. */
+void kn_objects_see_as(int pid);
+
 /* The symbol of the function that has this address in the file. */
 bool kn_object_symbol(const char *path, uintptr_t address, char *name, size_t size);

@@ -10,6 +10,7 @@
 #include "base/map.h"
 #include "base/memory.h"
 #include "debug/objects.h"
+#include "debug/python.h"
 #include "debug/stack.h"
 
 #define UNKNOWN "?"
@@ -19,6 +20,8 @@ enum { MOST_MPI_FRAMES = 256 };
 struct frame {
     const char *site;
     bool is_mpi;
+    /* The path of mpi4py's extension module, for a frame in that. */
+    const char *mpi4py;
 };
 
 /* Never held during a call of the loader, whose own lock a constructor that calls MPI has. */
@@ -117,7 +120,10 @@ static KN_NOINLINE struct frame *add_frame(void *return_address)
     struct kn_place place;
     char site[KN_SITE_BYTES];
     struct frame *fresh = KN_NEW(struct frame);
-    fresh->is_mpi = locate(return_address, &place, site) && is_mpi(&place, return_address);
+    const bool is_located = locate(return_address, &place, site);
+    if (is_located && strstr(place.path, "/mpi4py/MPI.") && kn_python_find())
+        fresh->mpi4py = kn_site_intern(place.path);
+    fresh->is_mpi = fresh->mpi4py || (is_located && is_mpi(&place, return_address));
     fresh->site = kn_site_intern(site);
 
     pthread_mutex_lock(&mutex);
@@ -150,7 +156,7 @@ bool kn_frame_is_mpi(void *return_address)
 
 struct search {
     int mpi_frames;
-    const char *site;
+    const char *site, *mpi4py;
 };
 
 /* The caller is the first frame outside MPI that follows one inside. */
@@ -158,6 +164,7 @@ static bool seek_caller(void *return_address, void *argument)
 {
     struct search *search = argument;
     const struct frame *frame = frame_at(return_address);
+    search->mpi4py = frame->mpi4py ?: search->mpi4py;
     if (frame->is_mpi)
         search->mpi_frames++;
     else if (search->mpi_frames)
@@ -173,12 +180,25 @@ const char *kn_site_in_stack(void *const *return_addresses, int depth)
     return search.site ? search.site : kn_site_intern(UNKNOWN);
 }
 
+/* No script is running when mpi4py finalizes MPI at exit. */
+static const char *script_site(const char *mpi4py)
+{
+    struct kn_python_frame frame;
+    return kn_python_caller(mpi4py, &frame)
+               ? kn_site_of_script(frame.file, frame.line, frame.function)
+               : kn_site_intern("mpi4py");
+}
+
 const char *kn_site_here(void *return_address)
 {
     const struct frame *frame = return_address ? frame_at(return_address) : NULL;
     if (frame && !frame->is_mpi)
         return frame->site;
+    if (frame && frame->mpi4py)
+        return script_site(frame->mpi4py);
     struct search search = {0};
     kn_stack_walk(seek_caller, &search);
+    if (search.mpi4py)
+        return script_site(search.mpi4py);
     return search.site ? search.site : kn_site_intern(UNKNOWN);
 }

@@ -9,8 +9,8 @@
 enum { KN_SITE_BYTES = 512 }; /* the longest, with its terminator */
 
 /* Where the program called MPI, given an entry point's return address, or NULL to unwind. Steps
- * over the Fortran and C++ bindings and PMPI tools. A known address of the program's takes one
- * lookup. */
+ * over the Fortran and C++ bindings, PMPI tools and mpi4py. A known address of the program's
+ * takes one lookup. */
 const char *kn_site_here(void *return_address);
 
 /* The same for a stack that was captured within MPI, perhaps by another thread. */
