@@ -14,9 +14,12 @@
 #include "common/launch.h"
 #include "common/pool.h"
 #include "common/procfs.h"
+#include "debug/objects.h"
+#include "tool/stuck/lines.h"
 
 /* A rank looks at the mailbox once a second, and waits 4 s for each level of the job below it. */
 enum { SECONDS_TO_TAKE = 5, SECONDS_TO_ANSWER = 20, MOST_ANSWER_BYTES = 1 << 30 };
+enum { LINES_SHOWN = 100 };
 
 static bool is_memfd(const char *path, const char *name)
 {
@@ -85,39 +88,70 @@ static bool await_value(_Atomic uint32_t *word, uint32_t value, int seconds)
     return true;
 }
 
-/* These two return what went wrong, or NULL. */
-static const char *print_answer(int fd, off_t offset, size_t bytes)
+static void print_report(const struct kn_query_mailbox *mailbox, struct kn_lines *lines,
+                         unsigned flags)
 {
+    const int ranks = mailbox->ranks, nodes = mailbox->nodes;
+    kn_lines_resolve(lines);
+    if (flags & KN_QUERY_JSON) {
+        printf("{\"ranks\": %d, \"nodes\": %d, \"states\": ", ranks, nodes);
+        kn_lines_print_json(stdout, lines);
+        puts("}");
+    } else {
+        printf("A job of %d rank%s on %d node%s:\n", ranks, ranks > 1 ? "s" : "", nodes,
+               nodes > 1 ? "s" : "");
+        kn_lines_print(stdout, lines, LINES_SHOWN);
+    }
+}
+
+/* These two return what went wrong, or NULL. */
+static const char *print_answer(const struct kn_mailbox_owner *owner, int fd,
+                                const struct kn_query_mailbox *mailbox, unsigned flags)
+{
+    const off_t offset = (off_t)mailbox->answer_offset;
+    const size_t bytes = mailbox->answer_bytes;
     if (!bytes)
         return "its ranks are not between MPI_Init and MPI_Finalize, or did not answer";
     char *text = bytes <= MOST_ANSWER_BYTES ? kn_pool_alloc(bytes, 1) : NULL;
     if (!text || pread(fd, text, bytes, offset) != (ssize_t)bytes)
         return "its answer cannot be read";
-    fwrite(text, 1, bytes, stdout);
     /* Only whole pages are given back, and the answer has its last one to itself. */
     off_t page = getpagesize();
     fallocate(fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, offset,
               ((off_t)bytes + page - 1) / page * page);
-    return NULL;
+    /* Reading debug information may take long, and others may ask meanwhile. */
+    flock(fd, LOCK_UN);
+    if (owner->is_launcher) {
+        fwrite(text, 1, bytes, stdout);
+        return NULL;
+    }
+    struct kn_lines lines = {0};
+    const bool is_valid = kn_lines_unpack(&lines, text, bytes);
+    kn_objects_see_as(owner->pid);
+    if (is_valid)
+        print_report(mailbox, &lines, flags);
+    kn_lines_free(&lines);
+    return is_valid ? NULL : "its answer cannot be read";
 }
 
-static const char *ask_at(int fd, struct kn_query_mailbox *mailbox, bool as_json)
+static const char *ask_at(const struct kn_mailbox_owner *owner, int fd,
+                          struct kn_query_mailbox *mailbox, unsigned flags)
 {
     int64_t deadline = kn_now() + SECONDS_TO_ANSWER * KN_SECOND;
     while (flock(fd, LOCK_EX | LOCK_NB) < 0)
         if (!sleep_before(deadline))
             return "another process is asking it, and does not finish";
     uint32_t last = atomic_load_explicit(&mailbox->query, memory_order_relaxed);
-    uint32_t query = (last | KN_QUERY_JSON) + 1 + (as_json ? KN_QUERY_JSON : 0);
+    uint32_t query = (last | KN_QUERY_JSON) + 1 + flags;
     atomic_store_explicit(&mailbox->query, query, memory_order_relaxed);
     if (!await_value(&mailbox->taken, query, SECONDS_TO_TAKE))
         return "its processes on this host are stopped, or have ended";
     if (!await_value(&mailbox->answered, query, SECONDS_TO_ANSWER))
         return "it took the question, but gave no answer";
-    return print_answer(fd, (off_t)mailbox->answer_offset, mailbox->answer_bytes);
+    return print_answer(owner, fd, mailbox, flags);
 }
 
-static bool ask(const struct kn_mailbox_owner *owner, bool as_json)
+static bool ask(const struct kn_mailbox_owner *owner, unsigned flags)
 {
     const char *problem = "it has ended";
     struct kn_query_mailbox copy;
@@ -125,7 +159,7 @@ static bool ask(const struct kn_mailbox_owner *owner, bool as_json)
     struct kn_query_mailbox *mailbox =
         mmap(NULL, sizeof *mailbox, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
     if (mailbox != MAP_FAILED) {
-        problem = ask_at(fd, mailbox, as_json);
+        problem = ask_at(owner, fd, mailbox, flags);
         munmap(mailbox, sizeof *mailbox);
     }
     if (fd >= 0)
@@ -146,11 +180,11 @@ static bool is_redundant(struct kn_mailbox_owners owners, const struct kn_mailbo
     return false;
 }
 
-bool kn_mailbox_owners_ask(struct kn_mailbox_owners owners, bool as_json)
+bool kn_mailbox_owners_ask(struct kn_mailbox_owners owners, unsigned flags)
 {
     bool all_answered = true;
     for (size_t i = 0; i < owners.count; i++)
         if (!is_redundant(owners, &owners.items[i]))
-            all_answered &= ask(&owners.items[i], as_json);
+            all_answered &= ask(&owners.items[i], flags);
     return all_answered;
 }

@@ -25,5 +25,6 @@ struct kn_mailbox_owners {
 
 struct kn_mailbox_owners kn_mailbox_owners_find(void);
 
-/* Prints the report of each world among them. Returns false, and says why, if one gave none. */
-bool kn_mailbox_owners_ask(struct kn_mailbox_owners owners, bool as_json);
+/* Prints the report of each world among them, with the KN_QUERY_ flags. Returns false, and says
+ * why, if one gave none. */
+bool kn_mailbox_owners_ask(struct kn_mailbox_owners owners, unsigned flags);

@@ -7,7 +7,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "base/compiler.h"
+#include "base/query_mailbox.h"
 #include "commands.h"
 #include "common/die.h"
 #include "common/number.h"
@@ -21,11 +21,11 @@
 
 enum outcome { REPORTED, FAILED, NOT_FOUND };
 
-static bool as_json;
+static unsigned flags;
 
 static enum outcome report(struct kn_mailbox_owners owners)
 {
-    return !owners.count ? NOT_FOUND : kn_mailbox_owners_ask(owners, as_json) ? REPORTED : FAILED;
+    return !owners.count ? NOT_FOUND : kn_mailbox_owners_ask(owners, flags) ? REPORTED : FAILED;
 }
 
 static _Noreturn void refuse_other_user(const char *what, uid_t owner)
@@ -119,7 +119,8 @@ static enum outcome report_from_node(const char *job, const char *step, const ch
         kn_pool_format(
             "exec srun --jobid=%s --overlap --immediate=20 --quiet --mpi=none --input=none -N1 -n1 "
             "--chdir=/ -w \"$(scontrol show hostnames %s | head -n 1)\" %s why %s " STEP_FLAG " %s",
-            job, kn_word_quote(nodes), kn_word_quote(kn_self_path()), as_json ? "--json" : "",
+            job, kn_word_quote(nodes), kn_word_quote(kn_self_path()),
+            flags & KN_QUERY_JSON ? "--json" : "",
             kn_word_quote(kn_pool_format("%s.%s", job, step))),
         &has_failed);
     for (size_t i = 0; i < lines.count; i++)
@@ -247,7 +248,7 @@ int kn_command_why(char **arguments)
     bool is_slurm_job = false, is_step = false;
     for (; *arguments; arguments++) {
         if (kn_word_matches(*arguments, "--json -json"))
-            as_json = true;
+            flags |= KN_QUERY_JSON;
         else if (kn_word_matches(*arguments, "--job -job"))
             is_slurm_job = true;
         else if (strcmp(*arguments, STEP_FLAG) == 0)

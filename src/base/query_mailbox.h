@@ -3,22 +3,23 @@
  * only the job's owner.
  *
  * The client locks the file, stores a new query, and waits until `answered` equals it. One of the
- * node's ranks takes the query within a second, and asks all the others. */
+ * node's ranks takes the query within a second, and asks all the others. Its answer is packed
+ * lines (tool/stuck/lines.h). A launcher's mailbox answers with the finished report. */
 #pragma once
 
 #include <stdatomic.h>
 
 #include "base/compiler.h"
 
-#define KN_MAILBOX_OPEN UINT32_C(0x6b6e0001)
+#define KN_MAILBOX_OPEN UINT32_C(0x6b6e0002)
 
 /* A query is any number but the previous one, with this bit if the answer is to be JSON. */
 enum { KN_QUERY_JSON = 1 };
 
 struct kn_query_mailbox {
-    /* KN_MAILBOX_OPEN, stored with release once `job` and `ranks` are set. */
+    /* KN_MAILBOX_OPEN, stored with release once the next three are set. */
     _Atomic uint32_t state;
-    _Atomic int32_t ranks;
+    _Atomic int32_t ranks, nodes;
     _Atomic uint64_t job;
     _Atomic uint32_t query, taken;
     /* Stored with release, after the answer's place in the file. */

@@ -1,12 +1,14 @@
 #include "p2p/long_waits.h"
 
-#include <execinfo.h>
-
+#include "base/clock.h"
 #include "base/memory.h"
+#include "debug/site.h"
 
 struct kn_list kn_long_waits;
 atomic_int kn_long_wait_count;
 const struct kn_monitor *kn_monitor;
+int64_t kn_longest_sleep = KN_SECOND;
+_Thread_local const struct kn_hold *kn_present_hold;
 
 /* Among the threads that change the list, each of which holds some endpoint's lock. */
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
@@ -26,18 +28,33 @@ struct kn_long_wait *kn_long_wait_begin(struct kn_waiter *waiter)
     *wait = (struct kn_long_wait){.waiter = waiter,
                                   .call = kn_call,
                                   .subject = kn_thread.subject,
+                                  .hold = kn_present_hold,
                                   .since = waiter->idle_since};
     count(wait, 1);
     return wait;
 }
 
+/* A wait on endpoint 0 calls the monitor among its idle duties. */
+static bool owes_look(struct kn_long_wait *wait)
+{
+    if (kn_longest_sleep == KN_SECOND || wait->waiter->endpoint == kn_endpoints)
+        return false;
+    const int64_t now = kn_now();
+    if (now - wait->last_look < kn_longest_sleep)
+        return false;
+    wait->last_look = now;
+    return true;
+}
+
 bool kn_long_wait_step(struct kn_long_wait *wait)
 {
     wait->is_unmet = true;
-    if (!wait->wants_stack)
+    if (wait->wants_site) {
+        wait->wants_site = false;
+        wait->site = kn_site_here(NULL);
+    } else if (!owes_look(wait)) {
         return false;
-    wait->wants_stack = false;
-    wait->depth = backtrace(wait->frames, KN_WAIT_FRAMES);
+    }
     KN_HOLD(kn_endpoints);
     kn_monitor->look();
     return true;

@@ -2,9 +2,27 @@
  * enough to sleep is recorded, so the others cost nothing. */
 #pragma once
 
+#include "p2p/request.h"
 #include "p2p/waiter.h"
 
-enum { KN_WAIT_FRAMES = 24 };
+/* A wait that only the checker imposes, and without which the call would have returned. */
+struct kn_hold {
+    /* Of a standard send that waits for its receive. A collective leaves `comm` NULL. */
+    struct kn_envelope envelope;
+    /* The call that started the operation, if that is not the one that waits; or NULL. */
+    const char *call, *site;
+};
+
+extern _Thread_local const struct kn_hold *kn_present_hold;
+
+/* Runs a statement whose waits are such. */
+#define KN_HELD_BY_CHECKER(hold, statement)                                                        \
+    do {                                                                                           \
+        const struct kn_hold *kn_outer_hold_ = kn_present_hold;                                    \
+        kn_present_hold = (hold);                                                                  \
+        statement;                                                                                 \
+        kn_present_hold = kn_outer_hold_;                                                          \
+    } while (0)
 
 struct kn_long_wait {
     struct kn_link link;
@@ -12,18 +30,21 @@ struct kn_long_wait {
     /* See struct kn_thread. */
     const char *call;
     int subject;
-    int64_t since;
+    const struct kn_hold *hold;
+    int64_t since, last_look;
     /* Set each time that the condition is found false. */
     bool is_unmet;
-    /* The waiting thread takes its stack when it finds this set. */
-    bool wants_stack;
-    int depth;
-    void *frames[KN_WAIT_FRAMES];
+    /* The waiting thread finds its site when it sees this set. */
+    bool wants_site;
+    const char *site;
 };
 
 /* Only within KN_WITH_ALL_LOCKS may the list be read. The count needs no lock. */
 extern struct kn_list kn_long_waits;
 extern atomic_int kn_long_wait_count;
+
+/* A wait sleeps this long at most. Below a second, it also calls the monitor as often. */
+extern int64_t kn_longest_sleep;
 
 struct kn_long_wait *kn_long_wait_begin(struct kn_waiter *waiter);
 /* By the waiting thread, between polls. Says whether it gave up the lock. */

@@ -86,7 +86,7 @@ static int64_t sleep_limit(int64_t idle)
     /* A sleep in place of a yield must not put off the idle duties. */
     if (idle < spin_time())
         return KN_MIN(spin_time() - idle, FIRST_SLEEP);
-    return idle < FIRST_SLEEP ? FIRST_SLEEP : KN_SECOND;
+    return idle < FIRST_SLEEP ? FIRST_SLEEP : kn_longest_sleep;
 }
 
 static KN_NOINLINE void follow(struct kn_waiter *waiter)

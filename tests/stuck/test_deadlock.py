@@ -82,7 +82,7 @@ def report_of(result):
     assert result.returncode == 1
     first, *lines, advice = result.stderr.splitlines()
     assert "deadlock: every rank waits" in first and "KOINE_DEADLOCK" in advice
-    return [re.sub(r" \((pid \d+ on \S+|\d+ s)\)", "", line).strip() for line in lines]
+    return [re.sub(r" \((pid \d+ on \S+|\d+ s)\)| at \S+:\d+", "", line).strip() for line in lines]
 
 
 def test_a_wrong_tag_is_named(jobs):

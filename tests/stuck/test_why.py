@@ -14,18 +14,20 @@ import pytest
 from harness import assert_healthy
 from mpiexec.jobs import (assert_refused, running, simulated, state_of, wait_for,
                           with_rising_time_limit)
+from stuck.reports import line_of, without_details
 
 pytestmark = pytest.mark.xdist_group("why")
 
 LOOPBACK = {"KOINE_TCP_INTERFACES": "lo"}
+RECEIVE = line_of("stuck.c", "MPI_Recv(&word, 1, MPI_INT, source")
 STATES = ["rank 3 is outside MPI",
           "ranks 0-2 wait in MPI_Recv for a message from rank 3 with tag 0 on MPI_COMM_WORLD, "
-          "called from await_the_answer"]
+          f"called from await_the_answer at stuck.c:{RECEIVE}"]
 
 
 def plain(report):
     """The lines, without what differs from run to run."""
-    return [line.strip() for line in re.sub(r" \((pid .*?|\d+ s)\)", "", report).splitlines()]
+    return [line.strip() for line in without_details(report).splitlines()]
 
 
 def why(koine, *words):
@@ -107,6 +109,8 @@ def test_json(scenes):
     outside, waiting = report["states"]
     assert (report["ranks"], outside["state"], outside["pid"]) == (4, "outside MPI", ranks[3])
     assert (waiting["ranks"], waiting["call"], waiting["peer"]) == ([[0, 2]], "MPI_Recv", 3)
+    assert (waiting["caller"], os.path.basename(waiting["file"]), waiting["line"]) == (
+        "await_the_answer", "stuck.c", RECEIVE)
 
 
 def test_stopped_rank_is_named(scenes):

@@ -16,19 +16,23 @@
 #include "endpoint/task.h"
 #include "p2p/endpoints.h"
 #include "p2p/progress_thread.h"
+#include "p2p/sleepers.h"
 #include "tool/stuck/wave.h"
 #include "transport/choice.h"
 #include "wireup/wireup.h"
 
-#define IDLE_BEFORE_ASKING (3 * KN_SECOND)
 /* A look stops the other threads for a moment. */
 #define BETWEEN_LOOKS (10 * KN_MILLISECOND)
-#define BETWEEN_ATTEMPTS (5 * KN_SECOND)
-/* Longer than a waiting rank sleeps. */
-#define BETWEEN_WAVES (3 * KN_SECOND / 2)
 
 enum { WAVES_NEEDED = 3, LINES_SHOWN = 14 };
 
+static struct pace {
+    int64_t idle_before_asking, between_attempts;
+    /* Longer than a waiting rank sleeps, unless each wave wakes it. */
+    int64_t between_waves;
+} pace = {3 * KN_SECOND, 5 * KN_SECOND, 3 * KN_SECOND / 2};
+
+static kn_deadlock_handler *handler;
 static bool aborts;
 static int library_threads;
 
@@ -48,6 +52,14 @@ int kn_deadlock_setup(int threads)
     return MPI_SUCCESS;
 }
 
+void kn_deadlock_hurry(kn_deadlock_handler *proved)
+{
+    handler = proved;
+    pace = (struct pace){400 * KN_MILLISECOND, 500 * KN_MILLISECOND, 100 * KN_MILLISECOND};
+    if (kn_job.rank == 0)
+        kn_longest_sleep = pace.between_waves;
+}
+
 struct kn_wave_counters kn_own_counters(void)
 {
     int waiting = 0, unmet = 0;
@@ -56,6 +68,8 @@ struct kn_wave_counters kn_own_counters(void)
         waiting++;
         unmet += wait->is_unmet;
         wait->is_unmet = false;
+        if (handler)
+            kn_waiter_wake(wait->waiter);
     }
     struct kn_wave_counters counters = {.activity = kn_process_activity(), .threaded = kn_threaded};
     if (!waiting || unmet < waiting || kn_meets_other_jobs || !kn_tasks_follow_peers())
@@ -67,25 +81,33 @@ struct kn_wave_counters kn_own_counters(void)
     return counters;
 }
 
-static void report(const struct kn_wave_counters *counters, const struct kn_lines *lines)
+/* False if that many lines do not fit. */
+static bool print_report(char *text, size_t room, const struct kn_lines *lines, size_t most)
 {
-    asking = false;
-    char text[3600] = "";
-    FILE *out = fmemopen(text, sizeof text - 1, "w");
-    if (out) {
-        fputs("deadlock: every rank waits, and no message is on its way\n", out);
-        kn_lines_print(out, lines, LINES_SHOWN);
-        fputs(aborts ? "KOINE_DEADLOCK=report would leave the job running, for a debugger."
-                     : "The job is left running.",
-              out);
-        fclose(out);
-    }
-    if (aborts)
-        kn_fatal("%s", text);
-    kn_warn("%s", text);
+    FILE *out = fmemopen(text, room - 1, "w");
+    if (!out)
+        return true;
+    fputs("deadlock: every rank waits, and no message is on its way\n", out);
+    kn_lines_print(out, lines, most);
+    fclose(out);
+    return strlen(text) < room - 2;
 }
 
-static void judge_wave(const struct kn_wave_counters *counters, const struct kn_lines *lines)
+static void report(const struct kn_wave_counters *counters, struct kn_lines *lines)
+{
+    asking = false;
+    kn_lines_resolve(lines);
+    char text[KN_MESSAGE_BYTES - 400] = "";
+    for (size_t most = LINES_SHOWN; !print_report(text, sizeof text, lines, most);)
+        most--;
+    if (handler)
+        handler(lines, text);
+    if (aborts)
+        kn_fatal("%sKOINE_DEADLOCK=report would leave the job running, for a debugger.", text);
+    kn_warn("%sThe job is left running.", text);
+}
+
+static void judge_wave(const struct kn_wave_counters *counters, struct kn_lines *lines)
 {
     /* A rank may wait in a session for a thread of another that has yet to open its own. */
     bool still = counters->blocked == (uint64_t)kn_job.size &&
@@ -94,7 +116,7 @@ static void judge_wave(const struct kn_wave_counters *counters, const struct kn_
     bool same = memcmp(&counters->activity, &jobs_activity, sizeof jobs_activity) == 0;
     jobs_activity = counters->activity;
     agreeing_waves = !still ? 0 : same ? agreeing_waves + 1 : 1;
-    next_wave = kn_now() + (still ? BETWEEN_WAVES : BETWEEN_ATTEMPTS);
+    next_wave = kn_now() + (still ? pace.between_waves : pace.between_attempts);
     asking = agreeing_waves == WAVES_NEEDED;
     if (asking) {
         next_wave = INT64_MAX;
@@ -116,7 +138,7 @@ void kn_deadlock_look(void)
         kn_long_wait_count && KN_TRY_WITH_ALL_LOCKS(activity = kn_process_activity());
     if (!waits || memcmp(&own_activity, &activity, sizeof own_activity) != 0) {
         own_activity = activity;
-        next_wave = now + IDLE_BEFORE_ASKING;
+        next_wave = now + pace.idle_before_asking;
     } else if (now >= next_wave) {
         asking = true;
         kn_wave_start(KN_ASK_COUNTERS, judge_wave);

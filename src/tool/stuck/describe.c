@@ -116,21 +116,25 @@ static void describe_wait(struct kn_lines *lines, struct kn_line line,
     struct kn_rank_state *state = &line.state;
     state->doing = KN_RANK_WAITS;
     snprintf(state->call, sizeof state->call, "%s", wait->call);
-    if (wait->depth) {
-        struct kn_source source;
-        kn_site_resolve(kn_site_in_stack(wait->frames, wait->depth), &source);
-        snprintf(state->caller, sizeof state->caller, "%.*s", (int)sizeof state->caller - 1,
-                 source.function);
-    }
+    state->site = kn_lines_keep_text(lines, wait->site);
     line.seconds = (float)(kn_now() - wait->since) / KN_SECOND;
 
+    const struct kn_hold *hold = wait->hold;
+    state->is_held = hold;
+    if (hold && hold->call && strcmp(hold->call, wait->call) != 0) {
+        snprintf(state->other_call, sizeof state->other_call, "%s", hold->call);
+        state->other_site = kn_lines_keep_text(lines, hold->site);
+    }
     const struct kn_request *request = wait->waiter->subject.request;
     const struct kn_envelope *probe = wait->waiter->subject.probe;
-    if (!request && !probe && !wait->subject)
+    if (!hold && !request && !probe && !wait->subject)
         request = any_transfer(&state->others);
     const struct kn_envelope *envelope = is_users_transfer(request) ? &request->envelope : probe;
+    if (hold)
+        envelope = hold->envelope.comm ? &hold->envelope : NULL;
     if (envelope) {
-        state->transfer = request && kn_request_is_send(request) ? KN_SENDING : KN_RECEIVING;
+        const bool sends = hold || (request && kn_request_is_send(request));
+        state->transfer = sends ? KN_SENDING : KN_RECEIVING;
         state->tag = envelope->tag;
         line.peer = peer_of(envelope);
         name_subject(state, &envelope->comm->object);
@@ -172,6 +176,7 @@ void kn_lines_describe_self(struct kn_lines *lines, const char *call)
     if (!kn_long_waits.first) {
         line.state.doing = call ? KN_RANK_IN_CALL : KN_RANK_OUTSIDE_MPI;
         snprintf(line.state.call, sizeof line.state.call, "%s", call ? call : "");
+        line.state.site = kn_lines_keep_text(lines, call ? kn_site_here(NULL) : NULL);
         kn_lines_add(lines, &line, 1);
     }
 }

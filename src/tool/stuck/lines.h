@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-#include "base/compiler.h"
+#include "base/map.h"
 
 enum kn_rank_activity {
     KN_RANK_WAITS,
@@ -30,7 +30,11 @@ struct kn_rank_state {
     /* Under flow control, the memory of the unexpected messages. */
     int mebibytes;
     bool from_other_rank, on_other_comm;
-    char call[42], subject[80], caller[96];
+    /* Whether only the checker keeps it waiting. The other call then started the operation. */
+    bool is_held;
+    char call[42], other_call[42], subject[80];
+    /* Where those were called, as keys of texts. */
+    uint64_t site, other_site;
 };
 
 struct kn_line {
@@ -49,16 +53,33 @@ struct kn_line {
 struct kn_lines {
     struct kn_line *items;
     size_t count;
+    /* The long texts, each once however many lines have it. */
+    struct kn_map texts;
 };
 
 void kn_lines_add(struct kn_lines *lines, const void *items, size_t count);
+void kn_lines_free(struct kn_lines *lines);
+
+/* A text has the same key in every process. NULL has the key 0. */
+uint64_t kn_lines_keep_text(struct kn_lines *lines, const char *text);
+const char *kn_lines_text(const struct kn_lines *lines, uint64_t key);
+
+/* The lines as bytes for another process, which go to `to` unless that is NULL. Returns how many.
+ */
+size_t kn_lines_pack(const struct kn_lines *lines, char *to);
+/* Adds such lines. False if the bytes are anything else. */
+bool kn_lines_unpack(struct kn_lines *lines, const char *bytes, size_t size);
 
 /* Sorts by state and rank, and joins the runs that continue each other. */
 void kn_lines_merge(struct kn_lines *lines);
 
+/* Replaces addresses with functions, files and lines, and merges. This reads debug information, so
+ * only the process that prints the report calls it. */
+void kn_lines_resolve(struct kn_lines *lines);
+
 /* With all locks: adds this rank's lines. `call` is the MPI function that it is in, or NULL. */
 void kn_lines_describe_self(struct kn_lines *lines, const char *call);
 
-/* Each takes merged lines. The text leaves out all but the `most` first. */
+/* Each takes resolved lines. The text leaves out all but the `most` first. */
 void kn_lines_print(FILE *out, const struct kn_lines *lines, size_t most);
 void kn_lines_print_json(FILE *out, const struct kn_lines *lines);

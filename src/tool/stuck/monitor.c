@@ -1,7 +1,5 @@
 #include "tool/stuck/monitor.h"
 
-#include <stdlib.h>
-
 #include "node/node.h"
 #include "node/region.h"
 #include "tool/stuck/blocked.h"
@@ -9,44 +7,25 @@
 #include "tool/stuck/wave.h"
 #include "wireup/wireup.h"
 
-enum { LINES_SHOWN = 100 };
-
 static bool stopped;
 /* The one being answered, or 0. */
 static uint32_t question;
 
-static void leave_answer(const char *text, size_t bytes)
+/* The asker resolves the sites, so that no rank is held up by reading debug information. */
+static void answer(const struct kn_wave_counters *counters, struct kn_lines *lines)
 {
     struct kn_query_mailbox *mailbox = &kn_node->mailbox;
+    const size_t bytes = kn_lines_pack(lines, NULL);
     struct kn_region region;
     /* The asker may have given up, and another be in its place. */
-    if (atomic_load_explicit(&mailbox->query, memory_order_relaxed) != question ||
-        kn_region_create(bytes, &region) != MPI_SUCCESS)
-        return;
-    memcpy(region.base, text, bytes);
-    mailbox->answer_offset = region.name;
-    mailbox->answer_bytes = bytes;
-    kn_region_detach(&region, false);
-    atomic_store_explicit(&mailbox->answered, question, memory_order_release);
-}
-
-static void answer(const struct kn_wave_counters *counters, const struct kn_lines *lines)
-{
-    char *text = NULL;
-    size_t bytes = 0;
-    FILE *out = open_memstream(&text, &bytes);
-    if (out && question & KN_QUERY_JSON) {
-        fprintf(out, "{\"ranks\": %d, \"nodes\": %d, \"states\": ", kn_job.size, kn_job.nodes);
-        kn_lines_print_json(out, lines);
-        fputs("}\n", out);
-    } else if (out) {
-        fprintf(out, "A job of %d rank%s on %d node%s:\n", kn_job.size, kn_job.size > 1 ? "s" : "",
-                kn_job.nodes, kn_job.nodes > 1 ? "s" : "");
-        kn_lines_print(out, lines, LINES_SHOWN);
+    if (atomic_load_explicit(&mailbox->query, memory_order_relaxed) == question &&
+        kn_region_create(bytes, &region) == MPI_SUCCESS) {
+        kn_lines_pack(lines, region.base);
+        mailbox->answer_offset = region.name;
+        mailbox->answer_bytes = bytes;
+        kn_region_detach(&region, false);
+        atomic_store_explicit(&mailbox->answered, question, memory_order_release);
     }
-    if (out && fclose(out) == 0)
-        leave_answer(text, bytes);
-    free(text);
     question = 0;
 }
 
@@ -92,6 +71,7 @@ int kn_monitor_start(int library_threads)
     struct kn_query_mailbox *mailbox = &kn_node->mailbox;
     atomic_store_explicit(&mailbox->job, kn_job.id, memory_order_relaxed);
     atomic_store_explicit(&mailbox->ranks, kn_job.size, memory_order_relaxed);
+    atomic_store_explicit(&mailbox->nodes, kn_job.nodes, memory_order_relaxed);
     atomic_store_explicit(&mailbox->state, KN_MAILBOX_OPEN, memory_order_release);
     return MPI_SUCCESS;
 }

@@ -5,11 +5,13 @@
 
 #include "base/json.h"
 #include "base/memory.h"
+#include "debug/site.h"
 #include "tool/stuck/lines.h"
 
 enum { MOST_RUNS_SHOWN = 8 };
 
 struct group {
+    const struct kn_lines *all;
     const struct kn_line *runs;
     size_t count;
     /* Whether each rank's peer is at the same distance from it, rather than the same rank. */
@@ -22,16 +24,17 @@ static bool has_peer(const struct kn_line *run, const struct kn_line *model, boo
            run->peer - relative * run->first == model->peer - relative * model->first;
 }
 
-static struct group group_at(const struct kn_line *first, const struct kn_line *end)
+static struct group group_at(const struct kn_lines *all, const struct kn_line *first)
 {
-    struct group best = {first, 1, first->first != first->last && first->peer_step};
+    const struct kn_line *end = all->items + all->count;
+    struct group best = {all, first, 1, first->first != first->last && first->peer_step};
     for (int relative = 0; relative < 2; relative++) {
         const struct kn_line *run = first;
         while (run < end && memcmp(&run->state, &first->state, sizeof run->state) == 0 &&
                has_peer(run, first, relative))
             run++;
         if ((size_t)(run - first) > best.count)
-            best = (struct group){first, run - first, relative};
+            best = (struct group){all, first, run - first, relative};
     }
     return best;
 }
@@ -55,7 +58,7 @@ static size_t make_groups(const struct kn_lines *lines, struct group **groups)
     *groups = kn_allocate(lines->count, sizeof **groups);
     size_t count = 0;
     for (size_t i = 0; i < lines->count; i += (*groups)[count++].count)
-        (*groups)[count] = group_at(&lines->items[i], lines->items + lines->count);
+        (*groups)[count] = group_at(lines, &lines->items[i]);
     qsort(*groups, count, sizeof **groups, compare);
     return count;
 }
@@ -107,6 +110,35 @@ static void print_envelope(FILE *out, const struct group *group)
         fprintf(out, " with tag %d", line->state.tag);
 }
 
+static struct kn_source source_of(const struct group *group, uint64_t site)
+{
+    struct kn_source source = {0};
+    if (site)
+        kn_site_resolve(kn_lines_text(group->all, site), &source);
+    return source;
+}
+
+static void print_caller(FILE *out, const struct group *group, uint64_t site)
+{
+    const struct kn_source source = source_of(group, site);
+    if (*source.function)
+        fprintf(out, ", called from %s", source.function);
+    if (source.line)
+        fprintf(out, " at %s:%d", source.file, source.line);
+}
+
+static void print_hold(FILE *out, const struct group *group)
+{
+    const struct kn_rank_state *state = &group->runs->state;
+    fputs("\n    held by the checker", out);
+    if (*state->other_call)
+        fprintf(out, " for %s", state->other_call);
+    print_caller(out, group, state->other_site);
+    fprintf(out, ": a run without it goes on, since %s, which MPI does not promise",
+            state->transfer == KN_SENDING ? "the message is buffered"
+                                          : "the collective does not synchronise");
+}
+
 static void print_wait(FILE *out, const struct group *group)
 {
     const struct kn_rank_state *state = &group->runs->state;
@@ -119,9 +151,10 @@ static void print_wait(FILE *out, const struct group *group)
         fprintf(out, " on %s", state->subject);
     if (state->others)
         fprintf(out, ", or for %d more", state->others);
-    if (*state->caller)
-        fprintf(out, ", called from %s", state->caller);
+    print_caller(out, group, state->site);
     fprintf(out, " (%.0f s)", shortest_wait(group));
+    if (state->is_held)
+        print_hold(out, group);
 }
 
 static void print_near_miss(FILE *out, const struct group *group)
@@ -153,6 +186,7 @@ static void print_group(FILE *out, const struct group *group)
         break;
     case KN_RANK_IN_CALL:
         fprintf(out, " %s running, now in %s", one ? "is" : "are", line->state.call);
+        print_caller(out, group, line->state.site);
         break;
     case KN_RANK_OUTSIDE_MPI:
         fprintf(out, " %s outside MPI", one ? "is" : "are");
@@ -200,6 +234,15 @@ static void print_number_member(FILE *out, const char *name, int number, int any
         fprintf(out, ", \"%s\": %d", name, number);
 }
 
+static void print_caller_members(FILE *out, const struct group *group, uint64_t site)
+{
+    const struct kn_source source = source_of(group, site);
+    print_text_member(out, "caller", source.function);
+    print_text_member(out, "file", source.file);
+    if (source.line)
+        fprintf(out, ", \"line\": %d", source.line);
+}
+
 static void print_group_json(FILE *out, const struct group *group)
 {
     static const char *const doings[] = {"waiting",   "near miss", "running",     "outside MPI",
@@ -216,7 +259,15 @@ static void print_group_json(FILE *out, const struct group *group)
     }
     print_text_member(out, "call", state->call);
     print_text_member(out, "on", state->subject);
-    print_text_member(out, "caller", state->caller);
+    print_caller_members(out, group, state->site);
+    if (state->is_held)
+        fputs(", \"held_by_checker\": true", out);
+    if (*state->other_call) {
+        kn_json_print_member(out, state->is_held ? ", \"started_by\": {" : ", \"other_thread\": {",
+                             "call", state->other_call);
+        print_caller_members(out, group, state->other_site);
+        fputc('}', out);
+    }
     if (state->transfer != KN_NO_TRANSFER) {
         print_text_member(out, "direction", state->transfer == KN_SENDING ? "send" : "receive");
         if (group->relative)

@@ -15,7 +15,7 @@ enum { BRANCHES = 32 };
 
 /* A progress thread looks once a second, and may then have to connect. */
 #define TIME_PER_LEVEL (4 * KN_SECOND)
-#define TIME_FOR_STACKS (KN_SECOND / 2)
+#define TIME_FOR_SITES (KN_SECOND / 2)
 
 /* The tag of a packet. Its token is the asker's wave, and its source the branch. */
 enum { ASK, ANSWER };
@@ -31,11 +31,11 @@ struct wave {
     /* Whom to answer, or what to call. */
     struct kn_peer *asker;
     struct kn_header request_header;
-    void (*done)(const struct kn_wave_counters *counters, const struct kn_lines *lines);
+    kn_wave_done *done;
     int64_t began, deadline;
     /* One bit for each branch. */
     uint64_t unanswered;
-    bool has_asked_for_stacks, described;
+    bool has_asked_for_sites, described;
     struct kn_wave_counters counters;
     struct kn_lines lines;
 };
@@ -88,15 +88,15 @@ struct kn_activity kn_process_activity(void)
     return sum;
 }
 
-static void ask_for_stacks(struct wave *wave)
+static void ask_for_sites(struct wave *wave)
 {
-    if (wave->ask.question != KN_ASK_LINES || wave->has_asked_for_stacks)
+    if (wave->ask.question != KN_ASK_LINES || wave->has_asked_for_sites)
         return;
-    wave->has_asked_for_stacks = true;
+    wave->has_asked_for_sites = true;
     KN_LIST_FOR_EACH (link, &kn_long_waits) {
         struct kn_long_wait *wait = KN_CONTAINER(link, struct kn_long_wait, link);
-        wait->wants_stack = !wait->depth;
-        if (wait->wants_stack)
+        wait->wants_site = !wait->site;
+        if (wait->wants_site)
             kn_waiter_wake(wait->waiter);
     }
 }
@@ -122,13 +122,12 @@ static struct wave *begin(struct ask ask)
     return wave;
 }
 
-void kn_wave_start(enum kn_question question, void (*done)(const struct kn_wave_counters *counters,
-                                                           const struct kn_lines *lines))
+void kn_wave_start(enum kn_question question, kn_wave_done *done)
 {
     struct wave *wave = begin((struct ask){question, kn_job.size});
     wave->done = done;
     if (question == KN_ASK_LINES)
-        (void)KN_TRY_WITH_ALL_LOCKS(ask_for_stacks(wave));
+        (void)KN_TRY_WITH_ALL_LOCKS(ask_for_sites(wave));
 }
 
 static void add_counters(struct kn_wave_counters *sum, const struct kn_wave_counters *part)
@@ -139,20 +138,20 @@ static void add_counters(struct kn_wave_counters *sum, const struct kn_wave_coun
     sum->with_idle_threads += part->with_idle_threads;
 }
 
-static bool has_stacks(void)
+static bool has_sites(void)
 {
     KN_LIST_FOR_EACH (link, &kn_long_waits)
-        if (!KN_CONTAINER(link, struct kn_long_wait, link)->depth)
+        if (!KN_CONTAINER(link, struct kn_long_wait, link)->site)
             return false;
     return true;
 }
 
 static void answer_for_self(struct wave *wave, int64_t now)
 {
-    ask_for_stacks(wave);
+    ask_for_sites(wave);
     if (wave->ask.question == KN_ASK_COUNTERS)
         add_counters(&wave->counters, (struct kn_wave_counters[]){kn_own_counters()});
-    else if (has_stacks() || now - wave->began > TIME_FOR_STACKS)
+    else if (has_sites() || now - wave->began > TIME_FOR_SITES)
         kn_lines_describe_self(&wave->lines, kn_is_progress_thread() ? NULL : kn_call);
     else
         return;
@@ -180,12 +179,10 @@ static void reply_left(struct kn_pending_send *pending)
 
 static void send_answer(const struct wave *wave)
 {
-    size_t line_bytes = wave->lines.count * sizeof(struct kn_line);
-    size_t bytes = sizeof wave->counters + line_bytes;
+    size_t bytes = sizeof wave->counters + kn_lines_pack(&wave->lines, NULL);
     struct reply *reply = kn_allocate(1, sizeof *reply + bytes);
     memcpy(reply->bytes, &wave->counters, sizeof wave->counters);
-    if (line_bytes)
-        memcpy(reply->bytes + sizeof wave->counters, wave->lines.items, line_bytes);
+    kn_lines_pack(&wave->lines, reply->bytes + sizeof wave->counters);
     reply->pending.header =
         header_of(ANSWER, wave->request_header.token, wave->request_header.source, bytes);
     reply->pending.data = kn_data_bytes(reply->bytes, bytes);
@@ -212,7 +209,7 @@ static void conclude(struct wave *wave)
         send_answer(wave);
     else
         wave->done(&wave->counters, &wave->lines);
-    free(wave->lines.items);
+    kn_lines_free(&wave->lines);
     free(wave);
 }
 
@@ -243,8 +240,8 @@ static void take_answer(const struct kn_header *header, const char *payload)
         struct kn_wave_counters counters;
         memcpy(&counters, payload, sizeof counters);
         add_counters(&wave->counters, &counters);
-        kn_lines_add(&wave->lines, payload + sizeof counters,
-                     (kn_header_length(header) - sizeof counters) / sizeof(struct kn_line));
+        kn_lines_unpack(&wave->lines, payload + sizeof counters,
+                        kn_header_length(header) - sizeof counters);
         wave->unanswered &= ~(UINT64_C(1) << header->source);
     }
 }

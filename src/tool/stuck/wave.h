@@ -18,9 +18,10 @@ struct kn_wave_counters {
 
 enum kn_question { KN_ASK_COUNTERS, KN_ASK_LINES };
 
+typedef void kn_wave_done(const struct kn_wave_counters *counters, struct kn_lines *lines);
+
 /* Calls `done` within seconds, from kn_waves_advance(). The lines are merged. */
-void kn_wave_start(enum kn_question question, void (*done)(const struct kn_wave_counters *counters,
-                                                           const struct kn_lines *lines));
+void kn_wave_start(enum kn_question question, kn_wave_done *done);
 
 /* Takes all locks, and so is not for packet handlers. */
 void kn_waves_advance(void);
