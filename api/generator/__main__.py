@@ -4,6 +4,7 @@ import sys
 from pathlib import Path
 from typing import Dict, Iterable, List
 
+from .checked import checked_header
 from .constants import ABIS, read_constants
 from .cxx import classes_header, classes_source, read_classes
 from .fortran.files import fortran_files
@@ -54,6 +55,7 @@ def main(build: Path, version: str) -> None:
                                          functions + beyond).items():
             write(build / "include" / name, text)
     write_c(generated / "core_api.h", core_header(in_core))
+    write_c(generated / "checked_api.h", checked_header(functions))
     write_c(generated / "front_end_api.h", front_end_header(in_core, joined(foreign)))
     write_c(generated / "entry_api.h", entry_header(functions + private + joined(foreign)))
     for folder, chapters in ((".", {**standard, "private": private}), ("foreign", foreign),

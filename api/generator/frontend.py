@@ -3,6 +3,7 @@
 import re
 from typing import Dict, Iterable, Iterator, List, Optional, Tuple
 
+from .checked import checked_name, checked_path, is_checked
 from .kinds import HANDLES, KINDS, Array, Buffer, Callback, Handle, Handles, Value
 from .signatures import core_parameters, entry_signature, in_dialect, object_type
 from .table import Function, Parameter
@@ -223,18 +224,18 @@ def check_order(p: Parameter, owner: Optional[Parameter]) -> int:
     return 6
 
 
-def taking_lock(function: Function, steps: Dict[str, Conversion]) -> List[str]:
-    """Takes the lock of the endpoint that the call works on, once its arguments are checked."""
+def check_test(function: Function, steps: Dict[str, Conversion]) -> str:
+    """Tells whether the call is checked, and takes the lock of the endpoint that it works on."""
     if "on_endpoint" not in function.flags:
-        return []
+        return "kn_call_is_checked()"
     subject = next(p for p in function.parameters if isinstance(p.kind, Handle)
                    and p.kind.kind in HAVE_ENDPOINTS and "out" not in p.modifiers)
     assert isinstance(subject.kind, Handle) and subject.name in steps
     take = "kn_lock_request" if subject.kind.kind == "KN_REQUEST" else "kn_lock_object"
-    return [f"{take}({subject.name}_);"]
+    return f"{take}({subject.name}_)"
 
 
-def core_call(function: Function, steps: Dict[str, Conversion]) -> str:
+def core_arguments(function: Function, steps: Dict[str, Conversion]) -> List[str]:
     arguments = [*function.constants, *(steps[p.name].argument for p in core_parameters(function))]
     if function.form:
         request = steps["request"].argument if function.form_parameters else "NULL"
@@ -243,7 +244,16 @@ def core_call(function: Function, steps: Dict[str, Conversion]) -> str:
         arguments.append(f"(struct kn_form){{{function.form}, {on_gpu}, {request}}}")
     if "tells_large" in function.flags:
         arguments.append(str(function.large).lower())
-    return f"{function.core}({', '.join(arguments)})"
+    return arguments
+
+
+def core_call(function: Function, steps: Dict[str, Conversion]) -> str:
+    arguments = core_arguments(function, steps)
+    call = f"{function.core}({', '.join(arguments)})"
+    if not is_checked(function):
+        return call
+    arguments.insert(0, "__builtin_return_address(0)")
+    return f"kn_unlikely(is_checked) ? {checked_name(function)}({', '.join(arguments)}) : {call}"
 
 
 def body(function: Function) -> List[str]:
@@ -265,7 +275,10 @@ def body(function: Function) -> List[str]:
     if "anytime" not in function.flags and not (owner and owner.name in steps):
         lines.append("KN_CHECK(kn_check_running());")
     lines += [line for step in steps.values() for line in step.checks]
-    lines += taking_lock(function, steps)
+    if is_checked(function):
+        lines.append(f"const bool is_checked = {check_test(function, steps)};")
+    elif "on_endpoint" in function.flags and not unsupported:
+        lines.append(f"{check_test(function, steps)};")
     # A request or an envelope tells a point-to-point wait its communicator, at no cost here.
     has_subject = (owner and owner.name in steps and owner.kind != KINDS["comm_base"]
                    and "unlocked" not in function.flags)
@@ -297,7 +310,8 @@ def entry_point(function: Function) -> str:
     """Defines the PMPI name, and the MPI name as a weak alias that a profiling tool replaces."""
     if function.name.startswith("KOINE_"):
         return definition(entry_signature(function), body(function))
-    text = definition(entry_signature(function, "P"), body(function))
+    text = checked_path(function) if is_checked(function) else ""
+    text += definition(entry_signature(function, "P"), body(function))
     text += f"KN_ALIAS({function.name}, P{function.name});\n"
     if not function.in_open_mpi:
         return f"#if !KN_OPENMPI\n{text}#endif\n"

@@ -1,7 +1,7 @@
 """The C signatures of an entry point and of the core function behind it."""
 
 import re
-from typing import List, Union
+from typing import Dict, List, Union
 
 from .kinds import HANDLES, Array, Buffer, Callback, Handle, Handles, Status, Value
 from .table import Function, Parameter
@@ -82,11 +82,17 @@ def entry_signature(function: Function, prefix: str = "") -> str:
     return signature
 
 
-def core_signature(function: Function) -> str:
-    parameters = ["int" for _ in function.constants]
-    parameters += [core_parameter(p) for p in core_parameters(function)]
+def core_declarations(function: Function) -> Dict[str, str]:
+    """Those of the core function's parameters, by name."""
+    declarations = {f"variant{i}": f"int variant{i}" for i in range(len(function.constants))}
+    declarations.update((p.name, core_parameter(p)) for p in core_parameters(function))
     if function.form:
-        parameters.append("struct kn_form form")
+        declarations["form"] = "struct kn_form form"
     if "tells_large" in function.flags:
-        parameters.append("bool large")
-    return f"{function.bare or 'int'} {function.core}({', '.join(parameters) or 'void'})"
+        declarations["large"] = "bool large"
+    return declarations
+
+
+def core_signature(function: Function) -> str:
+    parameters = ", ".join(core_declarations(function).values())
+    return f"{function.bare or 'int'} {function.core}({parameters or 'void'})"

@@ -8,7 +8,7 @@ from .kinds import KINDS, Array, Kind, Value, widens
 from .text import without_prefix
 
 FLAGS = {"anytime", "forms", "tells_large", "no_large", "raw_errors", "file_errors",
-         "unsupported", "on_endpoint", "unlocked", "locks_itself"}
+         "unsupported", "on_endpoint", "unlocked", "locks_itself", "collective", "lends"}
 PARAMETER = re.compile(
     r"(?P<name>\w+)(?:: (?P<modifiers>(?:(?:out|ref|optional|generic) )*)"
     r"(?:\{(?P<raw>.*)\}|(?P<kind>\w+))(?:\((?P<arguments>.*?)\))?(?:\[(?P<length>.*?)\])?)?"
@@ -46,6 +46,7 @@ class Function(NamedTuple):
     constants: Tuple[str, ...]
     flags: FrozenSet[str]
     bare: str = ""
+    checked: str = ""
     form: str = ""
     form_parameters: Tuple[Parameter, ...] = ()
     large: bool = False
@@ -103,15 +104,16 @@ def parse_row(text: str, prefix: str, lets: Dict[str, str], meanings: Meanings) 
     if not found:
         raise TableError(f"cannot read the row '{text}'")
     flags = set(found["flags"].split())
-    bare = next((flag for flag in flags if flag.startswith("bare=")), "")
-    if flags - FLAGS - {bare}:
+    bare, checked = (next((flag for flag in flags if flag.startswith(start)), "")
+                     for start in ("bare=", "checked="))
+    if flags - FLAGS - {bare, checked}:
         raise TableError(f"the row '{text}' has an unknown flag")
     parameters = tuple(with_meanings(parse_parameter(item, lets), found["name"], meanings)
                        for item in split_list(found["parameters"]))
     return Function(prefix + found["name"], parameters,
                     f"kn_{found['core'] or found['name'].lower()}",
                     tuple(split_list(found["constants"] or "")), frozenset(flags),
-                    without_prefix(bare, "bare="))
+                    without_prefix(bare, "bare="), without_prefix(checked, "checked="))
 
 
 def entry_points(row: Function) -> Iterator[Function]:

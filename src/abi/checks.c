@@ -4,31 +4,26 @@
 
 #include "abi/dialect.h"
 #include "abi/other_abis.h"
+#include "check/handles.h"
 #include "core_api.h"
+#include "object/name.h"
 #include "runtime/runtime.h"
 
-#define KIND(noun, class, null)                                                                    \
-    {                                                                                              \
-        noun, class, null, #null                                                                   \
-    }
-
 static const struct {
-    const char *noun;
     int class;
     const void *null_handle;
-    const char *null_name;
 } kinds[] = {
-    [KN_COMM] = KIND("communicator", MPI_ERR_COMM, MPI_COMM_NULL),
-    [KN_GROUP] = KIND("group", MPI_ERR_GROUP, MPI_GROUP_NULL),
-    [KN_TYPE] = KIND("datatype", MPI_ERR_TYPE, MPI_DATATYPE_NULL),
-    [KN_OP] = KIND("operation", MPI_ERR_OP, MPI_OP_NULL),
-    [KN_INFO] = KIND("info object", MPI_ERR_INFO, MPI_INFO_NULL),
-    [KN_ERRHANDLER] = KIND("error handler", MPI_ERR_ERRHANDLER, MPI_ERRHANDLER_NULL),
-    [KN_REQUEST] = KIND("request", MPI_ERR_REQUEST, MPI_REQUEST_NULL),
-    [KN_MESSAGE] = KIND("message", MPI_ERR_REQUEST, MPI_MESSAGE_NULL),
-    [KN_WIN] = KIND("window", MPI_ERR_WIN, MPI_WIN_NULL),
-    [KN_FILE] = KIND("file", MPI_ERR_FILE, MPI_FILE_NULL),
-    [KN_SESSION] = KIND("session", MPI_ERR_SESSION, MPI_SESSION_NULL),
+    [KN_COMM] = {MPI_ERR_COMM, MPI_COMM_NULL},
+    [KN_GROUP] = {MPI_ERR_GROUP, MPI_GROUP_NULL},
+    [KN_TYPE] = {MPI_ERR_TYPE, MPI_DATATYPE_NULL},
+    [KN_OP] = {MPI_ERR_OP, MPI_OP_NULL},
+    [KN_INFO] = {MPI_ERR_INFO, MPI_INFO_NULL},
+    [KN_ERRHANDLER] = {MPI_ERR_ERRHANDLER, MPI_ERRHANDLER_NULL},
+    [KN_REQUEST] = {MPI_ERR_REQUEST, MPI_REQUEST_NULL},
+    [KN_MESSAGE] = {MPI_ERR_REQUEST, MPI_MESSAGE_NULL},
+    [KN_WIN] = {MPI_ERR_WIN, MPI_WIN_NULL},
+    [KN_FILE] = {MPI_ERR_FILE, MPI_FILE_NULL},
+    [KN_SESSION] = {MPI_ERR_SESSION, MPI_SESSION_NULL},
 };
 
 int kn_bad_handle(const char *name, uintptr_t handle, enum kn_kind kind)
@@ -36,7 +31,8 @@ int kn_bad_handle(const char *name, uintptr_t handle, enum kn_kind kind)
     if (kind == KN_COMM && kn_check_running() != MPI_SUCCESS)
         return kn_blame_other_abis(MPI_ERR_OTHER);
     if (kn_handle_in(handle, kind) == kinds[kind].null_handle)
-        return kn_fail(kinds[kind].class, "%s is %s", name, kinds[kind].null_name);
+        return kn_fail(kinds[kind].class, "%s is %s", name, kn_kind_null_name(kind));
+    kn_check_stale(name, (uint32_t)(uintptr_t)kn_handle_in(handle, kind), kind);
     unsigned long bits = (kn_handle_bits)handle;
     const char *abi = kind == KN_COMM ? kn_abi_with_world(bits) : NULL;
     if (abi)
@@ -45,7 +41,7 @@ int kn_bad_handle(const char *name, uintptr_t handle, enum kn_kind kind)
                           name, abi);
     else
         kn_describe_fault("%s is %#lx, which is no %s, or one that was freed", name, bits,
-                          kinds[kind].noun);
+                          kn_kind_noun(kind));
     return kn_blame_other_abis(kinds[kind].class);
 }
 

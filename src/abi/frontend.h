@@ -17,6 +17,10 @@
 #include "abi/checks.h"
 #include "abi/status.h"
 #include "base/lock.h"
+#include "check/buffers.h"
+#include "check/collectives.h"
+#include "check/handles.h"
+#include "checked_api.h"
 #include "entry_api.h"
 #include "front_end_api.h"
 #include "gpu/loaded.h"
@@ -40,18 +44,19 @@
             goto done;                                                                             \
     } while (0)
 
-KN_INLINE void kn_lock_object(const void *any_object)
+/* Both say whether the call is checked. */
+KN_INLINE bool kn_lock_object(const void *any_object)
 {
-    kn_lock(((const struct kn_object *)any_object)->lock);
+    return kn_lock(((const struct kn_object *)any_object)->lock);
 }
 
 /* A null request, and that of a send which was over at once, need none. */
-KN_INLINE void kn_lock_request(const void *request)
+KN_INLINE bool kn_lock_request(const void *request)
 {
     if (request && ((const struct kn_object *)request)->lock)
-        kn_lock_object(request);
-    else
-        kn_begin_call(kn_call);
+        return kn_lock_object(request);
+    kn_begin_call(kn_call);
+    return false;
 }
 
 /* Spares the test for an object that has no handle yet: every request has one. */

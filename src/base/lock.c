@@ -30,6 +30,7 @@ enum { CALLS_BEFORE_BIAS = 4096, CALLS_BEFORE_COSTLY_BIAS = 1 << 20 };
 
 _Thread_local struct kn_thread kn_thread = {.identity = NO_IDENTITY};
 const struct kn_call_observer *_Atomic kn_installed_observer;
+atomic_bool kn_checks_calls;
 
 static struct kn_lock *_Atomic locks[KN_MOST_LOCKS];
 static pthread_key_t exit_key;
@@ -127,7 +128,7 @@ KN_INLINE bool exclude_others(struct kn_lock *lock, int64_t deadline)
 
 static void release_mutex(struct kn_lock *lock)
 {
-    if (!lock->calls_until_bias && !kn_observer)
+    if (!lock->calls_until_bias && !kn_observer && !kn_call_is_checked())
         atomic_store_explicit(&lock->bias,
                               atomic_load_explicit(&lock->last_holder, memory_order_relaxed),
                               memory_order_release);
@@ -315,13 +316,24 @@ KN_AT_LOAD void set_up_locks(void)
         kn_lock_prepare_revocation();
 }
 
+static void end_library_bias(void)
+{
+    /* Only the holder of the mutex may end a bias. */
+    kn_lock_move_slowly(kn_library_lock);
+    atomic_store_explicit(&kn_library_lock->bias, NULL, memory_order_relaxed);
+}
+
+void kn_start_checking_calls(void)
+{
+    atomic_store_explicit(&kn_checks_calls, true, memory_order_relaxed);
+    end_library_bias();
+}
+
 void kn_install_observer(const struct kn_call_observer *observer)
 {
     atomic_store_explicit(&kn_installed_observer, observer, memory_order_relaxed);
     kn_thread.duties |= KN_IS_OBSERVED;
-    /* Only the holder of the mutex may end a bias. */
-    kn_lock_move_slowly(kn_library_lock);
-    atomic_store_explicit(&kn_library_lock->bias, NULL, memory_order_relaxed);
+    end_library_bias();
 }
 
 KN_NOINLINE void kn_observe_beginning(void)

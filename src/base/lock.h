@@ -84,12 +84,26 @@ KN_INLINE bool kn_lock_is_biased_to_self(const struct kn_lock *lock)
     return atomic_load_explicit(&lock->bias, memory_order_acquire) == kn_thread.identity;
 }
 
-/* For an entry point, which holds none yet. */
-KN_INLINE void kn_lock(struct kn_lock *lock)
+/* Whether the entry points take the checker's path. No lock is biased then. */
+extern atomic_bool kn_checks_calls;
+
+/* Before any other endpoint is in use, and from inside a call. */
+void kn_start_checking_calls(void);
+
+KN_INLINE bool kn_call_is_checked(void)
+{
+    return kn_unlikely(atomic_load_explicit(&kn_checks_calls, memory_order_relaxed));
+}
+
+/* For an entry point, which holds none yet. Says whether the call is checked, which costs nothing
+ * with a bias. */
+KN_INLINE bool kn_lock(struct kn_lock *lock)
 {
     atomic_store_explicit(&kn_thread.lock, lock, memory_order_relaxed);
-    if (kn_unlikely(!kn_lock_is_biased_to_self(lock)))
-        kn_lock_slowly(lock);
+    if (kn_likely(kn_lock_is_biased_to_self(lock)))
+        return false;
+    kn_lock_slowly(lock);
+    return kn_call_is_checked();
 }
 
 /* Gives up the lock that is held, if any, and takes this one. */

@@ -24,6 +24,8 @@ struct kn_comm {
     struct kn_object *collectives;
     /* The blocking collectives that have begun. */
     unsigned blocking_calls;
+    /* The collective calls of any form that the checker has seen. */
+    unsigned checked_calls;
     /* What `neighbors` is part of. Duplicates share it. */
     struct kn_topology *topology;
     /* The hints that the user has set, or NULL. */

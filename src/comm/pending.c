@@ -6,7 +6,7 @@
 static const struct kn_comm *comm_of_transfer(const struct kn_request *request)
 {
     if (!request || request->phase != KN_REQUEST_ACTIVE ||
-        request->class->release != kn_transfer_release ||
+        kn_request_own_class(request)->release != kn_transfer_release ||
         (request->unmatched && !kn_request_is_send(request)))
         return NULL;
     const struct kn_comm_base *comm = request->envelope.comm;

@@ -67,6 +67,8 @@ struct kn_type {
     struct kn_shape shape;
     struct kn_contents *contents;
     struct kn_compiled compiled;
+    /* See check/signature.c; 0 until it is needed. */
+    uint64_t hash_of_parts;
     void *serialized;
     size_t serialized_bytes;
     /* While it waits to be destroyed. */

@@ -83,6 +83,8 @@ extern struct kn_node {
     _Atomic uint32_t arrived, failed;
     /* See p2p/job_warning.h. */
     atomic_bool has_warned;
+    /* Hashes of the checker's findings that a rank has printed. */
+    _Atomic uint64_t findings[128];
     /* 0 until a rank has read it. */
     _Atomic float quota;
     /* See kn_sysfs_described_cpus(). It stands in for the count of `cpus`. */

@@ -8,14 +8,27 @@
 static const struct {
     const char *noun, *null_name;
 } kinds[] = {
-    [KN_COMM] = {"communicator", "MPI_COMM_NULL"},  [KN_TYPE] = {"datatype", "MPI_DATATYPE_NULL"},
-    [KN_WIN] = {"window", "MPI_WIN_NULL"},          [KN_FILE] = {"file", "MPI_FILE_NULL"},
+    [KN_COMM] = {"communicator", "MPI_COMM_NULL"},
+    [KN_GROUP] = {"group", "MPI_GROUP_NULL"},
+    [KN_TYPE] = {"datatype", "MPI_DATATYPE_NULL"},
+    [KN_OP] = {"operation", "MPI_OP_NULL"},
+    [KN_INFO] = {"info object", "MPI_INFO_NULL"},
+    [KN_ERRHANDLER] = {"error handler", "MPI_ERRHANDLER_NULL"},
+    [KN_REQUEST] = {"request", "MPI_REQUEST_NULL"},
+    [KN_MESSAGE] = {"message", "MPI_MESSAGE_NULL"},
+    [KN_WIN] = {"window", "MPI_WIN_NULL"},
+    [KN_FILE] = {"file", "MPI_FILE_NULL"},
     [KN_SESSION] = {"session", "MPI_SESSION_NULL"},
 };
 
 const char *kn_kind_noun(enum kn_kind kind)
 {
     return kinds[kind].noun;
+}
+
+const char *kn_kind_null_name(enum kn_kind kind)
+{
+    return kinds[kind].null_name;
 }
 
 int kn_object_set_name(struct kn_object *comm, const char *comm_name)

@@ -3,5 +3,6 @@
 
 #include "object/object.h"
 
-/* "communicator", "datatype", "window", "file" or "session". */
+/* Such as "communicator", and "MPI_COMM_NULL". */
 const char *kn_kind_noun(enum kn_kind kind);
+const char *kn_kind_null_name(enum kn_kind kind);

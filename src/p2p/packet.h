@@ -42,6 +42,8 @@ enum kn_packet_kind {
     KN_PACKET_WARNING,
     /* For the report on a stuck job. */
     KN_PACKET_WAVE,
+    /* See check/packets.h. */
+    KN_PACKET_CHECK,
     /* The first of those that windows use. */
     KN_PACKET_ONE_SIDED,
     KN_PACKET_KINDS = KN_PACKET_ONE_SIDED + 20

@@ -178,8 +178,9 @@ static const struct kn_request_class fetch;
 
 bool kn_request_is_receive(const struct kn_request *request)
 {
-    return request->class == &single_receive || request->class == &kn_contiguous_receive ||
-           request->class == &persistent_receive || request->class == &fetch;
+    const struct kn_request_class *class = kn_request_own_class(request);
+    return class == &single_receive || class == &kn_contiguous_receive ||
+           class == &persistent_receive || class == &fetch;
 }
 
 KN_INLINE const struct kn_request_class *class_for(const struct kn_data *data)

@@ -22,6 +22,8 @@ struct kn_request_class {
     void (*query)(struct kn_request *request);
     /* Frees request->state, once the request is complete or inactive, and no longer wanted. */
     int (*release)(struct kn_request *request);
+    /* For a class that only adds to a request's own: the one that it has replaced. */
+    const struct kn_request_class *wrapped;
 };
 
 enum kn_request_phase { KN_REQUEST_INACTIVE, KN_REQUEST_ACTIVE, KN_REQUEST_COMPLETE };
@@ -77,6 +79,14 @@ struct kn_request {
 KN_INLINE struct kn_endpoint *kn_request_endpoint(const struct kn_request *request)
 {
     return kn_endpoint_of_lock(request->object.lock);
+}
+
+KN_INLINE const struct kn_request_class *kn_request_own_class(const struct kn_request *request)
+{
+    const struct kn_request_class *class = request->class;
+    while (class->wrapped)
+        class = class->wrapped;
+    return class;
 }
 
 /* Stands for every send that was complete when MPI_Isend returned. It has no lock, and destroying

@@ -191,7 +191,8 @@ static const struct kn_request_class persistent_send = {
 
 bool kn_request_is_send(const struct kn_request *request)
 {
-    return request->class == &single_send || request->class == &persistent_send;
+    const struct kn_request_class *class = kn_request_own_class(request);
+    return class == &single_send || class == &persistent_send;
 }
 
 KN_INLINE struct kn_request *post_send(const struct kn_envelope *to, const struct kn_data *data,

@@ -5,6 +5,7 @@
 #include "base/fork.h"
 #include "base/lock.h"
 #include "base/log.h"
+#include "check/job.h"
 #include "comm/comm.h"
 #include "core_api.h"
 #include "object/info.h"
@@ -108,6 +109,7 @@ int kn_finalize(void)
         return MPI_SUCCESS;
     }
     KN_TRY(kn_comms_delete_attributes());
+    kn_check_finalize(open_sessions);
     int rc = kn_job_leave(has_had_sessions);
     kn_comms_stop();
     world = FINISHED;

@@ -9,6 +9,7 @@
 #include "base/settings.h"
 #include "base/standard_streams.h"
 #include "base/thread.h"
+#include "check/job.h"
 #include "comm/comm.h"
 #include "comm/memory_kinds.h"
 #include "dynamic/dynamic.h"
@@ -49,6 +50,7 @@ static int join(void)
     KN_TRY(kn_errhandler_check_name("KOINE_INITIAL_ERRHANDLER",
                                     kn_setting_text(KOINE_INITIAL_ERRHANDLER)));
     KN_TRY(kn_profile_start(start));
+    KN_TRY(kn_findings_configure(&kn_job.checked_kinds));
     kn_wait_setup();
     KN_TRY(kn_endpoints_start());
     KN_TRY(kn_dynamic_prepare());
@@ -56,6 +58,7 @@ static int join(void)
     kn_transports_attach(kn_endpoints);
     KN_TRY(kn_explain_publish());
     KN_TRY(kn_wireup_exchange());
+    kn_check_start();
     kn_explain_print();
     kn_transports_warn();
     /* The program's other threads may have started more meanwhile, and those might yet send. */
@@ -138,6 +141,8 @@ int kn_job_leave(bool stays)
         kn_job_leave_at_exit();
         return MPI_SUCCESS;
     }
+    if (all_came)
+        kn_check_leave();
     if (all_came && flags & HAS_PROFILE) {
         kn_transports_closing = false;
         kn_profile_finish();
@@ -187,6 +192,7 @@ __attribute__((destructor)) static void note_destructors(void)
     is_past_destructors = true;
     if (may_leave_at_exit)
         leave_from_outside();
+    kn_check_exit(is_inactive);
 }
 
 void kn_job_leave_at_exit(void)

@@ -128,19 +128,22 @@ int kn_wireup_exchange(void)
     struct {
         uint64_t id;
         uint8_t key[KN_KEY_BYTES];
-    } secrets = {0};
+        uint64_t checked_kinds;
+    } shared = {0};
     KN_HOLD_WIREUP();
     if (kn_job.rank == 0) {
-        kn_random(&secrets, sizeof secrets);
-        KN_TRY(put(0, "job", &secrets, sizeof secrets));
+        kn_random(&shared, sizeof shared);
+        shared.checked_kinds = kn_job.checked_kinds;
+        KN_TRY(put(0, "job", &shared, sizeof shared));
     }
     char name[KN_KVS_KEY_BYTES];
     if (kn_job.size > 1)
         KN_TRY(protocol->fence(kn_job.rank ? format_key(name, 0, "job") : NULL));
     if (kn_job.rank != 0)
-        KN_TRY(get_exactly(0, "job", &secrets, sizeof secrets));
-    kn_job.id = secrets.id;
-    memcpy(kn_job.key, secrets.key, sizeof kn_job.key);
+        KN_TRY(get_exactly(0, "job", &shared, sizeof shared));
+    kn_job.id = shared.id;
+    kn_job.checked_kinds = (unsigned)shared.checked_kinds;
+    memcpy(kn_job.key, shared.key, sizeof kn_job.key);
     has_exchanged = true;
     return MPI_SUCCESS;
 }

@@ -28,6 +28,8 @@ extern struct kn_job {
     uint64_t name;
     /* Random, the same throughout the job, and no secret. Known after the exchange. */
     uint64_t id;
+    /* What the checker looks for. The exchange gives every rank that of rank 0. */
+    unsigned checked_kinds;
     /* The secret with which peers prove that they belong. Known after the exchange. */
     uint8_t key[KN_KEY_BYTES];
 } kn_job;

@@ -46,6 +46,23 @@ static void profile(const struct kn_flag_use *use)
     kn_flag_give_setting(use, KOINE_PROFILE, "on");
 }
 
+static void check(const struct kn_flag_use *use)
+{
+    kn_flag_give_setting(use, KOINE_CHECK, "on");
+}
+
+static void check_all_but(const struct kn_flag_use *use)
+{
+    check(use);
+    kn_flag_give_setting(use, KOINE_CHECK_IGNORE, use->value);
+}
+
+static void write_findings(const struct kn_flag_use *use)
+{
+    check(use);
+    kn_flag_give_setting(use, KOINE_CHECK_JSON, use->value);
+}
+
 static void write_timeline(const struct kn_flag_use *use)
 {
     kn_flag_give_setting(use, KOINE_TIMELINE, use->value);
@@ -102,6 +119,9 @@ const struct kn_flag kn_other_flags[] = {
     {"explain-json", NULL, explain_as_json, 0, "the same, as a line of JSON"},
     {"profile", NULL, profile, 0, "have the job say where its time went"},
     {"timeline", "FILE", write_timeline, 0, "also write a timeline of its MPI calls, for Perfetto"},
+    {"check check-mpi", NULL, check, 0, "have the job check its use of MPI"},
+    {"check-ignore", "KINDS", check_all_but, 0, "the same, but not for these kinds of finding"},
+    {"check-json", "FILE", write_findings, 0, "the same, and write the findings as JSON too"},
     /* flag_list.c puts the parameter's own row in its place. */
     {"mca gmca prtemca pmixmca gpmixmca omca gomca", "NAME VALUE", kn_flag_ignore, 0,
      "set one of Open MPI's parameters"},

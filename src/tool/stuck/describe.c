@@ -90,7 +90,7 @@ static void add_near_miss(struct kn_lines *lines, const struct kn_line *line,
 static bool is_users_transfer(const struct kn_request *request)
 {
     return request && request->phase == KN_REQUEST_ACTIVE &&
-           request->class->release == kn_transfer_release &&
+           kn_request_own_class(request)->release == kn_transfer_release &&
            request->envelope.subcontext == KN_SUBCONTEXT_USER;
 }
 

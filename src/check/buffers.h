@@ -1,0 +1,31 @@
+/* The buffers that MPI is using. One that it writes may overlap no other, and the program may
+ * change none. */
+#pragma once
+
+#include "check/check.h"
+
+/* What MPI does with a buffer. */
+enum kn_buffer_access { KN_BUFFER_READ, KN_BUFFER_WRITTEN };
+
+/* Checks a call's argument `name`, and adds it to the call's list, unless it has no bytes. It is in
+ * use until the call returns or its request completes, unless the caller takes it off the list. */
+void kn_buffers_add(struct kn_checked_call *call, const char *name, const void *buffer,
+                    MPI_Count count, struct kn_type *type, enum kn_buffer_access access);
+
+/* The functions below take such a list. */
+
+/* For the start of a persistent request: they come into use. */
+void kn_buffers_start(struct kn_list *buffers);
+
+/* Notes the contents of those with that access, which MPI will not change until they end. Device
+ * memory is left out. */
+void kn_buffers_seal(struct kn_list *buffers, enum kn_buffer_access access);
+
+/* Their use ends in the present call. One that has changed since it was sealed is a finding. */
+void kn_buffers_end(struct kn_list *buffers);
+
+/* Their use ends with no check. */
+void kn_buffers_abandon(struct kn_list *buffers);
+
+/* The same, and empties the list. */
+void kn_buffers_free(struct kn_list *buffers);

@@ -1,0 +1,10 @@
+/* MPI may keep a standard send waiting for its receive, and a collective for all members. The
+ * checker does, so that a program which counts on neither comes to a deadlock that can be proved.
+ *
+ * There is no proof while a rank polls or has other threads, so such a wait also ends by itself. */
+#pragma once
+
+#include "check/check.h"
+
+/* With the endpoint whose packets set `*is_over`. `to` is a send's envelope, or NULL. */
+void kn_check_hold(const bool *is_over, struct kn_side side, const struct kn_envelope *to);

@@ -1,0 +1,48 @@
+#include "check/job.h"
+
+#include "base/fork.h"
+#include "check/collectives.h"
+#include "check/handles.h"
+#include "check/messages.h"
+#include "check/packets.h"
+#include "p2p/endpoints.h"
+#include "wireup/wireup.h"
+
+void kn_check_start(void)
+{
+    kn_checked_kinds = kn_job.checked_kinds;
+    if (!kn_checked_kinds)
+        return;
+    kn_check_packets_start();
+    kn_start_checking_calls();
+}
+
+void kn_check_finalize(bool has_sessions)
+{
+    if (!kn_checked_kinds)
+        return;
+    kn_check_last_collective(kn_side_here(), kn_import(MPI_COMM_WORLD, KN_COMM));
+    if (!has_sessions)
+        kn_check_leaks(false);
+}
+
+void kn_check_leave(void)
+{
+    if (!kn_checked_kinds)
+        return;
+    KN_FOR_EACH_ENDPOINT (endpoint) {
+        KN_HOLD(endpoint);
+        while (kn_progress())
+            continue;
+        kn_check_unreceived_messages();
+    }
+}
+
+void kn_check_exit(bool has_ended_mpi)
+{
+    if (!kn_checked_kinds || kn_is_forked_child)
+        return;
+    if (has_ended_mpi)
+        kn_check_leaks(true);
+    kn_findings_note_exit();
+}
