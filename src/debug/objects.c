@@ -94,6 +94,16 @@ void kn_objects_see_as(int pid)
     snprintf(process, sizeof process, "/proc/%d", pid);
 }
 
+bool kn_object_bias(const void *address, uintptr_t *bias)
+{
+    struct kn_place place;
+    place.bias = 0;
+    const bool found =
+        dl_iterate_phdr(look_in, &(struct search){.address = (uintptr_t)address, .place = &place});
+    *bias = place.bias;
+    return found;
+}
+
 int kn_object_open(const char *path)
 {
     char link[sizeof process + sizeof "/root"], program[PATH_MAX] = "";

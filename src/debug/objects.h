@@ -14,6 +14,9 @@ struct kn_place {
 /* The object that is loaded at `address`, if any. Allocates nothing. */
 bool kn_object_at(const void *address, struct kn_place *place);
 
+/* The same, but quicker. */
+bool kn_object_bias(const void *address, uintptr_t *bias);
+
 /* A descriptor, or -1. The running program is found even if it has been built again since. */
 int kn_object_open(const char *path);
 
