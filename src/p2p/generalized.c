@@ -55,7 +55,7 @@ int kn_grequest_start(struct kn_query_callback query_fn, MPI_Grequest_free_funct
 
 int kn_grequest_complete(struct kn_request *request)
 {
-    if (request->class != &generalized)
+    if (kn_request_own_class(request) != &generalized)
         return kn_fail(MPI_ERR_REQUEST, "request did not come from MPI_Grequest_start");
     if (request->phase == KN_REQUEST_COMPLETE)
         return kn_fail(MPI_ERR_REQUEST, "request is already complete");

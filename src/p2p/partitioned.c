@@ -241,7 +241,8 @@ static void handshake_done(struct kn_request *message, void *argument)
     transfer->is_connected = true;
     if (!transfer->whole)
         free(transfer);
-    else if (transfer->whole->class == &receiving && transfer->whole->phase == KN_REQUEST_ACTIVE)
+    else if (kn_request_own_class(transfer->whole) == &receiving &&
+             transfer->whole->phase == KN_REQUEST_ACTIVE)
         receive_round(transfer);
 }
 
@@ -293,7 +294,7 @@ int kn_precv_init(void *buf, int partitions, MPI_Count count, struct kn_type *da
 static int check_partition(const struct kn_request *request, const struct kn_request_class *class,
                            int partition)
 {
-    if (request->class != class)
+    if (kn_request_own_class(request) != class)
         return kn_fail(MPI_ERR_REQUEST, "request is not from %s",
                        class == &sending ? "MPI_Psend_init" : "MPI_Precv_init");
     const struct partitioned *transfer = request->state;
