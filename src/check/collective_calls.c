@@ -304,8 +304,8 @@ DEFINE(reduce_scatter, const void *sendbuf, void *recvbuf, struct kn_counts recv
     for (int rank = 0; rank < comm->group->procs.size; rank++)
         total += kn_count_at(recvcounts, rank);
     check_scattered(call, sendbuf, recvbuf, total, datatype, op,
-                    kn_count_at(recvcounts, comm->base.rank), hash_of_counts(recvcounts, 1, comm),
-                    comm, form);
+                    kn_count_at(recvcounts, comm->base.rank),
+                    hash_of_counts(recvcounts, datatype->size, comm), comm, form);
     return core(sendbuf, recvbuf, recvcounts, datatype, op, comm, form);
 }
 
