@@ -7,8 +7,8 @@
 #include <strings.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/fork.h"
-#include "base/hash.h"
 #include "base/json.h"
 #include "base/lock.h"
 #include "base/log.h"
@@ -20,6 +20,8 @@
 #include "node/node.h"
 #include "wireup/proof.h"
 #include "wireup/wireup.h"
+
+#define LONGEST_PRINTING (30 * KN_SECOND)
 
 unsigned kn_checked_kinds;
 
@@ -112,28 +114,44 @@ static void count_finding(void)
         on_exit(fail_exit, NULL);
 }
 
-static bool is_first_on_node(uint64_t key)
-{
-    for (size_t i = 0; kn_node && i < KN_LENGTH(kn_node->findings); i++) {
-        uint64_t found = 0;
-        if (atomic_compare_exchange_strong(&kn_node->findings[i], &found, key) || found == key)
-            return !found;
-    }
-    return true;
-}
+/* In a node's entry for a finding, beside its key. */
+enum { IS_CLAIMED = 1, IS_PRINTED = 2 };
 
 /* The format tells faults of one kind at one place apart, and the sides' order does not matter. */
-static bool is_new(const char *format, const struct kn_side *sides, size_t count)
+static uint64_t key_of(const char *format, const struct kn_side *sides, size_t count)
 {
     uint64_t key = kn_hash_text(0, format);
     for (size_t i = 0; i < count; i++)
         key += kn_hash_text(kn_hash_text(0, sides[i].call), sides[i].site ?: "");
-    key |= 1;
+    return (key | IS_CLAIMED) & ~(uint64_t)IS_PRINTED;
+}
+
+static bool is_new_to_process(uint64_t key)
+{
     KN_HOLD_MUTEX(&mutex);
-    if (kn_map_get(&seen, key))
-        return false;
+    const bool is_new = !kn_map_get(&seen, key);
     kn_map_put(&seen, key, &seen);
-    return is_first_on_node(key);
+    return is_new;
+}
+
+/* Says whether this rank is to print it. Any other waits for that, since it may go on to end the
+ * job. `*entry` is left alone if the node has no room. */
+static bool claim(uint64_t key, _Atomic uint64_t **entry)
+{
+    for (size_t i = 0; kn_node && i < KN_LENGTH(kn_node->findings); i++) {
+        uint64_t found = 0;
+        if (atomic_compare_exchange_strong(&kn_node->findings[i], &found, key)) {
+            *entry = &kn_node->findings[i];
+            return true;
+        }
+        if ((found & ~(uint64_t)IS_PRINTED) != key)
+            continue;
+        const int64_t deadline = kn_now() + LONGEST_PRINTING;
+        while (kn_node->findings[i] == key && kn_now() < deadline)
+            usleep(1000);
+        return false;
+    }
+    return true;
 }
 
 static struct kn_source source_of(const struct kn_side *side)
@@ -196,19 +214,10 @@ static void print_side(FILE *out, const struct kn_side *side)
         fprintf(out, " at %s:%d", source.file, source.line);
 }
 
-static void report(enum kn_finding_kind kind, bool is_fatal, struct kn_side first,
-                   struct kn_side second, const char *format, va_list arguments)
+static void print(enum kn_finding_kind kind, const struct kn_side *sides, size_t count,
+                  const char *text)
 {
-    if (!kn_checks(kind))
-        return;
-    const struct kn_side sides[] = {first.call ? first : second, second};
-    const size_t count = !!first.call + !!second.call;
-    count_finding();
-    const bool is_first = is_new(format, sides, count);
-    if (!is_first && !is_fatal)
-        return;
-    char text[KN_MESSAGE_BYTES / 2], message[KN_MESSAGE_BYTES] = "";
-    vsnprintf(text, sizeof text, format, arguments);
+    char message[KN_MESSAGE_BYTES] = "";
     FILE *out = fmemopen(message, sizeof message - 1, "w");
     if (out) {
         fprintf(out, "check (%s): %s", kind_names[kind], text);
@@ -216,31 +225,46 @@ static void report(enum kn_finding_kind kind, bool is_fatal, struct kn_side firs
             print_side(out, &sides[i]);
         fclose(out);
     }
-    if (is_first) {
-        kn_finding_record(kind, sides, count, text);
-        kn_warn("%s", message);
-    } else {
-        /* Ending the job now could kill the first rank before it has said why. */
-        sleep(5);
-    }
-    if (is_fatal)
-        kn_fatal("the job cannot go on after a finding of kind %s", kind_names[kind]);
+    kn_warn("%s", message);
+}
+
+static void report(enum kn_finding_kind kind, struct kn_side first, struct kn_side second,
+                   const char *format, va_list arguments)
+{
+    const struct kn_side sides[] = {first.call ? first : second, second};
+    const size_t count = !!first.call + !!second.call;
+    const uint64_t key = key_of(format, sides, count);
+    _Atomic uint64_t *entry = NULL;
+    count_finding();
+    if (!is_new_to_process(key) || !claim(key, &entry))
+        return;
+    char text[KN_MESSAGE_BYTES / 2];
+    vsnprintf(text, sizeof text, format, arguments);
+    kn_finding_record(kind, sides, count, text);
+    print(kind, sides, count, text);
+    if (entry)
+        *entry = key | IS_PRINTED;
 }
 
 void kn_finding(enum kn_finding_kind kind, struct kn_side first, struct kn_side second,
                 const char *format, ...)
 {
+    if (!kn_checks(kind))
+        return;
     va_list arguments;
     va_start(arguments, format);
-    report(kind, false, first, second, format, arguments);
+    report(kind, first, second, format, arguments);
     va_end(arguments);
 }
 
 void kn_fatal_finding(enum kn_finding_kind kind, struct kn_side first, struct kn_side second,
                       const char *format, ...)
 {
+    if (!kn_checks(kind))
+        return;
     va_list arguments;
     va_start(arguments, format);
-    report(kind, true, first, second, format, arguments);
+    report(kind, first, second, format, arguments);
     va_end(arguments);
+    kn_fatal("the job cannot go on after a finding of kind %s", kind_names[kind]);
 }

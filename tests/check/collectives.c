@@ -27,7 +27,7 @@ CASE(count, "collective", "MPI_Reduce has 2 MPI_INT in rank 0, but 1 MPI_INT in 
     MPI_Reduce(out, in, faulty && rank == 1 ? 1 : 2, MPI_INT, MPI_SUM, 0, WORLD); /* SIDE */
 }
 
-CASE(type, "type", "MPI_Ibcast has 2 MPI_INT in rank 0, but 2 MPI_FLOAT in rank 1")
+CASE(type, "type", "has 2 MPI_INT in rank 0, but 2 MPI_FLOAT in rank 1")
 {
     const MPI_Datatype odd = faulty ? MPI_FLOAT : MPI_2INT;
     MPI_Request request;
