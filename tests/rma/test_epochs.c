@@ -83,6 +83,8 @@ static void sync_makes_progress(const struct window *window)
     while (*own != token)
         MPI_Win_sync(window->win);
     MPI_Win_unlock_all(window->win);
+    /* No rank may post while another still has it locked. */
+    MPI_Barrier(window->comm);
 }
 
 /* No operation may land before the target's post, nor after its wait. */
