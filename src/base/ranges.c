@@ -25,10 +25,15 @@ void kn_ranges_remove(struct kn_ranges *set, const struct kn_range *range)
     tdelete(range, &set->tree, compare);
 }
 
+struct kn_range *kn_ranges_find_overlap(const struct kn_ranges *set, const struct kn_range *range)
+{
+    struct kn_range **node = tfind(range, &set->tree, compare);
+    return node ? *node : NULL;
+}
+
 struct kn_range *kn_ranges_find(const struct kn_ranges *set, uintptr_t address)
 {
-    struct kn_range **node = tfind(&(struct kn_range){address, address + 1}, &set->tree, compare);
-    return node ? *node : NULL;
+    return kn_ranges_find_overlap(set, &(struct kn_range){address, address + 1});
 }
 
 void kn_ranges_free_all(struct kn_ranges *set)

@@ -19,5 +19,8 @@ void kn_ranges_remove(struct kn_ranges *set, const struct kn_range *range);
 /* The range that holds the address, or NULL. */
 struct kn_range *kn_ranges_find(const struct kn_ranges *set, uintptr_t address);
 
+/* One of the ranges that overlap `range`, or NULL. */
+struct kn_range *kn_ranges_find_overlap(const struct kn_ranges *set, const struct kn_range *range);
+
 /* Empties the set, and passes each range to free(). */
 void kn_ranges_free_all(struct kn_ranges *set);

@@ -52,21 +52,43 @@ static bool shares_bytes(struct kn_interval *member, struct kn_interval *with)
     return (!a->data.type && !b->data.type) || kn_runs_intersect(runs_of(a), runs_of(b));
 }
 
-/* Returns a copy of a buffer that it must not overlap, and does; or one with no name. */
-static struct buffer add(struct buffer *buffer)
+/* With the mutex: one that it must not overlap, and does. */
+static struct buffer *find_overlap(struct buffer *buffer)
 {
-    KN_HOLD_MUTEX(&mutex);
     struct kn_interval *span = &buffer->span;
     struct kn_interval *found = kn_intervals_find(in_use[KN_BUFFER_WRITTEN], span, shares_bytes);
     if (!found && buffer->access == KN_BUFFER_WRITTEN)
         found = kn_intervals_find(in_use[KN_BUFFER_READ], span, shares_bytes);
-    kn_intervals_add(&in_use[buffer->access], span);
-    buffer->is_in_use = true;
-    buffer->has_overlap = found;
     if (!found)
-        return (struct buffer){0};
+        return NULL;
     struct buffer *other = KN_CONTAINER(found, struct buffer, span);
-    other->has_overlap = true;
+    buffer->has_overlap = other->has_overlap = true;
+    return other;
+}
+
+struct kn_buffer_use kn_buffers_find(const void *address, size_t bytes,
+                                     enum kn_buffer_access access)
+{
+    struct buffer buffer = {
+        .access = access,
+        .data = kn_data_bytes(address, bytes),
+        .span = {.start = (uintptr_t)address, .end = (uintptr_t)address + bytes}};
+    KN_HOLD_MUTEX(&mutex);
+    const struct buffer *other = find_overlap(&buffer);
+    free(buffer.runs.items);
+    return other ? (struct kn_buffer_use){other->side, other->name} : (struct kn_buffer_use){0};
+}
+
+/* Returns a copy of a buffer that it must not overlap, and does; or one with no name. */
+static struct buffer add(struct buffer *buffer)
+{
+    KN_HOLD_MUTEX(&mutex);
+    buffer->has_overlap = false;
+    const struct buffer *other = find_overlap(buffer);
+    kn_intervals_add(&in_use[buffer->access], &buffer->span);
+    buffer->is_in_use = true;
+    if (!other)
+        return (struct buffer){0};
     return (struct buffer){.side = other->side, .name = other->name, .access = other->access};
 }
 

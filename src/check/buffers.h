@@ -12,6 +12,16 @@ enum kn_buffer_access { KN_BUFFER_READ, KN_BUFFER_WRITTEN };
 void kn_buffers_add(struct kn_checked_call *call, const char *name, const void *buffer,
                     MPI_Count count, struct kn_type *type, enum kn_buffer_access access);
 
+/* A buffer in use that another operation with that access to the bytes must not overlap. It has no
+ * name if there is none. */
+struct kn_buffer_use {
+    struct kn_side side;
+    const char *name;
+};
+
+struct kn_buffer_use kn_buffers_find(const void *address, size_t bytes,
+                                     enum kn_buffer_access access);
+
 /* The functions below take such a list. */
 
 /* For the start of a persistent request: they come into use. */

@@ -235,7 +235,7 @@ static void find_relatives(struct collective *collective, const struct kn_comm *
 static struct collective *begin(struct kn_side side, struct kn_comm *comm)
 {
     struct collective *collective = collective_of(
-        kn_hash_number(kn_hash_number(0, comm->base.context_id), comm->checked_calls++));
+        kn_hash_number(kn_hash_number(0, comm->base.context_id), (uint64_t)comm->checked_calls++));
     collective->side = side;
     collective->is_owned = true;
     find_relatives(collective, comm);
@@ -284,6 +284,7 @@ void kn_check_collective(struct kn_checked_call *call, struct kn_comm *comm, boo
     }
     KN_HOLD(kn_endpoint_of(&comm->base));
     struct collective *collective = begin(call->side, comm);
+    const int64_t calls = comm->checked_calls;
     collective->operation.class = &class;
     collective->common = *common;
     collective->expected = expected;
@@ -300,6 +301,8 @@ void kn_check_collective(struct kn_checked_call *call, struct kn_comm *comm, boo
     count_call(collective);
     review(collective);
     hold(&collective->operation, is_blocking);
+    if (collective->all_have_come)
+        comm->synchronised_calls = calls;
     if (!collective->is_over)
         kn_expect_progress(collective->endpoint);
     if (is_blocking)

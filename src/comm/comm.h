@@ -24,8 +24,9 @@ struct kn_comm {
     struct kn_object *collectives;
     /* The blocking collectives that have begun. */
     unsigned blocking_calls;
-    /* The collective calls of any form that the checker has seen. */
-    unsigned checked_calls;
+    /* The collective calls of any form that the checker has seen; and how many of them it knows
+     * every member to have begun. */
+    _Atomic int64_t checked_calls, synchronised_calls;
     /* What `neighbors` is part of. Duplicates share it. */
     struct kn_topology *topology;
     /* The hints that the user has set, or NULL. */
