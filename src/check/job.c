@@ -5,6 +5,7 @@
 #include "check/handles.h"
 #include "check/messages.h"
 #include "check/packets.h"
+#include "check/rma/create.h"
 #include "p2p/endpoints.h"
 #include "wireup/wireup.h"
 
@@ -22,8 +23,10 @@ void kn_check_finalize(bool has_sessions)
     if (!kn_checked_kinds)
         return;
     kn_check_last_collective(kn_side_here(), kn_import(MPI_COMM_WORLD, KN_COMM));
-    if (!has_sessions)
-        kn_check_leaks(false);
+    if (has_sessions)
+        return;
+    kn_check_open_epochs();
+    kn_check_leaks(false);
 }
 
 void kn_check_leave(void)

@@ -155,6 +155,9 @@ struct kn_win {
     struct kn_map caching_origins;
     /* NULL unless every rank's lock is a word for the NIC; see fabric/lock_word.h. */
     struct kn_lock_server *lock_server;
+
+    /* NULL unless the job is checked; see check/rma/window.h. */
+    struct kn_checked_win *checked;
 };
 
 KN_INLINE uint64_t kn_win_id(const struct kn_win *win)
