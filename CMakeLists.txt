@@ -77,7 +77,7 @@ target_include_directories(koine_base PUBLIC src ${PROJECT_BINARY_DIR}/include)
 target_link_libraries(koine_base PUBLIC ${libc_parts})
 
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS src/*.c)
-list(FILTER core_sources EXCLUDE REGEX "/src/(abi|transport/ucx|transport/ofi)/")
+list(FILTER core_sources EXCLUDE REGEX "/src/(abi|check/memory/preload|transport/ucx|transport/ofi)/")
 add_library(koine_core OBJECT ${core_sources})
 target_include_directories(koine_core PUBLIC src ${PROJECT_BINARY_DIR}/include
     ${PROJECT_BINARY_DIR}/generated)
@@ -112,6 +112,7 @@ add_fabric(ucx ucp/api/ucp.h "libucx-dev or ucx-devel")
 add_fabric(ofi rdma/fabric.h "libfabric-dev or libfabric-devel")
 
 add_subdirectory(src/abi)
+add_subdirectory(src/check/memory/preload)
 add_subdirectory(cmd)
 add_subdirectory(examples)
 add_subdirectory(bench)

@@ -36,8 +36,8 @@ add_library(fuzz_targets OBJECT EXCLUDE_FROM_ALL ${fuzz_sources})
 target_include_directories(fuzz_targets PRIVATE ${PROJECT_SOURCE_DIR}/cmd/mpiexec)
 target_link_libraries(fuzz_targets PRIVATE koine_command)
 
-# Likewise for the C parts of programs that fortran/ builds with the wrappers.
-file(GLOB mixed_sources CONFIGURE_DEPENDS fortran/mixed/*.c)
+# Likewise for the C parts of programs that fortran/ and check/ build with the wrappers.
+file(GLOB mixed_sources CONFIGURE_DEPENDS fortran/mixed/*.c check/memory/*.c)
 add_library(mixed_parts OBJECT EXCLUDE_FROM_ALL ${mixed_sources})
 target_link_libraries(mixed_parts PRIVATE mpi_abi)
 

@@ -6,6 +6,7 @@
 #include "base/hash.h"
 #include "base/memory.h"
 #include "check/intervals.h"
+#include "check/memory/memory.h"
 #include "check/mutex.h"
 #include "check/runs.h"
 #include "gpu/data.h"
@@ -21,6 +22,7 @@ struct buffer {
     struct kn_data data;
     bool is_on_gpu, is_in_use, is_sealed;
     uint64_t checksum;
+    struct kn_memory_watch watch;
 
     /* While it is in use, the mutex guards these. */
     struct kn_interval span;
@@ -136,7 +138,12 @@ static bool is_on_gpu(struct kn_data data)
 void kn_buffers_add(struct kn_checked_call *call, const char *name, const void *address,
                     MPI_Count count, struct kn_type *type, enum kn_buffer_access access)
 {
-    if (!type || !count || !type->size || !kn_checks(KN_FINDING_IN_USE))
+    if (!type || !count || !type->size || !kn_checked_kinds)
+        return;
+    const bool is_in_device = is_on_gpu(kn_data_of(address, count, type));
+    if (!is_in_device)
+        kn_check_memory(call->side, name, address, count, type);
+    if (!kn_checks(KN_FINDING_IN_USE))
         return;
     struct buffer *buffer = KN_NEW(struct buffer);
     *buffer = (struct buffer){.side = call->side,
@@ -144,7 +151,7 @@ void kn_buffers_add(struct kn_checked_call *call, const char *name, const void *
                               .access = access,
                               .data = kn_data_of(address, count, type)};
     kn_retain(buffer->data.type);
-    buffer->is_on_gpu = is_on_gpu(buffer->data);
+    buffer->is_on_gpu = is_in_device;
     MPI_Count low;
     const size_t bytes = kn_type_span(type, count, &low);
     buffer->span.start = (uintptr_t)address + (uintptr_t)low;
@@ -162,6 +169,12 @@ void kn_buffers_start(struct kn_list *buffers)
 {
     FOR_EACH_BUFFER (buffer, buffers)
         start(buffer, buffers);
+}
+
+void kn_buffers_watch(struct kn_list *buffers)
+{
+    FOR_EACH_BUFFER (buffer, buffers)
+        kn_memory_watch_begin(&buffer->watch, (const void *)buffer->span.start);
 }
 
 /* Any change within one word changes it. */
@@ -209,6 +222,7 @@ void kn_buffers_seal(struct kn_list *buffers, enum kn_buffer_access access)
 /* Returns whether it is sealed, and no other operation can have changed it. */
 static bool withdraw(struct buffer *buffer)
 {
+    kn_memory_watch_end(&buffer->watch);
     KN_HOLD_MUTEX(&mutex);
     if (buffer->is_in_use)
         kn_intervals_remove(&in_use[buffer->access], &buffer->span);
@@ -220,7 +234,13 @@ static bool withdraw(struct buffer *buffer)
 void kn_buffers_end(struct kn_list *buffers)
 {
     FOR_EACH_BUFFER (buffer, buffers) {
-        if (!withdraw(buffer))
+        char how[KN_HOW_BYTES];
+        const bool is_gone = kn_memory_is_gone(&buffer->watch, how);
+        if (is_gone)
+            kn_finding(KN_FINDING_IN_USE, buffer->side, kn_side_here(),
+                       "%s of %s %s before %s completed the operation", buffer->name,
+                       buffer->side.call, how, kn_call);
+        if (!withdraw(buffer) || is_gone)
             continue;
         const bool is_there = is_mapped(buffer);
         if (!is_there || checksum_of(&buffer->data) != buffer->checksum)

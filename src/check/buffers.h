@@ -27,6 +27,9 @@ struct kn_buffer_use kn_buffers_find(const void *address, size_t bytes,
 /* For the start of a persistent request: they come into use. */
 void kn_buffers_start(struct kn_list *buffers);
 
+/* For buffers that stay in use after the call: their memory must last until they end. */
+void kn_buffers_watch(struct kn_list *buffers);
+
 /* Notes the contents of those with that access, which MPI will not change until they end. Device
  * memory is left out. */
 void kn_buffers_seal(struct kn_list *buffers, enum kn_buffer_access access);

@@ -3,6 +3,7 @@
 #include "base/fork.h"
 #include "check/collectives.h"
 #include "check/handles.h"
+#include "check/memory/memory.h"
 #include "check/messages.h"
 #include "check/packets.h"
 #include "check/rma/create.h"
@@ -14,6 +15,7 @@ void kn_check_start(void)
     kn_checked_kinds = kn_job.checked_kinds;
     if (!kn_checked_kinds)
         return;
+    kn_check_memory_start();
     kn_check_packets_start();
     kn_start_checking_calls();
 }

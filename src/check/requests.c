@@ -37,6 +37,7 @@ static struct followed *followed_of(const struct kn_request *request)
 static void note_start(struct followed *followed, struct kn_request *request, int rc)
 {
     followed->is_pending = rc == MPI_SUCCESS;
+    kn_buffers_watch(&followed->buffers);
     if (rc == MPI_SUCCESS)
         kn_buffers_seal(&followed->buffers, KN_BUFFER_READ);
     else

@@ -22,6 +22,7 @@
 #include "common/launch.h"
 #include "common/pool.h"
 #include "common/redirect.h"
+#include "common/self.h"
 #include "common/singletons.h"
 #include "control/process.h"
 #include "wireup/pmi/agent.h"
@@ -97,6 +98,24 @@ static void redirect_libraries(struct kn_words *environment, struct kn_table *pl
         kn_redirect_announce_gpu_support(environment);
 }
 
+/* The checker learns the heap's blocks from a module. It comes last, so that another allocator or a
+ * memory tool stays first. */
+static void preload_for_checker(struct kn_words *environment, struct kn_table *places)
+{
+    const char *value = kn_words_value(*environment, kn_settings[KOINE_CHECK].name);
+    const char *json = kn_words_value(*environment, kn_settings[KOINE_CHECK_JSON].name);
+    if (!kn_setting_switch_from(KOINE_CHECK, value) && !(json && *json))
+        return;
+    const char *module = kn_pool_format("%s/lib/koine/malloc.so", kn_self_prefix());
+    const char *others = kn_words_value(*environment, "LD_PRELOAD") ?: "";
+    /* The loader splits its list at blanks and colons. */
+    if (access(module, R_OK) != 0 || strpbrk(module, " :") || strstr(others, "/koine/malloc.so"))
+        return;
+    set_variables(
+        environment, places,
+        &(char *){kn_pool_format("LD_PRELOAD=%s%s%s", others, *others ? ":" : "", module)}, 1);
+}
+
 /* PETSc's configure refuses MPICH's header beside Open MPI's variables, unless it also finds this
  * one of Hydra's; and Open MPI's header if it does. */
 static void name_host_for_mpich(struct kn_words *environment, const char *host)
@@ -125,6 +144,7 @@ static void build_environment(struct launch *launch, const struct kn_local_world
         set_variables(environment, places,
                       &(char *){kn_pool_format("PWD=%s", launch->process.directory)}, 1);
     redirect_libraries(environment, places);
+    preload_for_checker(environment, places);
     name_host_for_mpich(environment, agent->identity.host);
 
     const struct kn_world *world = &local->world;
