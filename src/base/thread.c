@@ -4,6 +4,7 @@
 #include <signal.h>
 #include <sys/stat.h>
 
+#include "base/memory.h"
 #include "base/settings.h"
 
 /* Koine's threads call into the network libraries, which keep large buffers on the stack. */
@@ -17,8 +18,22 @@ static size_t enough_stack(const pthread_attr_t *attributes)
     return USABLE_STACK + (minimum ? minimum(attributes) : 0);
 }
 
-bool kn_thread_start(pthread_t *thread, void *(*run)(void *))
+struct start {
+    void *(*run)(void *), *argument;
+};
+
+static void *name_and_run(void *copy)
 {
+    const struct start start = *(struct start *)copy;
+    free(copy);
+    pthread_setname_np(pthread_self(), KN_THREAD_NAME);
+    return start.run(start.argument);
+}
+
+bool kn_thread_start_with(pthread_t *thread, void *(*run)(void *), void *argument)
+{
+    struct start *start = KN_NEW(struct start);
+    *start = (struct start){run, argument};
     kn_settings_hold_environment();
     pthread_attr_t attributes;
     pthread_attr_init(&attributes);
@@ -26,7 +41,9 @@ bool kn_thread_start(pthread_t *thread, void *(*run)(void *))
     sigset_t all, old;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &old);
-    bool started = pthread_create(thread, &attributes, run, NULL) == 0;
+    bool started = pthread_create(thread, &attributes, name_and_run, start) == 0;
+    if (!started)
+        free(start);
     pthread_sigmask(SIG_SETMASK, &old, NULL);
     pthread_attr_destroy(&attributes);
     return started;

@@ -5,8 +5,16 @@
 
 #include "base/compiler.h"
 
+/* What top and debuggers show. */
+#define KN_THREAD_NAME "koine-thread"
+
 /* The thread takes none of the application's signals. */
-bool kn_thread_start(pthread_t *thread, void *(*run)(void *));
+bool kn_thread_start_with(pthread_t *thread, void *(*run)(void *), void *argument);
+
+KN_INLINE bool kn_thread_start(pthread_t *thread, void *(*run)(void *))
+{
+    return kn_thread_start_with(thread, run, NULL);
+}
 
 /* Returns run(). The threads that other libraries start meanwhile get a stack that has room beside
  * the program's thread-local data. */

@@ -16,8 +16,11 @@ typedef struct Dwarf Dwarf;
 typedef struct Dwarf_CFI_s Dwarf_CFI;
 typedef struct Dwarf_Frame_s Dwarf_Frame;
 typedef struct Elf Elf;
+struct Elf;
 typedef struct Dwfl Dwfl;
 typedef struct Dwfl_Module Dwfl_Module;
+typedef struct Dwfl_Thread Dwfl_Thread;
+typedef struct Dwfl_Frame Dwfl_Frame;
 typedef struct Dwarf_Line_s Dwarf_Line;
 typedef struct Dwarf_Files_s Dwarf_Files;
 
@@ -43,6 +46,14 @@ typedef struct {
     void *find_elf, *find_debuginfo, *section_address;
     char **debuginfo_path;
 } Dwfl_Callbacks;
+
+typedef struct {
+    int (*next_thread)(Dwfl *, void *, void **);
+    void *get_thread;
+    bool (*memory_read)(Dwfl *, Dwarf_Addr, Dwarf_Word *, void *);
+    bool (*set_initial_registers)(Dwfl_Thread *, void *);
+    void *detach, *thread_detach;
+} Dwfl_Thread_Callbacks;
 
 enum {
     DW_TAG_array_type = 0x01,
@@ -113,6 +124,15 @@ enum {
     X(Dwfl_Module *, dwfl_report_elf, (Dwfl *, const char *, const char *, int, Dwarf_Addr, bool)) \
     X(int, dwfl_report_end, (Dwfl *, \
         int (*)(Dwfl_Module *, void *, const char *, Dwarf_Addr, void *), void *)) \
+    X(int, dwfl_linux_proc_report, (Dwfl *, int)) \
+    X(int, dwfl_linux_proc_find_elf, (Dwfl_Module *, void **, const char *, Dwarf_Addr, char **, \
+        struct Elf **)) \
+    X(Dwfl_Module *, dwfl_addrmodule, (Dwfl *, Dwarf_Addr)) \
+    X(bool, dwfl_attach_state, (Dwfl *, struct Elf *, int, const Dwfl_Thread_Callbacks *, void *)) \
+    X(bool, dwfl_thread_state_registers, (Dwfl_Thread *, int, unsigned, const Dwarf_Word *)) \
+    X(void, dwfl_thread_state_register_pc, (Dwfl_Thread *, Dwarf_Word)) \
+    X(int, dwfl_getthread_frames, (Dwfl *, int, int (*)(Dwfl_Frame *, void *), void *)) \
+    X(bool, dwfl_frame_pc, (Dwfl_Frame *, Dwarf_Addr *, bool *)) \
     X(const char *, dwfl_module_addrname, (Dwfl_Module *, Dwarf_Addr)) \
     X(Dwarf_Die *, dwfl_module_addrdie, (Dwfl_Module *, Dwarf_Addr, Dwarf_Addr *)) \
     X(Dwarf_Die *, dwfl_module_nextcu, (Dwfl_Module *, Dwarf_Die *, Dwarf_Addr *)) \
