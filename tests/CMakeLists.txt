@@ -24,6 +24,7 @@ target_link_libraries(p2p.copy_choice koine_base)
 add_library(lustre MODULE io/lustre/client.c)
 set_target_properties(lustre PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/io)
 
+target_compile_options(stuck.places PRIVATE -O0)
 add_library(python_frames MODULE stuck/python/frames.c ${PROJECT_SOURCE_DIR}/src/debug/python.c)
 target_include_directories(python_frames PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(python_frames ${libc_parts})

@@ -15,6 +15,7 @@
 #include "common/pool.h"
 #include "common/procfs.h"
 #include "debug/objects.h"
+#include "stack_tree.h"
 #include "tool/stuck/lines.h"
 
 /* A rank looks at the mailbox once a second, and waits 4 s for each level of the job below it. */
@@ -96,11 +97,15 @@ static void print_report(const struct kn_query_mailbox *mailbox, struct kn_lines
     if (flags & KN_QUERY_JSON) {
         printf("{\"ranks\": %d, \"nodes\": %d, \"states\": ", ranks, nodes);
         kn_lines_print_json(stdout, lines);
+        if (flags & KN_QUERY_STACKS)
+            kn_stack_tree_print_json(lines);
         puts("}");
     } else {
         printf("A job of %d rank%s on %d node%s:\n", ranks, ranks > 1 ? "s" : "", nodes,
                nodes > 1 ? "s" : "");
         kn_lines_print(stdout, lines, LINES_SHOWN);
+        if (flags & KN_QUERY_STACKS)
+            kn_stack_tree_print(lines);
     }
 }
 
@@ -142,7 +147,7 @@ static const char *ask_at(const struct kn_mailbox_owner *owner, int fd,
         if (!sleep_before(deadline))
             return "another process is asking it, and does not finish";
     uint32_t last = atomic_load_explicit(&mailbox->query, memory_order_relaxed);
-    uint32_t query = (last | KN_QUERY_JSON) + 1 + flags;
+    uint32_t query = (last | KN_QUERY_FLAGS) + 1 + flags;
     atomic_store_explicit(&mailbox->query, query, memory_order_relaxed);
     if (!await_value(&mailbox->taken, query, SECONDS_TO_TAKE))
         return "its processes on this host are stopped, or have ended";

@@ -18,8 +18,8 @@ static const struct command {
      "run a job, measure the links between nodes, and list what is wrong", kn_command_doctor},
     {"exec", "PROGRAM [ARGUMENT...]", "run a program on Koine, whichever MPI it was built for",
      kn_command_exec},
-    {"why", "[--json] [PID | [--job] SLURM_JOB_ID]", "say what the ranks of a running job wait for",
-     kn_command_why},
+    {"why", "[--json] [--stacks] [PID | [--job] SLURM_JOB_ID]",
+     "say what the ranks of a running job wait for, and where they are", kn_command_why},
 };
 
 static void print_usage(FILE *stream, const struct command *first, size_t count)

@@ -118,9 +118,10 @@ static enum outcome report_from_node(const char *job, const char *step, const ch
     struct kn_words lines = output_lines(
         kn_pool_format(
             "exec srun --jobid=%s --overlap --immediate=20 --quiet --mpi=none --input=none -N1 -n1 "
-            "--chdir=/ -w \"$(scontrol show hostnames %s | head -n 1)\" %s why %s " STEP_FLAG " %s",
+            "--chdir=/ -w \"$(scontrol show hostnames %s | head -n 1)\" %s why %s %s " STEP_FLAG
+            " %s",
             job, kn_word_quote(nodes), kn_word_quote(kn_self_path()),
-            flags & KN_QUERY_JSON ? "--json" : "",
+            flags & KN_QUERY_JSON ? "--json" : "", flags & KN_QUERY_STACKS ? "--stacks" : "",
             kn_word_quote(kn_pool_format("%s.%s", job, step))),
         &has_failed);
     for (size_t i = 0; i < lines.count; i++)
@@ -249,6 +250,8 @@ int kn_command_why(char **arguments)
     for (; *arguments; arguments++) {
         if (kn_word_matches(*arguments, "--json -json"))
             flags |= KN_QUERY_JSON;
+        else if (kn_word_matches(*arguments, "--stacks -stacks"))
+            flags |= KN_QUERY_STACKS;
         else if (kn_word_matches(*arguments, "--job -job"))
             is_slurm_job = true;
         else if (strcmp(*arguments, STEP_FLAG) == 0)

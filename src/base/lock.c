@@ -30,6 +30,7 @@ enum { CALLS_BEFORE_BIAS = 4096, CALLS_BEFORE_COSTLY_BIAS = 1 << 20 };
 
 _Thread_local struct kn_thread kn_thread = {.identity = NO_IDENTITY};
 const struct kn_call_observer *_Atomic kn_installed_observer;
+void (*kn_library_thread_changes)(const struct kn_thread *former);
 atomic_bool kn_checks_calls;
 
 static struct kn_lock *_Atomic locks[KN_MOST_LOCKS];
@@ -141,6 +142,8 @@ static KN_NOINLINE void become_last_holder(struct kn_lock *lock)
     if (!kn_thread.has_exit_handler)
         kn_thread.has_exit_handler = has_exit_key && pthread_setspecific(exit_key, &kn_thread) == 0;
     struct kn_thread *former = atomic_load_explicit(&lock->last_holder, memory_order_relaxed);
+    if (lock == kn_library_lock && kn_library_thread_changes)
+        kn_library_thread_changes(former);
     /* Pairs with the acquire in thread_ends(): this thread has done with the former's state. */
     atomic_store_explicit(&lock->last_holder, kn_thread.has_exit_handler ? &kn_thread : NULL,
                           memory_order_release);

@@ -180,6 +180,10 @@ void kn_unlock_all_others(void);
 /* Makes the first revocation quick. It takes milliseconds if the process has several threads. */
 void kn_lock_prepare_revocation(void);
 
+/* If set, a thread of the program calls this when it has taken the library's lock and was not the
+ * last to hold it. `former` is NULL if that thread has ended. The library's lock guards it. */
+extern void (*kn_library_thread_changes)(const struct kn_thread *former);
+
 /* The profiler. While there is one, no lock is biased, so kn_lock() needs no test for it. */
 extern const struct kn_call_observer {
     /* With no lock. Calls that a user's callback makes are part of the one that ran it. */

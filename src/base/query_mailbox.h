@@ -13,8 +13,8 @@
 
 #define KN_MAILBOX_OPEN UINT32_C(0x6b6e0002)
 
-/* A query is any number but the previous one, with this bit if the answer is to be JSON. */
-enum { KN_QUERY_JSON = 1 };
+/* A query is any number but the previous one, with these flags as its low bits. */
+enum { KN_QUERY_JSON = 1, KN_QUERY_STACKS = 2, KN_QUERY_FLAGS = 3 };
 
 struct kn_query_mailbox {
     /* KN_MAILBOX_OPEN, stored with release once the next three are set. */

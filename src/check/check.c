@@ -2,6 +2,7 @@
 
 #include "check/buffers.h"
 #include "check/requests.h"
+#include "check/threads.h"
 #include "debug/site.h"
 #include "wireup/wireup.h"
 
@@ -10,6 +11,7 @@ void kn_check_begin(struct kn_checked_call *call, void *return_address, bool is_
     *call = (struct kn_checked_call){.side = {kn_job.rank, kn_call, kn_site_here(return_address)},
                                      .return_address = return_address,
                                      .is_persistent = is_persistent};
+    kn_check_thread(call->side);
 }
 
 int kn_check_end(struct kn_checked_call *call, int rc, struct kn_request **request)

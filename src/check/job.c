@@ -2,11 +2,13 @@
 
 #include "base/fork.h"
 #include "check/collectives.h"
+#include "check/deadlock.h"
 #include "check/handles.h"
 #include "check/memory/memory.h"
 #include "check/messages.h"
 #include "check/packets.h"
 #include "check/rma/create.h"
+#include "check/threads.h"
 #include "p2p/endpoints.h"
 #include "wireup/wireup.h"
 
@@ -17,6 +19,7 @@ void kn_check_start(void)
         return;
     kn_check_memory_start();
     kn_check_packets_start();
+    kn_check_deadlocks_start();
     kn_start_checking_calls();
 }
 
@@ -35,6 +38,7 @@ void kn_check_leave(void)
 {
     if (!kn_checked_kinds)
         return;
+    kn_check_threads_end();
     KN_FOR_EACH_ENDPOINT (endpoint) {
         KN_HOLD(endpoint);
         while (kn_progress())

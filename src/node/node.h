@@ -83,6 +83,8 @@ extern struct kn_node {
     _Atomic uint32_t arrived, failed;
     /* See p2p/job_warning.h. */
     atomic_bool has_warned;
+    /* Whether a rank has said that it ends MPI while another of its threads waits. */
+    atomic_bool has_warned_of_thread;
     /* Hashes of the checker's findings that a rank has printed. */
     _Atomic uint64_t findings[128];
     /* 0 until a rank has read it. */

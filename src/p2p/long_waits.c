@@ -1,8 +1,14 @@
 #include "p2p/long_waits.h"
 
+#include <sys/syscall.h>
+#include <unistd.h>
+
 #include "base/clock.h"
 #include "base/memory.h"
 #include "debug/site.h"
+#include "debug/stack.h"
+#include "debug/unwind.h"
+#include "p2p/sleepers.h"
 
 struct kn_list kn_long_waits;
 atomic_int kn_long_wait_count;
@@ -46,12 +52,29 @@ static bool owes_look(struct kn_long_wait *wait)
     return true;
 }
 
+void kn_long_wait_ask_for_site(struct kn_long_wait *wait)
+{
+    wait->wants_site = !wait->site;
+    if (wait->wants_site)
+        kn_waiter_wake(wait->waiter);
+}
+
+static void note_site(struct kn_long_wait *wait)
+{
+    wait->wants_site = false;
+    wait->site = kn_site_here(NULL);
+    wait->stack = KN_NEW(struct kn_stack);
+    wait->stack->depth = kn_stack_capture(wait->stack->frames, KN_MOST_FRAMES);
+    wait->stack->is_whole = wait->stack->depth < KN_MOST_FRAMES;
+    wait->thread = pthread_self();
+    wait->tid = (pid_t)syscall(SYS_gettid);
+}
+
 bool kn_long_wait_step(struct kn_long_wait *wait)
 {
     wait->is_unmet = true;
     if (wait->wants_site) {
-        wait->wants_site = false;
-        wait->site = kn_site_here(NULL);
+        note_site(wait);
     } else if (!owes_look(wait)) {
         return false;
     }
@@ -63,6 +86,7 @@ bool kn_long_wait_step(struct kn_long_wait *wait)
 void kn_long_wait_end(struct kn_long_wait *wait)
 {
     count(wait, -1);
+    free(wait->stack);
     free(wait);
     if (kn_monitor)
         kn_monitor->wait_ended();

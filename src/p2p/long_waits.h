@@ -34,9 +34,12 @@ struct kn_long_wait {
     int64_t since, last_look;
     /* Set each time that the condition is found false. */
     bool is_unmet;
-    /* The waiting thread finds its site when it sees this set. */
+    /* The waiting thread fills in the rest when it finds this set. */
     bool wants_site;
     const char *site;
+    struct kn_stack *stack;
+    pthread_t thread;
+    pid_t tid;
 };
 
 /* Only within KN_WITH_ALL_LOCKS may the list be read. The count needs no lock. */
@@ -47,6 +50,8 @@ extern atomic_int kn_long_wait_count;
 extern int64_t kn_longest_sleep;
 
 struct kn_long_wait *kn_long_wait_begin(struct kn_waiter *waiter);
+/* With all locks: wakes the thread, unless it has given its site. */
+void kn_long_wait_ask_for_site(struct kn_long_wait *wait);
 /* By the waiting thread, between polls. Says whether it gave up the lock. */
 bool kn_long_wait_step(struct kn_long_wait *wait);
 void kn_long_wait_end(struct kn_long_wait *wait);

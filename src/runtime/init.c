@@ -6,12 +6,14 @@
 #include "base/lock.h"
 #include "base/log.h"
 #include "check/job.h"
+#include "check/threads.h"
 #include "comm/comm.h"
 #include "core_api.h"
 #include "object/info.h"
 #include "p2p/endpoints.h"
 #include "runtime/job.h"
 #include "runtime/runtime.h"
+#include "tool/stuck/thread_level.h"
 
 /* Queries read the atomic ones with no lock. */
 static _Atomic enum { NOT_STARTED, RUNNING, FINISHED } world;
@@ -83,6 +85,10 @@ int kn_init_thread(int *argc, char ***argv, int required, int *provided)
         return kn_fail(MPI_ERR_ARG, "required is %d, which is no MPI_THREAD_ level", required);
     KN_TRY(kn_job_join());
     kn_threaded = required == MPI_THREAD_MULTIPLE || expects_threads;
+    if (!kn_threaded) {
+        kn_thread_level_watch(kn_thread_level_name(required));
+        kn_check_threads_start(required);
+    }
     kn_comms_start();
     kn_info_put(kn_info_env(), "thread_level", kn_thread_level_name(required));
     main_thread = pthread_self();

@@ -24,6 +24,7 @@
 #include "tool/explain/explain.h"
 #include "tool/profile/profile.h"
 #include "tool/stuck/monitor.h"
+#include "tool/stuck/thread_level.h"
 #include "transport/choice.h"
 #include "transport/peer.h"
 #include "wireup/pmi/supervisor.h"
@@ -152,6 +153,8 @@ int kn_job_leave(bool stays)
         kn_warn("there is no profile, since a rank has ended by _exit or exec");
     }
     kn_dynamic_stop();
+    if (!kn_checks(KN_FINDING_THREAD))
+        kn_warn_if_other_thread_waits();
     kn_monitor_stop();
     kn_progress_thread_stop();
     kn_gpu_expire_all();

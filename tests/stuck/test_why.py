@@ -14,7 +14,7 @@ import pytest
 from harness import assert_healthy
 from mpiexec.jobs import (assert_refused, running, simulated, state_of, wait_for,
                           with_rising_time_limit)
-from stuck.reports import line_of, without_details
+from stuck.reports import line_of, why, without_details
 
 pytestmark = pytest.mark.xdist_group("why")
 
@@ -28,10 +28,6 @@ STATES = ["rank 3 is outside MPI",
 def plain(report):
     """The lines, without what differs from run to run."""
     return [line.strip() for line in without_details(report).splitlines()]
-
-
-def why(koine, *words):
-    return koine.run(koine.command("koine"), "why", *words)
 
 
 @contextmanager

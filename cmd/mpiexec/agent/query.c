@@ -38,9 +38,13 @@ void kn_query_start(struct kn_agent *agent, uint32_t id)
     }
     kn_reader_open(&query->reader, ends[0], read_answer);
     int nothing = open("/dev/null", O_RDWR | O_CLOEXEC);
-    char *arguments[] = {kn_pool_format("%s/bin/koine", kn_self_prefix()), "why",
-                         kn_pool_format("%d", getpid()), id & KN_QUERY_JSON ? "--json" : NULL,
-                         NULL};
+    char *arguments[6] = {kn_pool_format("%s/bin/koine", kn_self_prefix()), "why",
+                          kn_pool_format("%d", getpid())};
+    char **flag = arguments + 3;
+    if (id & KN_QUERY_JSON)
+        *flag++ = "--json";
+    if (id & KN_QUERY_STACKS)
+        *flag = "--stacks";
     /* Without PATH, it does not go on to try the number as a Slurm job's. */
     kn_process_start(&(struct kn_process){.file = *arguments,
                                           .arguments = arguments,

@@ -11,6 +11,7 @@
 #include "p2p/transfer.h"
 #include "p2p/unexpected.h"
 #include "tool/stuck/lines.h"
+#include "tool/stuck/thread_level.h"
 #include "wireup/wireup.h"
 
 /* Only the oldest messages of each queue are looked at for a near miss. */
@@ -151,6 +152,19 @@ static void describe_wait(struct kn_lines *lines, struct kn_line line,
         add_near_miss(lines, &line, envelope);
 }
 
+static void describe_concurrent_calls(struct kn_lines *lines, struct kn_line line,
+                                      const struct kn_concurrent_calls *calls)
+{
+    struct kn_rank_state *state = &line.state;
+    state->doing = KN_RANK_CONCURRENT_CALLS;
+    snprintf(state->subject, sizeof state->subject, "%s", calls->level);
+    snprintf(state->call, sizeof state->call, "%s", calls->second.call);
+    snprintf(state->other_call, sizeof state->other_call, "%s", calls->waiting.call);
+    state->site = kn_lines_keep_text(lines, calls->second.site);
+    state->other_site = kn_lines_keep_text(lines, calls->waiting.site);
+    kn_lines_add(lines, &line, 1);
+}
+
 void kn_lines_describe_self(struct kn_lines *lines, const char *call)
 {
     struct kn_line line;
@@ -171,6 +185,8 @@ void kn_lines_describe_self(struct kn_lines *lines, const char *call)
         full.state.mebibytes = (int)(held_bytes >> 20);
         kn_lines_add(lines, &full, 1);
     }
+    if (kn_concurrent_calls.second.call)
+        describe_concurrent_calls(lines, line, &kn_concurrent_calls);
     KN_LIST_FOR_EACH (link, &kn_long_waits)
         describe_wait(lines, line, KN_CONTAINER(link, struct kn_long_wait, link));
     if (!kn_long_waits.first) {

@@ -128,6 +128,8 @@ void kn_lines_resolve(struct kn_lines *lines)
     struct kn_map resolved = {0};
     for (size_t i = 0; i < lines->count; i++) {
         struct kn_rank_state *state = &lines->items[i].state;
+        if (state->doing == KN_RANK_STACK)
+            continue;
         state->site = resolve(lines, &resolved, state->site);
         state->other_site = resolve(lines, &resolved, state->other_site);
     }

@@ -15,11 +15,16 @@ enum kn_rank_activity {
     KN_RANK_UNASKED,
     /* Beside its other lines: a rank that keeps short sends waiting. */
     KN_RANK_FLOW_CONTROL,
+    /* Likewise: it made the call while another thread was in the other. The subject is its level.
+     */
+    KN_RANK_CONCURRENT_CALLS,
+    /* Likewise: the stack of some of its threads, which `site` is the key of. */
+    KN_RANK_STACK,
 };
 
 enum kn_transfer { KN_NO_TRANSFER, KN_RECEIVING, KN_SENDING };
 
-/* Ranks share a line only if these bytes are equal. */
+/* Ranks share a line only if these bytes are equal, so there is no padding. */
 struct kn_rank_state {
     enum kn_rank_activity doing;
     enum kn_transfer transfer;
@@ -29,10 +34,13 @@ struct kn_rank_state {
     int others;
     /* Under flow control, the memory of the unexpected messages. */
     int mebibytes;
+    /* How many of each rank's threads have the stack. */
+    int threads;
+    bool is_main_thread;
     bool from_other_rank, on_other_comm;
     /* Whether only the checker keeps it waiting. The other call then started the operation. */
     bool is_held;
-    char call[42], other_call[42], subject[80];
+    char call[44], other_call[44], subject[80];
     /* Where those were called, as keys of texts. */
     uint64_t site, other_site;
 };
@@ -79,6 +87,9 @@ void kn_lines_resolve(struct kn_lines *lines);
 
 /* With all locks: adds this rank's lines. `call` is the MPI function that it is in, or NULL. */
 void kn_lines_describe_self(struct kn_lines *lines, const char *call);
+
+/* Prints ", called from" and so on, unless `site` is NULL. */
+void kn_print_caller(FILE *out, const char *site);
 
 /* Each takes resolved lines. The text leaves out all but the `most` first. */
 void kn_lines_print(FILE *out, const struct kn_lines *lines, size_t most);

@@ -40,7 +40,7 @@ static void take_question(void)
     uint32_t asked = atomic_load_explicit(&kn_node->mailbox.query, memory_order_relaxed);
     if (atomic_exchange_explicit(&kn_node->mailbox.taken, asked, memory_order_relaxed) != asked) {
         question = asked;
-        kn_wave_start(KN_ASK_LINES, answer);
+        kn_wave_start(asked & KN_QUERY_STACKS ? KN_ASK_STACKS : KN_ASK_LINES, answer);
     }
 }
 

@@ -43,9 +43,9 @@ static struct group group_at(const struct kn_lines *all, const struct kn_line *f
 static int compare(const void *left, const void *right)
 {
     static const int order[] = {
-        [KN_RANK_SILENT] = 0,   [KN_RANK_UNASKED] = 1,      [KN_RANK_OUTSIDE_MPI] = 2,
-        [KN_RANK_IN_CALL] = 3,  [KN_RANK_FLOW_CONTROL] = 4, [KN_RANK_WAITS] = 5,
-        [KN_RANK_NEAR_MISS] = 5};
+        [KN_RANK_SILENT] = 0,      [KN_RANK_UNASKED] = 1,  [KN_RANK_CONCURRENT_CALLS] = 2,
+        [KN_RANK_OUTSIDE_MPI] = 3, [KN_RANK_IN_CALL] = 4,  [KN_RANK_FLOW_CONTROL] = 5,
+        [KN_RANK_WAITS] = 6,       [KN_RANK_NEAR_MISS] = 6};
     const struct kn_line *a = ((const struct group *)left)->runs;
     const struct kn_line *b = ((const struct group *)right)->runs;
     int difference = order[a->state.doing] - order[b->state.doing];
@@ -57,7 +57,9 @@ static size_t make_groups(const struct kn_lines *lines, struct group **groups)
 {
     *groups = kn_allocate(lines->count, sizeof **groups);
     size_t count = 0;
-    for (size_t i = 0; i < lines->count; i += (*groups)[count++].count)
+    /* Merging has put the stacks last. */
+    for (size_t i = 0; i < lines->count && lines->items[i].state.doing != KN_RANK_STACK;
+         i += (*groups)[count++].count)
         (*groups)[count] = group_at(lines, &lines->items[i]);
     qsort(*groups, count, sizeof **groups, compare);
     return count;
@@ -110,21 +112,36 @@ static void print_envelope(FILE *out, const struct group *group)
         fprintf(out, " with tag %d", line->state.tag);
 }
 
-static struct kn_source source_of(const struct group *group, uint64_t site)
+static struct kn_source source_of(const char *site)
 {
     struct kn_source source = {0};
     if (site)
-        kn_site_resolve(kn_lines_text(group->all, site), &source);
+        kn_site_resolve(site, &source);
     return source;
 }
 
-static void print_caller(FILE *out, const struct group *group, uint64_t site)
+void kn_print_caller(FILE *out, const char *site)
 {
-    const struct kn_source source = source_of(group, site);
+    const struct kn_source source = source_of(site);
     if (*source.function)
         fprintf(out, ", called from %s", source.function);
     if (source.line)
         fprintf(out, " at %s:%d", source.file, source.line);
+}
+
+static void print_caller(FILE *out, const struct group *group, uint64_t site)
+{
+    kn_print_caller(out, kn_lines_text(group->all, site));
+}
+
+static void print_concurrent_calls(FILE *out, const struct group *group)
+{
+    const struct kn_rank_state *state = &group->runs->state;
+    fprintf(out, " had two threads in MPI at once, which %s does not allow:\n    %s",
+            state->subject, state->other_call);
+    print_caller(out, group, state->other_site);
+    fprintf(out, "\n    %s", state->call);
+    print_caller(out, group, state->site);
 }
 
 static void print_hold(FILE *out, const struct group *group)
@@ -197,12 +214,18 @@ static void print_group(FILE *out, const struct group *group)
                 "to %s wait for one",
                 one ? "holds" : "hold", line->state.mebibytes, one ? "it" : "them");
         break;
+    case KN_RANK_CONCURRENT_CALLS:
+        print_concurrent_calls(out, group);
+        break;
     case KN_RANK_SILENT:
         fputs(" did not answer: stopped, cut off, or held up by a file", out);
         break;
     case KN_RANK_UNASKED:
         fputs(" could not be asked, for the way there leads through a rank that did not answer",
               out);
+        break;
+    case KN_RANK_STACK:
+        break;
     }
     fputc('\n', out);
 }
@@ -236,7 +259,7 @@ static void print_number_member(FILE *out, const char *name, int number, int any
 
 static void print_caller_members(FILE *out, const struct group *group, uint64_t site)
 {
-    const struct kn_source source = source_of(group, site);
+    const struct kn_source source = source_of(kn_lines_text(group->all, site));
     print_text_member(out, "caller", source.function);
     print_text_member(out, "file", source.file);
     if (source.line)
@@ -245,8 +268,8 @@ static void print_caller_members(FILE *out, const struct group *group, uint64_t 
 
 static void print_group_json(FILE *out, const struct group *group)
 {
-    static const char *const doings[] = {"waiting",   "near miss", "running",     "outside MPI",
-                                         "no answer", "not asked", "flow control"};
+    static const char *const doings[] = {"waiting",   "near miss", "running",      "outside MPI",
+                                         "no answer", "not asked", "flow control", "two threads"};
     const struct kn_line *line = group->runs;
     const struct kn_rank_state *state = &line->state;
     fprintf(out, "{\"state\": \"%s\", \"ranks\": [", doings[state->doing]);
@@ -258,7 +281,8 @@ static void print_group_json(FILE *out, const struct group *group)
         print_text_member(out, "host", line->host);
     }
     print_text_member(out, "call", state->call);
-    print_text_member(out, "on", state->subject);
+    print_text_member(out, state->doing == KN_RANK_CONCURRENT_CALLS ? "thread_level" : "on",
+                      state->subject);
     print_caller_members(out, group, state->site);
     if (state->is_held)
         fputs(", \"held_by_checker\": true", out);

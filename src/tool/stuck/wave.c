@@ -6,7 +6,7 @@
 #include "base/lock.h"
 #include "base/memory.h"
 #include "endpoint/task.h"
-#include "p2p/sleepers.h"
+#include "tool/stuck/stacks.h"
 #include "transport/peer.h"
 #include "wireup/stream.h"
 #include "wireup/wireup.h"
@@ -16,6 +16,7 @@ enum { BRANCHES = 32 };
 /* A progress thread looks once a second, and may then have to connect. */
 #define TIME_PER_LEVEL (4 * KN_SECOND)
 #define TIME_FOR_SITES (KN_SECOND / 2)
+#define TIME_FOR_STACKS (3 * KN_SECOND)
 
 /* The tag of a packet. Its token is the asker's wave, and its source the branch. */
 enum { ASK, ANSWER };
@@ -36,6 +37,7 @@ struct wave {
     /* One bit for each branch. */
     uint64_t unanswered;
     bool has_asked_for_sites, described;
+    struct kn_stack_survey *survey;
     struct kn_wave_counters counters;
     struct kn_lines lines;
 };
@@ -90,15 +92,11 @@ struct kn_activity kn_process_activity(void)
 
 static void ask_for_sites(struct wave *wave)
 {
-    if (wave->ask.question != KN_ASK_LINES || wave->has_asked_for_sites)
+    if (wave->ask.question == KN_ASK_COUNTERS || wave->has_asked_for_sites)
         return;
     wave->has_asked_for_sites = true;
-    KN_LIST_FOR_EACH (link, &kn_long_waits) {
-        struct kn_long_wait *wait = KN_CONTAINER(link, struct kn_long_wait, link);
-        wait->wants_site = !wait->site;
-        if (wait->wants_site)
-            kn_waiter_wake(wait->waiter);
-    }
+    KN_LIST_FOR_EACH (link, &kn_long_waits)
+        kn_long_wait_ask_for_site(KN_CONTAINER(link, struct kn_long_wait, link));
 }
 
 static struct wave *begin(struct ask ask)
@@ -106,7 +104,7 @@ static struct wave *begin(struct ask ask)
     static uint32_t last_id;
     struct wave *wave = KN_NEW(struct wave);
     *wave = (struct wave){.id = ++last_id, .ask = ask, .began = kn_running_time()};
-    wave->deadline = wave->began;
+    wave->deadline = wave->began + (ask.question == KN_ASK_STACKS ? TIME_FOR_STACKS : 0);
     for (int ranks = ask.ranks; ranks > 1; ranks = branch_size(ranks))
         wave->deadline += TIME_PER_LEVEL;
     kn_list_append(&waves, &wave->link);
@@ -126,7 +124,7 @@ void kn_wave_start(enum kn_question question, kn_wave_done *done)
 {
     struct wave *wave = begin((struct ask){question, kn_job.size});
     wave->done = done;
-    if (question == KN_ASK_LINES)
+    if (question != KN_ASK_COUNTERS)
         (void)KN_TRY_WITH_ALL_LOCKS(ask_for_sites(wave));
 }
 
@@ -156,6 +154,8 @@ static void answer_for_self(struct wave *wave, int64_t now)
     else
         return;
     wave->described = true;
+    if (wave->ask.question == KN_ASK_STACKS)
+        wave->survey = kn_stack_survey_start(&wave->lines);
 }
 
 static void add_missing(struct wave *wave, enum kn_rank_activity doing, int first, int ranks)
@@ -195,7 +195,7 @@ static void conclude(struct wave *wave)
 {
     kn_list_remove(&waves, &wave->link);
     atomic_fetch_sub_explicit(&open_count, 1, memory_order_relaxed);
-    if (wave->ask.question == KN_ASK_LINES) {
+    if (wave->ask.question != KN_ASK_COUNTERS) {
         for (int branch = 0, first; branch < BRANCHES; branch++) {
             if (wave->unanswered >> branch & 1) {
                 int ranks = branch_ranks(wave, branch, &first);
@@ -220,7 +220,12 @@ void kn_waves_advance(void)
         struct wave *wave = KN_CONTAINER(link, struct wave, link);
         if (!wave->described)
             (void)KN_TRY_WITH_ALL_LOCKS(answer_for_self(wave, now));
-        if (wave->described && (!wave->unanswered || now > wave->deadline))
+        if (wave->survey &&
+            (kn_stack_survey_is_done(wave->survey) || now - wave->began > TIME_FOR_STACKS)) {
+            kn_stack_survey_end(wave->survey, &wave->lines);
+            wave->survey = NULL;
+        }
+        if (wave->described && !wave->survey && (!wave->unanswered || now > wave->deadline))
             conclude(wave);
     }
 }

@@ -16,7 +16,8 @@ struct kn_wave_counters {
     uint64_t threaded, with_idle_threads;
 };
 
-enum kn_question { KN_ASK_COUNTERS, KN_ASK_LINES };
+/* The last asks for the lines too. */
+enum kn_question { KN_ASK_COUNTERS, KN_ASK_LINES, KN_ASK_STACKS };
 
 typedef void kn_wave_done(const struct kn_wave_counters *counters, struct kn_lines *lines);
 
