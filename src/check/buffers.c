@@ -1,5 +1,6 @@
 #include "check/buffers.h"
 
+#include <dlfcn.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -163,6 +164,17 @@ void kn_buffers_add(struct kn_checked_call *call, const char *name, const void *
     kn_list_append(&call->buffers, &buffer->link);
     if (!call->is_persistent)
         start(buffer, &call->buffers);
+}
+
+void kn_check_range(const struct kn_checked_call *call, const char *name, const void *base,
+                    MPI_Count bytes)
+{
+    /* Runtimes for one-sided languages make windows of all memory, or of all static data. */
+    Dl_info object;
+    const bool is_segment =
+        (uintptr_t)base % (uintptr_t)getpagesize() == 0 && (!base || dladdr(base, &object));
+    if (bytes > 0 && !is_segment && !is_on_gpu(kn_data_bytes(base, (size_t)bytes)))
+        kn_check_memory(call->side, name, base, bytes, kn_type_named(MPI_BYTE));
 }
 
 void kn_buffers_start(struct kn_list *buffers)

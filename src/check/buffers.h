@@ -12,6 +12,10 @@ enum kn_buffer_access { KN_BUFFER_READ, KN_BUFFER_WRITTEN };
 void kn_buffers_add(struct kn_checked_call *call, const char *name, const void *buffer,
                     MPI_Count count, struct kn_type *type, enum kn_buffer_access access);
 
+/* Checks only that the memory is there, for a window or an attached buffer. */
+void kn_check_range(const struct kn_checked_call *call, const char *name, const void *base,
+                    MPI_Count bytes);
+
 /* A buffer in use that another operation with that access to the bytes must not overlap. It has no
  * name if there is none. */
 struct kn_buffer_use {

@@ -44,6 +44,11 @@ OF_ANY_COMPILER = {
     "mpi_block": ("size", "4 bytes past the end of a block of 40 bytes .* at @mpi_block"),
     "freed_mpi_block": ("size", "lies in a block of 40 bytes that was freed at @freed_mpi_block"),
     "freed_in_use": ("in-use", "buf of MPI_Isend was freed at @freed before MPI_Wait"),
+    "short_window": ("size", "base of MPI_Win_create .* past the end of 'cells' .*@short_window"),
+    "freed_window": ("in-use", "base of MPI_Win_create was freed at @freed before MPI_Win_free"),
+    "moved_attachment": ("in-use", "was freed at @moved_attachment before MPI_Win_detach"),
+    "freed_origin": ("in-use", "origin_addr of MPI_Put was freed at @freed before MPI_Win_unlock"),
+    "short_send_buffer": ("size", "1 byte past the end of 'room' .*@short_send_buffer"),
     "threads": ("type", "MPI_FLOAT in place of the int in 'cells' .*@threads"),
 }
 OF_CXX = {

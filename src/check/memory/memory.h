@@ -17,12 +17,6 @@ void kn_check_memory_start(void);
 void kn_check_memory(struct kn_side side, const char *name, const void *address, MPI_Count count,
                      const struct kn_type *type);
 
-KN_INLINE void kn_check_memory_bytes(struct kn_side side, const char *name, const void *address,
-                                     size_t bytes)
-{
-    kn_check_memory(side, name, address, (MPI_Count)bytes, kn_type_named(MPI_BYTE));
-}
-
 /* Notices the end of memory that MPI goes on using after a call. A zeroed one watches nothing. */
 struct kn_memory_watch {
     enum { KN_WATCHES_NOTHING, KN_WATCHES_BLOCK, KN_WATCHES_FRAME } kind;

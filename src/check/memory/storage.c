@@ -104,8 +104,9 @@ static void end_at_next_variable(const struct kn_variables *variables, struct kn
         .kind = KN_IN_FRAME, .start = frame->sp, .end = frame->cfa, .frame = frame};
     EACH_VARIABLE (variable, variables) {
         struct kn_view view;
-        if (has_fixed_place(variable) && place(variable, frame, &view) && view.start >= known_end &&
-            view.start < storage->end) {
+        /* An inlined function may build its result within a temporary of its caller's. */
+        if (has_fixed_place(variable) && !variable->inlining && place(variable, frame, &view) &&
+            view.start >= known_end && view.start < storage->end) {
             storage->end = view.start;
             storage->variable = variable;
         }

@@ -6,9 +6,11 @@
 #include "base/fork.h"
 #include "base/hash.h"
 #include "base/memory.h"
+#include "check/buffers.h"
 #include "check/mutex.h"
 #include "check/packets.h"
 #include "check/rma/contents.h"
+#include "check/rma/memory.h"
 #include "check/rma/target.h"
 #include "checked_api.h"
 #include "object/info.h"
@@ -87,8 +89,11 @@ int kn_checked_win_create(struct kn_checked_call *call, __typeof__(kn_win_create
                           MPI_Aint size, MPI_Aint disp_unit, struct kn_info *info,
                           struct kn_comm *comm, struct kn_win **win)
 {
+    kn_check_range(call, "base", base, size);
     KN_TRY(core(base, size, disp_unit, info, comm, win));
-    return follow(call, comm, *win);
+    KN_TRY(follow(call, comm, *win));
+    kn_window_memory_add((*win)->checked, call, base, size);
+    return MPI_SUCCESS;
 }
 
 int kn_checked_win_allocate(struct kn_checked_call *call, __typeof__(kn_win_allocate) *core,
@@ -160,7 +165,9 @@ int kn_checked_win_free(struct kn_checked_call *call, __typeof__(kn_win_free) *c
     /* Any other open epoch is an error. */
     if ((*win)->epoch == KN_EPOCH_FENCE && !(*win)->is_posted)
         check_epochs_ended(checked, call->side);
+    kn_window_memory_check(checked, call);
     KN_TRY(core(win));
+    kn_window_memory_forget(checked);
     delist(checked);
     checked->win = NULL;
     if (checked->is_whole)

@@ -143,6 +143,7 @@ void kn_log_hold_buffers(struct kn_target_log *log, struct kn_checked_call *call
     pending->own_buffers = call->buffers;
     call->buffers = (struct kn_list){0};
     pending->operation.buffers = &pending->own_buffers;
+    kn_buffers_watch(&pending->own_buffers);
     kn_buffers_seal(&pending->own_buffers, KN_BUFFER_READ);
     pending->key = key;
     if (key)

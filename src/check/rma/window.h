@@ -49,6 +49,9 @@ struct kn_checked_win {
     struct kn_range reach;
     atomic_bool is_aliased;
 
+    /* See memory.c. */
+    struct kn_map memory;
+
     /* See contents.c. */
     bool asserts_no_store;
     int snapshot_count;

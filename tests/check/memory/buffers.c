@@ -315,6 +315,70 @@ CASE(returned_frame)
     MPI_Wait(&request, MPI_STATUS_IGNORE);
 }
 
+CASE(short_window)
+{
+    int cells[4] = {0}; /* short_window */
+    MPI_Win win;
+    MPI_Win_create(cells, 16 + bad, 1, MPI_INFO_NULL, WORLD, &win);
+    MPI_Win_free(&win);
+}
+
+static int free_memory(MPI_Win win, int key, void *block, void *unused)
+{
+    free_if(!bad, block);
+    return MPI_SUCCESS;
+}
+
+CASE(freed_window)
+{
+    void *block = calloc(1, 16);
+    MPI_Win win;
+    MPI_Win_create(block, 16, 1, MPI_INFO_NULL, WORLD, &win);
+    int key;
+    MPI_Win_create_keyval(MPI_WIN_NULL_COPY_FN, free_memory, &key, NULL);
+    MPI_Win_set_attr(win, key, block);
+    MPI_Win_free_keyval(&key);
+    free_if(bad, block);
+    MPI_Win_free(&win);
+}
+
+CASE(moved_attachment)
+{
+    void *block = calloc(1, 16), *volatile attached = block;
+    MPI_Win win;
+    MPI_Win_create_dynamic(MPI_INFO_NULL, WORLD, &win);
+    MPI_Win_attach(win, attached, 16);
+    if (bad)
+        block = realloc(block, 4096); /* moved_attachment */
+    MPI_Win_detach(win, attached);    // NOLINT(clang-analyzer-unix.Malloc): that is the fault.
+    free(block);
+    MPI_Win_free(&win);
+}
+
+CASE(freed_origin)
+{
+    void *block = calloc(1, 16), *base;
+    MPI_Win win;
+    MPI_Win_allocate(16, 1, MPI_INFO_NULL, WORLD, &base, &win);
+    MPI_Win_lock_all(0, win);
+    MPI_Put(block, 16, MPI_BYTE, 0, 0, 16, MPI_BYTE, win);
+    free_if(bad, block);
+    MPI_Win_unlock_all(win);
+    free_if(!bad, block);
+    MPI_Win_free(&win);
+}
+
+CASE(short_send_buffer)
+{
+    static char room[100]; /* short_send_buffer */
+    void *address;
+    int size;
+    MPI_Buffer_attach(room, 100 + bad);
+    MPI_Buffer_detach(&address, &size);
+    MPI_Buffer_attach(MPI_BUFFER_AUTOMATIC, 100);
+    MPI_Buffer_detach(&address, &size);
+}
+
 static void *allocate_and_use(void *comm)
 {
     int cells[8] = {0}; /* threads */
@@ -374,6 +438,11 @@ int main(int argc, char **argv)
     RUN(freed_mpi_block);
     RUN(freed_in_use);
     RUN(returned_frame);
+    RUN(short_window);
+    RUN(freed_window);
+    RUN(moved_attachment);
+    RUN(freed_origin);
+    RUN(short_send_buffer);
     RUN(threads);
     MPI_Finalize();
 }
