@@ -1,0 +1,33 @@
+"""Rank 0 is outside MPI, with a second thread, and ranks 1 and 2 wait for it."""
+
+import threading
+import time
+
+from mpi4py import MPI
+from mpi4py.util import pkl5
+
+world = MPI.COMM_WORLD
+
+
+def doze():
+    time.sleep(600)
+
+
+def await_word():
+    if world.rank == 1:
+        world.Recv(bytearray(4), source=0)
+    else:
+        pkl5.Intracomm(world).recv(source=0)
+
+
+def start_helper():
+    helper = threading.Thread(target=doze)
+    helper.start()
+    helper.join()
+
+
+print("ready", flush=True)
+if world.rank == 0:
+    start_helper()  # outside
+else:
+    await_word()  # inside
