@@ -8,7 +8,6 @@
 enum kn_check_topic {
     KN_TOPIC_MESSAGE,
     KN_TOPIC_COLLECTIVE,
-    KN_TOPIC_WINDOW,
     KN_TOPICS,
 };
 

@@ -1,10 +1,10 @@
 """The checker's findings in one-sided communication. windows.c has each fault and its twin."""
 
-import json
 import re
 
 import pytest
 
+from check.cases import RANKS, run_checked
 from harness import SOURCE, assert_healthy
 
 KINDS = ["malloc", "alloc_mem", "half_and_half", "allocate", "shared", "dynamic"]
@@ -28,6 +28,7 @@ FAULTS = {
     "accumulated_operations": ("conflict", "Accumulate Fetch_and_op", "MPI_PROD.*accumulate_ops"),
     "same_op_hint": ("conflict", "Fetch_and_op Fetch_and_op", "MPI_NO_OP.*accumulate_ops"),
     "get_after_local_flush": ("conflict", "Put Get", "neither is complete"),
+    "get_after_fetch": ("conflict", "Accumulate Get", "bytes 4 to 7|addresses"),
     "put_after_rget": ("conflict", "Rget Put", "neither is complete"),
     "barrier_without_flush": ("conflict", "Put Get", "neither is complete"),
     "message_without_flush": ("conflict", "Put Put", "neither is complete"),
@@ -54,13 +55,10 @@ FAULTS = {
 }
 
 
-def run(koine, tmp_path, *argv, program="windows", layout=ONE_NODE, ranks=3):
-    """Gives the result and the findings."""
-    path = tmp_path / "findings.json"
-    result = koine.mpiexec(*layout, "--check", "-n", ranks, koine.program(f"check/{program}"),
-                           *argv, cwd=tmp_path,
-                           env=koine.over("") | {"KOINE_CHECK_JSON": str(path)})
-    return result, [json.loads(line) for line in path.read_text().splitlines()]
+def run(koine, tmp_path, *argv, program="windows", layout=ONE_NODE):
+    # AddressSanitizer would otherwise keep freed memory.
+    return run_checked(koine, tmp_path, *layout, "-n", RANKS, koine.program(f"check/{program}"),
+                       *argv, env=koine.over("") | {"ASAN_OPTIONS": "quarantine_size_mb=1"})
 
 
 def assert_is(finding, kind, calls, text):
@@ -101,3 +99,22 @@ def test_start_asserts_a_post_that_comes_later(koine, tmp_path):
             break
     assert len(findings) == 1
     assert_is(findings[0], "epoch", "Win_post Win_start", "MPI_Win_start was called before")
+
+
+def test_epochs_that_are_open_at_the_end(koine, tmp_path):
+    _, findings = run(koine, tmp_path, "unfinished", program="window_jobs")
+    epochs = {finding["sides"][0]["call"]: finding for finding in findings
+              if finding["kind"] != "leak"}
+    assert epochs.keys() == {"MPI_Put", "MPI_Win_lock", "MPI_Win_post"}
+    for call, finding in epochs.items():
+        assert_is(finding, "epoch", f"{call[4:]} Finalize", "before MPI_Finalize")
+
+
+def test_a_put_through_an_overlapping_window_is_no_store(koine, tmp_path):
+    assert_healthy(run(koine, tmp_path, "overlapping", program="window_jobs")[0])
+
+
+def test_long_epochs_take_bounded_memory(koine, tmp_path):
+    result, _ = run(koine, tmp_path, "long", program="window_jobs")
+    assert_healthy(result)
+    assert int(result.stdout) < 80

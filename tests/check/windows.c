@@ -108,10 +108,12 @@ static void put_and_accumulate(void)
 
 static void accumulated_types(void)
 {
+    static float real;
     MPI_Datatype type = rank == 0 ? MPI_INT : faulty ? MPI_FLOAT : MPI_INT32_T;
     MPI_Win_fence(0, win);
     if (rank != TARGET)
-        MPI_Accumulate(ones, 1, type, AT(0), 1, type, MPI_SUM, win);
+        MPI_Accumulate(type == MPI_FLOAT ? (void *)&real : ones, 1, type, AT(0), 1, type, MPI_SUM,
+                       win);
     MPI_Win_fence(0, win);
 }
 
@@ -157,6 +159,16 @@ static void get_after_local_flush(void)
     (faulty ? MPI_Win_flush : MPI_Win_flush_local)(TARGET, win);
     MPI_Accumulate(ones, 1, MPI_INT, AT(0), 1, MPI_INT, MPI_REPLACE, win);
     MPI_Accumulate(ones, 1, MPI_INT, AT(0), 1, MPI_INT, MPI_SUM, win);
+    MPI_Win_unlock(TARGET, win);
+}
+
+static void get_after_fetch(void)
+{
+    MPI_Win_lock(MPI_LOCK_EXCLUSIVE, TARGET, 0, win);
+    MPI_Accumulate(ones, 2, MPI_INT, AT(0), 2, MPI_INT, MPI_SUM, win);
+    MPI_Fetch_and_op(NULL, got, MPI_INT, AT(0), MPI_NO_OP, win);
+    MPI_Win_flush_local(TARGET, win);
+    MPI_Get(got, 1, MPI_INT, AT(faulty), 1, MPI_INT, win);
     MPI_Win_unlock(TARGET, win);
 }
 
@@ -481,6 +493,7 @@ static void (*const cases[])(void) = {put_types,
                                       accumulated_operations,
                                       same_op_hint,
                                       get_after_local_flush,
+                                      get_after_fetch,
                                       put_after_rget,
                                       barrier_without_flush,
                                       message_without_flush,

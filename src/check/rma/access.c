@@ -127,8 +127,7 @@ static void erase(struct kn_access_set *set, struct kn_access *access)
     free(member);
 }
 
-/* Takes those bytes from the members of that kind. */
-static void cut_out(struct kn_access_set *set, enum kn_access_kind kind, struct kn_range range)
+void kn_access_set_cut(struct kn_access_set *set, enum kn_access_kind kind, struct kn_range range)
 {
     for (struct kn_access *found; (found = overlapping(&set->ranges[kind], range));) {
         found->has_sum = false;
@@ -176,7 +175,7 @@ void kn_access_set_add(struct kn_access_set *set, const struct kn_access *access
 {
     if (search(set, access->kind, access->range, outlasts, access))
         return;
-    cut_out(set, access->kind, access->range);
+    kn_access_set_cut(set, access->kind, access->range);
     struct kn_access *neighbour = neighbour_at(set, access->range.start - 1, access)
                                       ?: neighbour_at(set, access->range.end, access);
     if (neighbour)

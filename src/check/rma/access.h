@@ -89,6 +89,9 @@ enum kn_conflict kn_access_set_find(const struct kn_access_set *set, const struc
 /* Accesses are best added in the order in which they began. */
 void kn_access_set_add(struct kn_access_set *set, const struct kn_access *access);
 
+/* Takes those bytes from the members of that kind. */
+void kn_access_set_cut(struct kn_access_set *set, enum kn_access_kind kind, struct kn_range range);
+
 /* Takes out a member whose kind is at most `last`, if there is one. */
 bool kn_access_set_take(struct kn_access_set *set, enum kn_access_kind last,
                         struct kn_access *access);

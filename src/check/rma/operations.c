@@ -190,7 +190,8 @@ static int record(struct kn_checked_call *call, const struct operation *operatio
     const struct buffer target = {"the target", NULL, operation->count, operation->type};
     check_types(call, operation->operand, target);
     check_types(call, target, operation->result);
-    if (operation->result.type && has_result(operation->win, operation->rank))
+    if (operation->result.type && kn_checks(KN_FINDING_IN_USE) &&
+        has_result(operation->win, operation->rank))
         kn_buffers_seal(&call->buffers, KN_BUFFER_WRITTEN);
     /* Another thread may have ended the epoch during a wait. */
     if (!kn_win_open_target(operation->win, operation->rank))

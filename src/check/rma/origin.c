@@ -66,6 +66,10 @@ bool kn_log_add(struct kn_target_log *log, const struct kn_access *access)
     }
     if (is_added) {
         checked->open_count -= log->open.count;
+        /* Accumulations are ordered, so earlier ones are over once one that fetches is. */
+        if (access->is_passive && access->kind >= KN_ACCESS_ATOMIC_READ &&
+            access->kind < KN_ACCESS_ACCUMULATE)
+            kn_access_set_cut(&log->open, KN_ACCESS_ACCUMULATE, access->range);
         kn_access_set_add(&log->open, access);
         checked->open_count += log->open.count;
     }

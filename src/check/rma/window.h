@@ -24,17 +24,17 @@ struct kn_checked_win {
     /* The window's own communicator, and the one that it was made on. Both are retained. */
     struct kn_comm *comm, *parent;
     struct kn_side made;
+    uint64_t time_id;
     bool is_dynamic;
     /* Whether the hint accumulate_ops is same_op. */
     bool is_same_op;
-    uint64_t time_id;
     /* Whether its ranks tell each other of their accesses. With ranks of other jobs, each checks
      * only its own calls. */
     bool is_whole;
+    /* Whether no other access epoch has begun since the latest fence. */
+    bool is_after_fence;
     /* The latest fence, post, and start or lock. */
     struct kn_opening fence, post, access;
-    /* Whether no other access epoch has begun since that fence. */
-    bool is_after_fence;
     /* The first operation of that fence's epoch. */
     struct kn_side first_operation;
 
