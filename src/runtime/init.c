@@ -115,6 +115,10 @@ int kn_finalize(void)
         return MPI_SUCCESS;
     }
     KN_TRY(kn_comms_delete_attributes());
+    static bool has_begun;
+    if (has_begun)
+        return kn_fail(MPI_ERR_OTHER, "another thread has called MPI_Finalize already");
+    has_begun = true;
     kn_check_finalize(open_sessions);
     int rc = kn_job_leave(has_had_sessions);
     kn_comms_stop();

@@ -13,7 +13,7 @@ from stuck.reports import line_of, why, without_details
 SINGLE, FUNNELED, SERIALIZED, MULTIPLE = range(4)
 WAITS, JOINS_IN, IN_TURN, COMPLETES, INIT, FINALIZE = (
     line_of("threads.c", text) for text in
-    ("waits */", "joins in", "in turn", "completes */", "MPI_Init_thread", "MPI_Finalize"))
+    ("waits */", "joins in", "in turn", "completes */", "MPI_Init_thread", "ends */"))
 
 
 def command(koine, scene, level):
@@ -48,6 +48,11 @@ def test_finalizing_beside_a_waiting_thread_draws_one_warning(koine):
         f"MPI_Finalize, called from main at threads.c:{FINALIZE}, ends MPI while another thread "
         f"waits in MPI_Recv, called from receive at threads.c:{WAITS}; that call may never "
         "return\n")
+
+
+def test_a_second_thread_that_finalizes_gets_an_error(koine):
+    result = koine.mpiexec(*command(koine, "both-finalize", MULTIPLE))
+    assert result.returncode != 0 and "another thread has called MPI_Finalize" in result.stderr
 
 
 @pytest.mark.parametrize("scene, forbidding, allowing, lines", [

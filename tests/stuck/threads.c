@@ -8,11 +8,11 @@
 
 static pthread_t thread;
 static int word;
-static _Atomic long receiver;
+static _Atomic long waiter;
 
 static void *receive(void *unused)
 {
-    receiver = syscall(SYS_gettid);
+    waiter = syscall(SYS_gettid);
     MPI_Recv(&(int){0}, 1, MPI_INT, 0, 1, MPI_COMM_SELF, MPI_STATUS_IGNORE); /* waits */
     return NULL;
 }
@@ -27,16 +27,16 @@ static bool sleeps(long tid)
 }
 
 /* Returns once it has settled into its wait. */
-static void start_receiver(void)
+static void start_waiter(void *(*wait)(void *))
 {
-    pthread_create(&thread, NULL, receive, NULL);
+    pthread_create(&thread, NULL, wait, NULL);
     for (int looks = 0; looks < 10; usleep(10000))
-        looks += sleeps(receiver);
+        looks += sleeps(waiter);
 }
 
 static void send_to_receiver(void)
 {
-    start_receiver();
+    start_waiter(receive);
     MPI_Ssend(&word, 1, MPI_INT, 0, 1, MPI_COMM_SELF); /* joins in */
     pthread_join(thread, NULL);
 }
@@ -64,6 +64,13 @@ static void *complete(void *request)
     return NULL;
 }
 
+static void *finalize(void *unused)
+{
+    waiter = syscall(SYS_gettid);
+    MPI_Finalize();
+    return NULL;
+}
+
 static void run(void *(*function)(void *), void *argument)
 {
     pthread_create(&thread, NULL, function, argument);
@@ -88,6 +95,8 @@ int main(int argc, char **argv)
     if (strcmp(argv[1], "at-once-then-stuck") == 0)
         receive(NULL);
     if (strcmp(argv[1], "left-waiting") == 0)
-        start_receiver();
-    MPI_Finalize();
+        start_waiter(receive);
+    if (strcmp(argv[1], "both-finalize") == 0)
+        world_rank() ? (void)pause() : start_waiter(finalize);
+    MPI_Finalize(); /* ends */
 }
