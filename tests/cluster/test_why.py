@@ -37,6 +37,11 @@ def assert_reported(result, host):
     assert last["ranks"] != [[2, 2]] or last["host"] == host, report
 
 
+def assert_has_stacks(result):
+    main, *_ = json.loads(result.stdout)["main_threads"]
+    assert main["function"] == "main", result
+
+
 @pytest.fixture
 def why(cluster, public_koine):
     def ask(*words, **options):
@@ -46,7 +51,9 @@ def why(cluster, public_koine):
 
 def test_mpiexec_with_no_rank_on_its_host(cluster, koine, why):
     with waiting_job(cluster, koine, koine.command("mpiexec"), "-H", "n1,n2:2") as (pid, _):
-        assert_reported(why(pid), "n2")
+        result = why("--stacks", pid)
+        assert_reported(result, "n2")
+        assert_has_stacks(result)
         assert_refused(why(pid, user=USER), f"process {pid} belongs to root")
         assert_refused(why(user=USER, node="n2"), "you have no job on this machine")
 
@@ -56,7 +63,9 @@ def test_slurm_job_id(cluster, koine, why):
     with waiting_job(cluster, koine, "salloc", "-Q", "-N3", "-n9", "srun", "-N2", "-n3", "-m",
                      "cyclic", "-w", "n2,n3"):
         job = cluster.run("squeue", "-ho", "%i").stdout.strip()
-        assert_reported(why("--job", job), "n2")
+        result = why("--stacks", "--job", job)
+        assert_reported(result, "n2")
+        assert_has_stacks(result)
         assert_refused(why("--job", job, user=USER), f"the Slurm job {job} belongs to root")
 
 
