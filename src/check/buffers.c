@@ -169,10 +169,12 @@ void kn_buffers_add(struct kn_checked_call *call, const char *name, const void *
 void kn_check_range(const struct kn_checked_call *call, const char *name, const void *base,
                     MPI_Count bytes)
 {
+    /* No program has memory below this. */
+    enum { LOWEST_ADDRESS = 64 << 10 };
     /* Runtimes for one-sided languages make windows of all memory, or of all static data. */
     Dl_info object;
-    const bool is_segment =
-        (uintptr_t)base % (uintptr_t)getpagesize() == 0 && (!base || dladdr(base, &object));
+    const bool is_segment = (uintptr_t)base % (uintptr_t)getpagesize() == 0 &&
+                            (base ? dladdr(base, &object) : bytes > LOWEST_ADDRESS);
     if (bytes > 0 && !is_segment && !is_on_gpu(kn_data_bytes(base, (size_t)bytes)))
         kn_check_memory(call->side, name, base, bytes, kn_type_named(MPI_BYTE));
 }

@@ -114,6 +114,12 @@ def test_a_put_through_an_overlapping_window_is_no_store(koine, tmp_path):
     assert_healthy(run(koine, tmp_path, "overlapping", program="window_jobs")[0])
 
 
+def test_a_window_at_null_must_reach_some_memory(koine, tmp_path):
+    assert_healthy(run(koine, tmp_path, "bottom", program="window_jobs")[0])
+    _, findings = run(koine, tmp_path, "null", program="window_jobs")
+    assert_is(findings[0], "size", "Win_create", "no memory")
+
+
 def test_long_epochs_take_bounded_memory(koine, tmp_path):
     result, _ = run(koine, tmp_path, "long", program="window_jobs")
     assert_healthy(result)

@@ -1,4 +1,4 @@
-/* Usage: window_jobs unfinished|overlapping|long
+/* Usage: window_jobs unfinished|overlapping|long|null|bottom
  * What needs a checked job of its own, with three ranks. */
 #include "check.h"
 
@@ -36,6 +36,13 @@ static void put_through_other_window(int rank)
     MPI_Win_free(&second);
 }
 
+static void expose_from_null(MPI_Aint bytes)
+{
+    MPI_Win win;
+    MPI_Win_create(NULL, bytes, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &win);
+    MPI_Win_free(&win);
+}
+
 /* No two puts abut. Prints by how many MiB the peak memory grew, where it grew most. */
 static void run_long_epochs(int rank)
 {
@@ -71,6 +78,10 @@ int main(int argc, char **argv)
         leave_epochs_open(world_rank());
     else if (strcmp(argv[1], "overlapping") == 0)
         put_through_other_window(world_rank());
+    else if (strcmp(argv[1], "null") == 0)
+        expose_from_null(sizeof words);
+    else if (strcmp(argv[1], "bottom") == 0)
+        expose_from_null((MPI_Aint)words + sizeof words);
     else
         run_long_epochs(world_rank());
     MPI_Finalize();
