@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "check/finding.h"
+#include "check/hold.h"
 #include "tool/stuck/deadlock.h"
 
 enum { MOST_SIDES = 64 };
@@ -33,15 +33,26 @@ static size_t add_sides(struct kn_side *sides, size_t count, const struct kn_lin
     return count;
 }
 
-static void record(const struct kn_lines *lines, const char *text)
+static bool report(const struct kn_lines *lines, const char *text)
 {
     struct kn_side sides[MOST_SIDES];
     const size_t held = add_sides(sides, 0, lines, true);
-    kn_finding_record(held ? KN_FINDING_BUFFERING : KN_FINDING_DEADLOCK, sides,
-                      add_sides(sides, held, lines, false), text);
+    const size_t count = add_sides(sides, held, lines, false);
+    if (!held) {
+        kn_finding_record(KN_FINDING_DEADLOCK, sides, count, text);
+        return false;
+    }
+    /* The lines follow a heading. */
+    kn_long_finding(KN_FINDING_BUFFERING, sides, count,
+                    "an MPI that buffers less would deadlock here; the job now goes on",
+                    strchr(text, '\n'));
+    for (const struct kn_line *line = lines->items; line < lines->items + lines->count; line++)
+        for (int rank = line->first; line->state.is_held && rank <= line->last; rank++)
+            kn_check_end_holds(rank);
+    return true;
 }
 
 void kn_check_deadlocks_start(void)
 {
-    kn_deadlock_hurry(record);
+    kn_deadlock_hurry(report);
 }

@@ -246,6 +246,15 @@ static void report(enum kn_finding_kind kind, struct kn_side first, struct kn_si
         *entry = key | IS_PRINTED;
 }
 
+void kn_long_finding(enum kn_finding_kind kind, const struct kn_side *sides, size_t count,
+                     const char *text, const char *lines)
+{
+    if (!is_new_to_process(key_of(text, sides, count)))
+        return;
+    kn_finding_record(kind, sides, count, text);
+    kn_warn("check (%s): %s%.*s", kind_names[kind], text, (int)strlen(lines) - 1, lines);
+}
+
 void kn_finding(enum kn_finding_kind kind, struct kn_side first, struct kn_side second,
                 const char *format, ...)
 {

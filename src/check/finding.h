@@ -48,6 +48,10 @@ KN_COLD KN_PRINTF(4) void kn_finding(enum kn_finding_kind kind, struct kn_side f
 KN_COLD KN_PRINTF(4) void kn_fatal_finding(enum kn_finding_kind kind, struct kn_side first,
                                            struct kn_side second, const char *format, ...);
 
+/* For one with many sides: `lines`, each after a newline, are printed in their place. */
+void kn_long_finding(enum kn_finding_kind kind, const struct kn_side *sides, size_t count,
+                     const char *text, const char *lines);
+
 /* Counts it and writes it as JSON, for a caller that prints a report of its own. */
 void kn_finding_record(enum kn_finding_kind kind, const struct kn_side *sides, size_t count,
                        const char *text);

@@ -8,3 +8,6 @@
 
 /* With the endpoint whose packets set `*is_over`. `to` is a send's envelope, or NULL. */
 void kn_check_hold(const bool *is_over, struct kn_side side, const struct kn_envelope *to);
+
+/* Lets that rank go on, and the sites where it is held are held no more. */
+void kn_check_end_holds(int rank);

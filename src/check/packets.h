@@ -8,6 +8,7 @@
 enum kn_check_topic {
     KN_TOPIC_MESSAGE,
     KN_TOPIC_COLLECTIVE,
+    KN_TOPIC_HOLD,
     KN_TOPICS,
 };
 

@@ -1,7 +1,7 @@
 /* A program of cases for the checker. Each has a fault, and without it is a correct twin. With a
  * case's name as its argument the program runs that fault, and with none all the twins.
  *
- * cases.py reads the source: a case's kind of finding and part of its text, and the lines that the
+ * cases.py reads the source: a case's kinds of finding and part of its text, and the lines that the
  * finding must name, which end in a comment of the one word SIDE. */
 #pragma once
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from harness import SOURCE
 
 RANKS = 3
-CASE = re.compile(r'^CASE\((\w+),\s+"([\w-]+)",\s+"(.*?)"\)\n\{\n.*?^\}', re.MULTILINE | re.DOTALL)
+CASE = re.compile(r'^CASE\((\w+),\s+"([\w -]+)",\s+"(.*?)"\)\n\{\n.*?^\}', re.MULTILINE | re.DOTALL)
 
 
 @dataclass(frozen=True)

@@ -128,7 +128,7 @@ CASE(between_groups, "type", "rank 0 sends 1 MPI_INT to rank 2, which receives 1
     MPI_Comm_free(&both);
 }
 
-CASE(root_runs_ahead, "buffering", "since the collective does not synchronise")
+CASE(root_runs_ahead, "buffering", "that a collective returns before all members have called it")
 {
     if (rank == 0 && !faulty)
         MPI_Send(out, 1, MPI_INT, 1, 0, WORLD);

@@ -10,7 +10,7 @@ CASE(receive_with_no_send, "deadlock", "waits in MPI_Recv for a message from ran
         MPI_Send(&word, 1, MPI_INT, 0, 0, WORLD);
 }
 
-CASE(held_send_has_another_tag, "buffering", "but the receive wants tag 8")
+CASE(held_send_has_another_tag, "buffering deadlock", "but the receive wants tag 8")
 {
     int word = 0;
     if (rank == 0)

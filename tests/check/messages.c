@@ -160,7 +160,7 @@ CASE(ready_too_soon, "ready", "MPI_Rsend with tag 5 came before its receive was 
         MPI_Wait(&request, MPI_STATUS_IGNORE);
 }
 
-CASE(both_send_first, "buffering", "since the message is buffered")
+CASE(both_send_first, "buffering", "does not promise that the message is buffered")
 {
     if (rank == 1 && !faulty)
         MPI_Recv(in, 1, MPI_INT, 0, 0, WORLD, MPI_STATUS_IGNORE);
@@ -170,7 +170,7 @@ CASE(both_send_first, "buffering", "since the message is buffered")
         MPI_Recv(in, 1, MPI_INT, !rank, 0, WORLD, MPI_STATUS_IGNORE);
 }
 
-CASE(both_wait_first, "buffering", "since the message is buffered")
+CASE(both_wait_first, "buffering", "does not promise that the message is buffered")
 {
     MPI_Request request;
     if (rank == 2)

@@ -14,7 +14,7 @@ def test_fault(koine, tmp_path, case):
     result, findings = run_checked(koine, tmp_path, "-n", RANKS,
                                    koine.program(f"check/{case.program}"), case.name)
     assert result.returncode != 0
-    assert {finding["kind"] for finding in findings} == {case.kind}, result.stderr
+    assert {finding["kind"] for finding in findings} == set(case.kind.split()), result.stderr
     assert case.text in result.stderr
     sides = {(side["file"].split("/")[-1], side["line"])
              for finding in findings for side in finding["sides"] if side["file"]}

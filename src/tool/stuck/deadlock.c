@@ -100,8 +100,8 @@ static void report(const struct kn_wave_counters *counters, struct kn_lines *lin
     char text[KN_MESSAGE_BYTES - 400] = "";
     for (size_t most = LINES_SHOWN; !print_report(text, sizeof text, lines, most);)
         most--;
-    if (handler)
-        handler(lines, text);
+    if (handler && handler(lines, text))
+        return;
     if (aborts)
         kn_fatal("%sKOINE_DEADLOCK=report would leave the job running, for a debugger.", text);
     kn_warn("%sThe job is left running.", text);

@@ -151,9 +151,10 @@ static void print_hold(FILE *out, const struct group *group)
     if (*state->other_call)
         fprintf(out, " for %s", state->other_call);
     print_caller(out, group, state->other_site);
-    fprintf(out, ": a run without it goes on, since %s, which MPI does not promise",
-            state->transfer == KN_SENDING ? "the message is buffered"
-                                          : "the collective does not synchronise");
+    fprintf(out, ": MPI does not promise that %s",
+            state->transfer == KN_SENDING
+                ? "the message is buffered"
+                : "a collective returns before all members have called it");
 }
 
 static void print_wait(FILE *out, const struct group *group)
