@@ -4,6 +4,7 @@
 
 #include "base/map.h"
 #include "base/memory.h"
+#include "debug/site.h"
 
 enum { MOST_NESTING = 32, NAME_BYTES = 128 };
 
@@ -153,7 +154,7 @@ static const char *name_type(Dwarf_Die type, int nesting)
         return name;
     char text[NAME_BYTES];
     snprintf(text, sizeof text, is_pointer ? "%.100s *" : "array of %.100s", name);
-    return kn_copy_string(text);
+    return kn_site_intern(text);
 }
 
 static void read_type(Dwarf_Die *entry, struct kn_declared *type, int nesting)
