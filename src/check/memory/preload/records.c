@@ -100,9 +100,8 @@ void kn_record_add(uintptr_t start, size_t size, uint64_t state)
     struct kn_record *region = region_of(start) ?: add_region(start);
     if (!region || (size + 1) >> (64 - PLACE_BITS))
         return;
-    int level = 0;
-    while (level < LEVELS - 1 && size >> log_granule(level + 1))
-        level++;
+    const int log_granules = 63 - __builtin_clzll(size >> LOG_SMALLEST_GRANULE | 1);
+    const int level = KN_MIN(log_granules / LOG_STEP, LEVELS - 1);
     if (level == LEVELS - 1)
         for (size_t largest = 0;
              largest < size && !atomic_compare_exchange_weak(&largest_size, &largest, size);) {
@@ -123,7 +122,10 @@ void kn_record_remove(struct kn_record *record)
 struct kn_record *kn_record_at(uintptr_t start)
 {
     struct kn_record *region = region_of(start);
-    for (int level = 0; region && level < LEVELS; level++) {
+    if (!region)
+        return NULL;
+#pragma GCC unroll 6
+    for (int level = 0; level < LEVELS; level++) {
         struct kn_record *record = slot(region, level, start);
         const uint64_t extent = extent_of(record);
         if (extent && place_in(extent) == within_region(start))
