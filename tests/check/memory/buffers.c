@@ -342,6 +342,7 @@ CASE(freed_window)
     MPI_Win_free(&win);
 }
 
+// NOLINTBEGIN(clang-analyzer-unix.Malloc): that is the fault.
 CASE(moved_attachment)
 {
     void *block = calloc(1, 16), *volatile attached = block;
@@ -350,10 +351,11 @@ CASE(moved_attachment)
     MPI_Win_attach(win, attached, 16);
     if (bad)
         block = realloc(block, 4096); /* moved_attachment */
-    MPI_Win_detach(win, attached);    // NOLINT(clang-analyzer-unix.Malloc): that is the fault.
+    MPI_Win_detach(win, attached);
     free(block);
     MPI_Win_free(&win);
 }
+// NOLINTEND(clang-analyzer-unix.Malloc)
 
 CASE(freed_origin)
 {
