@@ -7,6 +7,7 @@
  * With any audit module, an old loader resolves each call between libraries anew. So there a
  * program that links an MPI library starts again without this one, if LD_LIBRARY_PATH can take its
  * place. */
+#include "abi/redirect/freeres.h"
 #include "abi/redirect/restart.h"
 
 /* From the folder of this module. */
@@ -33,7 +34,7 @@ static bool has_started;
 /* The first of `libraries` that was asked for. */
 static const char *first_library;
 /* Something comes before LD_LIBRARY_PATH in the search, such as an RPATH or a name with a slash; or
- * Valgrind runs the program, and would not follow it into a new start. */
+ * Valgrind runs the program, and a new start would take it long. */
 static bool must_stay;
 
 static const char *file_name(const char *path)
@@ -174,6 +175,7 @@ EXPORT void la_activity(uintptr_t *cookie, unsigned flag)
     if (has_started || flag != LA_ACT_CONSISTENT)
         return;
     has_started = true;
+    kn_prepare_for_freeres();
     if (kn_loader_is_old && first_library && !must_stay)
         kn_restart_without_module();
 }

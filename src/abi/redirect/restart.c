@@ -1,5 +1,7 @@
 #include "abi/redirect/restart.h"
 
+#include "base/valgrind.h"
+
 static char **arguments, **environment;
 
 __attribute__((constructor)) static void note_start(int argc, char **argv, char **variables)
@@ -16,13 +18,15 @@ const char *kn_variable(const char *name)
     return value;
 }
 
-/* The loader has no AT_BASE if it was itself run as the command, and has then dropped arguments. */
-static bool can_start_again(const ElfW(auxv_t) * entry)
+uintptr_t kn_loader_base(void)
 {
-    for (; entry->a_type != AT_NULL; entry++)
+    char **variable = environment;
+    while (*variable++)
+        continue;
+    for (const ElfW(auxv_t) *entry = (void *)variable; entry->a_type != AT_NULL; entry++)
         if (entry->a_type == AT_BASE)
             return entry->a_un.a_val;
-    return false;
+    return 0;
 }
 
 static bool is_changed(const char *variable, char *const *changes)
@@ -41,7 +45,8 @@ void kn_restart(char *const *changes)
         count++;
     while (changes[added])
         added++;
-    if (!can_start_again((void *)&environment[count + 1]))
+    /* A loader that was itself run as the command has dropped arguments. */
+    if (!kn_loader_base())
         return;
 
     char *variables[added + count + 1], **next = variables;
@@ -55,7 +60,10 @@ void kn_restart(char *const *changes)
 
     /* By the link itself, the process would be named "exe". */
     static char program[PATH_MAX];
-    if (system_call(SYS_readlinkat, AT_FDCWD, (long)"/proc/self/exe", (long)program, PATH_MAX - 1) >
-        0)
-        system_call(SYS_execve, (long)program, (long)arguments, (long)variables, 0);
+    if (system_call(SYS_readlinkat, AT_FDCWD, (long)"/proc/self/exe", (long)program,
+                    PATH_MAX - 1) <= 0)
+        return;
+    /* Valgrind follows this once: its new start has the options of its command line again. */
+    kn_valgrind(KN_VALGRIND_CHANGE_OPTION, "--trace-children=yes", 0, 0);
+    system_call(SYS_execve, (long)program, (long)arguments, (long)variables, 0);
 }

@@ -6,6 +6,9 @@
 /* The value of a variable, whose name is given with its "=". It is "" if there is none. */
 const char *kn_variable(const char *name);
 
+/* Where the loader is mapped, or 0 if it was itself run as the command. */
+uintptr_t kn_loader_base(void);
+
 /* Each change is NAME=value, or NAME= to unset it, and the list ends with NULL. Returns if it
  * cannot be done. */
 void kn_restart(char *const *changes);

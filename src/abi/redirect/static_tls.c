@@ -2,6 +2,7 @@
  * the program's libraries. One that needs much, as jemalloc and ThreadSanitizer do, then fails to
  * load. Only a tunable makes more room, and at the cost of every thread's stack. So a process that
  * turns out to need it starts again with it, before any of its code has run. */
+#include "abi/redirect/allocators.h"
 #include "abi/redirect/restart.h"
 
 #define VARIABLE "GLIBC_TUNABLES="
@@ -9,11 +10,6 @@
 
 /* Bytes: what fits without the tunable, and what is left for libraries that come later. */
 enum { ALWAYS_FITS = 1024, SPARE = 2048 };
-
-static bool read_at(long fd, void *to, long bytes, size_t offset)
-{
-    return system_call(SYS_pread64, fd, (long)to, bytes, (long)offset) == bytes;
-}
 
 static size_t storage_bytes(const char *path)
 {
@@ -73,9 +69,13 @@ void kn_make_room_for(const struct link_map *library)
 {
     static size_t needed;
     const ElfW(Dyn) *flags = dynamic_entry(library, DT_FLAGS);
-    if (!flags || !(flags->d_un.d_val & DF_STATIC_TLS))
+    const bool is_static = flags && flags->d_un.d_val & DF_STATIC_TLS;
+    if (!is_static && !kn_defines_malloc(library))
         return;
-    needed += storage_bytes(library->l_name);
+    const size_t bytes = storage_bytes(library->l_name);
+    if (!is_static && bytes)
+        kn_ask_for_static_storage(library);
+    needed += bytes;
     if (needed <= ALWAYS_FITS)
         return;
     /* An old loader may lack the tunable, and calls such an allocator before that can run. */
