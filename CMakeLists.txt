@@ -51,6 +51,7 @@ if(KOINE_SANITIZE)
     add_compile_options(-O1 -fsanitize=${KOINE_SANITIZE} -fno-sanitize-recover=all
         -fno-omit-frame-pointer)
     add_link_options(-fsanitize=${KOINE_SANITIZE})
+    add_compile_definitions(KOINE_IS_INSTRUMENTED)
     # GCC warns of each atomic_thread_fence, which ThreadSanitizer does not model.
     add_compile_options($<$<COMPILE_LANG_AND_ID:C,GNU>:-Wno-tsan>)
 endif()

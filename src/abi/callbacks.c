@@ -4,6 +4,7 @@
 
 #include "abi/status.h"
 #include "base/lock.h"
+#include "base/thread_sanitizer.h"
 #include "datatype/type.h"
 
 /* Returns what the user's function, which has these parameters, returns. */
@@ -90,13 +91,15 @@ ATTRIBUTE_CALLERS(comm, KN_Comm)
 ATTRIBUTE_CALLERS(type, KN_Datatype)
 ATTRIBUTE_CALLERS(win, KN_Win)
 
+/* A handler need not return. */
 #define ERRHANDLER_CALLER(owner, handle_type, null_handle)                                         \
     void kn_call_##owner##_errhandler(kn_function function, struct kn_object *object, int *code)   \
     {                                                                                              \
         handle_type handle;                                                                        \
         KN_STORE(handle, object, null_handle);                                                     \
         int given = kn_error_out(*code), seen = given;                                             \
-        KN_UNLOCKED(((void (*)(handle_type *, int *, ...))function)(&handle, &seen));              \
+        KN_UNLOCKED(kn_tsan_leave(NULL);                                                           \
+                    ((void (*)(handle_type *, int *, ...))function)(&handle, &seen));              \
         if (seen != given)                                                                         \
             *code = kn_error_in(seen);                                                             \
     }

@@ -15,6 +15,8 @@
 /* Not for a call that a hot path goes on from: GCC 12 may then take all of that path for cold. */
 #define KN_COLD __attribute__((cold, noinline))
 #define KN_PRINTF(format_at) __attribute__((format(printf, format_at, (format_at) + 1)))
+/* A function that is NULL unless something in the process defines it. */
+#define KN_WEAK_IMPORT __attribute__((weak, visibility("default")))
 #define KN_AT_LOAD __attribute__((constructor)) static
 
 #define KN_LENGTH(array) (sizeof(array) / sizeof((array)[0]))

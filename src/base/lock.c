@@ -6,7 +6,9 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/memory_tools.h"
 #include "base/thread.h"
+#include "base/thread_sanitizer.h"
 
 /* The holder is rarely in for longer than this many pauses, and sleeping costs far more. */
 enum { SPINS = 100 };
@@ -164,6 +166,10 @@ static bool acquire(struct kn_lock *lock, int64_t deadline)
 {
     /* A thread that revokes the bias must not take this one to be inside. */
     atomic_store_explicit(&kn_thread.lock, NULL, memory_order_release);
+    if (kn_runs_under(KN_THREAD_SANITIZER)) {
+        kn_thread.duties |= KN_IS_HIDDEN;
+        kn_tsan_locking();
+    }
     note_mutex(lock);
     if (!exclude_others(lock, deadline)) {
         note_mutex(NULL);
@@ -187,6 +193,8 @@ static void release(void)
     release_mutex(lock);
     atomic_signal_fence(memory_order_seq_cst);
     note_mutex(NULL);
+    if (kn_runs_under(KN_THREAD_SANITIZER))
+        kn_tsan_unlocked();
     if (turn_is_over)
         sched_yield();
 }
@@ -242,6 +250,10 @@ KN_NOINLINE void kn_leave_slowly(void)
     if (kn_thread.mutex_of)
         release();
     kn_end_call();
+    if (kn_unlikely(kn_thread.duties & KN_IS_HIDDEN)) {
+        kn_thread.duties &= ~KN_IS_HIDDEN;
+        kn_tsan_leave(kn_call);
+    }
 }
 
 void kn_lock_all_others(void)
@@ -313,6 +325,7 @@ static void reset_in_child(void)
 KN_AT_LOAD void set_up_locks(void)
 {
     kn_lock_register(kn_library_lock, 0);
+    atomic_store_explicit(&kn_checks_calls, kn_memory_tools, memory_order_relaxed);
     has_exit_key = pthread_key_create(&exit_key, thread_ends) == 0;
     pthread_atfork(NULL, NULL, reset_in_child);
     if (kn_thread_count() == 1)

@@ -41,7 +41,7 @@ extern _Thread_local struct kn_thread {
     int subject;
     /* How many KN_UNLOCKED statements are running. */
     unsigned pauses;
-    /* Any of KN_HOLDS_MUTEX and KN_IS_OBSERVED. */
+    /* Any of KN_HOLDS_MUTEX, KN_IS_OBSERVED and KN_IS_HIDDEN (thread_sanitizer.h). */
     unsigned char duties;
     /* Calls that signal handlers are making while it holds a mutex. */
     unsigned char interruptions;
@@ -54,7 +54,7 @@ extern _Thread_local struct kn_thread {
     uint64_t locks_used;
 } kn_thread __attribute__((tls_model("initial-exec")));
 
-enum { KN_HOLDS_MUTEX = 1, KN_IS_OBSERVED = 2 };
+enum { KN_HOLDS_MUTEX = 1, KN_IS_OBSERVED = 2, KN_IS_HIDDEN = 4 };
 
 #define kn_call (kn_thread.call)
 

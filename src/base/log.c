@@ -5,6 +5,8 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
+#include "base/memory_tools.h"
+
 static struct kn_log_hooks job = {.rank = -1};
 
 void kn_log_join_job(struct kn_log_hooks hooks)
@@ -50,5 +52,5 @@ void kn_fatal_status(int status, const char *format, ...)
     }
     if (job.abort)
         job.abort(status, text);
-    _exit(status);
+    kn_exit_at_once(status);
 }

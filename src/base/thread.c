@@ -5,7 +5,9 @@
 #include <sys/stat.h>
 
 #include "base/memory.h"
+#include "base/memory_tools.h"
 #include "base/settings.h"
+#include "base/thread_sanitizer.h"
 
 /* Koine's threads call into the network libraries, which keep large buffers on the stack. */
 enum { USABLE_STACK = 2 << 20 };
@@ -27,6 +29,8 @@ static void *name_and_run(void *copy)
     const struct start start = *(struct start *)copy;
     free(copy);
     pthread_setname_np(pthread_self(), KN_THREAD_NAME);
+    if (kn_runs_under(KN_THREAD_SANITIZER))
+        return kn_tsan_run_hidden(start.run, start.argument);
     return start.run(start.argument);
 }
 

@@ -10,6 +10,7 @@
 #include "check/memory/memory.h"
 #include "check/mutex.h"
 #include "check/runs.h"
+#include "check/tools.h"
 #include "gpu/data.h"
 
 enum { CHUNK = 8 << 10, LANES = 4 };
@@ -24,6 +25,7 @@ struct buffer {
     bool is_on_gpu, is_in_use, is_sealed;
     uint64_t checksum;
     struct kn_memory_watch watch;
+    struct kn_tool_buffer for_tools;
 
     /* While it is in use, the mutex guards these. */
     struct kn_interval span;
@@ -97,6 +99,9 @@ static struct buffer add(struct buffer *buffer)
 
 static void start(struct buffer *buffer, const struct kn_list *of_same_call)
 {
+    kn_tool_buffer_begin(&buffer->for_tools);
+    if (!kn_checks(KN_FINDING_IN_USE))
+        return;
     const struct buffer other = add(buffer);
     if (!other.name)
         return;
@@ -139,12 +144,12 @@ static bool is_on_gpu(struct kn_data data)
 void kn_buffers_add(struct kn_checked_call *call, const char *name, const void *address,
                     MPI_Count count, struct kn_type *type, enum kn_buffer_access access)
 {
-    if (!type || !count || !type->size || !kn_checked_kinds)
+    if (!type || !count || !type->size || !(kn_checked_kinds || kn_memory_tools))
         return;
     const bool is_in_device = is_on_gpu(kn_data_of(address, count, type));
-    if (!is_in_device)
+    if (!is_in_device && kn_checked_kinds)
         kn_check_memory(call->side, name, address, count, type);
-    if (!kn_checks(KN_FINDING_IN_USE))
+    if (!kn_checks(KN_FINDING_IN_USE) && !kn_memory_tools)
         return;
     struct buffer *buffer = KN_NEW(struct buffer);
     *buffer = (struct buffer){.side = call->side,
@@ -153,11 +158,16 @@ void kn_buffers_add(struct kn_checked_call *call, const char *name, const void *
                               .data = kn_data_of(address, count, type)};
     kn_retain(buffer->data.type);
     buffer->is_on_gpu = is_in_device;
+    if (kn_memory_tools && !is_in_device)
+        buffer->for_tools = (struct kn_tool_buffer){buffer->data, access == KN_BUFFER_WRITTEN,
+                                                    .return_address = call->return_address};
+    kn_tool_buffer_check(&buffer->for_tools);
     MPI_Count low;
     const size_t bytes = kn_type_span(type, count, &low);
     buffer->span.start = (uintptr_t)address + (uintptr_t)low;
     buffer->span.end = buffer->span.start + bytes;
-    if (access == KN_BUFFER_WRITTEN && names_a_byte_twice(buffer, count))
+    if (access == KN_BUFFER_WRITTEN && kn_checks(KN_FINDING_IN_USE) &&
+        names_a_byte_twice(buffer, count))
         kn_finding(KN_FINDING_IN_USE, call->side, KN_NO_SIDE,
                    "%s of %s is written through a datatype whose entries overlap", name,
                    call->side.call);
@@ -181,14 +191,31 @@ void kn_check_range(const struct kn_checked_call *call, const char *name, const 
 
 void kn_buffers_start(struct kn_list *buffers)
 {
-    FOR_EACH_BUFFER (buffer, buffers)
+    FOR_EACH_BUFFER (buffer, buffers) {
+        kn_tool_buffer_check(&buffer->for_tools);
         start(buffer, buffers);
+    }
+}
+
+void kn_buffers_return(struct kn_list *buffers)
+{
+    FOR_EACH_BUFFER (buffer, buffers)
+        kn_tool_buffer_return(&buffer->for_tools);
+}
+
+void kn_buffers_mark_defined(struct kn_list *buffers)
+{
+    FOR_EACH_BUFFER (buffer, buffers)
+        kn_tool_buffer_mark_defined(&buffer->for_tools);
 }
 
 void kn_buffers_watch(struct kn_list *buffers)
 {
-    FOR_EACH_BUFFER (buffer, buffers)
-        kn_memory_watch_begin(&buffer->watch, (const void *)buffer->span.start);
+    FOR_EACH_BUFFER (buffer, buffers) {
+        kn_tool_buffer_leave_pending(&buffer->for_tools);
+        if (buffer->is_in_use)
+            kn_memory_watch_begin(&buffer->watch, (const void *)buffer->span.start);
+    }
 }
 
 /* Any change within one word changes it. */
@@ -209,6 +236,8 @@ static uint64_t checksum_of(const struct kn_data *data)
     }
     for (int i = 0; i < LANES; i++)
         sum = kn_hash_number(sum, lanes[i]);
+    /* The program may send bytes that it has not set. */
+    kn_tools_mark_defined(&sum, sizeof sum);
     return sum;
 }
 
@@ -237,6 +266,7 @@ void kn_buffers_seal(struct kn_list *buffers, enum kn_buffer_access access)
 static bool withdraw(struct buffer *buffer)
 {
     kn_memory_watch_end(&buffer->watch);
+    kn_tool_buffer_end(&buffer->for_tools);
     KN_HOLD_MUTEX(&mutex);
     if (buffer->is_in_use)
         kn_intervals_remove(&in_use[buffer->access], &buffer->span);
@@ -248,6 +278,7 @@ static bool withdraw(struct buffer *buffer)
 void kn_buffers_end(struct kn_list *buffers)
 {
     FOR_EACH_BUFFER (buffer, buffers) {
+        kn_tool_buffer_check(&buffer->for_tools);
         char how[KN_HOW_BYTES];
         const bool is_gone = kn_memory_is_gone(&buffer->watch, how);
         if (is_gone)

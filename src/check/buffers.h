@@ -34,6 +34,11 @@ void kn_buffers_start(struct kn_list *buffers);
 /* For buffers that stay in use after the call: their memory must last until they end. */
 void kn_buffers_watch(struct kn_list *buffers);
 
+/* For the memory tools (tools.h): the call is about to return, and leaves no request; and those
+ * that are written get their values from a window. */
+void kn_buffers_return(struct kn_list *buffers);
+void kn_buffers_mark_defined(struct kn_list *buffers);
+
 /* Notes the contents of those with that access, which MPI will not change until they end. Device
  * memory is left out. */
 void kn_buffers_seal(struct kn_list *buffers, enum kn_buffer_access access);

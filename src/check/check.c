@@ -8,9 +8,10 @@
 
 void kn_check_begin(struct kn_checked_call *call, void *return_address, bool is_persistent)
 {
-    *call = (struct kn_checked_call){.side = {kn_job.rank, kn_call, kn_site_here(return_address)},
-                                     .return_address = return_address,
-                                     .is_persistent = is_persistent};
+    *call = (struct kn_checked_call){
+        .side = {kn_job.rank, kn_call, kn_checked_kinds ? kn_site_here(return_address) : ""},
+        .return_address = return_address,
+        .is_persistent = is_persistent};
     kn_check_thread(call->side);
 }
 
@@ -22,6 +23,7 @@ int kn_check_end(struct kn_checked_call *call, int rc, struct kn_request **reque
     }
     if (call->operation)
         call->operation->class->destroy(call->operation);
+    kn_buffers_return(&call->buffers);
     kn_buffers_free(&call->buffers);
     return rc;
 }

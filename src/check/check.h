@@ -1,6 +1,7 @@
 /* The checker. While it is on no lock is biased, and the entry points take a slower path, which
  * the API table describes: kn_check_begin(), the row's checks around its core function, and
- * kn_check_end(). All ranks of a job check, or none. */
+ * kn_check_end(). All ranks of a job check, or none. A rank under a memory tool takes
+ * that path too, with no kind of finding to look for (tools.h). */
 #pragma once
 
 #include "base/list.h"

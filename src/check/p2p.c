@@ -34,7 +34,8 @@ static void watch_receive(struct transfer *transfer)
 {
     struct kn_request *request = transfer->operation.request;
     struct kn_data *data = &request->destination.data;
-    if (!transfer->operation.buffers->first || kn_data_gpu(data) || data->bytes > LONGEST_WATCHED ||
+    if (!kn_checks(KN_FINDING_IN_USE) || !transfer->operation.buffers->first || kn_data_gpu(data) ||
+        data->bytes > LONGEST_WATCHED ||
         (!request->unmatched && request->phase != KN_REQUEST_COMPLETE))
         return;
     kn_buffers_seal(transfer->operation.buffers, KN_BUFFER_WRITTEN);

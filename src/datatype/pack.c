@@ -1,5 +1,6 @@
 /* MPI_Pack and the calls like it. Packed data is the bare stream, with no header. */
 #include "base/error.h"
+#include "base/memory_tools.h"
 #include "core_api.h"
 #include "datatype/external32.h"
 #include "gpu/data.h"
@@ -24,6 +25,8 @@ static int check_room(const char *side, const void *buffer, long long size, long
                        bytes, position);
     if (bytes && !buffer)
         return kn_fail(MPI_ERR_ARG, "%sbuf is NULL", side);
+    if (kn_runs_under(KN_ADDRESS_TOOLS) && bytes && !kn_gpu_is_loaded())
+        kn_tools_check_addresses((const char *)buffer + position, (size_t)bytes, *side == 'o');
     return MPI_SUCCESS;
 }
 

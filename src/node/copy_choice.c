@@ -1,8 +1,7 @@
 #include "node/copy_choice.h"
 
-#include <stdlib.h>
-
 #include "base/hash.h"
+#include "base/valgrind.h"
 
 enum {
     /* Caches take some messages to warm, so a trial goes on for as long as its cost falls. */
@@ -30,7 +29,7 @@ static bool is_under_valgrind;
 
 KN_AT_LOAD void look_for_valgrind(void)
 {
-    is_under_valgrind = strstr(getenv("LD_PRELOAD") ?: "", "vgpreload");
+    is_under_valgrind = kn_valgrind(KN_VALGRIND_IS_RUNNING, NULL, 0);
 }
 
 bool kn_seems_unchanged(struct kn_sent_buffers *sent, const struct kn_data *data)

@@ -3,6 +3,7 @@
 #include "p2p/buffer.h"
 
 #include "base/memory.h"
+#include "base/memory_tools.h"
 #include "core_api.h"
 #include "p2p/transfer.h"
 
@@ -115,6 +116,7 @@ int kn_send_buffer_attach(struct kn_send_buffer **slot, void *address, MPI_Count
     (*slot)->endpoint = kn_held_endpoint();
     (*slot)->address = address;
     (*slot)->size = address == MPI_BUFFER_AUTOMATIC ? 0 : (size_t)size;
+    kn_tools_check_addresses(address, (*slot)->size, true);
     return MPI_SUCCESS;
 }
 

@@ -10,6 +10,7 @@
 #include "base/error.h"
 #include "base/fork.h"
 #include "base/memory.h"
+#include "base/memory_tools.h"
 #include "core_api.h"
 #include "rma/fork_copy.h"
 #include "rma/mapping.h"
@@ -131,6 +132,9 @@ static int allocate_shared(size_t bytes, size_t alignment, enum kn_sharing shari
 
 int kn_heap_allocate(size_t bytes, size_t alignment, enum kn_sharing sharing, void **base)
 {
+    /* These tools know the bounds and lifetime only of what malloc() gives. */
+    if (sharing == KN_SHARED_IF_POSSIBLE && kn_runs_under(KN_ADDRESS_TOOLS))
+        sharing = KN_PRIVATE;
     if (sharing != KN_PRIVATE && !kn_is_forked_child) {
         int rc = allocate_shared(KN_MAX(bytes, 1), alignment, sharing, base);
         if (rc == MPI_SUCCESS || sharing == KN_SHARED)

@@ -8,6 +8,7 @@
 #include "base/clock.h"
 #include "base/fork.h"
 #include "base/log.h"
+#include "base/memory_tools.h"
 #include "base/settings.h"
 #include "wireup/choice.h"
 #include "wireup/mutex.h"
@@ -196,5 +197,5 @@ void kn_wireup_abort(int status, const char *message)
         else
             current->abort(status);
     }
-    _exit(status);
+    kn_exit_at_once(status);
 }

@@ -4,6 +4,7 @@
 #include "abi/foreign/foreign.h"
 #include "base/lock.h"
 #include "base/memory.h"
+#include "base/thread_sanitizer.h"
 #include "object/errhandler.h"
 
 KN_OVERRIDE(error_class);
@@ -127,7 +128,7 @@ void (*KOINE_throw)(int code);
 static void throw_exception(kn_function function, struct kn_object *object, int *code)
 {
     if (KOINE_throw)
-        KN_UNLOCKED(KOINE_throw(kn_error_out(*code)));
+        KN_UNLOCKED(kn_tsan_leave(NULL); KOINE_throw(kn_error_out(*code)));
 }
 
 KN_AT_LOAD void predefine_throwing_handler(void)

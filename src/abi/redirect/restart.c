@@ -64,6 +64,6 @@ void kn_restart(char *const *changes)
                     PATH_MAX - 1) <= 0)
         return;
     /* Valgrind follows this once: its new start has the options of its command line again. */
-    kn_valgrind(KN_VALGRIND_CHANGE_OPTION, "--trace-children=yes", 0, 0);
+    kn_valgrind(KN_VALGRIND_CHANGE_OPTION, "--trace-children=yes", 0);
     system_call(SYS_execve, (long)program, (long)arguments, (long)variables, 0);
 }

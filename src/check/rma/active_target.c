@@ -5,6 +5,7 @@
 #include "checked_api.h"
 #include "object/error_class.h"
 #include "rma/epoch.h"
+#include "rma/memory_tools.h"
 
 static bool succeeds(int rc)
 {
@@ -29,6 +30,7 @@ int kn_checked_win_fence(struct kn_checked_call *call, __typeof__(kn_win_fence) 
 {
     KN_TRY(kn_check_assertion(assertion));
     KN_TRY(kn_epoch_allow_collective(win));
+    kn_win_tell_tools(win, false);
     struct kn_checked_win *checked = win->checked;
     const struct kn_opening fence = kn_opening_of(checked, call, assertion, KN_ACCESS_EXPOSURE);
     if (assertion & MPI_MODE_NOPRECEDE && checked->first_operation.call)
@@ -83,6 +85,7 @@ int kn_checked_win_post(struct kn_checked_call *call, __typeof__(kn_win_post) *c
     KN_TRY(kn_check_assertion(assertion));
     struct kn_checked_win *checked = win->checked;
     KN_TRY(core(group, without_notice(checked, assertion), win));
+    kn_win_tell_tools(win, false);
     checked->post = kn_opening_of(checked, call, assertion, KN_ACCESS_EXPOSURE);
     kn_access_close(&checked->post.period, kn_moment_now(checked));
     kn_contents_check_no_store(checked, &checked->post, &(struct kn_accesses){0});

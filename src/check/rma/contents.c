@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "base/memory.h"
+#include "base/memory_tools.h"
 
 /* A window on which the program never asserts MPI_MODE_NOSTORE soon has no more copies made. */
 enum { MOST_COPIED = 1 << 20, FIRST_SNAPSHOTS = 16 };
@@ -25,6 +26,8 @@ uint64_t kn_contents_sum(const struct kn_data *data, size_t offset, size_t bytes
         place += taken;
         bytes -= taken;
     }
+    /* The program may put bytes that it has not set. */
+    kn_tools_mark_defined(&sum, sizeof sum);
     return sum;
 }
 

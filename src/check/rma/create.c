@@ -14,6 +14,7 @@
 #include "check/rma/target.h"
 #include "checked_api.h"
 #include "object/info.h"
+#include "rma/memory_tools.h"
 #include "wireup/wireup.h"
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
@@ -82,6 +83,7 @@ static int follow(const struct kn_checked_call *call, struct kn_comm *comm, stru
                         kn_check_reaches_all(comm);
     read_hints(win);
     enlist(checked);
+    kn_win_tell_tools(win, true);
     return MPI_SUCCESS;
 }
 
@@ -162,6 +164,7 @@ int kn_checked_win_free(struct kn_checked_call *call, __typeof__(kn_win_free) *c
     if (kn_is_forked_child)
         return core(win);
     struct kn_checked_win *checked = (*win)->checked;
+    kn_win_tell_tools(*win, false);
     /* Any other open epoch is an error. */
     if ((*win)->epoch == KN_EPOCH_FENCE && !(*win)->is_posted)
         check_epochs_ended(checked, call->side);

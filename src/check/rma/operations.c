@@ -85,7 +85,7 @@ static bool prepare(struct kn_checked_call *call, const struct operation *operat
     check_buffer(call, operation->operand, KN_BUFFER_READ);
     check_buffer(call, operation->expected, KN_BUFFER_READ);
     check_buffer(call, operation->result, KN_BUFFER_WRITTEN);
-    return kn_checked_kinds;
+    return true;
 }
 
 /* As with a message, the receiving buffer may be the longer one. */
@@ -180,6 +180,7 @@ static int record(struct kn_checked_call *call, const struct operation *operatio
 {
     if (!is_new || rc != MPI_SUCCESS)
         return rc;
+    kn_buffers_mark_defined(&call->buffers);
     struct kn_checked_win *checked = operation->win->checked;
     if (operation->win->epoch == KN_EPOCH_FENCE && !checked->first_operation.call)
         checked->first_operation = call->side;
@@ -197,7 +198,8 @@ static int record(struct kn_checked_call *call, const struct operation *operatio
     if (!kn_win_open_target(operation->win, operation->rank))
         return MPI_SUCCESS;
     struct kn_target_log *log = kn_log_use(checked, operation->rank);
-    add_accesses(log, call, operation);
+    if (kn_checked_kinds)
+        add_accesses(log, call, operation);
     kn_log_hold_buffers(log, call, key_of(operation), operation->has_request);
     return MPI_SUCCESS;
 }

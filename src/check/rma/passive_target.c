@@ -2,6 +2,7 @@
  * core ends it, so two that a lock keeps apart never overlap. */
 #include "check/rma/contents.h"
 #include "checked_api.h"
+#include "rma/memory_tools.h"
 
 static enum kn_access_kind kind_of(int lock_type, int assertion)
 {
@@ -16,6 +17,7 @@ static struct kn_access open_epoch(struct kn_checked_win *checked,
                                    const struct kn_checked_call *call, int lock_type, int assertion)
 {
     kn_contents_forget(checked);
+    kn_win_tell_tools(checked->win, false);
     checked->is_after_fence = false;
     checked->access = kn_opening_of(checked, call, assertion, kind_of(lock_type, assertion));
     return checked->access.period;
@@ -93,5 +95,6 @@ int kn_checked_win_sync(struct kn_checked_call *call, __typeof__(kn_win_sync) *c
                         struct kn_win *win)
 {
     kn_contents_forget(win->checked);
+    kn_win_tell_tools(win, false);
     return core(win);
 }

@@ -3,6 +3,7 @@
 #include "coll/shm/setup.h"
 
 #include "base/log.h"
+#include "base/memory_tools.h"
 #include "base/settings.h"
 #include "coll/reduction.h"
 #include "coll/shm/memory.h"
@@ -23,9 +24,11 @@ struct segment_setup {
     int votes;
 };
 
+/* Memcheck cannot follow values through memory that several processes write. */
 static bool is_wanted(const struct segment_setup *setup)
 {
-    return kn_setting_switch(KOINE_SHM_COLLECTIVES) && !setup->state->prefers_messages;
+    return kn_setting_switch(KOINE_SHM_COLLECTIVES) && !setup->state->prefers_messages &&
+           !kn_runs_under(KN_MEMCHECK);
 }
 
 /* A rank that wants none still votes, so the others need not know that. */

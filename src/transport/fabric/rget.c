@@ -11,6 +11,7 @@
 #include <limits.h>
 
 #include "base/memory.h"
+#include "base/memory_tools.h"
 #include "gpu/data.h"
 #include "transport/fabric/device_memory.h"
 
@@ -203,6 +204,8 @@ static enum kn_post_status post_read(struct rget *rget)
     rget->posted += bytes;
     rget->reads_out++;
     char *to = rget->is_copied ? wr->buffer : rget->to + offset;
+    if (kn_runs_under(KN_MEMCHECK) && !rget->on_device)
+        kn_tools_mark_defined(to, bytes);
     if (rget->on_device)
         wr->registration = kn_device_registration_retain(rget->on_device);
     enum kn_post_status status = kn_fabric_read(wr, &rget->source, offset, to, bytes);

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "base/caches.h"
+#include "base/memory_tools.h"
 #include "node/buffer_growth.h"
 #include "node/dirty_lines.h"
 #include "wireup/wireup.h"
@@ -149,6 +150,9 @@ bool kn_ring_make_bounce_buffer(struct kn_shm_link *link, size_t length)
     int most = link->bounce_buffer_came ? KN_BOUNCE_BUFFERS / 2 : 1;
     if ((!link->held_count && link->bounce_buffers_made >= most) ||
         length > 2 * kn_caches()->per_core)
+        return false;
+    /* Memcheck would take the peer's bytes to be as undefined as those last sent from there. */
+    if (kn_runs_under(KN_MEMCHECK))
         return false;
     size_t bytes = at_least_a_page(SMALLEST_BOUNCE_BUFFER);
     while (bytes < length)

@@ -1,0 +1,8 @@
+/* What Memcheck and AddressSanitizer are told of a window. */
+#pragma once
+
+#include "rma/window.h"
+
+/* As a window is made or freed, or an epoch begins: this rank's part must be allocated. Where
+ * others can write it unseen, Memcheck takes it as defined. */
+void kn_win_tell_tools(const struct kn_win *win, bool is_new);
