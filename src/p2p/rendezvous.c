@@ -17,8 +17,8 @@ enum { WOULD_TAKE_TWO_COPIES = 1 };
 
 struct cts {
     uint64_t bytes;
-    /* The receive's. */
-    uint32_t token;
+    /* The receive's. It is wide so that no padding is sent. */
+    uint64_t token;
 };
 
 /* Without an offer, it ends before that. */

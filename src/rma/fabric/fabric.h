@@ -12,6 +12,8 @@ struct kn_win_fabric_info {
     bool locks, accumulates, has_intrinsic_hint, has_granularity_hint;
     /* Whether they have just failed their test. */
     bool has_bad_atomics;
+    /* Unlike padding, it is initialised. */
+    bool unused[3];
 };
 
 /* window.c */

@@ -204,7 +204,9 @@ static void await_delivery(int fd, int64_t deadline)
 {
     int undelivered;
     while (ioctl(fd, SIOCOUTQ, &undelivered) == 0 && undelivered && kn_running_time() < deadline) {
-        ssize_t got = recv(fd, NULL, 1 << 20, MSG_TRUNC);
+        /* The kernel writes nothing there, but memory tools expect a buffer. */
+        static char dropped[1 << 20];
+        ssize_t got = recv(fd, dropped, sizeof dropped, MSG_TRUNC);
         if (got == 0 || (got < 0 && errno != EAGAIN) || kn_tcp_is_silent(fd))
             return;
         kn_stream_wait(fd, POLLIN, kn_running_time() + KN_MILLISECOND);
