@@ -240,6 +240,7 @@ CASE(resized_block)
     free(block);
 }
 
+// NOLINTBEGIN(clang-analyzer-unix.Malloc): these cases use freed memory on purpose.
 static void free_if(bool condition, void *volatile block)
 {
     if (condition)
@@ -252,7 +253,7 @@ CASE(freed_block)
     for (int i = 0; i < 2; i++) {
         int *block = calloc(4, sizeof *block);
         free_if(bad && i, block);
-        use(block, 4, MPI_INT); // NOLINT(clang-analyzer-unix.Malloc): that is the fault.
+        use(block, 4, MPI_INT);
         free(block);
     }
 }
@@ -342,7 +343,6 @@ CASE(freed_window)
     MPI_Win_free(&win);
 }
 
-// NOLINTBEGIN(clang-analyzer-unix.Malloc): that is the fault.
 CASE(moved_attachment)
 {
     void *block = calloc(1, 16), *volatile attached = block;
@@ -355,7 +355,6 @@ CASE(moved_attachment)
     free(block);
     MPI_Win_free(&win);
 }
-// NOLINTEND(clang-analyzer-unix.Malloc)
 
 CASE(freed_origin)
 {
@@ -369,6 +368,7 @@ CASE(freed_origin)
     free_if(!bad, block);
     MPI_Win_free(&win);
 }
+// NOLINTEND(clang-analyzer-unix.Malloc)
 
 CASE(short_send_buffer)
 {
