@@ -7,6 +7,7 @@
 #include "commands.h"
 #include "common/die.h"
 #include "common/words.h"
+#include "tool/crash/resolver.h"
 
 static const struct command {
     const char *name, *arguments, *help;
@@ -61,6 +62,8 @@ int main(int argc, char **argv)
         print_usage(stderr, commands, KN_LENGTH(commands));
         return EXIT_FAILURE;
     }
+    if (argc > 2 && strcmp(argv[1], KN_RESOLVER_FLAG) == 0)
+        kn_resolver_run(argv + 2);
     int status = run(argv + 1);
     kn_must(fflush(stdout), "write to standard output");
     return status;

@@ -4,10 +4,23 @@
 #include <stdbool.h>
 #include <stdlib.h>
 
+static const char *format_for(unsigned char c)
+{
+    return c <= ' ' || c == '%' ? "%%%02X" : "%c";
+}
+
+char *kn_escape_to(char *word, const char *text)
+{
+    *word = '\0';
+    for (const unsigned char *c = (const unsigned char *)text; *c; c++)
+        word += sprintf(word, format_for(*c), *c);
+    return word;
+}
+
 void kn_escape(FILE *to, const char *text)
 {
     for (const unsigned char *c = (const unsigned char *)text; *c; c++)
-        fprintf(to, *c <= ' ' || *c == '%' ? "%%%02X" : "%c", *c);
+        fprintf(to, format_for(*c), *c);
 }
 
 void kn_unescape(const char *word, char *text, size_t room)

@@ -5,6 +5,8 @@
 #include <stdio.h>
 
 void kn_escape(FILE *to, const char *text);
+/* Allocates nothing. `word` has room for three times the text; returns its end. */
+char *kn_escape_to(char *word, const char *text);
 
 /* Writes at most `room` bytes, the terminator included. `text` may be `word`. */
 void kn_unescape(const char *word, char *text, size_t room);

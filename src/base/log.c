@@ -34,6 +34,24 @@ void kn_warn(const char *format, ...)
     print(text);
 }
 
+static _Noreturn void end_job(int status, const char *text, bool shows_stack)
+{
+    fflush(stdout);
+    if (job.flush)
+        job.flush();
+    const bool is_first = !job.is_first || job.is_first();
+    if (is_first)
+        print(text);
+    if (shows_stack && job.show_stack)
+        job.show_stack(status, is_first ? text : NULL);
+    /* Ending the job now could kill the first rank before it has said why. */
+    if (!is_first)
+        sleep(1);
+    if (job.abort)
+        job.abort(status, text);
+    kn_exit_at_once(status);
+}
+
 void kn_fatal_status(int status, const char *format, ...)
 {
     char text[KN_MESSAGE_BYTES];
@@ -41,16 +59,15 @@ void kn_fatal_status(int status, const char *format, ...)
     va_start(arguments, format);
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
-    fflush(stdout);
-    if (job.flush)
-        job.flush();
-    if (!job.is_first || job.is_first()) {
-        print(text);
-    } else {
-        /* Ending the job now could kill the first rank before it has said why. */
-        sleep(1);
-    }
-    if (job.abort)
-        job.abort(status, text);
-    kn_exit_at_once(status);
+    end_job(status, text, false);
+}
+
+void kn_fatal_in_call(int status, const char *format, ...)
+{
+    char text[KN_MESSAGE_BYTES];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    end_job(status, text, true);
 }

@@ -13,6 +13,8 @@ struct kn_log_hooks {
     void (*abort)(int status, const char *message);
     /* Writes out what a language other than C has buffered. */
     void (*flush)(void);
+    /* Prints where the program is. The message is NULL unless this process has printed it. */
+    void (*show_stack)(int status, const char *message);
 };
 
 /* Until this is called, messages name no rank and a fatal error ends this process alone. */
@@ -23,3 +25,5 @@ KN_COLD KN_PRINTF(1) void kn_warn(const char *format, ...);
 /* Prints the message, and ends the job with that exit status. */
 KN_COLD KN_PRINTF(2) _Noreturn void kn_fatal_status(int status, const char *format, ...);
 #define kn_fatal(...) kn_fatal_status(1, __VA_ARGS__)
+/* The same with the stack, for what the program's present call has asked for or done wrong. */
+KN_COLD KN_PRINTF(2) _Noreturn void kn_fatal_in_call(int status, const char *format, ...);

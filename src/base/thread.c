@@ -20,6 +20,13 @@ static size_t enough_stack(const pthread_attr_t *attributes)
     return USABLE_STACK + (minimum ? minimum(attributes) : 0);
 }
 
+static sigset_t allowed_signals;
+
+void kn_thread_allow_signal(int number)
+{
+    sigaddset(&allowed_signals, number);
+}
+
 struct start {
     void *(*run)(void *), *argument;
 };
@@ -45,6 +52,7 @@ bool kn_thread_start_with(pthread_t *thread, void *(*run)(void *), void *argumen
     sigset_t all, old;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &old);
+    pthread_sigmask(SIG_UNBLOCK, &allowed_signals, NULL);
     bool started = pthread_create(thread, &attributes, name_and_run, start) == 0;
     if (!started)
         free(start);

@@ -16,6 +16,10 @@ KN_INLINE bool kn_thread_start(pthread_t *thread, void *(*run)(void *))
     return kn_thread_start_with(thread, run, NULL);
 }
 
+/* Threads that start later leave that signal unblocked. A fault whose signal is blocked ends the
+ * process without its handler. */
+void kn_thread_allow_signal(int number);
+
 /* Returns run(). The threads that other libraries start meanwhile get a stack that has room beside
  * the program's thread-local data. */
 int kn_thread_with_enough_stack(int (*run)(void));

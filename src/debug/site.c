@@ -58,11 +58,18 @@ static void join(const char *path, const char *suffix, char site[KN_SITE_BYTES])
     stpcpy(stpcpy(site, path), suffix);
 }
 
-const char *kn_site_of_script(const char *file, int line, const char *function)
+void kn_site_write_script(const char *file, int line, const char *function,
+                          char site[KN_SITE_BYTES])
 {
-    char suffix[KN_SITE_BYTES / 2], site[KN_SITE_BYTES];
+    char suffix[KN_SITE_BYTES / 2];
     snprintf(suffix, sizeof suffix, ":%d in %s", line, function);
     join(file, suffix, site);
+}
+
+const char *kn_site_of_script(const char *file, int line, const char *function)
+{
+    char site[KN_SITE_BYTES];
+    kn_site_write_script(file, line, function, site);
     return kn_site_intern(site);
 }
 

@@ -24,6 +24,8 @@ bool kn_frame_is_mpi(void *return_address);
 void kn_site_write(void *return_address, char site[KN_SITE_BYTES]);
 
 const char *kn_site_of_script(const char *file, int line, const char *function);
+void kn_site_write_script(const char *file, int line, const char *function,
+                          char site[KN_SITE_BYTES]);
 const char *kn_site_intern(const char *text);
 
 struct kn_source {
@@ -36,5 +38,8 @@ struct kn_source {
  * holds them. Returns how many, at least 1. */
 int kn_site_frames(const char *site, struct kn_source *frames, int most);
 
-/* The innermost of those that is not an inline function of MPI's C++ bindings. */
+/* What is known of it without elfutils, and with nothing allocated. */
+void kn_site_symbol(const char *site, struct kn_source *source);
+
+/* The innermost frame that is not an inline function of MPI's C++ bindings. */
 void kn_site_resolve(const char *site, struct kn_source *source);

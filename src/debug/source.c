@@ -86,8 +86,6 @@ static int read_frames(Dwfl_Module *module, Dwarf_Addr address, const char *symb
 
 static int object_frames(const char *path, uintptr_t address, struct kn_source *frames, int most)
 {
-    snprintf(frames->function, sizeof frames->function, "%.200s+0x%zx", basename(path),
-             (size_t)address);
     char own[SYMBOL_BYTES];
     const char *symbol = kn_object_symbol(path, address, own, sizeof own) ? own : NULL;
     Dwfl_Module *module = kn_elfutils_open(path);
@@ -118,20 +116,38 @@ static bool read_script_site(const char *site, struct kn_source *frame)
     return false;
 }
 
+/* Gives `frame` what the text itself says. Returns whether the site is in an object. */
+static bool parse(const char *site, struct kn_source *frame, char path[KN_SITE_BYTES],
+                  uintptr_t *address)
+{
+    *frame = (struct kn_source){0};
+    const char *plus = strrchr(site, '+');
+    char *end = NULL;
+    if (plus && strncmp(plus, "+0x", 3) == 0)
+        *address = strtoul(plus + 1, &end, 16);
+    if (end && !*end) {
+        snprintf(path, KN_SITE_BYTES, "%.*s", (int)(plus - site), site);
+        snprintf(frame->function, sizeof frame->function, "%.200s%.20s", basename(path), plus);
+        return true;
+    }
+    if (!read_script_site(site, frame))
+        snprintf(frame->function, sizeof frame->function, "%s", site);
+    return false;
+}
+
 int kn_site_frames(const char *site, struct kn_source *frames, int most)
 {
-    *frames = (struct kn_source){0};
-    const char *plus = strrchr(site, '+');
-    if (plus && strncmp(plus, "+0x", 3) == 0) {
-        char *end, path[KN_SITE_BYTES];
-        uintptr_t address = strtoul(plus + 1, &end, 16);
-        snprintf(path, sizeof path, "%.*s", (int)(plus - site), site);
-        if (!*end)
-            return object_frames(path, address, frames, most);
-    }
-    if (!read_script_site(site, frames))
-        snprintf(frames->function, sizeof frames->function, "%s", site);
-    return 1;
+    char path[KN_SITE_BYTES];
+    uintptr_t address;
+    return parse(site, frames, path, &address) ? object_frames(path, address, frames, most) : 1;
+}
+
+void kn_site_symbol(const char *site, struct kn_source *source)
+{
+    char path[KN_SITE_BYTES];
+    uintptr_t address;
+    if (parse(site, source, path, &address))
+        kn_object_symbol(path, address, source->function, sizeof source->function);
 }
 
 void kn_site_resolve(const char *site, struct kn_source *source)

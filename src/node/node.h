@@ -4,6 +4,7 @@
 
 #include <stdatomic.h>
 
+#include "base/crash_report.h"
 #include "base/lock.h"
 #include "base/query_mailbox.h"
 #include "node/extents.h"
@@ -70,6 +71,8 @@ struct kn_process_block {
     /* See coll/shm/pool.h: its region, and a bit for each buffer that it has abandoned. */
     uint64_t pool;
     _Atomic uint32_t abandoned_buffers;
+    /* The number of the stack with which it has failed, or 0. See tool/crash/report.c. */
+    _Atomic uint64_t stack;
 };
 
 extern struct kn_node {
@@ -81,6 +84,9 @@ extern struct kn_node {
     /* What the ranks' limits on unexpected messages have been raised by, together. */
     _Atomic uint64_t extra_unexpected_bytes;
     _Atomic uint32_t arrived, failed;
+    /* See tool/crash/report.c. */
+    _Atomic uint32_t printing_ranks;
+    _Atomic uint64_t stacks[KN_MOST_STACKS];
     /* See p2p/job_warning.h. */
     atomic_bool has_warned;
     /* Whether a rank has said that it ends MPI while another of its threads waits. */

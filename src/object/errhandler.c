@@ -113,10 +113,10 @@ static _Noreturn void end_job(int code)
         kn_error_string(code, text, &length);
     int status = class > MPI_SUCCESS && class <= MPI_ERR_ABI ? class : 1;
     if (!name)
-        kn_fatal_status(status, "%s: error code %d%s%s", kn_call, code, *text ? ": " : "", text);
+        kn_fatal_in_call(status, "%s: error code %d%s%s", kn_call, code, *text ? ": " : "", text);
     if (!kn_error_is_captured(code))
-        kn_fatal_status(status, "%s: %s (%s)", kn_call, *kn_fault() ? kn_fault() : text, name);
-    kn_fatal_status(status, "%s (%s)", text, name);
+        kn_fatal_in_call(status, "%s: %s (%s)", kn_call, *kn_fault() ? kn_fault() : text, name);
+    kn_fatal_in_call(status, "%s (%s)", text, name);
 }
 
 static void invoke(struct kn_errhandler *errhandler, struct kn_object *object, int *code)

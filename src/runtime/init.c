@@ -132,7 +132,7 @@ int kn_abort(struct kn_comm *comm, int errorcode)
 {
     /* An exit status has 8 bits, and a failure must not turn into 0. */
     int status = errorcode & 0xff ? errorcode & 0xff : errorcode != 0;
-    kn_fatal_status(status, "MPI_Abort was called with error code %d", errorcode);
+    kn_fatal_in_call(status, "MPI_Abort was called with error code %d", errorcode);
 }
 
 int kn_initialized(int *flag)

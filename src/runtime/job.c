@@ -21,6 +21,7 @@
 #include "p2p/wait.h"
 #include "runtime/final_barrier.h"
 #include "runtime/line_buffering.h"
+#include "tool/crash/crash.h"
 #include "tool/explain/explain.h"
 #include "tool/profile/profile.h"
 #include "tool/stuck/monitor.h"
@@ -43,11 +44,12 @@ static int join(void)
     kn_detect_forks();
     KN_TRY(kn_wireup_start());
     kn_log_join_job((struct kn_log_hooks){kn_job.rank, kn_node_is_first_to_fail, kn_wireup_abort,
-                                          kn_flush_flang_output});
+                                          kn_flush_flang_output, kn_crash_report_error});
     KN_TRY(kn_node_open());
     if (kn_job.rank == 0)
         kn_settings_warn_of_unknown_names();
     KN_TRY(kn_settings_check());
+    kn_crash_start();
     KN_TRY(kn_errhandler_check_name("KOINE_INITIAL_ERRHANDLER",
                                     kn_setting_text(KOINE_INITIAL_ERRHANDLER)));
     KN_TRY(kn_profile_start(start));

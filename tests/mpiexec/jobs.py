@@ -8,6 +8,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from threading import Timer
 
+from crash.reports import without_stacks
 from harness import assert_healthy, clean_environment
 
 HOST = os.uname().nodename
@@ -49,9 +50,10 @@ def lines(result):
 
 
 def assert_refused(result, *words, status=1):
-    """It failed with one line, which has all of the words."""
-    assert (result.returncode, result.stderr.count("\n")) == (status, 1), result
-    assert all(word in result.stderr for word in words), result.stderr
+    """It failed with one line beside any stack, which has all of the words."""
+    said = without_stacks(result)
+    assert (result.returncode, said.count("\n")) == (status, 1), result
+    assert all(word in said for word in words), result.stderr
 
 
 def planned(result):

@@ -6,6 +6,7 @@ import signal
 
 import pytest
 
+from crash.reports import without_stacks
 from harness import assert_healthy
 from mpiexec.jobs import (HOST, assert_refused, lines, running, sh, simulated, state_of, wait_for,
                           with_rising_time_limit)
@@ -98,7 +99,7 @@ def test_abort_without_a_word_is_named(koine):
 def test_fatal_message_is_shown_once(koine, probe, how, redirection, words):
     result = koine.mpiexec("-n", 2, *sh(f'"$0" 1 {how} 7 {redirection}'), probe)
     assert result.returncode != 0 and result.stderr.count(words) == 1, result
-    assert result.stderr.startswith("mpiexec: rank ") or "null" not in redirection
+    assert without_stacks(result).startswith("mpiexec: rank ") or "null" not in redirection
     assert ("MPI_Recv" in result.stderr) == (how == "deadlock")
 
 

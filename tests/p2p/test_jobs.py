@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+from crash.reports import without_stacks
 from harness import assert_healthy
 
 MIB = 1 << 20
@@ -17,7 +18,7 @@ MIB = 1 << 20
 def test_default_handler_explains_and_ends_the_job(koine, mistake, words):
     result = koine.mpiexec("-n", 3, koine.program("p2p/mistake"), mistake)
     assert result.returncode != 0 and result.stdout == ""
-    told = [line for line in result.stderr.splitlines() if words[0] in line]
+    told = [line for line in without_stacks(result).splitlines() if words[0] in line]
     assert len(told) == 1 and all(word in told[0] for word in words), result.stderr
     assert "rank 1" in result.stderr
 

@@ -177,6 +177,8 @@ static const struct command {
     const char *name;
     void (*serve)(struct kn_rank *, struct kn_words fields);
     bool is_for_launcher;
+    enum kn_control_message_type
+        report; /* if not 0, the launcher gets it so, and does not answer */
 } commands[] = {
     {"get", .serve = serve_get},
     {"put", .serve = serve_put},
@@ -184,6 +186,8 @@ static const struct command {
     {"init", .serve = serve_init},
     {"finalize", .serve = serve_finalize},
     {"abort", .serve = serve_abort},
+    {"failing", .report = KN_REPORT_FAILING},
+    {"stack", .report = KN_REPORT_STACK},
     {"get_maxes", .serve = serve_maxes},
     {"get_my_kvsname", .serve = serve_name},
     {"get_appnum", .serve = serve_appnum},
@@ -214,6 +218,8 @@ static void serve_request(struct kn_rank *rank, struct kn_view request)
     }
     if (command->serve)
         command->serve(rank, fields);
+    if (command->report)
+        kn_agent_report_on(rank, command->report, 0, request);
     if (command->is_for_launcher && rank->local->agent->has_lost_launcher) {
         kn_bytes_append(&rank->current->replies.bytes, KN_PMI_NO, strlen(KN_PMI_NO));
     } else if (command->is_for_launcher) {
@@ -222,14 +228,19 @@ static void serve_request(struct kn_rank *rank, struct kn_view request)
     }
 }
 
+static bool starts_with(const struct kn_bytes *requests, const char *start)
+{
+    return requests->size > strlen(start) && memcmp(requests->data, start, strlen(start)) == 0;
+}
+
 /* While a request waits for the launcher's answer, later ones stay unread. But another thread or a
- * signal handler may send an abort meanwhile, and the process then ends at once. */
+ * signal handler may report a failure meanwhile, and the process then ends at once. */
 static bool may_serve_next(const struct kn_rank *rank, const struct kn_bytes *requests)
 {
-    static const char abort_request[] = "cmd=abort ";
     return !rank->awaits_launcher ||
-           (rank->stage != KN_STAGE_ABORTED && requests->size > strlen(abort_request) &&
-            memcmp(requests->data, abort_request, strlen(abort_request)) == 0);
+           (rank->stage != KN_STAGE_ABORTED &&
+            (starts_with(requests, "cmd=abort ") || starts_with(requests, "cmd=failing ") ||
+             starts_with(requests, "cmd=stack ")));
 }
 
 static void read_requests(struct kn_reader *reader)

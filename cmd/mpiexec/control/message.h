@@ -38,6 +38,8 @@ enum kn_control_message_type {
     KN_REPORT_WANTS_INPUT, /* value: whether the rank, done with its last KN_ORDER_INPUT, can take
                               more */
     KN_REPORT_ABORT,       /* value: the code given to MPI_Abort; what the rank printed, if known */
+    KN_REPORT_FAILING,     /* a request of base/crash_report.h, and so is the next */
+    KN_REPORT_STACK,
     KN_REPORT_EXITED, /* value: the wait status; the rank's kn_stage and its calls of MPI_Init */
     KN_REPORT_LEFT, /* an inactive process has ended unannounced; value: as in KN_REPORT_REQUEST */
     KN_REPORT_CLOSED,  /* a spawned world's ranks and their output have ended here */

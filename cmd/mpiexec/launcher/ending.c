@@ -27,11 +27,42 @@ static void record(struct kn_launcher *launcher, int status, const char *why, co
      * its text. */
     if (ending->outcome.has_failed && ending->phase != KN_JOB_CHECKPOINTING)
         return;
+    if (ending->expected.timer.started) {
+        kn_timer_stop(&ending->expected.timer);
+        status = ending->expected.status;
+        why = ending->expected.why;
+        printed = ending->expected.printed;
+        ending->outcome.by_abort = false;
+    }
     if (!ending->outcome.has_failed)
         ending->outcome.status = status;
     ending->outcome.has_failed = true;
     ending->outcome.why = why ? kn_pool_copy_to(NULL, why) : NULL;
     ending->outcome.printed = printed ? kn_pool_copy_to(NULL, printed) : NULL;
+}
+
+/* A script may have outlived the program. */
+static void lapse(struct kn_timer *timer)
+{
+}
+
+void kn_ending_expect(struct kn_launcher *launcher, uint32_t rank, int status, const char *why,
+                      const char *printed)
+{
+    struct kn_ending *ending = &launcher->ending;
+    if (ending->outcome.has_failed || ending->expected.timer.started)
+        return;
+    ending->expected.rank = rank;
+    ending->expected.status = status;
+    ending->expected.why = kn_pool_copy_to(NULL, why);
+    ending->expected.printed = printed ? kn_pool_copy_to(NULL, printed) : NULL;
+    kn_timer_start(&ending->expected.timer, KN_REPORTING_SECONDS * KN_SECOND, lapse);
+}
+
+void kn_ending_stop_expecting(struct kn_launcher *launcher, uint32_t rank)
+{
+    if (launcher->ending.expected.rank == rank)
+        kn_timer_stop(&launcher->ending.expected.timer);
 }
 
 void kn_ending_record(struct kn_launcher *launcher, int status, const char *why)
@@ -135,7 +166,9 @@ static void stop_now(struct kn_launcher *launcher)
                   options->grace_seconds ?: CHECKPOINT_GRACE_SECONDS);
     else
         order_end(launcher, KN_END_STOP, (int)options->stop_signal ?: SIGTERM,
-                  options->grace_seconds ?: GRACE_SECONDS);
+                  options->grace_seconds
+                      ?: kn_stacks_is_first_awaited(&launcher->stacks) ? KN_REPORTING_SECONDS
+                                                                       : GRACE_SECONDS);
 }
 
 void kn_ending_finish(struct kn_launcher *launcher)
@@ -356,6 +389,7 @@ int kn_ending_wait(struct kn_launcher *launcher)
     struct kn_ending *ending = &launcher->ending;
     while (!kn_tree_is_empty(&launcher->tree) && !ending->gave_up)
         kn_loop_turn();
+    kn_stacks_print(launcher);
     drain_console(launcher);
     if (ending->outcome.why && (ending->gave_up || !was_shown(launcher, ending->outcome.printed))) {
         /* It must not wait behind output that nobody reads. */

@@ -23,6 +23,13 @@ struct kn_ending {
         int status;
         const char *why, *printed;
     } outcome;
+    /* See kn_ending_expect(). It holds while its timer runs. */
+    struct {
+        uint32_t rank;
+        int status;
+        const char *why, *printed;
+        struct kn_timer timer;
+    } expected;
     struct kn_bytes rank_messages; /* the library's, as they went to standard error */
 
     uint32_t interrupts; /* a bit for each signal */
@@ -47,6 +54,12 @@ void kn_ending_record(struct kn_launcher *launcher, int status, const char *why)
 void kn_ending_record_abort(struct kn_launcher *launcher, int status, const char *why,
                             const char *printed);
 void kn_ending_record_death(struct kn_launcher *launcher, int status, const char *why);
+
+/* A rank of the first world has failed, and ends once it has printed its stack. If anything else
+ * fails meanwhile, this is recorded in its place, as the first. */
+void kn_ending_expect(struct kn_launcher *launcher, uint32_t rank, int status, const char *why,
+                      const char *printed);
+void kn_ending_stop_expecting(struct kn_launcher *launcher, uint32_t rank);
 
 /* Records that an agent is gone. Slurm answers that with SIGTERM for the rest of its step, which is
  * reported first, so the loss is then named as well. */

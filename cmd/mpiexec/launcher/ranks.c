@@ -4,6 +4,7 @@
 #include <string.h>
 #include <sys/wait.h>
 
+#include "control/pmi_request.h"
 #include "control/process.h"
 #include "launcher/barrier.h"
 #include "launcher/spawns.h"
@@ -80,11 +81,39 @@ void kn_ranks_on_started(struct kn_launcher *launcher, struct kn_job_world *worl
         kn_spawns_answer(launcher, world);
 }
 
+static const char *describe_abort(const struct kn_launcher *launcher,
+                                  const struct kn_control_message *report, const char *printed)
+{
+    return kn_pool_format("%s aborted the job: %s", name_rank(launcher, report), printed);
+}
+
+void kn_ranks_on_failing(struct kn_launcher *launcher, const struct kn_control_message *report)
+{
+    struct kn_words fields = kn_pmi_parse(report->body);
+    kn_stacks_add_rank(launcher, report, kn_pmi_field(fields, "stack"));
+    /* There it need not be the job's end. */
+    if (report->world || launcher->plan->options.ending.survives_failures)
+        return;
+    const int signal_number = atoi(kn_pmi_field(fields, "signal"));
+    const int status = atoi(kn_pmi_field(fields, "exitcode"));
+    const char *printed = kn_pmi_field(fields, "printed");
+    if (signal_number)
+        kn_ending_expect(launcher, report->rank, 128 + signal_number,
+                         kn_pool_format("%s %s", name_rank(launcher, report),
+                                        kn_process_describe_end(W_EXITCODE(0, signal_number))),
+                         NULL);
+    else if (status)
+        kn_ending_expect(launcher, report->rank, status, describe_abort(launcher, report, printed),
+                         printed);
+}
+
 void kn_ranks_on_abort(struct kn_launcher *launcher, struct kn_job_world *world,
                        const struct kn_control_message *report)
 {
     /* An exit status has eight bits, and a code such as 256 must not look like success. */
     int code = (int)report->value;
+    if (!world->id)
+        kn_ending_stop_expecting(launcher, report->rank);
     if (world->world.is_adopted)
         launcher->adopted = 0;
     const char *printed =
@@ -94,10 +123,9 @@ void kn_ranks_on_abort(struct kn_launcher *launcher, struct kn_job_world *world,
     if (kn_ending_awaits_checkpoints(launcher) && printed &&
         !strstr(printed, "MPI_Abort was called"))
         return;
-    const char *why =
-        printed
-            ? kn_pool_format("%s aborted the job: %s", name_rank(launcher, report), printed)
-            : kn_pool_format("%s aborted the job with code %d", name_rank(launcher, report), code);
+    const char *why = printed ? describe_abort(launcher, report, printed)
+                              : kn_pool_format("%s aborted the job with code %d",
+                                               name_rank(launcher, report), code);
     int status = code & 0xff ? code & 0xff : code != 0;
     if (fails_alone(launcher, world, status, why)) {
         kn_agents_order(launcher, KN_ORDER_SIGNAL, world->id, SIGKILL, (struct kn_view){0});
@@ -176,6 +204,8 @@ void kn_ranks_on_exited(struct kn_launcher *launcher, struct kn_job_world *world
 {
     struct kn_view body = report->body;
     enum kn_stage stage = kn_view_take_number(&body);
+    if (!world->id)
+        kn_ending_stop_expecting(launcher, report->rank);
     if (!world->first_departure)
         world->inits_of_departed = kn_view_take_number(&body);
     if (world->world.is_adopted)

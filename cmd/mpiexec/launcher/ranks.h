@@ -5,6 +5,7 @@
 
 void kn_ranks_on_started(struct kn_launcher *launcher, struct kn_job_world *world,
                          const struct kn_control_message *report);
+void kn_ranks_on_failing(struct kn_launcher *launcher, const struct kn_control_message *report);
 void kn_ranks_on_abort(struct kn_launcher *launcher, struct kn_job_world *world,
                        const struct kn_control_message *report);
 void kn_ranks_on_exited(struct kn_launcher *launcher, struct kn_job_world *world,

@@ -34,6 +34,12 @@ static void on_report(struct kn_launcher *launcher, struct kn_job_world *world,
     case KN_REPORT_ABORT:
         kn_ranks_on_abort(launcher, world, report);
         break;
+    case KN_REPORT_FAILING:
+        kn_ranks_on_failing(launcher, report);
+        break;
+    case KN_REPORT_STACK:
+        kn_stacks_add_text(launcher, report);
+        break;
     case KN_REPORT_EXITED:
         kn_ranks_on_exited(launcher, world, report);
         break;

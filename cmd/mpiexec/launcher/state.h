@@ -10,6 +10,7 @@
 #include "launcher/output.h"
 #include "launcher/queries.h"
 #include "launcher/signal_step.h"
+#include "launcher/stacks.h"
 #include "plan/plan.h"
 
 /* Whom to tell how a spawn went. */
@@ -74,4 +75,5 @@ struct kn_launcher {
     struct kn_output output;
     struct kn_queries queries;
     struct kn_signal_step signal_step;
+    struct kn_stacks stacks;
 };

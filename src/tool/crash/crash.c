@@ -1,0 +1,230 @@
+/* The handler stops the process's other threads, reports, and then dies of the signal as it first
+ * came: at the same instruction, and with the same siginfo. So the exit status and the core file
+ * are what they would be without it. */
+#include "tool/crash/crash.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/crash_report.h"
+#include "base/descriptors.h"
+#include "base/hash.h"
+#include "base/lock.h"
+#include "base/settings.h"
+#include "base/thread.h"
+#include "debug/python.h"
+#include "tool/crash/guard.h"
+#include "tool/crash/registers.h"
+#include "tool/crash/report.h"
+#include "tool/crash/resolver.h"
+#include "tool/crash/signals.h"
+
+enum { CAPTURING_SECONDS = 2 };
+
+static pid_t rank_pid; /* a forked child has the handler too, and is no rank */
+
+/* These belong to the thread that reports. */
+static struct kn_crash crash;
+static siginfo_t *crash_info; /* NULL if the kernel has given none */
+static ucontext_t *crash_context;
+
+static void on_signal(int number, siginfo_t *info, void *context);
+
+static void set_handler(int number, int flags)
+{
+    struct sigaction action = {.sa_sigaction = on_signal, .sa_flags = SA_SIGINFO | flags};
+    sigfillset(&action.sa_mask);
+    sigaction(number, &action, NULL);
+}
+
+static void capture(void)
+{
+    /* Where there is no code, nothing says how to unwind. */
+    if (crash_info && kn_signal_is_bad_jump(crash_info, crash_context))
+        kn_undo_call(crash_context);
+    kn_trace_capture(&crash.trace);
+}
+
+static void find_sites(void)
+{
+    kn_allow_more_descriptors();
+    kn_trace_find_sites(&crash.trace, !crash.signal_number);
+}
+
+static void print_crash(void)
+{
+    snprintf(crash.title, sizeof crash.title, "crashed with signal %d (%s)", crash.signal_number,
+             kn_signal_name(crash.signal_number));
+    if (crash_info)
+        kn_signal_describe(crash_info, crash_context, crash.detail, sizeof crash.detail);
+    kn_crash_print(&crash);
+}
+
+static void print_error(void)
+{
+    kn_crash_print(&crash);
+}
+
+/* They would have died at once, and must not now end the process in some other way. Each takes the
+ * signal, and waits in kn_guard_claim(). */
+static void stop_other_threads(int number)
+{
+    static _Alignas(struct dirent64) char entries[4096];
+    const long own = syscall(SYS_gettid);
+    const int tasks = open("/proc/self/task", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    for (long bytes; (bytes = syscall(SYS_getdents64, tasks, entries, sizeof entries)) > 0;) {
+        for (char *at = entries; at < entries + bytes; at += ((struct dirent64 *)at)->d_reclen) {
+            const long thread = strtol(at + offsetof(struct dirent64, d_name), NULL, 10);
+            if (thread && thread != own)
+                syscall(SYS_tgkill, rank_pid, thread, number);
+        }
+    }
+    close(tasks);
+}
+
+/* Lets only the signals through that end a step, and returns the former mask. */
+static sigset_t block_all_but_faults(int timers)
+{
+    sigset_t mask, former;
+    sigfillset(&mask);
+    sigdelset(&mask, SIGSEGV);
+    sigdelset(&mask, SIGBUS);
+    sigdelset(&mask, timers);
+    pthread_sigmask(SIG_SETMASK, &mask, &former);
+    return former;
+}
+
+static void report_signal(int number, siginfo_t *info, ucontext_t *context, void *trampoline)
+{
+    /* Not on the alternate stack, where a second signal would overwrite the first one's frame. */
+    set_handler(SIGSEGV, 0);
+    set_handler(SIGBUS, 0);
+    stop_other_threads(number);
+    kn_guard_use_timer(number);
+    const sigset_t mask = block_all_but_faults(number);
+
+    crash.signal_number = number;
+    crash.trace.after = trampoline;
+    crash_info = info;
+    crash_context = context;
+    const uintptr_t pc = info ? KN_PC(context) : 0, sp = info ? KN_SP(context) : 0;
+    kn_guard_run(capture, CAPTURING_SECONDS);
+    if (info) {
+        KN_PC(context) = pc;
+        KN_SP(context) = sp;
+    }
+    kn_guard_run_on_own_stack(find_sites, CAPTURING_SECONDS);
+    kn_guard_run_on_own_stack(print_crash, KN_REPORTING_SECONDS);
+    pthread_sigmask(SIG_SETMASK, &mask, NULL);
+}
+
+/* The process dies as the handler returns, and so with the registers that the signal found. */
+static void take_default_action(int number, siginfo_t *info)
+{
+    signal(number, SIG_DFL);
+    if (!info || (!kn_signal_recurs(info) &&
+                  syscall(SYS_rt_tgsigqueueinfo, getpid(), syscall(SYS_gettid), number, info) != 0))
+        raise(number);
+}
+
+/* A later handler has called this one as the former, for want of a way to call the default action.
+ * It may still recover, so a fault is fatal only if it comes again with nothing changed. */
+static void act_as_former_handler(int number, siginfo_t *info, ucontext_t *context)
+{
+    enum { HANDLERS_STACK = 1 << 20 };
+    static _Atomic uint64_t last_fault;
+    const uintptr_t own = (uintptr_t)__builtin_frame_address(0);
+    /* The kernel puts both on the stack, and a handler with one parameter passes neither on. */
+    if ((uintptr_t)info - own > HANDLERS_STACK || (uintptr_t)context - own > HANDLERS_STACK ||
+        info->si_signo != number)
+        info = NULL;
+    if (!info || !kn_signal_recurs(info)) {
+        take_default_action(number, info);
+        return;
+    }
+    uint64_t fault = kn_hash_number((uintptr_t)info->si_addr, KN_PC(context));
+    for (size_t i = 0; i < KN_LENGTH(KN_INTEGER_REGISTERS(context)); i++)
+        fault = kn_hash_number(fault, KN_INTEGER_REGISTERS(context)[i]);
+    /* The kernel takes the default action for a fault whose signal is blocked. */
+    if (atomic_exchange(&last_fault, fault) == fault)
+        sigaddset(&context->uc_sigmask, number);
+}
+
+static void on_signal(int number, siginfo_t *info, void *context)
+{
+    kn_guard_give_up_step();
+    struct sigaction installed;
+    sigaction(number, NULL, &installed);
+    if (installed.sa_sigaction != on_signal) {
+        act_as_former_handler(number, info, context);
+        return;
+    }
+    /* signal() has put this handler back. */
+    if (!(installed.sa_flags & SA_SIGINFO))
+        info = NULL;
+    if (getpid() == rank_pid && kn_guard_claim()) {
+        report_signal(number, info, context, __builtin_return_address(0));
+        /* Another rank's end may have had the launcher send a signal meanwhile. */
+        for (int other = 1; info && other < NSIG; other++)
+            (other == number ? sigdelset : sigaddset)(&((ucontext_t *)context)->uc_sigmask, other);
+        /* In case the fault does not come again, as when a mapped file has grown. */
+        kn_guard_set_timer(1);
+    }
+    take_default_action(number, info);
+}
+
+void kn_crash_report_error(int status, const char *message)
+{
+    if (getpid() != rank_pid || !status || !kn_guard_claim())
+        return;
+    const sigset_t mask = block_all_but_faults(SIGSEGV);
+    const bool is_abort = strcmp(kn_call, "MPI_Abort") == 0;
+    snprintf(crash.title, sizeof crash.title, "%s %s", is_abort ? "called" : "failed in", kn_call);
+    crash.status = status;
+    crash.message = message;
+    kn_guard_run(capture, 0);
+    kn_guard_run_on_own_stack(find_sites, 0);
+    kn_guard_run_on_own_stack(print_error, 0);
+    kn_guard_release();
+    pthread_sigmask(SIG_SETMASK, &mask, NULL);
+}
+
+/* The handler of a stack overflow needs another stack. Later handlers may run there too, so it is
+ * large. */
+static void add_signal_stack(void)
+{
+    stack_t present, own = {.ss_size = 1 << 20};
+    if (sigaltstack(NULL, &present) != 0 || !(present.ss_flags & SS_DISABLE))
+        return;
+    own.ss_sp = mmap(NULL, own.ss_size, PROT_READ | PROT_WRITE,
+                     MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK | MAP_NORESERVE, -1, 0);
+    if (own.ss_sp != MAP_FAILED)
+        sigaltstack(&own, NULL);
+}
+
+void kn_crash_start(void)
+{
+    if (!kn_setting_switch(KOINE_CRASH_REPORT))
+        return;
+    kn_resolver_prepare();
+    kn_python_find();
+    rank_pid = getpid();
+    for (int i = 0; i < KN_CRASH_SIGNALS; i++) {
+        const int number = kn_crash_signals[i].number;
+        struct sigaction present;
+        if (sigaction(number, NULL, &present) != 0 || present.sa_handler != SIG_DFL)
+            continue;
+        if (number == SIGSEGV)
+            add_signal_stack();
+        set_handler(number, number == SIGSEGV ? SA_ONSTACK : 0);
+        /* abort() unblocks its signal, and one from outside is for the program's threads. */
+        if (number != SIGABRT)
+            kn_thread_allow_signal(number);
+    }
+}
