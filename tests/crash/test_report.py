@@ -175,6 +175,12 @@ def test_programs_own_handling_is_untouched(koine, crash, case, status):
         assert (result.returncode, result.stderr) == (status, "")
 
 
+def test_valgrind_reports_alone(koine, crash):
+    result = koine.run("valgrind", "--tool=none", crash, "segv")
+    assert (result.returncode, stacks_of(result)) == (-SIGSEGV, [])
+    assert "Access not within mapped region at address 0x10" in result.stderr
+
+
 def test_setting(koine, crash):
     assert koine.run(crash, "handlers").stdout.split() == [
         str(number.value) for number in sorted([SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT])]

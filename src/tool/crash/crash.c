@@ -18,6 +18,7 @@
 #include "base/lock.h"
 #include "base/settings.h"
 #include "base/thread.h"
+#include "base/valgrind.h"
 #include "debug/python.h"
 #include "tool/crash/guard.h"
 #include "tool/crash/registers.h"
@@ -215,6 +216,9 @@ void kn_crash_start(void)
     kn_resolver_prepare();
     kn_python_find();
     rank_pid = getpid();
+    /* It prints the stack itself, and would repeat a fault with registers that are not exact. */
+    if (kn_valgrind(KN_VALGRIND_IS_RUNNING, NULL, 0))
+        return;
     for (int i = 0; i < KN_CRASH_SIGNALS; i++) {
         const int number = kn_crash_signals[i].number;
         struct sigaction present;
