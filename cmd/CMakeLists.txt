@@ -17,6 +17,10 @@ target_include_directories(mpiexec SYSTEM PRIVATE ${HWLOC_INCLUDE_DIR})
 target_link_libraries(mpiexec PRIVATE koine_command ${CMAKE_DL_LIBS})
 # A child runs in its parent's memory until exec, where lazy binding would be repeated work.
 target_link_options(mpiexec PRIVATE LINKER:-z,now)
+# What debuggers look for outlasts strip, and has its types in every kind of build.
+target_link_options(mpiexec PRIVATE
+    LINKER:--dynamic-list=${CMAKE_CURRENT_SOURCE_DIR}/mpiexec/launcher/mpir.list)
+set_source_files_properties(mpiexec/launcher/mpir.c PROPERTIES COMPILE_OPTIONS "-g2;-fno-lto")
 
 # koine holds the core, so that it asks the very candidates that a job does.
 file(GLOB_RECURSE koine_sources CONFIGURE_DEPENDS koine/*.c)

@@ -50,6 +50,13 @@ static void send_heartbeat(struct kn_timer *timer)
         kn_timer_start(&agent->heartbeat, HEARTBEAT, send_heartbeat);
 }
 
+static void resume(struct kn_local_world *local)
+{
+    if (local->world.stop == KN_STOP_ON_EXEC)
+        kn_signal_ranks_now(local->agent, local->id, SIGCONT);
+    kn_pmi_resume(local);
+}
+
 static void handle_for_world(struct kn_local_world *local, const struct kn_control_message *order)
 {
     if (!local)
@@ -61,6 +68,8 @@ static void handle_for_world(struct kn_local_world *local, const struct kn_contr
                                                                            order->body);
     if (order->type == KN_ORDER_RELEASE)
         kn_pmi_release(local, order->body);
+    else if (order->type == KN_ORDER_RESUME)
+        resume(local);
     else if (order->type == KN_ORDER_FORGET)
         kn_local_world_forget(local);
 }

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "agent/debugger.h"
 #include "agent/reports.h"
 #include "common/pool.h"
 #include "control/pmi_request.h"
@@ -45,9 +46,10 @@ static void reply_to_init(struct kn_rank *rank, bool is_known)
     const char *mapping = kn_table_get(&rank->local->store, "PMI_process_mapping");
     reply(rank,
           "cmd=response_to_init pmi_version=1 pmi_subversion=1 rc=%d koine=1 kvsname=%s appnum=%u "
-          "universe=%d mapping=%s",
+          "universe=%d mapping=%s%s",
           is_known ? 0 : -1, world->name, rank->program, universe_size(world),
-          mapping && strlen(mapping) < NAME_BYTES ? mapping : "none");
+          mapping && strlen(mapping) < NAME_BYTES ? mapping : "none",
+          world->stop == KN_STOP_IN_INIT ? " hold=1" : "");
 }
 
 static void note_end_of_process(struct kn_rank *rank)
@@ -71,9 +73,19 @@ static void serve_init(struct kn_rank *rank, struct kn_words fields)
         return;
     rank->stage = KN_STAGE_INITIALIZED;
     rank->awaits_init = false;
+    kn_agent_note_mpi_process(rank, kn_pmi_field(fields, "pid"));
     if (++rank->inits > rank->local->most_inits)
         kn_agent_report_on(rank, KN_REPORT_INITIALIZED, ++rank->local->most_inits,
                            (struct kn_view){0});
+}
+
+static void serve_hold(struct kn_rank *rank, struct kn_words fields)
+{
+    rank->is_held = rank->awaits_launcher = rank->local->world.stop == KN_STOP_IN_INIT;
+    if (rank->is_held)
+        kn_agent_report_held(rank);
+    else
+        kn_bytes_append(&rank->current->replies.bytes, KN_PMI_YES, strlen(KN_PMI_YES));
 }
 
 static void serve_finalize(struct kn_rank *rank, struct kn_words fields)
@@ -184,6 +196,7 @@ static const struct command {
     {"put", .serve = serve_put},
     {"barrier_in", .serve = serve_barrier},
     {"init", .serve = serve_init},
+    {"hold", .serve = serve_hold},
     {"finalize", .serve = serve_finalize},
     {"abort", .serve = serve_abort},
     {"failing", .report = KN_REPORT_FAILING},
@@ -319,6 +332,16 @@ void kn_pmi_answer(struct kn_rank *rank, struct kn_view answer)
         return;
     kn_bytes_append(&connection->replies.bytes, answer.data, answer.size);
     read_requests(&connection->requests);
+}
+
+void kn_pmi_resume(struct kn_local_world *local)
+{
+    local->world.stop = KN_STOP_NOWHERE;
+    for (struct kn_rank *rank = local->ranks; rank < local->ranks + local->rank_count; rank++) {
+        if (rank->is_held)
+            kn_pmi_answer(rank, kn_view_of_text(KN_PMI_YES));
+        rank->is_held = false;
+    }
 }
 
 void kn_pmi_release(struct kn_local_world *local, struct kn_view puts)

@@ -21,3 +21,6 @@ void kn_pmi_release(struct kn_local_world *local, struct kn_view puts);
 
 /* Passes on the launcher's answer to a request. */
 void kn_pmi_answer(struct kn_rank *rank, struct kn_view answer);
+
+/* Lets the ranks go on that are held in MPI_Init, and holds no more. */
+void kn_pmi_resume(struct kn_local_world *local);

@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "agent/attach.h"
+#include "agent/debugger.h"
 #include "agent/flang.h"
 #include "agent/pmi.h"
 #include "agent/rank_io.h"
@@ -258,7 +259,9 @@ static bool prepare(struct launch *launch, const struct kn_local_world *local, u
     *launch = (struct launch){.program = &local->world.programs[program]};
     launch->process = (struct kn_process){.arguments = launch->program->arguments.items,
                                           .extra_fd_number = pmi_fd_number(),
-                                          .dies_with_parent = true};
+                                          .dies_with_parent = true,
+                                          .admits_debugger = local->world.stop,
+                                          .starts_stopped = local->world.stop == KN_STOP_ON_EXEC};
     if (!choose_directory(local->agent, launch, &local->world))
         return false;
     build_environment(launch, local);
@@ -302,11 +305,14 @@ static bool start_rank(struct launch *launch, struct kn_rank *rank)
         kn_pmi_close(rank);
         return give_up(launch, STATUS_CANNOT_RUN,
                        kn_pool_format("cannot run %s: %s%s", process->arguments[0], strerror(error),
-                                      error == ENOENT   ? " (its interpreter is missing)"
+                                      error == ENOENT ? " (its interpreter is missing)"
+                                      : error == EPERM && process->starts_stopped
+                                          ? "; --stop-on-exec needs ptrace"
                                       : error == EMFILE ? "; raise `ulimit -Hn`"
                                                         : ""));
     }
-    rank->pid = pid;
+    rank->pid = rank->mpi_pid = pid;
+    rank->file = process->file;
     kn_signalling_add_rank(agent, pid);
     rank->local->users++;
     agent->running_ranks++;
@@ -390,6 +396,7 @@ static void start_ranks(struct kn_local_world *local)
         if (rank - local->ranks >= RANKS_LOADING)
             kn_pmi_drain(rank - RANKS_LOADING);
     }
+    kn_agent_report_processes(local);
     kn_agent_report_on(local->ranks, KN_REPORT_STARTED, 0, (struct kn_view){0});
 }
 

@@ -47,6 +47,10 @@ struct kn_rank {
     struct kn_local_world *local;
     uint32_t number, program;
     pid_t pid; /* 0 when it is not running */
+    /* For a debugger: the process that has called MPI_Init, or else the one that was started. */
+    pid_t mpi_pid;
+    const char *file;
+    bool is_held;
     enum kn_stage stage;
     bool is_inactive; /* see src/wireup/pmi/supervisor.h */
     bool is_blocked;  /* it only waits in MPI */

@@ -26,10 +26,13 @@ enum kn_control_message_type {
                            */
     KN_ORDER_QUERY,       /* value: a query, as in base/query_mailbox.h */
     KN_ORDER_WATCH,       /* send KN_REPORT_BLOCKED from now on */
+    KN_ORDER_RESUME,      /* ranks that are held for a debugger may go on */
     KN_ORDER_FORGET,      /* a spawned world is closed on every host */
     KN_ORDER_END,         /* value: a signal or 0; a kn_end, and seconds of grace or KN_EVERY */
     /* Reports. */
-    KN_REPORT_STARTED,     /* value: 0, or an exit status; why `rank` could not start */
+    KN_REPORT_STARTED,   /* value: 0, or an exit status; why `rank` could not start */
+    KN_REPORT_PROCESSES, /* value: ranks newly held in MPI_Init; for some ranks the number, process
+                            and program, which is empty if it is the last one's */
     KN_REPORT_INITIALIZED, /* value: how often a rank has called MPI_Init, if no other has so often
                             */
     KN_REPORT_ARRIVED,     /* value: ranks in the barrier, 0 until all are; what they put */

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
+#include <sys/ptrace.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -76,6 +77,8 @@ __attribute__((no_sanitize_address)) static int exec_child(void *argument)
     setpgid(0, 0);
     if (process->dies_with_parent)
         prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0);
+    if (process->admits_debugger)
+        prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY, 0, 0, 0);
     for (int fd = 0; fd < 3; fd++)
         dup2(process->standard_fds[fd], fd);
     if (process->extra_fd)
@@ -83,10 +86,19 @@ __attribute__((no_sanitize_address)) static int exec_child(void *argument)
     setrlimit(RLIMIT_NOFILE, &users_file_limit);
     sigprocmask(SIG_SETMASK, &no_signals, NULL);
     if ((!process->cpus || sched_setaffinity(0, process->cpus_size, process->cpus) == 0) &&
-        (!process->directory || chdir(process->directory) == 0))
+        (!process->directory || chdir(process->directory) == 0) &&
+        (!process->starts_stopped || ptrace(PTRACE_TRACEME, 0, NULL, NULL) == 0))
         execvpe(process->file, process->arguments, process->environment);
     attempt->error = errno;
     return EXIT_FAILURE;
+}
+
+/* A child that is traced stops when exec has succeeded. Only one tracer can attach, though. */
+static void leave_stopped(pid_t pid)
+{
+    siginfo_t info;
+    waitid(P_PID, pid, &info, WSTOPPED | WEXITED | WNOWAIT);
+    ptrace(PTRACE_DETACH, pid, NULL, (void *)SIGSTOP);
 }
 
 pid_t kn_process_start(const struct kn_process *process)
@@ -97,6 +109,8 @@ pid_t kn_process_start(const struct kn_process *process)
     struct attempt attempt = {.process = process, .last_fd = last_fd_to_copy(process)};
     int flags = CLONE_VM | CLONE_VFORK | (attempt.last_fd ? CLONE_FILES : 0) | SIGCHLD;
     pid_t pid = clone(exec_child, stack + sizeof stack, flags, &attempt);
+    if (pid > 0 && !attempt.error && process->starts_stopped)
+        leave_stopped(pid);
     if (pid < 0 || !attempt.error)
         return pid;
     waitpid(pid, NULL, 0);

@@ -15,6 +15,8 @@ struct kn_process {
     const cpu_set_t *cpus;         /* NULL leaves it unbound */
     size_t cpus_size;
     bool dies_with_parent;
+    bool admits_debugger; /* even where Yama admits only ancestors */
+    bool starts_stopped;  /* at its first instruction, until SIGCONT */
 };
 
 /* Lets this process open many descriptors, and inherit the orphans among its descendants. */

@@ -90,6 +90,7 @@ static void walk_world(struct kn_codec *codec, struct kn_world *world)
     world->input_is_inherited = kn_codec_number(codec, world->input_is_inherited);
     world->merge_errors = kn_codec_number(codec, world->merge_errors);
     world->output_kind = kn_codec_number(codec, world->output_kind);
+    world->stop = kn_codec_number(codec, world->stop);
     world->terminal_size = kn_codec_number(codec, world->terminal_size);
     world->hides_universe = kn_codec_number(codec, world->hides_universe);
     world->is_adopted = kn_codec_number(codec, world->is_adopted);

@@ -11,6 +11,9 @@ enum kn_output_kind {
     KN_OUTPUT_BUFFERED, /* a pipe alone */
 };
 
+/* Where the ranks wait for a debugger. */
+enum kn_stop { KN_STOP_NOWHERE, KN_STOP_ON_EXEC, KN_STOP_IN_INIT };
+
 struct kn_program {
     uint32_t rank_count;
     struct kn_words arguments;
@@ -34,6 +37,7 @@ struct kn_world {
     bool input_is_inherited;
     bool merge_errors;
     enum kn_output_kind output_kind;
+    enum kn_stop stop;
     uint32_t terminal_size; /* rows << 16 | columns */
     bool hides_universe;    /* MPI_UNIVERSE_SIZE is not set */
     bool is_adopted;        /* see KN_ADOPT_FLAG */

@@ -63,7 +63,7 @@ static void on_signal(void *context, int number)
                         (struct kn_view){0});
     } else if (number == SIGCONT) {
         kn_agents_order(launcher, KN_ORDER_SIGNAL, KN_EVERY, SIGCONT, (struct kn_view){0});
-    } else {
+    } else if (!kn_debugger_takes_signal(launcher, number)) {
         pass_on(launcher, number, NULL, KN_ORDER_SIGNAL);
     }
 }
@@ -124,6 +124,7 @@ int kn_launcher_run(struct kn_launch_plan *plan)
         kn_ending_set_time_limit(launcher, plan->options.timeout_seconds);
 
     launcher->adopted = plan->world.is_adopted ? getppid() : 0;
+    kn_debugger_prepare(launcher, &plan->world);
     struct kn_job_world *first = kn_worlds_start(launcher, &plan->world, plan->host_of_rank);
     kn_queries_init(launcher, first);
     explain(launcher, &first->world);

@@ -131,6 +131,7 @@ void kn_ranks_on_abort(struct kn_launcher *launcher, struct kn_job_world *world,
         kn_agents_order(launcher, KN_ORDER_SIGNAL, world->id, SIGKILL, (struct kn_view){0});
         return;
     }
+    kn_debugger_on_abort(why);
     kn_ending_record_abort(launcher, status, why, printed);
     kn_ending_stop(launcher);
 }

@@ -15,6 +15,9 @@ static void on_report(struct kn_launcher *launcher, struct kn_job_world *world,
     case KN_REPORT_STARTED:
         kn_ranks_on_started(launcher, world, report);
         break;
+    case KN_REPORT_PROCESSES:
+        kn_debugger_on_processes(launcher, report);
+        break;
     case KN_REPORT_INITIALIZED:
         world->most_inits = KN_MAX(world->most_inits, report->value);
         kn_barrier_check(launcher, world);

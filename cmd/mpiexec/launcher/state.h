@@ -5,6 +5,7 @@
 #include "control/tree.h"
 #include "launcher/agents.h"
 #include "launcher/console.h"
+#include "launcher/debugger.h"
 #include "launcher/ending.h"
 #include "launcher/input.h"
 #include "launcher/output.h"
@@ -69,6 +70,7 @@ struct kn_launcher {
 
     struct kn_agents agents;
     struct kn_console console;
+    struct kn_debugger debugger;
     struct kn_ending ending;
     struct kn_input input;
     void *names; /* a tree of tsearch() */

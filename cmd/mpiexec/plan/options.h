@@ -75,6 +75,7 @@ struct kn_options {
     const char *readers; /* as in struct kn_world */
     const char *pid_file;
     uint32_t timeout_seconds, universe_size;
+    bool stops_on_exec, stops_in_init;
     bool allows_srun, forwards_x11;
 };
 

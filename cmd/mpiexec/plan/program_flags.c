@@ -122,6 +122,10 @@ const struct kn_flag kn_other_flags[] = {
     {"check check-mpi", NULL, check, 0, "have the job check its use of MPI"},
     {"check-ignore", "KINDS", check_all_but, 0, "the same, but not for these kinds of finding"},
     {"check-json", "FILE", write_findings, 0, "the same, and write the findings as JSON too"},
+    {"stop-in-init", NULL, kn_flag_turn_on, KN_AT(stops_in_init),
+     "hold the ranks in MPI_Init for a debugger, and list their processes"},
+    {"stop-on-exec", NULL, kn_flag_turn_on, KN_AT(stops_on_exec),
+     "the same, but at their first instruction"},
     /* flag_list.c puts the parameter's own row in its place. */
     {"mca gmca prtemca pmixmca gpmixmca omca gomca", "NAME VALUE", kn_flag_ignore, 0,
      "set one of Open MPI's parameters"},

@@ -263,7 +263,11 @@ static bool propose(int version, struct kn_reason *why)
     struct kn_pmi_message *reply = &kn_pmi_init_reply;
     if (kn_job.rank < 0 || kn_job.rank >= kn_job.size)
         return kn_decline(why, "the launcher gives no valid rank and size (PMI_RANK, PMI_SIZE)");
-    kn_pmi_request("cmd=init pmi_version=%d pmi_subversion=%d", version, version == 1);
+    /* For mpiexec's table of processes. */
+    char pid[32] = "";
+    if (is_koines_job())
+        snprintf(pid, sizeof pid, " pid=%d", getpid());
+    kn_pmi_request("cmd=init pmi_version=%d pmi_subversion=%d%s", version, version == 1, pid);
     if (kn_pmi_reply("response_to_init", reply) != MPI_SUCCESS)
         return kn_decline(why, "%s", kn_fault());
     if (!kn_pmi_succeeded(reply) || kn_pmi_number(reply, "pmi_version") != version)

@@ -37,10 +37,18 @@ static int ask_about_job(void)
     return MPI_SUCCESS;
 }
 
+static int wait_for_debugger(void)
+{
+    struct kn_pmi_message reply;
+    kn_pmi_request("cmd=hold");
+    return kn_pmi_success("answer", &reply);
+}
+
 static int start(char job_name[KN_JOB_NAME_BYTES])
 {
     /* The reply of Koine's mpiexec to init has all that is needed, unless the placement is long. */
     const struct kn_pmi_message *init_reply = &kn_pmi_init_reply;
+    const bool is_held = kn_job.is_supervised && kn_pmi_number(init_reply, "hold") > 0;
     if (kn_job.is_supervised && kn_placement_parse(kn_pmi_text(init_reply, "mapping"))) {
         snprintf(store, sizeof store, "%s", kn_pmi_text(init_reply, "kvsname"));
         kn_job.appnum = KN_MAX(kn_pmi_number(init_reply, "appnum"), 0);
@@ -49,7 +57,7 @@ static int start(char job_name[KN_JOB_NAME_BYTES])
         KN_TRY(ask_about_job());
     }
     snprintf(job_name, KN_JOB_NAME_BYTES, "%s", store);
-    return MPI_SUCCESS;
+    return is_held ? wait_for_debugger() : MPI_SUCCESS;
 }
 
 static int put(const char *name, const void *value, size_t bytes)
