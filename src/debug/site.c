@@ -22,6 +22,8 @@ struct frame {
     bool is_mpi;
     /* The path of mpi4py's extension module, for a frame in that. */
     const char *mpi4py;
+    /* The interpreter seems to call MPI itself where mpi4py makes a tail call. */
+    bool is_python;
 };
 
 /* Never held during a call of the loader, whose own lock a constructor that calls MPI has. */
@@ -130,6 +132,8 @@ static KN_NOINLINE struct frame *add_frame(void *return_address)
     const bool is_located = locate(return_address, &place, site);
     if (is_located && strstr(place.path, "/mpi4py/MPI.") && kn_python_find())
         fresh->mpi4py = kn_site_intern(place.path);
+    fresh->is_python = is_located && strstr(basename(place.path), "python") && kn_python_find() &&
+                       kn_python_is_interpreter((uintptr_t)return_address);
     fresh->is_mpi = fresh->mpi4py || (is_located && is_mpi(&place, return_address));
     fresh->site = kn_site_intern(site);
 
@@ -172,19 +176,13 @@ static bool seek_caller(void *return_address, void *argument)
     struct search *search = argument;
     const struct frame *frame = frame_at(return_address);
     search->mpi4py = frame->mpi4py ?: search->mpi4py;
+    if (frame->is_python && !search->mpi4py)
+        search->mpi4py = "";
     if (frame->is_mpi)
         search->mpi_frames++;
     else if (search->mpi_frames)
         search->site = frame->site;
     return !search->site && search->mpi_frames < MOST_MPI_FRAMES;
-}
-
-const char *kn_site_in_stack(void *const *return_addresses, int depth)
-{
-    struct search search = {0};
-    for (int i = 0; i < depth && seek_caller(return_addresses[i], &search); i++)
-        continue;
-    return search.site ? search.site : kn_site_intern(UNKNOWN);
 }
 
 /* No script is running when mpi4py finalizes MPI at exit. */
@@ -193,13 +191,13 @@ static const char *script_site(const char *mpi4py)
     struct kn_python_frame frame;
     return kn_python_caller(mpi4py, &frame)
                ? kn_site_of_script(frame.file, frame.line, frame.function)
-               : kn_site_intern("mpi4py");
+               : kn_site_intern("Python at exit");
 }
 
 const char *kn_site_here(void *return_address)
 {
     const struct frame *frame = return_address ? frame_at(return_address) : NULL;
-    if (frame && !frame->is_mpi)
+    if (frame && !frame->is_mpi && !frame->is_python)
         return frame->site;
     if (frame && frame->mpi4py)
         return script_site(frame->mpi4py);

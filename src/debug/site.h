@@ -13,9 +13,6 @@ enum { KN_SITE_BYTES = 512 }; /* the longest, with its terminator */
  * takes one lookup. */
 const char *kn_site_here(void *return_address);
 
-/* The same for a stack that was captured within MPI, perhaps by another thread. */
-const char *kn_site_in_stack(void *const *return_addresses, int depth);
-
 /* Of one frame of a stack (debug/stack.h), with nothing stepped over. */
 const char *kn_site_of_frame(void *return_address);
 /* Whether that frame is Koine's, a binding's or a PMPI tool's. */

@@ -16,7 +16,7 @@ pytestmark = pytest.mark.xdist_group("languages")
 
 FOLDER = SOURCE / "tests/stuck/languages"
 MPICH, OPEN_MPI = DEBIAN
-SCRIPT_RANKS = 3
+SCRIPT_RANKS = 4
 FORTRAN = ("waiting::await_word", "waits.F90", "call MPI_Recv")
 CXX = ("solver::await_word(MPI::Comm const&)", "waits.cpp", "comm.Recv")
 # Whose wrapper compiles, with which flag, and what the report must name.
@@ -75,6 +75,11 @@ def test_compiled_program(report, name):
 @pytest.mark.parametrize("rank, text", [(1, "world.Recv"), (2, "pkl5.Intracomm")])
 def test_script(report, rank, text):
     assert site_of(report, rank) == at("await_word", "waits.py", text)
+
+
+def test_script_that_has_ended(report):
+    assert [state["caller"] for state in report["states"]
+            if state.get("call") == "MPI_Finalize"] == ["Python at exit"]
 
 
 def test_stacks_of_a_script(report):

@@ -1,4 +1,4 @@
-"""Rank 0 is outside MPI, with a second thread, and ranks 1 and 2 wait for it."""
+"""Rank 0 is outside MPI, with a second thread, ranks 1 and 2 wait for it, and rank 3 exits."""
 
 import threading
 import time
@@ -29,5 +29,5 @@ def start_helper():
 print("ready", flush=True)
 if world.rank == 0:
     start_helper()  # outside
-else:
+elif world.rank < 3:
     await_word()  # inside
