@@ -159,6 +159,13 @@ static void set_timer(struct survey *survey, struct target *target)
                 NULL);
 }
 
+static void delete_timer(struct target *target)
+{
+    if (target->timer != NO_TIMER)
+        syscall(SYS_timer_delete, target->timer);
+    target->timer = NO_TIMER;
+}
+
 /* "running", or numbers that end with the stack pointer and the program counter. */
 struct whereabouts {
     char text[256];
@@ -187,6 +194,8 @@ static void take_if_blocked(const struct survey *survey, struct target *target)
     copy_stacks(survey, target);
     const bool has_stayed = strcmp(place.text, whereabouts_of(snapshot->tid).text) == 0;
     snapshot->pc = has_stayed ? strtoull(last, NULL, 16) : 0;
+    /* It is no longer needed, or its signal may have found the snapshot claimed. */
+    delete_timer(target);
     target->is_done = target->is_claimed = has_stayed;
 }
 
@@ -253,8 +262,7 @@ size_t kn_snapshots_take(const pid_t *skipped, size_t skipped_count, struct kn_s
         usleep(BETWEEN_LOOKS / KN_MICROSECOND);
 
     for (size_t i = 0; i < survey.count; i++)
-        if (survey.targets[i].timer != NO_TIMER)
-            syscall(SYS_timer_delete, survey.targets[i].timer);
+        delete_timer(&survey.targets[i]);
     if (survey.has_handler)
         remove_handler();
     present = NULL;
