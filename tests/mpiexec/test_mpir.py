@@ -109,8 +109,8 @@ def test_user_attaches_and_releases(koine, held, tmp_path, flags, wrapper, funct
         assert not list(tmp_path.glob("initialized.*"))
         assert len(list(tmp_path.glob("started.*"))) == (0 if function == "main" else 2)
         shown = koine.run(*GDB, "-p", pids[1], *commands(
-            "handle SIGCONT nostop", f"break {function}", f"shell kill -USR1 {job.pid}",
-            "continue", "set var *(int *)&mark = 42", "detach"))
+            "handle SIGSTOP SIGCONT nostop nopass", f"break {function}",
+            f"shell kill -USR1 {job.pid}", "continue", "set var *(int *)&mark = 42", "detach"))
         assert re.search(rf"Breakpoint 1, .*{function} \(", shown.stdout), shown
         output, errors = job.communicate()
     assert (job.returncode, errors, pids_in(output)) == (0, "", pids)
