@@ -2,6 +2,7 @@
  * "together", each first leaves a file. The tests find a line by the comment at its end. */
 #include <assert.h>
 #include <fcntl.h>
+#include <link.h>
 #include <pthread.h>
 #include <setjmp.h>
 #include <signal.h>
@@ -167,6 +168,37 @@ APART static void give_up(void)
     sink++;
 }
 
+static int stay_in_loader(struct dl_phdr_info *object, size_t size, void *unused)
+{
+    sink = -1;
+    return pause();
+}
+
+static void *lock_loader(void *unused)
+{
+    dl_iterate_phdr(stay_in_loader, NULL);
+    return NULL;
+}
+
+/* The report needs the lock that the other thread keeps. */
+static void locked(void (*fail)(void))
+{
+    pthread_create(&(pthread_t){0}, NULL, lock_loader, NULL);
+    while (sink != -1)
+        usleep(1000);
+    fail();
+}
+
+static void crash_locked(void)
+{
+    locked(segv);
+}
+
+static void abort_locked(void)
+{
+    locked(give_up);
+}
+
 static void succeed(void)
 {
     MPI_Abort(MPI_COMM_WORLD, 0);
@@ -319,7 +351,8 @@ static const struct {
     CASE(sent), CASE(mixed), CASE(error), CASE(give_up), CASE(succeed), CASE(finalized),
     CASE(child), CASE(crash_overtaken), CASE(abort_overtaken), CASE(chain_exits),
     CASE(chain_returns), CASE(chain_sent), CASE(restores), CASE(chain_jumps), CASE(chain_repairs),
-    CASE(handlers), CASE(replaced), CASE(no_descriptors), {"earlier", segv},
+    CASE(handlers), CASE(replaced), CASE(no_descriptors), CASE(crash_locked), CASE(abort_locked),
+    {"earlier", segv},
     /* clang-format on */
 };
 

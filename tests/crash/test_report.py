@@ -12,6 +12,7 @@ import pytest
 from crash.reports import SEGV, SEGV_FRAMES, frames, only_stack, stacks_of
 from harness import assert_healthy
 from mpiexec.jobs import HOST, simulated
+from wireup.jobs import at_once
 
 OFF = {"KOINE_CRASH_REPORT": "off"}
 on_x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="Arm gives no such signal")
@@ -102,7 +103,9 @@ def with_resolver(koine, crash, tmp_path):
 
 # The ranks of crash.c leave a file each before they fail. This waits for four, however busy the
 # machine is.
-ALL_FAIL = "until [ -e failing.0 -a -e failing.1 -a -e failing.2 -a -e failing.3 ]; do :; done"
+ALL_FAIL = """until [ -e failing.0 -a -e failing.1 -a -e failing.2 -a -e failing.3 ]; do
+                  sleep 0.01
+              done; sleep 0.1"""
 
 
 @pytest.mark.parametrize("case, title", [("segv", SEGV), ("error", "failed in MPI_Send")])
@@ -191,6 +194,12 @@ def test_setting(koine, crash):
 def test_abort_with_0_is_no_failure(koine, crash):
     result = koine.run(crash, "succeed")
     assert (result.returncode, stacks_of(result)) == (0, [])
+
+
+def test_step_that_hangs_is_given_up(koine, crash):
+    results = at_once(lambda case: koine.run(crash, case), ["crash_locked", "abort_locked"])
+    assert [(result.returncode, only_stack(result).title) for result in results] == [
+        (-SIGSEGV, f"rank 0 {SEGV}"), (7, "rank 0 called MPI_Abort")]
 
 
 def test_standard_error_that_nobody_reads(koine, crash, tmp_path):

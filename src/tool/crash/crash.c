@@ -72,9 +72,9 @@ static void print_error(void)
     kn_crash_print(&crash);
 }
 
-/* They would have died at once, and must not now end the process in some other way. Each takes the
- * signal, and waits in kn_guard_claim(). */
-static void stop_other_threads(int number)
+/* They would have died at once, and must not now end the process in some other way. Each takes a
+ * signal, and waits in kn_guard_claim(). SIGSEGV would kill a thread of QEMU's own. */
+static void stop_other_threads(void)
 {
     static _Alignas(struct dirent64) char entries[4096];
     const long own = syscall(SYS_gettid);
@@ -83,7 +83,7 @@ static void stop_other_threads(int number)
         for (char *at = entries; at < entries + bytes; at += ((struct dirent64 *)at)->d_reclen) {
             const long thread = strtol(at + offsetof(struct dirent64, d_name), NULL, 10);
             if (thread && thread != own)
-                syscall(SYS_tgkill, rank_pid, thread, number);
+                syscall(SYS_tgkill, rank_pid, thread, SIGBUS);
         }
     }
     close(tasks);
@@ -106,7 +106,7 @@ static void report_signal(int number, siginfo_t *info, ucontext_t *context, void
     /* Not on the alternate stack, where a second signal would overwrite the first one's frame. */
     set_handler(SIGSEGV, 0);
     set_handler(SIGBUS, 0);
-    stop_other_threads(number);
+    stop_other_threads();
     kn_guard_use_timer(number);
     const sigset_t mask = block_all_but_faults(number);
 
@@ -180,18 +180,32 @@ static void on_signal(int number, siginfo_t *info, void *context)
     take_default_action(number, info);
 }
 
+/* The timer's signal must be one whose handler is still this one. 0 if there is none. */
+static int find_own_signal(void)
+{
+    struct sigaction action;
+    for (const struct kn_crash_signal *known = kn_crash_signals;
+         known < kn_crash_signals + KN_CRASH_SIGNALS; known++)
+        if (sigaction(known->number, NULL, &action) == 0 && action.sa_sigaction == on_signal)
+            return known->number;
+    return 0;
+}
+
 void kn_crash_report_error(int status, const char *message)
 {
     if (getpid() != rank_pid || !status || !kn_guard_claim())
         return;
-    const sigset_t mask = block_all_but_faults(SIGSEGV);
+    const int timers = find_own_signal();
+    if (timers)
+        kn_guard_use_timer(timers);
+    const sigset_t mask = block_all_but_faults(timers ?: SIGSEGV);
     const bool is_abort = strcmp(kn_call, "MPI_Abort") == 0;
     snprintf(crash.title, sizeof crash.title, "%s %s", is_abort ? "called" : "failed in", kn_call);
     crash.status = status;
     crash.message = message;
-    kn_guard_run(capture, 0);
-    kn_guard_run_on_own_stack(find_sites, 0);
-    kn_guard_run_on_own_stack(print_error, 0);
+    kn_guard_run(capture, CAPTURING_SECONDS);
+    kn_guard_run_on_own_stack(find_sites, CAPTURING_SECONDS);
+    kn_guard_run_on_own_stack(print_error, KN_REPORTING_SECONDS);
     kn_guard_release();
     pthread_sigmask(SIG_SETMASK, &mask, NULL);
 }
