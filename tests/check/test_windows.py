@@ -114,6 +114,12 @@ def test_a_put_through_an_overlapping_window_is_no_store(koine, tmp_path):
     assert_healthy(run(koine, tmp_path, "overlapping", program="window_jobs")[0])
 
 
+def test_puts_that_differ_only_in_their_datatype_are_no_stores(koine, tmp_path):
+    # Without malloc.so, freed memory is used again at once.
+    assert_healthy(run_checked(koine, tmp_path, "-n", RANKS, "env", "-u", "LD_PRELOAD",
+                               koine.program("check/window_jobs"), "new_types")[0])
+
+
 def test_a_window_at_null_must_reach_some_memory(koine, tmp_path):
     assert_healthy(run(koine, tmp_path, "bottom", program="window_jobs")[0])
     _, findings = run(koine, tmp_path, "null", program="window_jobs")

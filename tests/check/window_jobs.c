@@ -1,4 +1,4 @@
-/* Usage: window_jobs unfinished|overlapping|long|null|bottom
+/* Usage: window_jobs unfinished|overlapping|new_types|long|null|bottom
  * What needs a checked job of its own, with three ranks. */
 #include "check.h"
 
@@ -34,6 +34,22 @@ static void put_through_other_window(int rank)
     MPI_Win_fence(MPI_MODE_NOSTORE, first);
     MPI_Win_free(&first);
     MPI_Win_free(&second);
+}
+
+/* Each datatype may get the address of the one before. */
+static void put_with_new_types(int rank)
+{
+    MPI_Win win = window_over_words();
+    MPI_Win_fence(0, win);
+    for (int i = 0; rank == 0 && i < 4; i++) {
+        MPI_Datatype type;
+        MPI_Type_create_indexed_block(1, 1, &i, MPI_INT, &type);
+        MPI_Type_commit(&type);
+        MPI_Put(&one, 1, MPI_INT, 1, 0, 1, type, win);
+        MPI_Type_free(&type);
+    }
+    MPI_Win_fence(MPI_MODE_NOSTORE, win);
+    MPI_Win_free(&win);
 }
 
 static void expose_from_null(MPI_Aint bytes)
@@ -78,6 +94,8 @@ int main(int argc, char **argv)
         leave_epochs_open(world_rank());
     else if (strcmp(argv[1], "overlapping") == 0)
         put_through_other_window(world_rank());
+    else if (strcmp(argv[1], "new_types") == 0)
+        put_with_new_types(world_rank());
     else if (strcmp(argv[1], "null") == 0)
         expose_from_null(sizeof words);
     else if (strcmp(argv[1], "bottom") == 0)

@@ -473,6 +473,36 @@ static void mutual_exclusion(void)
     CHECK(rank != TARGET || own[0] == 6 * ROUNDS);
 }
 
+/* The counter is seen to be full, and reset, while its origin has still to flush. */
+static void counter_that_is_reset(void)
+{
+    const int zero = 0;
+    int seen = 0;
+    MPI_Win_lock_all(0, win);
+    if (rank == 0)
+        MPI_Accumulate(ones, 1, MPI_INT, AT(0), 1, MPI_INT, MPI_SUM, win);
+    for (; rank == 1 && !seen; MPI_Win_flush(TARGET, win))
+        MPI_Fetch_and_op(NULL, &seen, MPI_INT, AT(0), MPI_NO_OP, win);
+    if (rank == 1)
+        MPI_Accumulate(&zero, 1, MPI_INT, AT(0), 1, MPI_INT, MPI_REPLACE, win);
+    if (rank == 0)
+        MPI_Win_flush_local(TARGET, win);
+    barrier();
+    MPI_Win_unlock_all(win);
+}
+
+static void result_in_place_of_comparand(void)
+{
+    MPI_Win_lock(MPI_LOCK_EXCLUSIVE, TARGET, 0, win);
+    int expected = 7;
+    for (int round = 0; round < 3; round++) {
+        MPI_Compare_and_swap(twos, &expected, &expected, MPI_INT, AT(rank), win);
+        MPI_Win_flush(TARGET, win);
+        CHECK_EQUAL(expected, round < 2 ? 0 : 2);
+    }
+    MPI_Win_unlock(TARGET, win);
+}
+
 static void error_after_fence(void)
 {
     MPI_Win_set_errhandler(win, MPI_ERRORS_RETURN);
@@ -519,6 +549,8 @@ static void (*const cases[])(void) = {put_types,
                                       request_after_fence,
                                       no_last_fence,
                                       mutual_exclusion,
+                                      counter_that_is_reset,
+                                      result_in_place_of_comparand,
                                       error_after_fence};
 
 int main(int argc, char **argv)

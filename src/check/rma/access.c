@@ -8,11 +8,6 @@ struct member {
     struct kn_link link;
 };
 
-static bool is_atomic(enum kn_access_kind kind)
-{
-    return kind >= KN_ACCESS_ATOMIC_READ && kind <= KN_ACCESS_ACCUMULATE;
-}
-
 static bool is_exclusive(enum kn_access_kind kind)
 {
     return kind == KN_ACCESS_EXCLUSIVE_LOCK || kind == KN_ACCESS_UNCHECKED_EXCLUSIVE_LOCK;
@@ -23,7 +18,7 @@ static enum kn_conflict conflict_of_kinds(enum kn_access_kind a, enum kn_access_
 {
     const enum kn_access_kind low = KN_MIN(a, b), high = KN_MAX(a, b);
     if (high <= KN_ACCESS_PUT) {
-        if (is_atomic(low) && is_atomic(high))
+        if (kn_access_is_atomic(low) && kn_access_is_atomic(high))
             return KN_CONFLICT_OF_TYPES;
         return high > KN_ACCESS_ATOMIC_READ ? KN_CONFLICT_OF_DATA : KN_NO_CONFLICT;
     }
@@ -107,6 +102,17 @@ enum kn_conflict kn_access_set_find(const struct kn_access_set *set, const struc
             return conflict_of(*other, access);
     }
     return KN_NO_CONFLICT;
+}
+
+bool kn_access_set_has_fetch(const struct kn_access_set *set, struct kn_range range,
+                             const struct kn_access *except)
+{
+    for (enum kn_access_kind kind = KN_ACCESS_ATOMIC_READ; kind < KN_ACCESS_ACCUMULATE; kind++) {
+        const struct kn_access *found = overlapping(&set->ranges[kind], range);
+        if (found && found != except)
+            return true;
+    }
+    return false;
 }
 
 static void insert(struct kn_access_set *set, const struct kn_access *access)

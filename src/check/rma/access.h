@@ -58,9 +58,20 @@ KN_INLINE bool kn_access_is_epoch(const struct kn_access *access)
     return access->kind >= KN_ACCESS_SHARED_LOCK;
 }
 
+KN_INLINE bool kn_access_is_atomic(enum kn_access_kind kind)
+{
+    return kind >= KN_ACCESS_ATOMIC_READ && kind <= KN_ACCESS_ACCUMULATE;
+}
+
 KN_INLINE bool kn_access_is_update(const struct kn_access *access)
 {
     return access->kind > KN_ACCESS_ATOMIC_READ && access->kind <= KN_ACCESS_PUT;
+}
+
+KN_INLINE struct kn_range kn_shared_bytes(const struct kn_access *a, const struct kn_access *b)
+{
+    return (struct kn_range){KN_MAX(a->range.start, b->range.start),
+                             KN_MIN(a->range.end, b->range.end)};
 }
 
 enum kn_conflict {
@@ -85,6 +96,10 @@ struct kn_access_set {
 /* Finds a member that overlaps the access in bytes and in time, and conflicts with it. */
 enum kn_conflict kn_access_set_find(const struct kn_access_set *set, const struct kn_access *access,
                                     struct kn_access **other);
+
+/* Whether a member other than `except` has fetched some of those bytes atomically. */
+bool kn_access_set_has_fetch(const struct kn_access_set *set, struct kn_range range,
+                             const struct kn_access *except);
 
 /* Accesses are best added in the order in which they began. */
 void kn_access_set_add(struct kn_access_set *set, const struct kn_access *access);

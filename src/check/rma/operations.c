@@ -78,9 +78,15 @@ static void check_epoch(const struct kn_checked_call *call, const struct operati
 /* Returns whether the operation is to be recorded. */
 static bool prepare(struct kn_checked_call *call, const struct operation *operation)
 {
-    if (operation->rank == MPI_PROC_NULL ||
-        kn_log_is_repeat(operation->win->checked, key_of(operation)))
+    struct kn_checked_win *checked = operation->win->checked;
+    if (operation->rank == MPI_PROC_NULL)
         return false;
+    if (kn_log_is_repeat(checked, key_of(operation))) {
+        /* The datatype may be a new one at the address of one that was freed. */
+        if (operation->kind == KN_ACCESS_PUT && !operation->type->permanent)
+            kn_log_of(checked, operation->rank)->has_unlisted_updates = true;
+        return false;
+    }
     check_epoch(call, operation);
     check_buffer(call, operation->operand, KN_BUFFER_READ);
     check_buffer(call, operation->expected, KN_BUFFER_READ);
@@ -364,15 +370,18 @@ int kn_checked_compare_and_swap(struct kn_checked_call *call, __typeof__(kn_comp
                                 void *result_addr, struct kn_type *datatype, int target_rank,
                                 MPI_Aint target_disp, struct kn_win *win)
 {
-    const struct operation operation = {KN_ACCESS_SWAP,
-                                        .operand = {"origin_addr", origin_addr, 1, datatype},
-                                        .expected = {"compare_addr", compare_addr, 1, datatype},
-                                        .result = {"result_addr", result_addr, 1, datatype},
-                                        .rank = target_rank,
-                                        .disp = target_disp,
-                                        .count = 1,
-                                        .type = datatype,
-                                        .win = win};
+    /* Only the origin buffer has to be apart from the result. */
+    const MPI_Count compared = compare_addr != result_addr;
+    const struct operation operation = {
+        KN_ACCESS_SWAP,
+        .operand = {"origin_addr", origin_addr, 1, datatype},
+        .expected = {"compare_addr", compare_addr, compared, datatype},
+        .result = {"result_addr", result_addr, 1, datatype},
+        .rank = target_rank,
+        .disp = target_disp,
+        .count = 1,
+        .type = datatype,
+        .win = win};
     const bool is_new = prepare(call, &operation);
     return record(
         call, &operation, is_new,

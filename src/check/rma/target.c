@@ -4,13 +4,30 @@
 
 #include "check/buffers.h"
 
+/* In a lock epoch an accumulation may be seen to be done before its origin flushes: by a fetch, or
+ * by a load of the target's, which then resets the flag or counter. */
+static bool may_follow(const struct kn_checked_win *checked, const struct kn_access *update,
+                       const struct kn_access *later, bool is_fetched)
+{
+    return update->is_passive && kn_access_is_atomic(update->kind) && kn_access_is_update(update) &&
+           (is_fetched || (later->rank == checked->comm->base.rank && kn_access_is_update(later)));
+}
+
+static bool may_be_ordered(const struct kn_checked_win *checked, const struct kn_access_set *set,
+                           const struct kn_access *member, const struct kn_access *access)
+{
+    const bool is_fetched = kn_access_set_has_fetch(set, kn_shared_bytes(member, access), member);
+    return may_follow(checked, member, access, is_fetched) ||
+           may_follow(checked, access, member, is_fetched);
+}
+
 /* Returns whether it has a conflict. */
 static bool add(const struct kn_checked_win *checked, struct kn_access_set *set,
                 const struct kn_access *access)
 {
     struct kn_access *other;
     const enum kn_conflict conflict = kn_access_set_find(set, access, &other);
-    if (conflict)
+    if (conflict && !may_be_ordered(checked, set, other, access))
         kn_report_conflict(checked, checked->comm->base.rank, conflict, other, access);
     kn_access_set_add(set, access);
     return conflict;
@@ -54,10 +71,12 @@ static int compare_beginnings(const void *left, const void *right, void *argumen
 {
     const struct kn_access *a = left, *b = right;
     const enum kn_clock clock = *(const enum kn_clock *)argument;
-    if (clock == KN_CLOCK_TIME && a->time_id != b->time_id)
+    if (clock == KN_CLOCK_COLLECTIVES && a->periods[clock].from != b->periods[clock].from)
+        return a->periods[clock].from < b->periods[clock].from ? -1 : 1;
+    if (a->time_id != b->time_id)
         return a->time_id < b->time_id ? -1 : 1;
-    return (a->periods[clock].from > b->periods[clock].from) -
-           (a->periods[clock].from < b->periods[clock].from);
+    return (a->periods[KN_CLOCK_TIME].from > b->periods[KN_CLOCK_TIME].from) -
+           (a->periods[KN_CLOCK_TIME].from < b->periods[KN_CLOCK_TIME].from);
 }
 
 static void review_by(const struct kn_checked_win *checked, enum kn_clock clock,

@@ -54,9 +54,7 @@ void kn_report_conflict(const struct kn_checked_win *checked, int rank, enum kn_
                         const struct kn_access *first, const struct kn_access *second)
 {
     const struct kn_side a = kn_access_side(checked, first), b = kn_access_side(checked, second);
-    const struct kn_range shared = {KN_MAX(first->range.start, second->range.start),
-                                    KN_MIN(first->range.end, second->range.end)};
-    const struct kn_place_text place = kn_place_text(checked, rank, shared);
+    const struct kn_place_text place = kn_place_text(checked, rank, kn_shared_bytes(first, second));
     const int owner = kn_procs_at(&checked->comm->base.peers, rank);
     switch (conflict) {
     case KN_NO_CONFLICT:
