@@ -1,4 +1,5 @@
-/* koine exec: what mpiexec does for the programs of other MPIs, under any launcher. */
+/* koine exec: what mpiexec does for the programs of other MPIs and for the checker, under any
+ * launcher. */
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -8,12 +9,21 @@
 #include "base/settings.h"
 #include "commands.h"
 #include "common/die.h"
+#include "common/preload.h"
 #include "common/redirect.h"
 #include "common/singletons.h"
 #include "wireup/slurm/step.h"
 
 /* The shell's conventions. */
 enum { STATUS_CANNOT_RUN = 126, STATUS_NOT_FOUND = 127 };
+
+static struct kn_words own_environment(void)
+{
+    struct kn_words environment = {0};
+    for (char **variable = environ; *variable; variable++)
+        kn_words_add(&environment, *variable);
+    return environment;
+}
 
 int kn_command_exec(char **arguments)
 {
@@ -26,9 +36,10 @@ int kn_command_exec(char **arguments)
     if (list || getenv("LD_AUDIT"))
         kn_must(setenv("LD_AUDIT", list ?: kn_redirect_remove(getenv("LD_AUDIT")), true),
                 "set LD_AUDIT");
-    struct kn_words environment = {0};
-    for (char **variable = environ; *variable; variable++)
-        kn_words_add(&environment, *variable);
+    const char *preloaded = kn_preload_for_checker(own_environment());
+    if (preloaded)
+        kn_must(setenv("LD_PRELOAD", preloaded, true), "set LD_PRELOAD");
+    struct kn_words environment = own_environment();
     if (list)
         kn_redirect_announce_gpu_support(&environment);
     if (!kn_step_is_at_prompt())

@@ -22,6 +22,7 @@
 #include "common/die.h"
 #include "common/launch.h"
 #include "common/pool.h"
+#include "common/preload.h"
 #include "common/redirect.h"
 #include "common/self.h"
 #include "common/singletons.h"
@@ -99,22 +100,11 @@ static void redirect_libraries(struct kn_words *environment, struct kn_table *pl
         kn_redirect_announce_gpu_support(environment);
 }
 
-/* The checker learns the heap's blocks from a module. It comes last, so that another allocator or a
- * memory tool stays first. */
 static void preload_for_checker(struct kn_words *environment, struct kn_table *places)
 {
-    const char *value = kn_words_value(*environment, kn_settings[KOINE_CHECK].name);
-    const char *json = kn_words_value(*environment, kn_settings[KOINE_CHECK_JSON].name);
-    if (!kn_setting_switch_from(KOINE_CHECK, value) && !(json && *json))
-        return;
-    const char *module = kn_pool_format("%s/lib/koine/malloc.so", kn_self_prefix());
-    const char *others = kn_words_value(*environment, "LD_PRELOAD") ?: "";
-    /* The loader splits its list at blanks and colons. */
-    if (access(module, R_OK) != 0 || strpbrk(module, " :") || strstr(others, "/koine/malloc.so"))
-        return;
-    set_variables(
-        environment, places,
-        &(char *){kn_pool_format("LD_PRELOAD=%s%s%s", others, *others ? ":" : "", module)}, 1);
+    const char *list = kn_preload_for_checker(*environment);
+    if (list)
+        set_variables(environment, places, &(char *){kn_pool_format("LD_PRELOAD=%s", list)}, 1);
 }
 
 /* PETSc's configure refuses MPICH's header beside Open MPI's variables, unless it also finds this
