@@ -73,7 +73,7 @@ def build(koine, tmp_path_factory):
     def build(source, compiler, *flags):
         wrapper, variable = WRAPPERS[source.suffix]
         folder = tmp_path_factory.mktemp("memory")
-        assert_healthy(koine.run(koine.command(wrapper), "-w", *flags, source, "-o", "program",
+        assert_healthy(koine.run(koine.command(wrapper), "-w", source, *flags, "-o", "program",
                                  env={variable: compiler}, cwd=folder))
         return folder / "program"
     return build
@@ -103,11 +103,11 @@ def assert_found(result, source, kind, pattern):
     ("buffers.c", "clang", "-O2", OF_VARIABLES),
     ("buffers.cpp", "g++", "-O0", OF_CXX),
     ("buffers.cpp", "g++", "-O2", {}),
-    ("buffers.f90", "gfortran", "-O0", OF_FORTRAN),
-    ("buffers.f90", "gfortran", "-O2", {}),
+    ("buffers.f90", "gfortran", "-O0 -std=legacy", OF_FORTRAN),
+    ("buffers.f90", "gfortran", "-O2 -std=legacy -fno-inline", {}),
 ], ids=lambda value: value if isinstance(value, str) else "")
 def test_faults_are_found_and_their_twins_pass(koine, build, name, compiler, level, cases):
-    program = build(PROGRAMS / name, compiler, "-g", level)
+    program = build(PROGRAMS / name, compiler, "-g", *level.split())
     assert_healthy(check(koine, program))
     for case, expected in cases.items():
         print(case)
@@ -142,6 +142,12 @@ def test_without_the_module_the_rest_is_checked(koine, program):
                  *OF_ANY_COMPILER["mpi_block"])
 
 
+def test_koine_exec_preloads_the_module(koine, program):
+    result = koine.run(koine.command("koine"), "exec", program, "short_block",
+                       env={"KOINE_CHECK": "1"})
+    assert_found(result, PROGRAMS / "buffers.c", *OF_ANY_COMPILER["short_block"])
+
+
 def test_module_is_preloaded_only_for_checking_and_comes_last(koine):
     show = "-n", 1, "sh", "-c", "echo $LD_PRELOAD"
     assert koine.mpiexec(*show).stdout == "\n"
@@ -165,3 +171,13 @@ def test_library_that_bypasses_the_module(koine, build):
     source = PROGRAMS / "deep_bound.c"
     library = build(source, "gcc", "-shared", "-fPIC", "-DLIBRARY")
     assert_healthy(check(koine, build(source, "gcc", "-ldl"), library))
+
+
+def test_blocks_that_are_freed_past_the_module(koine, build):
+    assert_healthy(check(koine, build(PROGRAMS / "freed_directly.c", "gcc", "-ldl")))
+
+
+def test_library_without_debug_information_may_reuse_a_work_array(koine, build):
+    source = PROGRAMS / "workspace.c"
+    library = build(source, "gcc", "-shared", "-fPIC", "-DLIBRARY")
+    assert_healthy(check(koine, build(source, "gcc", "-g", library)))

@@ -1,6 +1,7 @@
 #include "check/memory/declared.h"
 
 #include <stdio.h>
+#include <string.h>
 
 #include "base/map.h"
 #include "base/memory.h"
@@ -195,6 +196,9 @@ static const struct kn_declared *type_of(Dwarf_Die *entry, int nesting)
         type = KN_NEW(struct kn_declared);
         type->name = name_type(written, 0);
         read_type(&peeled, type, nesting);
+        /* It is only ever declared as room for other objects. */
+        if (strcmp(type->name, "max_align_t") == 0)
+            type->kind = KN_IS_OPAQUE;
         kn_map_put(&types, (uintptr_t)written.addr, type);
     }
     return type;

@@ -204,9 +204,10 @@ static int find_bypass(struct dl_phdr_info *object, size_t size, void *unused)
 }
 
 /* A library that was opened with RTLD_DEEPBIND calls the C library's free() directly. */
-bool kn_heap_block_is_certain(const struct kn_heap_block *block)
+bool kn_heap_block_is_certain(const struct kn_heap_block *block, uintptr_t address)
 {
-    return block->site || block->is_freed || !dl_iterate_phdr(find_bypass, NULL);
+    return block->site || block->is_freed ||
+           (table->is_current(address) && !dl_iterate_phdr(find_bypass, NULL));
 }
 
 void kn_heap_block_place(const struct kn_heap_block *block, char text[KN_PLACE_BYTES])

@@ -17,8 +17,8 @@ struct kn_heap_block {
 
 bool kn_heap_block_around(uintptr_t address, struct kn_heap_block *block);
 
-/* False if the record may be stale. It is slow. */
-bool kn_heap_block_is_certain(const struct kn_heap_block *block);
+/* False if the record that was found for that address may be stale. It is slow. */
+bool kn_heap_block_is_certain(const struct kn_heap_block *block, uintptr_t address);
 
 /* While a block is held, kn_heap_block_update() learns whether it has been freed. Holding fails if
  * no block that is still allocated has that address. */

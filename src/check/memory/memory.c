@@ -112,7 +112,7 @@ static void check_types(struct check *check, struct kn_elements elements,
         if (kn_elements_agree(elements, storage->views[i], &found))
             return;
     if (!kn_elements_agree(elements, storage->views[0], &found) &&
-        !kn_storage_is_reused(&check->lookup, elements, storage))
+        !kn_storage_may_be_reused(&check->lookup, elements, storage))
         note_type(check, storage, &found);
 }
 

@@ -5,7 +5,10 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "base/hash.h"
+#include "base/map.h"
 #include "base/memory.h"
+#include "check/mutex.h"
 #include "debug/site.h"
 
 /* A call is looked for in so many lines before and after the one that it is said to be on. */
@@ -95,13 +98,36 @@ static bool call_names(const struct kn_source *source, const struct kn_variable 
     return is_named;
 }
 
-bool kn_statement_names(void *return_address, const struct kn_variable *variable, bool by_address)
+static bool read_statement(void *return_address, const struct kn_variable *variable,
+                           bool by_address)
 {
     struct kn_source *sources = kn_allocate(MOST_INLINING, sizeof *sources);
     const int count = kn_site_frames(kn_site_of_frame(return_address), sources, MOST_INLINING);
-    const int level = count - 1 - variable->inlining;
-    const bool is_named = variable->name && count < MOST_INLINING && level >= 0 &&
-                          sources[level].line && call_names(&sources[level], variable, by_address);
+    const bool is_static = variable->location.base == KN_AT_ADDRESS;
+    bool is_named = false;
+    for (int level = 0; variable->name && count < MOST_INLINING && level < count; level++)
+        if (sources[level].line && (is_static || level == count - 1 - variable->inlining))
+            is_named = is_named || call_names(&sources[level], variable, by_address);
     free(sources);
+    return is_named;
+}
+
+/* A correct program may ask for each new address of a buffer, so the answers are kept. */
+bool kn_statement_names(void *return_address, const struct kn_variable *variable, bool by_address)
+{
+    static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+    static struct kn_map answers;
+    static bool values[] = {false, true};
+    const uint64_t key =
+        kn_hash_number(kn_hash_number(by_address, (uintptr_t)return_address), (uintptr_t)variable);
+    {
+        KN_HOLD_MUTEX(&mutex);
+        const bool *known = kn_map_get(&answers, key);
+        if (known)
+            return *known;
+    }
+    const bool is_named = read_statement(return_address, variable, by_address);
+    KN_HOLD_MUTEX(&mutex);
+    kn_map_put(&answers, key, &values[is_named]);
     return is_named;
 }

@@ -163,7 +163,7 @@ void kn_storage_find(struct kn_lookup *lookup, uintptr_t address, struct kn_stor
 {
     *storage = (struct kn_storage){.kind = KN_IN_UNKNOWN};
     if (kn_heap_block_around(address, &storage->block)) {
-        if (!lookup->is_hasty && !kn_heap_block_is_certain(&storage->block))
+        if (!lookup->is_hasty && !kn_heap_block_is_certain(&storage->block, address))
             return;
         storage->kind = KN_IN_HEAP;
         storage->start = storage->block.start;
@@ -193,18 +193,17 @@ static const struct kn_declared *element_of(const struct kn_declared *type)
     return type->element ?: type;
 }
 
-/* The memory that a variable refers to, if that begins within the storage. */
-static bool view_through(const struct kn_variable *variable, const struct kn_frame *frame,
-                         const struct kn_storage *storage, struct kn_view *view)
+static const struct kn_declared *target_of(const struct kn_variable *variable)
+{
+    return element_of(variable->target ?: variable->type);
+}
+
+/* Fails where optimisation has left no trace of it. */
+static bool find_target(const struct kn_variable *variable, const struct kn_frame *frame,
+                        uintptr_t *address)
 {
     const bool is_alias = variable->role == KN_IS_ALIAS && !variable->target;
-    if (!variable->is_in_scope || (variable->role == KN_OWNS_MEMORY && !variable->target) ||
-        !(is_alias ? kn_location_address : kn_location_word)(variable->location, frame,
-                                                             &view->start))
-        return false;
-    view->end = storage->end;
-    view->type = element_of(variable->target ?: variable->type);
-    return view->start >= storage->start && view->start < storage->end;
+    return (is_alias ? kn_location_address : kn_location_word)(variable->location, frame, address);
 }
 
 /* What malloc() gives has no declared type, and programs keep one kind of number through a pointer
@@ -225,8 +224,9 @@ void kn_storage_find_type(struct kn_lookup *lookup, struct kn_elements elements,
     for (int i = 0; i < count; i++) {
         const struct kn_variables *variables = kn_variables_at(frames[i]->pc);
         EACH_VARIABLE (variable, variables) {
-            struct kn_view view;
-            if (view_through(variable, frames[i], block, &view) &&
+            struct kn_view view = {.end = block->end, .type = target_of(variable)};
+            if (kn_variable_refers(variable) && find_target(variable, frames[i], &view.start) &&
+                view.start >= block->start && view.start < block->end &&
                 tells_type(variable, view, elements) &&
                 is_alive(lookup, frames[i], variable, false))
                 add_view(block, view, variable);
@@ -234,24 +234,40 @@ void kn_storage_find_type(struct kn_lookup *lookup, struct kn_elements elements,
     }
 }
 
-bool kn_storage_is_reused(struct kn_lookup *lookup, struct kn_elements elements,
-                          const struct kn_storage *storage)
+static bool is_seen_through(const struct kn_variable *variable, const struct kn_frame *frame,
+                            struct kn_elements elements, const struct kn_storage *storage)
+{
+    struct kn_view view = {.end = storage->end, .type = target_of(variable)};
+    /* A pointer to void or to bytes says nothing of what it points to. */
+    if (!variable->is_in_scope || !kn_variable_refers(variable) || view.type->size <= 1)
+        return false;
+    const uintptr_t first = elements.address + (uintptr_t)elements.type->true_lb;
+    const bool is_lost = !find_target(variable, frame, &view.start);
+    if (is_lost)
+        view.start = first;
+    struct kn_disagreement unused;
+    return view.start >= storage->start && view.start <= first &&
+           kn_elements_agree(elements, view, &unused) &&
+           (!is_lost || kn_statement_names(frame->pc, variable, false));
+}
+
+bool kn_storage_may_be_reused(struct kn_lookup *lookup, struct kn_elements elements,
+                              const struct kn_storage *storage)
 {
     const struct kn_frame *frames[16];
     const int count = program_frames(lookup, frames, KN_LENGTH(frames));
-    const uintptr_t first = elements.address + (uintptr_t)elements.type->true_lb;
+    /* A static array that no call names may be an allocator's pool, or a coroutine's stack. */
+    bool is_named = storage->kind != KN_IN_STATIC;
     for (int i = 0; i < count; i++) {
         const struct kn_variables *variables = kn_variables_at(frames[i]->pc);
-        EACH_VARIABLE (variable, variables) {
-            struct kn_view view;
-            struct kn_disagreement unused;
-            /* A pointer to void or to bytes says nothing of what it points to. */
-            if (view_through(variable, frames[i], storage, &view) && view.start <= first &&
-                view.type->size > 1 && kn_elements_agree(elements, view, &unused))
+        if (i == 0 && !kn_variables_are_known(variables))
+            return true;
+        EACH_VARIABLE (variable, variables)
+            if (is_seen_through(variable, frames[i], elements, storage))
                 return true;
-        }
+        is_named = is_named || kn_statement_names(frames[i]->pc, storage->variable, false);
     }
-    return false;
+    return !is_named;
 }
 
 static void describe_variable(const struct kn_variable *variable, size_t bytes, char *text,

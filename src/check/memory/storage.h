@@ -42,9 +42,9 @@ void kn_storage_find(struct kn_lookup *lookup, uintptr_t address, struct kn_stor
 void kn_storage_find_type(struct kn_lookup *lookup, struct kn_elements elements,
                           struct kn_storage *block);
 
-/* Whether the program has a pointer through which it sees the storage as the elements do. */
-bool kn_storage_is_reused(struct kn_lookup *lookup, struct kn_elements elements,
-                          const struct kn_storage *storage);
+/* Whether the program may have a pointer through which it sees the storage as the elements do. */
+bool kn_storage_may_be_reused(struct kn_lookup *lookup, struct kn_elements elements,
+                              const struct kn_storage *storage);
 
 /* As in "'cells' (array of int, 400 bytes, declared at grid.c:12)". */
 void kn_storage_describe(const struct kn_storage *storage, char text[KN_DESCRIPTION_BYTES]);

@@ -79,12 +79,11 @@ struct kn_variable *kn_variables_add(struct kn_variables *list, Dwarf_Die *entry
     Dwarf_Attribute attribute;
     struct kn_variable variable = {
         .location = kn_location_read(code, kn_dw.dwarf_attr(entry, DW_AT_location, &attribute))};
-    if (variable.location.base == KN_NOWHERE)
-        return NULL;
     variable.name = kn_entry_name(entry);
     variable.type = kn_declared_type_of(entry);
     variable.is_fortran = kn_entry_is_fortran(entry);
-    if (!read_shape(&variable, entry, code))
+    if (!read_shape(&variable, entry, code) ||
+        (variable.location.base == KN_NOWHERE && !kn_variable_refers(&variable)))
         return NULL;
     if (kn_dw.dwarf_decl_line(entry, &variable.line) == 0)
         variable.file = file_of(entry);
@@ -134,10 +133,16 @@ static void *read_function(Dwfl_Module *module, uintptr_t load_bias, uintptr_t c
     return list;
 }
 
+static const struct kn_variables unknown;
+
+bool kn_variables_are_known(const struct kn_variables *variables)
+{
+    return variables != &unknown;
+}
+
 const struct kn_variables *kn_variables_at(void *return_address)
 {
     static struct kn_map by_call;
-    static const struct kn_variables none;
     const uintptr_t call = (uintptr_t)return_address - 1;
-    return kn_reading(&by_call, call, call, read_function) ?: &none;
+    return kn_reading(&by_call, call, call, read_function) ?: &unknown;
 }

@@ -95,6 +95,8 @@ CASE(static_type)
 {
     static long total; /* static_type */
     use(&total, 1, bad ? MPI_DOUBLE : MPI_LONG_LONG);
+    /* A tail call would leave no trace of the call that names it. */
+    six = 6;
 }
 
 CASE(column)
@@ -207,6 +209,20 @@ CASE(any_type)
     double *pool = calloc(8, sizeof *pool);
     MPI_Bcast(pool, 16, MPI_INT, 0, WORLD);
     free(pool);
+}
+
+struct row {
+    float *values;
+};
+
+/* Arrays that only give room to objects of other types. */
+CASE(pools)
+{
+    static uint64_t pool[8];
+    volatile struct row row = {(float *)pool + six};
+    MPI_Bcast(row.values, 4, MPI_FLOAT, 0, WORLD);
+    max_align_t room[2] = {0};
+    MPI_Bcast(room, 4, MPI_DOUBLE, 0, WORLD);
 }
 
 CASE(short_block)
@@ -431,6 +447,7 @@ int main(int argc, char **argv)
     RUN(struct_on_heap);
     RUN(several_variables);
     RUN(any_type);
+    RUN(pools);
     RUN(short_block);
     RUN(inner_pointer);
     RUN(resized_block);

@@ -60,6 +60,14 @@ contains
         call MPI_Bcast(values, 6, type, 0, MPI_COMM_WORLD, ierr)
     end subroutine
 
+    ! Old programs keep integers in a work array of reals.
+    subroutine workspace
+        external use_integers
+        real(8) :: work(8)
+        work = 0
+        call use_integers(work(5))
+    end subroutine
+
     ! The compiler's temporaries may have the place of a variable whose life begins later.
     subroutine temporaries
         integer(2) :: later(20)
@@ -78,6 +86,12 @@ contains
     end subroutine
 end module
 
+subroutine use_integers(values)
+    use mpi
+    integer :: values(*), ierr
+    call MPI_Bcast(values, 8, MPI_INTEGER, 0, MPI_COMM_WORLD, ierr)
+end subroutine
+
 program buffers
     use cases
     implicit none
@@ -91,6 +105,7 @@ program buffers
     if (runs("equivalences")) call equivalences
     if (runs("short_allocatable")) call short_allocatable
     if (runs("allocatable_type")) call allocatable_type
+    call workspace
     call temporaries
     call MPI_Finalize(ierr)
 

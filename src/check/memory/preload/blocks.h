@@ -16,6 +16,8 @@ struct kn_block_table {
     /* The block that holds the address, or ends there. A freed one is found only while the module
      * keeps it from being reused. */
     bool (*find)(uintptr_t address, struct kn_block *block);
+    /* False if that block shows signs of having been freed past the module, as ctypes may do. */
+    bool (*is_current)(uintptr_t address);
     /* If the program frees a block that is held, it stays until it is released. Holding fails for
      * one that is freed already. */
     bool (*hold)(uintptr_t start);

@@ -10,6 +10,8 @@
 #include <malloc.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include "check/memory/preload/blocks.h"
 #include "check/memory/preload/records.h"
@@ -227,6 +229,19 @@ static bool find(uintptr_t address, struct kn_block *block)
     return true;
 }
 
+/* glibc keeps a block's size, rounded up and with three flags, in the word before it. */
+static bool is_current(uintptr_t address)
+{
+    struct kn_block block;
+    if (!find(address, &block) ||
+        kn_records_holding(address) > (address < block.start + block.size))
+        return false;
+    const size_t *word = (const size_t *)block.start - 1, page = (size_t)getpagesize();
+    unsigned char residence;
+    return mincore((void *)((uintptr_t)word / page * page), 1, &residence) == 0 &&
+           *word - block.size < 2 * page;
+}
+
 static bool hold(uintptr_t start)
 {
     struct kn_record *record = kn_record_at(start);
@@ -267,7 +282,8 @@ static bool serves_program(void)
 
 EXPORT const struct kn_block_table *koine_block_table_1(void)
 {
-    static struct kn_block_table table = {.find = find, .hold = hold, .release = release};
+    static struct kn_block_table table = {
+        .find = find, .is_current = is_current, .hold = hold, .release = release};
     table.bypasses[0] = (void *)next.free;
     table.bypasses[1] = (void *)next.realloc;
     return is_recording && serves_program() ? &table : NULL;

@@ -95,6 +95,12 @@ KN_INLINE size_t size_in(uint64_t extent)
     return (extent >> PLACE_BITS) - 1;
 }
 
+KN_INLINE bool begins_at(const struct kn_record *record, uintptr_t start)
+{
+    const uint64_t extent = extent_of(record);
+    return extent && place_in(extent) == within_region(start);
+}
+
 void kn_record_add(uintptr_t start, size_t size, uint64_t state)
 {
     struct kn_record *region = region_of(start) ?: add_region(start);
@@ -106,6 +112,10 @@ void kn_record_add(uintptr_t start, size_t size, uint64_t state)
         for (size_t largest = 0;
              largest < size && !atomic_compare_exchange_weak(&largest_size, &largest, size);) {
         }
+    /* A block that was freed past the module has left its record, which would be found first. */
+    for (int lower = 0; lower < level; lower++)
+        if (begins_at(slot(region, lower, start), start))
+            kn_record_remove(slot(region, lower, start));
     /* The program orders these with their readers, when it hands the block on. */
     struct kn_record *record = slot(region, level, start);
     atomic_store_explicit(&record->state, state, memory_order_relaxed);
@@ -125,12 +135,9 @@ struct kn_record *kn_record_at(uintptr_t start)
     if (!region)
         return NULL;
 #pragma GCC unroll 6
-    for (int level = 0; level < LEVELS; level++) {
-        struct kn_record *record = slot(region, level, start);
-        const uint64_t extent = extent_of(record);
-        if (extent && place_in(extent) == within_region(start))
-            return record;
-    }
+    for (int level = 0; level < LEVELS; level++)
+        if (begins_at(slot(region, level, start), start))
+            return slot(region, level, start);
     return NULL;
 }
 
@@ -139,11 +146,17 @@ size_t kn_record_size(const struct kn_record *record)
     return size_in(extent_of(record));
 }
 
+/* No block of the level is longer. */
+static size_t reach_of(int level)
+{
+    return level < LEVELS - 1 ? (size_t)1 << log_granule(level + 1) : atomic_load(&largest_size);
+}
+
 /* The last block of the level that begins at or below the address, if it may reach that far. */
 static struct kn_record *last_before(int level, uintptr_t address, uintptr_t *start, size_t *size)
 {
     const size_t granule = (size_t)1 << log_granule(level);
-    const size_t reach = level < LEVELS - 1 ? granule << LOG_STEP : atomic_load(&largest_size);
+    const size_t reach = reach_of(level);
     for (size_t back = 0; back <= KN_MIN(reach + granule, address); back += granule) {
         const uintptr_t there = address - back;
         struct kn_record *region = region_of(there);
@@ -173,4 +186,18 @@ struct kn_record *kn_record_around(uintptr_t address, uintptr_t *start, size_t *
             return record;
     }
     return NULL;
+}
+
+int kn_records_holding(uintptr_t address)
+{
+    int count = 0;
+    for (int level = 0; level < LEVELS; level++) {
+        uintptr_t start;
+        size_t size;
+        for (uintptr_t from = address;
+             from + reach_of(level) >= address && last_before(level, from, &start, &size);
+             from = start - 1)
+            count += address - start < size;
+    }
+    return count;
 }

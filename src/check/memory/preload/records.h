@@ -32,3 +32,6 @@ size_t kn_record_size(const struct kn_record *record);
 
 /* Of the block that holds the address or ends there, or NULL. */
 struct kn_record *kn_record_around(uintptr_t address, uintptr_t *start, size_t *size);
+
+/* How many blocks are said to hold the address. Of several, all but one are stale. */
+int kn_records_holding(uintptr_t address);
