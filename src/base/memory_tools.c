@@ -29,6 +29,16 @@ __attribute__((constructor(101))) static void find_memory_tools(void)
 }
 #endif
 
+bool kn_tools_are_addressable(const void *address, size_t bytes)
+{
+    if (!kn_runs_under(KN_MEMCHECK))
+        return !kn_runs_under(KN_ADDRESS_SANITIZER) || !__asan_region_is_poisoned(address, bytes);
+    kn_valgrind(KN_VALGRIND_CHANGE_SILENCE, (void *)1, 0);
+    const bool is_bad = kn_valgrind(KN_MEMCHECK_CHECK_ADDRESSABLE, address, bytes);
+    kn_valgrind(KN_VALGRIND_CHANGE_SILENCE, (void *)-1, 0);
+    return !is_bad;
+}
+
 /* The report's stack begins in the caller. */
 static KN_NOINLINE void report_to_asan(void *address, size_t bytes, bool are_written)
 {

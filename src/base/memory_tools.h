@@ -19,7 +19,8 @@ KN_INLINE bool kn_runs_under(unsigned any_of_tools)
 /* These know which bytes are allocated. */
 enum { KN_ADDRESS_TOOLS = KN_MEMCHECK | KN_ADDRESS_SANITIZER };
 
-/* Has the tool report bytes that the program may not access, and is then false. */
+/* Whether the program may access those bytes. The second has the tool report it if not. */
+bool kn_tools_are_addressable(const void *address, size_t bytes);
 bool kn_tools_check_addresses(const void *address, size_t bytes, bool are_written);
 
 /* _exit(), from within the library. */

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "base/log.h"
+#include "base/memory.h"
 
 /* Ranges that overlap count as equal. */
 static int compare(const void *left, const void *right)
@@ -40,4 +41,20 @@ void kn_ranges_free_all(struct kn_ranges *set)
 {
     tdestroy(set->tree, free);
     set->tree = NULL;
+}
+
+static void keep_node(const void *node, VISIT visit, int depth)
+{
+    static struct kept {
+        const void *node;
+        struct kept *next;
+    } *volatile all;
+    struct kept *kept = KN_NEW(struct kept);
+    *kept = (struct kept){node, all};
+    all = kept;
+}
+
+void kn_ranges_keep_reachable(const struct kn_ranges *set)
+{
+    twalk(set->tree, keep_node);
 }

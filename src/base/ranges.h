@@ -22,5 +22,9 @@ struct kn_range *kn_ranges_find(const struct kn_ranges *set, uintptr_t address);
 /* One of the ranges that overlap `range`, or NULL. */
 struct kn_range *kn_ranges_find_overlap(const struct kn_ranges *set, const struct kn_range *range);
 
+/* For a set that lasts until the process ends. The tree's pointers have tags in their low bits, so
+ * Memcheck would else call its nodes possibly lost. */
+void kn_ranges_keep_reachable(const struct kn_ranges *set);
+
 /* Empties the set, and passes each range to free(). */
 void kn_ranges_free_all(struct kn_ranges *set);

@@ -13,7 +13,9 @@ KN_WEAK_IMPORT void __tsan_read_range(const void *address, size_t bytes);
 KN_WEAK_IMPORT void __tsan_write_range(const void *address, size_t bytes);
 KN_WEAK_IMPORT void __tsan_func_entry(void *return_address);
 KN_WEAK_IMPORT void __tsan_func_exit(void);
-/* From GCC 10 and Clang 9 on. */
+/* Only in newer releases. */
+KN_WEAK_IMPORT void __tsan_read_range_pc(const void *address, size_t bytes, void *pc);
+KN_WEAK_IMPORT void __tsan_write_range_pc(const void *address, size_t bytes, void *pc);
 KN_WEAK_IMPORT void *__tsan_get_current_fiber(void);
 KN_WEAK_IMPORT void *__tsan_create_fiber(unsigned flags);
 KN_WEAK_IMPORT void __tsan_destroy_fiber(void *fiber);
@@ -132,11 +134,15 @@ void kn_tsan_leave(const char *call)
         __tsan_acquire(&all_calls);
 }
 
-void kn_tsan_access(const void *address, size_t bytes, bool is_write)
+void kn_tsan_access(const void *address, size_t bytes, bool is_write, void *return_address)
 {
+    if (__tsan_write_range_pc) {
+        (is_write ? __tsan_write_range_pc : __tsan_read_range_pc)(address, bytes, return_address);
+        return;
+    }
+    __tsan_func_entry(return_address);
     (is_write ? __tsan_write_range : __tsan_read_range)(address, bytes);
-    /* As a tail call, the access would lack this function's name. */
-    atomic_signal_fence(memory_order_seq_cst);
+    __tsan_func_exit();
 }
 
 static struct fiber *take_fiber(void)
@@ -153,7 +159,7 @@ static struct fiber *take_fiber(void)
     return fiber;
 }
 
-void kn_tsan_show(void (*accesses)(void *state), void *state, void *return_address, void *operation)
+void kn_tsan_show(void (*accesses)(void *state), void *state, void *operation)
 {
     if (thread.is_librarys || (operation && !__tsan_create_fiber))
         return;
@@ -162,9 +168,7 @@ void kn_tsan_show(void (*accesses)(void *state), void *state, void *return_addre
     void *caller = fiber ? __tsan_get_current_fiber() : NULL;
     if (fiber)
         __tsan_switch_to_fiber(fiber->handle, 0);
-    __tsan_func_entry(return_address);
     accesses(state);
-    __tsan_func_exit();
     if (fiber) {
         __tsan_release(operation);
         __tsan_switch_to_fiber(caller, SWITCH_WITHOUT_SYNC);

@@ -24,12 +24,11 @@ void kn_tsan_unlocked(void);
 /* The thread goes back to the program: from that call, or with NULL into a callback. */
 void kn_tsan_leave(const char *call);
 
-/* Calls `accesses`, whose calls of kn_tsan_access() count as made at `return_address`. They are the
- * calling thread's if `operation` is NULL. Otherwise they are concurrent with all that the program
- * does until kn_tsan_await() gets the same pointer. */
-void kn_tsan_show(void (*accesses)(void *state), void *state, void *return_address,
-                  void *operation);
-void kn_tsan_access(const void *address, size_t bytes, bool is_write);
+/* Calls `accesses`, whose calls of kn_tsan_access() are the calling thread's if `operation` is
+ * NULL. Otherwise they are concurrent with all that the program does until kn_tsan_await() gets the
+ * same pointer. */
+void kn_tsan_show(void (*accesses)(void *state), void *state, void *operation);
+void kn_tsan_access(const void *address, size_t bytes, bool is_write, void *return_address);
 void kn_tsan_await(void *operation);
 
 /* What the thread has done so far comes before the end of any later call. */

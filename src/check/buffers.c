@@ -159,8 +159,9 @@ void kn_buffers_add(struct kn_checked_call *call, const char *name, const void *
     kn_retain(buffer->data.type);
     buffer->is_on_gpu = is_in_device;
     if (kn_memory_tools && !is_in_device)
-        buffer->for_tools = (struct kn_tool_buffer){buffer->data, access == KN_BUFFER_WRITTEN,
-                                                    .return_address = call->return_address};
+        buffer->for_tools =
+            (struct kn_tool_buffer){buffer->data, access == KN_BUFFER_WRITTEN, type->basic,
+                                    .return_address = call->return_address};
     kn_tool_buffer_check(&buffer->for_tools);
     MPI_Count low;
     const size_t bytes = kn_type_span(type, count, &low);

@@ -9,10 +9,13 @@ struct kn_tool_buffer {
     /* In host memory. It has no bytes if there is no tool to tell. */
     struct kn_data data;
     bool is_written;
+    /* The predefined type of all its elements, or NULL. */
+    const struct kn_type *basic;
     /* Of the call that gave it. */
     void *return_address;
     /* A fault is reported once. */
-    bool is_reported, is_pending;
+    bool is_reported;
+    bool was_pending;
 };
 
 /* All of it must be allocated. This holds from the call that gives it until its use ends. */

@@ -9,6 +9,7 @@
 #include "base/fork.h"
 #include "base/hash.h"
 #include "base/memory.h"
+#include "base/memory_tools.h"
 #include "base/settings.h"
 #include "node/node.h"
 #include "wireup/wireup.h"
@@ -64,6 +65,14 @@ void kn_shared_range_remove(struct kn_shared_range *shared)
     shared_range_count--;
     if (!kn_is_forked_child)
         pthread_mutex_unlock(&mutex);
+}
+
+__attribute__((destructor(101))) static void keep_ranges_reachable(void)
+{
+    if (!kn_runs_under(KN_MEMCHECK) || pthread_mutex_trylock(&mutex) != 0)
+        return;
+    kn_ranges_keep_reachable(&shared_ranges);
+    pthread_mutex_unlock(&mutex);
 }
 
 struct kn_shared_range *kn_shared_range_at(const void *address)

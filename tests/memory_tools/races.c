@@ -133,6 +133,37 @@ CASE(two_receives_into_one_buffer)
     run_threads(receive_first_half, receive_second_half);
 }
 
+static MPI_Win win;
+
+static void *get_and_wait(void *unused)
+{
+    MPI_Request request;
+    MPI_Rget(shared, 1, MPI_CHAR, !rank, 0, 1, MPI_CHAR, win, &request);
+    reach_stage(1);
+    await_stage(2);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    shared[0]++;
+    return NULL;
+}
+
+static void *flush(void *unused)
+{
+    await_stage(1);
+    MPI_Win_flush_all(win);
+    reach_stage(2);
+    return NULL;
+}
+
+CASE(request_that_another_thread_has_flushed)
+{
+    char part = 0;
+    MPI_Win_create(&part, 1, 1, MPI_INFO_NULL, WORLD, &win);
+    MPI_Win_lock_all(0, win);
+    run_threads(get_and_wait, flush);
+    MPI_Win_unlock_all(win);
+    MPI_Win_free(&win);
+}
+
 static jmp_buf after_error;
 
 // NOLINTNEXTLINE(readability-non-const-parameter)

@@ -83,7 +83,7 @@ def test_correct_program_draws_no_report_and_no_leak(koine, tmp_path, transport)
 def test_mistakes_are_reported_with_their_lines(koine, tmp_path):
     kinds = {"Unaddressable": faults("buffers.c"), "Conditional": faults("values.h")}
     cases = [case for places in kinds.values() for case in places]
-    result = koine.mpiexec("-n", 2, *VALGRIND, "--num-callers=20", "--log-file=log.%p",
+    result = koine.mpiexec("-n", 2, *VALGRIND, "--log-file=log.%p",
                            build(koine, tmp_path, "buffers"), *cases, cwd=tmp_path)
     log = "".join(path.read_text() for path in tmp_path.glob("log.*"))
     assert result.returncode == 9

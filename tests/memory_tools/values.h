@@ -77,6 +77,15 @@ CASE(windows)
     free(own);
 }
 
+CASE(padding_of_numbers)
+{
+    long double *numbers = allocate(2 * sizeof *numbers);
+    numbers[0] = numbers[1] = rank + 0.5L;
+    MPI_Allreduce(MPI_IN_PLACE, numbers, 2, MPI_LONG_DOUBLE, MPI_SUM, WORLD);
+    CHECK(numbers[1] == 2);
+    free(numbers);
+}
+
 CASE(beyond_the_message)
 {
     char *in = allocate(2);

@@ -27,6 +27,7 @@
 #include "base/futex.h"
 #include "base/linux.h"
 #include "base/thread.h"
+#include "base/valgrind.h"
 #include "transport/fabric/vma.h"
 
 /* For headers from before Linux 5.13. */
@@ -358,6 +359,8 @@ static void after_fork_in_child(void)
 
 static bool open_descriptor(struct kn_reason *why)
 {
+    if (kn_valgrind(KN_VALGRIND_IS_RUNNING, NULL, 0))
+        return kn_decline(why, "Valgrind has no userfaultfd");
     /* With that flag any user may have one. */
     monitor.fd = (int)syscall(SYS_userfaultfd, O_CLOEXEC | O_NONBLOCK | UFFD_USER_MODE_ONLY);
     if (monitor.fd < 0 && errno == EINVAL)

@@ -11,9 +11,9 @@
 bool kn_tcp_init(struct kn_tcp *tcp)
 {
     if (!tcp->send_buffer) {
-        char *room = kn_reallocate(
+        tcp->buffers = kn_reallocate(
             NULL, 1, KN_TCP_SEND_BUFFER_BYTES + KN_TCP_RECEIVE_BUFFER_BYTES + KN_CACHE_LINE);
-        tcp->send_buffer = room + -(uintptr_t)room % KN_CACHE_LINE;
+        tcp->send_buffer = tcp->buffers + -(uintptr_t)tcp->buffers % KN_CACHE_LINE;
         tcp->receive_buffer = tcp->send_buffer + KN_TCP_SEND_BUFFER_BYTES;
     }
     do

@@ -38,6 +38,8 @@ struct kn_tcp {
 
     /* All connections use these, and keep nothing in them. */
     char *send_buffer, *receive_buffer;
+    /* The block that holds both. With no pointer to its start, Memcheck would call it lost. */
+    char *buffers;
     /* Connections: that wait for room in their socket; that are in a burst; all that are open. */
     struct kn_list stalled, coalescing, open;
     /* Outgoing and incoming connections whose handshakes are not over. */
