@@ -1,6 +1,6 @@
 """The path that an entry point takes to its core function while the checker is on."""
 
-from typing import Dict, List, Optional
+from typing import Dict, List, Optional, Tuple
 
 from .kinds import Buffer, Handle, Handles
 from .signatures import core_declarations, core_parameters
@@ -17,7 +17,8 @@ def is_checked(function: Function) -> bool:
         return False
     if function.flags & {"on_endpoint", "collective"} or function.checked:
         return True
-    wanted = Buffer if "unlocked" in function.flags else (Buffer, Handle, Handles)
+    handles: Tuple[type, ...] = () if "unlocked" in function.flags else (Handle, Handles)
+    wanted = (Buffer, *handles)
     return not function.bare and any(isinstance(p.kind, wanted) for p in function.parameters)
 
 
@@ -36,11 +37,15 @@ def before(p: Parameter, function: Function) -> Optional[str]:
     if isinstance(p.kind, Buffer) and p.arguments and not function.checked:
         access = "KN_BUFFER_READ" if "const" in p.kind.c else "KN_BUFFER_WRITTEN"
         return f'kn_buffers_add(&call, "{p.name}", {p.name}, {", ".join(p.arguments)}, {access});'
+    if isinstance(p.kind, Handles) and not p.written and p.length == "count" and not p.condition:
+        return (f"for (MPI_Count i = 0; i < count; i++) "
+                f'kn_check_live(&call, "an entry of {p.name}", {p.name}[i]);')
     if handle_kind(p) in ("", "KN_REQUEST") or "out" in p.modifiers:
         return None
     if not p.written:
         return f'kn_check_live(&call, "{p.name}", {p.name});'
-    return f"const uint32_t {p.name}_handle = ((struct kn_object *)*{p.name})->exported;"
+    return (f'kn_check_live(&call, "{p.name}", *{p.name}); '
+            f"const uint32_t {p.name}_handle = ((struct kn_object *)*{p.name})->exported;")
 
 
 def after(p: Parameter, function: Function) -> Optional[str]:

@@ -69,8 +69,10 @@ int kn_check_free(const char *name, void *any_object)
     struct kn_object *object = any_object;
     if (!counts_frees(object))
         return MPI_SUCCESS;
-    if (!object->frees_due)
+    if (!object->frees_due) {
+        kn_check_stale(name, object->exported, object->kind);
         return kn_fail(kinds[object->kind].class, "%s was already freed", name);
+    }
     object->frees_due--;
     return MPI_SUCCESS;
 }

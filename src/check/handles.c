@@ -68,6 +68,9 @@ void kn_check_made(const struct kn_checked_call *call, void *any_object)
         record->made = call->side;
         return;
     }
+    /* An error handler from before MPI started has handles that were never counted. */
+    if (!record && object->kind == KN_ERRHANDLER && strstr(call->side.call, "_get_"))
+        return;
     if (record)
         forget(record);
     record = KN_NEW(struct record);

@@ -89,7 +89,7 @@ CASE(stale_communicator, "stale", "communicator from MPI_Comm_dup, which MPI_Com
 {
     MPI_Comm comm;
     MPI_Comm_dup(WORLD, &comm);
-    const MPI_Comm copy = comm;
+    MPI_Comm copy = comm;
     MPI_Comm_free(&comm);               /* SIDE */
     MPI_Barrier(faulty ? copy : WORLD); /* SIDE */
 }
@@ -101,7 +101,7 @@ CASE(stale_datatype, "stale", "datatype from MPI_Type_contiguous, which MPI_Type
     MPI_Type_contiguous(2, MPI_INT, &inner);
     MPI_Type_commit(&inner);
     MPI_Type_dup(inner, &outer);
-    const MPI_Datatype copy = inner;
+    MPI_Datatype copy = inner;
     MPI_Type_free(&inner);                               /* SIDE */
     MPI_Bcast(data, 1, faulty ? copy : outer, 0, WORLD); /* SIDE */
     MPI_Type_free(&outer);
@@ -114,4 +114,27 @@ CASE(stale_request, "stale", "the request from MPI_Ibarrier, which MPI_Wait has 
     MPI_Request copy = request;
     MPI_Wait(&request, MPI_STATUS_IGNORE);
     MPI_Wait(faulty ? &copy : &request, MPI_STATUS_IGNORE); /* SIDE */
+}
+
+CASE(stale_member, "stale", "an entry of array_of_types of MPI_Type_create_struct is the datatype")
+{
+    MPI_Datatype inner, outer, record;
+    MPI_Type_contiguous(2, MPI_INT, &inner);
+    MPI_Type_dup(inner, &outer);
+    MPI_Datatype member = faulty ? inner : outer;
+    MPI_Type_free(&inner);                                                    /* SIDE */
+    MPI_Type_create_struct(1, (int[]){1}, (MPI_Aint[]){0}, &member, &record); /* SIDE */
+    MPI_Type_free(&record);
+    MPI_Type_free(&outer);
+}
+
+CASE(freed_twice, "stale", "group from MPI_Comm_group, which MPI_Group_free has freed")
+{
+    MPI_Group group, copy;
+    MPI_Comm_group(WORLD, &group);
+    copy = group;
+    if (!faulty)
+        MPI_Comm_group(WORLD, &copy);
+    MPI_Group_free(&group); /* SIDE */
+    MPI_Group_free(&copy);  /* SIDE */
 }
