@@ -15,6 +15,9 @@
 
 enum { CHUNK = 8 << 10, LANES = 4 };
 
+/* Or all columns of a matrix would be compared with each other. */
+enum { MOST_COMPARISONS = 64 };
+
 struct buffer {
     struct kn_link link;
     struct kn_side side;
@@ -30,6 +33,8 @@ struct buffer {
     /* While it is in use, the mutex guards these. */
     struct kn_interval span;
     struct kn_runs runs;
+    bool has_runs;
+    int comparisons;
     /* Another operation may change it, which has been reported. */
     bool has_overlap;
 };
@@ -44,27 +49,30 @@ static struct kn_interval *in_use[2];
 
 static const struct kn_runs *runs_of(struct buffer *buffer)
 {
-    if (!buffer->runs.items)
+    if (!buffer->has_runs)
         buffer->runs = kn_runs_of(&buffer->data);
+    buffer->has_runs = true;
     return &buffer->runs;
 }
 
-/* Data with gaps may interleave. */
+/* Data with gaps may interleave. It also ends a search that has made too many comparisons. */
 static bool shares_bytes(struct kn_interval *member, struct kn_interval *with)
 {
     struct buffer *a = KN_CONTAINER(member, struct buffer, span);
     struct buffer *b = KN_CONTAINER(with, struct buffer, span);
-    return (!a->data.type && !b->data.type) || kn_runs_intersect(runs_of(a), runs_of(b));
+    return (!a->data.type && !b->data.type) || ++b->comparisons > MOST_COMPARISONS ||
+           kn_runs_intersect(runs_of(a), runs_of(b));
 }
 
 /* With the mutex: one that it must not overlap, and does. */
 static struct buffer *find_overlap(struct buffer *buffer)
 {
     struct kn_interval *span = &buffer->span;
+    buffer->comparisons = 0;
     struct kn_interval *found = kn_intervals_find(in_use[KN_BUFFER_WRITTEN], span, shares_bytes);
     if (!found && buffer->access == KN_BUFFER_WRITTEN)
         found = kn_intervals_find(in_use[KN_BUFFER_READ], span, shares_bytes);
-    if (!found)
+    if (!found || buffer->comparisons > MOST_COMPARISONS)
         return NULL;
     struct buffer *other = KN_CONTAINER(found, struct buffer, span);
     buffer->has_overlap = other->has_overlap = true;
@@ -100,7 +108,8 @@ static struct buffer add(struct buffer *buffer)
 static void start(struct buffer *buffer, const struct kn_list *of_same_call)
 {
     kn_tool_buffer_begin(&buffer->for_tools);
-    if (!kn_checks(KN_FINDING_IN_USE))
+    /* A user's operation or conversion may reduce or pack the buffers of the call that runs it. */
+    if (!kn_checks(KN_FINDING_IN_USE) || (kn_thread.pauses && !kn_held_lock()))
         return;
     const struct buffer other = add(buffer);
     if (!other.name)

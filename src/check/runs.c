@@ -48,9 +48,25 @@ struct kn_runs kn_runs_of(const struct kn_data *data)
     return runs;
 }
 
+static size_t count_before(const struct kn_runs *runs, uintptr_t address)
+{
+    size_t low = 0, high = runs->count;
+    while (low < high) {
+        const size_t middle = (low + high) / 2;
+        if (runs->items[middle].end <= address)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
 bool kn_runs_intersect(const struct kn_runs *a, const struct kn_runs *b)
 {
-    for (size_t i = 0, j = 0; i < a->count && j < b->count;) {
+    if (!a->count || !b->count)
+        return false;
+    size_t i = count_before(a, b->items[0].start), j = count_before(b, a->items[0].start);
+    while (i < a->count && j < b->count) {
         if (a->items[i].end <= b->items[j].start)
             i++;
         else if (b->items[j].end <= a->items[i].start)

@@ -142,7 +142,7 @@ CASE(entries_overlap, "in-use", "is written through a datatype whose entries ove
     MPI_Type_commit(&type);
     if (rank == 0)
         MPI_Send(data, 1, type, 1, 0, WORLD);
-    const MPI_Datatype received = faulty ? type : MPI_INT;
+    MPI_Datatype received = faulty ? type : MPI_INT;
     if (rank == 1)
         MPI_Recv(data, faulty ? 1 : 4, received, 0, 0, WORLD, MPI_STATUS_IGNORE); /* SIDE */
     MPI_Type_free(&type);
