@@ -96,7 +96,7 @@ struct kn_side kn_side_here(void)
 /* glibc lets an exit handler call exit(), and runs the remaining ones. */
 static void fail_exit(int status, void *unused)
 {
-    if (status == 0 && !kn_is_forked_child)
+    if ((status & 0xff) == 0 && !kn_is_forked_child)
         exit(1);
 }
 
