@@ -103,7 +103,7 @@ static struct kn_checked_blocks blocks_of(const struct part *part, const struct 
         const bool is_absent = rank == MPI_PROC_NULL ||
                                (!opposite->peers && !comm->remote_group && rank == comm->base.rank);
         /* A grid's neighbour may be both the lower and the upper one. */
-        const int place = !part->ranks ? -1 : comm->neighbors->cartesian ? i ^ 1 : -1;
+        const int place = !part->ranks ? comm->base.rank : comm->neighbors->cartesian ? i ^ 1 : 0;
         items[i] = (struct kn_checked_block){is_absent ? -1 : kn_procs_at(&comm->base.peers, rank),
                                              place, signature_at(part, i)};
     }
@@ -119,18 +119,27 @@ static void describe_root(struct kn_common_arguments *common, const struct kn_co
         1 + kn_procs_at(root == MPI_ROOT ? &comm->group->procs : &comm->base.peers, common->root);
 }
 
-/* Compares the block that a rank sends itself, which then stands for all. */
+static struct kn_signature signature_of_all(const struct part *part)
+{
+    MPI_Count count = 0;
+    for (int i = 0; i < part->peers; i++)
+        count += kn_count_at(part->blocks.counts, i);
+    return kn_signature_of(part->blocks.type, count);
+}
+
+/* Compares the block that a rank sends itself, which then stands for all that are alike. */
 static void describe_own_block(struct kn_common_arguments *common, struct kn_side side,
                                const struct description *d, int rank)
 {
     const struct part *part = d->in.peers ? &d->in : &d->out;
     if (!part->peers)
         return;
-    common->signature = signature_at(part, part->peers > 1 ? rank : 0);
-    common->has_signature = part->blocks.shape == KN_BLOCKS_EVEN;
+    const struct kn_signature own = signature_at(part, part->peers > 1 ? rank : 0);
+    common->signature = part->blocks.shape == KN_BLOCKS_EVEN ? own : signature_of_all(part);
+    common->has_signature = true;
     if (d->in.peers && d->out.peers) {
         const struct kn_signature sent = signature_at(&d->out, 0);
-        kn_check_block(side, &sent, side, &common->signature);
+        kn_check_block(side, &sent, side, &own);
     }
 }
 

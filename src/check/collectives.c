@@ -40,7 +40,7 @@ struct collective {
     /* Those that have come have no process any more. */
     struct kn_checked_blocks expected;
     int blocks_due;
-    bool all_have_come, is_over, is_owned;
+    bool all_have_come, is_over, is_owned, is_released;
 };
 
 static struct kn_map *held_collectives(void)
@@ -139,7 +139,7 @@ static void take_block(struct collective *collective, struct kn_side from,
                        const struct packet *packet)
 {
     const struct kn_checked_blocks *expected = &collective->expected;
-    int place = KN_MAX(packet->place, 0);
+    int place = expected->count > 1 ? packet->place : 0;
     while (place < expected->count && expected->items[place].proc != from.rank)
         place++;
     /* The roots differ, which the tree will tell. */
@@ -183,13 +183,19 @@ static void take(struct collective *collective, struct kn_side from, const struc
     }
 }
 
-static void review(struct collective *collective)
+static void note_if_over(struct collective *collective)
 {
     if (!collective->is_over && collective->all_have_come && !collective->blocks_due) {
         collective->is_over = true;
         kn_map_remove(held_collectives(), collective->key);
         kn_endpoint_add_work(collective->endpoint, -1);
+        if (collective->is_released)
+            kn_check_confirm_release();
     }
+}
+
+static void free_if_unused(struct collective *collective)
+{
     if (collective->is_over && !collective->is_owned) {
         free(collective->expected.items);
         free(collective);
@@ -202,7 +208,8 @@ static void listen(struct kn_side from, const void *body, size_t bytes)
     struct collective *collective = collective_of(packet->key);
     if (collective->side.call) {
         take(collective, from, packet);
-        review(collective);
+        note_if_over(collective);
+        free_if_unused(collective);
         return;
     }
     struct early_packet *early = KN_NEW(struct early_packet);
@@ -256,7 +263,7 @@ static void hold(struct kn_checked_operation *operation, bool may_hold)
     struct collective *collective = (struct collective *)operation;
     KN_HOLD(collective->endpoint);
     if (may_hold)
-        kn_check_hold(&collective->is_over, collective->side, NULL);
+        collective->is_released |= kn_check_hold(&collective->is_over, collective->side, NULL);
 }
 
 static void disown(struct kn_checked_operation *operation)
@@ -264,7 +271,7 @@ static void disown(struct kn_checked_operation *operation)
     struct collective *collective = (struct collective *)operation;
     KN_HOLD(collective->endpoint);
     collective->is_owned = false;
-    review(collective);
+    free_if_unused(collective);
 }
 
 static bool is_compared(const struct kn_comm *comm)
@@ -299,7 +306,7 @@ void kn_check_collective(struct kn_checked_call *call, struct kn_comm *comm, boo
     free(sent.items);
     take_early_packets(collective);
     count_call(collective);
-    review(collective);
+    note_if_over(collective);
     hold(&collective->operation, is_blocking);
     if (collective->all_have_come)
         comm->synchronised_calls = calls;

@@ -23,8 +23,8 @@ struct kn_common_arguments {
 /* A block that goes to a process, or comes from one. */
 struct kn_checked_block {
     int proc;
-    /* In one that goes: its place among those that the receiver expects; or -1 for the first from
-     * this process that has not come. */
+    /* In one that goes: where the receiver, if it expects several, begins to look for the first
+     * from this process that has not come. */
     int place;
     struct kn_signature signature;
 };

@@ -1,9 +1,8 @@
 #include "check/hold.h"
 
 #include "base/clock.h"
-#include "base/map.h"
-#include "check/mutex.h"
 #include "check/packets.h"
+#include "check/site_counts.h"
 #include "p2p/long_waits.h"
 
 #define LONGEST_HOLD (10 * KN_SECOND)
@@ -14,30 +13,28 @@ enum { MOST_TIMEOUTS = 3 };
 /* How often this rank has been let go on. */
 static atomic_uint releases;
 
-static uintptr_t count_timeouts(const char *site, uintptr_t more)
-{
-    static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
-    static struct kn_map by_site;
-    KN_HOLD_MUTEX(&mutex);
-    const uintptr_t count = (uintptr_t)kn_map_get(&by_site, (uintptr_t)site) + more;
-    if (more)
-        kn_map_put(&by_site, (uintptr_t)site, (void *)count);
-    return count;
-}
+static struct kn_site_counts timeouts = {.mutex = PTHREAD_MUTEX_INITIALIZER};
 
-void kn_check_hold(const bool *is_over, struct kn_side side, const struct kn_envelope *to)
+bool kn_check_hold(const bool *is_over, struct kn_side side, const struct kn_envelope *to)
 {
     if (*is_over || !kn_checks(KN_FINDING_BUFFERING) ||
-        count_timeouts(side.site, 0) >= MOST_TIMEOUTS)
-        return;
+        kn_site_count(&timeouts, side.site, 0) >= MOST_TIMEOUTS)
+        return false;
     const unsigned former = releases;
     const int64_t deadline = kn_now() + LONGEST_HOLD;
     struct kn_hold hold = {.call = side.call, .site = side.site};
     if (to)
         hold.envelope = *to;
     KN_HELD_BY_CHECKER(&hold, KN_WAIT_UNTIL(*is_over || releases != former || kn_now() > deadline));
+    const bool is_released = !*is_over && releases != former;
     if (!*is_over)
-        count_timeouts(side.site, releases != former ? MOST_TIMEOUTS : 1);
+        kn_site_count(&timeouts, side.site, is_released ? MOST_TIMEOUTS : 1);
+    return is_released;
+}
+
+void kn_check_confirm_release(void)
+{
+    kn_check_tell(0, KN_TOPIC_CONFIRMATION, KN_NO_SIDE, "", 0);
 }
 
 void kn_check_end_holds(int rank)

@@ -6,8 +6,10 @@
 
 #include "check/check.h"
 
-/* With the endpoint whose packets set `*is_over`. `to` is a send's envelope, or NULL. */
-void kn_check_hold(const bool *is_over, struct kn_side side, const struct kn_envelope *to);
+/* With the endpoint whose packets set `*is_over`. `to` is a send's envelope, or NULL. Says whether
+ * a proved deadlock ended it. The caller then confirms that, if the operation ever comes about. */
+bool kn_check_hold(const bool *is_over, struct kn_side side, const struct kn_envelope *to);
+void kn_check_confirm_release(void);
 
 /* Lets that rank go on, and the sites where it is held are held no more. */
 void kn_check_end_holds(int rank);

@@ -39,6 +39,7 @@ void kn_check_leave(void)
     if (!kn_checked_kinds)
         return;
     kn_check_threads_end();
+    kn_check_deadlocks_end();
     KN_FOR_EACH_ENDPOINT (endpoint) {
         KN_HOLD(endpoint);
         while (kn_progress())

@@ -7,6 +7,7 @@
 #include "check/packets.h"
 #include "p2p/p2p.h"
 #include "p2p/packet.h"
+#include "transport/peer.h"
 
 /* It has no padding. */
 struct packet {
@@ -23,6 +24,7 @@ struct kn_announcement {
     struct packet packet;
 };
 
+/* One whose source or tag is a wildcard has only receives. */
 struct channel {
     uint64_t context;
     int source, tag;
@@ -31,19 +33,19 @@ struct channel {
     /* The receives that name this source and tag. */
     struct kn_list receives;
     size_t acknowledged_count, receive_count;
-    /* In its context's list, while it has unacknowledged announcements. */
+    /* The channel with both wildcards lists those that have unacknowledged announcements. */
+    struct kn_list waiting_channels;
     struct kn_link link;
     bool is_unchecked;
 };
 
-struct context {
-    struct kn_list wildcards, unacknowledged_channels;
-};
-
 struct state {
-    struct kn_map channels, contexts, outgoing;
+    struct kn_map channels, outgoing;
     uint64_t last_number;
 };
+
+/* Stands for a send that was let go on before its receive was posted. */
+static struct kn_outgoing released;
 
 static struct state *held_state(void)
 {
@@ -53,23 +55,6 @@ static struct state *held_state(void)
 static uint64_t key_of(uint64_t context, int source, int tag)
 {
     return kn_hash_number(kn_hash_number(0, context), (uint64_t)source << 32 | (uint32_t)tag);
-}
-
-static struct context *context_of(uint64_t id)
-{
-    struct context *context = kn_map_get(&held_state()->contexts, id);
-    if (!context)
-        kn_map_put(&held_state()->contexts, id, context = KN_NEW(struct context));
-    return context;
-}
-
-static void tidy_context(uint64_t id)
-{
-    struct context *context = kn_map_get(&held_state()->contexts, id);
-    if (context && !context->wildcards.first && !context->unacknowledged_channels.first) {
-        kn_map_remove(&held_state()->contexts, id);
-        free(context);
-    }
 }
 
 static struct channel *channel_of(uint64_t context, int source, int tag)
@@ -84,12 +69,16 @@ static struct channel *channel_of(uint64_t context, int source, int tag)
     return channel;
 }
 
+static struct channel *widest_channel(uint64_t context)
+{
+    return channel_of(context, MPI_ANY_SOURCE, MPI_ANY_TAG);
+}
+
 /* Programs may use any number of tags and communicators. */
 static void tidy(struct channel *channel)
 {
-    tidy_context(channel->context);
     if (channel->acknowledged.first || channel->unacknowledged.first || channel->receives.first ||
-        channel->is_unchecked)
+        channel->waiting_channels.first || channel->is_unchecked)
         return;
     kn_map_remove(&held_state()->channels, key_of(channel->context, channel->source, channel->tag));
     free(channel);
@@ -101,8 +90,11 @@ static void acknowledge_first(struct channel *channel)
     kn_list_remove(&channel->unacknowledged, &first->link);
     kn_list_append(&channel->acknowledged, &first->link);
     channel->acknowledged_count++;
-    if (!channel->unacknowledged.first)
-        kn_list_remove(&context_of(channel->context)->unacknowledged_channels, &channel->link);
+    if (!channel->unacknowledged.first) {
+        struct channel *widest = widest_channel(channel->context);
+        kn_list_remove(&widest->waiting_channels, &channel->link);
+        tidy(widest);
+    }
     const struct packet answer = {ACKNOWLEDGEMENT, .token = first->packet.token};
     if (answer.token)
         kn_check_tell(first->side.rank, KN_TOPIC_MESSAGE, KN_NO_SIDE, &answer, sizeof answer);
@@ -135,41 +127,62 @@ static void stop_checking(struct channel *channel)
         free(first);
 }
 
-static struct kn_incoming *incoming_at(struct kn_link *link)
+/* Of the receives that could take such a message, the one that was posted first; or NULL. */
+static struct kn_incoming *first_receive(uint64_t context, int source, int tag, bool only_wildcards)
 {
-    return link ? KN_CONTAINER(link, struct kn_incoming, link) : NULL;
-}
-
-static bool could_match(const struct kn_incoming *incoming, const struct channel *channel)
-{
-    return kn_matches(incoming->from.rank, incoming->from.tag, channel->source, channel->tag);
+    struct kn_incoming *first = NULL;
+    for (int wild = only_wildcards; wild < 4; wild++) {
+        const struct channel *channel =
+            kn_map_get(&held_state()->channels, key_of(context, wild & 1 ? MPI_ANY_SOURCE : source,
+                                                       wild & 2 ? MPI_ANY_TAG : tag));
+        if (!channel || !channel->receives.first)
+            continue;
+        struct kn_incoming *found = KN_CONTAINER(channel->receives.first, struct kn_incoming, link);
+        if (!first || found->number < first->number)
+            first = found;
+    }
+    return first;
 }
 
 static void take_in(struct channel *channel, struct kn_side from, const struct packet *packet)
 {
-    struct context *context = context_of(channel->context);
     struct kn_announcement *announcement = KN_NEW(struct kn_announcement);
     *announcement = (struct kn_announcement){.side = from, .packet = *packet};
     if (!channel->unacknowledged.first)
-        kn_list_append(&context->unacknowledged_channels, &channel->link);
+        kn_list_append(&widest_channel(channel->context)->waiting_channels, &channel->link);
     kn_list_append(&channel->unacknowledged, &announcement->link);
-    struct kn_link *wildcard = context->wildcards.first;
-    while (wildcard && !could_match(incoming_at(wildcard), channel))
-        wildcard = wildcard->next;
-    acknowledge(channel, wildcard || channel->is_unchecked);
-    if (packet->mode == KN_OUTGOING_READY && channel->unacknowledged.first)
+    acknowledge(channel, first_receive(channel->context, channel->source, channel->tag, true));
+    if (packet->mode == KN_OUTGOING_READY && channel->unacknowledged.first &&
+        !channel->is_unchecked)
         kn_finding(KN_FINDING_READY, from, KN_NO_SIDE,
                    "the message of %s with tag %d came before its receive was posted", from.call,
                    packet->tag);
+}
+
+static void stop_awaiting(struct kn_outgoing *outgoing)
+{
+    kn_map_remove(&held_state()->outgoing, outgoing->token);
+    outgoing->peer->unanswered_rts--;
+    outgoing->token = 0;
+    outgoing->is_over = true;
+}
+
+static void take_acknowledgement(uint64_t token)
+{
+    struct kn_outgoing *outgoing = kn_map_get(&held_state()->outgoing, token);
+    if (outgoing == &released) {
+        kn_map_remove(&held_state()->outgoing, token);
+        kn_check_confirm_release();
+    } else if (outgoing) {
+        stop_awaiting(outgoing);
+    }
 }
 
 static void listen(struct kn_side from, const void *body, size_t bytes)
 {
     const struct packet *packet = body;
     if (packet->kind == ACKNOWLEDGEMENT) {
-        struct kn_outgoing *outgoing = kn_map_get(&held_state()->outgoing, packet->token);
-        if (outgoing)
-            outgoing->is_acknowledged = true;
+        take_acknowledgement(packet->token);
         return;
     }
     struct channel *channel = channel_of(packet->context, packet->source, packet->tag);
@@ -203,11 +216,15 @@ static void tell(const struct kn_outgoing *outgoing, int kind)
 
 void kn_outgoing_announce(struct kn_outgoing *outgoing)
 {
-    outgoing->is_acknowledged = false;
+    const struct kn_envelope *to = &outgoing->to;
     if (outgoing->mode == KN_OUTGOING_STANDARD && kn_checks(KN_FINDING_BUFFERING) &&
-        reaches(outgoing->to.comm, outgoing->to.rank)) {
+        reaches(to->comm, to->rank)) {
         outgoing->token = ++held_state()->last_number;
+        outgoing->is_over = false;
         kn_map_put(&held_state()->outgoing, outgoing->token, outgoing);
+        /* As for an RTS, a wait then wakes the progress thread of a receiver that computes. */
+        outgoing->peer = kn_peer_of(kn_procs_at(&to->comm->peers, to->rank));
+        outgoing->peer->unanswered_rts++;
     }
     tell(outgoing, ANNOUNCEMENT);
 }
@@ -220,17 +237,41 @@ void kn_outgoing_retract(struct kn_outgoing *outgoing)
 
 void kn_outgoing_end(struct kn_outgoing *outgoing, bool may_hold)
 {
-    if (!outgoing->token)
-        return;
-    if (may_hold)
-        kn_check_hold(&outgoing->is_acknowledged, outgoing->side, &outgoing->to);
-    kn_map_remove(&held_state()->outgoing, outgoing->token);
-    outgoing->token = 0;
+    const bool is_released = outgoing->token && may_hold &&
+                             kn_check_hold(&outgoing->is_over, outgoing->side, &outgoing->to);
+    const uint64_t token = outgoing->token;
+    if (token)
+        stop_awaiting(outgoing);
+    if (is_released)
+        kn_map_put(&held_state()->outgoing, token, &released);
 }
 
 static bool is_wildcard(const struct kn_incoming *incoming)
 {
     return incoming->from.rank == MPI_ANY_SOURCE || incoming->from.tag == MPI_ANY_TAG;
+}
+
+/* Past the first few it takes all, so that no channel is passed over again and again. */
+static void acknowledge_for_wildcard(const struct kn_envelope *from)
+{
+    enum { MOST_PASSED_OVER = 64 };
+    const struct channel *widest = kn_map_get(
+        &held_state()->channels, key_of(kn_envelope_context(from), MPI_ANY_SOURCE, MPI_ANY_TAG));
+    if (!widest)
+        return;
+    int passed_over = 0;
+    KN_LIST_FOR_EACH (link, &widest->waiting_channels) {
+        struct channel *channel = KN_CONTAINER(link, struct channel, link);
+        if (kn_matches(from->rank, from->tag, channel->source, channel->tag) ||
+            ++passed_over > MOST_PASSED_OVER)
+            acknowledge(channel, true);
+    }
+}
+
+static struct channel *own_channel(const struct kn_incoming *incoming)
+{
+    const struct kn_envelope *from = &incoming->from;
+    return channel_of(kn_envelope_context(from), from->rank, from->tag);
 }
 
 void kn_incoming_post(struct kn_incoming *incoming)
@@ -239,84 +280,53 @@ void kn_incoming_post(struct kn_incoming *incoming)
     if (from->rank != MPI_ANY_SOURCE && !reaches(from->comm, from->rank))
         return;
     incoming->number = ++held_state()->last_number;
-    if (is_wildcard(incoming)) {
-        struct context *context = context_of(kn_envelope_context(from));
-        kn_list_append(&context->wildcards, &incoming->link);
-        KN_LIST_FOR_EACH (link, &context->unacknowledged_channels) {
-            struct channel *channel = KN_CONTAINER(link, struct channel, link);
-            acknowledge(channel, could_match(incoming, channel));
-        }
-        return;
-    }
-    struct channel *channel = channel_of(kn_envelope_context(from), from->rank, from->tag);
+    struct channel *channel = own_channel(incoming);
     kn_list_append(&channel->receives, &incoming->link);
     channel->receive_count++;
-    acknowledge(channel, false);
-    tidy(channel);
+    if (is_wildcard(incoming))
+        acknowledge_for_wildcard(from);
+    else
+        acknowledge(channel, false);
 }
 
-/* `channel` is its own, unless it is a wildcard. */
-static void unpost(struct kn_incoming *incoming, struct channel *channel)
-{
-    incoming->number = 0;
-    if (is_wildcard(incoming)) {
-        kn_list_remove(&context_of(kn_envelope_context(&incoming->from))->wildcards,
-                       &incoming->link);
-    } else {
-        kn_list_remove(&channel->receives, &incoming->link);
-        channel->receive_count--;
-    }
-}
-
-static void give_announcement(struct kn_incoming *incoming, struct channel *channel)
-{
-    unpost(incoming, channel);
-    incoming->announcement = take_announcement(channel);
-    if (!incoming->announcement)
-        stop_checking(channel);
-}
-
-/* For a receive that could match, and was posted before one that has. */
-static void pair_earlier(struct kn_incoming *incoming, struct channel *channel)
+/* For a receive that was posted before one that has matched, and could have taken that message. So
+ * it has matched too. False if it cannot tell with what. */
+static bool pair_earlier(struct kn_incoming *incoming)
 {
     const struct kn_request *request = incoming->request;
-    if (request ? !request->unmatched && request->status.source == channel->source &&
-                      request->status.tag == channel->tag
-                : !is_wildcard(incoming))
-        give_announcement(incoming, channel);
-    else if (!request)
+    if (request ? request->unmatched : is_wildcard(incoming))
+        return false;
+    const struct kn_status named = {.source = incoming->from.rank, .tag = incoming->from.tag};
+    kn_incoming_pair(incoming, request ? &request->status : &named);
+    return true;
+}
+
+static void give_announcement(struct kn_incoming *incoming, int source, int tag)
+{
+    const uint64_t context = kn_envelope_context(&incoming->from);
+    struct kn_incoming *first;
+    do
+        first = first_receive(context, source, tag, false);
+    while (first && first != incoming && pair_earlier(first));
+    struct channel *channel = channel_of(context, source, tag);
+    if (first == incoming)
+        incoming->announcement = take_announcement(channel);
+    if (!incoming->announcement)
         stop_checking(channel);
-    else if (!is_wildcard(incoming))
-        unpost(incoming, channel);
+    tidy(channel);
 }
 
 void kn_incoming_pair(struct kn_incoming *incoming, const struct kn_status *status)
 {
     if (!incoming->number)
         return;
-    const struct kn_envelope *from = &incoming->from;
-    const uint64_t context = kn_envelope_context(from);
-    if (status->cancelled || !reaches(from->comm, status->source)) {
-        struct channel *own = channel_of(context, from->rank, from->tag);
-        unpost(incoming, own);
-        tidy(own);
-        return;
-    }
-    struct channel *channel = channel_of(context, status->source, status->tag);
-    struct kn_incoming *wildcard = incoming_at(context_of(context)->wildcards.first);
-    for (;;) {
-        struct kn_incoming *next = incoming_at(channel->receives.first);
-        if (wildcard && (!next || wildcard->number < next->number)) {
-            next = wildcard;
-            wildcard = incoming_at(wildcard->link.next);
-        }
-        if (next == incoming || !next)
-            break;
-        if (could_match(next, channel))
-            pair_earlier(next, channel);
-    }
-    give_announcement(incoming, channel);
-    tidy(channel);
+    if (!status->cancelled && reaches(incoming->from.comm, status->source))
+        give_announcement(incoming, status->source, status->tag);
+    struct channel *own = own_channel(incoming);
+    kn_list_remove(&own->receives, &incoming->link);
+    own->receive_count--;
+    incoming->number = 0;
+    tidy(own);
 }
 
 static void compare(const struct kn_incoming *incoming, const struct kn_announcement *announcement,
@@ -345,6 +355,16 @@ void kn_incoming_end(struct kn_incoming *incoming, const struct kn_status *statu
     incoming->announcement = NULL;
 }
 
+static void report_unreceived(const struct kn_list *announcements)
+{
+    KN_LIST_FOR_EACH (link, announcements) {
+        const struct kn_announcement *each = (struct kn_announcement *)link;
+        kn_finding(KN_FINDING_LEAK, each->side, kn_side_here(),
+                   "a message of %s with tag %d was never received", each->side.call,
+                   each->packet.tag);
+    }
+}
+
 void kn_check_unreceived_messages(void)
 {
     const struct kn_map *channels = &held_state()->channels;
@@ -353,10 +373,8 @@ void kn_check_unreceived_messages(void)
         /* A partitioned send is announced when it is made, and need never start. */
         if (!channel || channel->context % KN_SUBCONTEXTS != KN_SUBCONTEXT_USER)
             continue;
-        KN_LIST_FOR_EACH (link, &channel->unacknowledged) {
-            const struct kn_side sender = ((struct kn_announcement *)link)->side;
-            kn_finding(KN_FINDING_LEAK, sender, kn_side_here(),
-                       "a message of %s with tag %d was never received", sender.call, channel->tag);
-        }
+        report_unreceived(&channel->unacknowledged);
+        if (!first_receive(channel->context, channel->source, channel->tag, false))
+            report_unreceived(&channel->acknowledged);
     }
 }

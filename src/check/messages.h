@@ -21,7 +21,8 @@ struct kn_outgoing {
     struct kn_signature signature;
     /* 0 unless it awaits an acknowledgement. */
     uint64_t token;
-    bool is_acknowledged;
+    struct kn_peer *peer;
+    bool is_over;
 };
 
 void kn_outgoing_announce(struct kn_outgoing *outgoing);

@@ -5,12 +5,15 @@
 #include "check/messages.h"
 #include "check/mutex.h"
 #include "check/requests.h"
+#include "check/site_counts.h"
 #include "checked_api.h"
 #include "p2p/transfer.h"
 
-/* A longer receive buffer is not watched for changes: that takes a copy, and two checksums of all
- * of it, however short the message is. */
-enum { LONGEST_WATCHED = 1 << 20 };
+/* To watch a receive buffer for changes takes a copy, and two checksums of all of it, however short
+ * the message is. So a long one is not watched, nor a site whose buffers have had much to spare. */
+enum { LONGEST_WATCHED = 1 << 20, ALWAYS_WATCHED = 4 << 10, MOST_SPARE_BYTES = 64 << 20 };
+
+static struct kn_site_counts spare_bytes = {.mutex = PTHREAD_MUTEX_INITIALIZER};
 
 /* A send, a receive or both; the envelope of an absent half has no communicator. */
 struct transfer {
@@ -30,13 +33,20 @@ static void announce(struct kn_checked_operation *operation)
         kn_outgoing_announce(&transfer->outgoing);
 }
 
+static bool is_worth_watching(const struct transfer *transfer, size_t bytes)
+{
+    return bytes <= ALWAYS_WATCHED ||
+           (bytes <= LONGEST_WATCHED &&
+            kn_site_count(&spare_bytes, transfer->incoming.side.site, 0) < MOST_SPARE_BYTES);
+}
+
 static void watch_receive(struct transfer *transfer)
 {
     struct kn_request *request = transfer->operation.request;
     struct kn_data *data = &request->destination.data;
     if (!kn_checks(KN_FINDING_IN_USE) || !transfer->operation.buffers->first || kn_data_gpu(data) ||
-        data->bytes > LONGEST_WATCHED ||
-        (!request->unmatched && request->phase != KN_REQUEST_COMPLETE))
+        (!request->unmatched && request->phase != KN_REQUEST_COMPLETE) ||
+        !is_worth_watching(transfer, data->bytes))
         return;
     kn_buffers_seal(transfer->operation.buffers, KN_BUFFER_WRITTEN);
     if (request->unmatched) {
@@ -85,6 +95,9 @@ static void completed(struct kn_checked_operation *operation, bool may_hold)
     struct transfer *transfer = (struct transfer *)operation;
     const struct kn_status *status = &operation->request->status;
     give_buffer_back(transfer, (size_t)status->bytes);
+    const size_t room = transfer->incoming.request ? operation->request->destination.data.bytes : 0;
+    if (room > ALWAYS_WATCHED && room / 2 > (size_t)status->bytes)
+        kn_site_count(&spare_bytes, transfer->incoming.side.site, room - (size_t)status->bytes);
     kn_incoming_end(&transfer->incoming, status);
     kn_outgoing_end(&transfer->outgoing, may_hold);
 }

@@ -9,6 +9,7 @@ enum kn_check_topic {
     KN_TOPIC_MESSAGE,
     KN_TOPIC_COLLECTIVE,
     KN_TOPIC_HOLD,
+    KN_TOPIC_CONFIRMATION,
     KN_TOPICS,
 };
 
@@ -16,7 +17,7 @@ enum kn_check_topic {
  * kn_check_tell(). It may send, but not wait. `body` is aligned, and lasts until it returns. */
 typedef void kn_check_listener(struct kn_side from, const void *body, size_t bytes);
 
-/* For a KN_AT_LOAD function. */
+/* Before any packet is taken. */
 void kn_check_listen(enum kn_check_topic topic, kn_check_listener *listener);
 
 /* From the held endpoint, to a rank of this job. `side` is a call of this rank, or KN_NO_SIDE; the

@@ -29,7 +29,7 @@ CASE(count, "collective", "MPI_Reduce has 2 MPI_INT in rank 0, but 1 MPI_INT in 
 
 CASE(type, "type", "has 2 MPI_INT in rank 0, but 2 MPI_FLOAT in rank 1")
 {
-    const MPI_Datatype odd = faulty ? MPI_FLOAT : MPI_2INT;
+    MPI_Datatype odd = faulty ? MPI_FLOAT : MPI_2INT;
     MPI_Request request;
     if (rank == 1)
         MPI_Ibcast(in, faulty ? 2 : 1, odd, 0, WORLD, &request); /* SIDE */
@@ -40,7 +40,7 @@ CASE(type, "type", "has 2 MPI_INT in rank 0, but 2 MPI_FLOAT in rank 1")
 
 CASE(own_block, "type", "rank 0 sends 1 MPI_INT to rank 0, which receives 1 MPI_FLOAT")
 {
-    const MPI_Datatype received = faulty ? MPI_FLOAT : MPI_INT;
+    MPI_Datatype received = faulty ? MPI_FLOAT : MPI_INT;
     MPI_Gather(out, 1, rank ? received : MPI_INT, in, 1, received, 0, WORLD); /* SIDE */
 }
 
@@ -137,4 +137,11 @@ CASE(root_runs_ahead, "buffering", "that a collective returns before all members
     MPI_Bcast(in, 1, MPI_INT, 0, WORLD);                          /* SIDE */
     if (rank == 0 && faulty)
         MPI_Send(out, 1, MPI_INT, 1, 0, WORLD);
+}
+
+CASE(gathered_type, "type", "MPI_Allgatherv has 6 MPI_INT in rank 0, but 6 MPI_FLOAT in rank 2")
+{
+    const int counts[] = {1, 2, 3}, places[] = {0, 1, 3};
+    MPI_Datatype type = faulty && rank == 2 ? MPI_FLOAT : MPI_INT;
+    MPI_Allgatherv(out, rank + 1, type, in, counts, places, type, WORLD); /* SIDE */
 }

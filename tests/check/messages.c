@@ -14,7 +14,7 @@ static MPI_Datatype record_of(MPI_Datatype first, MPI_Datatype second)
 
 CASE(other_type, "type", "MPI_Send sends 4 MPI_INT, but MPI_Recv receives 4 MPI_FLOAT")
 {
-    const MPI_Datatype type = faulty ? MPI_FLOAT : MPI_INT;
+    MPI_Datatype type = faulty ? MPI_FLOAT : MPI_INT;
     if (rank == 0)
         MPI_Send(out, 4, MPI_INT, 1, 0, WORLD); /* SIDE */
     if (rank == 1)
@@ -23,7 +23,7 @@ CASE(other_type, "type", "MPI_Send sends 4 MPI_INT, but MPI_Recv receives 4 MPI_
 
 CASE(bytes_are_not_packed, "type", "but MPI_Recv receives 16 MPI_BYTE")
 {
-    const MPI_Datatype type = faulty ? MPI_BYTE : MPI_PACKED;
+    MPI_Datatype type = faulty ? MPI_BYTE : MPI_PACKED;
     if (rank == 0)
         MPI_Ssend(out, 4, MPI_INT, 1, 0, WORLD); /* SIDE */
     if (rank == 1)
@@ -56,7 +56,7 @@ CASE(other_members, "type", "sends 1 MPI_INT, 2 MPI_FLOAT, but MPI_Recv receives
 
 CASE(pairs, "type", "sends 2 MPI_INT, but MPI_Sendrecv receives 1 MPI_FLOAT, 1 MPI_INT")
 {
-    const MPI_Datatype type = faulty ? MPI_FLOAT_INT : MPI_2INT;
+    MPI_Datatype type = faulty ? MPI_FLOAT_INT : MPI_2INT;
     const int to = (rank + 1) % RANKS, from = (rank + RANKS - 1) % RANKS;
     MPI_Status status;
     MPI_Sendrecv(out, 2, MPI_INT, to, 0, in, 1, type, from, 0, WORLD, &status); /* SIDE */
@@ -65,7 +65,7 @@ CASE(pairs, "type", "sends 2 MPI_INT, but MPI_Sendrecv receives 1 MPI_FLOAT, 1 M
 /* The messages share a source and a tag, and the receives complete in the other order. */
 CASE(wildcards_in_order, "type", "MPI_Send sends 1 MPI_DOUBLE, but MPI_Irecv receives 2 MPI_INT")
 {
-    const MPI_Datatype type = faulty ? MPI_INT : MPI_DOUBLE;
+    MPI_Datatype type = faulty ? MPI_INT : MPI_DOUBLE;
     MPI_Request requests[2];
     if (rank == 0) {
         MPI_Send(out, 1, MPI_DOUBLE, 1, 0, WORLD); /* SIDE */
@@ -81,7 +81,7 @@ CASE(wildcards_in_order, "type", "MPI_Send sends 1 MPI_DOUBLE, but MPI_Irecv rec
 /* The cancelled receive must take no message's place. */
 CASE(after_a_cancel, "type", "sends 1 MPI_INT, but MPI_Recv receives 1 MPI_FLOAT")
 {
-    const MPI_Datatype type = faulty ? MPI_FLOAT : MPI_INT;
+    MPI_Datatype type = faulty ? MPI_FLOAT : MPI_INT;
     MPI_Request request = MPI_REQUEST_NULL;
     if (rank == 1) {
         MPI_Irecv(other, 1, MPI_DOUBLE, 0, 0, WORLD, &request);
@@ -128,7 +128,7 @@ CASE(persistent, "type", "MPI_Send_init sends 1 MPI_LONG, but MPI_Recv_init rece
 
 CASE(partitioned, "type", "sends 4 MPI_INT, but MPI_Precv_init receives 4 MPI_FLOAT")
 {
-    const MPI_Datatype type = faulty ? MPI_FLOAT : MPI_INT;
+    MPI_Datatype type = faulty ? MPI_FLOAT : MPI_INT;
     MPI_Request request;
     if (rank == 0)
         MPI_Psend_init(out, 2, 2, MPI_INT, 1, 0, WORLD, MPI_INFO_NULL, &request); /* SIDE */
@@ -194,4 +194,34 @@ CASE(never_received, "leak", "a message of MPI_Bsend with tag 3 was never receiv
     if (rank == 1 && !faulty)
         MPI_Recv(in, 1, MPI_INT, 0, 3, WORLD, MPI_STATUS_IGNORE);
     MPI_Buffer_detach(&buffer, &(int){0});
+}
+
+/* The wildcard could have taken either message, so neither send is held. */
+CASE(one_too_many, "leak", "a message of MPI_Send with tag 4 was never received")
+{
+    MPI_Request request = MPI_REQUEST_NULL;
+    if (rank == 1)
+        MPI_Irecv(in, 1, MPI_INT, MPI_ANY_SOURCE, 4, WORLD, &request);
+    for (int i = 0; rank == 0 && i < 1 + faulty; i++)
+        MPI_Send(out, 1, MPI_INT, 1, 4, WORLD); /* SIDE */
+    MPI_Barrier(WORLD);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+}
+
+/* Each receive must wait for the one before it, which took a message of another tag or source. */
+CASE(chain_of_wildcards, "type", "MPI_Send sends 1 MPI_INT, but MPI_Irecv receives 1 MPI_FLOAT")
+{
+    MPI_Datatype type = faulty ? MPI_FLOAT : MPI_INT;
+    MPI_Request requests[3];
+    if (rank == 0) {
+        MPI_Send(out, 1, MPI_FLOAT, 1, 1, WORLD);
+        MPI_Send(out, 1, MPI_INT, 1, 1, WORLD); /* SIDE */
+        MPI_Send(out, 1, MPI_UNSIGNED, 1, 2, WORLD);
+    } else if (rank == 1) {
+        MPI_Irecv(in, 1, MPI_FLOAT, MPI_ANY_SOURCE, 1, WORLD, &requests[0]);
+        MPI_Irecv(in + 8, 1, type, 0, MPI_ANY_TAG, WORLD, &requests[1]); /* SIDE */
+        MPI_Irecv(in + 16, 1, MPI_UNSIGNED, 0, 2, WORLD, &requests[2]);
+        for (int i = 2; i >= 0; i--)
+            MPI_Wait(&requests[i], MPI_STATUS_IGNORE);
+    }
 }

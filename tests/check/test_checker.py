@@ -111,3 +111,7 @@ def test_job_goes_on_after_relying_on_buffering(koine, tmp_path):
 def test_correct_programs_draw_nothing(koine, tmp_path, program, transport):
     assert_healthy(koine.mpiexec("--check", "-n", 3, koine.program(program), cwd=tmp_path,
                                  env=koine.over(transport)))
+
+
+def test_odd_and_large_correct_programs(koine, tmp_path):
+    assert_healthy(koine.mpiexec("--check", "-n", 2, koine.program("check/correct"), cwd=tmp_path))
