@@ -5,7 +5,7 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
-#include "base/memory_tools.h"
+#include "base/thread_sanitizer.h"
 
 static struct kn_log_hooks job = {.rank = -1};
 

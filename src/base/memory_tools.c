@@ -1,8 +1,6 @@
 #include "base/memory_tools.h"
 
 #include <stdatomic.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 #include "base/thread_sanitizer.h"
 #include "base/valgrind.h"
@@ -77,14 +75,6 @@ bool kn_tools_check_addresses(const void *address, size_t bytes, bool are_writte
     if (first_bad)
         report_to_asan(first_bad, bytes, are_written);
     return !first_bad;
-}
-
-void kn_exit_at_once(int status)
-{
-    /* ThreadSanitizer's _exit() would fail a thread that is hidden, with a status of its own. */
-    if (kn_runs_under(KN_THREAD_SANITIZER))
-        syscall(SYS_exit_group, status);
-    _exit(status);
 }
 
 void kn_tools_mark_defined(const void *address, size_t bytes)

@@ -23,8 +23,5 @@ enum { KN_ADDRESS_TOOLS = KN_MEMCHECK | KN_ADDRESS_SANITIZER };
 bool kn_tools_are_addressable(const void *address, size_t bytes);
 bool kn_tools_check_addresses(const void *address, size_t bytes, bool are_written);
 
-/* _exit(), from within the library. */
-_Noreturn void kn_exit_at_once(int status);
-
 /* Tells Memcheck that the bytes have values, which it may not have seen arrive. */
 void kn_tools_mark_defined(const void *address, size_t bytes);

@@ -10,7 +10,6 @@
 KN_WEAK_IMPORT void __tsan_acquire(void *address);
 KN_WEAK_IMPORT void __tsan_release(void *address);
 KN_WEAK_IMPORT void __tsan_read_range(const void *address, size_t bytes);
-KN_WEAK_IMPORT void __tsan_write_range(const void *address, size_t bytes);
 KN_WEAK_IMPORT void __tsan_func_entry(void *return_address);
 KN_WEAK_IMPORT void __tsan_func_exit(void);
 /* Only in newer releases. */
@@ -53,10 +52,7 @@ static struct fiber {
 } fibers[FIBERS];
 static atomic_uint next_fiber;
 
-bool kn_tsan_is_present(void)
-{
-    return __tsan_write_range && AnnotateIgnoreSyncBegin;
-}
+static atomic_bool has_other_threads;
 
 /* Returns the former state. */
 static struct hiding hide(struct hiding wanted)
@@ -71,12 +67,23 @@ static struct hiding hide(struct hiding wanted)
     return former;
 }
 
-static const struct hiding nothing, everything = {true, true};
+static const struct hiding nothing;
+
+static void hide_library(void)
+{
+    hide((struct hiding){true, !atomic_load_explicit(&has_other_threads, memory_order_relaxed)});
+}
+
+void kn_tsan_expect_other_threads(void)
+{
+    atomic_store_explicit(&has_other_threads, true, memory_order_relaxed);
+    hide((struct hiding){thread.hiding.accesses, false});
+}
 
 void *kn_tsan_run_hidden(void *(*run)(void *), void *argument)
 {
     thread.is_librarys = true;
-    hide(everything);
+    hide_library();
     void *result = run(argument);
     hide(nothing);
     return result;
@@ -97,13 +104,15 @@ void kn_tsan_publish(void)
 void kn_tsan_await(void *operation)
 {
     synchronise(__tsan_acquire, operation);
+    /* Another thread's flush may find the operation over. */
+    kn_tsan_publish();
 }
 
 void kn_tsan_locking(void)
 {
     if (!thread.hiding.accesses)
         kn_tsan_publish();
-    hide(everything);
+    hide_library();
 }
 
 /* A callback of the program's may run now, and start or join a thread. */

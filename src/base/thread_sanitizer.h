@@ -5,13 +5,33 @@
  * call accesses its buffers, and what a thread did before a call comes before what another does
  * after a later call, since a chain of messages may have led from one to the other.
  *
- * In a process that does not run under it, only kn_tsan_is_present() and kn_tsan_leave() may be
- * called. */
+ * Those from kn_tsan_run_hidden() on, except kn_tsan_leave(), are only for a process under it. */
 #pragma once
+
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include "base/compiler.h"
 
-bool kn_tsan_is_present(void);
+// NOLINTNEXTLINE(bugprone-reserved-identifier)
+KN_WEAK_IMPORT void __tsan_write_range(const void *address, size_t bytes);
+
+KN_INLINE bool kn_tsan_is_present(void)
+{
+    return __tsan_write_range;
+}
+
+/* For _exit(), in which the sanitizer would fail a hidden thread with a status of its own. */
+KN_INLINE _Noreturn void kn_exit_at_once(int status)
+{
+    if (kn_tsan_is_present())
+        syscall(SYS_exit_group, status);
+    _exit(status);
+}
+
+/* Before a library is used that has threads of its own. Those are not hidden, so its mutexes must
+ * be seen from then on. */
+void kn_tsan_expect_other_threads(void);
 
 /* For a thread of the library's own, which is hidden for all of `run`. */
 void *kn_tsan_run_hidden(void *(*run)(void *), void *argument);

@@ -72,7 +72,6 @@ void kn_tool_buffer_leave_pending(struct kn_tool_buffer *buffer)
         kn_tsan_show(access_all, buffer, buffer);
 }
 
-/* Several threads may learn of the end: one by a flush, and one by the request. */
 void kn_tool_buffer_end(struct kn_tool_buffer *buffer)
 {
     if (buffer->was_pending)

@@ -18,6 +18,7 @@
 #include "base/memory.h"
 #include "base/prefix.h"
 #include "base/settings.h"
+#include "base/thread_sanitizer.h"
 
 /* Moving the marker costs as much as some thousands of looks. */
 enum { LOOKS_BEFORE_MARKER = 1024 };
@@ -69,6 +70,7 @@ static int visit(struct dl_phdr_info *library, size_t size, void *state)
 /* The reference is kept, so the functions stay valid. */
 static void bind_driver(int vendor, const char *path)
 {
+    kn_tsan_expect_other_threads();
     void *library = dlopen(path, RTLD_LAZY | RTLD_NOLOAD);
     if (!library)
         return;

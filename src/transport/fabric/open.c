@@ -6,6 +6,7 @@
 
 #include "base/memory.h"
 #include "base/settings.h"
+#include "base/thread_sanitizer.h"
 #include "transport/choice.h"
 #include "transport/fabric/locked_memory.h"
 #include "transport/fabric/state.h"
@@ -33,6 +34,7 @@ static void *load(const struct kn_fabric *fabric, struct kn_probe_result *result
         const char *path = strsep(&rest, ":\r\n");
         if (!*path)
             continue;
+        kn_tsan_expect_other_threads();
         void *library = dlopen(path, RTLD_LAZY | RTLD_LOCAL);
         found = library && fabric->driver->bind(library, result) ? library : NULL;
         if (!library)

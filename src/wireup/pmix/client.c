@@ -13,6 +13,7 @@
 
 #include "base/memory.h"
 #include "base/settings.h"
+#include "base/thread_sanitizer.h"
 #include "wireup/ancestors.h"
 
 #define SYSTEM_LIBRARY "libpmix.so.2"
@@ -69,6 +70,7 @@ static bool bind_calls(void *library)
 
 static bool load(const char *path, struct kn_reason *why)
 {
+    kn_tsan_expect_other_threads();
     void *library = dlopen(path, RTLD_LAZY | RTLD_LOCAL);
     if (!library)
         return add_reason(why, path, dlerror());
