@@ -7,7 +7,7 @@ import pytest
 from harness import SOURCE, assert_healthy
 
 BASE = ("descriptors error escape fork local_socket log map memory prefix settings settings_file "
-        "suggest text")
+        "suggest text memory_tools thread_sanitizer")
 PROGRAM = r"""
 #include <assert.h>
 #include <pthread.h>
