@@ -61,6 +61,25 @@ static void receiver_outside_mpi(void)
     }
 }
 
+/* The request is freed after its message has matched, and before the data has come. */
+static void freed_receive(void)
+{
+    words[MANY - 1] = rank == 0;
+    if (rank == 0) {
+        MPI_Recv(NULL, 0, MPI_INT, 1, 0, WORLD, MPI_STATUS_IGNORE);
+        MPI_Issend(words, MANY, MPI_INT, 1, 0, WORLD, requests);
+        MPI_Send(NULL, 0, MPI_INT, 1, 1, WORLD);
+        MPI_Wait(requests, MPI_STATUS_IGNORE);
+        MPI_Send(NULL, 0, MPI_INT, 1, 2, WORLD);
+    } else {
+        MPI_Irecv(words, MANY, MPI_INT, 0, 0, WORLD, requests);
+        MPI_Sendrecv(NULL, 0, MPI_INT, 0, 0, NULL, 0, MPI_INT, 0, 1, WORLD, MPI_STATUS_IGNORE);
+        MPI_Request_free(requests);
+        MPI_Recv(NULL, 0, MPI_INT, 0, 2, WORLD, MPI_STATUS_IGNORE);
+    }
+    CHECK_EQUAL(words[MANY - 1], 1);
+}
+
 static void many_wildcards_ended_backwards(void)
 {
     for (int i = 0; rank == 1 && i < MANY; i++)
@@ -120,6 +139,7 @@ int main(int argc, char **argv)
     rank = world_rank();
     operation_that_calls_mpi();
     receiver_outside_mpi();
+    freed_receive();
     many_wildcards_ended_backwards();
     many_unexpected_tags();
     all_columns_at_once();
