@@ -7,11 +7,7 @@
 #include "base/memory_tools.h"
 
 // NOLINTBEGIN(bugprone-reserved-identifier): from sanitizer/tsan_interface.h and the compilers.
-KN_WEAK_IMPORT void __tsan_acquire(void *address);
 KN_WEAK_IMPORT void __tsan_release(void *address);
-KN_WEAK_IMPORT void __tsan_read_range(const void *address, size_t bytes);
-KN_WEAK_IMPORT void __tsan_func_entry(void *return_address);
-KN_WEAK_IMPORT void __tsan_func_exit(void);
 /* Only in newer releases. */
 KN_WEAK_IMPORT void __tsan_read_range_pc(const void *address, size_t bytes, void *pc);
 KN_WEAK_IMPORT void __tsan_write_range_pc(const void *address, size_t bytes, void *pc);
@@ -21,6 +17,9 @@ KN_WEAK_IMPORT void __tsan_destroy_fiber(void *fiber);
 KN_WEAK_IMPORT void __tsan_switch_to_fiber(void *fiber, unsigned flags);
 KN_WEAK_IMPORT void __tsan_set_fiber_name(void *fiber, const char *name);
 // NOLINTEND(bugprone-reserved-identifier)
+/* By their own names these would clash with GCC's built-in functions. */
+KN_WEAK_IMPORT void read_range(const void *address, size_t bytes) __asm__("__tsan_read_range");
+KN_WEAK_IMPORT void write_range(const void *address, size_t bytes) __asm__("__tsan_write_range");
 /* Those for reads cover writes too. */
 KN_WEAK_IMPORT void AnnotateIgnoreReadsBegin(const char *file, int line);
 KN_WEAK_IMPORT void AnnotateIgnoreReadsEnd(const char *file, int line);
@@ -145,13 +144,10 @@ void kn_tsan_leave(const char *call)
 
 void kn_tsan_access(const void *address, size_t bytes, bool is_write, void *return_address)
 {
-    if (__tsan_write_range_pc) {
+    if (__tsan_write_range_pc)
         (is_write ? __tsan_write_range_pc : __tsan_read_range_pc)(address, bytes, return_address);
-        return;
-    }
-    __tsan_func_entry(return_address);
-    (is_write ? __tsan_write_range : __tsan_read_range)(address, bytes);
-    __tsan_func_exit();
+    else
+        (is_write ? write_range : read_range)(address, bytes);
 }
 
 static struct fiber *take_fiber(void)

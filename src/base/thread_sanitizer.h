@@ -14,11 +14,11 @@
 #include "base/compiler.h"
 
 // NOLINTNEXTLINE(bugprone-reserved-identifier)
-KN_WEAK_IMPORT void __tsan_write_range(const void *address, size_t bytes);
+KN_WEAK_IMPORT void __tsan_acquire(void *address);
 
 KN_INLINE bool kn_tsan_is_present(void)
 {
-    return __tsan_write_range;
+    return __tsan_acquire;
 }
 
 /* For _exit(), in which the sanitizer would fail a hidden thread with a status of its own. */
