@@ -19,7 +19,7 @@ enum { QUARANTINE_SLOTS = 4, LARGEST_IN_QUARANTINE = 32 << 20 };
 struct kn_mpi_block {
     struct kn_range range;
     const char *site;
-    bool is_freed;
+    bool is_freed, is_window;
     /* One is the set's. */
     size_t references;
 };
@@ -124,22 +124,41 @@ static void forget(struct kn_mpi_block *block)
     release(block);
 }
 
-int kn_checked_alloc_mem(struct kn_checked_call *call, __typeof__(kn_alloc_mem) *core,
-                         MPI_Aint size, struct kn_info *info, void *baseptr)
+static void add_mpi_block(const char *site, uintptr_t start, size_t size, bool is_window)
 {
-    KN_TRY(core(size, info, baseptr));
     if (!size)
-        return MPI_SUCCESS;
-    uintptr_t start;
-    memcpy(&start, baseptr, sizeof start);
+        return;
     struct kn_mpi_block *block = KN_NEW(struct kn_mpi_block);
-    *block = (struct kn_mpi_block){{start, start + (size_t)size}, call->side.site, false, 1};
+    *block =
+        (struct kn_mpi_block){{start, start + size}, site, .is_window = is_window, .references = 1};
     KN_HOLD_MUTEX(&mutex);
     atomic_store_explicit(&has_mpi_blocks, true, memory_order_relaxed);
     /* An overlap is with a block that the program gave to free(). */
     for (struct kn_range *other;
          (other = kn_ranges_add(&mpi_blocks, &block->range)) != &block->range;)
         forget((struct kn_mpi_block *)other);
+}
+
+void kn_heap_add_window(const char *site, const void *base, size_t size)
+{
+    add_mpi_block(site, (uintptr_t)base, size, true);
+}
+
+void kn_heap_forget_window(const void *base)
+{
+    KN_HOLD_MUTEX(&mutex);
+    struct kn_mpi_block *block = mpi_block_around((uintptr_t)base);
+    if (block && block->is_window)
+        forget(block);
+}
+
+int kn_checked_alloc_mem(struct kn_checked_call *call, __typeof__(kn_alloc_mem) *core,
+                         MPI_Aint size, struct kn_info *info, void *baseptr)
+{
+    KN_TRY(core(size, info, baseptr));
+    uintptr_t start;
+    memcpy(&start, baseptr, sizeof start);
+    add_mpi_block(call->side.site, start, (size_t)size, false);
     return MPI_SUCCESS;
 }
 
@@ -150,7 +169,7 @@ static int note_free(const char *site, void **base)
     struct kn_mpi_block *block = mpi_block_around((uintptr_t)*base);
     if (!block)
         return MPI_SUCCESS;
-    if (block->is_freed || block->range.start != (uintptr_t)*base)
+    if (block->is_freed || block->is_window || block->range.start != (uintptr_t)*base)
         return kn_fail(MPI_ERR_BASE, "base is %p, which %s", *base,
                        block->is_freed ? "has been freed" : "MPI_Alloc_mem did not return");
     block->is_freed = true;

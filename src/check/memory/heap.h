@@ -1,5 +1,5 @@
-/* The blocks of malloc() and of MPI_Alloc_mem. The former are known only where malloc.so has been
- * preloaded. */
+/* The blocks of malloc(), and those of MPI_Alloc_mem and MPI_Win_allocate. The former are known
+ * only where malloc.so has been preloaded. */
 #pragma once
 
 #include "debug/site.h"
@@ -14,6 +14,10 @@ struct kn_heap_block {
     /* If it is MPI's, and is held. */
     struct kn_mpi_block *held;
 };
+
+/* The second comes before the memory is freed, since another thread may then be given it. */
+void kn_heap_add_window(const char *site, const void *base, size_t size);
+void kn_heap_forget_window(const void *base);
 
 bool kn_heap_block_around(uintptr_t address, struct kn_heap_block *block);
 

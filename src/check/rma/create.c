@@ -7,6 +7,7 @@
 #include "base/hash.h"
 #include "base/memory.h"
 #include "check/buffers.h"
+#include "check/memory/heap.h"
 #include "check/mutex.h"
 #include "check/packets.h"
 #include "check/rma/contents.h"
@@ -103,6 +104,9 @@ int kn_checked_win_allocate(struct kn_checked_call *call, __typeof__(kn_win_allo
                             struct kn_comm *comm, void *baseptr, struct kn_win **win)
 {
     KN_TRY(core(flavor, size, disp_unit, info, comm, baseptr, win));
+    /* In a shared window, a buffer may reach from one rank's part into the next. */
+    if (flavor == MPI_WIN_FLAVOR_ALLOCATE)
+        kn_heap_add_window(call->side.site, (*win)->base, (size_t)size);
     return follow(call, comm, *win);
 }
 
@@ -169,6 +173,8 @@ int kn_checked_win_free(struct kn_checked_call *call, __typeof__(kn_win_free) *c
     if ((*win)->epoch == KN_EPOCH_FENCE && !(*win)->is_posted)
         check_epochs_ended(checked, call->side);
     kn_window_memory_check(checked, call);
+    if ((*win)->flavor == MPI_WIN_FLAVOR_ALLOCATE && (*win)->bounds.size)
+        kn_heap_forget_window((*win)->base);
     KN_TRY(core(win));
     kn_window_memory_forget(checked);
     delist(checked);

@@ -304,6 +304,39 @@ CASE(freed_mpi_block)
     MPI_Free_mem(block);
 }
 
+CASE(allocated_window)
+{
+    int *base;
+    MPI_Win win;
+    MPI_Win_allocate(40, 1, MPI_INFO_NULL, WORLD, &base, &win); /* allocated_window */
+    use(base + 1, 9 + bad, MPI_INT);
+    MPI_Win_free(&win);
+    MPI_Win_allocate_shared(80, 1, MPI_INFO_NULL, WORLD, &base, &win);
+    use(base, 20, MPI_INT);
+    MPI_Win_free(&win);
+}
+
+/* Only the bytes that are used count, and not the stated size. */
+static void pack_and_unpack(int packed, int unpacked)
+{
+    char *bytes = calloc(10, 1); /* packed */
+    int cells[3] = {0}, position = 0;
+    MPI_Pack(cells, packed, MPI_INT, bytes, 100, &position, WORLD);
+    position = 4;
+    MPI_Unpack(bytes, 100, &position, cells, unpacked, MPI_INT, WORLD);
+    free(bytes);
+}
+
+CASE(short_to_pack)
+{
+    pack_and_unpack(2 + bad, 1);
+}
+
+CASE(short_to_unpack)
+{
+    pack_and_unpack(2, 1 + bad);
+}
+
 CASE(freed_in_use)
 {
     int *block = calloc(4, sizeof *block), received[4];
@@ -455,6 +488,9 @@ int main(int argc, char **argv)
     RUN(unmapped);
     RUN(mpi_block);
     RUN(freed_mpi_block);
+    RUN(allocated_window);
+    RUN(short_to_pack);
+    RUN(short_to_unpack);
     RUN(freed_in_use);
     RUN(returned_frame);
     RUN(short_window);
