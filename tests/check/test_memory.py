@@ -184,3 +184,8 @@ def test_library_without_debug_information_may_reuse_a_work_array(koine, build):
     source = PROGRAMS / "workspace.c"
     library = build(source, "gcc", "-shared", "-fPIC", "-DLIBRARY")
     assert_healthy(check(koine, build(source, "gcc", "-g", library)))
+
+
+def test_valgrind_sees_no_use_of_unset_variables(koine, build):
+    program = build(PROGRAMS / "later_array.c", "gcc", "-g")
+    assert_healthy(check(koine, "valgrind", "-q", "--error-exitcode=9", program))

@@ -3,6 +3,8 @@
 #include <pthread.h>
 #include <unwind.h>
 
+#include "base/memory_tools.h"
+
 static const int preserved[] = {KN_PRESERVED_REGISTERS};
 
 struct walk {
@@ -31,6 +33,7 @@ static _Unwind_Reason_Code step(struct _Unwind_Context *context, void *argument)
     walk->last.sp = sp;
     for (size_t i = 0; i < KN_LENGTH(preserved); i++)
         walk->last.registers[i] = _Unwind_GetGR(context, preserved[i]);
+    kn_tools_mark_defined(walk->last.registers, sizeof walk->last.registers);
     return _URC_NO_REASON;
 }
 

@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "base/memory_tools.h"
+
 static const struct kn_location nowhere = {.base = KN_NOWHERE};
 
 static struct kn_location shifted(struct kn_location location, uintptr_t offset)
@@ -112,6 +114,8 @@ load(uintptr_t address, bool is_static, const struct kn_frame *frame, uintptr_t 
         !(is_static || (address >= frame->sp && kn_is_in_own_stack(address))))
         return false;
     *word = *(const uintptr_t *)address;
+    /* The program may not have set it yet. */
+    kn_tools_mark_defined(word, sizeof *word);
     return true;
 }
 
