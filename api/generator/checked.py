@@ -52,11 +52,13 @@ def after(p: Parameter, function: Function) -> Optional[str]:
     if not p.written or "lends" in function.flags or handle_kind(p) == "KN_REQUEST":
         return None
     if isinstance(p.kind, Handles):
-        return f"for (MPI_Count i = 0; i < {p.length}; i++) kn_check_made(&call, {p.name}[i]);"
+        return (f"for (MPI_Count i = 0; rc == MPI_SUCCESS && i < {p.length}; i++) "
+                f"kn_check_made(&call, {p.name}[i]);")
     if not handle_kind(p):
         return None
     if "out" in p.modifiers:
-        return f"kn_check_made(&call, *{p.name});"
+        return f"if (rc == MPI_SUCCESS) kn_check_made(&call, *{p.name});"
+    # A call that fails may free it all the same, as MPI_Mrecv of too long a message does.
     return f"if (!*{p.name}) kn_check_freed(call.side, {p.name}_handle);"
 
 
@@ -78,9 +80,7 @@ def checked_path(function: Function) -> str:
                      f"{', '.join(['&call', function.core, *arguments])});")
     else:
         lines.append(f"int rc = {function.core}({', '.join(arguments)});")
-    results = list(filter(None, (after(p, function) for p in parameters)))
-    if results:
-        lines += ["if (rc == MPI_SUCCESS) {", *(f"    {line}" for line in results), "}"]
+    lines += filter(None, (after(p, function) for p in parameters))
     lines.append(f"return kn_check_end(&call, rc, {request});")
     signature = ", ".join(["void *return_address", *declarations.values()])
     return (f"static KN_NOINLINE int {checked_name(function)}({signature})\n{{\n" +

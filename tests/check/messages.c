@@ -225,3 +225,17 @@ CASE(chain_of_wildcards, "type", "MPI_Send sends 1 MPI_INT, but MPI_Irecv receiv
             MPI_Wait(&requests[i], MPI_STATUS_IGNORE);
     }
 }
+
+/* The message is gone in spite of the error, so it is no leak. */
+CASE(too_long_when_matched, "type", "MPI_Send sends 4 MPI_INT, but MPI_Mrecv receives 3 MPI_INT")
+{
+    MPI_Message message;
+    MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
+    if (rank == 0)
+        MPI_Send(out, 4, MPI_INT, 1, 0, WORLD); /* SIDE */
+    if (rank == 1) {
+        MPI_Mprobe(0, 0, WORLD, &message, MPI_STATUS_IGNORE);
+        MPI_Mrecv(in, faulty ? 3 : 4, MPI_INT, &message, MPI_STATUS_IGNORE); /* SIDE */
+    }
+    MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_ARE_FATAL);
+}
