@@ -143,7 +143,8 @@ static struct kn_announcement *exchange_probed(const struct kn_message *message,
 static void note_probe(struct kn_comm_base *comm, const struct kn_message *message,
                        const struct kn_status *status)
 {
-    struct kn_incoming incoming = {.from = *KN_USER_ENVELOPE(comm, status->source, status->tag)};
+    const struct kn_envelope from = {comm, KN_SUBCONTEXT_USER, status->source, status->tag};
+    struct kn_incoming incoming = {.from = from};
     kn_incoming_post(&incoming);
     kn_incoming_pair(&incoming, status);
     exchange_probed(message, incoming.announcement);
