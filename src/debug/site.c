@@ -93,6 +93,15 @@ void kn_site_write(void *return_address, char site[KN_SITE_BYTES])
     locate(return_address, &place, site);
 }
 
+bool kn_site_is_in_libc(const char *site)
+{
+    static const char *const prefixes[] = {"libc.so", "libc-2.", "libpthread", "linux-vdso"};
+    for (size_t i = 0; i < KN_LENGTH(prefixes); i++)
+        if (strncmp(basename(site), prefixes[i], strlen(prefixes[i])) == 0)
+            return true;
+    return false;
+}
+
 static bool holds(const struct kn_place *place, const void *address)
 {
     struct kn_place other;

@@ -20,6 +20,8 @@ bool kn_frame_is_mpi(void *return_address);
 /* Writes that frame's site without interning it, and so allocates nothing. */
 void kn_site_write(void *return_address, char site[KN_SITE_BYTES]);
 
+bool kn_site_is_in_libc(const char *site);
+
 const char *kn_site_of_script(const char *file, int line, const char *function);
 void kn_site_write_script(const char *file, int line, const char *function,
                           char site[KN_SITE_BYTES]);

@@ -1,5 +1,6 @@
 #include "debug/stack.h"
 
+#include <sys/auxv.h>
 #include <unwind.h>
 
 struct walk {
@@ -20,6 +21,13 @@ static _Unwind_Reason_Code step(struct _Unwind_Context *context, void *argument)
 void kn_stack_walk(bool (*visit)(void *return_address, void *argument), void *argument)
 {
     _Unwind_Backtrace(step, &(struct walk){visit, argument});
+}
+
+bool kn_frame_is_entry(const void *return_address)
+{
+    /* Up to its call of the C library. */
+    enum { ENTRY_BYTES = 64 };
+    return (uintptr_t)return_address - getauxval(AT_ENTRY) < ENTRY_BYTES;
 }
 
 struct capture {

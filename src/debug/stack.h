@@ -11,5 +11,8 @@
 /* Calls `visit` for each frame, until it returns false. */
 void kn_stack_walk(bool (*visit)(void *return_address, void *argument), void *argument);
 
+/* Whether that frame is the program's _start. */
+bool kn_frame_is_entry(const void *return_address);
+
 /* Returns how many it has stored. */
 int kn_stack_capture(void **return_addresses, int most);

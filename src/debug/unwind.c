@@ -6,7 +6,6 @@
 
 #include <fcntl.h>
 #include <string.h>
-#include <sys/auxv.h>
 #include <unistd.h>
 #include <unwind.h>
 
@@ -22,7 +21,7 @@ enum { STACK_POINTER = 31, FRAME_POINTER = 29 };
 #define ADDRESS_BITS ((UINT64_C(1) << 48) - 1)
 #endif
 
-enum { PAGE = 4096, RECORD = 16, BYTES_SEARCHED = 16 << 20, MOST_ATTEMPTS = 200, START_BYTES = 64 };
+enum { PAGE = 4096, RECORD = 16, BYTES_SEARCHED = 16 << 20, MOST_ATTEMPTS = 200 };
 
 struct unwinder {
     Dwfl *session;
@@ -87,8 +86,7 @@ static int add_frame(Dwfl_Frame *frame, void *argument)
     if (!kn_dw.dwfl_frame_pc(frame, &pc, &was_interrupted))
         return 1;
     stack->frames[stack->depth++] = (void *)(pc + was_interrupted);
-    stack->is_whole =
-        (void *)pc == unwinder->thread_start || pc - getauxval(AT_ENTRY) < START_BYTES;
+    stack->is_whole = (void *)pc == unwinder->thread_start || kn_frame_is_entry((void *)pc);
     return stack->is_whole || stack->depth == KN_MOST_FRAMES;
 }
 

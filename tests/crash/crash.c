@@ -136,12 +136,17 @@ static void *work(void *unused)
 }
 
 /* The main thread would end the process well within the time that a report takes. */
-static void thread(void)
+static void exit_beside(void *(*fail)(void *))
 {
-    pthread_create(&(pthread_t){0}, NULL, work, NULL);
+    pthread_create(&(pthread_t){0}, NULL, fail, NULL);
     for (bool has_children = false; !has_children; usleep(1000))
         has_children = waitpid(-1, NULL, WNOHANG) >= 0;
     _exit(0);
+}
+
+static void thread(void)
+{
+    exit_beside(work);
 }
 
 static void sent(void)
@@ -166,6 +171,28 @@ APART static void give_up(void)
 {
     MPI_Abort(MPI_COMM_WORLD, 7); /* give_up */
     sink++;
+}
+
+static void *watchdog(void *unused)
+{
+    give_up();
+    return NULL;
+}
+
+static void thread_aborts(void)
+{
+    exit_beside(watchdog);
+}
+
+/* Rank 1 leaves it to SIGKILL to end it. */
+static void stubborn(void)
+{
+    signal(SIGTERM, SIG_IGN);
+    MPI_Barrier(MPI_COMM_WORLD);
+    if (world_rank() == 0)
+        segv();
+    sleep(12);
+    puts("rank 1 was given the time of a report");
 }
 
 static int stay_in_loader(struct dl_phdr_info *object, size_t size, void *unused)
@@ -310,6 +337,20 @@ static void chain_repairs(void)
     }
 }
 
+static void abort_job(int number)
+{
+    MPI_Abort(MPI_COMM_WORLD, 7); /* abort_job */
+    sink++;
+}
+
+/* The handler is for one fault only, and the unwinder makes a second. */
+static void handler_aborts(void)
+{
+    sigaction(SIGSEGV, &(struct sigaction){.sa_handler = abort_job, .sa_flags = SA_RESETHAND},
+              NULL);
+    smash();
+}
+
 static void handlers(void)
 {
     for (int number = 1; number < 32; number++) {
@@ -352,7 +393,7 @@ static const struct {
     CASE(child), CASE(crash_overtaken), CASE(abort_overtaken), CASE(chain_exits),
     CASE(chain_returns), CASE(chain_sent), CASE(restores), CASE(chain_jumps), CASE(chain_repairs),
     CASE(handlers), CASE(replaced), CASE(no_descriptors), CASE(crash_locked), CASE(abort_locked),
-    {"earlier", segv},
+    CASE(handler_aborts), CASE(thread_aborts), CASE(stubborn), {"earlier", segv},
     /* clang-format on */
 };
 

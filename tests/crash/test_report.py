@@ -5,7 +5,7 @@ import platform
 import re
 import shutil
 from pathlib import Path
-from signal import SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV
+from signal import SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGKILL, SIGSEGV
 
 import pytest
 
@@ -42,6 +42,7 @@ def test_crash(koine, crash, case, number, detail):
     ("thread", SIGSEGV, SEGV_FRAMES[:3]),
     ("finalized", SIGSEGV, SEGV_FRAMES),
     ("restores", SIGSEGV, SEGV_FRAMES),
+    ("chain_returns", SIGSEGV, SEGV_FRAMES),
     ("no_descriptors", SIGSEGV, SEGV_FRAMES),
     ("smash", SIGSEGV, frames("smash")),
     ("ping", SIGSEGV, frames("main")),
@@ -83,6 +84,12 @@ def test_call_that_ends_the_job(koine, crash, case, title, status):
     assert (result.returncode, stack.title) == (status, f"rank 1 {title}")
     assert stack.frames == frames(case, "main")
     assert result.stderr.startswith(f"koine: rank 1 on {HOST}: MPI_")
+
+
+def test_abort_from_a_handler_above_a_damaged_stack(koine, crash):
+    result = koine.run(crash, "handler_aborts")
+    assert result.returncode == 7
+    assert set(frames("abort_job", "smash")) <= set(only_stack(result).frames)
 
 
 @pytest.fixture
@@ -130,6 +137,15 @@ def test_later_failure_takes_neither_status_nor_stack(with_resolver, crash, case
     assert only_stack(result).frames[-1:] == frames("main")
 
 
+def test_abort_keeps_its_status_though_another_thread_exits(with_resolver, crash):
+    assert with_resolver("sleep 1", "-n", 1, crash, "thread_aborts").returncode == 7
+
+
+def test_rank_that_is_killed_while_it_reports_does_not_prolong_the_job(with_resolver, crash):
+    result = with_resolver("kill -KILL $PPID; exit", "-n", 2, crash, "stubborn")
+    assert (result.returncode, result.stdout) == (128 + SIGKILL, "")
+
+
 @pytest.mark.parametrize("script", [None, "kill -KILL $$"])
 def test_without_a_resolver(with_resolver, crash, script):
     result = with_resolver(script, "-n", 1, crash, "segv")
@@ -169,7 +185,7 @@ def test_separate_debug_file(koine, crash, tmp_path, namespaces):
 
 
 @pytest.mark.parametrize("case, status", [
-    ("earlier", 42), ("chain_exits", 42), ("chain_returns", -SIGSEGV), ("chain_sent", -SIGSEGV),
+    ("earlier", 42), ("chain_exits", 42), ("chain_sent", -SIGSEGV),
     ("chain_jumps", 0), ("chain_repairs", 0), ("child", 0),
 ])
 def test_programs_own_handling_is_untouched(koine, crash, case, status):

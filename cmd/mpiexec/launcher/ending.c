@@ -44,6 +44,7 @@ static void record(struct kn_launcher *launcher, int status, const char *why, co
 /* A script may have outlived the program. */
 static void lapse(struct kn_timer *timer)
 {
+    KN_CONTAINER(timer, struct kn_ending, expected.timer)->expected.is_reporting = false;
 }
 
 void kn_ending_expect(struct kn_launcher *launcher, uint32_t rank, int status, const char *why,
@@ -53,16 +54,22 @@ void kn_ending_expect(struct kn_launcher *launcher, uint32_t rank, int status, c
     if (ending->outcome.has_failed || ending->expected.timer.started)
         return;
     ending->expected.rank = rank;
+    ending->expected.is_reporting = true;
     ending->expected.status = status;
     ending->expected.why = kn_pool_copy_to(NULL, why);
     ending->expected.printed = printed ? kn_pool_copy_to(NULL, printed) : NULL;
     kn_timer_start(&ending->expected.timer, KN_REPORTING_SECONDS * KN_SECOND, lapse);
 }
 
-void kn_ending_stop_expecting(struct kn_launcher *launcher, uint32_t rank)
+void kn_ending_stop_expecting(struct kn_launcher *launcher, uint32_t rank, bool has_exited)
 {
-    if (launcher->ending.expected.rank == rank)
-        kn_timer_stop(&launcher->ending.expected.timer);
+    struct kn_ending *ending = &launcher->ending;
+    if (ending->expected.rank != rank)
+        return;
+    ending->expected.is_reporting = false;
+    /* An abort stands even if another thread has ended the process before it could be sent. */
+    if (!has_exited || !ending->expected.printed)
+        kn_timer_stop(&ending->expected.timer);
 }
 
 void kn_ending_record(struct kn_launcher *launcher, int status, const char *why)
@@ -161,14 +168,14 @@ static void stop_now(struct kn_launcher *launcher)
         return;
     launcher->ending.phase = KN_JOB_STOPPING;
     const struct kn_ending_options *options = &launcher->plan->options.ending;
+    const bool awaits_stack =
+        launcher->ending.expected.is_reporting && kn_stacks_is_first_awaited(&launcher->stacks);
     if (launcher->ending.is_out_of_time && options->timeout_signal)
         order_end(launcher, KN_END_STOP, (int)options->timeout_signal,
                   options->grace_seconds ?: CHECKPOINT_GRACE_SECONDS);
     else
         order_end(launcher, KN_END_STOP, (int)options->stop_signal ?: SIGTERM,
-                  options->grace_seconds
-                      ?: kn_stacks_is_first_awaited(&launcher->stacks) ? KN_REPORTING_SECONDS
-                                                                       : GRACE_SECONDS);
+                  options->grace_seconds ?: (awaits_stack ? KN_REPORTING_SECONDS : GRACE_SECONDS));
 }
 
 void kn_ending_finish(struct kn_launcher *launcher)

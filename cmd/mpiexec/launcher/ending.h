@@ -26,6 +26,7 @@ struct kn_ending {
     /* See kn_ending_expect(). It holds while its timer runs. */
     struct {
         uint32_t rank;
+        bool is_reporting;
         int status;
         const char *why, *printed;
         struct kn_timer timer;
@@ -59,7 +60,8 @@ void kn_ending_record_death(struct kn_launcher *launcher, int status, const char
  * fails meanwhile, this is recorded in its place, as the first. */
 void kn_ending_expect(struct kn_launcher *launcher, uint32_t rank, int status, const char *why,
                       const char *printed);
-void kn_ending_stop_expecting(struct kn_launcher *launcher, uint32_t rank);
+/* A rank of the first world has exited, or else has aborted. */
+void kn_ending_stop_expecting(struct kn_launcher *launcher, uint32_t rank, bool has_exited);
 
 /* Records that an agent is gone. Slurm answers that with SIGTERM for the rest of its step, which is
  * reported first, so the loss is then named as well. */

@@ -113,7 +113,7 @@ void kn_ranks_on_abort(struct kn_launcher *launcher, struct kn_job_world *world,
     /* An exit status has eight bits, and a code such as 256 must not look like success. */
     int code = (int)report->value;
     if (!world->id)
-        kn_ending_stop_expecting(launcher, report->rank);
+        kn_ending_stop_expecting(launcher, report->rank, false);
     if (world->world.is_adopted)
         launcher->adopted = 0;
     const char *printed =
@@ -206,7 +206,7 @@ void kn_ranks_on_exited(struct kn_launcher *launcher, struct kn_job_world *world
     struct kn_view body = report->body;
     enum kn_stage stage = kn_view_take_number(&body);
     if (!world->id)
-        kn_ending_stop_expecting(launcher, report->rank);
+        kn_ending_stop_expecting(launcher, report->rank, true);
     if (!world->first_departure)
         world->inits_of_departed = kn_view_take_number(&body);
     if (world->world.is_adopted)

@@ -54,7 +54,6 @@ static void capture(void)
 
 static void find_sites(void)
 {
-    kn_allow_more_descriptors();
     kn_trace_find_sites(&crash.trace, !crash.signal_number);
 }
 
@@ -90,15 +89,22 @@ static void stop_other_threads(void)
 }
 
 /* Lets only the signals through that end a step, and returns the former mask. */
-static sigset_t block_all_but_faults(int timers)
+static sigset_t block_all_but_faults(void)
 {
     sigset_t mask, former;
     sigfillset(&mask);
     sigdelset(&mask, SIGSEGV);
     sigdelset(&mask, SIGBUS);
-    sigdelset(&mask, timers);
     pthread_sigmask(SIG_SETMASK, &mask, &former);
     return former;
+}
+
+static void unblock(int number)
+{
+    sigset_t mask;
+    sigemptyset(&mask);
+    sigaddset(&mask, number);
+    pthread_sigmask(SIG_UNBLOCK, &mask, NULL);
 }
 
 static void report_signal(int number, siginfo_t *info, ucontext_t *context, void *trampoline)
@@ -106,9 +112,12 @@ static void report_signal(int number, siginfo_t *info, ucontext_t *context, void
     /* Not on the alternate stack, where a second signal would overwrite the first one's frame. */
     set_handler(SIGSEGV, 0);
     set_handler(SIGBUS, 0);
+    set_handler(number, 0);
+    kn_allow_more_descriptors();
     stop_other_threads();
     kn_guard_use_timer(number);
-    const sigset_t mask = block_all_but_faults(number);
+    const sigset_t mask = block_all_but_faults();
+    unblock(number);
 
     crash.signal_number = number;
     crash.trace.after = trampoline;
@@ -134,27 +143,39 @@ static void take_default_action(int number, siginfo_t *info)
         raise(number);
 }
 
-/* A later handler has called this one as the former, for want of a way to call the default action.
- * It may still recover, so a fault is fatal only if it comes again with nothing changed. */
-static void act_as_former_handler(int number, siginfo_t *info, ucontext_t *context)
+/* The kernel puts both on the stack, and a handler with one parameter passes neither on. */
+static bool are_passed_on(int number, const siginfo_t *info, const ucontext_t *context)
 {
     enum { HANDLERS_STACK = 1 << 20 };
-    static _Atomic uint64_t last_fault;
     const uintptr_t own = (uintptr_t)__builtin_frame_address(0);
-    /* The kernel puts both on the stack, and a handler with one parameter passes neither on. */
-    if ((uintptr_t)info - own > HANDLERS_STACK || (uintptr_t)context - own > HANDLERS_STACK ||
-        info->si_signo != number)
-        info = NULL;
-    if (!info || !kn_signal_recurs(info)) {
-        take_default_action(number, info);
-        return;
-    }
+    return (uintptr_t)info - own <= HANDLERS_STACK && (uintptr_t)context - own <= HANDLERS_STACK &&
+           info->si_signo == number;
+}
+
+/* Whether a handler has returned to this fault with nothing changed. Only its return puts the
+ * context's mask in force, so a signal that Linux does not use marks that there. */
+static bool has_come_again(const siginfo_t *info, ucontext_t *context)
+{
+    static _Atomic uint64_t last_fault;
     uint64_t fault = kn_hash_number((uintptr_t)info->si_addr, KN_PC(context));
     for (size_t i = 0; i < KN_LENGTH(KN_INTEGER_REGISTERS(context)); i++)
         fault = kn_hash_number(fault, KN_INTEGER_REGISTERS(context)[i]);
-    /* The kernel takes the default action for a fault whose signal is blocked. */
-    if (atomic_exchange(&last_fault, fault) == fault)
-        sigaddset(&context->uc_sigmask, number);
+    const bool has_returned = sigismember(&context->uc_sigmask, SIGSTKFLT);
+    sigaddset(&context->uc_sigmask, SIGSTKFLT);
+    return atomic_exchange(&last_fault, fault) == fault && has_returned;
+}
+
+static void die(int number, siginfo_t *info, ucontext_t *context, void *trampoline)
+{
+    if (getpid() == rank_pid && kn_guard_claim()) {
+        report_signal(number, info, context, trampoline);
+        /* Another rank's end may have had the launcher send a signal meanwhile. */
+        for (int other = 1; info && other < NSIG; other++)
+            (other == number ? sigdelset : sigaddset)(&context->uc_sigmask, other);
+        /* In case the fault does not come again, as when a mapped file has grown. */
+        kn_guard_set_timer(1);
+    }
+    take_default_action(number, info);
 }
 
 static void on_signal(int number, siginfo_t *info, void *context)
@@ -162,43 +183,43 @@ static void on_signal(int number, siginfo_t *info, void *context)
     kn_guard_give_up_step();
     struct sigaction installed;
     sigaction(number, NULL, &installed);
-    if (installed.sa_sigaction != on_signal) {
-        act_as_former_handler(number, info, context);
+    if (installed.sa_sigaction == on_signal) {
+        /* signal() may have put this handler back. */
+        die(number, installed.sa_flags & SA_SIGINFO ? info : NULL, context,
+            __builtin_return_address(0));
         return;
     }
-    /* signal() has put this handler back. */
-    if (!(installed.sa_flags & SA_SIGINFO))
-        info = NULL;
-    if (getpid() == rank_pid && kn_guard_claim()) {
-        report_signal(number, info, context, __builtin_return_address(0));
-        /* Another rank's end may have had the launcher send a signal meanwhile. */
-        for (int other = 1; info && other < NSIG; other++)
-            (other == number ? sigdelset : sigaddset)(&((ucontext_t *)context)->uc_sigmask, other);
-        /* In case the fault does not come again, as when a mapped file has grown. */
-        kn_guard_set_timer(1);
+    /* A later handler has called this one as the former, for want of a way to call the default
+     * action. It may still recover from a fault. */
+    if (!are_passed_on(number, info, context)) {
+        take_default_action(number, NULL);
+    } else if (!kn_signal_recurs(info)) {
+        take_default_action(number, info);
+    } else if (has_come_again(info, context)) {
+        die(number, info, context, __builtin_return_address(0));
+        /* For the timer, since the rest of that handler may need a thread that is now stopped. */
+        unblock(number);
     }
-    take_default_action(number, info);
 }
 
-/* The timer's signal must be one whose handler is still this one. 0 if there is none. */
-static int find_own_signal(void)
+/* Another thread's fault comes again after the report, for the handler that it was meant for. */
+static void on_fault_during_error(int number)
 {
-    struct sigaction action;
-    for (const struct kn_crash_signal *known = kn_crash_signals;
-         known < kn_crash_signals + KN_CRASH_SIGNALS; known++)
-        if (sigaction(known->number, NULL, &action) == 0 && action.sa_sigaction == on_signal)
-            return known->number;
-    return 0;
+    kn_guard_give_up_step();
+    kn_guard_claim();
 }
 
 void kn_crash_report_error(int status, const char *message)
 {
     if (getpid() != rank_pid || !status || !kn_guard_claim())
         return;
-    const int timers = find_own_signal();
-    if (timers)
-        kn_guard_use_timer(timers);
-    const sigset_t mask = block_all_but_faults(timers ?: SIGSEGV);
+    /* The program's own handlers must not get a step's fault. One of them may be the caller. */
+    struct sigaction own = {.sa_handler = on_fault_during_error}, former_segv, former_bus;
+    sigaction(SIGSEGV, &own, &former_segv);
+    sigaction(SIGBUS, &own, &former_bus);
+    kn_allow_more_descriptors();
+    kn_guard_use_timer(SIGSEGV);
+    const sigset_t mask = block_all_but_faults();
     const bool is_abort = strcmp(kn_call, "MPI_Abort") == 0;
     snprintf(crash.title, sizeof crash.title, "%s %s", is_abort ? "called" : "failed in", kn_call);
     crash.status = status;
@@ -206,6 +227,8 @@ void kn_crash_report_error(int status, const char *message)
     kn_guard_run(capture, CAPTURING_SECONDS);
     kn_guard_run_on_own_stack(find_sites, CAPTURING_SECONDS);
     kn_guard_run_on_own_stack(print_error, KN_REPORTING_SECONDS);
+    sigaction(SIGSEGV, &former_segv, NULL);
+    sigaction(SIGBUS, &former_bus, NULL);
     kn_guard_release();
     pthread_sigmask(SIG_SETMASK, &mask, NULL);
 }

@@ -55,23 +55,11 @@ static bool add_script_frame(const struct kn_python_frame *frame, void *trace)
     return add(trace, site);
 }
 
-static bool is_in(const char *site, const char *library)
-{
-    return strncmp(basename(site), library, strlen(library)) == 0;
-}
-
-static bool is_in_libc(const char *site)
-{
-    return is_in(site, "libc.so") || is_in(site, "libc-2") || is_in(site, "libpthread");
-}
-
-/* The program's _start calls the C library, and that calls main() or a thread's function. */
+/* The C library calls main(), or a thread's function. */
 static void drop_start(struct kn_trace *trace)
 {
     int count = trace->count;
-    if (count > 1 && is_in_libc(trace->sites[count - 2]))
-        count--;
-    while (count && is_in_libc(trace->sites[count - 1]))
+    while (count && kn_site_is_in_libc(trace->sites[count - 1]))
         count--;
     if (count)
         trace->count = count;
@@ -80,7 +68,7 @@ static void drop_start(struct kn_trace *trace)
 void kn_trace_find_sites(struct kn_trace *trace, bool from_caller)
 {
     bool has_script = false;
-    for (int i = 0; i < trace->depth; i++) {
+    for (int i = 0; i < trace->depth && !kn_frame_is_entry(trace->frames[i].address); i++) {
         const uintptr_t code = (uintptr_t)trace->frames[i].address - 1;
         if (!has_script && kn_python_runs_frames(code)) {
             const int before = trace->count;
@@ -91,7 +79,7 @@ void kn_trace_find_sites(struct kn_trace *trace, bool from_caller)
             continue;
         char site[KN_SITE_BYTES];
         kn_site_write(trace->frames[i].address, site);
-        if (from_caller && !trace->count && is_in(site, "libmpi"))
+        if (from_caller && !trace->count && strncmp(basename(site), "libmpi", 6) == 0)
             continue;
         add(trace, site);
         if (trace->frames[i].precedes_repeats)

@@ -3,18 +3,11 @@
 #include <dlfcn.h>
 #include <string.h>
 
-#include "debug/objects.h"
 #include "debug/site.h"
 
 static bool is_in_libc(void *frame)
 {
-    struct kn_place place;
-    const char *name = kn_object_at((char *)frame - 1, &place) ? basename(place.path) : "";
-    static const char *const prefixes[] = {"libc.so", "libc-2.", "libpthread", "linux-vdso"};
-    for (size_t i = 0; i < KN_LENGTH(prefixes); i++)
-        if (strncmp(name, prefixes[i], strlen(prefixes[i])) == 0)
-            return true;
-    return false;
+    return kn_site_is_in_libc(kn_site_of_frame(frame));
 }
 
 /* How many frames are left without those that start the thread. */
