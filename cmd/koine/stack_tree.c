@@ -4,11 +4,12 @@
 #include <string.h>
 
 #include "base/json.h"
+#include "base/rank_list.h"
 #include "common/pool.h"
 #include "common/words.h"
 #include "debug/site.h"
 
-enum { MOST_INLINED = 32, MOST_RUNS_SHOWN = 8, DEEPEST_INDENT = 40 };
+enum { MOST_INLINED = 32, DEEPEST_INDENT = 40 };
 
 struct run {
     int first, last;
@@ -19,7 +20,7 @@ struct node {
     const struct kn_source *source;
     struct run *runs;
     size_t run_count;
-    long ranks, threads;
+    long threads;
     struct node *callees;
     size_t callee_count;
 };
@@ -98,8 +99,6 @@ static void tidy(struct node *node)
             node->runs[kept++] = *run;
     }
     node->run_count = kept;
-    for (size_t i = 0; i < kept; i++)
-        node->ranks += node->runs[i].last - node->runs[i].first + 1;
     for (size_t i = 0; i < node->callee_count; i++)
         tidy(&node->callees[i]);
     if (node->callee_count)
@@ -133,18 +132,11 @@ static struct node make_tree(const struct kn_lines *lines, bool of_main_threads)
 
 static void print_ranks(const struct node *node)
 {
-    fputs(node->ranks > 1 ? "ranks " : "rank ", stdout);
-    long hidden = node->ranks;
-    for (size_t i = 0; i < KN_MIN(node->run_count, MOST_RUNS_SHOWN); i++) {
-        const struct run *run = &node->runs[i];
-        printf("%s%d", i ? "," : "", run->first);
-        if (run->last > run->first)
-            printf("-%d", run->last);
-        hidden -= run->last - run->first + 1;
-    }
-    if (hidden)
-        printf(" and %ld more", hidden);
-    if (node->threads > node->ranks)
+    struct kn_rank_list ranks = {0};
+    for (size_t i = 0; i < node->run_count; i++)
+        kn_rank_list_add(&ranks, node->runs[i].first, node->runs[i].last);
+    fputs(kn_rank_list_text(&ranks), stdout);
+    if (node->threads > ranks.count)
         printf(", %ld threads", node->threads);
     puts(":");
 }
@@ -160,9 +152,8 @@ static void print_callees(const struct node *caller, int indent)
             print_ranks(node);
             own = KN_MIN(indent + 2, DEEPEST_INDENT);
         }
-        printf("%*s%s", own, "", node->source->function);
-        if (node->source->line)
-            printf(" at %s:%d", node->source->file, node->source->line);
+        printf("%*s", own, "");
+        kn_source_print(stdout, node->source);
         putchar('\n');
         print_callees(node, own);
     }

@@ -13,16 +13,3 @@ enum {
     KN_RESOLVING_SECONDS = 10, /* after which a stack is printed without its lines */
     KN_REPORTING_SECONDS = KN_RESOLVING_SECONDS + 3,
 };
-
-/* Makes text such as "ranks 0-3,8" of bounded length, and allocates nothing. Zeroed, it is empty.
- */
-struct kn_rank_list {
-    int count, first, last, hidden;
-    size_t length;
-    char runs[160], text[224];
-};
-
-/* In ascending order. */
-void kn_rank_list_add(struct kn_rank_list *list, int rank);
-/* Ends the list. */
-const char *kn_rank_list_text(struct kn_rank_list *list);

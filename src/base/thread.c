@@ -16,7 +16,10 @@ enum { USABLE_STACK = 2 << 20 };
  * that is. */
 static size_t enough_stack(const pthread_attr_t *attributes)
 {
-    size_t (*minimum)(const pthread_attr_t *) = dlsym(RTLD_DEFAULT, "__pthread_get_minstack");
+    /* Looked up once: that waits for a dlopen(), whose constructors may wait for MPI's locks. */
+    static size_t (*_Atomic minimum)(const pthread_attr_t *);
+    if (!minimum)
+        minimum = dlsym(RTLD_DEFAULT, "__pthread_get_minstack");
     return USABLE_STACK + (minimum ? minimum(attributes) : 0);
 }
 

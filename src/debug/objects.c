@@ -9,49 +9,76 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-/* What the kernel adds to the path of a file that has been removed or replaced. */
-static void strip_deleted(char *path)
+static char process[32] = "/proc/self";
+
+void kn_objects_see_as(int pid)
 {
-    static const char suffix[] = " (deleted)";
-    size_t length = strlen(path), extra = sizeof suffix - 1;
-    if (length > extra && strcmp(path + length - extra, suffix) == 0)
-        path[length - extra] = '\0';
+    snprintf(process, sizeof process, "/proc/%d", pid);
 }
 
-/* Replaces a line of /proc/self/maps with its path, if it is the line of `address`. */
-static bool take_path(char *line, uintptr_t address)
+/* Removes what the kernel adds to the path of a file that has been removed or replaced, if any. */
+static bool strip_deleted(char *path)
+{
+    static const char suffix[] = " (deleted)";
+    const size_t length = strlen(path), extra = sizeof suffix - 1;
+    const bool is_deleted = length > extra && strcmp(path + length - extra, suffix) == 0;
+    if (is_deleted)
+        path[length - extra] = '\0';
+    return is_deleted;
+}
+
+/* Leaves in `line` the first line of the process's mappings that `is_wanted` accepts. */
+static bool find_mapping(bool (*is_wanted)(char *line, const void *key), const void *key,
+                         char line[PATH_MAX])
+{
+    char block[1024];
+    stpcpy(stpcpy(block, process), "/maps");
+    int fd = open(block, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return false;
+    size_t length = 0;
+    bool found = false;
+    for (ssize_t got; !found && (got = read(fd, block, sizeof block)) > 0;) {
+        for (ssize_t i = 0; i < got && !found; i++) {
+            if (block[i] == '\n') {
+                line[length] = '\0';
+                length = 0;
+                found = is_wanted(line, key);
+            } else if (length < PATH_MAX - 1) {
+                line[length++] = block[i];
+            }
+        }
+    }
+    close(fd);
+    return found;
+}
+
+/* Replaces the line with its path, if it is the line of `address`. */
+static bool take_path(char *line, const void *address)
 {
     char *rest;
     uintptr_t start = strtoul(line, &rest, 16), end = strtoul(rest + 1, &rest, 16);
     char *path = strchr(rest, '/');
-    if (address < start || address >= end || !path)
+    if ((uintptr_t)address < start || (uintptr_t)address >= end || !path)
         return false;
     memmove(line, path, strlen(path) + 1);
     strip_deleted(line);
     return true;
 }
 
-static bool find_mapped_file(uintptr_t address, char path[PATH_MAX])
+static bool maps_former_file(char *line, const void *path)
 {
-    int fd = open("/proc/self/maps", O_RDONLY | O_CLOEXEC);
-    if (fd < 0)
-        return false;
-    char block[1024];
-    size_t length = 0;
-    bool found = false;
-    for (ssize_t got; !found && (got = read(fd, block, sizeof block)) > 0;) {
-        for (ssize_t i = 0; i < got && !found; i++) {
-            if (block[i] == '\n') {
-                path[length] = '\0';
-                length = 0;
-                found = take_path(path, address);
-            } else if (length < PATH_MAX - 1) {
-                path[length++] = block[i];
-            }
-        }
-    }
-    close(fd);
-    return found;
+    char *mapped = strchr(line, '/');
+    return mapped && strip_deleted(mapped) && strcmp(mapped, path) == 0;
+}
+
+/* The file has taken the place of the one that is loaded, so its functions and lines would be
+ * wrong. The mappings have no symbolic links in their paths. */
+static bool is_replacement(int fd)
+{
+    char line[PATH_MAX], path[PATH_MAX] = "";
+    snprintf(line, sizeof line, "/proc/self/fd/%d", fd);
+    return readlink(line, path, sizeof path - 1) > 0 && find_mapping(maps_former_file, path, line);
 }
 
 struct search {
@@ -82,16 +109,9 @@ bool kn_object_at(const void *address, struct kn_place *place)
         return false;
     place->is_program = !*search.name;
     /* The loader has no name for the program, and may have a relative one for a library. */
-    if (*search.name == '/' || !find_mapped_file(search.address, place->path))
+    if (*search.name == '/' || !find_mapping(take_path, address, place->path))
         snprintf(place->path, PATH_MAX, "%s", place->is_program ? "/proc/self/exe" : search.name);
     return true;
-}
-
-static char process[32] = "/proc/self";
-
-void kn_objects_see_as(int pid)
-{
-    snprintf(process, sizeof process, "/proc/%d", pid);
 }
 
 bool kn_object_bias(const void *address, uintptr_t *bias)
@@ -114,11 +134,14 @@ int kn_object_open(const char *path)
         return open(link, O_RDONLY | O_CLOEXEC);
     stpcpy(stpcpy(link, process), "/root");
     const int root = *path == '/' ? open(link, O_PATH | O_CLOEXEC) : -1;
-    if (root < 0)
-        return open(path, O_RDONLY | O_CLOEXEC);
-    const int fd = openat(root, path + strspn(path, "/"), O_RDONLY | O_CLOEXEC);
-    close(root);
-    return fd;
+    const int fd = root < 0 ? open(path, O_RDONLY | O_CLOEXEC)
+                            : openat(root, path + strspn(path, "/"), O_RDONLY | O_CLOEXEC);
+    if (root >= 0)
+        close(root);
+    if (fd < 0 || !is_replacement(fd))
+        return fd;
+    close(fd);
+    return -1;
 }
 
 static bool fits(size_t offset, size_t bytes, size_t file_bytes)

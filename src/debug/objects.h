@@ -17,7 +17,8 @@ bool kn_object_at(const void *address, struct kn_place *place);
 /* The same, but quicker. */
 bool kn_object_bias(const void *address, uintptr_t *bias);
 
-/* A descriptor, or -1. The running program is found even if it has been built again since. */
+/* A descriptor, or -1. The running program is found even if it has been built again since; a
+ * library that has been is not. */
 int kn_object_open(const char *path);
 
 /* For a command that resolves another process's sites: files are from now on opened as that process

@@ -49,7 +49,7 @@ const char *kn_site_intern(const char *text)
     return site;
 }
 
-/* A path that is too long loses its start, which says least. */
+/* A path that is too long loses its start, which says least. A stack has a site on each line. */
 static void join(const char *path, const char *suffix, char site[KN_SITE_BYTES])
 {
     size_t length = strlen(path), room = KN_SITE_BYTES - 1 - strlen(suffix);
@@ -58,6 +58,8 @@ static void join(const char *path, const char *suffix, char site[KN_SITE_BYTES])
         path += length - room + 3;
     }
     stpcpy(stpcpy(site, path), suffix);
+    while ((site = strchr(site, '\n')))
+        *site = '?';
 }
 
 void kn_site_write_script(const char *file, int line, const char *function,

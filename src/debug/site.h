@@ -4,6 +4,8 @@
  * that make a site loads elfutils or returns NULL. */
 #pragma once
 
+#include <stdio.h>
+
 #include "base/compiler.h"
 
 enum { KN_SITE_BYTES = 512 }; /* the longest, with its terminator */
@@ -36,6 +38,9 @@ struct kn_source {
 /* The site's frames: the calls that are inlined there, innermost first, and then the function that
  * holds them. Returns how many, at least 1. */
 int kn_site_frames(const char *site, struct kn_source *frames, int most);
+
+/* "function at file:line", with a question mark for each control character. */
+void kn_source_print(FILE *out, const struct kn_source *source);
 
 /* What is known of it without elfutils, and with nothing allocated. */
 void kn_site_symbol(const char *site, struct kn_source *source);

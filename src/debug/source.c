@@ -159,3 +159,19 @@ void kn_site_resolve(const char *site, struct kn_source *source)
     *source = frames[i];
     free(frames);
 }
+
+static void print_as_text(FILE *out, const char *text)
+{
+    for (; *text; text++)
+        fputc((unsigned char)*text < ' ' ? '?' : *text, out);
+}
+
+void kn_source_print(FILE *out, const struct kn_source *source)
+{
+    print_as_text(out, source->function);
+    if (!source->line)
+        return;
+    fputs(" at ", out);
+    print_as_text(out, source->file);
+    fprintf(out, ":%d", source->line);
+}

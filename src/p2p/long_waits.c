@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "base/memory.h"
+#include "debug/python.h"
 #include "debug/site.h"
 #include "debug/stack.h"
 #include "debug/unwind.h"
@@ -62,6 +63,7 @@ void kn_long_wait_ask_for_site(struct kn_long_wait *wait)
 static void note_site(struct kn_long_wait *wait)
 {
     wait->wants_site = false;
+    kn_python_find();
     wait->site = kn_site_here(NULL);
     wait->stack = KN_NEW(struct kn_stack);
     wait->stack->depth = kn_stack_capture(wait->stack->frames, KN_MOST_FRAMES);

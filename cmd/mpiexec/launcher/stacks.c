@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/rank_list.h"
 #include "control/pmi_request.h"
 #include "launcher/state.h"
 
@@ -79,7 +80,7 @@ void kn_stacks_print(struct kn_launcher *launcher)
         struct kn_rank_list ranks = {0};
         qsort(stack->ranks, stack->rank_count, sizeof *stack->ranks, compare_ranks);
         for (size_t i = 0; i < stack->rank_count; i++)
-            kn_rank_list_add(&ranks, (int)stack->ranks[i]);
+            kn_rank_list_add(&ranks, (int)stack->ranks[i], (int)stack->ranks[i]);
         print(&launcher->console, kn_pool_format("%s%s %s", stack->world ? "spawned " : "",
                                                  kn_rank_list_text(&ranks), stack->text));
     }

@@ -14,6 +14,7 @@
 #include "base/clock.h"
 #include "base/escape.h"
 #include "base/log.h"
+#include "base/rank_list.h"
 #include "node/node.h"
 #include "tool/crash/resolver.h"
 #include "wireup/proof.h"
@@ -92,7 +93,7 @@ static void print_for_node(uint64_t number, const char *report)
     struct kn_rank_list ranks = {0};
     for (int local = 0; local < kn_job.local_size; local++)
         if (kn_node->processes[local].stack == number)
-            kn_rank_list_add(&ranks, kn_job_local_peer(local));
+            kn_rank_list_add(&ranks, kn_job_local_peer(local), kn_job_local_peer(local));
     snprintf(text, sizeof text, "koine: %s %s", kn_rank_list_text(&ranks), report);
     write_to_standard_error(text);
 }

@@ -5,10 +5,9 @@
 
 #include "base/json.h"
 #include "base/memory.h"
+#include "base/rank_list.h"
 #include "debug/site.h"
 #include "tool/stuck/lines.h"
-
-enum { MOST_RUNS_SHOWN = 8 };
 
 struct group {
     const struct kn_lines *all;
@@ -67,7 +66,10 @@ static size_t make_groups(const struct kn_lines *lines, struct group **groups)
 
 static bool is_one_rank(const struct group *group)
 {
-    return group->count == 1 && group->runs->first == group->runs->last;
+    for (size_t i = 0; i < group->count; i++)
+        if (group->runs[i].last != group->runs->first)
+            return false;
+    return true;
 }
 
 static float shortest_wait(const struct group *group)
@@ -80,19 +82,10 @@ static float shortest_wait(const struct group *group)
 
 static void print_ranks(FILE *out, const struct group *group)
 {
-    fputs(is_one_rank(group) ? "rank " : "ranks ", out);
-    int hidden = 0;
-    for (size_t i = 0; i < group->count; i++) {
-        const struct kn_line *run = &group->runs[i];
-        if (i >= MOST_RUNS_SHOWN)
-            hidden += run->last - run->first + 1;
-        else if (run->first == run->last)
-            fprintf(out, "%s%d", i ? "," : "", run->first);
-        else
-            fprintf(out, "%s%d-%d", i ? "," : "", run->first, run->last);
-    }
-    if (hidden)
-        fprintf(out, " and %d more", hidden);
+    struct kn_rank_list ranks = {0};
+    for (size_t i = 0; i < group->count; i++)
+        kn_rank_list_add(&ranks, group->runs[i].first, group->runs[i].last);
+    fputs(kn_rank_list_text(&ranks), out);
 }
 
 static void print_envelope(FILE *out, const struct group *group)
@@ -124,9 +117,8 @@ void kn_print_caller(FILE *out, const char *site)
 {
     const struct kn_source source = source_of(site);
     if (*source.function)
-        fprintf(out, ", called from %s", source.function);
-    if (source.line)
-        fprintf(out, " at %s:%d", source.file, source.line);
+        fputs(", called from ", out);
+    kn_source_print(out, &source);
 }
 
 static void print_caller(FILE *out, const struct group *group, uint64_t site)

@@ -66,6 +66,7 @@ static void *take_stacks(void *argument)
     static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
     struct kn_stack_survey *survey = argument;
     struct kn_snapshot *snapshots;
+    kn_python_find();
     pthread_mutex_lock(&mutex);
     const size_t count = kn_snapshots_take(survey->skipped, survey->skipped_count, &snapshots);
     struct kn_stack *stacks = kn_allocate(count + 1, sizeof *stacks);
@@ -96,7 +97,6 @@ struct kn_stack_survey *kn_stack_survey_start(struct kn_lines *lines)
     struct kn_stack_survey *survey = KN_NEW(struct kn_stack_survey);
     survey->skipped = kn_allocate(kn_long_wait_count + 1, sizeof *survey->skipped);
     survey->references = 1;
-    kn_python_find();
     KN_LIST_FOR_EACH (link, &kn_long_waits) {
         const struct kn_long_wait *wait = KN_CONTAINER(link, struct kn_long_wait, link);
         if (wait->stack) {
