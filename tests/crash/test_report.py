@@ -112,7 +112,7 @@ def with_resolver(koine, crash, tmp_path):
 # machine is.
 ALL_FAIL = """until [ -e failing.0 -a -e failing.1 -a -e failing.2 -a -e failing.3 ]; do
                   sleep 0.01
-              done; sleep 0.1"""
+              done; sleep 0.3"""
 
 
 @pytest.mark.parametrize("case, title", [("segv", SEGV), ("error", "failed in MPI_Send")])

@@ -2,6 +2,7 @@
 
 import json
 import re
+from itertools import takewhile
 
 import pytest
 
@@ -29,7 +30,7 @@ def test_the_report_names_both_threads_calls(koine):
     with running(koine.command("mpiexec"), *command(koine, "at-once-then-stuck", FUNNELED),
                  env={"KOINE_DEADLOCK": "report", "KOINE_CHECK": "on",
                       "KOINE_CHECK_IGNORE": "thread"}) as job:
-        report = "".join(iter(job.stderr.readline, "The job is left running.\n"))
+        report = "".join(takewhile("The job is left running.\n".__ne__, job.stderr))
         state = json.loads(why(koine, "--json", job.pid).stdout)["states"][0]
     assert without_details(report).splitlines()[1:4] == [
         "  ranks 0-1 had two threads in MPI at once, which MPI_THREAD_FUNNELED does not allow:",
