@@ -72,9 +72,9 @@ def ask_above_two_jobs(koine, release):
         return [job.stdout.readline().split()[1] for _ in range(2)], why(koine, job.pid)
 
 
-def reach_the_time_limit(koine, release):
+def reach_the_time_limit(koine, release, *flags):
     def attempt(seconds):
-        result = koine.mpiexec("--timeout", seconds, *simulated("a:2,b:2"),
+        result = koine.mpiexec("--timeout", seconds, *flags, *simulated("a:2,b:2"),
                                koine.program("stuck/stuck"), "last-computes", release, env=LOOPBACK)
         assert STATES[1] in plain(result.stderr), result
         return result
@@ -86,7 +86,8 @@ def scenes(koine, tmp_path_factory):
     folder = tmp_path_factory.mktemp("why")
     plays = {"ways": ask_in_every_way, "one stopped": ask_with_stopped_ranks([1]),
              "all stopped": ask_with_stopped_ranks(range(4)), "two": ask_above_two_jobs,
-             "limit": reach_the_time_limit}
+             "limit": reach_the_time_limit,
+             "limit with stacks": lambda *both: reach_the_time_limit(*both, "--get-stack-traces")}
     with ThreadPoolExecutor(len(plays)) as pool:
         return {name: pool.submit(play, koine, folder / name) for name, play in plays.items()}
 
@@ -130,6 +131,12 @@ def test_time_limit_prints_the_report(scenes):
     *report, last = plain(result.stderr)
     assert report == ["mpiexec: time is up. A job of 4 ranks on 2 nodes:", *STATES]
     assert result.returncode == 110 and "ended at its time limit" in last
+
+
+def test_stacks_at_the_time_limit(scenes):
+    result = scenes["limit with stacks"].result()
+    assert result.returncode == 110
+    assert re.search(r"\nMain threads.*\n(  .*\n)* +MPI_Recv\n", result.stderr), result
 
 
 @pytest.mark.parametrize("words, message", [

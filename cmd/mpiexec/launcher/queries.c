@@ -11,7 +11,7 @@
 /* Enough for a thousand ranks of which some never answer. */
 #define TIME_FOR_LAST_ANSWER (10 * KN_SECOND)
 
-/* The mailbox starts with this query, so no client uses it. */
+/* The mailbox starts with this query, so no client uses it, with whatever flags. */
 enum { LAST_QUERY = 0 };
 
 static void ask(struct kn_launcher *launcher, uint32_t id)
@@ -73,7 +73,7 @@ void kn_queries_ask_last(struct kn_launcher *launcher, void (*then)(struct kn_la
         stop_waiting(launcher);
         return;
     }
-    ask(launcher, LAST_QUERY);
+    ask(launcher, LAST_QUERY | (launcher->plan->options.ending.shows_stacks ? KN_QUERY_STACKS : 0));
     kn_timer_start(&queries->answer_timer, TIME_FOR_LAST_ANSWER, on_no_answer);
 }
 
@@ -81,7 +81,7 @@ void kn_queries_take_answer(struct kn_launcher *launcher, const struct kn_contro
 {
     struct kn_queries *queries = &launcher->queries;
     struct kn_view text = answer->body;
-    if (answer->value == LAST_QUERY) {
+    if ((answer->value & ~KN_QUERY_FLAGS) == LAST_QUERY) {
         if (text.size)
             kn_console_say(&launcher->console,
                            kn_pool_format("time is up. %.*s", (int)text.size - 1, text.data));

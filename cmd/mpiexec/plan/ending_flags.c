@@ -104,7 +104,7 @@ static const struct kn_flag runtime_options[] = {
     {"show-progress", NULL, kn_flag_ignore, 0, NULL},
     {"notifyerrors", NULL, kn_flag_ignore, 0, NULL},
     {"report-state-on-timeout", NULL, kn_flag_ignore, 0, NULL},
-    {"get-stack-traces", NULL, kn_flag_ignore, 0, NULL},
+    {"get-stack-traces", NULL, kn_flag_set_switch, KN_AT(ending.shows_stacks), NULL},
     {"aggregate-help-messages", NULL, kn_flag_ignore, 0, NULL},
     {"fwd-environment", NULL, kn_flag_ignore, 0, NULL},
 };
@@ -141,6 +141,8 @@ static void set_runtime_options(const struct kn_flag_use *use)
 const struct kn_flag kn_ending_flags[] = {
     KN_HEADING("Ending"),
     {"timeout", "SECONDS", set_timeout, 0, "end the job after this time, with status 110"},
+    {"get-stack-traces", NULL, kn_flag_turn_on, KN_AT(ending.shows_stacks),
+     "add the stacks of all ranks to the report at that time"},
     {"enable-recovery disable-auto-cleanup continuous", NULL, kn_flag_turn_on,
      KN_AT(ending.survives_failures), "let the other ranks go on when one fails"},
     {"disable-recovery enable-auto-cleanup", NULL, kn_flag_turn_off,

@@ -36,6 +36,7 @@ struct kn_ending_options {
     /* These ends of a rank are no failure. */
     bool allows_any_status, allows_no_finalize;
     bool ignores_children; /* a spawned rank's failure that ends no other sets no status */
+    bool shows_stacks;     /* in the report at the time limit */
     uint32_t stop_signal, timeout_signal, grace_seconds; /* 0 for the usual */
 };
 

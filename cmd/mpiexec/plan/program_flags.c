@@ -140,7 +140,7 @@ const struct kn_flag kn_other_flags[] = {
 
     KN_HEADING("Accepted, and not needed"),
     {"allow-run-as-root q quiet v verbose d debug-devel debug-daemons debug-daemons-file "
-     "get-stack-traces report-state-on-timeout display-allocation display-devel-allocation "
+     "report-state-on-timeout display-allocation display-devel-allocation "
      "display-topo print-all-exitcodes print-rank-map noprefix no-app-prefix "
      "disable-hostname-propagation enable-hostname-propagation do-not-resolve pmi-port "
      "ordered-output leave-session-attached novm show-progress use-regexp fwd-mpirun-port "
