@@ -2,7 +2,8 @@
 #include <cstdio>
 #include <mpi.h>
 
-namespace solver {
+namespace solver
+{
 int await_word(const MPI::Comm &comm)
 {
     int word;
