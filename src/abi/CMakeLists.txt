@@ -67,7 +67,9 @@ if(KOINE_FOREIGN_ABIS)
     file(GLOB redirect_sources CONFIGURE_DEPENDS redirect/*.c)
     add_library(redirect MODULE ${redirect_sources})
     target_include_directories(redirect PRIVATE ..)
-    target_compile_options(redirect PRIVATE -ffreestanding -fno-stack-protector -fno-sanitize=all)
+    # With a packager's -flto, GCC would merge the constructors and drop their arguments.
+    target_compile_options(redirect PRIVATE -ffreestanding -fno-stack-protector -fno-sanitize=all
+        -fno-lto)
     target_link_options(redirect PRIVATE -nostdlib -fno-sanitize=all LINKER:-z,defs)
     set_target_properties(redirect PROPERTIES PREFIX "" C_VISIBILITY_PRESET hidden INSTALL_RPATH ""
         LIBRARY_OUTPUT_DIRECTORY ${libraries}/koine)
