@@ -20,6 +20,12 @@ LIBRARY = """
 __thread __attribute__((tls_model("initial-exec"))) char storage[BYTES];
 const char *which(void) { storage[0] = 1; return NAME; }
 """
+ALLOCATOR = """
+__thread char records[100000];
+void *__libc_malloc(unsigned long bytes);
+char *records_of_thread(void) { return records; }
+void *malloc(unsigned long bytes) { return __libc_malloc(bytes); }
+"""
 
 
 @pytest.fixture
@@ -32,8 +38,8 @@ def run(koine, toolchain, tree, tmp_path):
                                  f"--sysroot={sysroot}", "-xc", "-", "-xnone", "-o", output,
                                  *flags, input=source, cwd=tmp_path))
 
-    def build_and_run(tags, name, storage_bytes, preloaded="libtool.so"):
-        cc("", preloaded, "-shared")
+    def build_and_run(tags, name, storage_bytes, preloaded="libtool.so", tool=""):
+        cc(tool, preloaded, "-shared", "-fPIC")
         (tmp_path / "lib/koine").mkdir(parents=True)
         for folder in "lib/koine/mpich" if "mpi" in name else "lib", "other":
             cc(LIBRARY, f"{folder}/{name}", "-shared", "-fPIC", f'-DNAME="{folder}"',
@@ -59,6 +65,11 @@ def test_module_stays_only_where_the_library_path_would_not_do(run, tags, stays)
 
 def test_module_stays_under_valgrind(run):
     assert run("--enable-new-dtags", "libmpi.so.12", 1, "vgpreload_core-amd64-linux.so") == (
+        "lib/koine/mpich", True)
+
+
+def test_module_stays_beside_an_allocator_whose_storage_need_not_be_static(run):
+    assert run("--disable-new-dtags", "libmpi.so.12", 1, tool=ALLOCATOR) == (
         "lib/koine/mpich", True)
 
 

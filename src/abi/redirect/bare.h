@@ -62,6 +62,15 @@ static inline const char *after(const char *text, const char *prefix)
     return text;
 }
 
+static inline const char *file_name(const char *path)
+{
+    const char *name = path;
+    while (*path)
+        if (*path++ == '/')
+            name = path;
+    return name;
+}
+
 static inline size_t length_of(const char *text)
 {
     size_t length = 0;
@@ -83,4 +92,13 @@ static inline char *append(char *end, const char *text)
     while ((*end = *text++))
         end++;
     return end;
+}
+
+/* NULL also if the loader has not relocated the entry, since the section is read-only. The vDSO's
+ * is, and old kernels link that at a negative address. */
+static inline const void *table_at(const struct link_map *object, long tag)
+{
+    const ElfW(Dyn) *entry = dynamic_entry(object, tag);
+    const intptr_t address = entry ? (intptr_t)entry->d_un.d_ptr : 0;
+    return address >= (intptr_t)object->l_addr ? (const void *)address : NULL;
 }

@@ -1,6 +1,6 @@
-/* Tools that track the heap, such as Valgrind and heaptrack, call __libc_freeres() at exit. It
- * frees two blocks that the loader made for this module, although they came from the loader's early
- * allocator and not from malloc(). So the loader's pointers to them are cleared here.
+/* Some tools that track the heap, such as Valgrind, call __libc_freeres() at exit. It frees two
+ * blocks that the loader made for this module, although they came from the loader's early allocator
+ * and not from malloc(). So under such a tool the loader's pointers to them are cleared here.
  *
  * They lie in private structures, which are recognised by their contents. If a loader has other
  * structures, nothing matches and nothing is written. */
@@ -18,6 +18,26 @@ struct mappings {
 enum { MAPPINGS_ALIGNMENT = 128 };
 /* More than the loader's whole struct link_map has. */
 enum { LINK_MAP_WORDS = 192 };
+
+static bool is_called;
+
+static bool contains(const char *text, size_t bytes, const char *part)
+{
+    while (bytes--)
+        if (after(text++, part))
+            return true;
+    return false;
+}
+
+void kn_look_for_freeres(const struct link_map *library)
+{
+    const char *preloaded = kn_variable("LD_PRELOAD=");
+    if (!contains(preloaded, length_of(preloaded), file_name(library->l_name)))
+        return;
+    const char *names = table_at(library, DT_STRTAB);
+    const ElfW(Dyn) *size = dynamic_entry(library, DT_STRSZ);
+    is_called |= names && size && contains(names, size->d_un.d_val, "__libc_freeres");
+}
 
 /* Any word may be tried as an address, since the kernel does the reading. */
 static bool peek(long memory, uintptr_t address, void *to, long bytes)
@@ -59,9 +79,8 @@ static void forget_dependencies(long memory, uintptr_t map)
 
 void kn_prepare_for_freeres(void)
 {
-    const ElfW(Ehdr) *loader = (const void *)kn_loader_base();
-    /* Only a preloaded tool calls it, so other processes are spared the search. */
-    if (!loader || !*kn_variable("LD_PRELOAD="))
+    const ElfW(Ehdr) *loader = is_called ? (const void *)kn_loader_base() : NULL;
+    if (!loader)
         return;
     long memory =
         system_call(SYS_openat, AT_FDCWD, (long)"/proc/self/mem", O_RDONLY | O_CLOEXEC, 0);

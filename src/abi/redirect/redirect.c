@@ -37,15 +37,6 @@ static const char *first_library;
  * Valgrind runs the program, and a new start would take it long. */
 static bool must_stay;
 
-static const char *file_name(const char *path)
-{
-    const char *name = path;
-    while (*path)
-        if (*path++ == '/')
-            name = path;
-    return name;
-}
-
 /* The library for a file such as libmpi.so.40 or libmpi.so.40.30.4, or NULL. */
 static const char *library_for(const char *path)
 {
@@ -165,8 +156,10 @@ EXPORT unsigned la_objopen(struct link_map *object, Lmid_t namespace, uintptr_t 
         return 0;
     must_stay |= (dynamic_entry(object, DT_RPATH) && !dynamic_entry(object, DT_RUNPATH)) ||
                  after(file_name(object->l_name), "vgpreload_");
-    if (*object->l_name)
+    if (*object->l_name) {
         kn_make_room_for(object);
+        kn_look_for_freeres(object);
+    }
     return 0;
 }
 

@@ -10,22 +10,32 @@
 
 /* Bytes: what fits without the tunable, and what is left for libraries that come later. */
 enum { ALWAYS_FITS = 1024, SPARE = 2048 };
+/* What an old loader can spare beyond the first. */
+enum { OLD_LOADERS_EXTRA = 256 };
+/* The loader has no static storage for a library that asks for more. */
+enum { LARGEST_ALIGNMENT = 64 };
 
-static size_t storage_bytes(const char *path)
+/* The bytes include what aligning them may take. */
+struct storage {
+    size_t bytes, alignment;
+};
+
+static struct storage storage_of(const char *path)
 {
     static ElfW(Ehdr) file;
     static ElfW(Phdr) segments[32];
+    struct storage storage = {0};
     long fd = system_call(SYS_openat, AT_FDCWD, (long)path, O_RDONLY | O_CLOEXEC, 0);
     if (fd < 0)
-        return 0;
-    size_t bytes = 0;
+        return storage;
     if (read_at(fd, &file, sizeof file, 0) && file.e_phnum <= KN_LENGTH(segments) &&
         read_at(fd, segments, (long)(file.e_phnum * sizeof *segments), file.e_phoff))
         for (int i = 0; i < file.e_phnum; i++)
             if (segments[i].p_type == PT_TLS)
-                bytes = segments[i].p_memsz + segments[i].p_align;
+                storage = (struct storage){segments[i].p_memsz + segments[i].p_align,
+                                           segments[i].p_align};
     system_call(SYS_close, fd, 0, 0, 0);
-    return bytes;
+    return storage;
 }
 
 /* Decimal, or hexadecimal after 0x. */
@@ -48,12 +58,13 @@ static size_t bytes_granted(const char *tunables)
     return bytes;
 }
 
-static void make_room(size_t bytes)
+/* Returns true if there is room, and false if the process cannot start again. */
+static bool make_room(size_t bytes)
 {
     const char *tunables = kn_variable(VARIABLE);
     const size_t length = length_of(tunables);
     if (bytes <= bytes_granted(tunables))
-        return;
+        return true;
 
     char digits[24], *first = &digits[sizeof digits - 1];
     *first = '\0';
@@ -63,19 +74,36 @@ static void make_room(size_t bytes)
     append(append(append(append(setting, VARIABLE), tunables), length ? ":" TUNABLE : TUNABLE),
            first);
     kn_restart((char *[]){setting, NULL});
+    return false;
+}
+
+static size_t needed;
+
+/* Such a library may well work without static storage, so it is given that only where that can
+ * neither fail to load nor end the redirection. */
+static void offer_room(const struct link_map *library)
+{
+    const struct storage storage = storage_of(library->l_name);
+    if (!storage.bytes || storage.alignment > LARGEST_ALIGNMENT)
+        return;
+    static size_t offered_by_old_loader;
+    size_t *sum = kn_loader_is_old ? &offered_by_old_loader : &needed;
+    const size_t total = *sum + storage.bytes;
+    if (kn_loader_is_old ? total <= OLD_LOADERS_EXTRA : total <= ALWAYS_FITS || make_room(total)) {
+        kn_ask_for_static_storage(library);
+        *sum = total;
+    }
 }
 
 void kn_make_room_for(const struct link_map *library)
 {
-    static size_t needed;
     const ElfW(Dyn) *flags = dynamic_entry(library, DT_FLAGS);
-    const bool is_static = flags && flags->d_un.d_val & DF_STATIC_TLS;
-    if (!is_static && !kn_defines_malloc(library))
+    if (!flags || !(flags->d_un.d_val & DF_STATIC_TLS)) {
+        if (kn_may_serve_malloc(library))
+            offer_room(library);
         return;
-    const size_t bytes = storage_bytes(library->l_name);
-    if (!is_static && bytes)
-        kn_ask_for_static_storage(library);
-    needed += bytes;
+    }
+    needed += storage_of(library->l_name).bytes;
     if (needed <= ALWAYS_FITS)
         return;
     /* An old loader may lack the tunable, and calls such an allocator before that can run. */
