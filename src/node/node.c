@@ -10,6 +10,7 @@
 
 #include "base/cgroup.h"
 #include "base/error.h"
+#include "base/memory_tools.h"
 #include "base/sysfs.h"
 #include "wireup/wireup.h"
 
@@ -85,6 +86,7 @@ int kn_node_open(void)
             atomic_fetch_or_explicit(&kn_node->cpus[i], mask[i], memory_order_relaxed);
     if (kn_job.local_size > 1)
         kn_own_process_block->locality = kn_locality_find();
+    kn_own_process_block->is_under_memcheck = kn_runs_under(KN_MEMCHECK);
     const int described = kn_sysfs_described_cpus();
     if (described)
         atomic_store_explicit(&kn_node->described_cpus, described, memory_order_relaxed);

@@ -68,6 +68,7 @@ struct kn_process_block {
     KN_APART int32_t pid;
     uint64_t proof_address, proof;
     struct kn_locality locality;
+    bool is_under_memcheck;
     /* See coll/shm/pool.h: its region, and a bit for each buffer that it has abandoned. */
     uint64_t pool;
     _Atomic uint32_t abandoned_buffers;

@@ -1,8 +1,8 @@
 /* The memory of dynamic windows. */
 #include "base/memory.h"
-#include "base/memory_tools.h"
 #include "core_api.h"
 #include "rma/gpu.h"
+#include "rma/memory_tools.h"
 
 static int check_dynamic(const struct kn_win *win)
 {
@@ -21,8 +21,7 @@ int kn_win_attach(struct kn_win *win, void *base, MPI_Aint size)
         return MPI_SUCCESS;
     }
     KN_TRY(kn_win_note_memory(win, base, (size_t)size));
-    if (!win->has_gpu_memory)
-        kn_tools_check_addresses(base, (size_t)size, true);
+    kn_win_check_addresses(win, base, (size_t)size);
     struct kn_range *range = KN_NEW(struct kn_range);
     *range = (struct kn_range){(uintptr_t)base, (uintptr_t)base + (size_t)size};
     const struct kn_range *found = kn_ranges_add(&win->attached, range);
@@ -38,8 +37,7 @@ int kn_win_detach(struct kn_win *win, const void *base)
     KN_TRY(check_dynamic(win));
     struct kn_range *range = kn_ranges_find(&win->attached, (uintptr_t)base);
     if (range && range->start == (uintptr_t)base) {
-        if (!win->has_gpu_memory)
-            kn_tools_check_addresses(base, 1, true);
+        kn_win_check_addresses(win, base, 1);
         kn_ranges_remove(&win->attached, range);
         free(range);
     } else if (win->empty_attachments) {

@@ -132,9 +132,6 @@ static int allocate_shared(size_t bytes, size_t alignment, enum kn_sharing shari
 
 int kn_heap_allocate(size_t bytes, size_t alignment, enum kn_sharing sharing, void **base)
 {
-    /* These tools know the bounds and lifetime only of what malloc() gives. */
-    if (sharing == KN_SHARED_IF_POSSIBLE && kn_runs_under(KN_ADDRESS_TOOLS))
-        sharing = KN_PRIVATE;
     if (sharing != KN_PRIVATE && !kn_is_forked_child) {
         int rc = allocate_shared(KN_MAX(bytes, 1), alignment, sharing, base);
         if (rc == MPI_SUCCESS || sharing == KN_SHARED)
@@ -182,12 +179,14 @@ int kn_alloc_mem(MPI_Aint size, struct kn_info *info, void *baseptr)
 {
     if (size < 0)
         return kn_fail(MPI_ERR_ARG, "size is %ld, but must not be negative", (long)size);
-    bool shares_node = kn_job.local_size > 1 && kn_shm_reaches(kn_job.rank);
+    /* These tools know the bounds and lifetime only of what malloc() gives. */
+    const bool is_shared =
+        kn_job.local_size > 1 && kn_shm_reaches(kn_job.rank) && !kn_runs_under(KN_ADDRESS_TOOLS);
     size_t alignment;
     void *base;
     KN_TRY(kn_heap_alignment(info, &alignment));
-    KN_TRY(kn_heap_allocate((size_t)size, alignment,
-                            shares_node ? KN_SHARED_IF_POSSIBLE : KN_PRIVATE, &base));
+    KN_TRY(kn_heap_allocate((size_t)size, alignment, is_shared ? KN_SHARED_IF_POSSIBLE : KN_PRIVATE,
+                            &base));
     memcpy(baseptr, &base, sizeof base);
     return MPI_SUCCESS;
 }

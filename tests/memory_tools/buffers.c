@@ -160,6 +160,18 @@ CASE(freed_window)
     free(part);
 }
 
+CASE(window_of_all_static_data)
+{
+    extern char data_start[], end[];
+    MPI_Win win;
+    MPI_Win_create(data_start, end - data_start, 1, MPI_INFO_NULL, WORLD, &win);
+    MPI_Win_free(&win);
+    MPI_Win_create_dynamic(MPI_INFO_NULL, WORLD, &win);
+    MPI_Win_attach(win, data_start, end - data_start);
+    MPI_Win_detach(win, data_start);
+    MPI_Win_free(&win);
+}
+
 static MPI_Win open_window(void)
 {
     int *part;
@@ -168,6 +180,17 @@ static MPI_Win open_window(void)
     memset(part, 0, SOME * sizeof *part);
     MPI_Win_fence(0, win);
     return win;
+}
+
+CASE(allocated_window_is_shared_as_without_a_tool)
+{
+    MPI_Win win = open_window();
+    MPI_Aint size;
+    int *other;
+    MPI_Win_shared_query(win, !rank, &size, &(int){0}, &other);
+    if (getenv("OVER_SHARED_MEMORY"))
+        CHECK(size == SOME * sizeof *other && other[SOME - 1] == 0);
+    MPI_Win_free(&win);
 }
 
 CASE(short_get)

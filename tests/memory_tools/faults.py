@@ -26,6 +26,10 @@ def names(place, report):
     return bool(re.search(rf"\b{place}\b", report))
 
 
+def over(koine, transport):
+    return {**koine.over(transport), **({"OVER_SHARED_MEMORY": "1"} if transport == "shm" else {})}
+
+
 def build(koine, folder, program, *flags, compiler="cc"):
     product = folder / program
     result = koine.run(koine.command("mpicc"), "-g", f"-I{SOURCE}/tests", *flags, "-pthread",

@@ -4,7 +4,7 @@ import pytest
 
 from abi.rivals import require_plain_build
 from harness import assert_healthy
-from memory_tools.faults import build, faults, names
+from memory_tools.faults import build, faults, names, over
 
 pytestmark = pytest.mark.xdist_group("sanitizers")
 BUFFERS, RACES = faults("buffers.c"), faults("races.c")
@@ -24,7 +24,7 @@ def run(koine, tmp_path_factory):
             built[program, compiler] = build(koine, folder, program, f"-fsanitize={sanitizer}",
                                              compiler=compiler)
         return koine.mpiexec("-n", 2, built[program, compiler], *cases, cwd=folder,
-                             env={**koine.over(transport), "TSAN_OPTIONS": "halt_on_error=1"})
+                             env={**over(koine, transport), "TSAN_OPTIONS": "halt_on_error=1"})
 
     return build_and_run
 

@@ -21,7 +21,7 @@ static void check_ones(const char *data, int bytes)
 static char *sent_by(int sender, int bytes)
 {
     char *data = allocate((size_t)bytes);
-    if (sender == 1 || !getenv("SEND_UNSET_BYTES"))
+    if (sender == 1 || !getenv("OVER_SHARED_MEMORY"))
         memset(data, 1, (size_t)bytes);
     return data;
 }

@@ -144,6 +144,15 @@ void kn_ring_fit_copy_buffer(struct kn_shm_link *link, size_t length)
     link->written_limit = link->written + (uint32_t)bytes;
 }
 
+/* Memcheck would take the peer's bytes in a bounce buffer to be as undefined as those last sent
+ * from there. A rank says whether it runs under that before it opens an endpoint. */
+static bool may_involve_memcheck(const struct kn_shm_link *link)
+{
+    const struct kn_process_block *peer =
+        &kn_node->processes[kn_job_local_rank_of(link->peer->proc)];
+    return kn_runs_under(KN_MEMCHECK) || !peer->endpoints || peer->is_under_memcheck;
+}
+
 bool kn_ring_make_bounce_buffer(struct kn_shm_link *link, size_t length)
 {
     /* A peer that has sent none back would keep further ones too. */
@@ -151,16 +160,14 @@ bool kn_ring_make_bounce_buffer(struct kn_shm_link *link, size_t length)
     if ((!link->held_count && link->bounce_buffers_made >= most) ||
         length > 2 * kn_caches()->per_core)
         return false;
-    /* Memcheck would take the peer's bytes to be as undefined as those last sent from there. */
-    if (kn_runs_under(KN_MEMCHECK))
-        return false;
     size_t bytes = at_least_a_page(SMALLEST_BOUNCE_BUFFER);
     while (bytes < length)
         bytes *= 2;
     uint8_t number = link->held_count
                          ? link->held[link->held_count - 1]
                          : 2 * link->bounce_buffers_made + (link->peer->proc < kn_job.rank);
-    if (!is_paid_for(link, bytes, 0) || !is_in_budget(link, &link->bounce_buffers[number], bytes))
+    if (!is_paid_for(link, bytes, 0) || !is_in_budget(link, &link->bounce_buffers[number], bytes) ||
+        may_involve_memcheck(link))
         return false;
     if (!link->held_count) {
         link->bounce_buffers_made++;
