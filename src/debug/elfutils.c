@@ -10,6 +10,13 @@
 
 enum { MOST_NESTING = 128 };
 
+/* LeakSanitizer cannot find elfutils' thread-local data, and would say at exit that it has
+ * suppressed a leak. */
+// NOLINTBEGIN(bugprone-reserved-identifier): from sanitizer/lsan_interface.h.
+KN_WEAK_IMPORT void __lsan_disable(void);
+KN_WEAK_IMPORT void __lsan_enable(void);
+// NOLINTEND(bugprone-reserved-identifier)
+
 struct kn_elfutils kn_dw;
 
 static Dwfl_Callbacks callbacks;
@@ -64,6 +71,8 @@ Dwfl_Module *kn_elfutils_open(const char *path)
     if (!kn_elfutils_load())
         return NULL;
     pthread_mutex_lock(&mutex);
+    if (__lsan_disable)
+        __lsan_disable();
     struct opened *object = opened;
     while (object && strcmp(object->path, path) != 0)
         object = object->next;
@@ -73,12 +82,14 @@ Dwfl_Module *kn_elfutils_open(const char *path)
         opened = object;
     }
     if (!object->module)
-        pthread_mutex_unlock(&mutex);
+        kn_elfutils_close();
     return object->module;
 }
 
 void kn_elfutils_close(void)
 {
+    if (__lsan_enable)
+        __lsan_enable();
     pthread_mutex_unlock(&mutex);
 }
 

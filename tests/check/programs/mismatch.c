@@ -10,7 +10,7 @@ int main(int argc, char **argv)
     } data = {0};
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
-    const MPI_Datatype type = argc > 1 ? MPI_FLOAT : MPI_INT;
+    MPI_Datatype type = argc > 1 ? MPI_FLOAT : MPI_INT;
     if (rank == 0)
         MPI_Send(&data, 1, MPI_INT, 1, 0, MPI_COMM_WORLD); /* SIDE */
     else if (rank == 1)
