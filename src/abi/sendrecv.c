@@ -15,10 +15,10 @@ __typeof__(kn_isendrecv) kn_overlapping_isendrecv;
         (kn_blocks_even(recvbuf, recvcount, recvtype), .count = source != MPI_PROC_NULL), request, \
         call)
 
-int kn_overlapping_sendrecv(const void *sendbuf, MPI_Count sendcount, struct kn_type *sendtype,
-                            int dest, int sendtag, void *recvbuf, MPI_Count recvcount,
-                            struct kn_type *recvtype, int source, int recvtag,
-                            struct kn_comm_base *comm, struct kn_status *status)
+KN_HOT int kn_overlapping_sendrecv(const void *sendbuf, MPI_Count sendcount,
+                                   struct kn_type *sendtype, int dest, int sendtag, void *recvbuf,
+                                   MPI_Count recvcount, struct kn_type *recvtype, int source,
+                                   int recvtag, struct kn_comm_base *comm, struct kn_status *status)
 {
     RETURN_EXCHANGE(NULL, kn_sendrecv(sendbuf, sendcount, sendtype, dest, sendtag, recvbuf,
                                       recvcount, recvtype, source, recvtag, comm, status));

@@ -4,16 +4,14 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "base/hash.h"
 #include "base/memory.h"
+#include "check/checksum.h"
 #include "check/intervals.h"
 #include "check/memory/memory.h"
 #include "check/mutex.h"
 #include "check/runs.h"
 #include "check/tools.h"
 #include "gpu/data.h"
-
-enum { CHUNK = 8 << 10, LANES = 4 };
 
 /* Or all columns of a matrix would be compared with each other. */
 enum { MOST_COMPARISONS = 64 };
@@ -228,29 +226,6 @@ void kn_buffers_watch(struct kn_list *buffers)
     }
 }
 
-/* Any change within one word changes it. */
-static uint64_t checksum_of(const struct kn_data *data)
-{
-    uint64_t lanes[LANES] = {0}, chunk[CHUNK / sizeof(uint64_t)], sum = 0;
-    for (size_t done = 0; done < data->bytes; done += CHUNK) {
-        const size_t bytes = KN_MIN(CHUNK, data->bytes - done);
-        const size_t padded = KN_ROUND_UP(bytes, sizeof lanes);
-        kn_data_read(data, done, chunk, bytes);
-        memset((char *)chunk + bytes, 0, padded - bytes);
-        for (const uint64_t *words = chunk; words < chunk + padded / 8; words += LANES) {
-            for (int i = 0; i < LANES; i++) {
-                const uint64_t mixed = (lanes[i] ^ words[i]) * UINT64_C(0x9e3779b97f4a7c15);
-                lanes[i] = mixed << 31 | mixed >> 33;
-            }
-        }
-    }
-    for (int i = 0; i < LANES; i++)
-        sum = kn_hash_number(sum, lanes[i]);
-    /* The program may send bytes that it has not set. */
-    kn_tools_mark_defined(&sum, sizeof sum);
-    return sum;
-}
-
 /* A long buffer that has been freed is unmapped, and a count may reach past a receive's memory. */
 static bool is_mapped(const struct buffer *buffer)
 {
@@ -268,7 +243,7 @@ void kn_buffers_seal(struct kn_list *buffers, enum kn_buffer_access access)
             continue;
         buffer->is_sealed = !buffer->is_on_gpu && is_mapped(buffer);
         if (buffer->is_sealed)
-            buffer->checksum = checksum_of(&buffer->data);
+            buffer->checksum = kn_checksum_of(&buffer->data);
     }
 }
 
@@ -298,7 +273,7 @@ void kn_buffers_end(struct kn_list *buffers)
         if (!withdraw(buffer) || is_gone)
             continue;
         const bool is_there = is_mapped(buffer);
-        if (!is_there || checksum_of(&buffer->data) != buffer->checksum)
+        if (!is_there || kn_checksum_of(&buffer->data) != buffer->checksum)
             kn_finding(KN_FINDING_IN_USE, buffer->side, kn_side_here(),
                        "%s of %s was %s before %s completed the operation", buffer->name,
                        buffer->side.call, is_there ? "changed" : "freed", kn_call);

@@ -1,6 +1,5 @@
 /* MPI_Pack and the calls like it. Packed data is the bare stream, with no header. */
 #include "base/error.h"
-#include "base/memory_tools.h"
 #include "core_api.h"
 #include "datatype/external32.h"
 #include "gpu/data.h"
@@ -25,8 +24,6 @@ static int check_room(const char *side, const void *buffer, long long size, long
                        bytes, position);
     if (bytes && !buffer)
         return kn_fail(MPI_ERR_ARG, "%sbuf is NULL", side);
-    if (kn_runs_under(KN_ADDRESS_TOOLS) && bytes && !kn_gpu_is_loaded())
-        kn_tools_check_addresses((const char *)buffer + position, (size_t)bytes, *side == 'o');
     return MPI_SUCCESS;
 }
 
@@ -43,8 +40,8 @@ static KN_NOINLINE int move_any(bool packs, const void *buffer, MPI_Count count,
     return packs ? kn_any_copy(&packed, &data) : kn_any_copy(&data, &packed);
 }
 
-int kn_pack(const void *inbuf, MPI_Count incount, struct kn_type *datatype, void *outbuf,
-            MPI_Count outsize, MPI_Count *position, struct kn_comm *comm)
+KN_HOT int kn_pack(const void *inbuf, MPI_Count incount, struct kn_type *datatype, void *outbuf,
+                   MPI_Count outsize, MPI_Count *position, struct kn_comm *comm)
 {
     struct kn_data data = kn_data_of(inbuf, incount, datatype);
     KN_TRY(check_room("out", outbuf, outsize, *position, data.bytes));
@@ -56,8 +53,8 @@ int kn_pack(const void *inbuf, MPI_Count incount, struct kn_type *datatype, void
     return MPI_SUCCESS;
 }
 
-int kn_unpack(const void *inbuf, MPI_Count insize, MPI_Count *position, void *outbuf,
-              MPI_Count outcount, struct kn_type *datatype, struct kn_comm *comm)
+KN_HOT int kn_unpack(const void *inbuf, MPI_Count insize, MPI_Count *position, void *outbuf,
+                     MPI_Count outcount, struct kn_type *datatype, struct kn_comm *comm)
 {
     struct kn_data data = kn_data_of(outbuf, outcount, datatype);
     KN_TRY(check_room("in", inbuf, insize, *position, data.bytes));

@@ -33,6 +33,18 @@ CASE(send_buffer_changed, "in-use", "buf of MPI_Isend was changed before MPI_Wai
     MPI_Type_free(&type);
 }
 
+CASE(signs_changed, "in-use", "buf of MPI_Isend was changed before MPI_Wait completed")
+{
+    enum { COUNT = 1024 };
+    static double values[COUNT], copy[COUNT];
+    MPI_Request request;
+    MPI_Isend(values, COUNT, MPI_DOUBLE, rank, 0, WORLD, &request); /* SIDE */
+    MPI_Recv(copy, COUNT, MPI_DOUBLE, rank, 0, WORLD, MPI_STATUS_IGNORE);
+    for (int i = 0; i < COUNT; i++)
+        (faulty ? values : copy)[i] = -values[i];
+    MPI_Wait(&request, MPI_STATUS_IGNORE); /* SIDE */
+}
+
 CASE(send_buffer_unmapped, "in-use", "buf of MPI_Isend was freed before MPI_Waitall completed")
 {
     enum { BYTES = 1 << 17 };
