@@ -14,8 +14,8 @@
 #include "abi/loaded.h"
 #include "abi/types.h"
 #include "base/error.h"
+#include "base/loaded_objects.h"
 #include "base/log.h"
-#include "base/memory.h"
 #include "object/front_end.h"
 #include "wireup/wireup.h"
 
@@ -23,14 +23,27 @@ enum abi { NO_ABI = -1, STANDARD, MPICH, OPEN_MPI, ABIS };
 
 static const enum abi own_abi = KN_MPICH ? MPICH : KN_OPENMPI ? OPEN_MPI : STANDARD;
 
+/* With FNM_EXTMATCH the patterns would be shorter, but matching would allocate under the loader's
+ * lock. */
 static const struct {
-    const char *title, *c_library, *any_library;
+    const char *title, *c_libraries[3], *bindings[5];
 } abis[ABIS] = {
-    [STANDARD] = {"the standard ABI", "libmpi_abi.so*", "libmpi?(fort)_abi?(_i8).so*"},
-    [MPICH] = {"MPICH's ABI", "libmpi?(ch).so.12?(.*)", "libmpi?(ch)?(fort|cxx).so.12?(.*)"},
-    [OPEN_MPI] = {"Open MPI's ABI", "libmpi.so.40?(.*)",
-                  "libmpi?(_cxx|_mpifh*|_usempi*).so.40?(.*)"},
+    [STANDARD] = {"the standard ABI", {"libmpi_abi.so*"}, {"libmpifort_abi*.so*"}},
+    [MPICH] = {"MPICH's ABI",
+               {"libmpi.so.12*", "libmpich.so.12*"},
+               {"libmpifort.so.12*", "libmpichfort.so.12*", "libmpicxx.so.12*",
+                "libmpichcxx.so.12*"}},
+    [OPEN_MPI] = {"Open MPI's ABI",
+                  {"libmpi.so.40*"},
+                  {"libmpi_cxx.so.40*", "libmpi_mpifh*.so.40*", "libmpi_usempi*.so.40*"}},
 };
+
+static bool matches_any(const char *const *patterns, const char *name)
+{
+    while (*patterns && fnmatch(*patterns, name, 0) != 0)
+        patterns++;
+    return *patterns;
+}
 
 static bool may_be_mpi(const char *name)
 {
@@ -42,7 +55,7 @@ static enum abi abi_of_library(const char *path)
     const char *name = basename(path);
     if (may_be_mpi(name))
         for (enum abi abi = STANDARD; abi < ABIS; abi++)
-            if (fnmatch(abis[abi].any_library, name, FNM_EXTMATCH) == 0)
+            if (matches_any(abis[abi].c_libraries, name) || matches_any(abis[abi].bindings, name))
                 return abi;
     return NO_ABI;
 }
@@ -86,7 +99,7 @@ static int note_use(struct dl_phdr_info *object, size_t size, void *state)
     const char *name = kn_loaded_name(object);
     enum abi provided = abi_provided_by(object);
     if (provided != NO_ABI) {
-        if (fnmatch(abis[provided].c_library, kn_loaded_soname(object), FNM_EXTMATCH) == 0)
+        if (matches_any(abis[provided].c_libraries, kn_loaded_soname(object)))
             snprintf(uses[provided].library, sizeof uses->library, "%s", name);
         return 0;
     }
@@ -154,26 +167,6 @@ static bool depends_on_abi(const char *symbol)
     return dlsym(RTLD_DEFAULT, twin);
 }
 
-struct objects {
-    struct dl_phdr_info *items;
-    size_t count;
-};
-
-static int add_object(struct dl_phdr_info *object, size_t size, void *state)
-{
-    struct objects *objects = state;
-    objects->items = kn_reallocate(objects->items, objects->count + 1, sizeof *object);
-    objects->items[objects->count++] = *object;
-    return 0;
-}
-
-static struct objects list_objects(void)
-{
-    struct objects objects = {0};
-    dl_iterate_phdr(add_object, &objects);
-    return objects;
-}
-
 static bool needs(const struct dl_phdr_info *object, const struct dl_phdr_info *library)
 {
     enum abi abi = abi_provided_by(library);
@@ -187,7 +180,7 @@ static bool needs(const struct dl_phdr_info *object, const struct dl_phdr_info *
 }
 
 /* The index of the object that holds `address`, or their count. */
-static size_t find_object(struct objects objects, const void *address)
+static size_t find_object(struct kn_loaded_objects objects, const void *address)
 {
     Dl_info holder;
     size_t i = dladdr(address, &holder) ? 0 : objects.count;
@@ -198,7 +191,7 @@ static size_t find_object(struct objects objects, const void *address)
 
 /* The program, or what dlopen() was asked for, if that led to this library. It and all that follow
  * it look names up as this library does. An object comes after the one for which it was loaded. */
-static size_t first_loaded_with_this_library(struct objects objects)
+static size_t first_loaded_with_this_library(struct kn_loaded_objects objects)
 {
     size_t first = find_object(objects, &own_abi);
     for (size_t i = first; i-- > 0 && first < objects.count;)
@@ -208,7 +201,7 @@ static size_t first_loaded_with_this_library(struct objects objects)
 }
 
 /* dlsym() searches as the loader does for its caller, also under RTLD_LOCAL or RTLD_DEEPBIND. */
-static enum abi abi_that_gets_the_calls(struct objects objects)
+static enum abi abi_that_gets_the_calls(struct kn_loaded_objects objects)
 {
     size_t i = find_object(objects, dlsym(RTLD_DEFAULT, "PMPI_Get_version"));
     return i < objects.count ? abi_provided_by(&objects.items[i]) : NO_ABI;
@@ -216,7 +209,7 @@ static enum abi abi_that_gets_the_calls(struct objects objects)
 
 static void guard_calls(void)
 {
-    struct objects objects = list_objects();
+    struct kn_loaded_objects objects = kn_loaded_objects();
     enum abi serving = abi_that_gets_the_calls(objects);
     for (size_t i = first_loaded_with_this_library(objects); i < objects.count && serving != NO_ABI;
          i++) {
@@ -241,7 +234,7 @@ static void refuse_second_start(void)
 {
     if (!dl_iterate_phdr(is_of_other_abi, NULL))
         return;
-    struct objects objects = list_objects();
+    struct kn_loaded_objects objects = kn_loaded_objects();
     for (size_t i = 0; i < objects.count; i++) {
         void *library = is_of_other_abi(&objects.items[i], 0, NULL)
                             ? dlopen(objects.items[i].dlpi_name, RTLD_LAZY | RTLD_NOLOAD)

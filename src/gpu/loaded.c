@@ -15,7 +15,6 @@
 #include "base/fork.h"
 #include "base/lock.h"
 #include "base/log.h"
-#include "base/memory.h"
 #include "base/prefix.h"
 #include "base/settings.h"
 #include "base/thread_sanitizer.h"
@@ -44,25 +43,22 @@ static _Atomic unsigned long long searched_loads;
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static struct kn_reason problems[KN_GPU_VENDORS];
 
-struct search {
-    unsigned long long loads;
-    bool is_news;
-    char *paths[KN_GPU_VENDORS];
-};
-
-static int visit(struct dl_phdr_info *library, size_t size, void *state)
+static int count_loads(struct dl_phdr_info *library, size_t size, void *loads)
 {
-    struct search *search = state;
-    search->loads = library->dlpi_adds;
-    if (!search->is_news && search->loads == searched_loads)
-        return 1;
-    search->is_news = true;
+    *(unsigned long long *)loads = library->dlpi_adds;
+    return 1;
+}
+
+/* It allocates nothing, for the reason in base/loaded_objects.h. */
+static int note_driver(struct dl_phdr_info *library, size_t size, void *state)
+{
+    char(*paths)[PATH_MAX] = state;
     const char *file = basename(library->dlpi_name);
     for (int vendor = 0; vendor < KN_GPU_VENDORS; vendor++) {
         const char *prefix = kn_gpu_drivers[vendor]->file_prefix;
-        if (!((usable | unusable) >> vendor & 1) && !search->paths[vendor] &&
+        if (!((usable | unusable) >> vendor & 1) && !*paths[vendor] &&
             strncmp(file, prefix, strlen(prefix)) == 0)
-            search->paths[vendor] = kn_copy_string(library->dlpi_name);
+            snprintf(paths[vendor], PATH_MAX, "%s", library->dlpi_name);
     }
     return 0;
 }
@@ -86,18 +82,25 @@ static void bind_driver(int vendor, const char *path)
     pthread_mutex_unlock(&mutex);
 }
 
+static KN_NOINLINE void bind_new_drivers(void)
+{
+    char paths[KN_GPU_VENDORS][PATH_MAX];
+    for (int vendor = 0; vendor < KN_GPU_VENDORS; vendor++)
+        *paths[vendor] = '\0';
+    dl_iterate_phdr(note_driver, paths);
+    for (int vendor = 0; vendor < KN_GPU_VENDORS; vendor++)
+        if (*paths[vendor] && kn_setting_switch(KOINE_GPU_BUFFERS))
+            KN_UNLOCKED(bind_driver(vendor, paths[vendor]));
+}
+
 static void search_libraries(void)
 {
-    struct search search = {0};
-    dl_iterate_phdr(visit, &search);
-    if (!search.is_news)
+    unsigned long long loads = 0;
+    dl_iterate_phdr(count_loads, &loads);
+    if (loads == searched_loads)
         return;
-    for (int vendor = 0; vendor < KN_GPU_VENDORS; vendor++) {
-        if (search.paths[vendor] && kn_setting_switch(KOINE_GPU_BUFFERS))
-            KN_UNLOCKED(bind_driver(vendor, search.paths[vendor]));
-        free(search.paths[vendor]);
-    }
-    searched_loads = search.loads;
+    bind_new_drivers();
+    searched_loads = loads;
 }
 
 static void *load_marker(void)

@@ -66,6 +66,7 @@ int main(void)
 def test_a_library_loads_beside_the_program_s_threads(koine, tmp_path):
     program = tmp_path / "beside_threads"
     subprocess.run(["cc", "-D_GNU_SOURCE", "-pthread", f"-I{SOURCE}/src", "-o", program,
+                    SOURCE / "src/base/loaded_objects.c",
                     SOURCE / "src/transport/fabric/process_state.c", "-xc", "-", "-ldl"],
                    input=PROGRAM, text=True, check=True)
     assert_healthy(koine.run(program))

@@ -42,6 +42,34 @@ def test_heaptrack(koine, tmp_path):
     assert int(re.search(r"\tallocations:\s*(\d+)", result.stderr)[1]) > 1
 
 
+UNDER_LOADERS_LOCK = """
+#define _GNU_SOURCE
+#include <dlfcn.h>
+#include <stdlib.h>
+void *__libc_malloc(size_t bytes);
+void *__libc_realloc(void *memory, size_t bytes);
+static __thread volatile int depth __attribute__((tls_model("initial-exec")));
+void *malloc(size_t bytes) { if (depth) abort(); return __libc_malloc(bytes); }
+void *realloc(void *memory, size_t n) { if (depth) abort(); return __libc_realloc(memory, n); }
+int dl_iterate_phdr(void *callback, void *state)
+{
+    int (*iterate)(void *, void *) = dlsym(RTLD_NEXT, "dl_iterate_phdr");
+    depth++;
+    int result = iterate(callback, state);
+    depth--;
+    return result;
+}
+"""
+
+
+def test_nothing_is_allocated_under_the_loaders_lock(koine, tmp_path):
+    """heaptrack's threads would take the two locks in both orders, and at times hang."""
+    output("cc", "-shared", "-fPIC", "-xc", "-", "-o", "guard.so", input=UNDER_LOADERS_LOCK,
+           cwd=tmp_path)
+    preload = f"LD_PRELOAD={tmp_path}/guard.so:{koine.cuda_standin}/libcuda.so.1"
+    assert_healthy(koine.mpiexec("-n", 2, "-x", preload, with_rpath(MPICH, tmp_path)))
+
+
 PLUGINS = """
 #include <dlfcn.h>
 #include <stdio.h>

@@ -9,6 +9,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/loaded_objects.h"
 #include "base/memory.h"
 
 enum { MOST_VARIABLES = 32 };
@@ -18,9 +19,7 @@ struct kn_process_state {
     sigset_t mask;
     cpu_set_t cpus;
     bool knows_cpus;
-    /* The load addresses of the shared objects. */
-    uintptr_t *objects;
-    size_t object_count;
+    struct kn_loaded_objects objects;
     char *variables[MOST_VARIABLES];
     int variable_count;
 };
@@ -99,14 +98,6 @@ void kn_override_variable(struct kn_process_state *state, const char *entry)
     replace_environment(state, true);
 }
 
-static int record_object(struct dl_phdr_info *object, size_t bytes, void *argument)
-{
-    struct kn_process_state *state = argument;
-    state->objects = kn_reallocate(state->objects, state->object_count + 1, sizeof(uintptr_t));
-    state->objects[state->object_count++] = object->dlpi_addr;
-    return 0;
-}
-
 struct kn_process_state *kn_process_state_save(void)
 {
     struct kn_process_state *state = KN_NEW(struct kn_process_state);
@@ -116,7 +107,7 @@ struct kn_process_state *kn_process_state_save(void)
     for (int number = 1; number < NSIG; number++)
         sigaction(number, NULL, &state->actions[number]);
     state->knows_cpus = sched_getaffinity(0, sizeof state->cpus, &state->cpus) == 0;
-    dl_iterate_phdr(record_object, state);
+    state->objects = kn_loaded_objects();
     return state;
 }
 
@@ -127,8 +118,8 @@ static bool is_in_library(const struct kn_process_state *state, void *library, v
         return false;
     if (library && dlinfo(library, RTLD_DI_LINKMAP, &named) == 0 && named == object)
         return true;
-    for (size_t i = 0; i < state->object_count; i++)
-        if (state->objects[i] == object->l_addr)
+    for (size_t i = 0; i < state->objects.count; i++)
+        if (state->objects.items[i].dlpi_addr == object->l_addr)
             return false;
     return true;
 }
@@ -147,6 +138,6 @@ void kn_process_state_restore(struct kn_process_state *state, bool has_threads, 
             sigaction(number, &state->actions[number], NULL);
     }
     pthread_sigmask(SIG_SETMASK, &state->mask, NULL);
-    free(state->objects);
+    free(state->objects.items);
     free(state);
 }
