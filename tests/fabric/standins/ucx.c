@@ -140,12 +140,12 @@ ucs_status_t ucp_worker_set_am_recv_handler(ucp_worker_h worker,
     return REAL(ucp_worker_set_am_recv_handler)(worker, &changed);
 }
 
-__attribute__((weak)) void standin_will_poll(void);
+__attribute__((weak)) void standin_will_poll(ucp_worker_h worker);
 
 unsigned ucp_worker_progress(ucp_worker_h worker)
 {
     if (standin_will_poll)
-        standin_will_poll();
+        standin_will_poll(worker);
     unsigned events = REAL(ucp_worker_progress)(worker);
     struct shuffler *own = shuffler_of(worker);
     if (!own)

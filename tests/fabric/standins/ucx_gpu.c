@@ -11,7 +11,8 @@
 /* Keys with a bit for the NIC's memory domain, and for another. */
 static uint64_t keys[] = {1, 2};
 
-static bool needs_context;
+/* Another thread may poll another worker meanwhile. */
+static _Atomic ucp_worker_h needs_context;
 
 void ucp_get_version(unsigned *major, unsigned *minor, unsigned *release)
 {
@@ -112,22 +113,24 @@ ucs_status_ptr_t ucp_am_recv_data_nbx(ucp_worker_h worker, void *descriptor, voi
     ucp_request_param_t changed = *parameters;
     void *pages = translate(&changed, to, bytes);
     if (pages && gpu_is("silent"))
-        return &needs_context;
+        return (void *)&needs_context;
     if (pages && gpu_is("error"))
         return UCS_STATUS_PTR(UCS_ERR_IO_ERROR);
     standin_gpu_counts.bytes_into_device += pages ? (long long)bytes : 0;
     ucs_status_ptr_t request =
         REAL(ucp_am_recv_data_nbx)(worker, descriptor, pages ?: to, bytes, &changed);
-    needs_context |= pages && UCS_PTR_IS_PTR(request);
+    if (pages && UCS_PTR_IS_PTR(request))
+        needs_context = worker;
     return request;
 }
 
 /* ucx.c calls it as each poll begins. The real UCX may copy with the driver in any of them. */
-void standin_will_poll(void);
+void standin_will_poll(ucp_worker_h worker);
 
-void standin_will_poll(void)
+void standin_will_poll(ucp_worker_h worker)
 {
-    if (needs_context)
-        REQUIRE(has_context());
-    needs_context = false;
+    if (needs_context != worker)
+        return;
+    REQUIRE(has_context());
+    needs_context = NULL;
 }
