@@ -27,3 +27,17 @@ struct kn_loaded_objects kn_loaded_objects(void)
     } while (dl_iterate_phdr(add, &listing));
     return listing.objects;
 }
+
+static int read_counts(struct dl_phdr_info *object, size_t size, void *counts)
+{
+    *(struct kn_loader_counts *)counts =
+        (struct kn_loader_counts){object->dlpi_adds, object->dlpi_subs};
+    return 1;
+}
+
+struct kn_loader_counts kn_loader_counts(void)
+{
+    struct kn_loader_counts counts = {0};
+    dl_iterate_phdr(read_counts, &counts);
+    return counts;
+}

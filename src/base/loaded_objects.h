@@ -11,3 +11,10 @@ struct kn_loaded_objects {
 };
 
 struct kn_loaded_objects kn_loaded_objects(void);
+
+/* How many objects the loader has added, and removed, so far. */
+struct kn_loader_counts {
+    unsigned long long loads, unloads;
+};
+
+struct kn_loader_counts kn_loader_counts(void);

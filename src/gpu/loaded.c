@@ -13,6 +13,7 @@
 #include <string.h>
 
 #include "base/fork.h"
+#include "base/loaded_objects.h"
 #include "base/lock.h"
 #include "base/log.h"
 #include "base/prefix.h"
@@ -42,12 +43,6 @@ static _Atomic unsigned long long searched_loads;
  * constructor that calls MPI, so dlopen() is never called under it. */
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static struct kn_reason problems[KN_GPU_VENDORS];
-
-static int count_loads(struct dl_phdr_info *library, size_t size, void *loads)
-{
-    *(unsigned long long *)loads = library->dlpi_adds;
-    return 1;
-}
 
 /* It allocates nothing, for the reason in base/loaded_objects.h. */
 static int note_driver(struct dl_phdr_info *library, size_t size, void *state)
@@ -95,8 +90,7 @@ static KN_NOINLINE void bind_new_drivers(void)
 
 static void search_libraries(void)
 {
-    unsigned long long loads = 0;
-    dl_iterate_phdr(count_loads, &loads);
+    const unsigned long long loads = kn_loader_counts().loads;
     if (loads == searched_loads)
         return;
     bind_new_drivers();

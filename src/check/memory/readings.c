@@ -3,6 +3,7 @@
 #include <link.h>
 #include <string.h>
 
+#include "base/loaded_objects.h"
 #include "base/memory.h"
 #include "check/mutex.h"
 #include "debug/objects.h"
@@ -45,18 +46,11 @@ static KN_NOINLINE void renew(struct reading *reading, uintptr_t address, kn_rea
         kn_elfutils_close();
 }
 
-static int count_unloads(struct dl_phdr_info *object, size_t size, void *count)
-{
-    *(unsigned long long *)count = object->dlpi_subs;
-    return 1;
-}
-
 const void *kn_reading(struct kn_map *readings, uint64_t key, uintptr_t address, kn_reader *read)
 {
     if (!kn_elfutils_load())
         return NULL;
-    unsigned long long unloads = 0;
-    dl_iterate_phdr(count_unloads, &unloads);
+    const unsigned long long unloads = kn_loader_counts().unloads;
     KN_HOLD_MUTEX(&mutex);
     struct reading *reading = kn_map_get(readings, key);
     if (reading && reading->unloads == unloads)
