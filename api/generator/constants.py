@@ -11,8 +11,9 @@ class Constant(NamedTuple):
     family: str
     name: str
     values: Dict[str, str]
-    # Whether the standard ABI has it. If not, its value there is the core's private one.
+    # Whether the standard has it. If not, it is an extension or the core's private value.
     public: bool
+    is_extension: bool
 
     def number(self, abi: str) -> int:
         """The value as an integer, which for a handle is its value in Fortran."""
@@ -28,6 +29,7 @@ def read_constants(path: Path) -> List[Constant]:
         elif line and not line.startswith("#"):
             name, *columns = line.split()
             assert len(columns) == len(ABIS), f"{name} needs a value for each ABI"
-            values = {abi: value.strip("()") for abi, value in zip(ABIS, columns) if value != "-"}
-            constants.append(Constant(c_type, family, name, values, "(" not in columns[0]))
+            values = {abi: value.strip("(+)") for abi, value in zip(ABIS, columns) if value != "-"}
+            mark = columns[0][0]
+            constants.append(Constant(c_type, family, name, values, mark not in "(+", mark == "+"))
     return constants

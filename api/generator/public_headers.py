@@ -24,10 +24,16 @@ def enumeration(family: str, constants: List[Constant], abi: str) -> str:
 
 def is_macro(constant: Constant, abi: str) -> bool:
     if abi == "standard":
-        return constant.public
+        return constant.public or constant.is_extension
     return (abi in constant.values and constant.family not in ENUMERATIONS and
             not constant.name.startswith("MPIR_") and
             not (abi == "mpich" and constant.name in MPICH_VARIABLES))
+
+
+def is_in_ext_header(constant: Constant, abi: str) -> bool:
+    """MPICH has all its extensions in mpi.h, and Open MPI those that are spelt MPI_."""
+    return constant.is_extension and (abi == "standard" or
+                                      abi == "openmpi" and constant.name.startswith("MPIX_"))
 
 
 def macros(constants: List[Constant], abi: str) -> List[str]:
@@ -82,7 +88,7 @@ def conversion_prototypes(abi: str) -> List[str]:
 
 
 def fill(template: str, parts: Dict[str, str]) -> str:
-    return re.sub(r"@([A-Z]+)@", lambda match: parts[match.group(1)], template)
+    return re.sub(r"@([A-Z_]+)@", lambda match: parts[match.group(1)], template)
 
 
 def public_headers(templates: Path, abi: str, version: str, constants: List[Constant],
@@ -98,7 +104,9 @@ def public_headers(templates: Path, abi: str, version: str, constants: List[Cons
     parts = dict(
         zip(("MAJOR", "MINOR", "PATCH"), version.split(".")), VERSION=version,
         ENUMERATIONS="\n\n".join(enumeration(family, constants, abi) for family in ENUMERATIONS),
-        CONSTANTS="\n".join(macros(constants, abi)),
+        CONSTANTS="\n".join(macros([c for c in constants if not is_in_ext_header(c, abi)], abi)),
+        EXTENSION_CONSTANTS="\n".join(macros([c for c in constants if is_in_ext_header(c, abi)],
+                                             abi)),
         FUNCTIONS="\n".join(prototypes(plain, abi) + conversion_prototypes(abi)),
         EXTENSIONS="\n".join(prototypes(extensions, abi)))
     parts["COMMON"] = fill((templates / "common.in").read_text(), parts).rstrip()

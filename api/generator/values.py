@@ -58,5 +58,5 @@ def values_header(constants: List[Constant], abi: str) -> List[str]:
     lines += [f"#define KN_ABI_{without_prefix(c.name, 'MPI_')} ({c.number(abi)})"
               for c in constants if abi in c.values and "function" not in c.c_type]
     lines += [f"#define {c.name} (({c.c_type}){c.values['standard']})"
-              for c in constants if not c.public]
+              for c in constants if not c.public and not c.is_extension]
     return lines + converters(constants, abi) + [handle_list(constants, abi)]

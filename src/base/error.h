@@ -1,7 +1,7 @@
 /* Describing faults. The code that finds one describes it once; its callers pass the class up. */
 #pragma once
 
-#include <mpi.h>
+#include <mpi-ext.h>
 
 #include "base/compiler.h"
 

@@ -111,7 +111,7 @@ static _Noreturn void end_job(int code)
     const char *name = kn_error_class_name(class);
     if (class >= 0)
         kn_error_string(code, text, &length);
-    int status = class > MPI_SUCCESS && class <= MPI_ERR_ABI ? class : 1;
+    int status = class > MPI_SUCCESS && class <= MPIX_ERR_REVOKED ? class : 1;
     if (!name)
         kn_fatal_in_call(status, "%s: error code %d%s%s", kn_call, code, *text ? ": " : "", text);
     if (!kn_error_is_captured(code))

@@ -24,8 +24,8 @@ static const struct predefined {
  * MPI_ERR_LASTCODE. Above that come users' classes and codes, and then the other captured ones,
  * which end with MPICH's MPI_ERR_LASTCODE. */
 enum {
-    CLASSES = 64,
-    FIRST_CAPTURED = 16 * CLASSES,
+    CLASSES = 128,
+    FIRST_CAPTURED = 8 * CLASSES,
     FIRST_ADDED = MPI_ERR_LASTCODE + 1,
     ADDED_END = 1 << 24,
     CAPTURED_END = 1 << 30,
@@ -148,8 +148,8 @@ static int capture(int class)
 
 int kn_error_capture(int class_or_code)
 {
-    if (class_or_code <= MPI_SUCCESS || class_or_code > MPI_ERR_ABI ||
-        class_or_code == MPI_ERR_IN_STATUS)
+    if (class_or_code <= MPI_SUCCESS || class_or_code >= CLASSES ||
+        class_or_code == MPI_ERR_IN_STATUS || !find_predefined(class_or_code))
         return class_or_code;
     RETURN_LOCKED(capture(class_or_code));
 }

@@ -1,3 +1,5 @@
+#include <mpi-ext.h>
+
 #include "check.h"
 
 static struct {
@@ -62,6 +64,8 @@ static void old_codes_keep_their_class(void)
 static void every_class_has_a_string(void)
 {
     for (int class = MPI_SUCCESS; class <= MPI_ERR_ABI; class ++)
+        CHECK_ERROR(class, class, " ");
+    for (int class = MPIX_ERR_PROC_FAILED; class <= MPIX_ERR_REVOKED; class ++)
         CHECK_ERROR(class, class, " ");
     for (int class = MPI_T_ERR_CANNOT_INIT; class <= MPI_T_ERR_PVAR_NO_ATOMIC; class ++)
         CHECK_ERROR(class, class, " ");
