@@ -41,8 +41,9 @@ def main(build: Path, version: str) -> None:
                          for folder in ("functions", "foreign"))
     private = read_chapter(API / "private.txt", meanings)
     extensions = read_chapter(API / "extensions.txt", meanings)
+    ulfm = read_chapter(API / "fault_tolerance.txt", meanings)
     functions = joined(standard)
-    in_core = functions + private + extensions
+    in_core = functions + private + extensions + ulfm
     check_meanings(meanings, functions)
     for function in functions:
         if "unsupported" in function.flags:
@@ -52,14 +53,14 @@ def main(build: Path, version: str) -> None:
     for abi in ABIS:
         beyond = extensions if abi == "standard" else foreign["common"] + foreign[abi]
         for name, text in public_headers(API / "headers", abi, version, constants,
-                                         functions + beyond).items():
+                                         functions + beyond + ulfm).items():
             write(build / "include" / name, text)
     write_c(generated / "core_api.h", core_header(in_core))
     write_c(generated / "checked_api.h", checked_header(functions))
     write_c(generated / "front_end_api.h", front_end_header(in_core, joined(foreign)))
-    write_c(generated / "entry_api.h", entry_header(functions + private + joined(foreign)))
-    for folder, chapters in ((".", {**standard, "private": private}), ("foreign", foreign),
-                             ("standard", {"extensions": extensions})):
+    write_c(generated / "entry_api.h", entry_header(functions + private + ulfm + joined(foreign)))
+    for folder, chapters in ((".", {**standard, "private": private, "fault_tolerance": ulfm}),
+                             ("foreign", foreign), ("standard", {"extensions": extensions})):
         for name, chapter in chapters.items():
             write_c(generated / folder / f"{name}.c", [FRONT_END, *map(entry_point, chapter)])
     write_c(generated / "conversions.c", [FRONT_END, *conversion_points()])
@@ -70,7 +71,7 @@ def main(build: Path, version: str) -> None:
         write_c(generated / abi / "abi/classes.h", classes_header(classes, functions))
         write_c(generated / abi / "classes.cpp", classes_source(classes, functions, constants, abi))
     for name, text in fortran_files(API / "fortran", meanings, constants, functions,
-                                    foreign).items():
+                                    ulfm, foreign).items():
         write(build / name, text)
 
 

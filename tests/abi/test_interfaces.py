@@ -15,7 +15,7 @@ NOT_FIXED = {"MPI_VERSION", "MPI_SUBVERSION", "MPI_INTEGER16", "MPI_UNWEIGHTED",
              "MPI_WEIGHTS_EMPTY", "MPI_T_PVAR_ALL_HANDLES"}
 # What a header defines that no call takes or gives, or only one that Koine refuses.
 NOT_PASSED = re.compile(r".*_T|MPI_COMBINER_.*_INTEGER|MPI_T_.*_INVALID|"
-                        r"MPI_ERR_(PROC_FAILED.*|REVOKED)|MPI_FT|MPI_CXX_COMPLEX|.*_DEFINED|"
+                        r"MPI_CXX_COMPLEX|.*_DEFINED|"
                         r"MPI_ATTR_PREDEFINED_KEY_MAX|MPI_INFO_KEY_.*|MPI_AINT_FMT_.*")
 # What a library exports for its own parts alone.
 INTERNAL = re.compile(r"MPIR_(?!Dup_fn|F08_).*|MPI_F_(ARGVS?_NULL|ERRCODES_IGNORE)|mpirinit.*|"
@@ -162,8 +162,7 @@ def test_fortran_constants(tmp_path, rival):
 
 @EACH_RIVAL
 def test_exported_names(koine, rival):
-    """Everything that the original offers to programs exists, and each variable has its size.
-    Revocation is absent, as from an Open MPI without fault tolerance."""
+    """Everything that the original offers to programs exists, and each variable has its size."""
     rival.require()
     declared = set(re.findall(r"\w+", preprocess("#include <mpi.h>", f"-I{rival.include}")))
     ours = {}
@@ -173,8 +172,7 @@ def test_exported_names(koine, rival):
         assert (koine.build / "lib/koine" / rival.abi / library.name).exists()
         offered = {name: size for name, size in exports(library).items()
                    if (re.match(r"(?i)p?mpix?r?_|__mpi_|ompi_f08_", name) or name in declared) and
-                   not INTERNAL.fullmatch(name) and
-                   not (rival.abi == "openmpi" and "mpix_comm_revoke" in name.lower())}
+                   not INTERNAL.fullmatch(name)}
         assert not sorted(offered.keys() - ours.keys()), library
         # Open MPI's libraries disagree among themselves on the size of two common blocks.
         assert not {name for name, size in offered.items()

@@ -68,7 +68,8 @@ def interface_files(abi: str, sources: Dict[str, str]) -> Dict[str, str]:
 
 
 def fortran_files(folder: Path, meanings: Meanings, constants: List[Constant],
-                  standard: List[Function], foreign: Dict[str, List[Function]]) -> Dict[str, str]:
+                  standard: List[Function], ulfm: List[Function],
+                  foreign: Dict[str, List[Function]]) -> Dict[str, str]:
     """By their paths in the build tree."""
     functions = [f for f in standard if not f.name.startswith("MPI_T_")]
     current = read_chapter(folder / "functions.txt", meanings)
@@ -80,7 +81,7 @@ def fortran_files(folder: Path, meanings: Meanings, constants: List[Constant],
     for abi in ABIS:
         files.update(interface_files(abi, interfaces(folder, abi, constants, functions + current)))
         # MPICH's GPU queries are subroutines, whose IERROR gets what the C function returns.
-        extensions = [f._replace(bare="") for f in foreign["common"] + foreign[abi]
+        extensions = [f._replace(bare="") for f in foreign["common"] + foreign[abi] + ulfm
                       if f.name.startswith("MPIX_")] if abi in foreign else []
         files[f"generated/{abi}/fortran.c"] = "\n".join(
             [*library(abi, functions + extensions, own, constants), ""])

@@ -184,7 +184,6 @@ static void predefined_functions_and_extensions(void)
     int size, flag = ~(1 << world_rank());
 #ifdef OPEN_MPI
     __attribute__((weak)) int MPIX_Comm_agree(MPI_Comm comm, int *flag);
-    CHECK(!dlsym(RTLD_DEFAULT, "MPIX_Comm_revoke"));
     MPI_Comm_split_type(MPI_COMM_SELF, OMPI_COMM_TYPE_CLUSTER, 0, MPI_INFO_NULL, &copy);
 #else
     MPIX_Comm_shrink(MPI_COMM_SELF, &copy);
