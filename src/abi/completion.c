@@ -1,7 +1,9 @@
 /* The wait and test families. They work on the user's arrays of handles and statuses in place.
  * Each request is looked at with its endpoint's lock. */
 #include "abi/frontend.h"
-#include "p2p/request.h"
+#include "p2p/failure.h"
+#include "wireup/failed.h"
+#include "wireup/wireup.h"
 
 #define NULL_REQUEST ((KN_Request)kn_handle_out(MPI_REQUEST_NULL))
 
@@ -63,13 +65,23 @@ KN_INLINE void report_empty(KN_Status *status)
         kn_status_export(&KN_STATUS_EMPTY, status);
 }
 
-/* With its lock: reports a request that is not active, and returns its error. */
+/* For one that stays active. */
+static KN_COLD int report_pending(const struct kn_request *request)
+{
+    return kn_request_blame_owner(
+        request,
+        request->envelope.rank == MPI_ANY_SOURCE && request->envelope.comm->unacknowledged_failure
+            ? kn_fail_for_interruption(request)
+            : kn_fail(MPI_ERR_PENDING, "another of the requests has met a failure"));
+}
+
+/* With its lock: reports a request that is no longer waited for, and returns its error. */
 KN_INLINE int conclude(struct kn_request *request, KN_Request *handle, KN_Status *status,
                        enum effect effect)
 {
-    if (phase_of(request) == KN_REQUEST_INACTIVE) {
+    if (phase_of(request) != KN_REQUEST_COMPLETE) {
         report_empty(status);
-        return MPI_SUCCESS;
+        return phase_of(request) == KN_REQUEST_ACTIVE ? report_pending(request) : MPI_SUCCESS;
     }
     if (kn_unlikely(request->class->query))
         request->class->query(request);
@@ -120,11 +132,13 @@ static int in_status(int first_error)
     return kn_fail(MPI_ERR_IN_STATUS, "a request failed: %s", text);
 }
 
-/* Returns the request, once it is not active. */
+/* Returns the request, once it is not active, or is interrupted. */
 KN_INLINE struct kn_request *await(struct kn_request *request)
 {
     locked(request);
-    KN_WAIT_FOR(.request = request, phase_of(request) != KN_REQUEST_ACTIVE);
+    KN_WAIT_FOR_AND_THEN(.request = request, phase_of(request) != KN_REQUEST_ACTIVE,
+                         phase_of(request) != KN_REQUEST_ACTIVE ||
+                             kn_request_is_interrupted(request));
     return request;
 }
 
@@ -146,7 +160,8 @@ static int test(KN_Request *handle, int *flag, KN_Status *status, enum effect ef
     if (phase_of(locked(request)) == KN_REQUEST_ACTIVE)
         kn_progress_or_yield();
     *flag = phase_of(request) != KN_REQUEST_ACTIVE;
-    return *flag ? conclude(request, handle, status, effect) : MPI_SUCCESS;
+    return *flag || kn_request_is_interrupted(request) ? conclude(request, handle, status, effect)
+                                                       : MPI_SUCCESS;
 }
 
 int kn_test(KN_Request *request, int *flag, KN_Status *status)
@@ -189,6 +204,38 @@ KN_INLINE int skip_arrived(int count, KN_Request requests[])
                                                                 : at;
 }
 
+/* The status of a complete one no longer changes. */
+static bool has_failed(const struct kn_request *request)
+{
+    return request && (__atomic_load_n(&request->phase, __ATOMIC_ACQUIRE) == KN_REQUEST_COMPLETE
+                           ? request->status.error != MPI_SUCCESS
+                           : kn_request_is_interrupted(request));
+}
+
+/* After one request has failed, another may never match: its peer may be waiting for this process
+ * to revoke the communicator. `requests` begins with the one that is waited for. */
+static KN_COLD bool is_left_pending(int count, const KN_Request requests[], int earlier_error)
+{
+    const struct kn_request *request = request_at(requests[0]);
+    if (!kn_job.tolerates_failures || !request->unmatched || request->status.error)
+        return false;
+    bool has_error = earlier_error;
+    for (int i = 1; i < count && !has_error; i++)
+        has_error = has_failed(request_at(requests[i]));
+    return has_error;
+}
+
+KN_INLINE struct kn_request *await_first(int count, const KN_Request requests[], int earlier_error)
+{
+    struct kn_request *request = locked(request_at(requests[0]));
+    KN_WAIT_FOR_AND_THEN(.request = request, phase_of(request) != KN_REQUEST_ACTIVE,
+                         phase_of(request) != KN_REQUEST_ACTIVE ||
+                             (KN_WAIT_IS_IDLE_AFTER_FAULT() &&
+                              (kn_request_is_interrupted(request) ||
+                               is_left_pending(count, requests, earlier_error))));
+    return request;
+}
+
 int kn_waitall(int count, KN_Request requests[], KN_Status *statuses)
 {
     /* Those that are skipped have had their handles checked. */
@@ -198,7 +245,8 @@ int kn_waitall(int count, KN_Request requests[], KN_Status *statuses)
     for (int i = first; i < count; i++) {
         if (!statuses && (i = skip_plain(count, requests, i)) == count)
             break;
-        conclude_among(await(request_at(requests[i])), &requests[i], statuses, i, CONSUME, &error);
+        conclude_among(await_first(count - i, requests + i, error), &requests[i], statuses, i,
+                       CONSUME, &error);
     }
     return in_status(error);
 }
@@ -227,12 +275,38 @@ static void progress_on(uint64_t endpoints)
     }
 }
 
+enum { NO_NEWS = -1 };
+
+/* Or NO_NEWS. Calls poll first, since a message may yet match it. */
+KN_INLINE int first_interrupted(int count, const KN_Request requests[])
+{
+    for (int i = 0; kn_unlikely(kn_failed_count()) && i < count; i++) {
+        const struct kn_request *request = request_at(requests[i]);
+        if (request && kn_request_is_interrupted(request))
+            return i;
+    }
+    return NO_NEWS;
+}
+
+/* A test of all concludes none unless all are over. */
+static KN_COLD int report_interrupted(int count, const KN_Request requests[], int interrupted,
+                                      KN_Status *statuses)
+{
+    const int rc = kn_error_capture(report_pending(locked(request_at(requests[interrupted]))));
+    for (int i = 0; statuses && i < count; i++)
+        statuses[i].MPI_ERROR = kn_error_out(i == interrupted ? rc : MPI_ERR_PENDING);
+    return in_status(rc);
+}
+
 static int test_all(int count, KN_Request requests[], int *flag, KN_Status *statuses,
                     enum effect effect)
 {
     KN_TRY(check_requests(count, requests));
     progress_on(active_endpoints(count, requests));
     *flag = !active_endpoints(count, requests);
+    const int interrupted = *flag ? NO_NEWS : first_interrupted(count, requests);
+    if (interrupted != NO_NEWS)
+        return report_interrupted(count, requests, interrupted, statuses);
     int error = MPI_SUCCESS;
     for (int i = 0; *flag && i < count; i++)
         conclude_among(locked(request_at(requests[i])), &requests[i], statuses, i, effect, &error);
@@ -250,8 +324,6 @@ int kn_request_get_status_all(int count, const KN_Request requests[], int *flag,
     return test_all(count, (KN_Request *)requests, flag, statuses, OBSERVE);
 }
 
-enum { NO_NEWS = -1 };
-
 /* The index of the first complete request; MPI_UNDEFINED if none is active either; or NO_NEWS. */
 KN_INLINE int first_news(int count, const KN_Request requests[])
 {
@@ -264,6 +336,12 @@ KN_INLINE int first_news(int count, const KN_Request requests[])
             news = NO_NEWS;
     }
     return news;
+}
+
+KN_INLINE int news_after_poll(int count, const KN_Request requests[])
+{
+    const int news = first_news(count, requests);
+    return news == NO_NEWS ? first_interrupted(count, requests) : news;
 }
 
 struct request_array {
@@ -301,11 +379,14 @@ static KN_NOINLINE int await_news(int count, const KN_Request requests[])
         kn_lock_move(&kn_endpoints[__builtin_ctzll(endpoints)].lock);
     if (!others) {
         const struct request_array array = {{set_waiter}, count, requests};
-        KN_WAIT_FOR(.requests = &array.set, (news = first_news(count, requests)) != NO_NEWS);
+        KN_WAIT_FOR_AND_THEN(.requests = &array.set,
+                             (news = first_news(count, requests)) != NO_NEWS,
+                             (news = news_after_poll(count, requests)) != NO_NEWS);
         return news;
     }
     add_outside_waiter(others, 1);
-    KN_WAIT_UNTIL((news = first_news(count, requests)) != NO_NEWS);
+    KN_WAIT_FOR_AND_THEN(.request = NULL, (news = first_news(count, requests)) != NO_NEWS,
+                         (news = news_after_poll(count, requests)) != NO_NEWS);
     add_outside_waiter(others, -1);
     return news;
 }
@@ -318,7 +399,7 @@ KN_INLINE int look_for_news(int count, const KN_Request requests[], bool blockin
     if (blocking)
         return await_news(count, requests);
     progress_on(active_endpoints(count, requests));
-    return first_news(count, requests);
+    return news_after_poll(count, requests);
 }
 
 /* `flag` is NULL to wait. */
@@ -328,10 +409,11 @@ static int any(int count, KN_Request requests[], int *index, int *flag, KN_Statu
     KN_TRY(check_requests(count, requests));
     int news = look_for_news(count, requests, !flag);
     *index = news == NO_NEWS ? MPI_UNDEFINED : news;
+    struct kn_request *request = news >= 0 ? locked(request_at(requests[news])) : NULL;
     if (flag)
-        *flag = news != NO_NEWS;
-    if (news >= 0)
-        return conclude(locked(request_at(requests[news])), &requests[news], status, effect);
+        *flag = news != NO_NEWS && phase_of(request) != KN_REQUEST_ACTIVE;
+    if (request)
+        return conclude(request, &requests[news], status, effect);
     if (news == MPI_UNDEFINED)
         report_empty(status);
     return MPI_SUCCESS;
@@ -360,7 +442,8 @@ static int some(int count, KN_Request requests[], int *outcount, int indices[], 
     int news = look_for_news(count, requests, blocking), error = MPI_SUCCESS, done = 0;
     for (int i = news < 0 ? count : news; i < count; i++) {
         struct kn_request *request = request_at(requests[i]);
-        if (request ? phase_of(request) == KN_REQUEST_COMPLETE : requests[i] != NULL_REQUEST) {
+        if (i == news ||
+            (request ? phase_of(request) == KN_REQUEST_COMPLETE : requests[i] != NULL_REQUEST)) {
             conclude_among(locked(request), &requests[i], statuses, done, effect, &error);
             indices[done++] = i;
         }

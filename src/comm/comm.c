@@ -6,6 +6,7 @@
 #include "comm/session.h"
 #include "core_api.h"
 #include "object/attribute.h"
+#include "p2p/context.h"
 #include "transport/foreign.h"
 
 struct kn_comm *kn_parent_comm;
@@ -30,28 +31,32 @@ void kn_comm_drop_connections(struct kn_comm *comm)
         kn_comm_drop_connections(comm->local);
 }
 
-static void destroy(struct kn_object *object)
+static void drop_groups(struct kn_comm *comm)
 {
-    struct kn_comm *comm = (struct kn_comm *)object;
-    kn_release(comm->collectives);
-    kn_comm_drop_connections(comm);
-    if (comm->base.context_id)
-        kn_comm_base_close(&comm->base);
     kn_release(comm->local);
     kn_release(comm->group);
     kn_release(comm->remote_group);
+}
+
+static void destroy(struct kn_object *object)
+{
+    struct kn_comm *comm = (struct kn_comm *)object;
+    /* What follows may give up the lock, and news of faults must no longer find it. */
+    if (comm->base.context)
+        comm->base.context->comm = NULL;
+    kn_release(comm->collectives);
+    kn_release(comm->fault_state);
+    kn_comm_drop_connections(comm);
+    if (comm->base.context_id)
+        kn_comm_base_close(&comm->base);
+    drop_groups(comm);
     kn_release(comm->topology);
     kn_release(comm->hints);
     free(comm);
 }
 
-struct kn_comm *kn_comm_new(const struct kn_comm *parent, struct kn_group *group,
-                            struct kn_group *remote_group)
+static void take_groups(struct kn_comm *comm, struct kn_group *group, struct kn_group *remote_group)
 {
-    struct kn_comm *comm = KN_NEW_APART(struct kn_comm);
-    comm->base.object = KN_OBJECT(KN_COMM, destroy);
-    if (parent)
-        comm->base.object.errhandler = kn_retain(parent->base.object.errhandler);
     comm->base.rank = group->rank;
     comm->base.peers = (remote_group ? remote_group : group)->procs;
     if (group->session)
@@ -62,7 +67,25 @@ struct kn_comm *kn_comm_new(const struct kn_comm *parent, struct kn_group *group
     comm->is_connected_to_other_jobs |= add_connections(remote_group, 1);
     if (remote_group)
         comm->local = kn_comm_new(NULL, group, NULL);
+}
+
+struct kn_comm *kn_comm_new(const struct kn_comm *parent, struct kn_group *group,
+                            struct kn_group *remote_group)
+{
+    struct kn_comm *comm = KN_NEW_APART(struct kn_comm);
+    comm->base.object = KN_OBJECT(KN_COMM, destroy);
+    if (parent)
+        comm->base.object.errhandler = kn_retain(parent->base.object.errhandler);
+    take_groups(comm, group, remote_group);
     return comm;
+}
+
+void kn_comm_replace_groups(struct kn_comm *comm, struct kn_group *group,
+                            struct kn_group *remote_group)
+{
+    kn_comm_drop_connections(comm);
+    drop_groups(comm);
+    take_groups(comm, group, remote_group);
 }
 
 void kn_comm_open(struct kn_comm *comm, uint64_t context_id, uint64_t other_id)

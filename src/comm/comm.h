@@ -22,6 +22,8 @@ struct kn_comm {
     const struct kn_neighbors *neighbors;
     /* The collectives' own state, made on first use, and released with the communicator. */
     struct kn_object *collectives;
+    /* Likewise what fault/ keeps. */
+    struct kn_object *fault_state;
     /* The blocking collectives that have begun. */
     unsigned blocking_calls;
     /* The collective calls of any form that the checker has seen; and how many of them it knows
@@ -41,6 +43,10 @@ extern struct kn_comm *kn_parent_comm;
 /* A communicator that has the error handler of `parent`, unless that is NULL. It retains the
  * groups; `remote_group` is NULL for an intracommunicator. It carries no messages until opened. */
 struct kn_comm *kn_comm_new(const struct kn_comm *parent, struct kn_group *group,
+                            struct kn_group *remote_group);
+
+/* For one that is not open yet. */
+void kn_comm_replace_groups(struct kn_comm *comm, struct kn_group *group,
                             struct kn_group *remote_group);
 
 /* An intracommunicator needs one id. An intercommunicator needs another, and its two groups may

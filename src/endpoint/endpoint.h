@@ -16,6 +16,8 @@ enum kn_state_owner {
     KN_STATE_UNEXPECTED,
     KN_STATE_WAITING,
     KN_STATE_TAKEOVER,
+    KN_STATE_AGREEMENTS,
+    KN_STATE_REVOCATIONS,
     KN_STATE_COLL,
     KN_STATE_RMA,
     KN_STATE_CHECKED_MESSAGES,
@@ -73,8 +75,8 @@ struct kn_endpoint {
      * transport may then leave further packets for a later poll, when they may have receives too.
      */
     bool may_end_poll;
-    /* See p2p/failure.h. */
-    bool has_failed_peers;
+    /* See p2p/failure.h. The second also counts what befalls its communicators. */
+    bool has_failed_peers, has_faults;
 
     void *states[KN_STATE_OWNERS];
 };
@@ -145,6 +147,12 @@ KN_INLINE void kn_expect_progress(struct kn_endpoint *endpoint)
 {
     if (!endpoint->is_timer_set)
         kn_takeover_schedule(endpoint);
+}
+
+KN_INLINE void kn_endpoint_note_fault(struct kn_endpoint *endpoint)
+{
+    endpoint->has_faults = true;
+    endpoint->control->alerts |= KN_HAS_FAULTS;
 }
 
 /* Makes whoever sleeps on behalf of the endpoint poll it, and prepare its sleep anew. */

@@ -25,6 +25,8 @@ enum kn_alert {
     KN_WANTS_POLL = 1,
     /* It has a network, whose senders cannot wake the progress thread and whose peers may fail. */
     KN_HAS_NETWORK = 2,
+    /* A peer has failed, or a communicator has been revoked. */
+    KN_HAS_FAULTS = 4,
 };
 
 /* What the other ranks of the node see of one endpoint. */
@@ -88,6 +90,8 @@ extern struct kn_node {
     /* See tool/crash/report.c. */
     _Atomic uint32_t printing_ranks;
     _Atomic uint64_t stacks[KN_MOST_STACKS];
+    /* See kn_detector_job_has_finished(). */
+    atomic_bool has_finished;
     /* See p2p/job_warning.h. */
     atomic_bool has_warned;
     /* Whether a rank has said that it ends MPI while another of its threads waits. */

@@ -16,7 +16,7 @@ KN_INLINE struct kn_shm_link *ring_to_poll(const struct kn_envelope *from)
         return NULL;
     const struct kn_queues *queues = &from->comm->context->subcontexts[from->subcontext];
     const struct kn_peer *peer =
-        kn_peer_if_known(kn_endpoint_of(from->comm), kn_procs_at(&from->comm->peers, from->rank));
+        kn_peer_if_known(kn_endpoint_of(from->comm), kn_quick_proc(from->comm, from->rank));
     if (kn_unlikely(!peer) || kn_unlikely(peer->transport != &kn_transport_shm) ||
         kn_unlikely(kn_queue_first(&queues->posted)) ||
         kn_unlikely(kn_queue_first(&queues->unexpected)))

@@ -5,6 +5,7 @@
 #include "base/memory.h"
 #include "base/memory_tools.h"
 #include "core_api.h"
+#include "p2p/failure.h"
 #include "p2p/transfer.h"
 
 struct kn_send_buffer {
@@ -91,6 +92,7 @@ int kn_send_buffered(const struct kn_envelope *to, const struct kn_data *data)
     }
     if (kn_try_transmit(to, data))
         return MPI_SUCCESS;
+    KN_TRY(kn_envelope_check(to));
     struct entry *entry = malloc(sizeof *entry + data->bytes);
     if (!entry)
         return kn_fail(MPI_ERR_NO_MEM, "no memory to buffer a message of %zu bytes", data->bytes);

@@ -5,6 +5,9 @@
 #include "base/memory.h"
 #include "p2p/buffer.h"
 #include "p2p/endpoints.h"
+#include "p2p/failure.h"
+#include "p2p/unexpected.h"
+#include "wireup/failed.h"
 #include "wireup/wireup.h"
 
 /* The top bit sets created ids apart from the others. */
@@ -13,9 +16,16 @@
 /* No packet names it, and nothing changes it. */
 static struct kn_context nobody;
 
-static struct kn_map *contexts_of(struct kn_endpoint *endpoint)
+struct contexts {
+    struct kn_map by_id;
+    /* For the ids that have no struct kn_context: their `discarded`, in place of a pointer. */
+    struct kn_map discarded;
+    struct kn_task purge;
+};
+
+static struct contexts *contexts_of(struct kn_endpoint *endpoint)
 {
-    return kn_endpoint_state(endpoint, KN_STATE_CONTEXTS, sizeof(struct kn_map));
+    return kn_endpoint_state(endpoint, KN_STATE_CONTEXTS, sizeof(struct contexts));
 }
 
 void kn_contexts_open(struct kn_endpoint *endpoint)
@@ -25,7 +35,7 @@ void kn_contexts_open(struct kn_endpoint *endpoint)
 
 /* The ranks take turns in a space of 2^55, from a random start so that jobs that meet do not clash
  * either. */
-static uint64_t create_id(int endpoint)
+uint64_t kn_context_id_create_on(int endpoint)
 {
     static _Atomic uint64_t made;
     uint64_t serial = kn_job.id + made++ * (uint64_t)kn_job.size + (uint64_t)kn_job.rank;
@@ -34,12 +44,12 @@ static uint64_t create_id(int endpoint)
 
 uint64_t kn_context_id_create(void)
 {
-    return create_id(kn_endpoint_choose());
+    return kn_context_id_create_on(kn_endpoint_choose());
 }
 
 uint64_t kn_context_id_create_on_first_endpoint(void)
 {
-    return create_id(0);
+    return kn_context_id_create_on(0);
 }
 
 int kn_context_id_endpoint(uint64_t context_id)
@@ -52,15 +62,105 @@ uint64_t kn_context_id_of_hash(uint64_t hash)
     return (hash >> 2 | UINT64_C(1) << 62) / KN_SUBCONTEXTS * KN_SUBCONTEXTS;
 }
 
+/* A message that nobody received may yet be cancelled, or be arriving still. */
+static void free_if_unused(struct kn_endpoint *endpoint, struct kn_context *context)
+{
+    struct contexts *contexts = contexts_of(endpoint);
+    for (int subcontext = 0; subcontext < KN_SUBCONTEXTS; subcontext++)
+        if (context->comm || context->subcontexts[subcontext].unexpected.entries.first)
+            return;
+    for (int subcontext = 0; subcontext < KN_SUBCONTEXTS; subcontext++) {
+        kn_queue_destroy(&context->subcontexts[subcontext].posted);
+        kn_queue_destroy(&context->subcontexts[subcontext].unexpected);
+    }
+    if (context->discarded)
+        kn_map_put(&contexts->discarded, context->id, (void *)(uintptr_t)context->discarded);
+    kn_map_remove(&contexts->by_id, context->id);
+    endpoint->recent_context = &nobody;
+    free(context);
+}
+
+/* The caller frees them. Ids stay valid whatever becomes of the contexts. */
+static uint64_t *list_ids(struct kn_endpoint *endpoint, size_t *count)
+{
+    const struct kn_map *map = &contexts_of(endpoint)->by_id;
+    uint64_t *ids = kn_allocate(map->count + 1, sizeof *ids);
+    *count = 0;
+    for (size_t i = 0; i < map->capacity; i++)
+        if (map->entries[i].value)
+            ids[(*count)++] = map->entries[i].key;
+    return ids;
+}
+
+static bool purge(struct kn_task *task)
+{
+    struct kn_endpoint *endpoint = kn_held_endpoint();
+    size_t count;
+    uint64_t *ids = list_ids(endpoint, &count);
+    for (size_t i = 0; i < count; i++) {
+        struct kn_context *context = kn_map_get(&contexts_of(endpoint)->by_id, ids[i]);
+        if (!context || !context->discarded)
+            continue;
+        for (int subcontext = 0; subcontext < KN_SUBCONTEXTS; subcontext++)
+            if (context->discarded >> subcontext & 1)
+                kn_unexpected_discard(&context->subcontexts[subcontext].unexpected);
+        free_if_unused(endpoint, context);
+    }
+    free(ids);
+    return true;
+}
+
+static KN_COLD void purge_soon(struct kn_endpoint *endpoint)
+{
+    struct kn_task *task = &contexts_of(endpoint)->purge;
+    task->run = purge;
+    kn_task_add(endpoint, task);
+}
+
 struct kn_context *kn_context_find(struct kn_endpoint *endpoint, uint64_t id)
 {
-    struct kn_context *context = kn_map_get(contexts_of(endpoint), id);
+    struct contexts *contexts = contexts_of(endpoint);
+    struct kn_context *context = kn_map_get(&contexts->by_id, id);
     if (!context) {
         context = KN_NEW_APART(struct kn_context);
         context->id = id;
-        kn_map_put(contexts_of(endpoint), id, context);
+        context->discarded = (uint8_t)(uintptr_t)kn_map_get(&contexts->discarded, id);
+        kn_map_put(&contexts->by_id, id, context);
+    }
+    /* It never becomes the recent one, so each of its packets passes here. */
+    if (kn_unlikely(context->discarded)) {
+        purge_soon(endpoint);
+        return context;
     }
     return endpoint->recent_context = context;
+}
+
+void kn_context_discard(struct kn_endpoint *endpoint, uint64_t id, unsigned subcontexts)
+{
+    if (!(id & IS_CREATED) && id != KN_CONTEXT_WORLD)
+        return;
+    kn_context_find(endpoint, id)->discarded |= subcontexts;
+    endpoint->recent_context = &nobody;
+    purge_soon(endpoint);
+}
+
+struct kn_comm_base *kn_comm_base_named(struct kn_endpoint *endpoint, uint64_t id)
+{
+    const struct kn_context *context = kn_map_get(&contexts_of(endpoint)->by_id, id);
+    return context ? context->comm : NULL;
+}
+
+void kn_comm_bases_visit(struct kn_endpoint *endpoint,
+                         void (*visit)(struct kn_comm_base *comm, void *state), void *state)
+{
+    size_t count;
+    uint64_t *ids = list_ids(endpoint, &count);
+    for (size_t i = 0; i < count; i++) {
+        struct kn_comm_base *comm = kn_comm_base_named(endpoint, ids[i]);
+        if (comm)
+            visit(comm, state);
+    }
+    free(ids);
 }
 
 void kn_comm_base_open(struct kn_comm_base *comm, uint64_t context_id, int index)
@@ -68,8 +168,12 @@ void kn_comm_base_open(struct kn_comm_base *comm, uint64_t context_id, int index
     struct kn_endpoint *endpoint = kn_endpoint_retain(index);
     KN_HOLD(endpoint);
     comm->object.lock = &endpoint->lock;
+    comm->quick_first = comm->peers.first;
     comm->context_id = context_id;
     comm->context = kn_context_find(endpoint, context_id);
+    comm->context->comm = comm;
+    if (kn_unlikely(kn_failed_count() || comm->context->discarded))
+        kn_comm_note_earlier_faults(comm);
 }
 
 void kn_comm_base_close(struct kn_comm_base *comm)
@@ -80,27 +184,16 @@ void kn_comm_base_close(struct kn_comm_base *comm)
     if (!context)
         return;
     comm->context = NULL;
+    context->comm = NULL;
     if (!comm->extended)
         kn_endpoint_release(endpoint);
-    /* A message that nobody received may yet be cancelled, or be arriving still. */
-    for (int subcontext = 0; subcontext < KN_SUBCONTEXTS; subcontext++)
-        if (context->subcontexts[subcontext].unexpected.entries.first)
-            return;
-    for (int subcontext = 0; subcontext < KN_SUBCONTEXTS; subcontext++) {
-        kn_queue_destroy(&context->subcontexts[subcontext].posted);
-        kn_queue_destroy(&context->subcontexts[subcontext].unexpected);
-    }
-    kn_map_remove(contexts_of(endpoint), context->id);
-    endpoint->recent_context = &nobody;
-    free(context);
+    free_if_unused(endpoint, context);
 }
 
 static void destroy_extension(struct kn_object *object)
 {
-    struct kn_comm_base *extension = (struct kn_comm_base *)object;
-    extension->context->extension = NULL;
-    kn_comm_base_close(extension);
-    free(extension);
+    kn_comm_base_close((struct kn_comm_base *)object);
+    free(object);
 }
 
 struct kn_comm_base *kn_comm_base_extend(struct kn_comm_base *comm, uint64_t serial)
@@ -110,23 +203,25 @@ struct kn_comm_base *kn_comm_base_extend(struct kn_comm_base *comm, uint64_t ser
         return kn_retain(comm);
     const uint64_t hash = kn_hash_number(kn_hash_number(0, comm->context_id), generation);
     struct kn_context *context = kn_context_find(kn_endpoint_of(comm), kn_context_id_of_hash(hash));
-    if (context->extension)
-        return kn_retain(context->extension);
-    context->extension = KN_NEW_APART(struct kn_comm_base);
-    *context->extension = (struct kn_comm_base){KN_OBJECT(KN_NO_KIND, destroy_extension),
-                                                comm->rank,
-                                                comm->peers,
-                                                context->id,
-                                                context,
-                                                .extended = comm};
-    context->extension->object.lock = comm->object.lock;
-    return context->extension;
+    if (context->comm)
+        return kn_retain(context->comm);
+    struct kn_comm_base *extension = context->comm = KN_NEW_APART(struct kn_comm_base);
+    *extension = (struct kn_comm_base){KN_OBJECT(KN_NO_KIND, destroy_extension),
+                                       comm->rank,
+                                       comm->quick_first,
+                                       comm->peers,
+                                       context->id,
+                                       context,
+                                       .extended = comm};
+    extension->object.lock = comm->object.lock;
+    memcpy(extension->faults, comm->faults, sizeof comm->faults);
+    return extension;
 }
 
 void kn_queues_visit(struct kn_endpoint *endpoint,
                      void (*visit)(struct kn_queues *queues, void *state), void *state)
 {
-    const struct kn_map *contexts = contexts_of(endpoint);
+    const struct kn_map *contexts = &contexts_of(endpoint)->by_id;
     for (size_t i = 0; i < contexts->capacity; i++) {
         struct kn_context *context = contexts->entries[i].value;
         for (int subcontext = 0; context && subcontext < KN_SUBCONTEXTS; subcontext++)

@@ -11,14 +11,27 @@ struct kn_queues {
 struct kn_context {
     struct kn_queues subcontexts[KN_SUBCONTEXTS];
     uint64_t id;
-    /* What kn_comm_base_extend() made for it, while that exists. */
-    struct kn_comm_base *extension;
+    /* The communicator, or what kn_comm_base_extend() made, while that is open. */
+    struct kn_comm_base *comm;
+    /* A bit for each subcontext whose messages nobody will receive. */
+    uint8_t discarded;
 };
 
 void kn_contexts_open(struct kn_endpoint *endpoint);
 
 /* Creates it if it is new. */
 struct kn_context *kn_context_find(struct kn_endpoint *endpoint, uint64_t id);
+
+/* NULL unless one with that id is open on the endpoint. */
+struct kn_comm_base *kn_comm_base_named(struct kn_endpoint *endpoint, uint64_t id);
+
+/* Over the endpoint's open communicators and extensions. `visit` may open and close any. */
+void kn_comm_bases_visit(struct kn_endpoint *endpoint,
+                         void (*visit)(struct kn_comm_base *comm, void *state), void *state);
+
+/* Drops the messages of those subcontexts, also those that come after the communicator has closed
+ * or before it opens. It does nothing for an id that another communicator may have later. */
+void kn_context_discard(struct kn_endpoint *endpoint, uint64_t id, unsigned subcontexts);
 
 /* Over every subcontext of every context. `visit` must not create or close one. */
 void kn_queues_visit(struct kn_endpoint *endpoint,

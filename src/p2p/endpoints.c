@@ -7,7 +7,9 @@
 #include "node/oversubscription.h"
 #include "p2p/context.h"
 #include "p2p/takeover.h"
+#include "transport/failure.h"
 #include "transport/peer.h"
+#include "wireup/failed.h"
 #include "wireup/wireup.h"
 
 atomic_bool kn_threaded = true;
@@ -33,6 +35,8 @@ static int open_endpoint(int index)
         kn_transports_attach(endpoint);
     }
     kn_open_endpoints |= kn_endpoint_bit(endpoint);
+    if (kn_failed_count())
+        kn_failures_notify(endpoint);
     return MPI_SUCCESS;
 }
 

@@ -1,12 +1,16 @@
 #include "p2p/failure.h"
 
+#include <limits.h>
+
 #include "object/errhandler.h"
+#include "p2p/context.h"
 #include "p2p/gpu/gpu.h"
 #include "p2p/p2p.h"
 #include "p2p/receive.h"
 #include "p2p/rendezvous.h"
 #include "transport/failure.h"
 #include "transport/peer.h"
+#include "wireup/wireup.h"
 
 struct kn_peer *kn_failed_peer_of_slowly(const struct kn_envelope *envelope)
 {
@@ -19,7 +23,8 @@ struct kn_peer *kn_failed_peer_of_slowly(const struct kn_envelope *envelope)
 
 int kn_fail_for_peer(const struct kn_peer *peer)
 {
-    return kn_fail(MPI_ERR_PROC_ABORTED, "%s", peer->failure);
+    return kn_fail(kn_job.tolerates_failures ? MPIX_ERR_PROC_FAILED : MPI_ERR_PROC_ABORTED, "%s",
+                   peer->failure);
 }
 
 void kn_request_set_peer_error(struct kn_request *request, const struct kn_peer *peer)
@@ -34,36 +39,129 @@ void kn_request_fail_for_peer(struct kn_request *request, const struct kn_peer *
     kn_request_complete(request);
 }
 
-static void fail_if_affected(struct kn_request *request, struct kn_peer *peer)
+int kn_fail_for_comm(const struct kn_comm_base *comm)
 {
-    const bool is_send = kn_request_is_send(request);
-    if (!is_send && !kn_request_is_receive(request))
-        return;
-    if (!request->unmatched) {
-        if (!is_send) {
-            kn_gpu_fail_receive(request, peer);
-            kn_rendezvous_fail_receive(request, peer);
-        }
-    } else if (kn_failed_peer_of_slowly(&request->envelope) == peer) {
-        (is_send ? kn_rendezvous_fail_send : kn_fail_posted_receive)(request, peer);
+    if (kn_comm_base_is_revoked(comm))
+        return kn_fail(MPIX_ERR_REVOKED, "the communicator has been revoked");
+    return kn_fail(MPIX_ERR_PROC_FAILED, "%s", (comm->extended ?: comm)->failure);
+}
+
+static bool is_interrupted(const struct kn_envelope *from)
+{
+    return from->rank == MPI_ANY_SOURCE && from->subcontext == KN_SUBCONTEXT_USER &&
+           from->comm->unacknowledged_failure;
+}
+
+static int fail_for_any_source(const struct kn_envelope *from, int class)
+{
+    return kn_fail(class, "the source is MPI_ANY_SOURCE, and a failure is not acknowledged: %s",
+                   from->comm->unacknowledged_failure);
+}
+
+int kn_fail_for_interruption(const struct kn_request *receive)
+{
+    return fail_for_any_source(&receive->envelope, MPIX_ERR_PROC_FAILED_PENDING);
+}
+
+int kn_envelope_check_slowly(const struct kn_envelope *envelope)
+{
+    if (kn_envelope_has_fault(envelope))
+        return kn_fail_for_comm(envelope->comm);
+    if (is_interrupted(envelope))
+        return fail_for_any_source(envelope, MPIX_ERR_PROC_FAILED);
+    const struct kn_peer *failed = kn_failed_peer_of(envelope);
+    return failed ? kn_fail_for_peer(failed) : MPI_SUCCESS;
+}
+
+void kn_fail_interrupted(struct kn_request *receive)
+{
+    kn_fail_posted_receive(receive, kn_envelope_check_slowly(&receive->envelope));
+}
+
+void kn_review_posted_receive(struct kn_request *receive)
+{
+    const struct kn_envelope *from = &receive->envelope;
+    const bool is_held_up = is_interrupted(from);
+    if (kn_envelope_has_fault(from) || kn_failed_peer_of(from) || (is_held_up && receive->callback))
+        kn_fail_posted_receive(receive, kn_envelope_check_slowly(from));
+    else
+        __atomic_store_n(&receive->unmatched, is_held_up ? KN_INTERRUPTED : true, __ATOMIC_RELAXED);
+}
+
+static void review_unanswered_send(struct kn_request *send)
+{
+    const struct kn_envelope *to = &send->envelope;
+    struct kn_peer *failed = kn_failed_peer_of(to);
+    if (failed) {
+        kn_rendezvous_fail_send(send, failed);
+    } else if (kn_envelope_has_fault(to) && send->status.error == MPI_SUCCESS) {
+        send->status.error = kn_error_capture(kn_fail_for_comm(to->comm));
+        kn_request_own_class(send)->cancel(send);
     }
+}
+
+/* `failed` is the peer that has just failed, or NULL. */
+static void review_requests(struct kn_endpoint *endpoint, struct kn_peer *failed)
+{
+    for (size_t place = 0; place < kn_request_pool_size(endpoint); place++) {
+        struct kn_request *request = kn_request_in_pool(endpoint, place);
+        if (!request || request->phase != KN_REQUEST_ACTIVE)
+            continue;
+        if (request->unmatched) {
+            (kn_request_is_send(request) ? review_unanswered_send
+                                         : kn_review_posted_receive)(request);
+        } else if (failed && kn_request_is_receive(request)) {
+            kn_gpu_fail_receive(request, failed);
+            kn_rendezvous_fail_receive(request, failed);
+        }
+    }
+    kn_wake_all_waiters();
 }
 
 void kn_fail_operations(struct kn_peer *peer, struct kn_destination *unfinished)
 {
-    struct kn_endpoint *endpoint = peer->endpoint;
     /* The next send then takes the slow path, which looks for a failure. */
     peer->eager_room = 0;
     if (!peer->drops_messages)
         kn_fail_pending_sends(peer);
     if (unfinished)
         kn_eager_fail(peer, unfinished);
-    for (size_t place = 0; place < kn_request_pool_size(endpoint); place++) {
-        struct kn_request *request = kn_request_in_pool(endpoint, place);
-        if (request && request->phase == KN_REQUEST_ACTIVE)
-            fail_if_affected(request, peer);
-    }
-    /* The transport may have found the failure as a thread prepared to sleep. */
-    kn_wake_threads();
-    kn_endpoint_wake_poller(endpoint);
+    kn_comms_note_failures(peer->endpoint);
+    review_requests(peer->endpoint, peer);
+    kn_rma_note_failure(peer);
+}
+
+static void copy_faults_to_extension(struct kn_comm_base *other, void *comm)
+{
+    if (other->extended != comm)
+        return;
+    other->quick_first = other->extended->quick_first;
+    memcpy(other->faults, other->extended->faults, sizeof other->faults);
+}
+
+void kn_comm_base_set_fault(struct kn_comm_base *comm, int class)
+{
+    struct kn_endpoint *endpoint = kn_endpoint_of(comm);
+    const unsigned subcontexts =
+        class == MPIX_ERR_REVOKED ? (1U << KN_SUBCONTEXTS) - 1 : 1U << KN_SUBCONTEXT_COLLECTIVE;
+    for (int subcontext = 0; subcontext < KN_SUBCONTEXTS; subcontext++)
+        if (subcontexts >> subcontext & 1)
+            comm->faults[subcontext] = (uint8_t) class;
+    comm->quick_first = INT_MIN / 2;
+    kn_endpoint_note_fault(endpoint);
+    kn_comm_bases_visit(endpoint, copy_faults_to_extension, comm);
+    kn_context_discard(endpoint, comm->context_id, subcontexts);
+    review_requests(endpoint, NULL);
+}
+
+void kn_comm_base_set_unacknowledged(struct kn_comm_base *comm, const char *failure)
+{
+    const bool changes = !failure != !comm->unacknowledged_failure;
+    comm->unacknowledged_failure = failure;
+    if (!changes)
+        return;
+    kn_endpoint_note_fault(kn_endpoint_of(comm));
+    KN_LIST_FOR_EACH (link, &comm->context->subcontexts[KN_SUBCONTEXT_USER].posted.entries)
+        kn_review_posted_receive(KN_CONTAINER(link, struct kn_request, match.link));
+    kn_wake_all_waiters();
 }

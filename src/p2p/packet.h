@@ -44,6 +44,10 @@ enum kn_packet_kind {
     KN_PACKET_WAVE,
     /* See check/packets.h. */
     KN_PACKET_CHECK,
+    /* See fault/. */
+    KN_PACKET_AGREEMENT,
+    KN_PACKET_REVOKE,
+    KN_PACKET_ABORT,
     /* The first of those that windows use. */
     KN_PACKET_ONE_SIDED,
     KN_PACKET_KINDS = KN_PACKET_ONE_SIDED + 20

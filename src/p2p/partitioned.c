@@ -30,7 +30,8 @@ struct partitioned {
     size_t partition_bytes;
     struct handshake handshake;
     bool is_connected;
-    /* Of a message that failed. Its peer stays failed, so every later round has the error too. */
+    /* Of a message that failed. A failure or a fault stays, so every later round has the error too.
+     */
     int error;
     /* Of this round: partitions not yet ready or bytes not yet announced, and messages in flight.
      */

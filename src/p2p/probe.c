@@ -36,6 +36,8 @@ static struct kn_unexpected *find(const struct kn_envelope *from)
 
 static KN_NOINLINE bool search(const struct kn_envelope *from, struct kn_status *status)
 {
+    if (kn_envelope_has_fault(from))
+        return false;
     bool nobody = from->rank == MPI_PROC_NULL;
     const struct kn_unexpected *unexpected = nobody ? NULL : find(from);
     if (!nobody && !unexpected && kn_unlikely(kn_held_flow()->overflow_entries))
@@ -60,10 +62,11 @@ int kn_probe(int source, int tag, struct kn_comm_base *comm, struct kn_status *s
 {
     const struct kn_envelope *from = KN_USER_ENVELOPE(comm, source, tag);
     kn_retain_locked(comm);
-    const struct kn_peer *failed = NULL;
-    KN_WAIT_FOR(.probe = from, peek(from, status) || (failed = kn_failed_peer_of(from)));
+    int rc = MPI_SUCCESS;
+    KN_WAIT_FOR_AND_THEN(.probe = from, peek(from, status),
+                         peek(from, status) || (rc = kn_envelope_check(from)));
     kn_release_locked(comm);
-    return failed ? kn_fail_for_peer(failed) : MPI_SUCCESS;
+    return rc;
 }
 
 KN_HOT int kn_iprobe(int source, int tag, struct kn_comm_base *comm, int *flag,
@@ -71,8 +74,7 @@ KN_HOT int kn_iprobe(int source, int tag, struct kn_comm_base *comm, int *flag,
 {
     const struct kn_envelope *from = KN_USER_ENVELOPE(comm, source, tag);
     *flag = peek(from, status) || (kn_poll_or_yield(kn_endpoint_of(comm)) && peek(from, status));
-    const struct kn_peer *failed = *flag ? NULL : kn_failed_peer_of(from);
-    return failed ? kn_fail_for_peer(failed) : MPI_SUCCESS;
+    return *flag ? MPI_SUCCESS : kn_envelope_check(from);
 }
 
 static void destroy_message(struct kn_object *object)

@@ -98,9 +98,8 @@ static KN_NOINLINE void take_unexpected(struct kn_request *request, struct kn_un
 
 static KN_NOINLINE void heed_alerts(struct kn_request *request, bool is_for_user)
 {
-    struct kn_peer *failed = kn_failed_peer_of(&request->envelope);
-    if (failed)
-        kn_fail_posted_receive(request, failed);
+    if (kn_unlikely(kn_request_endpoint(request)->has_faults))
+        kn_review_posted_receive(request);
     if (is_for_user)
         kn_takeover_review_slowly(kn_request_endpoint(request));
 }
@@ -126,7 +125,10 @@ KN_INLINE void start_receive(struct kn_request *request, const struct kn_envelop
         return;
     }
     struct kn_queues *queues = queues_of(from);
-    struct kn_unexpected *found = kn_unexpected_take(&queues->unexpected, from->rank, from->tag);
+    struct kn_unexpected *found =
+        kn_queue_first(&queues->unexpected) && !kn_envelope_has_fault(from)
+            ? kn_unexpected_take(&queues->unexpected, from->rank, from->tag)
+            : NULL;
     if (found) {
         take_unexpected(request, found);
         if (is_for_user && kn_unlikely(request->phase == KN_REQUEST_ACTIVE))
@@ -160,10 +162,11 @@ static int cancel_receive(struct kn_request *request)
     return MPI_SUCCESS;
 }
 
-void kn_fail_posted_receive(struct kn_request *receive, struct kn_peer *peer)
+void kn_fail_posted_receive(struct kn_request *receive, int error)
 {
     unpost(receive);
-    kn_request_fail_for_peer(receive, peer);
+    receive->status.error = kn_error_capture(error);
+    kn_request_complete(receive);
 }
 
 static const struct kn_request_class single_receive = {.cancel = cancel_receive,

@@ -156,7 +156,7 @@ void kn_rget_was_read(struct kn_peer *peer, uint32_t token)
 void kn_cancelled_arrived(struct kn_peer *peer, const struct kn_header *header, const void *payload)
 {
     struct kn_request *send = take_answered_send(peer, header->token);
-    send->status.cancelled = true;
+    send->status.cancelled = send->status.error == MPI_SUCCESS;
     kn_request_complete(send);
 }
 
@@ -247,7 +247,19 @@ struct kn_destination *kn_data_arriving(struct kn_peer *peer, const struct kn_he
     return destination;
 }
 
-/* It is a task, since a packet handler cannot give up the lock. */
+/* Ends a single copy without the data. */
+static void give_up_copy(struct kn_request *receive)
+{
+    struct kn_peer *peer = receive->rendezvous.peer;
+    receive->destination.done = kn_rendezvous_end_read;
+    if (peer->failure)
+        kn_rendezvous_fail_receive(receive, peer);
+    else
+        kn_rendezvous_send_cts(receive, NULL);
+}
+
+/* It is a task, since a packet handler cannot give up the lock. Until it ends, nothing else may
+ * fail the receive. */
 static bool copy_from_sender(struct kn_task *task)
 {
     struct kn_request *receive = KN_CONTAINER(task, struct kn_request, rendezvous.task);
@@ -256,8 +268,8 @@ static bool copy_from_sender(struct kn_task *task)
     const uint64_t location = receive->rendezvous.address;
     const size_t total = (size_t)receive->status.bytes, done = receive->rendezvous.copied;
     const size_t left = total - done, bytes = KN_MIN(left, BYTES_PER_READ);
-    if (!done && !single_copy->is_better(peer, location, total, true)) {
-        kn_rendezvous_send_cts(receive, NULL);
+    if (peer->failure || (!done && !single_copy->is_better(peer, location, total, true))) {
+        give_up_copy(receive);
         return true;
     }
     const int64_t began = kn_now();
@@ -271,7 +283,7 @@ static bool copy_from_sender(struct kn_task *task)
                              has_read ? (float)receive->rendezvous.time / (float)total : INFINITY))
         fin.tag = WOULD_TAKE_TWO_COPIES;
     if (!has_read) {
-        kn_rendezvous_send_cts(receive, NULL);
+        give_up_copy(receive);
     } else if (bytes < left) {
         receive->rendezvous.copied += bytes;
         kn_task_enqueue(peer->endpoint, task);
@@ -308,6 +320,7 @@ void kn_rendezvous_answer(struct kn_request *receive, struct kn_peer *peer, uint
         kn_gpu_answer(receive, address);
     } else if (address && transport->single_copy->is_better(peer, address,
                                                             (size_t)receive->status.bytes, false)) {
+        receive->destination.done = NULL;
         receive->rendezvous.address = address;
         receive->rendezvous.copied = 0;
         receive->rendezvous.time = 0;

@@ -3,6 +3,7 @@
 #include "base/memory.h"
 #include "core_api.h"
 #include "object/errhandler.h"
+#include "p2p/failure.h"
 #include "p2p/takeover.h"
 
 static int cancel_nothing(struct kn_request *request)
@@ -152,7 +153,8 @@ KN_HOT void kn_request_complete_on(struct kn_endpoint *endpoint, struct kn_reque
 
 int kn_request_finish(struct kn_request *request, struct kn_status *status)
 {
-    KN_WAIT_FOR(.request = request, request->phase == KN_REQUEST_COMPLETE);
+    KN_WAIT_FOR_AND_THEN(.request = request, request->phase == KN_REQUEST_COMPLETE,
+                         request->phase == KN_REQUEST_COMPLETE || kn_fail_if_interrupted(request));
     int rc = request->status.error;
     if (status)
         *status = request->status;
@@ -171,6 +173,8 @@ void kn_request_then(struct kn_request *request, void (*callback)(struct kn_requ
     request->argument = argument;
     if (request->phase == KN_REQUEST_COMPLETE)
         kn_request_complete(request);
+    else
+        kn_fail_if_interrupted(request);
     kn_endpoint_add_work(kn_request_endpoint(request), 1);
     kn_expect_progress(kn_request_endpoint(request));
 }

@@ -28,6 +28,8 @@ struct kn_request_class {
 
 enum kn_request_phase { KN_REQUEST_INACTIVE, KN_REQUEST_ACTIVE, KN_REQUEST_COMPLETE };
 
+enum { KN_INTERRUPTED = 2 };
+
 /* The fields are in the order that makes a receive touch the fewest cache lines. */
 struct kn_request {
     /* Requests are pooled by their endpoint, and always have a handle and its lock. They have no
@@ -36,8 +38,9 @@ struct kn_request {
     /* An enum kn_request_phase. The wait and test calls read it with no lock, so completion stores
      * it atomically. */
     uint8_t phase;
-    /* Whether a receive waits in its queue, or a send for the answer to its RTS. */
-    bool unmatched;
+    /* Whether a receive waits in its queue, or a send for the answer to its RTS. It is
+     * KN_INTERRUPTED for a receive from any source while a failure is not acknowledged. */
+    uint8_t unmatched;
     /* Whether a send's own thread is about to wait for it. */
     bool is_awaited;
     enum kn_send_mode mode;
@@ -87,6 +90,12 @@ KN_INLINE const struct kn_request_class *kn_request_own_class(const struct kn_re
     while (class->wrapped)
         class = class->wrapped;
     return class;
+}
+
+/* It needs no lock, but what follows from it does. */
+KN_INLINE bool kn_request_is_interrupted(const struct kn_request *request)
+{
+    return kn_unlikely(__atomic_load_n(&request->unmatched, __ATOMIC_RELAXED) == KN_INTERRUPTED);
 }
 
 /* Stands for every send that was complete when MPI_Isend returned. It has no lock, and destroying

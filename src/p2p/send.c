@@ -2,6 +2,7 @@
 #include <assert.h>
 
 #include "core_api.h"
+#include "object/errhandler.h"
 #include "p2p/buffer.h"
 #include "p2p/failure.h"
 #include "p2p/gpu/gpu.h"
@@ -66,7 +67,7 @@ KN_INLINE bool try_quickly(const struct kn_envelope *to, const struct kn_data *d
     if (kn_unlikely(data->type) || kn_unlikely(to->rank == MPI_PROC_NULL))
         return to->rank == MPI_PROC_NULL;
     struct kn_endpoint *endpoint = kn_endpoint_of(to->comm);
-    struct kn_peer *peer = kn_peer_if_known(endpoint, proc_of(to));
+    struct kn_peer *peer = kn_peer_if_known(endpoint, kn_quick_proc(to->comm, to->rank));
     if (kn_unlikely(!peer) || kn_unlikely(peer->transport != &kn_transport_shm) ||
         kn_unlikely(peer->backlog.first) || kn_unlikely(peer->eager_room <= 0))
         return false;
@@ -83,7 +84,7 @@ static KN_NOINLINE bool try_any_transport(const struct kn_envelope *to, const st
     assert(to->comm->object.lock == kn_held_lock());
     struct kn_peer *peer = kn_peer_of(proc_of(to));
     struct kn_header header = header_to(to, KN_PACKET_EAGER, 0, data->bytes);
-    if (!may_be_eager(peer, data->bytes) ||
+    if (kn_envelope_has_fault(to) || !may_be_eager(peer, data->bytes) ||
         !(kn_data_gpu(data) ? kn_gpu_try_send_eagerly(peer, &header, data)
                             : kn_peer_try_send(peer, &header, data)))
         return false;
@@ -122,6 +123,19 @@ static enum kn_packet_kind first_packet_of(const struct kn_request *send, struct
     return bytes <= peer->transport->eager_limit ? KN_PACKET_THROTTLED_RTS : KN_PACKET_RTS;
 }
 
+/* Choosing the kind may have polled, and so have brought news of a fault. */
+static void send_rts(struct kn_request *request, struct kn_peer *peer, enum kn_packet_kind kind)
+{
+    const struct kn_envelope *to = &request->envelope;
+    const int rc = kn_envelope_check(to);
+    if (kn_likely(rc == MPI_SUCCESS)) {
+        kn_rendezvous_send_rts(request, peer, header_to(to, kind, request->object.handle, 0));
+    } else {
+        request->status.error = kn_error_capture(rc);
+        kn_request_complete(request);
+    }
+}
+
 /* One that a host buffer would have sent eagerly may be fetched, so that it is still buffered. */
 static KN_NOINLINE void begin_send_from_gpu(struct kn_request *request, struct kn_peer *peer)
 {
@@ -136,15 +150,17 @@ static KN_NOINLINE void begin_send_from_gpu(struct kn_request *request, struct k
                                          ? KN_PACKET_THROTTLED_RTS
                                          : KN_PACKET_RTS;
     count_message(peer, data->bytes);
-    if (kn_unlikely(peer->failure))
-        kn_request_fail_for_peer(request, peer);
-    else
-        kn_rendezvous_send_rts(request, peer, header_to(to, kind, request->object.handle, 0));
+    send_rts(request, peer, kind);
 }
 
 static int begin_send(struct kn_request *request, bool is_invited)
 {
     const struct kn_envelope *to = &request->envelope;
+    if (kn_envelope_has_fault(to)) {
+        request->status.error = kn_error_capture(kn_fail_for_comm(to->comm));
+        kn_request_complete(request);
+        return MPI_SUCCESS;
+    }
     if (to->rank == MPI_PROC_NULL || request->mode == KN_SEND_BUFFERED) {
         if (to->rank != MPI_PROC_NULL)
             KN_TRY(kn_send_buffered(to, &request->destination.data));
@@ -161,10 +177,8 @@ static int begin_send(struct kn_request *request, bool is_invited)
     count_message(peer, bytes);
     if (kind == KN_PACKET_EAGER)
         kn_send_payload(request, peer, header_to(to, KN_PACKET_EAGER, 0, bytes));
-    else if (kn_unlikely(peer->failure))
-        kn_request_fail_for_peer(request, peer);
     else
-        kn_rendezvous_send_rts(request, peer, header_to(to, kind, request->object.handle, 0));
+        send_rts(request, peer, kind);
     return MPI_SUCCESS;
 }
 

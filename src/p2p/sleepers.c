@@ -166,6 +166,16 @@ void kn_wake_after_poll(struct kn_endpoint *endpoint)
     kn_wake_condition_waiters(endpoint);
 }
 
+static void wake_outside_waiters(const struct kn_waiting *waiting)
+{
+    KN_FOR_ENDPOINTS_IN (home, waiting->outside_waiter_count ? kn_open_endpoints : 0) {
+        if (waiting->outside_waiters[kn_endpoint_index(home)]) {
+            kn_endpoint_wake_poller(home);
+            kn_control_block_note_store(home->control);
+        }
+    }
+}
+
 void kn_wake_for_request(struct kn_endpoint *endpoint, const struct kn_request *request)
 {
     const struct kn_waiting *waiting = kn_waiting_of(endpoint);
@@ -174,12 +184,18 @@ void kn_wake_for_request(struct kn_endpoint *endpoint, const struct kn_request *
     if (request->callback && endpoint->poller_sleeps)
         kn_endpoint_wake_poller(endpoint);
     kn_wake_condition_waiters(endpoint);
-    KN_FOR_ENDPOINTS_IN (home, waiting->outside_waiter_count ? kn_open_endpoints : 0) {
-        if (waiting->outside_waiters[kn_endpoint_index(home)]) {
-            kn_endpoint_wake_poller(home);
-            kn_control_block_note_store(home->control);
-        }
-    }
+    wake_outside_waiters(waiting);
+}
+
+void kn_wake_all_waiters(void)
+{
+    struct kn_endpoint *endpoint = kn_held_endpoint();
+    const struct kn_waiting *waiting = kn_waiting_of(endpoint);
+    /* Also one that is only preparing to sleep. */
+    kn_endpoint_wake_poller(endpoint);
+    KN_LIST_FOR_EACH (link, &waiting->followers)
+        kn_waiter_wake(follower_of(link));
+    wake_outside_waiters(waiting);
 }
 
 static void wake_if_probed(struct kn_waiter *waiter, uint64_t context, int source, int tag)

@@ -29,6 +29,9 @@ void kn_wake_after_poll(struct kn_endpoint *endpoint);
 void kn_wake_for_request(struct kn_endpoint *endpoint, const struct kn_request *request);
 void kn_wake_for_message(struct kn_endpoint *endpoint, uint64_t context, int source, int tag);
 
+/* Of the held endpoint, whatever they wait for. */
+void kn_wake_all_waiters(void);
+
 /* Call this after a change that may make the condition of a KN_WAIT_UNTIL on the held endpoint
  * true. Completing a request, and a poll in which anything happens, do so. */
 KN_INLINE void kn_wake_threads(void)

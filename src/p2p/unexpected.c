@@ -139,3 +139,16 @@ void kn_unexpected_destroy(struct kn_unexpected *message)
     if (kn_unlikely(flow->held_bytes < flow->relax_below))
         kn_flow_relax(flow);
 }
+
+void kn_unexpected_discard(struct kn_queue *queue)
+{
+    for (struct kn_link *kept = NULL, *link; (link = kept ? kept->next : queue->entries.first);) {
+        struct kn_unexpected *message = KN_CONTAINER(link, struct kn_unexpected, match.link);
+        if (message->incomplete || (message->token && !message->peer->failure)) {
+            kept = link;
+        } else {
+            kn_unexpected_unqueue(queue, message);
+            kn_unexpected_destroy(message);
+        }
+    }
+}

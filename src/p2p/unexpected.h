@@ -44,6 +44,10 @@ void kn_unexpected_fetch(struct kn_unexpected *message);
 /* It must be out of its queue. */
 void kn_unexpected_destroy(struct kn_unexpected *message);
 
+/* Drops the queue's messages, but for those that a transport is filling, and those whose sender
+ * waits for an answer: it cancels them itself. */
+void kn_unexpected_discard(struct kn_queue *queue);
+
 KN_INLINE struct kn_status kn_unexpected_status(const struct kn_unexpected *message)
 {
     return (struct kn_status){message->match.source, message->match.tag,

@@ -11,9 +11,12 @@
 #define KN_WAIT_UNTIL(condition) KN_WAIT_FOR(.request = NULL, condition)
 
 /* `what` sets a member of struct kn_wait_subject. Nothing else then wakes the thread at once. */
-#define KN_WAIT_FOR(what, condition)                                                               \
+#define KN_WAIT_FOR(what, condition) KN_WAIT_FOR_AND_THEN(what, condition, condition)
+
+/* The same with one condition before the first poll, and another after it. */
+#define KN_WAIT_FOR_AND_THEN(what, first_condition, condition)                                     \
     do {                                                                                           \
-        if (condition)                                                                             \
+        if (first_condition)                                                                       \
             break;                                                                                 \
         struct kn_waiter kn_waiter_;                                                               \
         kn_waiter_.subject = (struct kn_wait_subject){what};                                       \
@@ -25,6 +28,10 @@
         if (kn_unlikely(kn_wait_needs_end(&kn_waiter_)))                                           \
             kn_wait_end(&kn_waiter_);                                                              \
     } while (0)
+
+/* For the second of those conditions, before a test that is too slow for every poll. */
+#define KN_WAIT_IS_IDLE_AFTER_FAULT()                                                              \
+    (kn_unlikely(kn_waiter_.endpoint->has_faults) && kn_waiter_.phase >= KN_WAIT_IDLE)
 
 void kn_wait_step(struct kn_waiter *waiter);
 void kn_wait_end(struct kn_waiter *waiter);

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "comm/comm.h"
+#include "fault/agreement.h"
 #include "p2p/p2p.h"
 #include "wireup/binomial_tree.h"
 #include "wireup/pmi/supervisor.h"
@@ -47,8 +48,23 @@ static void transfer(enum direction direction, struct kn_comm *everyone, int ran
     *flags |= buffer;
 }
 
+/* Its agreements are numbered, so one communicator serves them all. */
+static void meet_survivors(uint8_t *flags)
+{
+    static struct kn_comm *everyone;
+    if (!everyone)
+        everyone = kn_comm_over_range(0, kn_job.size, KN_CONTEXT_FINAL);
+    int absent_flags = ~*flags;
+    kn_agree_at_end(everyone, &absent_flags);
+    *flags = (uint8_t)~absent_flags;
+}
+
 bool kn_final_barrier(uint8_t *flags, bool may_be_missed)
 {
+    if (kn_job.tolerates_failures) {
+        meet_survivors(flags);
+        return true;
+    }
     struct kn_departure_watch watch = kn_departure_watch(FIRST_CHECK);
     if (!may_be_missed)
         watch.next_check = INT64_MAX;

@@ -1,5 +1,6 @@
 /* The barrier after which ranks close their transports. A rank whose sessions have ended may leave
- * without it, by _exit or exec, and only mpiexec can tell. */
+ * without it, by _exit or exec, and only mpiexec can tell. In a job that tolerates failures it is
+ * an agreement among the survivors. */
 #pragma once
 
 #include <stdbool.h>

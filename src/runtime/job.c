@@ -13,6 +13,7 @@
 #include "comm/comm.h"
 #include "comm/memory_kinds.h"
 #include "dynamic/dynamic.h"
+#include "fault/fault.h"
 #include "gpu/expiry.h"
 #include "object/errhandler.h"
 #include "object/front_end.h"
@@ -27,6 +28,7 @@
 #include "tool/stuck/monitor.h"
 #include "tool/stuck/thread_level.h"
 #include "transport/choice.h"
+#include "transport/detector/detector.h"
 #include "transport/peer.h"
 #include "wireup/pmi/supervisor.h"
 #include "wireup/wireup.h"
@@ -56,11 +58,14 @@ static int join(void)
     KN_TRY(kn_findings_configure(&kn_job.checked_kinds));
     kn_wait_setup();
     KN_TRY(kn_endpoints_start());
+    kn_fault_start();
     KN_TRY(kn_dynamic_prepare());
     KN_TRY(kn_transports_open());
     kn_transports_attach(kn_endpoints);
     KN_TRY(kn_explain_publish());
+    KN_TRY(kn_detector_prepare());
     KN_TRY(kn_wireup_exchange());
+    KN_TRY(kn_detector_start());
     kn_check_start();
     kn_explain_print();
     kn_transports_warn();
@@ -154,6 +159,9 @@ int kn_job_leave(bool stays)
     } else if (kn_observer && kn_job.rank == 0) {
         kn_warn("there is no profile, since a rank has ended by _exit or exec");
     }
+    if (kn_job.tolerates_failures)
+        kn_job_flush();
+    kn_detector_stop();
     kn_dynamic_stop();
     if (!kn_checks(KN_FINDING_THREAD))
         kn_warn_if_other_thread_waits();

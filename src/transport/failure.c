@@ -7,9 +7,12 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/memory.h"
+#include "base/thread_sanitizer.h"
 #include "endpoint/task.h"
+#include "transport/detector/detector.h"
 #include "transport/foreign.h"
 #include "transport/transport.h"
+#include "wireup/failed.h"
 #include "wireup/pmi/supervisor.h"
 #include "wireup/stream.h"
 
@@ -35,25 +38,106 @@ static void abort_later(const char *text, bool is_known_to_launcher)
         free(own);
 }
 
+/* Far longer than the ranks of a collective lie apart as a rule. */
+#define OLD_AGE (50 * KN_MILLISECOND)
+
+static atomic_int old_failures;
+
+/* By endpoint. */
+static struct catching_up {
+    struct kn_task task;
+    atomic_bool is_posted;
+    int failures_seen;
+} catching_up[KN_MOST_ENDPOINTS];
+
+static bool catch_up(struct kn_task *task)
+{
+    struct catching_up *own = KN_CONTAINER(task, struct catching_up, task);
+    own->is_posted = false;
+    while (own->failures_seen < kn_failed_count()) {
+        const struct kn_failed_proc *failed = kn_failed_at(own->failures_seen++);
+        struct kn_peer *peer = kn_peer_find(failed->proc);
+        if (peer->failure)
+            peer->drops_messages = false;
+        else if (peer->transport->fail)
+            peer->transport->fail(peer, failed->text);
+    }
+    kn_comms_note_failures(kn_held_endpoint());
+    return true;
+}
+
+void kn_failures_notify(struct kn_endpoint *endpoint)
+{
+    struct catching_up *own = &catching_up[kn_endpoint_index(endpoint)];
+    if (atomic_exchange(&own->is_posted, true))
+        return;
+    own->task.run = catch_up;
+    kn_task_post(endpoint, &own->task);
+}
+
+static void notify_all(void)
+{
+    KN_FOR_EACH_ENDPOINT (endpoint)
+        kn_failures_notify(endpoint);
+}
+
+void kn_proc_declare_failed(int proc, const char *text)
+{
+    /* The others no longer listen to this process. */
+    if (proc == kn_job.rank) {
+        kn_warn("ending, since the job counts this rank as failed: %s", text);
+        kn_exit_at_once(1);
+    }
+    if (!kn_failed_add(proc, text))
+        return;
+    notify_all();
+    kn_detector_wake();
+}
+
+int64_t kn_failures_tick(int64_t now)
+{
+    const int count = kn_failed_count();
+    int old = old_failures;
+    while (old < count && now - kn_failed_at(old)->time >= OLD_AGE)
+        old++;
+    if (atomic_exchange(&old_failures, old) != old)
+        notify_all();
+    return old < count ? kn_failed_at(old)->time + OLD_AGE : KN_NEVER;
+}
+
+int kn_old_failure_count(void)
+{
+    return old_failures;
+}
+
+/* Such a process may end at any time, as a client does that has given up. */
+static bool is_unneeded(int proc)
+{
+    return proc >= kn_job.size && !kn_proc_is_needed(proc) && !kn_proc_has_failed(proc);
+}
+
 bool kn_failure_is_tolerated(int proc, enum kn_failure_kind kind)
 {
-    if (proc >= kn_job.size)
-        return !kn_proc_is_needed(proc);
-    return kind <= KN_FAILURE_MAY_HAVE_EXITED && kn_supervisor_knows_rank_is_inactive(proc);
+    if (kn_job.tolerates_failures || is_unneeded(proc))
+        return true;
+    return proc < kn_job.size && kind <= KN_FAILURE_MAY_HAVE_EXITED &&
+           kn_supervisor_knows_rank_is_inactive(proc);
 }
 
 static void go_on_without(struct kn_peer *peer, const struct kn_failure *failure)
 {
     peer->failure = kn_copy_string(failure->text);
-    /* A process that is not needed may end at any time, as a client does that has given up. */
-    peer->drops_messages = peer->proc >= kn_job.size;
+    peer->drops_messages = is_unneeded(peer->proc);
     peer->endpoint->has_failed_peers = true;
+    kn_endpoint_note_fault(peer->endpoint);
     kn_fail_operations(peer, failure->unfinished);
 }
 
 bool kn_peer_failed(const struct kn_failure *failure)
 {
     if (kn_failure_is_tolerated(failure->proc, failure->kind)) {
+        if (kn_job.tolerates_failures && !is_unneeded(failure->proc))
+            kn_proc_declare_failed(failure->proc, failure->text);
         if (failure->peer && !failure->peer->failure)
             go_on_without(failure->peer, failure);
         return true;

@@ -16,8 +16,8 @@ enum kn_failure_kind {
     KN_FAILURE_CONFIRMED,
 };
 
-/* Whether the job goes on after such a failure: the process is of another job and not needed, or
- * has left after its sessions. It may ask the launcher. */
+/* Whether the job goes on after such a failure: it tolerates failures, or the process is of another
+ * job and not needed, or has left after its sessions. It may ask the launcher. */
 bool kn_failure_is_tolerated(int proc, enum kn_failure_kind kind);
 
 struct kn_failure {
@@ -37,6 +37,24 @@ struct kn_failure {
  * included. Otherwise the job ends, as a rule after a delay in which the launcher may name the true
  * cause. */
 KN_COLD bool kn_peer_failed(const struct kn_failure *failure);
+
+/* In a job that tolerates failures: the process is dead, or counts as dead from now on. The
+ * detector tells the others, and each endpoint catches up in a task. Any thread may call this, with
+ * any lock or none. `text` names the rank and the cause; the first for a process is kept. */
+void kn_proc_declare_failed(int proc, const char *text);
+
+/* A failure is old once the collectives in which the process had done its part have had time to
+ * end. The detector calls this whenever it wakes, and at the time that it returns, or KN_NEVER.
+ * Times are those of kn_now(). */
+int64_t kn_failures_tick(int64_t now);
+/* How many of the list of failed processes are old. */
+int kn_old_failure_count(void);
+
+/* Has the endpoint catch up with that list. Any thread may call this, with any lock or none. */
+void kn_failures_notify(struct kn_endpoint *endpoint);
+
+/* The layer above defines this. It brings the endpoint's communicators up to date with the list. */
+void kn_comms_note_failures(struct kn_endpoint *endpoint);
 
 /* For a peer that was never reached, and may be with another address. */
 void kn_peer_forget_failure(struct kn_peer *peer);

@@ -3,6 +3,7 @@
 #include "base/events.h"
 #include "base/memory.h"
 #include "transport/contact.h"
+#include "wireup/failed.h"
 #include "wireup/wireup.h"
 
 /* Those that were open when the job had started, up to a NULL. */
@@ -31,6 +32,11 @@ struct kn_peer *kn_peer_find(int proc)
     peer->endpoint = endpoint;
     peer->proc = proc;
     KN_EVENT(KN_EVENT_PEER, proc);
+    /* A ring may still hold what the process sent. */
+    if (kn_proc_has_failed(proc) && !kn_shm_reaches(proc)) {
+        peer->transport = &kn_transport_null;
+        return peer;
+    }
     peer->transport = kn_transport_to(proc);
     if (kn_contact_is_needed(proc, peer->transport))
         kn_contact_start(peer);

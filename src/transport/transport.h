@@ -144,6 +144,10 @@ struct kn_transport {
     bool (*poll)(struct kn_endpoint *endpoint);
     /* Optional. Whether all that was taken has left this process. */
     bool (*is_flushed)(struct kn_endpoint *endpoint);
+    /* For a peer whose process has been declared failed; see failure.h. It delivers what has come,
+     * stops all traffic for good, and calls kn_peer_failed(), now or as soon as it has let go of
+     * the buffers. It must also turn such a process away if that connects or sends later. */
+    void (*fail)(struct kn_peer *peer, const char *text);
 
     /* Optional. Called before a waiter or the progress thread sleeps. Returns a descriptor that
      * turns readable when poll() or a stalled push() has work to do, and may shorten the time-out
@@ -158,6 +162,8 @@ struct kn_transport {
 };
 
 extern const struct kn_transport kn_transport_self, kn_transport_shm, kn_transport_tcp;
+/* For a process that has been declared failed. It drops every packet. */
+extern const struct kn_transport kn_transport_null;
 
 /* The held endpoint's peer with that number, which is created and connected if it is new. */
 struct kn_peer *kn_peer_find(int proc);

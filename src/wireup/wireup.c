@@ -98,6 +98,7 @@ int kn_wireup_start(void)
     char job_name[KN_JOB_NAME_BYTES] = "";
     const struct kn_launch_protocol *chosen;
     KN_HOLD_WIREUP();
+    kn_job.tolerates_failures = kn_setting_switch(KOINE_FAULT_TOLERANCE);
     KN_TRY(kn_launch_protocol_choose(&chosen));
     protocol = chosen;
     int result = protocol->start(job_name);
@@ -129,12 +130,13 @@ int kn_wireup_exchange(void)
     struct {
         uint64_t id;
         uint8_t key[KN_KEY_BYTES];
-        uint64_t checked_kinds;
+        uint32_t checked_kinds, tolerates_failures;
     } shared = {0};
     KN_HOLD_WIREUP();
     if (kn_job.rank == 0) {
         kn_random(&shared, sizeof shared);
         shared.checked_kinds = kn_job.checked_kinds;
+        shared.tolerates_failures = kn_job.tolerates_failures;
         KN_TRY(put(0, "job", &shared, sizeof shared));
     }
     char name[KN_KVS_KEY_BYTES];
@@ -143,7 +145,8 @@ int kn_wireup_exchange(void)
     if (kn_job.rank != 0)
         KN_TRY(get_exactly(0, "job", &shared, sizeof shared));
     kn_job.id = shared.id;
-    kn_job.checked_kinds = (unsigned)shared.checked_kinds;
+    kn_job.checked_kinds = shared.checked_kinds;
+    kn_job.tolerates_failures = shared.tolerates_failures;
     memcpy(kn_job.key, shared.key, sizeof kn_job.key);
     has_exchanged = true;
     return MPI_SUCCESS;

@@ -30,6 +30,8 @@ extern struct kn_job {
     uint64_t id;
     /* What the checker looks for. The exchange gives every rank that of rank 0. */
     unsigned checked_kinds;
+    /* KOINE_FAULT_TOLERANCE: whether the job outlives its ranks. Likewise rank 0's. */
+    bool tolerates_failures;
     /* The secret with which peers prove that they belong. Known after the exchange. */
     uint8_t key[KN_KEY_BYTES];
 } kn_job;

@@ -36,8 +36,9 @@ static bool is_at_rest(const struct kn_shm_link *link)
            !(link->in.ring && kn_ring_has_packet(link)) && kn_ring_is_read(link);
 }
 
-static void give_up_buffers(struct kn_shm_state *state, struct kn_shm_link *link)
+void kn_ring_give_up_buffers(struct kn_shm_link *link)
 {
+    struct kn_shm_state *state = kn_shm_state(link->peer->endpoint);
     struct kn_region *copy_buffer = &link->out.copy_buffer;
     state->buffer_bytes -= copy_buffer->bytes;
     if (copy_buffer->base && link->written_here)
@@ -61,7 +62,7 @@ static KN_NOINLINE void reclaim(struct kn_shm_state *state, const struct kn_shm_
         struct kn_shm_link *link = KN_CONTAINER(item, struct kn_shm_link, among_links);
         if (link != in_use && link->carried == link->carried_at_reclaim &&
             !link->received_bounce_buffer && is_at_rest(link))
-            give_up_buffers(state, link);
+            kn_ring_give_up_buffers(link);
         link->carried_at_reclaim = link->carried;
         link->received_bounce_buffer = false;
     }

@@ -16,3 +16,6 @@ bool kn_ring_make_bounce_buffer(struct kn_shm_link *link, size_t length);
 /* Maps the buffer of a piece that has come, in place of `region`. */
 KN_NOINLINE void kn_ring_follow_sender(struct kn_shm_link *link, struct kn_region *region,
                                        const struct kn_ring_piece *piece);
+
+/* Those that this end fills or has mapped. The peer must need none of them. */
+void kn_ring_give_up_buffers(struct kn_shm_link *link);

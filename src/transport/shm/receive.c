@@ -42,12 +42,16 @@ static KN_NOINLINE void take_active_rings(struct kn_endpoint *endpoint)
             kn_region_attach_or_die(entry / KN_MOST_LOCAL_RANKS * KN_NAME_UNIT,
                                     sizeof(struct kn_ring), &region);
             link->in.ring = region.base;
+        }
+        entry = link->in.ring->next_active;
+        if (link->peer->failure)
+            continue;
+        if (!link->in.slot) {
             link->in.slot = link->in.ring->slots;
             state->links = kn_reallocate(state->links, state->known + 1, sizeof *state->links);
             link->position = state->known;
             state->links[state->known++] = link;
         }
-        entry = link->in.ring->next_active;
         link->is_dropping = false;
         start_polling(state, link);
     }
@@ -208,6 +212,21 @@ static KN_NOINLINE void drain(struct kn_shm_link *link)
         }
         budget -= KN_MIN(budget, cost);
     } while (budget && (link->received || !*may_end) && kn_ring_has_packet(link));
+}
+
+void kn_ring_finish_receiving(struct kn_shm_link *link)
+{
+    struct kn_shm_state *state = kn_shm_state(link->peer->endpoint);
+    take_active_rings(link->peer->endpoint);
+    if (!link->in.ring)
+        return;
+    /* A process that has only been declared failed may still be writing. */
+    for (const uint32_t first = link->in.turn;
+         kn_ring_has_packet(link) && link->in.turn - first < KN_RING_SLOTS;)
+        drain(link);
+    if (link->position < state->polled)
+        move_link(state, link, --state->polled);
+    move_link(state, link, --state->known);
 }
 
 KN_HOT bool kn_shm_poll(struct kn_endpoint *endpoint)

@@ -275,6 +275,9 @@ void kn_ring_consume_piece(struct kn_shm_link *link, const struct kn_data *data,
 
 bool kn_shm_poll(struct kn_endpoint *endpoint);
 
+/* For a peer that has failed: delivers what it sent, and never reads its ring again. */
+void kn_ring_finish_receiving(struct kn_shm_link *link);
+
 /* Wakes the progress threads of the ranks that keep this endpoint waiting and do not poll. */
 void kn_shm_wake_absent_peers(struct kn_endpoint *endpoint);
 /* The same, but only for those that have done nothing since the last call. */

@@ -2,7 +2,8 @@
 #include "base/memory.h"
 #include "node/single_copy.h"
 #include "transport/choice.h"
-#include "transport/shm/ring.h"
+#include "transport/failure.h"
+#include "transport/shm/buffers.h"
 #include "wireup/wireup.h"
 
 static bool shm_open_rings(struct kn_reason *why)
@@ -116,6 +117,20 @@ void kn_shm_wake_stalled_peers(struct kn_endpoint *endpoint)
     }
 }
 
+static void shm_fail(struct kn_peer *peer, const char *text)
+{
+    struct kn_shm_link *link = peer->link;
+    struct kn_shm_state *state = kn_shm_state(peer->endpoint);
+    kn_ring_finish_receiving(link);
+    kn_list_remove(&state->all_links, &link->among_links);
+    if (link->is_watched)
+        kn_list_remove(&state->watched_links, &link->among_watched);
+    kn_ring_give_up_buffers(link);
+    peer->transport = &kn_transport_null;
+    kn_peer_failed(&(struct kn_failure){peer->proc, KN_FAILURE_CONFIRMED, text, peer,
+                                        link->received ? link->destination : NULL});
+}
+
 const struct kn_transport kn_transport_shm = {
     .name = "shm",
     .eager_limit = KN_SHM_EAGER_LIMIT,
@@ -125,6 +140,7 @@ const struct kn_transport kn_transport_shm = {
     .try_send = kn_shm_try_send,
     .push = kn_shm_push,
     .poll = kn_shm_poll,
+    .fail = shm_fail,
 };
 
 const struct kn_candidate kn_candidate_shm = {&kn_transport_shm, .reaches = kn_shm_reaches};
