@@ -5,7 +5,6 @@
 #include "core_api.h"
 #include "fault/state.h"
 #include "p2p/context.h"
-#include "p2p/failure.h"
 #include "p2p/takeover.h"
 
 /* A packet's tag. */
@@ -58,21 +57,16 @@ static int successor_of(const struct revocation *revocation)
                : -1;
 }
 
-static void revoke_here(struct kn_comm *comm)
+void kn_comm_revoke_locally(struct kn_comm *comm)
 {
-    if (kn_comm_base_is_revoked(&comm->base))
-        return;
-    kn_comm_base_set_fault(&comm->base, MPIX_ERR_REVOKED);
-    kn_coll_note_fault(comm);
-    if (comm->local)
-        revoke_here(comm->local);
+    kn_comm_set_fault(comm, MPIX_ERR_REVOKED);
 }
 
 int kn_comm_revoke(struct kn_comm *comm)
 {
     if (kn_comm_base_is_revoked(&comm->base))
         return MPI_SUCCESS;
-    revoke_here(comm);
+    kn_comm_revoke_locally(comm);
     struct revocation *revocation = KN_NEW(struct revocation);
     *revocation = (struct revocation){comm->base.context_id, kn_members_of(comm), 0};
     kn_retain(comm->group);
@@ -123,7 +117,7 @@ void kn_revocations_note_failures(struct kn_endpoint *endpoint)
 
 void kn_revocation_settle(struct kn_comm *comm)
 {
-    revoke_here(comm);
+    kn_comm_revoke_locally(comm);
     struct kn_map *revocations = revocations_of(kn_held_endpoint());
     struct revocation *revocation = kn_map_get(revocations, comm->base.context_id);
     if (!revocation)

@@ -12,5 +12,8 @@ kn_packet_handler kn_revoke_arrived;
 
 void kn_revocations_note_failures(struct kn_endpoint *endpoint);
 
-/* Revokes it without telling anybody, since all its survivors know. */
+/* With its lock: revokes an open one in this process alone. */
+void kn_comm_revoke_locally(struct kn_comm *comm);
+
+/* The same for one whose survivors all know, so that this process need tell them no more. */
 void kn_revocation_settle(struct kn_comm *comm);

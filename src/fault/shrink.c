@@ -33,7 +33,7 @@ static void open_shrunk(struct kn_comm *comm, const struct kn_vote *decision,
     kn_comm_open(shrunk, decision->ids[0], decision->ids[1]);
     /* With no remote group it can be asked for its sizes, and freed. */
     if (remote_group && !remote_group->procs.size)
-        kn_revocation_settle(shrunk);
+        kn_comm_revoke_locally(shrunk);
     kn_release(group);
     kn_release(remote_group);
     kn_release(shrunk);

@@ -39,10 +39,12 @@ static void add_failed_members(struct kn_comm *comm, struct kn_fault_state *stat
     }
     if (state->failed_count == before)
         return;
-    comm->base.has_failed_member = true;
-    comm->base.failure = kn_failed_at(state->failed[0].place)->text;
     review_any_source(comm, state);
-    kn_coll_note_fault(comm);
+    for (struct kn_comm *each = comm; each; each = each->local) {
+        each->base.has_failed_member = true;
+        each->base.failure = kn_failed_at(state->failed[0].place)->text;
+        kn_coll_note_fault(each);
+    }
     kn_wake_all_waiters();
 }
 
@@ -59,17 +61,24 @@ struct kn_fault_state *kn_fault_state(struct kn_comm *comm)
     return state;
 }
 
+void kn_comm_set_fault(struct kn_comm *comm, int class)
+{
+    if (kn_comm_fault(&comm->base) == class || kn_comm_base_is_revoked(&comm->base))
+        return;
+    kn_comm_base_set_fault(&comm->base, class);
+    kn_coll_note_fault(comm);
+    if (comm->local)
+        kn_comm_set_fault(comm->local, class);
+}
+
 static void note_failures(struct kn_comm_base *base, void *unused)
 {
     if (base->extended)
         return;
     struct kn_comm *comm = (struct kn_comm *)base;
     const struct kn_fault_state *state = kn_fault_state(comm);
-    if (!state->failed_count || state->failed[0].place >= kn_old_failure_count() ||
-        kn_comm_fault(base))
-        return;
-    kn_comm_base_set_fault(base, MPIX_ERR_PROC_FAILED);
-    kn_coll_note_fault(comm);
+    if (state->failed_count && state->failed[0].place < kn_old_failure_count())
+        kn_comm_set_fault(comm, MPIX_ERR_PROC_FAILED);
 }
 
 void kn_comms_note_failures(struct kn_endpoint *endpoint)

@@ -24,6 +24,9 @@ struct kn_fault_state {
 /* Of an open communicator, up to date with the list of failed processes. */
 struct kn_fault_state *kn_fault_state(struct kn_comm *comm);
 
+/* As kn_comm_base_set_fault(), also for an intercommunicator's local one. A revocation stays. */
+void kn_comm_set_fault(struct kn_comm *comm, int class);
+
 /* The layer above defines this. It follows a member's failure, and a fault. It may be called from a
  * packet handler. */
 void kn_coll_note_fault(struct kn_comm *comm);

@@ -9,11 +9,13 @@
 #include "check/threads.h"
 #include "comm/comm.h"
 #include "core_api.h"
+#include "fault/abort.h"
 #include "object/info.h"
 #include "p2p/endpoints.h"
 #include "runtime/job.h"
 #include "runtime/runtime.h"
 #include "tool/stuck/thread_level.h"
+#include "wireup/wireup.h"
 
 /* Queries read the atomic ones with no lock. */
 static _Atomic enum { NOT_STARTED, RUNNING, FINISHED } world;
@@ -132,6 +134,8 @@ int kn_abort(struct kn_comm *comm, int errorcode)
 {
     /* An exit status has 8 bits, and a failure must not turn into 0. */
     int status = errorcode & 0xff ? errorcode & 0xff : errorcode != 0;
+    if (kn_job.tolerates_failures && comm && !kn_is_forked_child)
+        kn_abort_members(comm, status, errorcode);
     kn_fatal_in_call(status, "MPI_Abort was called with error code %d", errorcode);
 }
 

@@ -247,6 +247,32 @@ static void deaths_during_finalize(void)
         die_within(&random, 600);
 }
 
+static void abort_of_half(void)
+{
+    MPI_Comm half;
+    CHECK_OK(MPI_Comm_split(WORLD, rank % 2, 0, &half));
+    if (rank % 2)
+        announce_death();
+    SUCCEEDS(MPIX_Comm_agree(WORLD, &(int){0}));
+    if (rank == 1)
+        MPI_Abort(half, 7);
+    while (rank % 2)
+        pause();
+    await_failures(WORLD, size / 2);
+    check_ring(half);
+}
+
+static void abort_of_all_survivors(void)
+{
+    MPI_Comm comm = WORLD;
+    if (rank == 0)
+        die_now();
+    revoke_and_shrink(&comm);
+    if (rank == 1)
+        MPI_Abort(comm, 7);
+    pause();
+}
+
 int main(int argc, char **argv)
 {
     rank = start_tolerant(MPI_THREAD_MULTIPLE);
@@ -255,7 +281,7 @@ int main(int argc, char **argv)
     RUN_NAMED(argv[1], CASE(revoke_ends_operations), CASE(revoke_finds_a_way),
               CASE(revoke_before_creation_ends), CASE(unreceived_messages_are_freed),
               CASE(agree_reports_failures), CASE(several_at_once), CASE(intercommunicator),
-              CASE(deaths_during_recovery), CASE(deaths_with_threads),
-              CASE(deaths_during_finalize));
+              CASE(deaths_during_recovery), CASE(deaths_with_threads), CASE(deaths_during_finalize),
+              CASE(abort_of_half), CASE(abort_of_all_survivors));
     return end_tolerant();
 }
