@@ -73,6 +73,11 @@ struct kn_candidate {
     void (*start_heartbeat)(struct kn_peer *peer, int64_t seconds, const char *suspicion);
     /* Optional, and goes with the above. Reports a failure that TCP has seen as its own. */
     void (*lose)(struct kn_peer *peer, const struct kn_failure *failure);
+    /* Optional. For a process that has been declared failed, before the fail() of whichever
+     * transport carries its packets at the held endpoint. Delivers what has come from it, and stops
+     * all that this transport does with it there, such as greeting, monitoring and remote access.
+     * The transport need not be open. */
+    void (*fence)(const struct kn_transport *transport, int proc, const char *text);
     /* Optional. */
     const struct kn_greeter *greeter;
 };

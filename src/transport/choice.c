@@ -260,6 +260,13 @@ const char *kn_transport_between(int rank, int other)
     return transport ? transport->name : NULL;
 }
 
+void kn_transports_fence(int proc, const char *text)
+{
+    for (int place = 0; place < KN_MOST_TRANSPORTS; place++)
+        if (kn_candidates[place]->fence)
+            kn_candidates[place]->fence(kn_candidates[place]->transport, proc, text);
+}
+
 void kn_transports_close(void)
 {
     for (int place = 0; place < KN_MOST_TRANSPORTS; place++)

@@ -36,6 +36,8 @@ bool kn_fabrics_may_open(void);
 bool kn_fabric_open_late(int place, bool is_needed);
 bool kn_transport_is_open(int place);
 void kn_transports_close(void);
+/* Calls each candidate's fence(). */
+void kn_transports_fence(int proc, const char *text);
 
 /* What KOINE_TRANSPORTS says of the candidate with that name. */
 bool kn_transport_is_left_out(const char *name, bool *is_demanded);

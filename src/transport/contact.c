@@ -18,6 +18,7 @@
 #include "transport/foreign.h"
 #include "transport/peer.h"
 #include "transport/tcp/offers.h"
+#include "wireup/failed.h"
 #include "wireup/stream.h"
 
 /* A rank that computes answers within two ticks of its progress thread, and at once to TCP. */
@@ -34,6 +35,8 @@ struct __attribute__((packed)) offer {
     uint8_t given_up;
     /* Whether its sender is settled on `place`. */
     bool is_final;
+    /* A library's two ends must handle failures alike. */
+    bool tolerates_failures;
     uint8_t place;
     struct kn_capability capability;
     uint64_t job_tag;
@@ -84,8 +87,18 @@ static bool pushes_nothing(struct kn_peer *peer, struct kn_pending_send *pending
     return false;
 }
 
-static const struct kn_transport unsettled = {
-    .name = "none", .eager_limit = 64 << 10, .try_send = takes_nothing, .push = pushes_nothing};
+/* Its last packets over a fabric would have settled it. */
+static void fail_unsettled(struct kn_peer *peer, const char *text)
+{
+    kn_contact_settle(peer, &kn_transport_tcp);
+    peer->transport->fail(peer, text);
+}
+
+static const struct kn_transport unsettled = {.name = "none",
+                                              .eager_limit = 64 << 10,
+                                              .try_send = takes_nothing,
+                                              .push = pushes_nothing,
+                                              .fail = fail_unsettled};
 
 static const struct kn_greeter *greeter_at(int place)
 {
@@ -140,7 +153,8 @@ static bool follow(struct kn_task *task)
     if (leader->is_unsettled)
         kn_list_append(&((struct contact *)leader->link)->followers, &follower->link);
     else
-        tell_follower(follower, leader->transport);
+        tell_follower(follower, leader->transport == &kn_transport_null ? &kn_transport_tcp
+                                                                        : leader->transport);
     return true;
 }
 
@@ -208,7 +222,10 @@ void kn_contact_settle(struct kn_peer *peer, const struct kn_transport *transpor
 
 static bool send_offer(int proc, int place, unsigned given_up, bool is_final)
 {
-    struct offer offer = {.given_up = given_up, .is_final = is_final, .place = place};
+    struct offer offer = {.given_up = given_up,
+                          .is_final = is_final,
+                          .tolerates_failures = kn_job.tolerates_failures,
+                          .place = place};
     struct kn_introduction own = {0};
     if (place != TCP) {
         greeter_at(place)->introduce(kn_transport_candidate(place), proc, &own);
@@ -299,14 +316,19 @@ static enum step judge_silence(struct contact *contact, int64_t now)
     return now < contact->due ? WAITS : SETTLES;
 }
 
+static bool suits(const struct offer *offer)
+{
+    return offer->tolerates_failures == kn_job.tolerates_failures &&
+           kn_capabilities_agree(kn_capabilities_own(offer->place), &offer->capability);
+}
+
 static enum step try_fabric(struct contact *contact, int64_t now)
 {
     int place = contact->place, proc = contact->peer->proc;
     const struct offer *offer = contact->offer;
     if (offer && offer->place != place)
         offer = NULL;
-    if (offer && !kn_capabilities_agree(kn_capabilities_own(place), &offer->capability) &&
-        give_up(contact, place, true))
+    if (offer && !suits(offer) && give_up(contact, place, true))
         return MOVES_ON;
     bool is_published = place == contact->expected;
     bool is_new_offer = offer && (!contact->offer_time || offer->is_final);
@@ -346,6 +368,8 @@ static void take_steps(struct contact *contact)
     int proc = contact->peer->proc;
     int64_t now = kn_running_time();
     contact->due = KN_NEVER;
+    if (kn_proc_has_failed(proc))
+        return;
     if (kn_tcp_peer_has_closed(proc) || (contact->offer && contact->offer->place == TCP)) {
         kn_contact_settle(contact->peer, &kn_transport_tcp);
         return;

@@ -11,7 +11,7 @@
 #include "endpoint/task.h"
 #include "transport/detector/detector.h"
 #include "transport/foreign.h"
-#include "transport/transport.h"
+#include "transport/peer.h"
 #include "wireup/failed.h"
 #include "wireup/pmi/supervisor.h"
 #include "wireup/stream.h"
@@ -56,10 +56,11 @@ static bool catch_up(struct kn_task *task)
     own->is_posted = false;
     while (own->failures_seen < kn_failed_count()) {
         const struct kn_failed_proc *failed = kn_failed_at(own->failures_seen++);
-        struct kn_peer *peer = kn_peer_find(failed->proc);
+        kn_transports_fence(failed->proc, failed->text);
+        struct kn_peer *peer = kn_peer_find_failed(failed->proc);
         if (peer->failure)
             peer->drops_messages = false;
-        else if (peer->transport->fail)
+        else
             peer->transport->fail(peer, failed->text);
     }
     kn_comms_note_failures(kn_held_endpoint());

@@ -3,7 +3,6 @@
 #include "base/events.h"
 #include "base/memory.h"
 #include "transport/contact.h"
-#include "wireup/failed.h"
 #include "wireup/wireup.h"
 
 /* Those that were open when the job had started, up to a NULL. */
@@ -20,28 +19,38 @@ static void grow_table(struct kn_endpoint *endpoint, size_t capacity)
     endpoint->peer_capacity = capacity;
 }
 
-struct kn_peer *kn_peer_find(int proc)
+static struct kn_peer *create(struct kn_endpoint *endpoint, int proc)
 {
-    struct kn_endpoint *endpoint = kn_held_endpoint();
-    struct kn_peer *peer = kn_peer_if_known(endpoint, proc);
-    if (peer)
-        return peer;
     if ((size_t)proc >= endpoint->peer_capacity)
         grow_table(endpoint, proc < kn_job.size ? (size_t)kn_job.size : 2 * (size_t)proc);
-    peer = endpoint->peers[proc] = KN_NEW_APART(struct kn_peer);
+    struct kn_peer *peer = endpoint->peers[proc] = KN_NEW_APART(struct kn_peer);
     peer->endpoint = endpoint;
     peer->proc = proc;
     KN_EVENT(KN_EVENT_PEER, proc);
-    /* A ring may still hold what the process sent. */
-    if (kn_proc_has_failed(proc) && !kn_shm_reaches(proc)) {
-        peer->transport = &kn_transport_null;
+    return peer;
+}
+
+struct kn_peer *kn_peer_find(int proc)
+{
+    struct kn_peer *peer = kn_peer_if_known(kn_held_endpoint(), proc);
+    if (peer)
         return peer;
-    }
+    peer = create(kn_held_endpoint(), proc);
     peer->transport = kn_transport_to(proc);
     if (kn_contact_is_needed(proc, peer->transport))
         kn_contact_start(peer);
     else if (peer->transport->connect)
         peer->transport->connect(peer);
+    return peer;
+}
+
+struct kn_peer *kn_peer_find_failed(int proc)
+{
+    /* A ring may still hold what the process sent. */
+    if (kn_peer_if_known(kn_held_endpoint(), proc) || kn_shm_reaches(proc))
+        return kn_peer_find(proc);
+    struct kn_peer *peer = create(kn_held_endpoint(), proc);
+    peer->transport = &kn_transport_null;
     return peer;
 }
 

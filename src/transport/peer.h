@@ -16,6 +16,10 @@ KN_INLINE struct kn_peer *kn_peer_of(int proc)
     return kn_likely(peer) ? peer : kn_peer_find(proc);
 }
 
+/* For a process that has been declared failed, once the transports have fenced it off. Until then
+ * its first packets may yet come, so a new peer has a real transport. */
+struct kn_peer *kn_peer_find_failed(int proc);
+
 /* Sends the whole packet now, or nothing. */
 KN_INLINE bool kn_peer_try_send(struct kn_peer *peer, const struct kn_header *header,
                                 const struct kn_data *data)

@@ -146,7 +146,8 @@ struct kn_transport {
     bool (*is_flushed)(struct kn_endpoint *endpoint);
     /* For a peer whose process has been declared failed; see failure.h. It delivers what has come,
      * stops all traffic for good, and calls kn_peer_failed(), now or as soon as it has let go of
-     * the buffers. It must also turn such a process away if that connects or sends later. */
+     * the buffers. It must also turn such a process away if that connects or sends later. A
+     * network does the first part in its candidate's fence(), which needs no peer. */
     void (*fail)(struct kn_peer *peer, const char *text);
 
     /* Optional. Called before a waiter or the progress thread sleeps. Returns a descriptor that

@@ -4,13 +4,20 @@
  * what it would send from then on. */
 #include "base/settings.h"
 #include "transport/fabric/connection.h"
+#include "transport/tcp/offers.h"
+#include "wireup/failed.h"
 #include "wireup/stream.h"
 #include "wireup/wireup.h"
 
 /* Nothing answers the last frame, and the peer may be gone before its NIC has acknowledged it. */
 #define DISCONNECT_TIME (20 * KN_MILLISECOND)
 
+/* In a job that tolerates failures, a rank may die after the last agreement, and no library need
+ * notice. One that is only slow loses nothing, since the detector tells it that the job is over. */
+#define TIME_FOR_MORTAL_RANKS KN_SECOND
+
 bool kn_fabrics_are_closing;
+static int64_t closing_began;
 
 bool kn_fabric_answer_close(struct kn_fabric_connection *conn)
 {
@@ -44,7 +51,8 @@ static bool poll_all(bool (*step)(struct kn_fabric_connection *conn), bool *happ
             KN_LIST_FOR_EACH (item, &state->all_connections) {
                 struct kn_fabric_connection *conn =
                     KN_CONTAINER(item, struct kn_fabric_connection, known);
-                all &= conn->failure || conn->is_abandoned || step(conn);
+                all &= conn->failure || conn->is_abandoned || kn_proc_has_failed(conn->proc) ||
+                       step(conn);
             }
         }
     return all;
@@ -63,6 +71,13 @@ static void poll_until(bool (*step)(struct kn_fabric_connection *conn), int64_t 
     }
 }
 
+static bool is_worth_awaiting(const struct kn_fabric_connection *conn)
+{
+    if (conn->proc >= kn_job.size)
+        return !kn_tcp_peer_has_hung_up(conn->proc);
+    return !kn_job.tolerates_failures || kn_running_time() - closing_began < TIME_FOR_MORTAL_RANKS;
+}
+
 static bool exchange_close(struct kn_fabric_connection *conn)
 {
     kn_rgets_drop(conn);
@@ -74,7 +89,7 @@ static bool exchange_close(struct kn_fabric_connection *conn)
         conn->sent_close =
             kn_fabric_send_control(conn, KN_FRAME_CLOSE, conn->frames_sent, (struct kn_data){0});
     bool has_heard_enough = conn->got_close || (conn->got_close_seen && conn->proc >= kn_job.size);
-    return !is_mutual || (conn->sent_close && has_heard_enough);
+    return !is_mutual || (conn->sent_close && has_heard_enough) || !is_worth_awaiting(conn);
 }
 
 static bool is_close_seen(struct kn_fabric_connection *conn)
@@ -100,6 +115,7 @@ void kn_fabrics_close(void)
     if (kn_fabrics_are_closing)
         return;
     kn_fabrics_are_closing = true;
+    closing_began = kn_running_time();
     poll_until(exchange_close, kn_setting_duration(KOINE_CONNECT_TIME));
     /* The peer has all that it needs but this, and may have left on its own time limit. */
     poll_until(is_close_seen, KN_SECOND);

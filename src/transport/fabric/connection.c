@@ -1,16 +1,14 @@
-/* Opening connections, and their failure. */
+/* Opening connections. */
 #include "transport/fabric/connection.h"
-
-#include <stdio.h>
 
 #include "base/log.h"
 #include "base/memory.h"
 #include "base/settings.h"
 #include "transport/capabilities.h"
-#include "transport/contact.h"
-#include "transport/foreign.h"
 #include "transport/peer.h"
+#include "wireup/failed.h"
 #include "wireup/stream.h"
+#include "wireup/wireup.h"
 
 static struct kn_fabric_connection *create(struct kn_fabric_state *state, int proc)
 {
@@ -24,6 +22,7 @@ static struct kn_fabric_connection *create(struct kn_fabric_state *state, int pr
     conn->own_number = kn_job.rank;
     conn->endpoint = kn_endpoint_index(state->endpoint);
     conn->piece_bytes = state->fabric->frame_bytes - sizeof(struct kn_frame);
+    conn->sends_in_place = state->fabric->sends_in_place;
     kn_list_append(&state->all_connections, &conn->known);
     return conn;
 }
@@ -35,6 +34,12 @@ struct kn_fabric_connection *kn_fabric_connection_to(struct kn_fabric_state *sta
         return conn;
     conn = create(state, proc);
     kn_map_put(&state->connections, proc, conn);
+    /* The endpoint has begun to use this fabric since it fenced that process off. */
+    const struct kn_peer *peer = kn_peer_if_known(state->endpoint, proc);
+    if (peer && peer->failure && kn_proc_has_failed(proc)) {
+        conn->failure = kn_copy_string(peer->failure);
+        conn->is_abandoned = conn->is_severed = conn->is_released = true;
+    }
     return conn;
 }
 
@@ -43,14 +48,6 @@ struct kn_fabric_connection *kn_fabric_connection_for_proof(struct kn_fabric_sta
     struct kn_fabric_connection *conn = create(state, kn_job.rank);
     conn->is_for_proof = true;
     return conn;
-}
-
-/* It is reported from a poll, where no operation on the connection is half done. */
-static void report_later(struct kn_fabric_connection *conn)
-{
-    conn->is_failure_due = true;
-    kn_list_append(&conn->state->failed, &conn->among_failed);
-    kn_fabric_update_work(conn->state);
 }
 
 void kn_fabric_connect(struct kn_peer *peer)
@@ -63,12 +60,7 @@ void kn_fabric_connect(struct kn_peer *peer)
     kn_transports_add(peer->endpoint, peer->transport);
     /* Its failure was reported while it had no peer. */
     if (conn->failure && !conn->is_failure_due)
-        report_later(conn);
-}
-
-void kn_fabric_lose(struct kn_peer *peer, const struct kn_failure *failure)
-{
-    kn_fabric_connection_give_up(peer->link, failure->kind, failure->text);
+        kn_fabric_report_later(conn);
 }
 
 /* NULL if it is yet to come: with the peer's offer, or for another endpoint by request. */
@@ -135,81 +127,4 @@ void kn_fabric_warn_of_silence(struct kn_fabric_state *state, int64_t now)
     kn_warn("rank %d has not answered over %s within KOINE_CONNECT_TIME; if that network is at "
             "fault, set KOINE_TRANSPORTS=shm,tcp",
             conn->proc, state->fabric->transport.name);
-}
-
-static bool fail_later(struct kn_fabric_state *state, struct kn_handover *handover)
-{
-    kn_fabric_connection_fail(handover->object, handover->number, handover->data);
-    return true;
-}
-
-void kn_fabric_connection_fail(struct kn_fabric_connection *conn, enum kn_failure_kind kind,
-                               const char *problem)
-{
-    struct kn_fabric_state *state = conn->state;
-    if (state->endpoint != kn_held_endpoint()) {
-        kn_fabric_hand_over(
-            state,
-            (struct kn_handover){
-                .run = fail_later, .object = conn, .number = kind, .bytes = strlen(problem) + 1},
-            problem);
-        return;
-    }
-    char text[1000];
-    snprintf(text, sizeof text, "rank %d%s cannot be reached over %s: %s",
-             kn_identity_of(conn->proc).rank, conn->proc < kn_job.size ? "" : " of another job",
-             state->fabric->transport.name, problem);
-    kn_fabric_connection_give_up(conn, kind, text);
-}
-
-void kn_fabric_connection_give_up(struct kn_fabric_connection *conn, enum kn_failure_kind kind,
-                                  const char *text)
-{
-    if (conn->failure || conn->is_abandoned)
-        return;
-    conn->failure = kn_copy_string(text);
-    conn->failure_kind = kind;
-    report_later(conn);
-}
-
-void kn_fabric_connection_abandon(struct kn_fabric_connection *conn)
-{
-    if (conn->connected_at && !conn->has_answered)
-        kn_fabric_connection_answered(conn);
-    conn->inject_bytes = 0;
-    kn_work_requests_disown(conn);
-    /* They count as packets on their way, which would keep any deadlock from being proved. */
-    conn->state->endpoint->activity.packets_received += conn->remote_operations;
-    kn_fabric_drop_unsent(conn);
-    kn_fabric_drop_unreceived(conn);
-    kn_rgets_drop(conn);
-    KN_LIST_FOR_EACH (item, &conn->remotes) {
-        struct kn_remote *remote = KN_CONTAINER(item, struct kn_remote, link);
-        remote->on_failure(remote, conn->failure);
-    }
-    if (!conn->endpoint && !conn->is_for_proof && conn->failure &&
-        (conn->peer || !conn->sent_hello))
-        kn_fabric_addresses_fail(conn->state->fabric, conn->proc);
-}
-
-bool kn_fabric_report_failures(struct kn_fabric_state *state)
-{
-    bool happened = state->failed.first;
-    while (state->failed.first) {
-        struct kn_fabric_connection *conn =
-            KN_CONTAINER(state->failed.first, struct kn_fabric_connection, among_failed);
-        kn_list_remove(&state->failed, &conn->among_failed);
-        conn->is_failure_due = false;
-        /* The pair may still move to another transport. */
-        if (!conn->peer && !conn->endpoint &&
-            kn_contact_path_failed(conn->proc, &state->fabric->transport, conn->failure))
-            continue;
-        struct kn_failure failure = {conn->proc, conn->failure_kind, conn->failure, conn->peer,
-                                     conn->destination};
-        /* Only windows and proofs use a connection to this process itself, and they are told. */
-        if (!kn_fabrics_are_closing && (conn->proc == kn_job.rank || kn_peer_failed(&failure)) &&
-            !conn->is_abandoned)
-            kn_fabric_connection_abandon(conn);
-    }
-    return happened;
 }

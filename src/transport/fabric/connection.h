@@ -36,8 +36,10 @@ struct kn_fabric_connection {
     /* See begin_in_place(). */
     struct kn_work_request *source;
     bool has_posted_last;
+    /* As a rule the fabric's; the driver may take it back as it connects. */
+    bool sends_in_place;
 
-    /* It is abandoned once its failure is reported, if the job goes on; or once it is given up. */
+    /* Once it is abandoned, nothing more is sent or taken. See failure.c. */
     bool is_failure_due, is_abandoned;
     /* Receiving. Frames are held, in order, while one before them is missing. */
     bool is_unfinished;
@@ -73,6 +75,9 @@ struct kn_fabric_connection {
     /* Set once it has failed. */
     enum kn_failure_kind failure_kind;
     char *failure;
+    /* See failure.c. The first says that a work request has failed. */
+    bool has_library_error, is_severed, is_released;
+    int64_t severed_at;
     struct kn_link known, silent, unfinished, among_failed;
 };
 
@@ -82,11 +87,15 @@ struct kn_fabric_connection *kn_fabric_connection_to(struct kn_fabric_state *sta
  * finds. */
 struct kn_fabric_connection *kn_fabric_connection_for_proof(struct kn_fabric_state *state);
 void kn_fabric_connect(struct kn_peer *peer);
-void kn_fabric_lose(struct kn_peer *peer, const struct kn_failure *failure);
 /* False while the peer's address is unknown; the endpoint is woken when it comes. */
 bool kn_fabric_connection_open(struct kn_fabric_connection *conn);
 void kn_fabric_connection_answered(struct kn_fabric_connection *conn);
 void kn_fabric_warn_of_silence(struct kn_fabric_state *state, int64_t now);
+
+/* failure.c. These three are as in struct kn_candidate and struct kn_transport. */
+void kn_fabric_lose(struct kn_peer *peer, const struct kn_failure *failure);
+void kn_fabric_fence(const struct kn_transport *transport, int proc, const char *text);
+void kn_fabric_fail(struct kn_peer *peer, const char *text);
 /* The first takes the library's words, and any thread may call it. The second takes a whole text.
  */
 KN_COLD void kn_fabric_connection_fail(struct kn_fabric_connection *conn, enum kn_failure_kind kind,
@@ -95,8 +104,14 @@ KN_COLD void kn_fabric_connection_give_up(struct kn_fabric_connection *conn,
                                           enum kn_failure_kind kind, const char *text);
 /* Nothing more is sent or taken, and nothing touches the pending sends and destinations. */
 void kn_fabric_connection_abandon(struct kn_fabric_connection *conn);
+/* For one that has failed. A poll reports it, where no operation on the connection is half done. */
+void kn_fabric_report_later(struct kn_fabric_connection *conn);
 /* Says whether there were any. */
 bool kn_fabric_report_failures(struct kn_fabric_state *state);
+/* For an error of the library that names no peer. It ends the job, unless a process that has been
+ * declared failed explains it, now or soon. The timers call the second. */
+KN_COLD void kn_fabric_note_loss(struct kn_fabric *fabric, const char *problem);
+void kn_fabric_check_loss(struct kn_fabric_state *state, int64_t now);
 
 /* address.c */
 void kn_fabric_request_address(struct kn_fabric_connection *conn);

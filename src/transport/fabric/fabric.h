@@ -146,6 +146,9 @@ struct kn_driver {
                     struct kn_reason *problem);
     /* Optional. The work request completes once all that was sent has left. */
     void (*disconnect)(struct kn_work_request *wr);
+    /* In a job that tolerates failures: ends the connection at once, with no part for the peer.
+     * Each work request that lends memory must then complete soon, with or without an error. */
+    void (*sever)(struct kn_fabric_connection *conn);
     /* Says whether anything happened. */
     bool (*poll)(struct kn_fabric_worker *worker);
     /* Returns a descriptor that turns readable when a frame arrives, or -1. If one has already, it
@@ -181,7 +184,8 @@ struct kn_driver {
     bool (*register_memory)(struct kn_fabric_worker *worker, struct kn_memory_region *region,
                             size_t bytes);
     void (*deregister)(void *registration);
-    void (*unpack_key)(struct kn_remote *remote, const void *key);
+    /* If it returns false, the connection has failed. */
+    bool (*unpack_key)(struct kn_remote *remote, const void *key);
     /* Optional. */
     void (*forget_key)(struct kn_remote *remote);
 };

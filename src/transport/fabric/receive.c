@@ -114,8 +114,12 @@ KN_INLINE bool take_frame(struct kn_fabric_state *state, const struct kn_frame *
         conn->frames_taken++;
         return false;
     }
-    if (kn_unlikely(!conn->peer))
+    if (kn_unlikely(!conn->peer)) {
         kn_fabric_note_proof(conn);
+        /* It has been settled on TCP, since it has failed. */
+        if (!conn->peer)
+            return false;
+    }
     if (kn_unlikely(!conn->connected_at))
         connect_back(conn);
     if (kn_likely(frame->header.framing == (uint32_t)conn->frames_taken))
@@ -173,7 +177,6 @@ void kn_fabric_drop_unreceived(struct kn_fabric_connection *conn)
     KN_LIST_FOR_EACH (item, &conn->held)
         free(held_at(item));
     conn->held = (struct kn_list){0};
-    conn->destination = NULL;
 }
 
 /* Whether nothing is left to try again. */

@@ -345,6 +345,12 @@ struct kn_registration *kn_registration_acquire(struct kn_registration_cache *ca
     return entry ? &entry->registration : NULL;
 }
 
+void kn_registration_invalidate(struct kn_registration *registration)
+{
+    if (registration->is_cached)
+        invalidate(KN_CONTAINER(registration, struct entry, registration));
+}
+
 void kn_registration_release(struct kn_registration *registration)
 {
     struct entry *entry = KN_CONTAINER(registration, struct entry, registration);

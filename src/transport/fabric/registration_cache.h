@@ -44,6 +44,8 @@ void kn_registration_cache_destroy(struct kn_registration_cache *cache);
 struct kn_registration *kn_registration_acquire(struct kn_registration_cache *cache,
                                                 const void *base, size_t bytes, unsigned access);
 void kn_registration_release(struct kn_registration *registration);
+/* For one that is in use: its last release deregisters it. */
+void kn_registration_invalidate(struct kn_registration *registration);
 
 /* Deregisters memory that the program has unmapped, whose pages stay locked until then, and gives
  * way to other caches that have asked for room. With nothing to do it makes no system call. */

@@ -72,7 +72,7 @@ void kn_remote_open(struct kn_remote *remote, struct kn_fabric *fabric, int proc
     remote->packed_key = (const char *)key + sizeof start;
     remote->on_failure = on_failure;
     kn_list_append(&remote->conn->remotes, &remote->link);
-    if (remote->conn->is_abandoned)
+    if (remote->conn->is_released)
         on_failure(remote, remote->conn->failure);
 }
 
@@ -124,7 +124,10 @@ static struct kn_work_request *start_operation(struct kn_remote *remote, size_t 
     if (!wr)
         return NULL;
     if (kn_unlikely(remote->packed_key)) {
-        remote->conn->driver->unpack_key(remote, remote->packed_key);
+        if (!remote->conn->driver->unpack_key(remote, remote->packed_key)) {
+            kn_work_request_posted(remote->conn, wr, KN_NO_ROOM);
+            return NULL;
+        }
         remote->packed_key = NULL;
     }
     wr->owner = counter;
@@ -166,6 +169,8 @@ static enum kn_post_status transfer(struct kn_remote *remote, bool is_put, size_
             wr->destination = local;
         wr->bytes = bytes;
         local = wr->buffer;
+    } else {
+        wr->lends_memory = true;
     }
     const struct kn_driver *driver = remote->conn->driver;
     return finish_post(remote->conn, wr, counter,

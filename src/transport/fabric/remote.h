@@ -24,7 +24,8 @@ void kn_memory_region_deregister(struct kn_memory_region *region);
 /* `key` is that of the process's memory region on the same fabric and endpoint, and must last until
  * kn_remote_close(). If that process fails and the job goes on, on_failure() is called, at once or
  * from a poll. The text is NULL if it is of another job and has ended in good order. No operation
- * starts after that, and no counter changes. */
+ * starts after that, and no counter changes. In a job that tolerates failures, the library has by
+ * then let go of the operations' local memory. */
 void kn_remote_open(struct kn_remote *remote, struct kn_fabric *fabric, int proc, const void *key,
                     void (*on_failure)(struct kn_remote *remote, const char *text));
 void kn_remote_close(struct kn_remote *remote);

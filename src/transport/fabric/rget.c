@@ -201,6 +201,7 @@ static enum kn_post_status post_read(struct rget *rget)
     wr->destination = (void *)offset;
     wr->bytes = rget->is_copied ? bytes : 0;
     wr->on_complete = was_read;
+    wr->lends_memory = !rget->is_copied;
     rget->posted += bytes;
     rget->reads_out++;
     char *to = rget->is_copied ? wr->buffer : rget->to + offset;
@@ -349,8 +350,10 @@ static void drop_held(struct kn_map *map, bool refuses)
 
 void kn_rgets_drop(struct kn_fabric_connection *conn)
 {
-    drop_held(&conn->rgets_held, !conn->is_abandoned);
-    drop_held(&conn->rgets_refused, !conn->is_abandoned);
+    /* A refusal gives the library its descriptor back, and sends nothing once it is severed. */
+    const bool refuses = !conn->is_abandoned || conn->is_severed;
+    drop_held(&conn->rgets_held, refuses);
+    drop_held(&conn->rgets_refused, refuses);
     /* No read of an abandoned connection runs its on_complete(). */
     if (conn->is_abandoned)
         KN_LIST_FOR_EACH (item, &conn->reads)

@@ -111,7 +111,7 @@ static void begin_in_place(struct kn_fabric_connection *conn, struct kn_pending_
     const struct kn_fabric *fabric = conn->state->fabric;
     const struct kn_data *data = &pending->data;
     size_t length = kn_header_length(&pending->header);
-    if (!fabric->sends_in_place || data->type || length <= conn->piece_bytes || !conn->has_answered)
+    if (!conn->sends_in_place || data->type || length <= conn->piece_bytes || !conn->has_answered)
         return;
     if (fabric->registers_locally && length < KN_ZCOPY_BYTES &&
         !(kn_unmap_monitor_is_running() && was_sent_lately(conn->state, data->base)))
@@ -124,6 +124,7 @@ static void begin_in_place(struct kn_fabric_connection *conn, struct kn_pending_
         kn_work_request_posted(conn, source, KN_UNREGISTERED);
         return;
     }
+    source->lends_memory = true;
     count_for(pending, conn->source = source);
 }
 

@@ -105,6 +105,7 @@ static int64_t run_timers(struct kn_fabric_state *state, int64_t now)
     if (state->worker)
         kn_registration_cache_trim(state->worker->registrations);
     kn_fabric_report_failures(state);
+    kn_fabric_check_loss(state, now);
     kn_fabric_heartbeats_run(state, now);
     kn_fabric_warn_of_silence(state, now);
     int64_t abort_time = kn_failure_check(now), service_end = kn_fabric_serve_addresses(state, now);

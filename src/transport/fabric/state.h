@@ -33,6 +33,9 @@ struct kn_fabric_state {
     struct kn_list all_connections, silent, unfinished, failed;
     struct kn_list heartbeats;
     int64_t next_ping;
+    /* See kn_fabric_note_loss(). */
+    char *loss;
+    int64_t loss_due;
     /* See rget.c and send.c. */
     struct kn_list spare_rgets;
     const char *sent_lately[64];

@@ -18,9 +18,11 @@
         return kn_fabric_prepare_sleep(                                                            \
             kn_fabric_state(&kn_fabric_##name, kn_endpoint_index(endpoint)), timeout);             \
     }                                                                                              \
-    const struct kn_candidate kn_candidate_##name = {&kn_fabric_##name.transport, kn_fabric_probe, \
+    const struct kn_candidate kn_candidate_##name = {&kn_fabric_##name.transport,                  \
+                                                     kn_fabric_probe,                              \
                                                      .start_heartbeat = kn_fabric_heartbeat_start, \
                                                      .lose = kn_fabric_lose,                       \
+                                                     .fence = kn_fabric_fence,                     \
                                                      .greeter = &kn_fabric_greeter}
 
 #define TRANSPORT(title, rendezvous)                                                               \
@@ -29,7 +31,7 @@
         .has_costly_endpoints = true, .connect = kn_fabric_connect,                                \
         .try_send = kn_fabric_try_send, .push = kn_fabric_push, .poll = poll_##title,              \
         .is_flushed = is_flushed_##title, .prepare_sleep = prepare_sleep_##title,                  \
-        .close = kn_fabrics_close                                                                  \
+        .fail = kn_fabric_fail, .close = kn_fabrics_close                                          \
     }
 
 DEFINE_CALLS(ucx);

@@ -121,7 +121,7 @@ bool kn_work_request_register(struct kn_work_request *wr, const void *base, size
 
 void kn_work_request_set_exposing(struct kn_work_request *wr)
 {
-    wr->is_exposing = true;
+    wr->is_exposing = wr->lends_memory = true;
     wr->conn->rgets_out++;
     wr->conn->state->rgets_out++;
 }
@@ -140,12 +140,14 @@ static void release_registration(struct kn_work_request *wr)
 static void give_back(struct kn_work_request *wr)
 {
     struct kn_fabric_connection *conn = wr->conn;
-    wr->worker->pool.out[wr->is_short]--;
-    conn->state->work_requests_out -= !conn->is_abandoned;
+    if (kn_likely(!conn->is_abandoned)) {
+        wr->worker->pool.out[wr->is_short]--;
+        conn->state->work_requests_out--;
+        conn->state->rgets_out -= wr->is_exposing;
+    }
     conn->work_requests--;
-    conn->state->rgets_out -= wr->is_exposing && !conn->is_abandoned;
     conn->rgets_out -= wr->is_exposing;
-    wr->is_exposing = false;
+    wr->is_exposing = wr->lends_memory = false;
     wr->conn = NULL;
     kn_list_append(&wr->worker->pool.idle[wr->is_short], &wr->queued);
 }
@@ -237,13 +239,21 @@ void kn_work_request_fail(struct kn_work_request *wr, const char *problem)
     if (is_handed_over(wr, problem))
         return;
     kn_fabric_connection_fail(wr->conn, KN_FAILURE_MAY_HAVE_EXITED, problem);
-    wr->has_failed = true;
+    wr->has_failed = wr->conn->has_library_error = true;
     kn_work_request_complete(wr);
 }
 
+/* It may never complete, and must not count against other connections' shares. */
 static void disown(struct kn_work_request *wr, void *conn)
 {
-    wr->has_failed |= wr->conn == conn;
+    if (wr->conn != conn)
+        return;
+    wr->has_failed = true;
+    wr->worker->pool.out[wr->is_short]--;
+    /* Its key must not outlast it, or a peer that is alive could read what the buffer holds later.
+     */
+    if (wr->is_exposing && wr->registration && !wr->registration->gpu)
+        kn_registration_invalidate(wr->registration);
 }
 
 void kn_work_requests_disown(struct kn_fabric_connection *conn)
@@ -253,4 +263,23 @@ void kn_work_requests_disown(struct kn_fabric_connection *conn)
     conn->state->rgets_out -= conn->rgets_out;
     if (conn->work_requests)
         kn_work_requests_visit(conn->state->worker, disown, conn);
+}
+
+struct search {
+    const struct kn_fabric_connection *conn;
+    bool is_found;
+};
+
+static void look_for_memory(struct kn_work_request *wr, void *argument)
+{
+    struct search *search = argument;
+    search->is_found |= wr->conn == search->conn && wr->lends_memory;
+}
+
+bool kn_work_requests_lend_memory(const struct kn_fabric_connection *conn)
+{
+    struct search search = {conn, false};
+    if (conn->work_requests)
+        kn_work_requests_visit(conn->state->worker, look_for_memory, &search);
+    return search.is_found;
 }

@@ -59,7 +59,9 @@ struct kn_work_request {
     struct kn_registration *registration;
     /* How many calls of kn_work_request_complete() end it. Then on_complete(), if any, runs. */
     int completions_left;
-    bool is_short, is_exposing, has_failed;
+    bool is_short, has_failed;
+    /* The second says that the library has been given the program's own memory. */
+    bool is_exposing, lends_memory;
     /* Different in all of its worker's. */
     uint32_t number;
     void (*on_complete)(struct kn_work_request *wr);
@@ -119,3 +121,5 @@ void kn_work_request_fail(struct kn_work_request *wr, const char *problem);
 
 /* Those of a failed connection will run no on_complete(), and no new ones are given. */
 void kn_work_requests_disown(struct kn_fabric_connection *conn);
+/* Whether any of the connection's still does. */
+bool kn_work_requests_lend_memory(const struct kn_fabric_connection *conn);

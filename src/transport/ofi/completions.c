@@ -56,6 +56,13 @@ static bool is_receive(const struct kn_ofi_resources *own, const void *context)
     return (uintptr_t)context - (uintptr_t)own->receives < sizeof own->receives;
 }
 
+KN_INLINE void release_receive(struct kn_ofi_resources *own, struct kn_ofi_receive *receive,
+                               uint64_t flags)
+{
+    if (!own->uses_multi_receive || flags & FI_MULTI_RECV)
+        kn_list_append(&own->unposted, &receive->unposted);
+}
+
 static void take_received(struct kn_fabric_worker *worker, const struct fi_cq_data_entry *entry)
 {
     struct kn_ofi_resources *own = worker->objects;
@@ -66,8 +73,7 @@ static void take_received(struct kn_fabric_worker *worker, const struct fi_cq_da
     bool has_message = !own->uses_multi_receive || entry->flags & ~FI_MULTI_RECV;
     if (has_message && entry->len >= frame_bytes)
         kn_fabric_arrived(worker, frame, frame + frame_bytes, entry->len - frame_bytes);
-    if (!own->uses_multi_receive || entry->flags & FI_MULTI_RECV)
-        kn_list_append(&own->unposted, &receive->unposted);
+    release_receive(own, receive, entry->flags);
 }
 
 /* The frame lies in the provider's own buffer. */
@@ -85,7 +91,7 @@ KN_INLINE bool is_buffered(const struct kn_ofi_resources *own, int rail, uint64_
     return own->uses_buffered_receive && !rail && flags & FI_RECV;
 }
 
-static KN_COLD void take_error(const struct kn_ofi_resources *own, int rail, ssize_t result)
+static KN_COLD void take_error(struct kn_ofi_resources *own, int rail, ssize_t result)
 {
     /* Newer libraries have added to the end of the entry. */
     struct {
@@ -99,6 +105,9 @@ static KN_COLD void take_error(const struct kn_ofi_resources *own, int rail, ssi
         is_receive(own, error.entry.op_context) || is_buffered(own, rail, error.entry.flags)
             ? NULL
             : error.entry.op_context;
+    /* Its sender may have died in the midst of a frame. */
+    if (is_receive(own, error.entry.op_context))
+        release_receive(own, error.entry.op_context, error.entry.flags);
     if (wr && wr->conn)
         kn_work_request_fail(wr, problem);
     else if (wr)
@@ -106,12 +115,12 @@ static KN_COLD void take_error(const struct kn_ofi_resources *own, int rail, ssi
     /* An injected frame names no peer. If it was for a rank that has left, a later one will tell.
      */
     else if (!has_entry || error.entry.op_context || !kn_supervisor_knows_any_has_left())
-        kn_transport_failed("a message has been lost on ofi: %s", problem);
+        kn_fabric_note_loss(&kn_fabric_ofi, problem);
 }
 
 KN_INLINE bool poll_rail(struct kn_fabric_worker *worker, int rail)
 {
-    const struct kn_ofi_resources *own = worker->objects;
+    struct kn_ofi_resources *own = worker->objects;
     struct fi_cq_data_entry entries[COMPLETIONS_PER_POLL];
     ssize_t count = fi_cq_read(own->rails[rail].completions, entries, COMPLETIONS_PER_POLL);
     if (kn_unlikely(count < 0 && count != -FI_EAGAIN))

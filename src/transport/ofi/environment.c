@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "transport/ofi/provider.h"
+#include "wireup/wireup.h"
 
 /* Before 2.0, libfabric asks in a way that many kernels allow only to root. */
 static bool may_use_userfaultfd(void)
@@ -72,6 +73,9 @@ void kn_ofi_environment(const struct kn_fabric_hints *hints, struct kn_process_s
     kn_set_defaults(process, "FI_EFA_FORK_SAFE=1 FI_EFA_USE_HUGE_PAGE");
     /* Slingshot would abort once unexpected messages have filled the NIC's lists. */
     kn_set_defaults(process, "FI_CXI_RX_MATCH_MODE=hybrid");
+    /* Removing a failed peer's address then closes its connection. */
+    if (kn_job.tolerates_failures)
+        kn_set_defaults(process, "FI_AV_REMOVE_CLEANUP=1");
     set_universe_size(hints, process);
     set_job_keys(hints->job_name, process);
 }

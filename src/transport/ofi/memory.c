@@ -9,6 +9,7 @@
 #include "base/memory.h"
 #include "transport/fabric/unmap_monitor.h"
 #include "transport/ofi/resources.h"
+#include "wireup/wireup.h"
 
 /* cxi has tags of 48 bits. */
 enum { SOURCE_BITS = 22, ENDPOINT_BITS = 6, NUMBER_BITS = 18 };
@@ -72,6 +73,9 @@ static uint64_t tag_for(const struct kn_work_request *wr, size_t bytes)
         bytes > info->ep_attr->max_msg_size || conn->own_number >> SOURCE_BITS ||
         wr->number >> NUMBER_BITS)
         return 0;
+    /* A tagged send cannot be taken back, and would wait for ever for a receiver that has died. */
+    if (kn_job.tolerates_failures)
+        return 0;
     /* Each holds a place in the transmit queue until its receive is posted. */
     if ((size_t)wr->worker->pool.out[true] > info->tx_attr->size / 2)
         return 0;
@@ -109,6 +113,9 @@ enum kn_post_status kn_ofi_expose(struct kn_work_request *wr, const void *from, 
 static enum kn_post_status post_rma(struct kn_work_request *wr, int rail, fi_addr_t peer,
                                     struct fi_rma_iov there, bool is_put, void *local)
 {
+    /* The caller then copies, which it cannot with device memory. */
+    if (local != wr->buffer && !wr->registration && !kn_ofi_may_lend_memory())
+        return KN_UNREGISTERED;
     if (!register_locally(wr, local, there.len, is_put ? KN_ACCESS_READ : KN_ACCESS_WRITE))
         return KN_UNREGISTERED;
     void *descriptor =
@@ -179,9 +186,10 @@ void kn_ofi_deregister_region(void *registration)
     fi_close(&((struct fid_mr *)registration)->fid);
 }
 
-void kn_ofi_unpack_key(struct kn_remote *remote, const void *key)
+bool kn_ofi_unpack_key(struct kn_remote *remote, const void *key)
 {
     memcpy(&remote->key, key, sizeof remote->key);
+    return true;
 }
 
 enum kn_post_status kn_ofi_transfer(struct kn_work_request *wr, const struct kn_remote *remote,

@@ -11,6 +11,7 @@ const struct kn_driver kn_driver_ofi = {
     .close_worker = kn_ofi_close_worker,
     .add_buffers = kn_ofi_add_buffers,
     .connect = kn_ofi_connect,
+    .sever = kn_ofi_sever,
     .close = kn_ofi_close,
     .poll = kn_ofi_poll,
     .arm = kn_ofi_arm,

@@ -62,6 +62,10 @@ bool kn_ofi_open(const struct kn_fabric_hints *hints, struct kn_probe_result *pr
              (info->caps & FI_TAGGED) != 0, job_key_of(&provider));
     kn_fabric_ofi.protocol =
         kn_hash_text((uint64_t)info->ep_attr->protocol << 32 | info->addr_format, protocol);
+    kn_ofi.times_out = provider.times_out;
+    kn_ofi.closes_connections = kn_ofi.fi_version() >= FI_VERSION(1, 17) &&
+                                strstr(layers, "ofi_rxm") &&
+                                strcmp(kn_env("FI_AV_REMOVE_CLEANUP") ?: "", "1") == 0;
     kn_fabric_ofi.subtransports = 1;
     kn_fabric_ofi.offloads_atomics = kn_fabric_ofi.has_atomics && provider.offloads_atomics;
     kn_fabric_ofi.device_memory_problem =

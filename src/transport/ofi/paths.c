@@ -2,6 +2,7 @@
  * Reads take another only once an empty message has arrived over it, so a dead one is left out. */
 #include "base/memory.h"
 #include "transport/ofi/resources.h"
+#include "wireup/wireup.h"
 
 /* A connection's `ep`, if it has several rails. */
 struct paths {
@@ -28,6 +29,7 @@ bool kn_ofi_connect(struct kn_fabric_connection *conn, const void *address,
         return kn_decline(problem,
                           "libfabric refuses its address; KOINE_TRANSPORTS=shm,tcp avoids it");
     conn->address = paths.addresses[0];
+    conn->sends_in_place &= kn_ofi_may_lend_memory();
     for (; conn->is_for_proof && conn->rails < paths.count; conn->rails++) {
         paths.proved[conn->rails] = conn->rails;
         paths.tried |= 1U << conn->rails;
@@ -35,6 +37,27 @@ bool kn_ofi_connect(struct kn_fabric_connection *conn, const void *address,
     if (paths.count > 1)
         conn->ep = memcpy(KN_NEW(struct paths), &paths, sizeof paths);
     return true;
+}
+
+/* libfabric has no call that ends the operations with one peer. */
+bool kn_ofi_may_lend_memory(void)
+{
+    return !kn_job.tolerates_failures || kn_ofi.times_out || kn_ofi.closes_connections;
+}
+
+/* rxm 1.17 crashes if asked to close a connection that it has failed to make. One that has given an
+ * error has been closed already. */
+void kn_ofi_sever(struct kn_fabric_connection *conn)
+{
+    if (!kn_ofi.closes_connections || !conn->has_answered || conn->has_library_error)
+        return;
+    const struct kn_ofi_resources *own = conn->state->worker->objects;
+    struct paths *paths = conn->ep;
+    for (int i = 0; i < conn->rails; i++) {
+        const int rail = paths ? paths->proved[i] : 0;
+        fi_av_remove(own->rails[rail].addresses, rail ? &paths->addresses[rail] : &conn->address, 1,
+                     0);
+    }
 }
 
 static void proof_arrived(struct kn_work_request *context)

@@ -17,12 +17,12 @@ struct names {
 /* For each network, the better come first. */
 static const struct kn_ofi_provider providers[] = {
     {"cxi", ON(SLINGSHOT), .has_rails = true, .prefers_tags = true, .offloads_atomics = true,
-     .has_gpu_rdma = true},
-    {"efa", ON(EFA), .has_rails = true, .has_gpu_rdma = true},
+     .has_gpu_rdma = true, .times_out = true},
+    {"efa", ON(EFA), .has_rails = true, .has_gpu_rdma = true, .times_out = true},
     {"psm2", ON(OMNI_PATH), .prefers_tags = true, .reads_job_key = true},
     {"opx", ON(OMNI_PATH), .prefers_tags = true, .reads_job_key = true},
     {"verbs", ON(INFINIBAND) | ON(ROCE) | ON(IWARP) | ON(OMNI_PATH), .drives_any_device = true,
-     .has_rails = true, .has_gpu_rdma = true},
+     .has_rails = true, .has_gpu_rdma = true, .times_out = true},
     {"psm3", ON(INFINIBAND) | ON(ROCE) | ON(IWARP), .drives_any_device = true, .prefers_tags = true,
      .reads_job_key = true, .has_gpu_rdma = true},
 };

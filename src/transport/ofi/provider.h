@@ -32,6 +32,8 @@ struct kn_ofi_provider {
     bool reads_job_key;
     /* Whether its NICs can reach device memory. */
     bool has_gpu_rdma;
+    /* Whether its NICs give up, with an error, on a peer that does not answer. */
+    bool times_out;
 };
 
 extern struct kn_ofi {
@@ -44,6 +46,8 @@ extern struct kn_ofi {
     int rail_count, ranks;
     /* Whether they were asked for FI_HMEM, and have it. */
     bool has_hmem;
+    /* The provider's. The second says that fi_av_remove() ends the operations with that peer. */
+    bool times_out, closes_connections;
 } kn_ofi;
 
 void kn_ofi_environment(const struct kn_fabric_hints *hints, struct kn_process_state *process,

@@ -105,6 +105,9 @@ void kn_ofi_prove_rails(struct kn_fabric_connection *conn);
 void kn_ofi_accept_proofs(struct kn_fabric_worker *worker);
 bool kn_ofi_connect(struct kn_fabric_connection *conn, const void *address,
                     struct kn_reason *problem);
+void kn_ofi_sever(struct kn_fabric_connection *conn);
+/* Whether operations may be given the program's own memory, and not only Koine's buffers. */
+bool kn_ofi_may_lend_memory(void);
 
 /* memory.c */
 /* The descriptor of a registration on that rail, or NULL if it is NULL. */
@@ -118,7 +121,7 @@ bool kn_ofi_refuse(struct kn_fabric_worker *worker, const struct kn_remote_buffe
 bool kn_ofi_register_region(struct kn_fabric_worker *worker, struct kn_memory_region *region,
                             size_t bytes);
 void kn_ofi_deregister_region(void *registration);
-void kn_ofi_unpack_key(struct kn_remote *remote, const void *key);
+bool kn_ofi_unpack_key(struct kn_remote *remote, const void *key);
 enum kn_post_status kn_ofi_transfer(struct kn_work_request *wr, const struct kn_remote *remote,
                                     bool is_put, size_t offset, void *local, size_t bytes);
 enum kn_post_status kn_ofi_confirm(struct kn_work_request *wr, const struct kn_remote *remote);

@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "base/descriptors.h"
+#include "base/log.h"
 #include "base/memory.h"
 #include "base/settings.h"
 #include "transport/capabilities.h"
@@ -38,6 +39,7 @@ struct kn_tcp_connector {
     struct kn_tcp_host *host;
     uint16_t port;
     int first_address, started;
+    bool has_warned;
     struct attempt attempts[];
 };
 
@@ -104,6 +106,31 @@ static void give_up(struct kn_tcp_connector *connector)
     kn_tcp_connector_stop(connector->conn);
 }
 
+/* A rank that is stopped leaves connections unanswered once its queue of them is full. Giving up
+ * would declare it failed, and a lost node is the detector's to find. */
+static bool must_start_over(const struct kn_tcp_connector *connector)
+{
+    if (!kn_job.tolerates_failures || connector->conn->peer->proc >= kn_job.size ||
+        kn_tcp_only_monitors(connector->conn))
+        return false;
+    for (int i = 0; i < connector->started; i++)
+        if (connector->attempts[i].error == ETIMEDOUT &&
+            !connector->attempts[i].handshake.is_connected)
+            return true;
+    return false;
+}
+
+static void start_over(struct kn_tcp_connector *connector)
+{
+    if (!connector->has_warned)
+        kn_warn("rank %d has not answered on TCP port %d within KOINE_CONNECT_TIME, and is waited "
+                "for. Unless it is stopped, choose a network with KOINE_TCP_INTERFACES, or open "
+                "ports with KOINE_TCP_PORTS",
+                connector->conn->peer->proc, connector->port);
+    connector->has_warned = true;
+    connector->started = 0;
+}
+
 /* Returns the attempt's deadline, or KN_NEVER. */
 static int64_t advance_attempt(struct attempt *attempt, int64_t now)
 {
@@ -155,7 +182,7 @@ static int64_t advance(struct kn_tcp_connector *connector, int64_t now)
     }
     if (any_alive)
         return KN_MIN(next, next_attempt_time(connector));
-    give_up(connector);
+    (must_start_over(connector) ? start_over : give_up)(connector);
     return now;
 }
 

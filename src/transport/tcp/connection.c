@@ -5,8 +5,6 @@
 #include <linux/sockios.h>
 #include <netinet/tcp.h>
 #include <poll.h>
-#include <stdarg.h>
-#include <stdio.h>
 #include <sys/ioctl.h>
 
 #include "base/clock.h"
@@ -19,69 +17,8 @@
 #include "transport/tcp/connect.h"
 #include "transport/tcp/foreign.h"
 #include "transport/tcp/silence.h"
+#include "wireup/failed.h"
 #include "wireup/stream.h"
-
-static bool only_monitors(const struct kn_tcp_connection *conn)
-{
-    return !conn->peer->transport;
-}
-
-static const struct kn_candidate *carrier_of(const struct kn_peer *peer)
-{
-    return kn_candidates[kn_transport_place(peer->transport)];
-}
-
-/* A firewall may block TCP and not the transport that carries the packets, so that one decides
- * whether the peer has failed. False if it has no heartbeat. */
-static bool monitor_by_heartbeat(struct kn_tcp_connection *conn, struct kn_peer *peer, int error,
-                                 const char *message)
-{
-    const struct kn_candidate *carrier = carrier_of(peer);
-    if (!carrier->start_heartbeat)
-        return false;
-    enum { FEWEST_SECONDS = 5 };
-    int64_t limit = kn_tcp_silence_limit() / KN_SECOND, seconds = 0;
-    if (conn->was_open)
-        seconds = KN_MAX(limit / 3, FEWEST_SECONDS);
-    else if (error == ECONNREFUSED && !kn_job.is_supervised)
-        seconds = KN_MAX(limit, FEWEST_SECONDS);
-    /* The other direction may be open, and a connection that comes by it must be accepted. */
-    if (!conn->was_open)
-        conn->state = KN_TCP_UNUSED;
-    carrier->start_heartbeat(peer, kn_tcp_silence_limit() ? seconds : 0, message);
-    return true;
-}
-
-void kn_tcp_connection_fail(struct kn_tcp_connection *conn, int error, const char *format, ...)
-{
-    char message[3000];
-    int proc = conn->peer->proc;
-    int used =
-        sprintf(message, "rank %d%s%s%s ", kn_identity_of(proc).rank,
-                proc < kn_job.size ? "" : " of another job", *conn->host ? " on " : "", conn->host);
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(message + used, sizeof message - used, format, arguments);
-    va_end(arguments);
-    enum kn_failure_kind kind = !error || error == ECONNRESET || error == EPIPE ? KN_FAILURE_EXITED
-                                : error == ECONNREFUSED ? KN_FAILURE_MAY_HAVE_EXITED
-                                                        : KN_FAILURE_UNREACHABLE;
-    struct kn_peer *peer = only_monitors(conn) ? kn_peer_find(proc) : conn->peer;
-    bool is_in_doubt = error && only_monitors(conn) && !kn_failure_is_tolerated(proc, kind);
-    if (peer->is_unsettled)
-        kn_contact_tcp_failed(peer, is_in_doubt && peer->endpoint == kn_endpoints);
-    if (is_in_doubt && only_monitors(conn) && monitor_by_heartbeat(conn, peer, error, message))
-        return;
-    struct kn_failure failure = {proc, kind, message, only_monitors(conn) ? NULL : peer,
-                                 conn->takes_offer ? NULL : conn->destination};
-    if (kn_peer_failed(&failure)) {
-        if (only_monitors(conn) && carrier_of(peer)->lose)
-            carrier_of(peer)->lose(peer, &failure);
-        conn->state = KN_TCP_ENDED;
-        conn->peer_closed = true;
-        conn->destination = NULL;
-    }
-}
 
 void kn_tcp_connection_create(struct kn_peer *peer)
 {
@@ -122,7 +59,7 @@ struct kn_tcp_connection *kn_tcp_connection_to(struct kn_tcp *tcp, int proc)
 
 void kn_tcp_connection_need(struct kn_tcp_connection *conn)
 {
-    if (conn->state == KN_TCP_UNUSED) {
+    if (conn->state == KN_TCP_UNUSED && !kn_proc_has_failed(conn->peer->proc)) {
         conn->state = KN_TCP_CONNECTING;
         kn_tcp_connector_start(conn);
         kn_tcp_poll_eagerly(conn->socket.tcp);
@@ -137,8 +74,11 @@ bool kn_tcp_try_connect(struct kn_peer *peer, int *result)
         return false;
     if (conn->state == KN_TCP_OPEN && !conn->peer_closed)
         return true;
-    *result = kn_fail(MPI_ERR_PORT, "%s", peer->failure ?: "that process has finalized");
-    if (peer->failure && !conn->was_open) {
+    *result = kn_fail(MPI_ERR_PORT, "%s",
+                      peer->failure
+                          ?: kn_proc_has_failed(peer->proc) ? "that process has failed"
+                                                            : "that process has finalized");
+    if (peer->failure && !conn->was_open && !kn_proc_has_failed(peer->proc)) {
         /* The next address for the same process may be right. */
         kn_peer_forget_failure(peer);
         *conn = (struct kn_tcp_connection){.socket = conn->socket, .peer = peer};
@@ -158,13 +98,19 @@ void kn_tcp_connection_open(struct kn_tcp_connection *conn, int fd, const char *
     kn_contact_tcp_has_news(conn->peer);
 }
 
-static void shut(struct kn_tcp_connection *conn)
+void kn_tcp_connection_retire(struct kn_tcp_connection *conn)
 {
     conn->state = KN_TCP_ENDED;
     kn_tcp_stop_polling(conn);
     kn_tcp_forget_unsent(conn);
-    kn_tcp_shut(&conn->socket);
+    conn->socket.fd = kn_tcp_detach(&conn->socket);
     kn_list_remove(&conn->socket.tcp->open, &conn->open);
+}
+
+static void shut(struct kn_tcp_connection *conn)
+{
+    kn_tcp_connection_retire(conn);
+    kn_tcp_shut(&conn->socket);
 }
 
 void kn_tcp_connection_end(struct kn_tcp_connection *conn, int error)
@@ -225,6 +171,7 @@ void kn_tcp_connections_announce_close(struct kn_tcp *tcp)
     KN_LIST_FOR_EACH (item, &tcp->open) {
         struct kn_tcp_connection *conn = KN_CONTAINER(item, struct kn_tcp_connection, open);
         struct kn_header closing = {.framing = KN_TCP_CLOSE};
+        conn->peer_closed |= kn_proc_has_failed(conn->peer->proc);
         if (!conn->peer_closed)
             kn_stream_write(conn->socket.fd, &closing, sizeof closing,
                             deadline_for(conn, deadline));
@@ -238,8 +185,10 @@ void kn_tcp_connections_close(struct kn_tcp *tcp)
     KN_LIST_FOR_EACH (item, &tcp->open) {
         struct kn_tcp_connection *conn = KN_CONTAINER(item, struct kn_tcp_connection, open);
         /* One that only monitors has nothing unread but the peer's KN_TCP_CLOSE. */
-        if (!conn->peer_closed && !only_monitors(conn))
+        if (!conn->peer_closed && !kn_tcp_only_monitors(conn))
             await_delivery(conn->socket.fd, deadline_for(conn, deadline));
         shut(conn);
     }
+    KN_LIST_FOR_EACH (item, &tcp->fenced)
+        kn_tcp_shut(&KN_CONTAINER(item, struct kn_tcp_connection, open)->socket);
 }

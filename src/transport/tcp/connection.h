@@ -24,7 +24,8 @@ struct kn_tcp_connection {
     enum kn_tcp_state state;
     struct kn_peer *peer;
     struct kn_tcp_connector *connector;
-    /* Among the open connections, and among those that wait for room in their socket. */
+    /* Among the open or the fenced connections, and among those that wait for room in their socket.
+     */
     struct kn_link open, stalled;
     bool is_stalled, was_open;
 
@@ -50,6 +51,11 @@ struct kn_tcp_connection {
     char host[KN_TCP_HOST_BYTES + 1];
 };
 
+KN_INLINE bool kn_tcp_only_monitors(const struct kn_tcp_connection *conn)
+{
+    return !conn->peer->transport;
+}
+
 /* connection.c */
 void kn_tcp_connection_create(struct kn_peer *peer);
 /* If another transport carries that peer's packets, or none does yet, the connection only monitors
@@ -58,6 +64,8 @@ struct kn_tcp_connection *kn_tcp_connection_to(struct kn_tcp *tcp, int proc);
 /* Starts connecting, unless that has been done. */
 void kn_tcp_connection_need(struct kn_tcp_connection *conn);
 void kn_tcp_connection_open(struct kn_tcp_connection *conn, int fd, const char *host);
+/* An open one is neither read nor written any more. Its socket is left to the caller. */
+void kn_tcp_connection_retire(struct kn_tcp_connection *conn);
 /* The connection has ended, with that errno, or 0. */
 void kn_tcp_connection_end(struct kn_tcp_connection *conn, int error);
 /* The second waits until the peers have all that was sent. */
@@ -66,10 +74,14 @@ void kn_tcp_connections_close(struct kn_tcp *tcp);
 /* Ends those whose peer's node has fallen silent. It is cheap to call often. */
 void kn_tcp_connections_check(struct kn_tcp *tcp, int64_t now);
 
+/* failure.c */
 /* Reports the peer as failed; the message goes on from its name. `error` is an errno, or 0 if the
  * peer's own kernel has closed the connection. */
 KN_COLD KN_PRINTF(3) void kn_tcp_connection_fail(struct kn_tcp_connection *conn, int error,
                                                  const char *format, ...);
+/* As in struct kn_candidate and struct kn_transport. */
+void kn_tcp_fence(const struct kn_transport *transport, int proc, const char *text);
+void kn_tcp_fail(struct kn_peer *peer, const char *text);
 
 /* receive.c: reads what has arrived, and says whether there was anything. */
 bool kn_tcp_receive(struct kn_tcp_connection *conn);

@@ -6,6 +6,7 @@
 
 #include "base/descriptors.h"
 #include "transport/tcp/silence.h"
+#include "wireup/failed.h"
 
 /* Each step repeats the one before and signs it anew. The acceptor adds a nonce in ANSWER, so that
  * a recorded HELLO leads nowhere. CHOSEN is sent only by an acceptor that is the one to choose. */
@@ -198,7 +199,9 @@ void kn_tcp_handshake_answer(struct kn_tcp_handshake *handshake, struct kn_tcp *
     kn_tcp_watch(&handshake->socket, EPOLLIN);
     handshake->last = handshake->received;
     kn_random(handshake->last.body.acceptor_nonce, sizeof handshake->last.body.acceptor_nonce);
-    if (!send_hello(handshake, ANSWER))
+    const bool has_failed =
+        kn_failed_count() && kn_proc_has_failed(kn_proc_of(handshake->last.body.initiator));
+    if (has_failed || !send_hello(handshake, ANSWER))
         end(handshake, ECONNRESET);
 }
 

@@ -223,6 +223,16 @@ void kn_tcp_incoming_check(struct kn_tcp *tcp, int64_t now)
     }
 }
 
+void kn_tcp_incoming_drop(struct kn_tcp *tcp, int proc)
+{
+    KN_LIST_FOR_EACH (item, &tcp->incoming) {
+        struct incoming *incoming = KN_CONTAINER(item, struct incoming, link);
+        if (!kn_tcp_handshake_is_anonymous(&incoming->handshake) &&
+            kn_proc_of(incoming->handshake.last.body.initiator) == proc)
+            drop(tcp, incoming);
+    }
+}
+
 void kn_tcp_stop_accepting(struct kn_tcp *tcp)
 {
     kn_tcp_detach(&tcp->listener);

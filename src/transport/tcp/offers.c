@@ -1,5 +1,6 @@
 #include "transport/tcp/offers.h"
 
+#include <poll.h>
 #include <unistd.h>
 
 #include "base/log.h"
@@ -38,6 +39,14 @@ bool kn_tcp_peer_has_closed(int proc)
 {
     const struct kn_peer *monitor = kn_map_get(&kn_tcp_of(kn_endpoints)->monitors, proc);
     return monitor && ((const struct kn_tcp_connection *)monitor->link)->peer_closed;
+}
+
+bool kn_tcp_peer_has_hung_up(int proc)
+{
+    const struct kn_peer *monitor = kn_map_get(&kn_tcp_of(kn_endpoints)->monitors, proc);
+    const struct kn_tcp_connection *conn = monitor ? monitor->link : NULL;
+    return conn && conn->state == KN_TCP_OPEN &&
+           poll(&(struct pollfd){conn->socket.fd, POLLRDHUP, 0}, 1, 0) > 0;
 }
 
 bool kn_tcp_is_on_this_host(int proc)

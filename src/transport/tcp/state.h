@@ -42,6 +42,8 @@ struct kn_tcp {
     char *buffers;
     /* Connections: that wait for room in their socket; that are in a burst; all that are open. */
     struct kn_list stalled, coalescing, open;
+    /* Those to failed ranks whose sockets are still open; see failure.c. */
+    struct kn_list fenced;
     /* Outgoing and incoming connections whose handshakes are not over. */
     struct kn_list connectors, incoming;
     struct kn_tcp_socket listener;

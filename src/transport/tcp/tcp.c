@@ -76,6 +76,7 @@ const struct kn_transport kn_transport_tcp = {
     .push = kn_tcp_push,
     .poll = kn_tcp_poll,
     .is_flushed = kn_tcp_is_flushed,
+    .fail = kn_tcp_fail,
     .prepare_sleep = kn_tcp_prepare_sleep,
     .listener = kn_tcp_listener,
     .close = close_tcp,
@@ -90,4 +91,5 @@ static bool probe_tcp(const struct kn_transport *transport, struct kn_probe *pro
     return true;
 }
 
-const struct kn_candidate kn_candidate_tcp = {&kn_transport_tcp, .probe = probe_tcp};
+const struct kn_candidate kn_candidate_tcp = {&kn_transport_tcp, .probe = probe_tcp,
+                                              .fence = kn_tcp_fence};

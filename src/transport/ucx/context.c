@@ -6,6 +6,7 @@
 #include "base/settings.h"
 #include "transport/ucx/operations.h"
 #include "transport/ucx/resources.h"
+#include "wireup/wireup.h"
 
 /* The settings by which users narrow UCX's choice, without their prefix. */
 enum { TLS = 1, NET_DEVICES = 2 };
@@ -126,6 +127,11 @@ static void configure(ucp_config_t *config, const struct kn_fabric_hints *hints,
         kn_ucx.ucp_config_modify(config, "TLS", may_use_cuda() ? "all" : "^cuda");
     /* Else its TCP would block in connect() for minutes, on a path that is dead. */
     kn_ucx.ucp_config_modify(config, "CONN_NB", "y");
+    /* These would take a rank that is stopped for a dead one, and the detector finds those. */
+    if (kn_job.tolerates_failures && !kn_env("UCX_KEEPALIVE_INTERVAL"))
+        kn_ucx.ucp_config_modify(config, "KEEPALIVE_INTERVAL", "inf");
+    if (kn_job.tolerates_failures && !kn_env("UCX_UD_TIMEOUT"))
+        kn_ucx.ucp_config_modify(config, "UD_TIMEOUT", "10000000s");
     /* Its shared memory would take 8 MiB in each worker, and room in each address. */
     if (!hints->serves_own_node && hints->spans_nodes && is_default(config, "SHM_DEVICES", "all"))
         kn_ucx.ucp_config_modify(config, "SHM_DEVICES", "");

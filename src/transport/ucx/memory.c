@@ -5,7 +5,6 @@
  * own later buffers. So each registration of the program's memory is taken out of it at once, and
  * operations are given the handle. An older UCX ignores handles, and gets hooks (library.c). */
 #include "base/memory.h"
-#include "base/log.h"
 #include "gpu/loaded.h"
 #include "transport/ucx/operations.h"
 
@@ -150,14 +149,18 @@ void kn_ucx_deregister_region(void *registration)
     free(region);
 }
 
-void kn_ucx_unpack_key(struct kn_remote *remote, const void *key)
+bool kn_ucx_unpack_key(struct kn_remote *remote, const void *key)
 {
     ucp_rkey_h handle;
     ucs_status_t status = kn_ucx.ucp_ep_rkey_unpack(remote->conn->ep, key, &handle);
-    if (status != UCS_OK)
-        kn_fatal("UCX cannot use the key to a window of rank %d: %s", remote->conn->proc,
-                 kn_ucx_problem(status));
+    if (status != UCS_OK) {
+        struct kn_reason problem;
+        kn_decline(&problem, "UCX cannot use the key to its window: %s", kn_ucx_problem(status));
+        kn_fabric_connection_fail(remote->conn, KN_FAILURE_CONFIRMED, problem.text);
+        return false;
+    }
     remote->handle = handle;
+    return true;
 }
 
 void kn_ucx_forget_key(struct kn_remote *remote)

@@ -47,7 +47,7 @@ void kn_ucx_forget(void *base, size_t bytes);
 bool kn_ucx_register_region(struct kn_fabric_worker *worker, struct kn_memory_region *region,
                             size_t bytes);
 void kn_ucx_deregister_region(void *registration);
-void kn_ucx_unpack_key(struct kn_remote *remote, const void *key);
+bool kn_ucx_unpack_key(struct kn_remote *remote, const void *key);
 void kn_ucx_forget_key(struct kn_remote *remote);
 enum kn_post_status kn_ucx_transfer(struct kn_work_request *wr, const struct kn_remote *remote,
                                     bool is_put, size_t offset, void *local, size_t bytes);

@@ -2,6 +2,7 @@
 #include "base/memory.h"
 #include "transport/fabric/device_memory.h"
 #include "transport/ucx/operations.h"
+#include "wireup/wireup.h"
 
 /* A frame that passes one segment would be reassembled in allocated memory, with another copy. UCX
  * tells the shortest segment of all its transports, which is that of the datagrams with which RC
@@ -72,15 +73,18 @@ static void ep_failed(void *conn, ucp_ep_h ep, ucs_status_t status)
     kn_fabric_connection_fail(conn, KN_FAILURE_MAY_HAVE_EXITED, kn_ucx_problem(status));
 }
 
-/* The default mode of error handling reports what the device notices. The stricter one would rule
- * out UCX's fastest protocols, to recover from a fault that ends the job anyway. */
+/* The default mode of error handling reports what the device notices. Only the stricter one ends
+ * every operation after a failure, but it rules out UCX's shared memory and some protocols. */
 static bool connect_to(struct kn_fabric_connection *conn, const void *address,
                        struct kn_reason *problem)
 {
-    ucp_ep_params_t parameters = {.field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS |
-                                                UCP_EP_PARAM_FIELD_ERR_HANDLER,
-                                  .address = address,
-                                  .err_handler = {ep_failed, conn}};
+    const bool recovers = kn_job.tolerates_failures && conn->proc != kn_job.rank;
+    ucp_ep_params_t parameters = {
+        .field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS | UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE |
+                      UCP_EP_PARAM_FIELD_ERR_HANDLER,
+        .address = address,
+        .err_mode = recovers ? UCP_ERR_HANDLING_MODE_PEER : UCP_ERR_HANDLING_MODE_NONE,
+        .err_handler = {ep_failed, conn}};
     ucp_ep_h ep;
     ucs_status_t status =
         kn_ucx.ucp_ep_create(kn_ucx_handle_of(conn->state->worker), &parameters, &ep);
@@ -89,6 +93,16 @@ static bool connect_to(struct kn_fabric_connection *conn, const void *address,
                           kn_ucx_problem(status));
     conn->ep = ep;
     return true;
+}
+
+static void sever(struct kn_fabric_connection *conn)
+{
+    const ucp_request_param_t parameters = {.op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS,
+                                            .flags = UCP_EP_CLOSE_FLAG_FORCE};
+    ucs_status_ptr_t request = kn_ucx.ucp_ep_close_nbx(conn->ep, &parameters);
+    if (UCS_PTR_IS_PTR(request))
+        kn_ucx.ucp_request_free(request);
+    conn->ep = NULL;
 }
 
 static bool poll_worker(struct kn_fabric_worker *worker)
@@ -115,6 +129,7 @@ const struct kn_driver kn_driver_ucx = {
     .close_worker = close_worker,
     .connect = connect_to,
     .disconnect = kn_ucx_disconnect,
+    .sever = sever,
     .close = kn_ucx_close,
     .poll = poll_worker,
     .arm = arm,
