@@ -44,7 +44,7 @@ def main(build: Path, version: str) -> None:
     ulfm = read_chapter(API / "fault_tolerance.txt", meanings)
     functions = joined(standard)
     in_core = functions + private + extensions + ulfm
-    check_meanings(meanings, functions)
+    check_meanings(meanings, functions + ulfm)
     for function in functions:
         if "unsupported" in function.flags:
             raise TableError(f"{function.name} is in the standard, so it cannot be unsupported")

@@ -33,6 +33,8 @@ static const int *predefined_attribute(int keyval)
         return kn_job.appnum >= 0 ? &kn_job.appnum : NULL;
     case MPI_LASTUSEDCODE:
         return &kn_last_used_code;
+    case MPIX_FT:
+        return kn_job.tolerates_failures ? &yes : &no;
     default:
         return kn_job.universe_size ? &kn_job.universe_size : NULL;
     }
@@ -40,7 +42,7 @@ static const int *predefined_attribute(int keyval)
 
 int kn_comm_get_attr(struct kn_comm *comm, int comm_keyval, void *attribute_val, int *flag)
 {
-    if (comm_keyval < MPI_TAG_UB || comm_keyval > MPI_UNIVERSE_SIZE)
+    if (comm_keyval < MPI_TAG_UB || comm_keyval > MPIX_FT)
         return kn_attr_get(&comm->base.object, comm_keyval, attribute_val, flag);
     const int *value = predefined_attribute(comm_keyval);
     *flag = value != NULL;

@@ -58,7 +58,7 @@ static void release_key(struct key *key)
 
 static bool is_predefined(int keyval)
 {
-    return (keyval >= MPI_TAG_UB && keyval <= MPI_UNIVERSE_SIZE) ||
+    return (keyval >= MPI_TAG_UB && keyval <= MPIX_FT) ||
            (keyval >= MPI_WIN_BASE && keyval <= MPI_WIN_MODEL);
 }
 

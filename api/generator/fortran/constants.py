@@ -26,12 +26,16 @@ def numbers(constants: List[Constant], abi: str) -> Dict[str, int]:
     return values
 
 
+def is_in_mpif_h(c: Constant, abi: str) -> bool:
+    return c.public or (abi != "standard" and c.name.startswith("MPI_"))
+
+
 def constant_lines(constants: List[Constant], abi: str, f08: bool) -> Iterator[str]:
     """They suit fixed and free form alike."""
     values = numbers(constants, abi)
     for c in constants:
-        is_named = c.public or (abi != "standard" and c.name.startswith("MPI_"))
-        if c.name not in values or not is_named or c.family.startswith(("tool", "fortran")):
+        if (c.name not in values or not is_in_mpif_h(c, abi) or
+                c.family.startswith(("tool", "fortran"))):
             continue
         value = str(values[c.name])
         promoted = PROMOTED.get(c.name, "")
@@ -42,6 +46,13 @@ def constant_lines(constants: List[Constant], abi: str, f08: bool) -> Iterator[s
         else:
             kind = "integer(8)" if c.c_type == "MPI_Offset" else INT
             yield f"      {kind}, parameter :: {c.name} = {value}"
+
+
+def extension_lines(constants: List[Constant], abi: str) -> Iterator[str]:
+    """The constants of mpif-ext.h, mpi_ext and mpi_f08_ext."""
+    values = {"OMPI_HAVE_MPI_EXT": 1, "OMPI_HAVE_MPI_EXT_FTMPI": 1,
+              **numbers([c for c in constants if c.is_extension and not is_in_mpif_h(c, abi)], abi)}
+    return (f"      {INT}, parameter :: {name} = {value}" for name, value in values.items())
 
 
 def status_constants(values: Dict[str, int]) -> Iterator[str]:

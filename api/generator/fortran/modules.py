@@ -57,6 +57,8 @@ def declarations(function: Function, f08: bool, sections: bool = False) -> Itera
         fortran_type, shape = type_and_shape(p, function, f08)
         if fortran_type == ANY_TYPE and sections:
             fortran_type, shape = "type(*), asynchronous", "(..)"
+        if p.fortran == "asynchronous":
+            fortran_type += ", asynchronous"
         # A result has no intent, since a call may leave it as it was.
         reads = not changes(p) and role(p) != Role.PROCEDURE and fortran_type != ANY_TYPE
         yield f"{fortran_type}{', intent(in)' * reads} :: {name}{shape}"

@@ -17,7 +17,8 @@ SUCCESSORS = {"MPI_Attr_put": "MPI_Comm_set_attr", "MPI_Attr_get": "MPI_Comm_get
               "MPI_Type_struct": "MPI_Type_create_struct"}
 # src/abi/fortran/wide/procedures.h has these.
 WRITTEN_OUT = {"MPI_Type_extent", "MPI_Type_lb", "MPI_Type_ub", "MPI_Grequest_start",
-               "MPI_Comm_spawn", "MPI_Comm_spawn_multiple", "MPI_Abi_get_fortran_info"}
+               "MPI_Comm_spawn", "MPI_Comm_spawn_multiple", "MPI_Abi_get_fortran_info",
+               "MPIX_Comm_iagree"}
 # Where the table has no length, or not one in Fortran's terms.
 LENGTHS = {"Cart_sub.remain_dims": "kn_wide_dimensions(*comm)",
            "Cart_rank.coords": "kn_wide_dimensions(*comm)",

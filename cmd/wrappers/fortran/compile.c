@@ -139,8 +139,9 @@ static const char *pkg_config(const struct kn_variant *variant)
 
 bool kn_variant_is_complete(const char *folder)
 {
-    static const char *const names[] = {"mpif.h",      "koine_types.mod",    "mpi.mod",
-                                        "mpi_f08.mod", ("lib" ARCHIVE ".a"), "koine-fort.pc"};
+    static const char *const names[] = {"mpif.h",       "mpif-ext.h",  "koine_types.mod",
+                                        "mpi.mod",      "mpi_f08.mod", ("lib" ARCHIVE ".a"),
+                                        "koine-fort.pc"};
     for (size_t i = 0; i < KN_LENGTH(names); i++)
         if (access(kn_pool_format("%s/%s", folder, names[i]), R_OK) != 0)
             return false;
@@ -149,7 +150,8 @@ bool kn_variant_is_complete(const char *folder)
 
 const char *kn_variant_compile(const struct kn_variant *variant, const char *folder)
 {
-    static const char *const names[] = {"mpif.h", "koine_types.F90", "mpi.F90", "mpi_f08.F90"};
+    static const char *const names[] = {"mpif.h", "mpif-ext.h", "koine_types.F90", "mpi.F90",
+                                        "mpi_f08.F90"};
     const char *fault = write_file(folder, "koine-fort.pc", pkg_config(variant), variant);
     for (size_t i = 0; i < KN_LENGTH(names) && !fault; i++) {
         const char *text = kn_variant_source(variant, kn_pool_format("%s.in", names[i]));

@@ -14,9 +14,10 @@ function(add_fortran_library target abi name version below wrappers)
         Fortran_MODULE_DIRECTORY ${generated}/${abi})
 endfunction()
 
-# mpif.h, and what mpifort compiles the modules from.
+# The include files, and what mpifort compiles the modules from.
 function(install_interfaces abi include)
-    install(FILES ${PROJECT_BINARY_DIR}/${include}/mpif.h DESTINATION ${include})
+    install(FILES ${PROJECT_BINARY_DIR}/${include}/mpif.h ${PROJECT_BINARY_DIR}/${include}/mpif-ext.h
+        DESTINATION ${include})
     install(DIRECTORY ${PROJECT_BINARY_DIR}/share/koine/fortran/${abi}
         DESTINATION share/koine/fortran)
 endfunction()
@@ -44,8 +45,9 @@ target_link_libraries(fortran_modules PRIVATE fortran_types)
 target_link_libraries(mpifort_abi PRIVATE fortran_types)
 set_target_properties(fortran_types fortran_modules PROPERTIES POSITION_INDEPENDENT_CODE ON
     Fortran_MODULE_DIRECTORY ${PROJECT_BINARY_DIR}/include)
-install(FILES ${PROJECT_BINARY_DIR}/include/mpi.mod ${PROJECT_BINARY_DIR}/include/mpi_f08.mod
-    DESTINATION include)
+foreach(module mpi mpi_ext mpi_f08 mpi_f08_ext)
+    install(FILES ${PROJECT_BINARY_DIR}/include/${module}.mod DESTINATION include)
+endforeach()
 set(identity ${PROJECT_BINARY_DIR}/share/koine/fortran/standard/compiler)
 execute_process(COMMAND ${CMAKE_COMMAND} -E env LC_ALL=C ${CMAKE_Fortran_COMPILER} --version
     OUTPUT_FILE ${identity})

@@ -86,8 +86,7 @@ static int predefined_keyval(int keyval)
 {
     for (int c = keyval; c >= keyval - KN_MPICH && c >= 0; c--) {
         int own = kn_attribute_key_in(c);
-        if ((own >= MPI_TAG_UB && own <= MPI_UNIVERSE_SIZE) ||
-            (own >= MPI_WIN_BASE && own <= MPI_WIN_MODEL))
+        if ((own >= MPI_TAG_UB && own <= MPIX_FT) || (own >= MPI_WIN_BASE && own <= MPI_WIN_MODEL))
             return c;
     }
     return KN_ABI_KEYVAL_INVALID;

@@ -1,6 +1,7 @@
 /* What the Fortran library is made of. It lies above the C library of the same ABI. */
 #pragma once
 
+#include <mpi-ext.h>
 #include <stdlib.h>
 
 #include "abi/dialect.h"

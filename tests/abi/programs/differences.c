@@ -1,6 +1,5 @@
 /* What the other MPIs have beyond the standard ABI, and the places where their numbers differ.
  * It is compiled with their headers. */
-#include <dlfcn.h>
 
 #include "check.h"
 

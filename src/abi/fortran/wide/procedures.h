@@ -2,6 +2,8 @@
 #pragma once
 
 #include "abi/fortran/wide/wide.h"
+#include "abi/request_hooks.h"
+#include "base/memory.h"
 
 static void give(int64_t *ierror, int rc)
 {
@@ -72,6 +74,39 @@ KN_F_BODY void plain_MPI_Grequest_start(void *query_fn, void *free_fn, void *can
     kn_wide_extend(request);
     if (rc != MPI_SUCCESS)
         free(user);
+    give(ierror, rc);
+}
+
+/* An agreement stores only the low half of its flag, and does so when it completes. */
+struct agreement {
+    struct kn_request_hooks hooks;
+    int64_t *flag;
+};
+
+static void extend_flag(struct kn_request_hooks *hooks)
+{
+    kn_wide_extend(KN_CONTAINER(hooks, struct agreement, hooks)->flag);
+}
+
+static void free_agreement(struct kn_request_hooks *hooks)
+{
+    free(KN_CONTAINER(hooks, struct agreement, hooks));
+}
+
+KN_F_BODY void plain_MPIX_Comm_iagree(int64_t *comm, int64_t *flag, int64_t *request,
+                                      int64_t *ierror)
+{
+    struct kn_wide_call call;
+    kn_wide_start(&call, "MPIX_Comm_iagree");
+    kn_wide_check(&call, *flag, "flag");
+    int rc;
+    KOINE_plain_Comm_iagree(comm, flag, request, &rc);
+    kn_wide_extend(request);
+    if (rc == MPI_SUCCESS) {
+        struct agreement *agreement = kn_f_allocate(sizeof *agreement);
+        *agreement = (struct agreement){{NULL, extend_flag, free_agreement}, flag};
+        KOINE_Request_add_hooks(KN_F2C(KN_Request, (int)*request, KN_REQUEST), &agreement->hooks);
+    }
     give(ierror, rc);
 }
 
