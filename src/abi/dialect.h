@@ -12,6 +12,7 @@
 #include <string.h>
 
 #include "abi/types.h"
+#include "object/error_class.h"
 #include "object/object.h"
 
 /* A profiling tool may replace `name`. */
@@ -73,13 +74,13 @@ KN_INLINE int kn_error_in(int code)
 {
     return kn_unlikely(code) ? kn_code_in(code) : MPI_SUCCESS;
 }
+#else
+#define kn_error_in(code) (code)
+#define kn_code_out kn_error_for_user
+#define kn_hints_out(info)
+#endif
 
 KN_INLINE int kn_error_out(int code)
 {
     return kn_unlikely(code) ? kn_code_out(code) : MPI_SUCCESS;
 }
-#else
-#define kn_error_in(code) (code)
-#define kn_error_out(code) (code)
-#define kn_hints_out(info)
-#endif

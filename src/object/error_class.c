@@ -173,6 +173,26 @@ int kn_error_claim(int code)
     RETURN_LOCKED(claim(code));
 }
 
+static _Thread_local struct {
+    int code, class;
+} latest_stripped;
+
+int kn_error_strip(int code, int class)
+{
+    if (kn_error_is_captured(code)) {
+        latest_stripped.code = code;
+        latest_stripped.class = class;
+    }
+    return class;
+}
+
+int kn_error_for_user(int code)
+{
+    const int class = kn_error_is_captured(code) ? code % CLASSES : 0;
+    return class >= MPIX_ERR_PROC_FAILED && class <= MPIX_ERR_REVOKED ? kn_error_strip(code, class)
+                                                                      : code;
+}
+
 static int no_such_code(int code)
 {
     return kn_fail(MPI_ERR_ARG, "errorcode is %d, which is no error code", code);
@@ -199,6 +219,13 @@ static int write_string(int code, char *string, int *length)
                  MPI_MAX_ERROR_STRING - 3 - (int)strlen(fault->call), fault->text);
     else
         stpcpy(string, entry ? entry->text ?: "" : find_predefined(class)->meaning);
+    /* The program may be asking about an earlier error, so the text says which one it describes. */
+    const struct captured *latest =
+        code == latest_stripped.class ? find_captured(latest_stripped.code) : NULL;
+    const size_t used = strlen(string);
+    if (latest)
+        snprintf(string + used, MPI_MAX_ERROR_STRING - used, "; the latest such error: %s: %.400s",
+                 latest->call, latest->text);
     *length = (int)strlen(string);
     return MPI_SUCCESS;
 }

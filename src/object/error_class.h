@@ -15,6 +15,13 @@ bool kn_error_is_captured(int code);
  * during whichever call moves its packets, but the user hears of it from the one that ends it. */
 KN_COLD int kn_error_claim(int code);
 
+/* Returns `class`, which the user gets in place of the code. MPI_Error_string of that class then
+ * also describes this code, until the thread strips another. */
+int kn_error_strip(int code, int class);
+
+/* Strips a code of fault tolerance, which programs compare with its class. Others stay. */
+KN_COLD int kn_error_for_user(int code);
+
 /* -1 for a number that is no error code. */
 int kn_error_class_of(int code);
 

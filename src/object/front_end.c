@@ -2,10 +2,7 @@
 
 #include <mpi.h>
 
-static int same_code(int code)
-{
-    return code;
-}
+#include "object/error_class.h"
 
 struct kn_front_end kn_front_end = {"standard",
                                     MPI_DISTRIBUTE_DFLT_DARG,
@@ -13,4 +10,4 @@ struct kn_front_end kn_front_end = {"standard",
                                      MPI_T_CB_REQUIRE_THREAD_SAFE,
                                      MPI_T_CB_REQUIRE_ASYNC_SIGNAL_SAFE},
                                     MPI_T_SOURCE_UNORDERED,
-                                    .code_out = same_code};
+                                    .code_out = kn_error_for_user};

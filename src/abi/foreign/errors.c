@@ -1,6 +1,4 @@
 /* Error codes, in the numbers of a foreign ABI. */
-#include <stdio.h>
-
 #include "abi/foreign/foreign.h"
 #include "base/lock.h"
 #include "base/memory.h"
@@ -16,11 +14,6 @@ enum { ADDED_SHIFT = KN_MPICH ? KN_ABI_ERR_LASTCODE - MPI_ERR_LASTCODE : 0 };
 
 /* The numbers up to this are classes in the ABI's header, some for features that Koine lacks. */
 enum { LAST_CLASS = KN_MPICH ? 107 : KN_ABI_ERR_LASTCODE };
-
-/* Programs built for Open MPI get bare classes, and compare them with MPI_ERR_ constants. So that
- * MPI_Error_string can still say what happened, this keeps the code behind the latest one. The
- * program may be asking about an earlier error, so the text says which one it describes. */
-static _Thread_local int latest_code;
 
 /* The nearest class that Open MPI has. */
 static int in_open_mpi(int class)
@@ -42,9 +35,9 @@ int kn_code_out(int code)
         return kn_error_class_out(code);
     if (code > MPI_ERR_LASTCODE && !kn_error_is_captured(code))
         return code + ADDED_SHIFT;
-    if (KN_OPENMPI && code != class)
-        latest_code = code;
-    return kn_error_class_out(KN_OPENMPI ? in_open_mpi(class) : code);
+    /* Programs built for Open MPI compare every code with the MPI_ERR_ constants. */
+    return kn_error_class_out(KN_OPENMPI ? kn_error_strip(code, in_open_mpi(class))
+                                         : kn_error_for_user(code));
 }
 
 static bool is_unused_class(int code)
@@ -72,13 +65,6 @@ int kn_foreign_error_string(int errorcode, char *string, int *resultlen)
     char text[MPI_MAX_ERROR_STRING] = "an error that Koine never reports";
     if (!is_unused_class(errorcode))
         KN_TRY(kn_error_string(known_code(errorcode), text, resultlen));
-    if (latest_code && in_open_mpi(kn_error_class_of(latest_code)) == errorcode) {
-        char latest[MPI_MAX_ERROR_STRING];
-        int length;
-        kn_error_string(latest_code, latest, &length);
-        snprintf(text + *resultlen, sizeof text - (size_t)*resultlen, "; the latest such error: %s",
-                 latest);
-    }
     *resultlen = kn_cut_string(string, KN_ABI_MAX_ERROR_STRING, text);
     return MPI_SUCCESS;
 }
