@@ -88,7 +88,7 @@ int main(int argc, char **argv)
     }
     if (argc == 2 && strcmp(argv[1], KN_LISTENER_FLAG) == 0)
         kn_listener_run();
-    if (argc == 2 && strcmp(argv[1], KN_ADOPT_FLAG) == 0)
+    if (argc >= 2 && strcmp(argv[1], KN_ADOPT_FLAG) == 0)
         close_inherited_descriptors();
 
     static struct kn_launch_plan plan;

@@ -62,8 +62,9 @@ static int start_process(char *path, int socket)
         jobs[i] = atomic_load_explicit(&kn_node->cpus[i], memory_order_relaxed);
     bool widened = sched_getaffinity(0, sizeof mine, (cpu_set_t *)mine) == 0 &&
                    sched_setaffinity(0, sizeof jobs, (cpu_set_t *)jobs) == 0;
-    int error = posix_spawn(&own.pid, path, &actions, &attributes,
-                            (char *[]){path, "--koine-adopt", NULL}, kn_environment());
+    char *arguments[] = {path, "--koine-adopt", "--with-ft",
+                         kn_job.tolerates_failures ? "ulfm" : "no", NULL};
+    int error = posix_spawn(&own.pid, path, &actions, &attributes, arguments, kn_environment());
     if (widened)
         sched_setaffinity(0, sizeof mine, (cpu_set_t *)mine);
     posix_spawnattr_destroy(&attributes);

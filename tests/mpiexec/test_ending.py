@@ -155,11 +155,11 @@ SURVIVOR = """join; ask "cmd=put key=pid$PMI_RANK value=$$" >/dev/null; barrier;
               sleep 0.1; echo survived; leave"""
 
 
-@pytest.mark.parametrize("flags, step", [((), "[ $PMI_RANK = 0 ] && leave"),
-                                         (("--enable-recovery",), "")])
-def test_failure_that_lets_the_others_finish(koine, flags, step):
+@pytest.mark.parametrize("flags, step, status", [((), "[ $PMI_RANK = 0 ] && leave", 3),
+                                                 (("--enable-recovery",), "", 0)])
+def test_failure_that_lets_the_others_finish(koine, flags, step, status):
     result = koine.mpiexec(*flags, "-n", 2, *sh(SURVIVOR.format(step)))
-    assert_refused(result, "rank 0", status=3)
+    assert_refused(result, "rank 0", status=status)
     assert result.stdout == "survived\n"
 
 

@@ -191,14 +191,11 @@ def test_spared_ranks_do_not_wait_in_mpi_init_for_ever(koine):
     assert result.returncode == 1 and "while other ranks wait for it" in result.stderr
 
 
-@pytest.mark.parametrize("flags, code, words", [
-    ("-disable-auto-cleanup", 3, "rank 1"),
-    ("--mca orte_allowed_exit_without_sync 1", 0, "have waited in MPI for 10 minutes")])
-def test_spared_ranks_do_not_wait_in_a_collective_for_ever(koine, tmp_path, flags, code, words):
-    result = koine.mpiexec(*flags.split(), "-x", "LD_PRELOAD=", "-n", 2,
-                           koine.program("mpiexec/probe"), 1, "exit", code,
+def test_spared_ranks_do_not_wait_in_a_collective_for_ever(koine, tmp_path):
+    result = koine.mpiexec("--mca", "orte_allowed_exit_without_sync", 1, "-x", "LD_PRELOAD=", "-n",
+                           2, koine.program("mpiexec/probe"), 1, "exit", 0,
                            env=fast_clock(tmp_path))
-    assert result.returncode == (code or 1) and words in result.stderr, result
+    assert result.returncode == 1 and "have waited in MPI for 10 minutes" in result.stderr, result
 
 
 def test_signal_for_the_other_ranks_and_their_time(koine):

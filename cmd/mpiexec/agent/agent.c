@@ -22,7 +22,7 @@ static void relay_note(struct kn_tree *tree, const char *line)
     kn_agent_note(KN_CONTAINER(tree, struct kn_agent, tree), line);
 }
 
-static void report_fault(struct kn_tree *tree, const char *why)
+static void report_fault(struct kn_tree *tree, uint32_t first, size_t count, const char *why)
 {
     struct kn_agent *agent = KN_CONTAINER(tree, struct kn_agent, tree);
     kn_agent_report(
@@ -46,8 +46,18 @@ static void send_heartbeat(struct kn_timer *timer)
 {
     struct kn_agent *agent = KN_CONTAINER(timer, struct kn_agent, heartbeat);
     kn_bytes_append(&agent->reports.bytes, "\n", 1);
+    const int64_t interval = agent->identity.heartbeat_interval;
+    if (interval)
+        kn_agent_report(agent, (struct kn_control_message){.type = KN_REPORT_PRESENT});
     if (!agent->identity.is_forked)
-        kn_timer_start(&agent->heartbeat, HEARTBEAT, send_heartbeat);
+        kn_timer_start(&agent->heartbeat, KN_MIN(interval ?: HEARTBEAT, HEARTBEAT), send_heartbeat);
+}
+
+/* The launcher then knows of every rank that had ended here when it asked. */
+static void answer_roll_call(struct kn_agent *agent, uint32_t number)
+{
+    kn_agent_reap(agent);
+    kn_agent_report(agent, (struct kn_control_message){.type = KN_REPORT_PRESENT, .value = number});
 }
 
 static void resume(struct kn_local_world *local)
@@ -89,7 +99,7 @@ static void set_up(struct kn_agent *agent, struct kn_view setup)
         kn_callback_watch_silence(&agent->silence, &agent->orders);
     if (agent->identity.is_started_by_flux)
         kn_variables_take_brokers_devices();
-    if (agent->identity.is_in_batch_job)
+    if (agent->identity.is_in_batch_job || agent->identity.tolerates_failures)
         kn_signalling_start(agent);
 }
 
@@ -135,6 +145,12 @@ static void handle_order(struct kn_agent *agent, const struct kn_control_message
     case KN_ORDER_WATCH:
         kn_agent_start_reporting_blocked(agent);
         break;
+    case KN_ORDER_ROLL_CALL:
+        answer_roll_call(agent, order->value);
+        break;
+    case KN_ORDER_LEAVE:
+        kn_agent_begin_ending(agent, KN_END_STOP, SIGKILL, 0);
+        break;
     case KN_ORDER_END:
         handle_end_order(agent, (int)order->value, order->body);
         break;
@@ -164,7 +180,7 @@ static void on_signal(void *context, int number)
     }
     bool ends_job = kn_signal_ends_job(number);
     agent->ending.is_by_slurm |= ends_job && agent->identity.is_slurm_task;
-    if (agent->identity.is_in_batch_job)
+    if (agent->identity.is_in_batch_job || (ends_job && agent->identity.tolerates_failures))
         kn_signal_ranks_once(agent, number, KN_SIGNAL_FROM_OUTSIDE);
     if (agent->identity.is_in_batch_job || ends_job)
         kn_agent_report(agent, (struct kn_control_message){.type = KN_REPORT_SIGNALLED,
@@ -198,11 +214,14 @@ void kn_agent_run(int orders_fd, int reports_fd)
         kn_writer_flush(&agent->reports);
     }
     kn_signalling_stop(agent);
+    kn_agent_kill_remains(agent);
     if (agent->ending.how == KN_END_FINISH && !agent->running_ranks)
         kn_background_leave(agent);
     else
         kn_process_kill_descendants(false);
     kn_rank_outputs_close(agent);
+    if (agent->identity.tolerates_failures)
+        kn_agent_report(agent, (struct kn_control_message){.type = KN_REPORT_LEAVING});
     for (kn_writer_flush(&agent->reports); agent->reports.bytes.size;
          kn_writer_flush(&agent->reports))
         kn_loop_turn();

@@ -9,15 +9,49 @@
 
 #define TIME_FOR_LAUNCHER (5 * KN_SECOND)
 #define TIME_FOR_SLURM (2 * KN_SECOND)
+/* In which a filter such as tee can pass on a dead rank's last output. */
+#define TIME_FOR_REMAINS KN_SECOND
+
+/* A group's number is free for reuse once its last member is reaped, which as a rule this process
+ * does. */
+static void signal_remains(struct kn_agent_ending *ending, int number)
+{
+    for (size_t i = ending->remain_count; i-- > 0;)
+        if (kill(-ending->remains[i], number) < 0 || number == SIGKILL)
+            ending->remains[i] = ending->remains[--ending->remain_count];
+}
+
+void kn_agent_kill_remains(struct kn_agent *agent)
+{
+    signal_remains(&agent->ending, SIGKILL);
+}
+
+static void end_remains(struct kn_timer *timer)
+{
+    kn_agent_kill_remains(KN_CONTAINER(timer, struct kn_agent, ending.remains_timer));
+}
+
+static void add_remains(struct kn_agent_ending *ending, pid_t group)
+{
+    if (kill(-group, 0) < 0)
+        return;
+    KN_APPEND(ending->remains, ending->remain_count) = group;
+    kn_timer_start(&ending->remains_timer, TIME_FOR_REMAINS, end_remains);
+}
 
 static void rank_ended(struct kn_rank *rank, int wait_status)
 {
+    const pid_t group = rank->pid;
     rank->pid = 0;
     rank->local->agent->running_ranks--;
     /* Its last requests, such as finalize or abort, decide what its end means. */
     kn_pmi_drain(rank);
     kn_pmi_close(rank);
     kn_agent_set_blocked(rank, false);
+    if (kn_rank_death_is_covered(rank, wait_status)) {
+        kn_pmi_excuse(rank);
+        add_remains(&rank->local->agent->ending, group);
+    }
     kn_agent_report_end(rank, wait_status);
     kn_local_world_release(rank->local);
 }
@@ -33,6 +67,7 @@ void kn_agent_reap(struct kn_agent *agent)
             if (rank->pid == pid)
                 rank_ended(rank, wait_status);
     }
+    signal_remains(&agent->ending, 0);
 }
 
 static void end_grace(struct kn_timer *timer)

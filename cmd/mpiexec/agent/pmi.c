@@ -46,10 +46,11 @@ static void reply_to_init(struct kn_rank *rank, bool is_known)
     const char *mapping = kn_table_get(&rank->local->store, "PMI_process_mapping");
     reply(rank,
           "cmd=response_to_init pmi_version=1 pmi_subversion=1 rc=%d koine=1 kvsname=%s appnum=%u "
-          "universe=%d mapping=%s%s",
+          "universe=%d mapping=%s%s%s",
           is_known ? 0 : -1, world->name, rank->program, universe_size(world),
           mapping && strlen(mapping) < NAME_BYTES ? mapping : "none",
-          world->stop == KN_STOP_IN_INIT ? " hold=1" : "");
+          world->stop == KN_STOP_IN_INIT ? " hold=1" : "",
+          rank->local->agent->identity.tolerates_failures ? " ft=1" : "");
 }
 
 static void note_end_of_process(struct kn_rank *rank)
@@ -73,6 +74,7 @@ static void serve_init(struct kn_rank *rank, struct kn_words fields)
         return;
     rank->stage = KN_STAGE_INITIALIZED;
     rank->awaits_init = false;
+    rank->barriers = 0;
     kn_agent_note_mpi_process(rank, kn_pmi_field(fields, "pid"));
     if (++rank->inits > rank->local->most_inits)
         kn_agent_report_on(rank, KN_REPORT_INITIALIZED, ++rank->local->most_inits,
@@ -158,17 +160,33 @@ static void serve_get(struct kn_rank *rank, struct kn_words fields)
         reply(rank, "cmd=get_result rc=-1 msg=key_not_found value=unknown");
 }
 
+static bool report_if_all_arrived(struct kn_local_world *local)
+{
+    if (!local->in_barrier || local->in_barrier + local->excused < local->rank_count)
+        return false;
+    kn_agent_report_on(local->ranks, KN_REPORT_ARRIVED, local->rank_count,
+                       kn_view_of_bytes(&local->fresh_puts));
+    kn_bytes_free(&local->fresh_puts);
+    return true;
+}
+
 static void serve_barrier(struct kn_rank *rank, struct kn_words fields)
 {
     struct kn_local_world *local = rank->local;
-    rank->awaits_launcher = true;
-    if (++local->in_barrier == local->rank_count) {
-        kn_agent_report_on(rank, KN_REPORT_ARRIVED, local->rank_count,
-                           kn_view_of_bytes(&local->fresh_puts));
-        kn_bytes_free(&local->fresh_puts);
-    } else if (local->in_barrier == 1) {
+    rank->awaits_launcher = rank->is_in_barrier = true;
+    rank->barriers++;
+    local->in_barrier++;
+    if (!report_if_all_arrived(local) && local->in_barrier == 1)
         kn_agent_report_on(rank, KN_REPORT_ARRIVED, 0, (struct kn_view){0});
-    }
+}
+
+void kn_pmi_excuse(struct kn_rank *rank)
+{
+    rank->local->dead_ranks++;
+    if (rank->is_in_barrier)
+        return;
+    rank->local->excused++;
+    report_if_all_arrived(rank->local);
 }
 
 static void serve_blocked(struct kn_rank *rank, struct kn_words fields)
@@ -210,6 +228,8 @@ static const struct command {
     {"set_disconnected", .is_for_launcher = true},
     {"is_inactive", .is_for_launcher = true},
     {"has_any_left", .is_for_launcher = true},
+    {"has_failed", .is_for_launcher = true},
+    {"node_lost", .is_for_launcher = true},
     {"spawn", .is_for_launcher = true},
     {"spawn_status", .is_for_launcher = true},
     {"publish_name", .is_for_launcher = true},
@@ -354,6 +374,9 @@ void kn_pmi_release(struct kn_local_world *local, struct kn_view puts)
         kn_table_put(&local->store, key, value);
     kn_pool_use(previous);
     local->in_barrier = 0;
-    for (uint32_t i = 0; i < local->rank_count; i++)
+    local->excused = local->dead_ranks;
+    for (uint32_t i = 0; i < local->rank_count; i++) {
+        local->ranks[i].is_in_barrier = false;
         kn_pmi_answer(&local->ranks[i], kn_view_of_text("cmd=barrier_out rc=0\n"));
+    }
 }

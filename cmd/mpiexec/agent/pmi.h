@@ -16,6 +16,9 @@ bool kn_pmi_attach(struct kn_rank *rank, int fd);
 void kn_pmi_drain(struct kn_rank *rank);
 void kn_pmi_close(struct kn_rank *rank);
 
+/* The barriers no longer wait for this rank, which has died. */
+void kn_pmi_excuse(struct kn_rank *rank);
+
 /* Lets the ranks out of the barrier, after storing what the whole world put. */
 void kn_pmi_release(struct kn_local_world *local, struct kn_view puts);
 

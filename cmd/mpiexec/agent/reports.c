@@ -24,6 +24,19 @@ void kn_agent_note(struct kn_agent *agent, const char *line)
         agent, (struct kn_control_message){.type = KN_REPORT_NOTE, .body = kn_view_of_text(line)});
 }
 
+bool kn_rank_death_is_covered(const struct kn_rank *rank, int wait_status)
+{
+    if (!rank->local->agent->identity.tolerates_failures)
+        return false;
+    if (rank->stage == KN_STAGE_INITIALIZED)
+        return rank->barriers >= kn_world_start_barriers(&rank->local->world);
+    if (rank->stage == KN_STAGE_INACTIVE)
+        return WIFSIGNALED(wait_status);
+    /* Any other failure after MPI_Finalize is the program's own. */
+    return rank->stage == KN_STAGE_FINALIZED && WIFSIGNALED(wait_status) &&
+           WTERMSIG(wait_status) == SIGKILL;
+}
+
 void kn_agent_report_end(const struct kn_rank *rank, int wait_status)
 {
     const struct kn_agent *agent = rank->local->agent;
@@ -35,6 +48,7 @@ void kn_agent_report_end(const struct kn_rank *rank, int wait_status)
     struct kn_bytes body = {0};
     kn_bytes_put_number(&body, rank->stage);
     kn_bytes_put_number(&body, rank->inits);
+    kn_bytes_put_number(&body, kn_rank_death_is_covered(rank, wait_status));
     kn_agent_report_on(rank, KN_REPORT_EXITED, (uint32_t)wait_status, kn_view_of_bytes(&body));
     kn_bytes_free(&body);
 }

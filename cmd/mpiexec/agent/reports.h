@@ -10,6 +10,9 @@ void kn_agent_report_on(const struct kn_rank *rank, enum kn_control_message_type
 /* A line for the user. */
 void kn_agent_note(struct kn_agent *agent, const char *line);
 
+/* Whether that end is a death which fault tolerance covers. */
+bool kn_rank_death_is_covered(const struct kn_rank *rank, int wait_status);
+
 /* Leaves out the ranks that the agent itself has ended. */
 void kn_agent_report_end(const struct kn_rank *rank, int wait_status);
 

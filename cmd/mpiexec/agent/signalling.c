@@ -70,7 +70,9 @@ void kn_signal_ranks_once(struct kn_agent *agent, int number, enum kn_signal_sou
 {
     struct kn_signal_counts *counts = current_counts(agent, number);
     if (counts->received >= count_due(agent, number))
-        counts->send_at = agent->signalling.listener.pid ? kn_now() + TIME_FOR_NODE : 0;
+        counts->send_at = agent->identity.is_in_batch_job && agent->signalling.listener.pid
+                              ? kn_now() + TIME_FOR_NODE
+                              : 0;
     counts->asked[source]++;
     send_due(agent);
 }
@@ -98,7 +100,7 @@ void kn_signalling_stop(struct kn_agent *agent)
 
 void kn_signalling_add_rank(struct kn_agent *agent, pid_t pid)
 {
-    if (agent->identity.is_slurm_task)
+    if (agent->identity.is_slurm_task || agent->identity.tolerates_failures)
         kn_listener_add_group(&agent->signalling.listener, pid);
 }
 

@@ -38,8 +38,8 @@ void kn_signalling_start(struct kn_agent *agent);
 void kn_signalling_stop(struct kn_agent *agent);
 void kn_signalling_reaped(struct kn_agent *agent, pid_t pid);
 
-/* Slurm's last signal, SIGKILL, may reach only the agent. The listener then ends what is left of
- * this rank's process group. */
+/* Slurm's last signal, SIGKILL, may reach only the agent, and a job with fault tolerance outlives
+ * an agent. The listener then ends what is left of this rank's process group. */
 void kn_signalling_add_rank(struct kn_agent *agent, pid_t pid);
 
 /* For the process groups of the ranks of one world, or of KN_EVERY one. */

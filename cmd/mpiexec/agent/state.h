@@ -26,6 +26,7 @@ struct kn_local_world {
     struct kn_table store;
     struct kn_bytes fresh_puts; /* since the last barrier; each key and value ends in a null */
     uint32_t in_barrier, most_inits;
+    uint32_t dead_ranks, excused; /* the barrier does not wait for those that died outside it */
 };
 
 struct kn_rank_output {
@@ -52,9 +53,11 @@ struct kn_rank {
     const char *file;
     bool is_held;
     enum kn_stage stage;
-    bool is_inactive; /* see src/wireup/pmi/supervisor.h */
-    bool is_blocked;  /* it only waits in MPI */
-    uint32_t inits;   /* calls of MPI_Init: a script may run several programs in turn */
+    bool is_inactive;  /* see src/wireup/pmi/supervisor.h */
+    bool is_blocked;   /* it only waits in MPI */
+    uint32_t inits;    /* calls of MPI_Init: a script may run several programs in turn */
+    uint32_t barriers; /* that it has entered since the last of those */
+    bool is_in_barrier;
 
     /* The socket that it was started with, and that of a descendant which has lost that one. */
     struct kn_pmi_connection inherited, attached;

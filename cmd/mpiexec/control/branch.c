@@ -68,7 +68,7 @@ static void fail(struct kn_branch *branch, const char *why)
     if (branch->has_answered || !setup.method.fallback || tree->ending) {
         const char *earlier = branch->has_answered ? NULL : branch->earlier_failure;
         tree->owner->lost(
-            tree,
+            tree, setup.first, setup.count,
             kn_pool_format("%s %s: %s%s%s",
                            branch->has_answered ? "lost the ranks on" : "cannot start ranks on",
                            branch->hosts, earlier ?: "", earlier ? "; then " : "", why));
@@ -79,6 +79,27 @@ static void fail(struct kn_branch *branch, const char *why)
     branch->held_orders = (struct kn_bytes){0};
     open_branch(tree, setup, orders, why);
     flush_if_port_is_free(tree);
+}
+
+void kn_branch_lose_agent(struct kn_branch *branch, size_t index, const char *why)
+{
+    if (branch->is_abandoned)
+        return;
+    if (branch->setup.method.kind != KN_LAUNCH_SRUN) {
+        fail(branch, why);
+        return;
+    }
+    if (branch->agents[index].is_lost)
+        return;
+    branch->agents[index].is_lost = branch->has_lost_agent = true;
+    const bool has_answered = !branch->silent_hosts[index];
+    branch->silent_hosts[index] = NULL;
+    branch->silent_count -= !has_answered;
+    branch->tree->owner->lost(
+        branch->tree, branch->setup.first + (uint32_t)index, 1,
+        kn_pool_format("%s %s: %s%s", has_answered ? "lost the ranks on" : "cannot start ranks on",
+                       branch->setup.logins[index].host, why,
+                       has_answered ? "" : kn_branch_errors(branch)));
 }
 
 /* A launcher that fails on one host often fails on all, so only the first is named unasked. */
@@ -99,6 +120,8 @@ static void note_answer(struct kn_branch *branch, size_t index)
     if (branch->earlier_failure && !branch->has_answered)
         warn_of_fallback(branch);
     branch->has_answered = true;
+    if (index < branch->login_count)
+        branch->agents[index].missed_heartbeats = 0;
     if (index < branch->login_count && branch->silent_hosts[index]) {
         branch->silent_hosts[index] = NULL;
         branch->silent_count--;
@@ -127,8 +150,7 @@ static void read_reports(struct kn_reader *reader)
     if (branch->has_said_goodbye && branch->tree->ending)
         close_orders(branch);
     else if (branch->silence.has_expired)
-        fail(branch, "it has answered nothing within KOINE_SILENCE_TIME: the node is down, or the "
-                     "network is cut");
+        fail(branch, KN_SILENT_AGENT);
     else
         fail(branch, "the connection to its agent has ended");
 }
@@ -138,14 +160,49 @@ static const char *as_one_line(const struct kn_bytes *bytes)
     return kn_words_join(kn_words_split(kn_pool_text(bytes->data, bytes->size), "\r\n"), "; ");
 }
 
+/* An srun that goes on without a task tells of that only in its errors, in a line such as
+ * "srun: error: n2: task 1: Killed" or "srun: error: Node failure on n2". */
+static void find_ended_task(struct kn_branch *branch, const char *line)
+{
+    const char *error = strstr(line, "error: "), *host;
+    if (!error)
+        return;
+    error += strlen("error: ");
+    if (kn_word_matches(error, "*:?task?[0-9]*:*"))
+        host = kn_pool_text(error, strcspn(error, ":"));
+    else if (kn_word_matches(error, "Node?failure?on?*"))
+        host = strrchr(error, ' ') + 1;
+    else
+        return;
+    for (size_t i = 0; i < branch->login_count; i++)
+        if (strcmp(branch->setup.logins[i].host, host) == 0 && !branch->agents[i].is_lost) {
+            kn_reader_drain(&branch->reports);
+            kn_branch_lose_agent(branch, i, kn_pool_format("srun says \"%s\"", error));
+        }
+}
+
+static void find_ended_tasks(struct kn_branch *branch, const struct kn_bytes *errors)
+{
+    const char *end = errors->size ? memrchr(errors->data, '\n', errors->size) : NULL;
+    if (!end)
+        return;
+    struct kn_words lines =
+        kn_words_split(kn_pool_text(errors->data, (size_t)(end - errors->data)), "\r\n");
+    for (size_t i = 0; i < lines.count; i++)
+        find_ended_task(branch, lines.items[i]);
+}
+
 /* What ssh or srun says matters only if it fails, so the end of it is kept until then. */
 static void read_errors(struct kn_reader *reader)
 {
+    struct kn_branch *branch = KN_CONTAINER(reader, struct kn_branch, errors);
     struct kn_bytes *bytes = &reader->bytes;
+    if (branch->setup.method.kind == KN_LAUNCH_SRUN && branch->setup.method.tolerates_failures)
+        find_ended_tasks(branch, bytes);
     if (bytes->size > KEPT_ERROR_BYTES)
         kn_bytes_consume(bytes, bytes->size - KEPT_ERROR_BYTES);
     if (!reader->open && bytes->size)
-        KN_CONTAINER(reader, struct kn_branch, errors)->last_errors = as_one_line(bytes);
+        branch->last_errors = as_one_line(bytes);
 }
 
 /* Only a step's srun hears of such things as a rank that was killed for want of memory. */
@@ -308,6 +365,7 @@ static void await_login(struct kn_branch *branch)
     bool is_srun = setup->method.kind == KN_LAUNCH_SRUN;
     branch->login_count = branch->silent_count = is_srun ? setup->count : 1;
     branch->silent_hosts = kn_pool_alloc(branch->login_count, sizeof *branch->silent_hosts);
+    branch->agents = kn_pool_alloc(branch->login_count, sizeof *branch->agents);
     for (size_t i = 0; i < branch->login_count; i++)
         branch->silent_hosts[i] = setup->logins[i].host;
     branch->warn_at = setup->method.warning_ms * KN_MILLISECOND;
@@ -366,7 +424,8 @@ void kn_branch_reaped(struct kn_branch *branch, int wait_status)
     }
     kn_reader_drain(&branch->errors);
     kn_reader_close(&branch->errors);
-    if (branch->has_connected || branch->is_abandoned || (branch->tree->ending && wait_status == 0))
+    if (branch->has_connected || branch->is_abandoned ||
+        (branch->tree->ending && (wait_status == 0 || branch->has_lost_agent)))
         return;
     fail(branch, kn_pool_format("%s %s%s", branch->command, kn_process_describe_end(wait_status),
                                 kn_branch_errors(branch)));

@@ -5,6 +5,9 @@
 #include "control/stream.h"
 #include "control/tree.h"
 
+#define KN_SILENT_AGENT                                                                            \
+    "it has answered nothing within KOINE_SILENCE_TIME: the node is down, or the network is cut"
+
 struct kn_branch {
     struct kn_branch *next;
     struct kn_tree *tree;
@@ -28,6 +31,14 @@ struct kn_branch {
     size_t login_count, silent_count;
     /* Counted in checks, so that the time for which the job is suspended is left out. */
     int64_t waited, warn_at, give_up_at;
+
+    /* For the same agents. With fault tolerance, one task of srun may be lost without the others.
+     */
+    struct kn_branch_agent {
+        unsigned missed_heartbeats;
+        bool is_lost;
+    } * agents;
+    bool has_lost_agent;
 };
 
 /* Adds a branch to the tree, and starts its command. */
@@ -41,6 +52,9 @@ void kn_branch_reaped(struct kn_branch *branch, int wait_status);
 
 /* Closes it, which makes its agents kill their ranks. */
 void kn_branch_abandon(struct kn_branch *branch);
+
+/* Reports the loss of one of the agents that the command itself has started. */
+void kn_branch_lose_agent(struct kn_branch *branch, size_t index, const char *why);
 
 /* What its command has printed so far, after ": "; or "". */
 const char *kn_branch_errors(const struct kn_branch *branch);

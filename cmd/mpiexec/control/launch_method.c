@@ -16,9 +16,13 @@ struct kn_words kn_launch_method_srun(const struct kn_launch_method *method,
     kn_words_add(&command, kn_pool_format("--nodes=%zu", count));
     kn_words_add(&command, kn_pool_format("--ntasks=%zu", count));
     kn_words_add(&command, kn_pool_format("--nodelist=%s", kn_words_join(hosts, ",")));
-    kn_words_extend(&command, kn_words_split("--ntasks-per-node=1 --mpi=none --cpu-bind=none "
-                                             "--kill-on-bad-exit --wait=0 --input=all --quiet",
-                                             " "));
+    const char *on_failure =
+        method->tolerates_failures ? "--kill-on-bad-exit=0 --no-kill" : "--kill-on-bad-exit";
+    kn_words_extend(&command,
+                    kn_words_split(kn_pool_format("--ntasks-per-node=1 --mpi=none --cpu-bind=none "
+                                                  "%s --wait=0 --input=all --quiet",
+                                                  on_failure),
+                                   " "));
     return command;
 }
 
@@ -44,9 +48,10 @@ static struct kn_words remote_shell(const struct kn_launch_method *method,
         if (!kn_word_matches(kn_words_join(command, "/"), "*/-[XY] */-[XY]/*"))
             kn_words_add(&command, "-x");
         /* ssh keeps the first value of an option, so the user's own, which come earlier, win. */
-        kn_words_extend(
-            &command,
-            kn_words_split("-T -oBatchMode=yes -oConnectTimeout=20 -oServerAliveInterval=30", " "));
+        kn_words_extend(&command, kn_words_split("-T -oBatchMode=yes -oConnectTimeout=20", " "));
+        /* It gives up when a fourth probe is due, and three are unanswered. */
+        const uint32_t seconds = method->silence_ms ? (method->silence_ms - 1) / 4000 + 1 : 30;
+        kn_words_add(&command, kn_pool_format("-oServerAliveInterval=%u", seconds));
     }
     add_login(&command, login);
     return command;

@@ -10,7 +10,7 @@
 #define KN_AGENT_FLAG "--koine-agent"
 
 /* With this, a running process starts mpiexec in order to spawn. It is the only rank of the first
- * world, and its PMI socket is mpiexec's standard input. */
+ * world, and its PMI socket is mpiexec's standard input. Flags may follow. */
 #define KN_ADOPT_FLAG "--koine-adopt"
 
 enum kn_launch_kind {
@@ -36,11 +36,12 @@ struct kn_launch_method {
     const char *agent_path;
     uint32_t fan_out; /* the most agents that one process starts itself */
     bool simulates;   /* all hosts are really this machine */
-    bool is_in_batch_job;
+    bool is_in_batch_job, tolerates_failures;
     bool ends_step;                /* a batch system kills what is left when such an agent exits */
     uint32_t warning_ms, limit_ms; /* after which a silent login is named, and given up */
-    char **environment;            /* for the command; NULL for this process's own */
-    struct kn_running_agent step;  /* if it has a pid, it stands for the fork: see local_step.h */
+    uint32_t silence_ms; /* with fault tolerance, after which a silent host is lost; or 0 */
+    char **environment;  /* for the command; NULL for this process's own */
+    struct kn_running_agent step; /* if it has a pid, it stands for the fork: see local_step.h */
 
     struct kn_nodes nodes;
     /* For hosts that are no nodes, and those on which the command fails to start an agent. */

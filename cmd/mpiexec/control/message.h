@@ -28,6 +28,8 @@ enum kn_control_message_type {
     KN_ORDER_WATCH,       /* send KN_REPORT_BLOCKED from now on */
     KN_ORDER_RESUME,      /* ranks that are held for a debugger may go on */
     KN_ORDER_FORGET,      /* a spawned world is closed on every host */
+    KN_ORDER_ROLL_CALL,   /* value: its number, for KN_REPORT_PRESENT */
+    KN_ORDER_LEAVE,       /* the agent was taken for lost, and must kill its ranks */
     KN_ORDER_END,         /* value: a signal or 0; a kn_end, and seconds of grace or KN_EVERY */
     /* Reports. */
     KN_REPORT_STARTED,   /* value: 0, or an exit status; why `rank` could not start */
@@ -43,7 +45,8 @@ enum kn_control_message_type {
     KN_REPORT_ABORT,       /* value: the code given to MPI_Abort; what the rank printed, if known */
     KN_REPORT_FAILING,     /* a request of base/crash_report.h, and so is the next */
     KN_REPORT_STACK,
-    KN_REPORT_EXITED, /* value: the wait status; the rank's kn_stage and its calls of MPI_Init */
+    KN_REPORT_EXITED, /* value: the wait status; the rank's kn_stage, its calls of MPI_Init, and
+                         whether it is a death that fault tolerance covers */
     KN_REPORT_LEFT, /* an inactive process has ended unannounced; value: as in KN_REPORT_REQUEST */
     KN_REPORT_CLOSED,  /* a spawned world's ranks and their output have ended here */
     KN_REPORT_ANSWER,  /* value: the query; what the ranks wait for */
@@ -51,6 +54,8 @@ enum kn_control_message_type {
     KN_REPORT_WAITING, /* value: for how many seconds it may be silent, as it awaits background work
                         */
     KN_REPORT_BLOCKED, /* value: whether the rank only waits in MPI */
+    KN_REPORT_PRESENT, /* value: the number of the roll call, or 0 for a heartbeat */
+    KN_REPORT_LEAVING, /* an agent's last, in a job with fault tolerance */
     KN_REPORT_FAULT,   /* why the job cannot go on */
     KN_REPORT_SIGNALLED, /* value: a signal that the agent got, as from a batch system */
 };

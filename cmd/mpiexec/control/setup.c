@@ -14,10 +14,12 @@ static void walk_method(struct kn_codec *codec, struct kn_launch_method *method)
     method->fan_out = kn_codec_number(codec, method->fan_out);
     method->simulates = kn_codec_number(codec, method->simulates);
     method->is_in_batch_job = kn_codec_number(codec, method->is_in_batch_job);
+    method->tolerates_failures = kn_codec_number(codec, method->tolerates_failures);
     method->ends_step = kn_codec_number(codec, method->ends_step);
     method->explains = kn_codec_number(codec, method->explains);
     method->warning_ms = kn_codec_number(codec, method->warning_ms);
     method->limit_ms = kn_codec_number(codec, method->limit_ms);
+    method->silence_ms = kn_codec_number(codec, method->silence_ms);
     kn_codec_text(codec, &method->silence_time);
     kn_codec_words(codec, &method->job_folders);
 }

@@ -8,6 +8,7 @@
 #include "common/die.h"
 #include "common/pool.h"
 #include "control/branch.h"
+#include "control/heartbeats.h"
 
 #define LOGIN_CHECK_TIME KN_SECOND
 enum { MOST_HOSTS_NAMED = 8 };
@@ -47,8 +48,9 @@ static void check_logins(struct kn_timer *timer)
             continue;
         if (branch->waited >= branch->give_up_at) {
             kn_branch_abandon(branch);
-            tree->owner->lost(tree, kn_pool_format("cannot start ranks on %s: %s", branch->hosts,
-                                                   describe_silence(branch)));
+            tree->owner->lost(tree, branch->setup.first, branch->setup.count,
+                              kn_pool_format("cannot start ranks on %s: %s", branch->hosts,
+                                             describe_silence(branch)));
         } else if (branch->waited >= branch->warn_at) {
             branch->warn_at = INT64_MAX;
             tree->owner->note(tree,
@@ -79,8 +81,10 @@ void kn_tree_grow(struct kn_tree *tree, const struct kn_launch_method *method, u
         spread(tree, kn_launch_method_for(method, &logins[start]), first + (uint32_t)start,
                logins + start, end - start);
     }
-    if (count && method->kind != KN_LAUNCH_FORK)
+    if (count && method->kind != KN_LAUNCH_FORK) {
         kn_timer_start(&tree->login_timer, LOGIN_CHECK_TIME, check_logins);
+        kn_heartbeats_watch(tree, method);
+    }
 }
 
 /* srun numbers its tasks in an order of its own, so an agent finds itself by name. */
@@ -115,7 +119,9 @@ void kn_tree_join(struct kn_tree *tree, struct kn_view body, struct kn_agent_ide
                                            .ends_step = method->ends_step,
                                            .is_slurm_task = setup.is_slurm_task,
                                            .is_started_by_flux = method->kind == KN_LAUNCH_FLUX,
-                                           .has_called_back = kn_launch_method_calls_back(method)};
+                                           .has_called_back = kn_launch_method_calls_back(method),
+                                           .tolerates_failures = method->tolerates_failures,
+                                           .heartbeat_interval = kn_heartbeat_interval(method)};
     use_job_folders(method->job_folders);
     if (identity->has_called_back)
         kn_setting_override(KOINE_SILENCE_TIME, method->silence_time);
@@ -155,6 +161,20 @@ void kn_tree_cut(struct kn_tree *tree)
     tree->ending = true;
     for (struct kn_branch *branch = tree->branches; branch; branch = branch->next)
         kn_branch_abandon(branch);
+}
+
+void kn_tree_kill(struct kn_tree *tree)
+{
+    for (struct kn_branch *branch = tree->branches; branch; branch = branch->next)
+        if (branch->pid)
+            kill(branch->pid, SIGKILL);
+}
+
+void kn_tree_give_up(struct kn_tree *tree, uint32_t agent, const char *why)
+{
+    for (struct kn_branch *branch = tree->branches; branch; branch = branch->next)
+        if (agent - branch->setup.first < branch->setup.count)
+            kn_branch_lose_agent(branch, agent - branch->setup.first, why);
 }
 
 bool kn_tree_has_process(const struct kn_tree *tree, pid_t pid)

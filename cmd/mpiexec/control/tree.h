@@ -13,7 +13,8 @@ struct kn_tree;
 
 struct kn_tree_owner {
     void (*line)(struct kn_tree *, uint32_t agent, struct kn_view line); /* part of a report */
-    void (*lost)(struct kn_tree *, const char *why);
+    /* Of agents `first` to `first + count - 1`, which may have been lost before. */
+    void (*lost)(struct kn_tree *, uint32_t first, size_t count, const char *why);
     void (*note)(struct kn_tree *, const char *line);
     void (*forked)(int orders_fd, int reports_fd); /* runs an agent and never returns */
 };
@@ -23,7 +24,7 @@ struct kn_tree {
     const struct kn_tree_owner *owner;
     struct kn_branch *branches;
     bool ending, has_warned_of_fallback;
-    struct kn_timer login_timer;
+    struct kn_timer login_timer, heartbeat_timer;
     struct kn_callback_listener listener;
 };
 
@@ -35,7 +36,8 @@ struct kn_agent_identity {
     uint32_t agent;
     const char *host;
     bool is_forked, is_simulated, is_in_batch_job, is_slurm_task, ends_step;
-    bool is_started_by_flux, has_called_back;
+    bool is_started_by_flux, has_called_back, tolerates_failures;
+    int64_t heartbeat_interval; /* 0 unless control/heartbeats.h watches it */
 };
 
 /* Follows KN_ORDER_SETUP: finds out who this agent is, and starts the agents below it. */
@@ -48,6 +50,12 @@ void kn_tree_reaped(struct kn_tree *tree, pid_t pid, int wait_status);
 
 /* Closes every branch, which makes the agents kill their ranks. */
 void kn_tree_cut(struct kn_tree *tree);
+
+/* Kills the commands of the branches, which may wait long for a host that does not answer. */
+void kn_tree_kill(struct kn_tree *tree);
+
+/* Treats that agent as lost, in a job with fault tolerance. */
+void kn_tree_give_up(struct kn_tree *tree, uint32_t agent, const char *why);
 
 bool kn_tree_is_empty(const struct kn_tree *tree);
 

@@ -1,5 +1,7 @@
 #include "control/world.h"
 
+#include <string.h>
+
 #include "common/number.h"
 #include "common/pool.h"
 #include "control/codec.h"
@@ -20,6 +22,17 @@ struct kn_readers kn_world_readers(const struct kn_world *world)
         }
     }
     return readers;
+}
+
+uint32_t kn_world_start_barriers(const struct kn_world *world)
+{
+    if (world->size == 1)
+        return 0;
+    for (size_t i = 0; i < world->preset.count; i += 2)
+        if (strcmp(world->preset.items[i], "PMI_process_mapping") == 0)
+            return 1;
+    /* The ranks first exchange the names of their hosts. */
+    return 2;
 }
 
 static void walk_binding(struct kn_codec *codec, struct kn_binding *binding)

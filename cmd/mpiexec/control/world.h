@@ -50,5 +50,8 @@ struct kn_readers {
 
 struct kn_readers kn_world_readers(const struct kn_world *world);
 
+/* The PMI barriers in MPI_Init. Fault tolerance covers a rank once it has entered them all. */
+uint32_t kn_world_start_barriers(const struct kn_world *world);
+
 void kn_world_pack(const struct kn_world *world, struct kn_bytes *bytes);
 void kn_world_unpack(struct kn_world *world, struct kn_view packed);

@@ -14,6 +14,17 @@ struct kn_agent_record *kn_agents_get(const struct kn_launcher *launcher, uint32
     return launcher->agents.items[number];
 }
 
+static const char *key_of(const struct kn_launcher *launcher, const char *host)
+{
+    return kn_plan_is_here(launcher->plan, host) ? here : kn_word_lower(host);
+}
+
+struct kn_agent_record *kn_agents_find(const struct kn_launcher *launcher, const char *host)
+{
+    return kn_table_get(&launcher->agents.by_name, host)
+               ?: kn_table_get(&launcher->agents.by_name, key_of(launcher, host));
+}
+
 static struct kn_agent_record *record_for(struct kn_launcher *launcher,
                                           const struct kn_login *login,
                                           struct kn_agent_record ***fresh, size_t *fresh_count)
@@ -21,12 +32,11 @@ static struct kn_agent_record *record_for(struct kn_launcher *launcher,
     struct kn_agent_record *agent = kn_table_get(&launcher->agents.by_name, login->host);
     if (agent)
         return agent;
-    bool is_here = kn_plan_is_here(launcher->plan, login->host);
-    const char *key = is_here ? here : kn_word_lower(login->host);
+    const char *key = key_of(launcher, login->host);
     agent = kn_table_get(&launcher->agents.by_name, key);
     if (!agent) {
         agent = kn_pool_alloc(1, sizeof *agent);
-        *agent = (struct kn_agent_record){.login = *login, .is_forked = is_here};
+        *agent = (struct kn_agent_record){.login = *login, .is_forked = key == here};
         KN_APPEND(*fresh, *fresh_count) = agent;
         kn_table_put(&launcher->agents.by_name, key, agent);
     }
@@ -58,7 +68,9 @@ static struct kn_launch_method local_method(const struct kn_launch_plan *plan,
     struct kn_launch_method fork = {.kind = KN_LAUNCH_FORK,
                                     .fan_out = INT32_MAX,
                                     .simulates = plan->method.simulates,
-                                    .is_in_batch_job = plan->method.is_in_batch_job};
+                                    .is_in_batch_job = plan->method.is_in_batch_job,
+                                    .tolerates_failures = plan->method.tolerates_failures,
+                                    .silence_ms = plan->method.silence_ms};
     const struct kn_login node = {.host = kn_env("SLURMD_NODENAME")};
     if (only && only->is_forked && node.host && plan->method.kind == KN_LAUNCH_SRUN &&
         !plan->world.is_adopted && kn_allocation_is_command_of_slurm_script()) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/table.h"
+#include "control/loop.h"
 #include "control/message.h"
 #include "plan/plan.h"
 
@@ -12,6 +13,14 @@ struct kn_agent_record {
     bool is_in_local_step;  /* it counts as forked, but is no child: see control/local_step.h */
     struct kn_bytes frames; /* the part of a report that has come so far */
     uint32_t latest_world;  /* plus one */
+    uint32_t running_ranks, most_running_ranks, blocked_ranks;
+
+    /* With fault tolerance. */
+    const char *why_lost;
+    bool is_lost; /* follows that at the end of the event loop's turn */
+    bool has_left;
+    bool is_signalled; /* to end its ranks, from outside the job */
+    bool is_awaited;   /* it has not answered the latest roll call */
 };
 
 struct kn_launcher;
@@ -20,6 +29,8 @@ struct kn_agents {
     struct kn_agent_record **items;
     uint32_t count;
     struct kn_table by_name;
+    uint32_t lost, left; /* no agent counts as both */
+    struct kn_timer loss_timer, command_timer;
 };
 
 /* Sets world->agent_of_rank, starts the agents that are new, and counts those with ranks. */
@@ -27,6 +38,9 @@ size_t kn_agents_assign(struct kn_launcher *launcher, struct kn_world *world, ui
                         const struct kn_login **host_of_rank);
 
 struct kn_agent_record *kn_agents_get(const struct kn_launcher *launcher, uint32_t number);
+
+/* NULL if that host has none. */
+struct kn_agent_record *kn_agents_find(const struct kn_launcher *launcher, const char *host);
 
 /* Sends an order to every agent. */
 void kn_agents_order(struct kn_launcher *launcher, enum kn_control_message_type type,

@@ -391,20 +391,41 @@ static bool was_shown(const struct kn_launcher *launcher, const char *message)
                   strcspn(message, "\n"));
 }
 
+/* A fatal MPI error after a death most likely comes of it, unlike a call of MPI_Abort. */
+static int exit_status(const struct kn_launcher *launcher)
+{
+    const struct kn_ending *ending = &launcher->ending;
+    const char *printed = ending->outcome.printed;
+    const bool is_due_to_deaths =
+        ending->outcome.has_failed
+            ? ending->outcome.by_abort && printed && !kn_is_message_of_mpi_abort(printed)
+            : !launcher->deaths.has_survivors;
+    return (is_due_to_deaths ? kn_deaths_status(&launcher->deaths) : 0) ?: ending->outcome.status;
+}
+
+bool kn_is_message_of_mpi_abort(const char *printed)
+{
+    return strstr(printed, "MPI_Abort was called");
+}
+
 int kn_ending_wait(struct kn_launcher *launcher)
 {
     struct kn_ending *ending = &launcher->ending;
-    while (!kn_tree_is_empty(&launcher->tree) && !ending->gave_up)
+    while ((!kn_tree_is_empty(&launcher->tree) || launcher->agents.loss_timer.started) &&
+           !ending->gave_up)
         kn_loop_turn();
     kn_stacks_print(launcher);
     drain_console(launcher);
-    if (ending->outcome.why && (ending->gave_up || !was_shown(launcher, ending->outcome.printed))) {
-        /* It must not wait behind output that nobody reads. */
+    const bool names_failure =
+        ending->outcome.why && (ending->gave_up || !was_shown(launcher, ending->outcome.printed));
+    /* These lines must not wait behind output that nobody reads. */
+    if (names_failure || launcher->deaths.count)
         kn_console_drop_waiting(&launcher->console);
+    kn_deaths_print(&launcher->deaths, &launcher->console);
+    if (names_failure)
         kn_console_say(&launcher->console, ending->outcome.why);
-    }
     drain_console(launcher);
     kn_timer_stop(&ending->agents_timer);
     ending->phase = KN_JOB_STOPPING;
-    return ending->outcome.status;
+    return exit_status(launcher);
 }

@@ -56,6 +56,9 @@ void kn_ending_record_abort(struct kn_launcher *launcher, int status, const char
                             const char *printed);
 void kn_ending_record_death(struct kn_launcher *launcher, int status, const char *why);
 
+/* Whether a rank that printed this has called MPI_Abort, rather than met a fatal error. */
+bool kn_is_message_of_mpi_abort(const char *printed);
+
 /* A rank of the first world has failed, and ends once it has printed its stack. If anything else
  * fails meanwhile, this is recorded in its place, as the first. */
 void kn_ending_expect(struct kn_launcher *launcher, uint32_t rank, int status, const char *why,

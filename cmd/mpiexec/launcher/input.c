@@ -199,3 +199,11 @@ void kn_input_on_request(struct kn_launcher *launcher, const struct kn_control_m
         input->waiting[input->waiting_count++] = report->rank;
     await_input(launcher);
 }
+
+void kn_input_close_readers(struct kn_launcher *launcher, uint32_t agent)
+{
+    struct kn_input *input = &launcher->input;
+    for (uint32_t rank = 0; rank < input->rank_count; rank++)
+        input->readers[rank].is_open &= input->readers[rank].agent != agent;
+    await_input(launcher);
+}

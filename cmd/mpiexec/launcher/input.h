@@ -29,3 +29,6 @@ struct kn_input {
 void kn_input_start(struct kn_launcher *launcher, struct kn_world *world);
 
 void kn_input_on_request(struct kn_launcher *launcher, const struct kn_control_message *report);
+
+/* That agent is lost, so the other readers must not be held back for its ranks. */
+void kn_input_close_readers(struct kn_launcher *launcher, uint32_t agent);

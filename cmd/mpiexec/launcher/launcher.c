@@ -8,6 +8,7 @@
 #include "agent/agent.h"
 #include "common/die.h"
 #include "control/process.h"
+#include "launcher/losses.h"
 #include "launcher/reports.h"
 #include "launcher/worlds.h"
 #include "plan/variables.h"
@@ -22,14 +23,6 @@ static void on_console_failure(struct kn_console *console, int status, const cha
 {
     struct kn_launcher *launcher = KN_CONTAINER(console, struct kn_launcher, console);
     kn_ending_fail(launcher, status, why);
-}
-
-static void on_lost(struct kn_tree *tree, const char *why)
-{
-    struct kn_launcher *launcher = KN_CONTAINER(tree, struct kn_launcher, tree);
-    launcher->lost_an_agent = true;
-    kn_ending_record_loss(launcher, why);
-    kn_ending_stop(launcher);
 }
 
 static void pass_on(struct kn_launcher *launcher, int number, const char *whom,
@@ -111,7 +104,7 @@ static void explain(struct kn_launcher *launcher, const struct kn_world *world)
 
 int kn_launcher_run(struct kn_launch_plan *plan)
 {
-    static const struct kn_tree_owner owner = {kn_reports_read_line, on_lost, on_note,
+    static const struct kn_tree_owner owner = {kn_reports_read_line, kn_losses_on_lost, on_note,
                                                kn_agent_run};
     struct kn_launcher *launcher = kn_pool_alloc(1, sizeof *launcher);
     launcher->plan = plan;

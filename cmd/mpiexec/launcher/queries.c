@@ -1,5 +1,6 @@
 #include "launcher/queries.h"
 
+#include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -14,13 +15,23 @@
 /* The mailbox starts with this query, so no client uses it, with whatever flags. */
 enum { LAST_QUERY = 0 };
 
+/* That of the first rank that still runs, in the oldest world that has one. */
+static uint32_t agent_to_ask(const struct kn_launcher *launcher)
+{
+    uint32_t agent = 0;
+    for (const struct kn_job_world *world = launcher->newest_world; world; world = world->older) {
+        const bool *running = memchr(world->has_ended, false, world->world.size);
+        if (running)
+            agent = world->world.agent_of_rank[running - world->has_ended];
+    }
+    return agent;
+}
+
 static void ask(struct kn_launcher *launcher, uint32_t id)
 {
-    kn_tree_send(
-        &launcher->tree,
-        &(struct kn_control_message){.type = KN_ORDER_QUERY,
-                                     .agent = launcher->queries.first_world->world.agent_of_rank[0],
-                                     .value = id});
+    kn_tree_send(&launcher->tree, &(struct kn_control_message){.type = KN_ORDER_QUERY,
+                                                               .agent = agent_to_ask(launcher),
+                                                               .value = id});
 }
 
 static void poll_mailbox(struct kn_timer *timer)
@@ -37,8 +48,11 @@ void kn_queries_init(struct kn_launcher *launcher, const struct kn_job_world *wo
 {
     struct kn_queries *queries = &launcher->queries;
     queries->first_world = world;
-    /* A forked agent comes first, and its ranks are found below mpiexec. */
-    if (kn_agents_get(launcher, 0)->is_forked && !kn_agents_get(launcher, 0)->is_in_local_step)
+    /* Forked agents come first, and their ranks are found below mpiexec. With fault tolerance,
+     * those of the last agent may be all that is left. */
+    const struct kn_agent_record *agent =
+        kn_agents_get(launcher, kn_launcher_is_tolerant(launcher) ? launcher->agents.count - 1 : 0);
+    if (agent->is_forked && !agent->is_in_local_step)
         return;
     queries->mailbox_fd = memfd_create(KN_LAUNCH_MAILBOX, MFD_CLOEXEC);
     struct kn_query_mailbox blank = {

@@ -15,7 +15,7 @@ struct kn_queries {
     struct kn_timer poll_timer, answer_timer;
 };
 
-/* Queries go to the agent of the world's first rank.  */
+/* Call it once the first world has been started. */
 void kn_queries_init(struct kn_launcher *launcher, const struct kn_job_world *world);
 
 /* Prints the report, if one comes soon, and calls `then`. */

@@ -4,6 +4,7 @@
 
 #include "common/die.h"
 #include "launcher/barrier.h"
+#include "launcher/losses.h"
 #include "launcher/ranks.h"
 #include "launcher/requests.h"
 #include "launcher/worlds.h"
@@ -19,8 +20,7 @@ static void on_report(struct kn_launcher *launcher, struct kn_job_world *world,
         kn_debugger_on_processes(launcher, report);
         break;
     case KN_REPORT_INITIALIZED:
-        world->most_inits = KN_MAX(world->most_inits, report->value);
-        kn_barrier_check(launcher, world);
+        kn_barrier_on_initialized(launcher, world, report->value);
         break;
     case KN_REPORT_ARRIVED:
         kn_barrier_on_arrived(launcher, world, report);
@@ -51,8 +51,7 @@ static void on_report(struct kn_launcher *launcher, struct kn_job_world *world,
         kn_ending_watch_blocked_ranks(launcher);
         break;
     case KN_REPORT_CLOSED:
-        world->agents_open--;
-        kn_worlds_forget_if_over(launcher, world);
+        kn_worlds_close_share(launcher, world, report->agent);
         break;
     case KN_REPORT_ANSWER:
         kn_queries_take_answer(launcher, report);
@@ -66,12 +65,17 @@ static void on_report(struct kn_launcher *launcher, struct kn_job_world *world,
         break;
     case KN_REPORT_BLOCKED:
         launcher->blocked_ranks += report->value ? 1 : -1;
+        kn_agents_get(launcher, report->agent)->blocked_ranks += report->value ? 1 : -1;
         kn_ranks_check_blocked(launcher);
         break;
     case KN_REPORT_SIGNALLED:
-        kn_ending_take_signal(
-            launcher, (int)report->value,
-            kn_pool_format("the agent on %s", kn_agents_get(launcher, report->agent)->login.host));
+        kn_losses_on_signalled(launcher, report);
+        break;
+    case KN_REPORT_LEAVING:
+        kn_losses_on_leaving(launcher, report);
+        break;
+    case KN_REPORT_PRESENT:
+        kn_roll_call_on_present(launcher, report);
         break;
     default:
         kn_ending_fail(launcher, EXIT_FAILURE, kn_pool_text(report->body.data, report->body.size));
@@ -82,6 +86,8 @@ void kn_reports_read_line(struct kn_tree *tree, uint32_t agent, struct kn_view l
 {
     struct kn_launcher *launcher = KN_CONTAINER(tree, struct kn_launcher, tree);
     struct kn_bytes *frames = &kn_agents_get(launcher, agent)->frames;
+    if (kn_agents_get(launcher, agent)->why_lost)
+        return;
     kn_ending_note_progress(launcher);
     kn_line_decode(line, frames);
     for (struct kn_control_message report; kn_control_message_take(frames, &report);) {

@@ -7,6 +7,11 @@
 #include "launcher/names.h"
 #include "launcher/spawns.h"
 
+static bool take_rank(const struct kn_job_world *world, struct kn_words fields, uint32_t *rank)
+{
+    return kn_number_parse(kn_pmi_field(fields, "rank"), rank) && *rank < world->world.size;
+}
+
 /* A request's value numbers the program that asks, among those that a rank's script runs. */
 static bool serve_inactivity(struct kn_job_world *world, const struct kn_control_message *request,
                              struct kn_words fields)
@@ -21,8 +26,7 @@ static bool serve_inactivity(struct kn_job_world *world, const struct kn_control
     if (strcmp(command, "has_any_left") == 0)
         return world->left_after >= program;
     if (strcmp(command, "is_inactive") == 0)
-        return kn_number_parse(kn_pmi_field(fields, "rank"), &rank) && rank < world->world.size &&
-               world->inactive_after[rank] >= program;
+        return take_rank(world, fields, &rank) && world->inactive_after[rank] >= program;
     bool is_active = strcmp(kn_pmi_field(fields, "state"), "active") == 0;
     world->inactive_after[request->rank] = program - is_active;
     return true;
@@ -33,6 +37,26 @@ static void serve_disconnection(struct kn_launcher *launcher, struct kn_job_worl
 {
     world->disconnected_ranks += strcmp(kn_pmi_field(fields, "disconnected"), "1") == 0 ? 1 : -1;
     kn_agents_reply(launcher, request, KN_PMI_YES);
+}
+
+/* The failure detector has found a rank's node silent. Where a cut leaves mpiexec in reach of both
+ * sides, the first to ask goes on: a host that was given up gets no more answers. */
+static void serve_silent_node(struct kn_launcher *launcher, const struct kn_job_world *world,
+                              const struct kn_control_message *request, struct kn_words fields)
+{
+    uint32_t rank;
+    if (kn_launcher_is_tolerant(launcher) && take_rank(world, fields, &rank) &&
+        world->world.agent_of_rank[rank] != request->agent)
+        kn_tree_give_up(&launcher->tree, world->world.agent_of_rank[rank],
+                        kn_pool_format("it has not answered %s within KOINE_SILENCE_TIME",
+                                       kn_agents_get(launcher, request->agent)->login.host));
+    kn_agents_reply(launcher, request, KN_PMI_YES);
+}
+
+static bool has_ended(const struct kn_job_world *world, struct kn_words fields)
+{
+    uint32_t rank;
+    return take_rank(world, fields, &rank) && world->has_ended[rank];
 }
 
 void kn_requests_serve(struct kn_launcher *launcher, struct kn_job_world *world,
@@ -46,9 +70,13 @@ void kn_requests_serve(struct kn_launcher *launcher, struct kn_job_world *world,
         kn_spawns_serve_status(launcher, request, fields);
     else if (strcmp(command, "set_disconnected") == 0)
         serve_disconnection(launcher, world, request, fields);
+    else if (strcmp(command, "node_lost") == 0)
+        serve_silent_node(launcher, world, request, fields);
+    else if (strcmp(command, "has_failed") == 0)
+        kn_agents_reply(launcher, request, has_ended(world, fields) ? KN_PMI_YES : KN_PMI_NO);
     else if (kn_word_matches(command, "set_state is_inactive has_any_left"))
         kn_agents_reply(launcher, request,
                         serve_inactivity(world, request, fields) ? KN_PMI_YES : KN_PMI_NO);
     else
-        kn_agents_reply(launcher, request, kn_names_serve(launcher, command, fields));
+        kn_agents_reply(launcher, request, kn_names_serve(launcher, request, fields));
 }

@@ -15,6 +15,21 @@ static void preset_mapping(struct kn_world *world)
     }
 }
 
+static void count_ranks(struct kn_launcher *launcher, struct kn_job_world *started)
+{
+    const struct kn_world *world = &started->world;
+    started->share_count = launcher->agents.count;
+    started->shares = kn_pool_alloc(started->share_count, sizeof *started->shares);
+    started->has_ended = kn_pool_alloc(world->size, sizeof *started->has_ended);
+    for (uint32_t rank = 0; rank < world->size; rank++) {
+        struct kn_agent_record *agent = kn_agents_get(launcher, world->agent_of_rank[rank]);
+        started->shares[agent->number].running = ++started->shares[agent->number].ranks;
+        agent->running_ranks++;
+        agent->most_running_ranks = KN_MAX(agent->most_running_ranks, agent->running_ranks);
+    }
+    launcher->running_ranks += world->size;
+}
+
 struct kn_job_world *kn_worlds_find(struct kn_launcher *launcher, uint32_t id)
 {
     struct kn_job_world *world = launcher->newest_world;
@@ -37,6 +52,13 @@ void kn_worlds_drop_spawn_request(struct kn_spawn_request **place)
     *place = request->next;
     kn_pool_free(&request->pool);
     free(request);
+}
+
+void kn_worlds_close_share(struct kn_launcher *launcher, struct kn_job_world *world, uint32_t agent)
+{
+    world->shares[agent].is_closed = true;
+    world->agents_open--;
+    kn_worlds_forget_if_over(launcher, world);
 }
 
 void kn_worlds_forget_if_over(struct kn_launcher *launcher, struct kn_job_world *world)
@@ -76,7 +98,7 @@ struct kn_job_world *kn_worlds_start(struct kn_launcher *launcher,
         kn_input_start(launcher, world);
     world->output_kind = kn_output_kind(launcher);
     world->terminal_size = kn_console_size();
-    launcher->running_ranks += world->size;
+    count_ranks(launcher, started);
 
     struct kn_bytes packed = {0};
     kn_world_pack(world, &packed);

@@ -12,6 +12,10 @@ struct kn_job_world *kn_worlds_start(struct kn_launcher *launcher,
 struct kn_job_world *kn_worlds_find(struct kn_launcher *launcher, uint32_t id);
 struct kn_job_world *kn_worlds_find_awaited(struct kn_launcher *launcher, const char *token);
 
+/* A spawned world's ranks and their output have ended on that agent. It may free the record. */
+void kn_worlds_close_share(struct kn_launcher *launcher, struct kn_job_world *world,
+                           uint32_t agent);
+
 /* Frees a spawned world's record if it is closed, and has no failure left to tell. */
 void kn_worlds_forget_if_over(struct kn_launcher *launcher, struct kn_job_world *world);
 

@@ -77,6 +77,28 @@ static void check_abort_delay(const struct kn_flag_use *use)
         kn_flag_refuse(use);
 }
 
+/* Without a value, the flag turns it on. */
+static void set_tolerance(const struct kn_flag_use *use)
+{
+    kn_flag_give_setting(use, KOINE_FAULT_TOLERANCE,
+                         !use->value || kn_flag_is_true(use) ? "on" : "off");
+}
+
+static void turn_tolerance_off(const struct kn_flag_use *use)
+{
+    kn_flag_give_setting(use, KOINE_FAULT_TOLERANCE, "off");
+}
+
+static void choose_tolerance(const struct kn_flag_use *use)
+{
+    if (kn_flag_word_is(use->value, "ulfm mpi yes true 1"))
+        kn_flag_give_setting(use, KOINE_FAULT_TOLERANCE, "on");
+    else if (kn_flag_word_is(use->value, "no false 0"))
+        turn_tolerance_off(use);
+    else
+        kn_die("%s takes ulfm, mpi or no, not \"%s\"", use->name, use->value);
+}
+
 static void use_no_wrapper(const struct kn_flag_use *use)
 {
     use->options->wrapper = (struct kn_words){0};
@@ -86,8 +108,8 @@ static void use_no_wrapper(const struct kn_flag_use *use)
 static const struct kn_flag runtime_options[] = {
     {"error-nonzero-status", NULL, kn_flag_set_opposite, KN_AT(ending.allows_any_status), NULL},
     {"abort-nonzero-status", NULL, kn_flag_set_opposite, KN_AT(ending.allows_any_status), NULL},
-    {"recoverable", NULL, kn_flag_set_switch, KN_AT(ending.survives_failures), NULL},
-    {"continuous", NULL, kn_flag_set_switch, KN_AT(ending.survives_failures), NULL},
+    {"recoverable", NULL, set_tolerance, 0, NULL},
+    {"continuous", NULL, set_tolerance, 0, NULL},
     {"autorestart", NULL, kn_flag_refuse_if_true, 0, NULL},
     {"max-restarts", "N", kn_flag_refuse_if_true, 0, NULL},
     {"timeout", "SECONDS", set_timeout, 0, NULL},
@@ -143,10 +165,12 @@ const struct kn_flag kn_ending_flags[] = {
     {"timeout", "SECONDS", set_timeout, 0, "end the job after this time, with status 110"},
     {"get-stack-traces", NULL, kn_flag_turn_on, KN_AT(ending.shows_stacks),
      "add the stacks of all ranks to the report at that time"},
-    {"enable-recovery disable-auto-cleanup continuous", NULL, kn_flag_turn_on,
-     KN_AT(ending.survives_failures), "let the other ranks go on when one fails"},
-    {"disable-recovery enable-auto-cleanup", NULL, kn_flag_turn_off,
-     KN_AT(ending.survives_failures), "end them, which is the default"},
+    {"with-ft", "KIND", choose_tolerance, 0,
+     "with ulfm or mpi, let the job outlive its ranks and hosts; no is the default"},
+    {"enable-recovery disable-auto-cleanup continuous", NULL, set_tolerance, 0,
+     "the same as --with-ft ulfm"},
+    {"disable-recovery enable-auto-cleanup", NULL, turn_tolerance_off, 0,
+     "the same as --with-ft no"},
     {"report-child-jobs-separately", NULL, kn_flag_turn_on, KN_AT(ending.ignores_children),
      "leave the status alone if a spawned rank fails and the job goes on"},
     {"runtime-options", "LIST", set_runtime_options, 0,
@@ -161,14 +185,15 @@ const struct kn_flag kn_ending_parameters[] = {
      "", kn_flag_set_opposite, KN_AT(ending.allows_any_status), NULL},
     {"orte_allowed_exit_without_sync prte_allowed_exit_without_sync", "", kn_flag_set_switch,
      KN_AT(ending.allows_no_finalize), NULL},
-    {"orte_enable_recovery state_base_recoverable state_base_continuous", "", kn_flag_set_switch,
-     KN_AT(ending.survives_failures), NULL},
+    {"mpi_ft_enable prte_enable_ft orte_enable_recovery prte_enable_recovery "
+     "state_base_recoverable state_base_continuous",
+     "", set_tolerance, 0, NULL},
     {"orte_report_child_jobs_separately prte_report_child_jobs_separately", "", kn_flag_set_switch,
      KN_AT(ending.ignores_children), NULL},
     {"odls_base_sigkill_timeout", "", set_grace, 0, NULL},
     {"orte_startup_timeout", "", set_start_time, 0, NULL},
     {"ess_base_forward_signals ess_hnp_forward_signals", "", check_signals, 0, NULL},
-    {"orte_max_restarts state_base_max_restarts state_base_autorestart mpi_ft_enable "
+    {"orte_max_restarts state_base_max_restarts state_base_autorestart "
      "odls_base_signal_direct_children_only",
      "", kn_flag_refuse_if_true, 0, NULL},
     {"opal_abort_delay mpi_abort_delay", "", check_abort_delay, 0, NULL},
@@ -181,6 +206,6 @@ const struct kn_flag kn_ending_variables[] = {
      KN_AT(ending.timeout_signal), NULL},
     {"I_MPI_JOB_ABORT_SIGNAL", "", set_signal, KN_AT(ending.stop_signal), NULL},
     {"I_MPI_JOB_STARTUP_TIMEOUT", "", set_start_time, 0, NULL},
-    {"I_MPI_FAULT_CONTINUE", "", kn_flag_set_switch, KN_AT(ending.survives_failures), NULL},
+    {"I_MPI_FAULT_CONTINUE MPIR_CVAR_ENABLE_FT", "", set_tolerance, 0, NULL},
     {0},
 };

@@ -76,14 +76,30 @@ static const char *share_setting(const struct kn_launch_plan *plan, enum kn_sett
     return kn_pool_copy(kn_setting_text(setting));
 }
 
+/* Rank 0's value holds for mpiexec, which gives it to every rank in MPI_Init. */
+static bool tolerates_failures(const struct kn_launch_plan *plan)
+{
+    const char *text =
+        given_setting(plan, KOINE_FAULT_TOLERANCE) ?: kn_setting_text(KOINE_FAULT_TOLERANCE);
+    if (*text && !kn_is_switch(text))
+        kn_die("KOINE_FAULT_TOLERANCE is \"%s\"; give on or off", text);
+    return kn_setting_switch_from(KOINE_FAULT_TOLERANCE, text);
+}
+
 static struct kn_launch_method new_method(const struct kn_launch_plan *plan,
                                           enum kn_launch_kind kind, struct kn_words command)
 {
+    const bool is_tolerant = tolerates_failures(plan);
+    if (is_tolerant)
+        share_setting(plan, KOINE_SILENCE_TIME);
     return (struct kn_launch_method){
         .kind = kind,
         .command = command,
         .agent_path = kn_self_path(),
-        .fan_out = plan->options.fan_out,
+        /* An agent that had started others would take them with it. */
+        .fan_out = is_tolerant ? INT32_MAX : plan->options.fan_out,
+        .tolerates_failures = is_tolerant,
+        .silence_ms = is_tolerant ? milliseconds_of(KOINE_SILENCE_TIME) : 0,
         .is_in_batch_job = kn_allocation_is_batch_job(),
         .warning_ms = KN_MIN(milliseconds_of(KOINE_CONNECT_TIME), LATEST_WARNING_MS),
         .limit_ms = milliseconds_of(KOINE_START_TIME),

@@ -201,13 +201,14 @@ static void apply_list(struct kn_options *options, const struct kn_flag_list *li
 void kn_options_parse(struct kn_options *options, struct kn_words arguments)
 {
     *options = (struct kn_options){.fan_out = DEFAULT_FAN_OUT, .readers = "0"};
-    options->adopts_parent = arguments.count == 1 && !strcmp(*arguments.items, KN_ADOPT_FLAG);
+    options->adopts_parent = arguments.count && !strcmp(*arguments.items, KN_ADOPT_FLAG);
+    if (options->adopts_parent)
+        arguments = (struct kn_words){arguments.items + 1, arguments.count - 1};
     struct kn_flag_list lists[LISTS] = {[DEFAULTS] = {.source = KN_FROM_DEFAULTS},
                                         [FILES] = {.source = KN_FROM_ENVIRONMENT},
                                         [VARIABLES] = {.source = KN_FROM_ENVIRONMENT},
                                         [COMMAND] = {.source = KN_FROM_COMMAND}};
-    if (!options->adopts_parent)
-        kn_flag_list_read(&lists[COMMAND], arguments, "");
+    kn_flag_list_read(&lists[COMMAND], arguments, "");
     find_sources(options, &lists[COMMAND], 0);
     if (options->sources.wants_help || options->sources.wants_version)
         return;

@@ -32,7 +32,6 @@ struct kn_output_options {
 };
 
 struct kn_ending_options {
-    bool survives_failures;
     /* These ends of a rank are no failure. */
     bool allows_any_status, allows_no_finalize;
     bool ignores_children; /* a spawned rank's failure that ends no other sets no status */

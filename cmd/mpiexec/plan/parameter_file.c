@@ -100,7 +100,11 @@ static void read_files(struct kn_flag_list *list, const char *names, struct kn_w
     struct kn_words paths = kn_words_split(names, access(names, F_OK) == 0 ? "" : ",:");
     for (size_t i = paths.count; i > 0; i--) {
         const char *path = locate(paths.items[i - 1], folders);
-        if (!are_optional || access(path, F_OK) == 0)
+        const bool is_there = access(path, F_OK) == 0;
+        /* Open MPI installs a file of this name. */
+        if (!is_there && strcmp(path, "ft-mpi") == 0)
+            kn_flag_list_add_parameter(list, "mpi_ft_enable", "true", "ft-mpi: ");
+        else if (!are_optional || is_there)
             read_file(list, path);
     }
 }

@@ -60,6 +60,11 @@ static const struct kn_login *find_host(const struct kn_launch_plan *plan, const
     return alias;
 }
 
+static enum kn_host_health health_of(const struct kn_spawn *spawn, const struct kn_login *login)
+{
+    return spawn->health_of ? spawn->health_of(spawn->context, login->host) : KN_HOST_USABLE;
+}
+
 static void place_on_named_hosts(struct kn_spawn *spawn, const struct kn_launch_plan *plan,
                                  struct kn_words names, uint32_t count)
 {
@@ -69,7 +74,21 @@ static void place_on_named_hosts(struct kn_spawn *spawn, const struct kn_launch_
         KN_APPEND(spawn->host_of_rank, spawn->world.size) = login;
         if (!login)
             spawn->problem = kn_pool_format("%s is not a host of this job", name);
+        else if (health_of(spawn, login) == KN_HOST_LOST)
+            spawn->problem = kn_pool_format("the job has lost the host %s", name);
     }
+}
+
+/* Returns how many are left to place. */
+static uint32_t place_on_vacant_slots(struct kn_spawn *spawn, uint32_t count)
+{
+    for (; count && spawn->vacant_count; spawn->vacant++, spawn->vacant_count--) {
+        if (health_of(spawn, *spawn->vacant) == KN_HOST_USABLE) {
+            KN_APPEND(spawn->host_of_rank, spawn->world.size) = *spawn->vacant;
+            count--;
+        }
+    }
+    return count;
 }
 
 /* Children take the slots after those that the job has taken so far, and wrap around at the end. */
@@ -78,10 +97,26 @@ static void place_on_next_slots(struct kn_spawn *spawn, struct kn_launch_plan *p
     struct kn_policy policy = plan->options.policy;
     policy.no_oversubscription = false;
     size_t slots = KN_MIN(kn_placement_slots(plan->hosts, &policy), KN_MOST_RANKS);
-    const struct kn_login **places =
-        kn_place(plan->hosts, &policy, KN_MIN(slots, plan->slots_taken + count));
-    for (uint32_t i = 0; i < count; i++)
-        KN_APPEND(spawn->host_of_rank, spawn->world.size) = places[plan->slots_taken++ % slots];
+    const struct kn_login **places = kn_place(
+        plan->hosts, &policy, spawn->health_of ? slots : KN_MIN(slots, plan->slots_taken + count));
+    for (size_t passed_over = 0; count && passed_over < slots;) {
+        const struct kn_login *login = places[plan->slots_taken++ % slots];
+        passed_over = health_of(spawn, login) == KN_HOST_USABLE ? 0 : passed_over + 1;
+        if (!passed_over) {
+            KN_APPEND(spawn->host_of_rank, spawn->world.size) = login;
+            count--;
+        }
+    }
+    if (count)
+        spawn->problem = "each of the job's hosts is lost, or does not answer";
+}
+
+/* An mpiexec that has not started the job cannot tell which of its other hosts are lost. */
+static void place_with_adopted_parent(struct kn_spawn *spawn, const struct kn_launch_plan *plan,
+                                      uint32_t count)
+{
+    while (count--)
+        KN_APPEND(spawn->host_of_rank, spawn->world.size) = plan->host_of_rank[0];
 }
 
 /* Ranks may share slots, as they may at the start; but not so many that the hosts would stall. */
@@ -148,8 +183,10 @@ static void add_program(struct kn_spawn *spawn, struct kn_launch_plan *plan, str
     struct kn_words names = kn_words_split(hosts ? hosts : info_value(fields, "hosts"), ",");
     if (names.count)
         place_on_named_hosts(spawn, plan, names, program.rank_count);
+    else if (plan->world.is_adopted && kn_words_value(fields, "after_failure"))
+        place_with_adopted_parent(spawn, plan, program.rank_count);
     else
-        place_on_next_slots(spawn, plan, program.rank_count);
+        place_on_next_slots(spawn, plan, place_on_vacant_slots(spawn, program.rank_count));
 }
 
 bool kn_spawn_add(struct kn_spawn *spawn, struct kn_launch_plan *plan, struct kn_words fields)

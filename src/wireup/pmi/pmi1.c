@@ -1,6 +1,8 @@
 /* PMI-1, which Slurm's pmi2 plugin, every Hydra and Koine's mpiexec speak. */
 #include <stdio.h>
 
+#include "base/log.h"
+#include "base/settings.h"
 #include "wireup/placement.h"
 #include "wireup/pmi/connection.h"
 
@@ -44,10 +46,22 @@ static int wait_for_debugger(void)
     return kn_pmi_success("answer", &reply);
 }
 
+/* mpiexec has arranged the job by its own value, whatever a wrapper or a host's koine.conf says. */
+static void take_tolerance(bool is_on)
+{
+    if (kn_job.tolerates_failures && !is_on && kn_job.rank == 0)
+        kn_warn("KOINE_FAULT_TOLERANCE has no effect, since mpiexec was started without it; give "
+                "mpiexec --with-ft ulfm");
+    kn_job.tolerates_failures = is_on;
+    kn_setting_override(KOINE_FAULT_TOLERANCE, is_on ? "on" : "off");
+}
+
 static int start(char job_name[KN_JOB_NAME_BYTES])
 {
     /* The reply of Koine's mpiexec to init has all that is needed, unless the placement is long. */
     const struct kn_pmi_message *init_reply = &kn_pmi_init_reply;
+    if (kn_job.is_supervised)
+        take_tolerance(kn_pmi_number(init_reply, "ft") > 0);
     const bool is_held = kn_job.is_supervised && kn_pmi_number(init_reply, "hold") > 0;
     if (kn_job.is_supervised && kn_placement_parse(kn_pmi_text(init_reply, "mapping"))) {
         snprintf(store, sizeof store, "%s", kn_pmi_text(init_reply, "kvsname"));
