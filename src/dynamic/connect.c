@@ -10,8 +10,8 @@
 #include "base/settings.h"
 #include "comm/pending.h"
 #include "core_api.h"
-#include "create/intercomm.h"
 #include "dynamic/dynamic.h"
+#include "dynamic/groups.h"
 #include "dynamic/port.h"
 #include "object/info.h"
 #include "p2p/wait.h"
@@ -24,18 +24,19 @@ int kn_comm_accept(const char *port_name, struct kn_info *info, int root, struct
 {
     KN_TRY(kn_comm_check_inter("comm", comm, false));
     struct kn_comm *pair = NULL;
-    int rc = comm->base.rank == root ? kn_port_accept(port_name, NULL, &pair) : MPI_SUCCESS;
-    return kn_intercomm_build_over_pair(comm, root, rc, pair, newcomm);
+    int rc = comm->base.rank == root ? kn_port_accept(port_name, comm, NULL, &pair) : MPI_SUCCESS;
+    return kn_groups_connect(comm, root, KN_SIDE_SERVER, rc, pair, newcomm);
 }
 
-static int connect_to_port(const char *port_name, const struct kn_info *info, struct kn_comm **pair)
+static int connect_to_port(const char *port_name, const struct kn_info *info,
+                           const struct kn_comm *comm, struct kn_comm **pair)
 {
     const char *text = kn_info_find(info, "timeout");
     int64_t timeout = text ? kn_parse_duration(text) : kn_setting_duration(KOINE_ACCEPT_TIME);
     if (timeout < 0)
         return kn_fail(MPI_ERR_INFO_VALUE, "timeout is '%.100s'; give a time, such as 30 or 500ms",
                        text);
-    return kn_port_connect(port_name, timeout, pair);
+    return kn_port_connect(port_name, comm, timeout, pair);
 }
 
 int kn_comm_connect(const char *port_name, struct kn_info *info, int root, struct kn_comm *comm,
@@ -43,8 +44,8 @@ int kn_comm_connect(const char *port_name, struct kn_info *info, int root, struc
 {
     KN_TRY(kn_comm_check_inter("comm", comm, false));
     struct kn_comm *pair = NULL;
-    int rc = comm->base.rank == root ? connect_to_port(port_name, info, &pair) : MPI_SUCCESS;
-    return kn_intercomm_build_over_pair(comm, root, rc, pair, newcomm);
+    int rc = comm->base.rank == root ? connect_to_port(port_name, info, comm, &pair) : MPI_SUCCESS;
+    return kn_groups_connect(comm, root, KN_SIDE_CLIENT, rc, pair, newcomm);
 }
 
 struct hello {
@@ -83,7 +84,10 @@ int kn_comm_join(int fd, struct kn_comm **intercomm)
     const struct kn_object *handled_like = kn_import(MPI_COMM_SELF, KN_COMM);
     self->base.object.errhandler = handled_like ? kn_retain(handled_like->errhandler) : NULL;
     struct kn_comm *pair = kn_pair_open(other, KN_MIN(ours.context_id, theirs.context_id));
-    int rc = kn_intercomm_build_over_pair(self, 0, MPI_SUCCESS, pair, intercomm);
+    const bool is_server =
+        kn_identity_precedes(ours.proc_address.identity, theirs.proc_address.identity);
+    int rc = kn_groups_connect(self, 0, is_server ? KN_SIDE_SERVER : KN_SIDE_CLIENT, MPI_SUCCESS,
+                               pair, intercomm);
     kn_release(self);
     return rc;
 }
@@ -93,12 +97,39 @@ static bool is_same(const struct kn_comm *comm, const void *other)
     return comm == other;
 }
 
-static int barrier_of_both_groups(struct kn_comm *comm)
+/* A communicator that has lost a member, or is revoked, can still be disconnected. */
+static int barrier(struct kn_comm *comm)
 {
     KN_HOLD(kn_endpoint_of(&comm->base));
+    const int rc = kn_barrier(comm, KN_BLOCKING_FORM);
+    return kn_is_ulfm_error(rc) ? MPI_SUCCESS : rc;
+}
+
+static int barrier_of_both_groups(struct kn_comm *comm)
+{
     if (comm->local)
-        KN_TRY(kn_barrier(comm->local, KN_BLOCKING_FORM));
-    return kn_barrier(comm, KN_BLOCKING_FORM);
+        KN_TRY(barrier(comm->local));
+    return barrier(comm);
+}
+
+static void drop_connections(struct kn_comm *comm)
+{
+    kn_comm_drop_connections(comm);
+    kn_supervisor_note_disconnected(!kn_other_jobs_are_needed());
+}
+
+static int leave_other_jobs(struct kn_comm *comm)
+{
+    /* None may return, and be free to die, while another still needs it. */
+    if (!kn_job.tolerates_failures) {
+        drop_connections(comm);
+        return barrier_of_both_groups(comm);
+    }
+    /* A death is declared only while the process is needed, and nothing else ends the barrier. */
+    KN_TRY(barrier_of_both_groups(comm));
+    drop_connections(comm);
+    /* mpiexec lets a job fail alone once all its ranks have told it. */
+    return comm->local && !comm->group->spans_jobs ? barrier(comm->local) : MPI_SUCCESS;
 }
 
 int kn_comm_disconnect(struct kn_comm **comm)
@@ -109,12 +140,8 @@ int kn_comm_disconnect(struct kn_comm **comm)
     kn_await_transfers(is_same, *comm);
     KN_TRY(barrier_of_both_groups(*comm));
     kn_await_transfers(is_same, *comm);
-    if ((*comm)->is_connected_to_other_jobs) {
-        /* None may return, and be free to die, while another still needs it. */
-        kn_comm_drop_connections(*comm);
-        kn_supervisor_note_disconnected(!kn_other_jobs_are_needed());
-        KN_TRY(barrier_of_both_groups(*comm));
-    }
+    if ((*comm)->is_connected_to_other_jobs)
+        KN_TRY(leave_other_jobs(*comm));
     return kn_comm_free(comm);
 }
 

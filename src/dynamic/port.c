@@ -11,6 +11,7 @@
 #include "core_api.h"
 #include "dynamic/port_name.h"
 #include "p2p/p2p.h"
+#include "wireup/failed.h"
 #include "wireup/proof.h"
 #include "wireup/stream.h"
 
@@ -133,7 +134,7 @@ static void listen_on(struct kn_request *done, void *unused)
     /* The receive has taken back both its counts by now. */
     listening = NULL;
     update_listening();
-    if (done)
+    if (done && done->status.error == MPI_SUCCESS)
         handle_message(&arrived);
     struct kn_data data = kn_data_bytes(&arrived, sizeof arrived);
     listening = kn_post_receive(
@@ -221,12 +222,27 @@ struct kn_comm *kn_pair_open(int other, uint64_t context_id)
     return pair;
 }
 
+/* Like kn_proc_try_connect(), also for a process that has been declared failed. */
+static bool try_connect(int proc, int *rc)
+{
+    if (!kn_proc_has_failed(proc))
+        return kn_proc_try_connect(proc, rc);
+    *rc = kn_fail(MPI_ERR_PORT, "that process has failed");
+    return true;
+}
+
+/* The group may belong to another endpoint. */
+static int check_group(const struct kn_comm *group)
+{
+    KN_HOLD(kn_endpoint_of(&group->base));
+    return kn_comm_fault(&group->base) ? kn_fail_for_comm(&group->base) : MPI_SUCCESS;
+}
+
 /* True once the other process has answered, or is lost. */
 static bool has_answered(const struct attempt *attempt, int *rc)
 {
     *rc = MPI_SUCCESS;
-    return attempt->last_step != CONNECT ||
-           (kn_proc_try_connect(attempt->other, rc) && *rc != MPI_SUCCESS);
+    return attempt->last_step != CONNECT || (try_connect(attempt->other, rc) && *rc != MPI_SUCCESS);
 }
 
 /* True once there is a client, or a reason to give up. Another thread may close the port. */
@@ -245,16 +261,17 @@ static bool take_client(uint64_t number, struct kn_accept_watchdog *watchdog,
     return *rc != MPI_SUCCESS;
 }
 
-int kn_port_accept(const char *name, struct kn_accept_watchdog *watchdog, struct kn_comm **pair)
+int kn_port_accept(const char *name, const struct kn_comm *group,
+                   struct kn_accept_watchdog *watchdog, struct kn_comm **pair)
 {
     uint64_t number;
     KN_TRY(find_own_port(name, &number));
     for (*pair = NULL; !*pair;) {
         struct attempt *attempt = NULL;
         int rc = MPI_SUCCESS;
-        KN_WAIT_UNTIL(take_client(number, watchdog, &attempt, &rc));
+        KN_WAIT_UNTIL(kn_comm_fault(&group->base) || take_client(number, watchdog, &attempt, &rc));
         if (!attempt)
-            return rc;
+            return rc ?: check_group(group);
         send_step(attempt, ACCEPT, 0);
         KN_WAIT_UNTIL(has_answered(attempt, &rc));
         if (attempt->last_step == CONFIRM)
@@ -264,16 +281,18 @@ int kn_port_accept(const char *name, struct kn_accept_watchdog *watchdog, struct
     return MPI_SUCCESS;
 }
 
-static int await_acceptance(struct attempt *attempt, uint64_t port, int64_t timeout)
+static int await_acceptance(struct attempt *attempt, const struct kn_comm *group, uint64_t port,
+                            int64_t timeout)
 {
     int64_t began = kn_running_time();
     int rc = MPI_SUCCESS;
     bool is_reached;
-    KN_WAIT_UNTIL((is_reached = kn_proc_try_connect(attempt->other, &rc)) ||
+    KN_WAIT_UNTIL((is_reached = try_connect(attempt->other, &rc)) || kn_comm_fault(&group->base) ||
                   kn_running_time() - began > timeout);
     if (is_reached && rc == MPI_SUCCESS) {
         send_step(attempt, CONNECT, port);
-        KN_WAIT_UNTIL(has_answered(attempt, &rc) || kn_running_time() - began > timeout);
+        KN_WAIT_UNTIL(has_answered(attempt, &rc) || kn_comm_fault(&group->base) ||
+                      kn_running_time() - began > timeout);
         if (attempt->last_step == ACCEPT)
             return MPI_SUCCESS;
         if (attempt->last_step == REJECT)
@@ -283,13 +302,15 @@ static int await_acceptance(struct attempt *attempt, uint64_t port, int64_t time
     }
     if (rc != MPI_SUCCESS)
         return kn_fail(MPI_ERR_PORT, "the port's process is gone or out of reach: %s", kn_fault());
+    KN_TRY(check_group(group));
     return kn_fail(MPI_ERR_PORT,
                    "the server has not accepted within %g s; to wait longer, set the info key "
                    "timeout or KOINE_ACCEPT_TIME",
                    (double)timeout / KN_SECOND);
 }
 
-int kn_port_connect(const char *name, int64_t timeout, struct kn_comm **pair)
+int kn_port_connect(const char *name, const struct kn_comm *group, int64_t timeout,
+                    struct kn_comm **pair)
 {
     struct kn_port_address address;
     struct kn_proc_address own;
@@ -301,7 +322,7 @@ int kn_port_connect(const char *name, int64_t timeout, struct kn_comm **pair)
                                      "both groups of an intercommunicator");
     open_control_comm();
     struct attempt *attempt = remember(kn_context_id_create(), server);
-    int rc = await_acceptance(attempt, address.number, timeout);
+    int rc = await_acceptance(attempt, group, address.number, timeout);
     if (rc == MPI_SUCCESS) {
         send_step(attempt, CONFIRM, 0);
         *pair = kn_pair_open(server, attempt->id);
@@ -319,6 +340,6 @@ bool kn_port_is_gone(const char *name)
         return false;
     int server = kn_proc_address_learn(&address.proc_address), rc = MPI_SUCCESS;
     int64_t deadline = kn_running_time() + 5 * KN_SECOND;
-    KN_WAIT_UNTIL(kn_proc_try_connect(server, &rc) || kn_running_time() > deadline);
+    KN_WAIT_UNTIL(try_connect(server, &rc) || kn_running_time() > deadline);
     return rc != MPI_SUCCESS;
 }

@@ -6,19 +6,22 @@
 
 #include "base/clock.h"
 #include "base/escape.h"
+#include "base/log.h"
 #include "base/settings.h"
+#include "base/thread_sanitizer.h"
 #include "comm/memory_kinds.h"
 #include "core_api.h"
 #include "create/bytes.h"
-#include "create/intercomm.h"
-#include "create/outcome.h"
 #include "dynamic/dynamic.h"
+#include "dynamic/groups.h"
 #include "dynamic/mpiexec.h"
 #include "dynamic/names.h"
 #include "dynamic/port.h"
 #include "dynamic/scope.h"
 #include "object/errhandler.h"
+#include "object/error_class.h"
 #include "object/front_end.h"
+#include "wireup/failed.h"
 #include "wireup/stream.h"
 #include "wireup/wireup.h"
 
@@ -103,6 +106,8 @@ static void write_program(FILE *text, const struct programs *programs, int index
             kn_job_family_write((char[KN_FAMILY_TEXT_BYTES]){0}));
     fprintf(text, "preput_key_2=" NAME_KEY "\npreput_val_2=%llx\n",
             (unsigned long long)kn_job.name);
+    if (kn_failed_count())
+        fputs("after_failure=1\n", text);
     write_field(text, "execname", -1, programs->commands[index]);
     char **arguments = programs->arguments ? programs->arguments[index] : NULL;
     for (int i = 0; arguments && arguments[i]; i++)
@@ -154,7 +159,8 @@ static int check_children(struct kn_accept_watchdog *base)
                        &reply);
 }
 
-static int start_children(const struct programs *programs, struct kn_comm **pair)
+static int start_children(const struct programs *programs, const struct kn_comm *parents,
+                          struct kn_comm **pair)
 {
     char port[MPI_MAX_PORT_NAME];
     KN_TRY(kn_mpiexec_require());
@@ -162,10 +168,19 @@ static int start_children(const struct programs *programs, struct kn_comm **pair
         return MPI_ERR_SPAWN;
     int rc = launch(programs, port);
     if (rc == MPI_SUCCESS)
-        rc = kn_port_accept(port, &(struct spawn_watchdog){{check_children}, port, kn_now()}.base,
-                            pair);
+        rc = kn_port_accept(port, parents,
+                            &(struct spawn_watchdog){{check_children}, port, kn_now()}.base, pair);
     kn_close_port(port);
     return rc;
+}
+
+/* A fault that the parents' communicator does not explain is the death of a child. */
+static int blame_children(const struct kn_comm *parents, int rc)
+{
+    KN_HOLD(kn_endpoint_of(&parents->base));
+    if (!kn_is_ulfm_error(rc) || parents->base.has_failed_member || kn_comm_fault(&parents->base))
+        return rc;
+    return kn_fail(MPI_ERR_SPAWN, "a child has died in MPI_Init");
 }
 
 int kn_comm_spawn_multiple(int count, char **array_of_commands, char ***array_of_argv,
@@ -177,14 +192,16 @@ int kn_comm_spawn_multiple(int count, char **array_of_commands, char ***array_of
     struct programs programs = {count, array_of_commands, array_of_argv, array_of_maxprocs,
                                 array_of_info};
     bool is_root = comm->base.rank == root;
-    int total = 0, rc = is_root ? check_programs(&programs, &total) : MPI_SUCCESS;
-    KN_TRY(kn_bcast_outcome(rc, root, comm));
-    KN_TRY(kn_bcast_bytes(&total, sizeof total, root, comm));
+    int total = 0, rc = is_root ? kn_error_capture(check_programs(&programs, &total)) : MPI_SUCCESS;
+    rc = kn_bcast_bytes(&total, sizeof total, root, comm) ?: rc;
+    if (rc != MPI_SUCCESS && !is_root)
+        total = 0;
 
     struct kn_comm *pair = NULL;
-    if (is_root)
-        rc = start_children(&programs, &pair);
-    rc = kn_error_capture(kn_intercomm_build_over_pair(comm, root, rc, pair, intercomm));
+    if (is_root && rc == MPI_SUCCESS)
+        rc = start_children(&programs, comm, &pair);
+    rc = kn_groups_connect(comm, root, KN_SIDE_SERVER, rc, pair, intercomm);
+    rc = kn_error_capture(blame_children(comm, rc));
     for (int i = 0; array_of_errcodes != MPI_ERRCODES_IGNORE && i < total; i++)
         array_of_errcodes[i] = kn_front_end.code_out(rc);
     return rc;
@@ -219,6 +236,18 @@ int kn_dynamic_prepare(void)
     return MPI_SUCCESS;
 }
 
+/* An error in MPI_Init ends all jobs. With fault tolerance, the children alone end. */
+static int fail_to_meet_parents(int code)
+{
+    char why[MPI_MAX_ERROR_STRING];
+    kn_error_string(kn_error_capture(code), why, &(int){0});
+    if (!kn_job.tolerates_failures)
+        return kn_fail(kn_error_class_of(code), "the parents cannot be reached: %s", why);
+    if (kn_job.rank == 0)
+        kn_warn("the spawn of this job has failed, so its ranks exit: %s", why);
+    kn_exit_at_once(EXIT_FAILURE);
+}
+
 int kn_dynamic_start(void)
 {
     char port[MPI_MAX_PORT_NAME] = "";
@@ -230,11 +259,11 @@ int kn_dynamic_start(void)
     KN_TRY(read_from_parents(KN_FAMILY_KEY, family));
     kn_job_family_join(family);
     struct kn_comm *pair = NULL, *children = kn_comm_over_range(0, kn_job.size, KN_CONTEXT_RUNTIME);
-    int rc = kn_job.rank == 0 ? kn_port_connect(port, KN_NEVER, &pair) : MPI_SUCCESS;
-    rc = kn_intercomm_build_over_pair(children, 0, rc, pair, &kn_parent_comm);
+    int rc = kn_job.rank == 0 ? kn_port_connect(port, children, KN_NEVER, &pair) : MPI_SUCCESS;
+    rc = kn_groups_connect(children, 0, KN_SIDE_CLIENT, rc, pair, &kn_parent_comm);
     kn_release(children);
     if (rc != MPI_SUCCESS)
-        return kn_fail(rc, "the parents cannot be reached: %s", kn_fault());
+        return fail_to_meet_parents(rc);
     kn_parent_comm->base.object.default_name = "MPI_COMM_PARENT";
     return MPI_SUCCESS;
 }
