@@ -52,11 +52,12 @@ static void start(int index, int kind, MPI_Request *request)
 static void verify(int index, int kind)
 {
     const int each = WORDS / size;
-    for (int i = 0; i < each * size; i++) {
-        const int expected[KINDS] = {size * (index + i) + size * (size - 1) / 2, index + i,
-                                     index + rank * each + i % each + i / each,
-                                     index + i % each + i / each};
-        CHECK_EQUAL(busy[index].in[i], expected[kind]);
+    for (int block = 0; block < size; block++) {
+        const int *in = busy[index].in + block * each, step = kind == 0 ? size : 1;
+        const int first[KINDS] = {size * (index + block * each) + size * (size - 1) / 2,
+                                  index + block * each, index + rank * each + block, index + block};
+        for (int i = 0; i < each; i++)
+            CHECK_EQUAL(in[i], first[kind] + i * step);
     }
 }
 
