@@ -27,9 +27,10 @@ run: configure
 	ninja -C $(BUILD) mpiexec heat
 	$(BUILD)/bin/mpiexec -n 4 $(BUILD)/examples/heat
 
+# Here a third of the workers are asleep at any time; see tests/conftest.py.
 test: all
 	@tools/install-packages test
-	$(PYTEST) --build-dir=$(BUILD) tests
+	$(PYTEST) -n $$((3 * $$(nproc))) --build-dir=$(BUILD) tests
 
 # The tests' MPI programs again, under AddressSanitizer and UBSan.
 test-sanitized:
