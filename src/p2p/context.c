@@ -117,21 +117,28 @@ static KN_COLD void purge_soon(struct kn_endpoint *endpoint)
     kn_task_add(endpoint, task);
 }
 
-struct kn_context *kn_context_find(struct kn_endpoint *endpoint, uint64_t id)
+static KN_NOINLINE struct kn_context *find_slowly(struct kn_endpoint *endpoint, uint64_t id,
+                                                  struct kn_context *context)
 {
     struct contexts *contexts = contexts_of(endpoint);
-    struct kn_context *context = kn_map_get(&contexts->by_id, id);
     if (!context) {
         context = KN_NEW_APART(struct kn_context);
         context->id = id;
         context->discarded = (uint8_t)(uintptr_t)kn_map_get(&contexts->discarded, id);
         kn_map_put(&contexts->by_id, id, context);
     }
+    if (!context->discarded)
+        return endpoint->recent_context = context;
     /* It never becomes the recent one, so each of its packets passes here. */
-    if (kn_unlikely(context->discarded)) {
-        purge_soon(endpoint);
-        return context;
-    }
+    purge_soon(endpoint);
+    return context;
+}
+
+struct kn_context *kn_context_find(struct kn_endpoint *endpoint, uint64_t id)
+{
+    struct kn_context *context = kn_map_get(&contexts_of(endpoint)->by_id, id);
+    if (kn_unlikely(!context || context->discarded))
+        return find_slowly(endpoint, id, context);
     return endpoint->recent_context = context;
 }
 

@@ -102,8 +102,22 @@ static bool take_over(struct kn_endpoint *endpoint, bool is_in_mpi)
     return has_more;
 }
 
+/* A rank of this node uses it. After a failure, the communicator may never come to exist here, and
+ * that rank still needs answers. */
+static enum outcome open_for_peer(int index)
+{
+    if (!kn_lock_try(&kn_endpoints->lock, LOCK_PATIENCE))
+        return WAS_LOCKED;
+    kn_endpoint_open(index);
+    kn_leave();
+    return HAS_MORE;
+}
+
 static enum outcome take_turn(struct kn_endpoint *endpoint, bool is_in_mpi)
 {
+    const int index = (int)(endpoint - kn_endpoints);
+    if (!(kn_open_endpoints >> index & 1))
+        return open_for_peer(index);
     if (!kn_lock_try(&endpoint->lock, LOCK_PATIENCE))
         return WAS_LOCKED;
     const bool has_more = runs && take_over(endpoint, is_in_mpi);
@@ -177,12 +191,12 @@ static void *run(void *unused)
             next_tick = start + KN_SECOND;
             due |= tick(&is_in_mpi);
         }
-        due = (due | unfinished | locked) & kn_open_endpoints;
+        due |= unfinished | locked;
         unfinished = locked = 0;
         KN_FOR_ENDPOINTS_IN (endpoint, due) {
             const enum outcome outcome = take_turn(endpoint, is_in_mpi);
-            unfinished |= outcome == HAS_MORE ? kn_endpoint_bit(endpoint) : 0;
-            locked |= outcome == WAS_LOCKED ? kn_endpoint_bit(endpoint) : 0;
+            unfinished |= (uint64_t)(outcome == HAS_MORE) << (endpoint - kn_endpoints);
+            locked |= (uint64_t)(outcome == WAS_LOCKED) << (endpoint - kn_endpoints);
         }
         /* A rest after a mere tick would double an idle job's wake-ups. */
         if (was_woken && !unfinished)

@@ -93,6 +93,20 @@ static void revoke_before_creation_ends(void)
     }
 }
 
+/* Rank 1 never comes to have the communicator, nor by itself the endpoint. */
+static void revoke_of_what_one_lacks(void)
+{
+    MPI_Comm comm;
+    MPI_Request request;
+    if (rank == 1)
+        return;
+    CHECK_OK(MPI_Comm_idup(WORLD, &comm, &request));
+    CHECK_OK(MPI_Wait(&request, MPI_STATUS_IGNORE));
+    CHECK_OK(MPI_Isend(big, LONG, MPI_CHAR, 1, 0, comm, &request));
+    CHECK_OK(MPIX_Comm_revoke(comm));
+    CHECK_CLASS(MPI_Wait(&request, MPI_STATUS_IGNORE), MPIX_ERR_REVOKED);
+}
+
 static void unreceived_messages_are_freed(void)
 {
     enum { ROUNDS = 200, KIB = 60 };
@@ -279,9 +293,10 @@ int main(int argc, char **argv)
     size = world_size();
     seed = argc > 2 ? strtoull(argv[2], NULL, 10) * 1000003 : 0;
     RUN_NAMED(argv[1], CASE(revoke_ends_operations), CASE(revoke_finds_a_way),
-              CASE(revoke_before_creation_ends), CASE(unreceived_messages_are_freed),
-              CASE(agree_reports_failures), CASE(several_at_once), CASE(intercommunicator),
-              CASE(deaths_during_recovery), CASE(deaths_with_threads), CASE(deaths_during_finalize),
-              CASE(abort_of_half), CASE(abort_of_all_survivors));
+              CASE(revoke_of_what_one_lacks), CASE(revoke_before_creation_ends),
+              CASE(unreceived_messages_are_freed), CASE(agree_reports_failures),
+              CASE(several_at_once), CASE(intercommunicator), CASE(deaths_during_recovery),
+              CASE(deaths_with_threads), CASE(deaths_during_finalize), CASE(abort_of_half),
+              CASE(abort_of_all_survivors));
     return end_tolerant();
 }
