@@ -34,7 +34,7 @@ static _Noreturn void end_process(int status)
 void kn_abort_members(struct kn_comm *comm, int status, int errorcode)
 {
     const struct kn_members members = kn_members_of(comm);
-    const bool is_self = comm == kn_import(MPI_COMM_SELF, KN_COMM);
+    const bool is_self = comm->base.object.handle == (int)(uintptr_t)MPI_COMM_SELF;
     /* A lock is held if a signal handler has interrupted another call. */
     if (kn_held_lock() || !(leaves_survivors(&members) || (is_self && kn_other_jobs_are_needed())))
         return;

@@ -99,7 +99,7 @@ void kn_revoke_arrived(struct kn_peer *peer, const struct kn_header *header, con
         kn_comm_revoke((struct kn_comm *)comm);
     } else if (!revocation) {
         /* If it opens later, this revokes it. */
-        kn_context_discard(peer->endpoint, header->context, (1U << KN_SUBCONTEXTS) - 1);
+        kn_context_discard(peer->endpoint, header->context, KN_ALL_SUBCONTEXTS);
         tell(peer->proc, header->context, NOT_OPEN);
     }
 }

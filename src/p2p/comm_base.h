@@ -25,6 +25,9 @@ enum kn_subcontext {
     KN_SUBCONTEXTS
 };
 
+/* A bit for each. */
+enum { KN_ALL_SUBCONTEXTS = (1 << KN_SUBCONTEXTS) - 1 };
+
 /* The first member of a communicator. Requests retain it. */
 struct kn_comm_base {
     struct kn_object object;

@@ -127,7 +127,8 @@ static KN_NOINLINE struct kn_context *find_slowly(struct kn_endpoint *endpoint, 
         context->discarded = (uint8_t)(uintptr_t)kn_map_get(&contexts->discarded, id);
         kn_map_put(&contexts->by_id, id, context);
     }
-    if (!context->discarded)
+    /* While the user's messages go on, the few others can wait until it closes. */
+    if (!context->discarded || (context->comm && !kn_comm_base_is_revoked(context->comm)))
         return endpoint->recent_context = context;
     /* It never becomes the recent one, so each of its packets passes here. */
     purge_soon(endpoint);
@@ -194,6 +195,8 @@ void kn_comm_base_close(struct kn_comm_base *comm)
     context->comm = NULL;
     if (!comm->extended)
         kn_endpoint_release(endpoint);
+    if (kn_unlikely(comm->has_failed_member))
+        kn_context_discard(endpoint, context->id, KN_ALL_SUBCONTEXTS);
     free_if_unused(endpoint, context);
 }
 

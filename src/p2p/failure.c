@@ -143,7 +143,7 @@ void kn_comm_base_set_fault(struct kn_comm_base *comm, int class)
 {
     struct kn_endpoint *endpoint = kn_endpoint_of(comm);
     const unsigned subcontexts =
-        class == MPIX_ERR_REVOKED ? (1U << KN_SUBCONTEXTS) - 1 : 1U << KN_SUBCONTEXT_COLLECTIVE;
+        class == MPIX_ERR_REVOKED ? KN_ALL_SUBCONTEXTS : 1U << KN_SUBCONTEXT_COLLECTIVE;
     for (int subcontext = 0; subcontext < KN_SUBCONTEXTS; subcontext++)
         if (subcontexts >> subcontext & 1)
             comm->faults[subcontext] = (uint8_t) class;

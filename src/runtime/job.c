@@ -159,8 +159,6 @@ int kn_job_leave(bool stays)
     } else if (kn_observer && kn_job.rank == 0) {
         kn_warn("there is no profile, since a rank has ended by _exit or exec");
     }
-    if (kn_job.tolerates_failures)
-        kn_job_flush();
     kn_detector_stop();
     kn_dynamic_stop();
     if (!kn_checks(KN_FINDING_THREAD))
