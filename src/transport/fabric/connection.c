@@ -83,7 +83,7 @@ static void *find_address(struct kn_fabric_connection *conn)
 bool kn_fabric_connection_open(struct kn_fabric_connection *conn)
 {
     struct kn_fabric_state *state = conn->state;
-    if (conn->is_connected || conn->failure)
+    if (conn->is_connected || conn->failure || conn->is_held_back)
         return conn->is_connected;
     if (!conn->connected_at) {
         conn->connected_at = kn_running_time();
@@ -96,6 +96,13 @@ bool kn_fabric_connection_open(struct kn_fabric_connection *conn)
     conn->is_connected = conn->driver->connect(conn, conn->remote_address, &problem);
     free(conn->remote_address);
     conn->remote_address = NULL;
+    if (conn->is_held_back) {
+        conn->is_connected = false;
+        conn->owes_hello = true;
+        kn_fabric_resume_later(conn);
+        kn_fabric_update_work(state);
+        return false;
+    }
     if (conn->is_connected)
         return true;
     /* UCX refuses the address of a process of this node that has left. */

@@ -25,6 +25,9 @@ struct kn_fabric_connection {
     uint16_t endpoint;
     /* Until a work request has completed, the library may still be connecting. */
     bool is_connected, has_answered;
+    /* The driver may set this as it connects. Only injected hellos are then sent, and it does not
+     * count as connected, until one has crossed in each direction. */
+    bool is_held_back;
     /* See kn_fabric_connection_for_proof(). */
     bool is_for_proof;
 
@@ -87,7 +90,8 @@ struct kn_fabric_connection *kn_fabric_connection_to(struct kn_fabric_state *sta
  * finds. */
 struct kn_fabric_connection *kn_fabric_connection_for_proof(struct kn_fabric_state *state);
 void kn_fabric_connect(struct kn_peer *peer);
-/* False while the peer's address is unknown; the endpoint is woken when it comes. */
+/* False while the peer's address is unknown or it is held back; the endpoint is woken after that.
+ */
 bool kn_fabric_connection_open(struct kn_fabric_connection *conn);
 void kn_fabric_connection_answered(struct kn_fabric_connection *conn);
 void kn_fabric_warn_of_silence(struct kn_fabric_state *state, int64_t now);
@@ -148,9 +152,11 @@ void kn_fabric_write_frame(struct kn_work_request *wr, const struct kn_header *h
 /* The next frame in the order, with that much of the data; false if there is no room. */
 bool kn_fabric_send_frame(struct kn_fabric_connection *conn, const struct kn_header *header,
                           enum kn_frame_kind kind, const struct kn_data *data, size_t bytes);
-/* A frame that takes no place in the order; false if there is no room. */
+/* These two send a frame that takes no place in the order; false if there is no room. */
 bool kn_fabric_send_control(struct kn_fabric_connection *conn, enum kn_frame_kind kind,
                             uint32_t number, struct kn_data payload);
+bool kn_fabric_inject_control(struct kn_fabric_connection *conn, enum kn_frame_kind kind,
+                              uint32_t number);
 void kn_fabric_drop_unsent(struct kn_fabric_connection *conn);
 
 /* receive.c. A driver calls this with each frame and what follows it, which for an RTS is a

@@ -112,9 +112,9 @@ static void sever(struct kn_fabric_connection *conn)
     conn->is_severed = true;
     conn->severed_at = kn_running_time();
     disown(conn);
-    if (conn->is_connected)
+    if (conn->is_connected || conn->is_held_back)
         conn->driver->sever(conn);
-    conn->is_connected = false;
+    conn->is_connected = conn->is_held_back = false;
     drop_traffic(conn);
 }
 

@@ -12,8 +12,19 @@ static struct kn_fabric_connection *connection_to(const struct kn_transport *tra
         kn_fabric_state(KN_CONTAINER(transport, struct kn_fabric, transport), 0), proc);
 }
 
+/* Says whether it is still held back. The hello that follows is the first work request. */
+static bool knock(struct kn_fabric_connection *conn)
+{
+    if (!conn->sent_hello)
+        conn->sent_hello = kn_fabric_inject_control(conn, KN_FRAME_HELLO, conn->has_heard);
+    conn->is_connected = conn->sent_hello && conn->has_heard;
+    return conn->is_held_back = !conn->is_connected;
+}
+
 bool kn_fabric_send_hello(struct kn_fabric_connection *conn)
 {
+    if (conn->is_held_back && knock(conn))
+        return conn->sent_hello || conn->failure;
     if (conn->owes_hello &&
         kn_fabric_send_control(conn, KN_FRAME_HELLO, conn->has_heard, (struct kn_data){0})) {
         conn->owes_hello = false;

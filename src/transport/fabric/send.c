@@ -70,6 +70,14 @@ bool kn_fabric_send_control(struct kn_fabric_connection *conn, enum kn_frame_kin
     return send_copy(conn, &(struct kn_header){0}, kind, number, &payload, payload.bytes);
 }
 
+bool kn_fabric_inject_control(struct kn_fabric_connection *conn, enum kn_frame_kind kind,
+                              uint32_t number)
+{
+    struct kn_frame frame;
+    fill_frame(&frame, conn, &(struct kn_header){0}, kind, number);
+    return conn->driver->inject(conn, &frame, NULL, 0);
+}
+
 /* The first packet goes as a pending send, so that its sender polls until the library has
  * connected. */
 bool kn_fabric_try_send(struct kn_peer *peer, const struct kn_header *header,

@@ -47,7 +47,12 @@ enum {
     KN_UCX_HANDLES_MINOR = 14,
     /* From this one, its CUDA module leaves host memory alone where there is no context. */
     KN_UCX_CONTEXT_CHECK_MINOR = 16,
+    /* From this one, a short message needs no wire-up. */
+    KN_UCX_LAZY_WIREUP_MINOR = 16,
 };
+
+/* Its bit among the fabric's subtransports. */
+enum { KN_UCX_TCP = 1 };
 
 /* Older headers give an operation no place for a memory handle. */
 #if UCP_API_VERSION >= UCP_VERSION(1, 13)

@@ -92,6 +92,10 @@ static bool connect_to(struct kn_fabric_connection *conn, const void *address,
         return kn_decline(problem, "%s; KOINE_TRANSPORTS=shm,tcp avoids UCX",
                           kn_ucx_problem(status));
     conn->ep = ep;
+    /* An older UCX begins its wire-up with the first message that is not injected. It aborts if the
+     * peer dies while a step of that waits for a socket to connect. */
+    conn->is_held_back = recovers && kn_ucx.minor < KN_UCX_LAZY_WIREUP_MINOR &&
+                         kn_fabric_ucx.subtransports & KN_UCX_TCP;
     return true;
 }
 
