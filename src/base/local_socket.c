@@ -84,7 +84,7 @@ int kn_local_accept(int listener)
 struct fd_message {
     struct msghdr header;
     struct iovec number;
-    _Alignas(struct cmsghdr) char control[CMSG_SPACE(2 * sizeof(int))];
+    _Alignas(struct cmsghdr) char control[CMSG_SPACE(3 * sizeof(int))];
 };
 
 static struct cmsghdr *prepare(struct fd_message *message, int *number, int count)

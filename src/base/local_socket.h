@@ -10,7 +10,7 @@ int kn_local_listen(uint64_t name);
 int kn_local_connect(uint64_t name);
 int kn_local_accept(int listener);
 
-/* Passes one or two descriptors, and a number with them. Those received close on exec; where there
+/* Passes up to three descriptors, and a number with them. Those received close on exec; where there
  * is no room for them, errno is EMFILE. */
 bool kn_local_send_fds(int socket, int number, const int *fds, int count);
 bool kn_local_receive_fds(int socket, int *number, int *fds, int count);

@@ -27,7 +27,7 @@ void kn_port_name_write(const struct kn_port_address *address, char *name)
 {
     const struct kn_proc_address *proc_address = &address->proc_address;
     struct encoding encoding = {checksum_of(*address), *address};
-    size_t unused = KN_LENGTH(proc_address->addresses) - proc_address->address_count;
+    size_t unused = KN_LENGTH(proc_address->addresses) - kn_proc_address_count(proc_address);
     kn_pmi_encode(&encoding, sizeof encoding - unused * sizeof *proc_address->addresses,
                   stpcpy(name, PREFIX));
 }

@@ -1,18 +1,28 @@
-/* Losing track of a gap costs offsets and no memory. So the list is bounded, and nobody waits for
- * long on a rank that was stopped while it held the lock. */
+/* Losing track of a gap costs offsets and no memory. So the list is bounded, nobody waits for long
+ * on a rank that was stopped while it held the lock, and a list that a dead rank may have half
+ * changed is forgotten. */
 #include "node/extents.h"
 
 #include <string.h>
 #include <unistd.h>
 
+#include "node/life.h"
+#include "wireup/wireup.h"
+
 enum { SPINS = 1000, SLEEPS = 100, MICROSECONDS_A_SLEEP = 100 };
 
 static bool try_lock(struct kn_extents *extents)
 {
+    const uint32_t own = (uint32_t)kn_job.local_rank + 1;
     for (int i = 0; i < SPINS + SLEEPS; i++) {
-        /* Pairs with the release in unlock(). */
-        if (!atomic_exchange_explicit(&extents->is_locked, 1, memory_order_acquire))
+        uint32_t holder = 0;
+        if (atomic_compare_exchange_strong(&extents->holder, &holder, own))
             return true;
+        if (i >= SPINS && kn_life_has_ended((int)holder - 1) &&
+            atomic_compare_exchange_strong(&extents->holder, &holder, own)) {
+            extents->count = 0;
+            return true;
+        }
         if (i < SPINS)
             kn_relax();
         else
@@ -23,7 +33,7 @@ static bool try_lock(struct kn_extents *extents)
 
 static void unlock(struct kn_extents *extents)
 {
-    atomic_store_explicit(&extents->is_locked, 0, memory_order_release);
+    extents->holder = 0;
 }
 
 static void remove_gap(struct kn_extents *extents, uint32_t index)

@@ -11,7 +11,9 @@ enum { KN_MOST_FREE_EXTENTS = 1024 };
 struct kn_extents {
     /* Everything from here on is free. */
     _Atomic uint64_t end;
-    _Atomic uint32_t is_locked, count;
+    /* One more than the local rank that holds the lock, or 0. */
+    _Atomic uint32_t holder;
+    _Atomic uint32_t count;
     /* The gaps before `end`, in order; no two touch. */
     struct kn_free_extent {
         uint64_t start, bytes;

@@ -8,6 +8,7 @@
 #include "base/lock.h"
 #include "base/query_mailbox.h"
 #include "node/extents.h"
+#include "node/life.h"
 #include "node/locality.h"
 
 enum { KN_MOST_ENDPOINTS = KN_MOST_LOCKS };
@@ -76,6 +77,7 @@ struct kn_process_block {
     _Atomic uint32_t abandoned_buffers;
     /* The number of the stack with which it has failed, or 0. See tool/crash/report.c. */
     _Atomic uint64_t stack;
+    struct kn_life life;
 };
 
 extern struct kn_node {
@@ -90,8 +92,9 @@ extern struct kn_node {
     /* See tool/crash/report.c. */
     _Atomic uint32_t printing_ranks;
     _Atomic uint64_t stacks[KN_MOST_STACKS];
-    /* See kn_detector_job_has_finished(). */
-    atomic_bool has_finished;
+    /* With fault tolerance: whether a rank has died, and the failure detector's region. */
+    atomic_bool has_deaths;
+    _Atomic uint64_t detector_region;
     /* See p2p/job_warning.h. */
     atomic_bool has_warned;
     /* Whether a rank has said that it ends MPI while another of its threads waits. */

@@ -33,8 +33,9 @@ bool kn_region_discard(uint64_t name, size_t bytes)
 
 void kn_region_free(uint64_t name, size_t bytes)
 {
-    /* The hole reads as zeros for the next region. */
-    if (kn_region_discard(name, bytes))
+    /* The hole reads as zeros for the next region, unless a dying rank still writes there. */
+    const bool may_be_reused = !kn_any_life_is_ending();
+    if (kn_region_discard(name, bytes) && may_be_reused)
         kn_extents_give(&kn_node->extents, name - kn_node_bytes(), kn_whole_pages(bytes));
 }
 

@@ -98,10 +98,18 @@ uint64_t kn_location_of(const struct kn_data *data)
     return location;
 }
 
+/* The id of a rank that has died may have passed to another process. */
+static bool read_process(int local_rank, const struct iovec *from, int from_count,
+                         const struct iovec *to, int to_count, size_t bytes)
+{
+    return process_vm_readv(kn_node->processes[local_rank].pid, to, (size_t)to_count, from,
+                            (size_t)from_count, 0) == (ssize_t)bytes &&
+           !kn_life_is_ending(local_rank);
+}
+
 bool kn_read_runs(int local_rank, const struct kn_runs *from, const struct kn_runs *to)
 {
-    return process_vm_readv(kn_node->processes[local_rank].pid, to->runs, (size_t)to->count,
-                            from->runs, (size_t)from->count, 0) == (ssize_t)from->bytes;
+    return read_process(local_rank, from->runs, from->count, to->runs, to->count, from->bytes);
 }
 
 static bool read_run(int local_rank, uint64_t location, void *to, size_t bytes)
@@ -110,8 +118,7 @@ static bool read_run(int local_rank, uint64_t location, void *to, size_t bytes)
         return pread(kn_job.shared_fd, to, bytes, (off_t)(location - KN_IN_NODE_FILE)) ==
                (ssize_t)bytes;
     const struct iovec here = {to, bytes}, there = {(void *)(uintptr_t)location, bytes};
-    return process_vm_readv(kn_node->processes[local_rank].pid, &here, 1, &there, 1, 0) ==
-           (ssize_t)bytes;
+    return read_process(local_rank, &there, 1, &here, 1, bytes);
 }
 
 bool kn_can_read(int local_rank, uint64_t location)

@@ -97,6 +97,31 @@ void kn_count_sleeping_waiter(int change)
         atomic_fetch_add_explicit(&kn_node->sleeping_ranks, change, memory_order_relaxed);
 }
 
+void kn_count_dead_rank(int local_rank)
+{
+    if (!kn_node->processes[local_rank].sleeping_waiters)
+        atomic_fetch_add_explicit(&kn_node->sleeping_ranks, 1, memory_order_relaxed);
+}
+
+static void repeat_wake(struct kn_sleep_word *word)
+{
+    kn_futex_wake_all(&word->state);
+    /* An abstract name begins with a zero. */
+    if (word->doorbell[1])
+        ring_doorbell(word);
+}
+
+void kn_wake_own_sleepers(void)
+{
+    for (uint64_t left = kn_own_process_block->endpoints; left; left &= left - 1) {
+        struct kn_control_block *block =
+            kn_control_block_of(kn_job.local_rank, __builtin_ctzll(left));
+        repeat_wake(&block->sleep);
+        kn_futex_wake_all(&block->store_count);
+    }
+    repeat_wake(&kn_own_process_block->progress_thread);
+}
+
 int kn_count_ranks_awake(void)
 {
     return kn_job.local_size -

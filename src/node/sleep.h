@@ -56,6 +56,12 @@ void kn_control_block_note_store(struct kn_control_block *block);
 /* Around the sleep of a waiter that polls for its endpoint. */
 void kn_count_sleeping_waiter(int change);
 
+/* Counts a dead rank as asleep from now on. */
+void kn_count_dead_rank(int local_rank);
+
+/* For after a death: that rank may have cleared a sleep word, and not lived to wake the sleeper. */
+void kn_wake_own_sleepers(void);
+
 /* On an oversubscribed node: how many of its ranks have no such waiter. */
 int kn_count_ranks_awake(void);
 

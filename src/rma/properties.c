@@ -131,6 +131,8 @@ int kn_win_shared_query(struct kn_win *win, int rank, MPI_Aint *size, MPI_Aint *
     if (!is_mapped && win->flavor == MPI_WIN_FLAVOR_SHARED)
         return kn_fail(MPI_ERR_NO_MEM, "the memory of rank %d could not be mapped; see ulimit -v",
                        rank);
+    if (is_mapped)
+        kn_own_process_block->life.shares_pointers = true;
     *size = is_mapped ? target->bounds.size : 0;
     *disp_unit = target->bounds.unit;
     memcpy(baseptr, &target->base, sizeof target->base);

@@ -137,8 +137,13 @@ static void go_on_without(struct kn_peer *peer, const struct kn_failure *failure
 bool kn_peer_failed(const struct kn_failure *failure)
 {
     if (kn_failure_is_tolerated(failure->proc, failure->kind)) {
-        if (kn_job.tolerates_failures && !is_unneeded(failure->proc))
+        if (kn_job.tolerates_failures && !is_unneeded(failure->proc)) {
+            /* It may be this process that is cut off, or that the other has declared. */
+            if (!kn_proc_has_failed(failure->proc) &&
+                kn_detector_suspect(failure->proc, failure->text))
+                return false;
             kn_proc_declare_failed(failure->proc, failure->text);
+        }
         if (failure->peer && !failure->peer->failure)
             go_on_without(failure->peer, failure);
         return true;

@@ -4,6 +4,7 @@
 #include "base/map.h"
 #include "base/memory.h"
 #include "transport/choice.h"
+#include "transport/detector/detector.h"
 #include "transport/tcp/foreign.h"
 #include "wireup/pmi/supervisor.h"
 #include "wireup/proof.h"
@@ -63,6 +64,7 @@ int kn_proc_address_own(struct kn_proc_address *address)
     *address = (struct kn_proc_address){.identity = kn_identity_of(kn_job.rank)};
     kn_foreign_key(address->key);
     kn_tcp_describe_self(address);
+    KN_TRY(kn_detector_listen(&address->detector_port));
     kn_proc_address_learn(address);
     return MPI_SUCCESS;
 }
@@ -89,7 +91,11 @@ void kn_proc_add_connections(int proc, int change)
 {
     if (proc < kn_job.size)
         return;
-    ((struct known *)kn_map_get(&procs, proc))->needs += change;
+    struct known *known = kn_map_get(&procs, proc);
+    const bool was_needed = known->needs;
+    known->needs += change;
+    if (was_needed != (known->needs > 0))
+        kn_detector_note_need(proc, kn_proc_address_of(proc), !was_needed);
     if (!all_needs)
         kn_supervisor_note_disconnected(false);
     all_needs += change;

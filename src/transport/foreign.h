@@ -18,11 +18,21 @@ struct kn_identity {
 /* What it takes to connect to a process. It may be copied as bytes, and has no padding. */
 struct kn_proc_address {
     struct kn_identity identity;
-    uint16_t port, address_count;
+    /* The second is 0 unless its job tolerates failures. */
+    uint16_t port, detector_port;
     /* Admits its holder as a process of another job, never as a rank of that one. */
     uint8_t key[KN_KEY_BYTES];
+    /* Those that are not used are zero, and come last. */
     struct in6_addr addresses[4];
 };
+
+KN_INLINE int kn_proc_address_count(const struct kn_proc_address *address)
+{
+    int count = KN_LENGTH(address->addresses);
+    while (count && IN6_IS_ADDR_UNSPECIFIED(&address->addresses[count - 1]))
+        count--;
+    return count;
+}
 
 /* Its rank if it is of this job; otherwise a number that it keeps from the first mention on. */
 int kn_proc_of(struct kn_identity identity);

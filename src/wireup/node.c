@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
+#include <sys/eventfd.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -17,12 +18,12 @@
 /* The liveness file has a byte for each local rank, which the rank keeps locked and sets when it
  * leaves. The kernel drops a lock however its holder ends, and no child inherits it. */
 static struct files {
-    int shared, liveness;
-} files = {-1, -1};
+    int shared, liveness, event;
+} files = {-1, -1, -1};
 
 static int receive_files(int fd)
 {
-    int fds[2];
+    int fds[3];
     bool has_come = kn_local_receive_fds(fd, &(int){0}, fds, KN_LENGTH(fds));
     kn_discard_socket(fd);
     if (!has_come && errno == EMFILE)
@@ -30,7 +31,7 @@ static int receive_files(int fd)
                        kn_error_text(EMFILE));
     if (!has_come)
         return kn_fail(MPI_ERR_OTHER, "the node's first rank did not hand over its shared memory");
-    files = (struct files){fds[0], fds[1]};
+    files = (struct files){fds[0], fds[1], fds[2]};
     return MPI_SUCCESS;
 }
 
@@ -41,6 +42,9 @@ static int create_files(void)
     if (files.shared < 0 || files.liveness < 0)
         return kn_fail(MPI_ERR_OTHER, "memfd_create cannot make shared memory: %s",
                        kn_error_text(errno));
+    files.event = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    if (files.event < 0)
+        return kn_fail(MPI_ERR_OTHER, "there is no eventfd: %s", kn_error_text(errno));
     return MPI_SUCCESS;
 }
 
@@ -66,7 +70,8 @@ static int serve(int listener)
         KN_TRY(await_rank(listener, missing, deadline));
         int fd = kn_local_accept(listener);
         if (fd >= 0) {
-            missing -= kn_local_send_fds(fd, 0, (int[]){files.shared, files.liveness}, 2);
+            missing -=
+                kn_local_send_fds(fd, 0, (int[]){files.shared, files.liveness, files.event}, 3);
             close(fd);
         } else if (errno != EACCES) {
             return kn_fail(MPI_ERR_OTHER, "this node's ranks cannot meet: %s",
@@ -97,24 +102,41 @@ static struct flock lock_of(int local_rank)
     return (struct flock){.l_type = F_WRLCK, .l_start = local_rank, .l_len = 1};
 }
 
+static bool keeps_lock(void)
+{
+    return !kn_job.is_supervised || kn_job.tolerates_failures;
+}
+
 int kn_node_join(const char *job_name)
 {
     KN_TRY(kn_job.local_size == 1 ? create_files()
                                   : share_files(kn_hash_text(kn_job.node, job_name)));
     kn_job.shared_fd = files.shared;
+    if (!kn_job.tolerates_failures)
+        files.event = kn_discard_socket(files.event);
     struct flock lock = lock_of(kn_job.local_rank);
-    if (!kn_job.is_supervised && fcntl(files.liveness, F_SETLK, &lock) != 0)
+    if (keeps_lock() && fcntl(files.liveness, F_SETLK, &lock) != 0)
         return kn_fail(MPI_ERR_OTHER, "another process is rank %d of this job too", kn_job.rank);
     return MPI_SUCCESS;
+}
+
+int kn_node_event(void)
+{
+    return files.event;
+}
+
+bool kn_node_rank_is_gone(int local_rank)
+{
+    struct flock lock = lock_of(local_rank);
+    return local_rank != kn_job.local_rank && fcntl(files.liveness, F_GETLK, &lock) == 0 &&
+           lock.l_type == F_UNLCK;
 }
 
 int kn_node_find_dead_rank(void)
 {
     for (int i = 0; i < kn_job.local_size; i++) {
-        struct flock lock = lock_of(i);
         char has_left = false;
-        if (i != kn_job.local_rank && fcntl(files.liveness, F_GETLK, &lock) == 0 &&
-            lock.l_type == F_UNLCK && pread(files.liveness, &has_left, 1, i) >= 0 && !has_left)
+        if (kn_node_rank_is_gone(i) && pread(files.liveness, &has_left, 1, i) >= 0 && !has_left)
             return kn_job_local_peer(i);
     }
     return -1;
@@ -122,6 +144,7 @@ int kn_node_find_dead_rank(void)
 
 void kn_node_leave(void)
 {
-    if (kn_job.is_supervised || pwrite(files.liveness, &(char){true}, 1, kn_job.local_rank) == 1)
-        close(files.liveness);
+    if (!keeps_lock() || pwrite(files.liveness, &(char){true}, 1, kn_job.local_rank) == 1)
+        files.liveness = kn_discard_socket(files.liveness);
+    files.event = kn_discard_socket(files.event);
 }

@@ -129,3 +129,16 @@ int kn_job_first_rank_of(int node)
         run++;
     return run->first_rank;
 }
+
+int kn_job_rank_at(int node, int local_rank)
+{
+    if (block_ranks) {
+        const int64_t block = (int64_t)(local_rank / block_ranks) * kn_job.nodes + node;
+        const int64_t rank = block * block_ranks + local_rank % block_ranks;
+        return rank < kn_job.size ? (int)rank : -1;
+    }
+    for (const struct run *run = &runs[node]; run < runs + run_count; run++)
+        if (run->node == node && local_rank < run->first_local_rank + run->count)
+            return run->first_rank + (local_rank - run->first_local_rank);
+    return -1;
+}

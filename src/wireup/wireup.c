@@ -93,12 +93,21 @@ static int place_by_host_names(void)
     return MPI_SUCCESS;
 }
 
+/* Open MPI's mpirun --with-ft sets the first of the other MPIs' variables. */
+static bool wants_tolerance(void)
+{
+    const char *theirs = kn_env("OMPI_MCA_mpi_ft_enable") ?: kn_env("MPIR_CVAR_ENABLE_FT");
+    if (theirs && !kn_env(kn_settings[KOINE_FAULT_TOLERANCE].name))
+        kn_setting_override(KOINE_FAULT_TOLERANCE, theirs);
+    return kn_setting_switch(KOINE_FAULT_TOLERANCE);
+}
+
 int kn_wireup_start(void)
 {
     char job_name[KN_JOB_NAME_BYTES] = "";
     const struct kn_launch_protocol *chosen;
     KN_HOLD_WIREUP();
-    kn_job.tolerates_failures = kn_setting_switch(KOINE_FAULT_TOLERANCE);
+    kn_job.tolerates_failures = wants_tolerance();
     KN_TRY(kn_launch_protocol_choose(&chosen));
     protocol = chosen;
     int result = protocol->start(job_name);
@@ -146,9 +155,14 @@ int kn_wireup_exchange(void)
         KN_TRY(get_exactly(0, "job", &shared, sizeof shared));
     kn_job.id = shared.id;
     kn_job.checked_kinds = shared.checked_kinds;
-    kn_job.tolerates_failures = shared.tolerates_failures;
     memcpy(kn_job.key, shared.key, sizeof kn_job.key);
     has_exchanged = true;
+    /* The failure detector is set up before the exchange. */
+    if (kn_job.tolerates_failures != shared.tolerates_failures)
+        return kn_fail(MPI_ERR_OTHER,
+                       "KOINE_FAULT_TOLERANCE is %s here but %s at rank 0; give all ranks the same",
+                       kn_job.tolerates_failures ? "on" : "off",
+                       kn_job.tolerates_failures ? "off" : "on");
     return MPI_SUCCESS;
 }
 
@@ -167,7 +181,8 @@ void kn_wireup_check_locked(void)
         return;
     if (protocol->has_died && protocol->has_died())
         kn_fatal("the launcher has died");
-    int dead = has_exchanged && !kn_job.is_supervised ? kn_node_find_dead_rank() : -1;
+    const bool checks_node = has_exchanged && !kn_job.is_supervised && !kn_job.tolerates_failures;
+    int dead = checks_node ? kn_node_find_dead_rank() : -1;
     if (dead >= 0)
         kn_fatal("rank %d, on the same node, has ended without MPI_Finalize", dead);
 }

@@ -30,7 +30,7 @@ extern struct kn_job {
     uint64_t id;
     /* What the checker looks for. The exchange gives every rank that of rank 0. */
     unsigned checked_kinds;
-    /* KOINE_FAULT_TOLERANCE: whether the job outlives its ranks. Likewise rank 0's. */
+    /* KOINE_FAULT_TOLERANCE: whether the job outlives its ranks. All ranks have the same. */
     bool tolerates_failures;
     /* The secret with which peers prove that they belong. Known after the exchange. */
     uint8_t key[KN_KEY_BYTES];
@@ -41,6 +41,8 @@ int kn_job_local_rank_of(int rank);
 int kn_job_first_rank_of(int node);
 /* The rank that has that local rank on this node. */
 int kn_job_local_peer(int local_rank);
+/* The same for any node; -1 past its last. */
+int kn_job_rank_at(int node, int local_rank);
 
 /* Finds the launcher and fills in kn_job. */
 int kn_wireup_start(void);
@@ -64,8 +66,8 @@ int kn_wireup_exchange(void);
 /* `value` has room for KN_KVS_VALUE_BYTES. */
 int kn_wireup_fetch(enum kn_scope scope, int owner, const char *topic, void *value, size_t *bytes);
 
-/* A rank that waits calls this about once a second. It ends the job if the launcher or another
- * rank has died. */
+/* A rank that waits calls this about once a second. It ends the job if the launcher has died, or
+ * without fault tolerance another rank. */
 void kn_wireup_check(void);
 
 /* Called once every rank has stopped communicating. */

@@ -1,63 +1,252 @@
-/* Polls the processes of this node. */
 #include "transport/detector/detector.h"
 
-#include <signal.h>
-#include <stdio.h>
-#include <unistd.h>
+#include <errno.h>
+#include <limits.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
 
-#include "base/clock.h"
+#include "base/descriptors.h"
+#include "base/fork.h"
+#include "base/futex.h"
+#include "base/memory.h"
 #include "base/thread.h"
+#include "transport/detector/channel.h"
+#include "transport/detector/directory.h"
+#include "transport/detector/neighbours.h"
+#include "transport/detector/node_watch.h"
+#include "transport/detector/quorum.h"
+#include "transport/detector/watch.h"
 #include "transport/failure.h"
-#include "wireup/wireup.h"
+#include "transport/tcp/listener.h"
+#include "wireup/lost_node.h"
+#include "wireup/node.h"
+#include "wireup/stream.h"
+
+/* How long MPI_Init and MPI_Finalize wait for a neighbour's handshake. It may be stopped. */
+#define HANDSHAKE_TIME KN_SECOND
+
+/* What another thread asks of the detector's: a suspicion, or else a change of need. */
+struct request {
+    struct kn_link link;
+    int proc;
+    char *suspicion;
+    bool is_needed;
+    struct kn_proc_address address;
+};
 
 static pthread_t thread;
-static atomic_bool runs;
+static _Thread_local bool is_own_thread;
+/* The mutex guards the requests, and changes of `runs`. */
+static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+static struct kn_list requests;
+static atomic_bool runs, has_finished;
+static _Atomic uint32_t has_greeted;
+
+static int epoll = -1, own_event = -1;
+static atomic_int listener = -1;
+static uint16_t own_port;
+
+static bool post(struct request request)
+{
+    if (kn_is_forked_child)
+        return false;
+    pthread_mutex_lock(&mutex);
+    const bool is_taken = runs;
+    if (is_taken) {
+        struct request *copy = KN_NEW(struct request);
+        *copy = request;
+        copy->suspicion = request.suspicion ? kn_copy_string(request.suspicion) : NULL;
+        kn_list_append(&requests, &copy->link);
+    }
+    pthread_mutex_unlock(&mutex);
+    kn_detector_wake();
+    return is_taken;
+}
+
+bool kn_detector_suspect(int proc, const char *text)
+{
+    return post((struct request){.proc = proc, .suspicion = (char *)text});
+}
+
+void kn_detector_note_need(int proc, const struct kn_proc_address *address, bool is_needed)
+{
+    if (runs && address)
+        post((struct request){.proc = proc, .is_needed = is_needed, .address = *address});
+}
+
+static void take_requests(void)
+{
+    pthread_mutex_lock(&mutex);
+    const struct kn_list taken = requests;
+    requests = (struct kn_list){0};
+    pthread_mutex_unlock(&mutex);
+    bool has_new_needs = false;
+    KN_LIST_FOR_EACH (link, &taken) {
+        struct request *request = KN_CONTAINER(link, struct request, link);
+        if (request->suspicion) {
+            kn_watch_suspect(request->proc, request->suspicion);
+        } else {
+            /* Even a job that was needed only for a moment must hear when this one finalizes. */
+            if (has_new_needs && !request->is_needed)
+                kn_neighbours_choose(kn_running_time());
+            has_new_needs = request->is_needed;
+            kn_directory_note_need(request->proc, &request->address, request->is_needed);
+        }
+        if (request->suspicion || request->is_needed)
+            kn_notices_declare_proc(request->proc);
+        free(request->suspicion);
+        free(request);
+    }
+}
+
+static void note_finish(void)
+{
+    if (has_finished || !kn_notices_job_has_finished(kn_job.id))
+        return;
+    has_finished = true;
+    KN_FOR_EACH_ENDPOINT (endpoint)
+        kn_failures_notify(endpoint);
+}
+
+/* Returns how long the thread may sleep. */
+static int64_t work(void)
+{
+    take_requests();
+    kn_notices_collect();
+    kn_channels_flush();
+    kn_notices_declare();
+    const bool had_finished = has_finished;
+    note_finish();
+
+    const int notices = kn_notice_count();
+    const int64_t now = kn_running_time();
+    if (!had_finished)
+        kn_neighbours_choose(now);
+    const int64_t watches_due = kn_watches_advance(now), quorum_due = kn_quorum_advance(now);
+    kn_channels_flush();
+    if (!has_greeted && !kn_watches_are_connecting()) {
+        has_greeted = true;
+        kn_futex_wake_all(&has_greeted);
+    }
+    const int64_t tick_in = kn_failures_tick(kn_now()) - kn_now();
+    return notices != kn_notice_count() ? 0
+                                        : KN_MIN(KN_MIN(watches_due, quorum_due) - now, tick_in);
+}
+
+static void await_events(int64_t timeout)
+{
+    struct epoll_event events[64];
+    const int64_t milliseconds = KN_MIN(KN_MAX(timeout, 0), 3600 * KN_SECOND) + KN_MILLISECOND - 1;
+    const int count =
+        epoll_wait(epoll, events, KN_LENGTH(events), (int)(milliseconds / KN_MILLISECOND));
+    for (int i = 0; i < count; i++) {
+        if (events[i].data.ptr == &listener)
+            kn_channels_accept(listener);
+        else if (events[i].data.ptr)
+            kn_channel_advance(events[i].data.ptr);
+    }
+}
 
 static void *run(void *unused)
 {
-    for (; runs; usleep(2000)) {
-        for (int local_rank = 0; local_rank < kn_job.local_size; local_rank++) {
-            const int pid = kn_node->processes[local_rank].pid;
-            if (pid <= 0 || kill(pid, 0) == 0 || kn_node->has_finished)
-                continue;
-            char text[64];
-            snprintf(text, sizeof text, "rank %d has died", kn_job_local_peer(local_rank));
-            kn_proc_declare_failed(kn_job_local_peer(local_rank), text);
-        }
-        kn_failures_tick(kn_now());
-    }
+    is_own_thread = true;
+    for (int64_t timeout = work(); runs; timeout = work())
+        await_events(timeout);
+
+    kn_notice_add(kn_identity_of(kn_job.rank), KN_CAUSE_FINISHED);
+    const int64_t deadline = kn_now() + HANDSHAKE_TIME;
+    for (int64_t timeout = work(); kn_watches_are_connecting() && kn_now() < deadline;
+         timeout = work())
+        await_events(KN_MIN(timeout, deadline - kn_now()));
+    kn_watches_stop();
+    kn_channels_close();
     return NULL;
+}
+
+static int watch_descriptor(int fd, uint32_t events, void *data)
+{
+    if (fd < 0 || epoll_ctl(epoll, EPOLL_CTL_ADD, fd, &(struct epoll_event){events, {data}}) != 0)
+        return kn_fail(MPI_ERR_OTHER, "the failure detector cannot be set up: %s",
+                       kn_error_text(errno));
+    return MPI_SUCCESS;
+}
+
+static void close_listener(void)
+{
+    listener = kn_discard_socket(listener);
+}
+
+int kn_detector_listen(uint16_t *port)
+{
+    if (epoll >= 0 && !own_port) {
+        struct kn_reason why;
+        /* A node's ranks take the first ports of a range for their messages. */
+        if (!kn_tcp_find_own_addresses(&why) ||
+            (listener = kn_tcp_open_listener(kn_job.local_size, &own_port, &why)) < 0)
+            return kn_fail(MPI_ERR_OTHER, "fault tolerance needs a TCP port of its own, but %s",
+                           why.text);
+        pthread_atfork(NULL, NULL, close_listener);
+        KN_TRY(watch_descriptor(listener, EPOLLIN, &listener));
+    }
+    *port = own_port;
+    return MPI_SUCCESS;
 }
 
 int kn_detector_prepare(void)
 {
-    if (kn_job.tolerates_failures)
-        kn_own_process_block->pid = getpid();
-    return MPI_SUCCESS;
+    if (!kn_job.tolerates_failures)
+        return MPI_SUCCESS;
+    KN_TRY(kn_detector_shared_open());
+    epoll = epoll_create1(EPOLL_CLOEXEC);
+    own_event = epoll < 0 ? -1 : eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    KN_TRY(watch_descriptor(own_event, EPOLLIN | EPOLLET, NULL));
+    KN_TRY(watch_descriptor(kn_node_event(), EPOLLIN | EPOLLET, NULL));
+    kn_lost_node_prepare();
+    kn_channels_start(epoll, kn_watch_doubt);
+    if (kn_job.nodes > 1) {
+        uint16_t port;
+        KN_TRY(kn_detector_listen(&port));
+        KN_TRY(kn_directory_publish(port));
+    }
+    return kn_node_watch_prepare();
 }
 
 int kn_detector_start(void)
 {
-    runs = kn_job.tolerates_failures;
-    if (runs && !kn_thread_start(&thread, run))
+    if (!kn_job.tolerates_failures)
+        return MPI_SUCCESS;
+    kn_node_watch_start();
+    runs = true;
+    if (!kn_thread_start(&thread, run))
         return kn_fail(MPI_ERR_OTHER, "the failure detector's thread cannot be started");
+    /* After a handshake, the neighbours can tell this rank's death from a firewall. */
+    if (kn_job.nodes > 1)
+        kn_futex_wait(&has_greeted, false, HANDSHAKE_TIME);
     return MPI_SUCCESS;
 }
 
 void kn_detector_wake(void)
 {
+    if (own_event >= 0 && !is_own_thread)
+        eventfd_write(own_event, 1);
 }
 
 void kn_detector_stop(void)
 {
-    if (!runs)
+    if (!runs || kn_is_forked_child)
         return;
-    kn_node->has_finished = true;
+    pthread_mutex_lock(&mutex);
     runs = false;
+    pthread_mutex_unlock(&mutex);
+    kn_detector_wake();
     pthread_join(thread, NULL);
+    kn_node_watch_stop();
+    close_listener();
+    /* An inquiry that is still under way may write to the eventfd, so that stays open. */
+    epoll = kn_discard_socket(epoll);
 }
 
 bool kn_detector_job_has_finished(void)
 {
-    return kn_node->has_finished;
+    return has_finished;
 }

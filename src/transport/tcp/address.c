@@ -148,10 +148,13 @@ static bool decline_all(const struct ifaddrs *entries, struct kn_reason *why)
 
 bool kn_tcp_find_own_addresses(struct kn_reason *why)
 {
+    /* The failure detector's thread may be reading them. */
+    if (kn_tcp_own.count)
+        return true;
     struct ifaddrs *entries;
     if (getifaddrs(&entries) != 0)
         return kn_decline(why, "the network interfaces cannot be listed: %s", kn_error_text(errno));
-    local_count = kn_tcp_own.count = 0;
+    local_count = 0;
     for (const struct ifaddrs *entry = entries; entry; entry = entry->ifa_next)
         add_local(entry);
     if (local_count)

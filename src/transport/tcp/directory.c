@@ -12,12 +12,20 @@ static struct kn_map hosts;
 static pthread_mutex_t hosts_mutex = PTHREAD_MUTEX_INITIALIZER;
 static uint16_t own_port;
 
+int kn_tcp_publish_addresses(void)
+{
+    static bool is_done;
+    if (is_done || kn_job.nodes == 1)
+        return MPI_SUCCESS;
+    is_done = true;
+    return kn_wireup_publish(KN_SCOPE_NODE, "ip", kn_tcp_own.list,
+                             kn_tcp_own.count * sizeof *kn_tcp_own.list);
+}
+
 int kn_tcp_publish(uint16_t port)
 {
     own_port = port;
-    if (kn_job.nodes > 1)
-        KN_TRY(kn_wireup_publish(KN_SCOPE_NODE, "ip", kn_tcp_own.list,
-                                 kn_tcp_own.count * sizeof *kn_tcp_own.list));
+    KN_TRY(kn_tcp_publish_addresses());
     return kn_wireup_publish(KN_SCOPE_RANK, "port", &port, sizeof port);
 }
 
@@ -27,17 +35,23 @@ void kn_tcp_describe_self(struct kn_proc_address *address)
     int room = KN_LENGTH(address->addresses),
         skipped = kn_tcp_own.count > room && kn_tcp_own.has_loopback;
     address->port = own_port;
-    address->address_count = KN_MIN(kn_tcp_own.count, room);
     memcpy(address->addresses, kn_tcp_own.list + skipped,
-           address->address_count * sizeof *address->addresses);
+           KN_MIN(kn_tcp_own.count, room) * sizeof *address->addresses);
 }
 
-static void keep_host(int key, const struct kn_tcp_addresses *addresses)
+static struct kn_tcp_host *create_host(const struct kn_tcp_addresses *addresses)
 {
     struct kn_tcp_host *host = KN_NEW(struct kn_tcp_host);
     host->addresses = *addresses;
     host->usable = kn_tcp_rank_addresses(&host->addresses);
-    kn_map_put(&hosts, key, host);
+    return host;
+}
+
+struct kn_tcp_host *kn_tcp_host_create(const struct kn_proc_address *address)
+{
+    struct kn_tcp_addresses addresses = {.count = kn_proc_address_count(address)};
+    memcpy(addresses.list, address->addresses, sizeof address->addresses);
+    return create_host(&addresses);
 }
 
 static int learn_host(int node)
@@ -48,37 +62,39 @@ static int learn_host(int node)
         KN_TRY(kn_wireup_fetch(KN_SCOPE_NODE, node, "ip", addresses.list, &bytes));
         addresses.count = (int)(bytes / sizeof *addresses.list);
     }
-    keep_host(node, &addresses);
+    kn_map_put(&hosts, node, create_host(&addresses));
     return MPI_SUCCESS;
 }
 
-static int look_up_foreign(int proc, uint16_t *port)
+int kn_tcp_look_up_node(int node, struct kn_tcp_host **host)
+{
+    pthread_mutex_lock(&hosts_mutex);
+    int rc = kn_map_get(&hosts, node) ? MPI_SUCCESS : learn_host(node);
+    *host = kn_map_get(&hosts, node);
+    pthread_mutex_unlock(&hosts_mutex);
+    return rc;
+}
+
+static int look_up_foreign(int proc, struct kn_tcp_host **host, uint16_t *port)
 {
     const struct kn_proc_address *address = kn_proc_address_of(proc);
     if (!address)
         return kn_fail(MPI_ERR_OTHER, "no process of this job has been connected to it");
-    struct kn_tcp_addresses addresses = {
-        .count = (int)KN_MIN(address->address_count, KN_LENGTH(address->addresses))};
-    memcpy(addresses.list, address->addresses, sizeof address->addresses);
+    *host = kn_tcp_host_create(address);
+    *port = address->port;
+    pthread_mutex_lock(&hosts_mutex);
     /* An earlier address may have been mistyped. */
     free(kn_map_get(&hosts, proc));
-    keep_host(proc, &addresses);
-    *port = address->port;
+    kn_map_put(&hosts, proc, *host);
+    pthread_mutex_unlock(&hosts_mutex);
     return MPI_SUCCESS;
 }
 
 int kn_tcp_look_up(int proc, struct kn_tcp_host **host, uint16_t *port)
 {
-    bool is_foreign = proc >= kn_job.size;
-    int key = is_foreign ? proc : kn_job_node_of(proc);
-    pthread_mutex_lock(&hosts_mutex);
-    int rc = is_foreign                ? look_up_foreign(proc, port)
-             : kn_map_get(&hosts, key) ? MPI_SUCCESS
-                                       : learn_host(key);
-    *host = kn_map_get(&hosts, key);
-    pthread_mutex_unlock(&hosts_mutex);
-    if (is_foreign || rc != MPI_SUCCESS)
-        return rc;
+    if (proc >= kn_job.size)
+        return look_up_foreign(proc, host, port);
+    KN_TRY(kn_tcp_look_up_node(kn_job_node_of(proc), host));
     char value[KN_KVS_VALUE_BYTES] = "";
     size_t bytes;
     KN_TRY(kn_wireup_fetch(KN_SCOPE_RANK, proc, "port", value, &bytes));

@@ -125,7 +125,7 @@ static bool limit_anonymous(struct kn_tcp *tcp, int allowed)
     return false;
 }
 
-static bool came_by_allowed_address(int fd)
+bool kn_tcp_came_by_allowed_address(int fd)
 {
     union kn_tcp_sockaddr here = {0};
     getsockname(fd, &here.any, &(socklen_t){sizeof here});
@@ -135,7 +135,7 @@ static bool came_by_allowed_address(int fd)
 
 static void start_handshake(struct kn_tcp *tcp, int fd)
 {
-    if (!came_by_allowed_address(fd)) {
+    if (!kn_tcp_came_by_allowed_address(fd)) {
         close(fd);
         return;
     }
@@ -173,28 +173,37 @@ static bool accept_connections(struct kn_tcp_socket *socket)
     return true;
 }
 
-bool kn_tcp_listen(uint16_t *port, struct kn_reason *why)
+int kn_tcp_open_listener(int skipped, uint16_t *port, struct kn_reason *why)
 {
     struct kn_ports ports;
     if (!kn_ports_allowed(&ports, why))
-        return false;
+        return -1;
     union kn_tcp_sockaddr only = kn_tcp_sockaddr_of(&kn_tcp_own.list[0], 0);
+    int fd = -1;
     /* Each rank starts at a port of its own, so that few try more than one. */
-    for (int i = 0; i < ports.count && listener < 0; i++)
-        listener = kn_port_listen(kn_tcp_own.count == 1 ? &only.any : NULL,
-                                  ports.first + (kn_job.local_rank + i) % ports.count);
-    if (listener < 0 && ports.first)
-        return kn_decline(why,
-                          "no port of KOINE_TCP_PORTS, %d-%d, is free (%s); each rank of a "
-                          "node needs one",
-                          ports.first, ports.first + ports.count - 1, kn_error_text(errno));
-    if (listener < 0)
-        return kn_decline(why, "no socket can listen: %s", kn_error_text(errno));
-    getsockname(listener, &only.any, &(socklen_t){sizeof only});
-    *port = ntohs(only.v4.sin_port);
-    if (kn_job.nodes == 1)
+    for (int i = 0; i < ports.count && fd < 0; i++)
+        fd = kn_port_listen(kn_tcp_own.count == 1 ? &only.any : NULL,
+                            ports.first + (skipped + kn_job.local_rank + i) % ports.count);
+    if (fd >= 0) {
+        getsockname(fd, &only.any, &(socklen_t){sizeof only});
+        *port = ntohs(only.v4.sin_port);
+    } else if (ports.first) {
+        kn_decline(why,
+                   "no port of KOINE_TCP_PORTS, %d-%d, is free (%s); each rank of a node needs %s",
+                   ports.first, ports.first + ports.count - 1, kn_error_text(errno),
+                   kn_job.tolerates_failures ? "two" : "one");
+    } else {
+        kn_decline(why, "no socket can listen: %s", kn_error_text(errno));
+    }
+    return fd;
+}
+
+bool kn_tcp_listen(uint16_t *port, struct kn_reason *why)
+{
+    listener = kn_tcp_open_listener(0, port, why);
+    if (listener >= 0 && kn_job.nodes == 1)
         kn_tcp_disable_pacing(listener);
-    return true;
+    return listener >= 0;
 }
 
 void kn_tcp_stop_listening(void)

@@ -4,7 +4,13 @@
 #include "base/error.h"
 #include "transport/tcp/state.h"
 
-/* Listens on this node's allowed addresses. */
+/* A socket that listens on this node's allowed addresses, or -1. In a range of ports, the node's
+ * ranks begin after the first `skipped`. */
+int kn_tcp_open_listener(int skipped, uint16_t *port, struct kn_reason *why);
+/* For a connection that it has accepted. */
+bool kn_tcp_came_by_allowed_address(int fd);
+
+/* The transport's own. */
 bool kn_tcp_listen(uint16_t *port, struct kn_reason *why);
 void kn_tcp_stop_listening(void);
 int kn_tcp_listener(void);

@@ -46,15 +46,28 @@ void kn_supervisor_expect_inactive_ranks(void)
     expects_inactive_ranks = true;
 }
 
-bool kn_supervisor_knows_rank_is_inactive(int rank)
+static bool ask_about(const char *command, int rank)
 {
-    if (!expects_inactive_ranks)
-        return false;
     KN_HOLD_WIREUP();
     if (!has_mpiexec())
         return false;
-    kn_pmi_request("cmd=is_inactive rank=%d", rank);
+    kn_pmi_request("cmd=%s rank=%d", command, rank);
     return answer_is_yes();
+}
+
+bool kn_supervisor_knows_rank_is_inactive(int rank)
+{
+    return expects_inactive_ranks && ask_about("is_inactive", rank);
+}
+
+bool kn_supervisor_knows_rank_has_failed(int rank)
+{
+    return ask_about("has_failed", rank);
+}
+
+bool kn_supervisor_gives_up_node_of(int rank)
+{
+    return ask_about("node_lost", rank);
 }
 
 bool kn_supervisor_knows_any_has_left(void)

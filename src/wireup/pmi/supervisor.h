@@ -15,6 +15,10 @@ void kn_supervisor_expect_inactive_ranks(void);
 bool kn_supervisor_knows_rank_is_inactive(int rank);
 bool kn_supervisor_knows_any_has_left(void);
 
+/* With fault tolerance. For the second, see wireup/lost_node.h. */
+bool kn_supervisor_knows_rank_has_failed(int rank);
+bool kn_supervisor_gives_up_node_of(int rank);
+
 /* Whether this rank only waits in MPI. */
 void kn_supervisor_note_blocked(bool is_blocked);
 

@@ -1,0 +1,155 @@
+#include "transport/detector/notices.h"
+
+#include <poll.h>
+#include <signal.h>
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "base/log.h"
+#include "base/map.h"
+#include "base/memory.h"
+#include "base/thread_sanitizer.h"
+#include "node/sleep.h"
+#include "transport/detector/directory.h"
+#include "transport/failure.h"
+#include "wireup/failed.h"
+
+static const char *const causes[] = {
+    [KN_CAUSE_DIED] = "has died",
+    [KN_CAUSE_SILENT] = "is on a node that has answered nothing within KOINE_SILENCE_TIME",
+    [KN_CAUSE_UNREACHABLE] = "could not be reached by another rank",
+    [KN_CAUSE_UNKNOWN] = "has failed",
+};
+
+static struct kn_map by_place, failures, finished_jobs;
+/* How many have been dealt with: of this list, of the node's, and of the failed processes. */
+static int declared, shared_seen, failed_seen;
+
+void kn_end_as_failed(const char *format, ...)
+{
+    char text[KN_MESSAGE_BYTES];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    /* On a node that is cut off, nobody may be reading. */
+    if (poll(&(struct pollfd){STDERR_FILENO, POLLOUT, 0}, 1, 0) > 0)
+        kn_warn("ending, since %s", text);
+    raise(SIGKILL);
+    /* Process 1 of a container ignores that. */
+    kn_exit_at_once(128 + SIGKILL);
+}
+
+int kn_notice_count(void)
+{
+    return (int)by_place.count;
+}
+
+struct kn_notice kn_notice_at(int place)
+{
+    return *(struct kn_notice *)kn_map_get(&by_place, place);
+}
+
+const struct kn_notice *kn_notice_of_failure(struct kn_identity subject)
+{
+    return kn_map_get(&failures, kn_identity_hash(subject));
+}
+
+bool kn_notices_job_has_finished(uint64_t job)
+{
+    return kn_map_get(&finished_jobs, job);
+}
+
+bool kn_notices_is_over(struct kn_identity subject)
+{
+    return kn_notice_of_failure(subject) || kn_notices_job_has_finished(subject.job);
+}
+
+static bool keep(struct kn_identity subject, enum kn_cause cause)
+{
+    struct kn_map *map = cause == KN_CAUSE_FINISHED ? &finished_jobs : &failures;
+    const uint64_t key = cause == KN_CAUSE_FINISHED ? subject.job : kn_identity_hash(subject);
+    if (kn_map_get(map, key))
+        return false;
+    if (map == &failures && subject.job == kn_job.id && subject.rank == kn_job.rank)
+        kn_end_as_failed("the others go on without this rank, which %s", causes[cause]);
+    struct kn_notice *notice = KN_NEW(struct kn_notice);
+    *notice = (struct kn_notice){subject, cause};
+    kn_map_put(map, key, notice);
+    kn_map_put(&by_place, by_place.count, notice);
+    return true;
+}
+
+static void share_finish(uint64_t job)
+{
+    struct kn_detector_shared *shared = kn_detector_shared;
+    if (job == kn_job.id)
+        shared->has_finished = true;
+    else
+        shared->finished_jobs[job % KN_LENGTH(shared->finished_jobs)] = job;
+    kn_detector_shared_signal();
+}
+
+void kn_notice_add(struct kn_identity subject, enum kn_cause cause)
+{
+    if (!keep(subject, cause))
+        return;
+    if (cause == KN_CAUSE_FINISHED)
+        share_finish(subject.job);
+    else if (subject.job == kn_job.id)
+        kn_shared_failure_add(shared_seen, subject.rank, cause);
+}
+
+void kn_notices_collect(void)
+{
+    const struct kn_detector_shared *shared = kn_detector_shared;
+    enum kn_cause cause;
+    for (int rank; kn_shared_failure_at(shared_seen, &rank, &cause); shared_seen++)
+        keep(kn_identity_of(rank), cause);
+    if (shared->has_finished)
+        keep(kn_identity_of(0), KN_CAUSE_FINISHED);
+    for (size_t i = 0; i < KN_LENGTH(shared->finished_jobs); i++)
+        if (shared->finished_jobs[i])
+            keep((struct kn_identity){.job = shared->finished_jobs[i]}, KN_CAUSE_FINISHED);
+    for (struct kn_identity subject; failed_seen < kn_failed_count(); failed_seen++)
+        if (kn_directory_identity(kn_failed_at(failed_seen)->proc, &subject) &&
+            !kn_notices_is_over(subject))
+            kn_notice_add(subject, KN_CAUSE_UNKNOWN);
+}
+
+/* A rank of this node that others have declared may still write to shared memory. It ends when it
+ * reads the node's list, and then the node's watch wakes this thread again. */
+static bool try_to_declare(int proc, const struct kn_notice *notice)
+{
+    const bool is_local = proc < kn_job.size && kn_job_node_of(proc) == kn_job.node;
+    if (is_local && !kn_life_has_ended(kn_job_local_rank_of(proc)))
+        return false;
+    if (kn_proc_has_failed(proc))
+        return true;
+    char text[160];
+    snprintf(text, sizeof text, "rank %d%s %s", notice->subject.rank,
+             proc < kn_job.size ? "" : " of another job", causes[notice->cause]);
+    kn_node->has_deaths |= is_local;
+    kn_proc_declare_failed(proc, text);
+    if (is_local)
+        kn_wake_own_sleepers();
+    return true;
+}
+
+void kn_notices_declare(void)
+{
+    for (int place = declared; place < kn_notice_count(); place++) {
+        const struct kn_notice notice = kn_notice_at(place);
+        const int proc =
+            notice.cause == KN_CAUSE_FINISHED ? -1 : kn_directory_needed_proc(notice.subject);
+        if ((proc < 0 || try_to_declare(proc, &notice)) && place == declared)
+            declared++;
+    }
+}
+
+void kn_notices_declare_proc(int proc)
+{
+    struct kn_identity subject;
+    if (kn_directory_identity(proc, &subject) && kn_notice_of_failure(subject))
+        try_to_declare(proc, kn_notice_of_failure(subject));
+}
