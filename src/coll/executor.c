@@ -75,9 +75,18 @@ void kn_exec_note(struct kn_executor *exec, int error)
         exec->error = kn_error_capture(error);
 }
 
-void kn_exec_mark_incomplete(const struct kn_subgroup *group)
+/* A schedule looks at the segment when it runs. */
+bool kn_exec_may_use_segment(struct kn_executor *exec, const struct kn_subgroup *group)
 {
+    if (exec->recording)
+        return true;
+    if (group->segment->has_left) {
+        exec->lacks_data = true;
+        kn_exec_note(exec, kn_fail_for_comm(group->comm));
+        return false;
+    }
     kn_segment_mark_incomplete(group->segment);
+    return true;
 }
 
 void kn_exec_end_segment_call(struct kn_executor *exec, const struct kn_subgroup *group, int error)
@@ -214,7 +223,7 @@ void kn_exec_deliver(struct kn_executor *exec, struct kn_data to, struct kn_data
 void kn_exec_combine(struct kn_executor *exec, struct kn_op *op, struct kn_type *type,
                      MPI_Count count, const void *left, const void *right, void *out)
 {
-    if (!count || exec->halted)
+    if (!count || exec->halted || exec->lacks_data)
         return;
     if (exec->recording)
         kn_steps_add(

@@ -7,8 +7,8 @@
  * left waiting.
  *
  * A rank that lacks data because a process or a GPU has failed must not pass on what is in its
- * buffers. It sends empty messages in their place, and marks the segment. The ranks that see either
- * then lack data too. */
+ * buffers, or combine it. It sends empty messages in their place, and marks the segment. The ranks
+ * that see either then lack data too. fault.h says how such a call ends. */
 #pragma once
 
 #include <stdalign.h>
@@ -28,10 +28,10 @@ struct kn_executor {
     int tag, error;
     /* Set when memory ran out; no step runs after that. */
     bool halted;
-    /* Whether a message may be shorter than its buffer. Not for an algorithm that packs blocks. */
-    bool takes_short;
     /* See above. A schedule has its own. */
     bool lacks_data;
+    /* Whether a message may be shorter than its buffer. Not for an algorithm that packs blocks. */
+    bool takes_short;
     /* A bit for each algorithm that was chosen. */
     unsigned algorithms;
     struct kn_scratch *scratch;
@@ -111,12 +111,12 @@ void kn_exec_note(struct kn_executor *exec, int error);
 /* Runs or records `call`, one of shm/shm.h on that subgroup's segment, and keeps its error. */
 #define KN_EXEC_ON_SEGMENT(exec, group, call)                                                      \
     do {                                                                                           \
-        if (kn_unlikely((exec)->lacks_data))                                                       \
-            kn_exec_mark_incomplete(group);                                                        \
-        kn_exec_end_segment_call(exec, group, call);                                               \
+        if (kn_likely(!(exec)->lacks_data && !(group)->segment->has_left) ||                       \
+            kn_exec_may_use_segment(exec, group))                                                  \
+            kn_exec_end_segment_call(exec, group, call);                                           \
     } while (0)
 
-KN_COLD void kn_exec_mark_incomplete(const struct kn_subgroup *group);
+KN_COLD bool kn_exec_may_use_segment(struct kn_executor *exec, const struct kn_subgroup *group);
 void kn_exec_end_segment_call(struct kn_executor *exec, const struct kn_subgroup *group, int error);
 
 /* The error of a send buffer that is also the receive buffer. */

@@ -8,6 +8,7 @@
 #include "coll/forms.h"
 
 #include "base/memory.h"
+#include "coll/fault.h"
 #include "coll/gpu.h"
 #include "coll/reduction.h"
 #include "coll/shm/memory.h"
@@ -47,6 +48,8 @@ static bool is_synchronizing(const struct kn_coll_args *args)
 int kn_coll_run_blocking(kn_coll_body *body, const struct kn_coll_args *args, struct kn_comm *comm,
                          bool may_have_gpu_data)
 {
+    if (kn_unlikely(kn_comm_fault(&comm->base)))
+        return kn_coll_end_failed_call(comm, kn_fail_for_comm(&comm->base));
     struct kn_executor exec;
     kn_exec_begin(&exec, comm, args->kind, args->root);
     if (kn_unlikely(may_have_gpu_data))
@@ -55,7 +58,9 @@ int kn_coll_run_blocking(kn_coll_body *body, const struct kn_coll_args *args, st
         body(&exec, args);
     if (kn_unlikely(kn_observer))
         kn_algorithms_count(args->kind, exec.algorithms);
-    const int error = kn_exec_end(&exec);
+    int error = kn_exec_end(&exec);
+    if (kn_unlikely(error))
+        error = kn_coll_end_failed_call(comm, error);
     return comm->collectives && is_synchronizing(args) ? kn_coll_end_synchronizing(comm, error)
                                                        : error;
 }
@@ -109,7 +114,7 @@ static void start_setup(const struct kn_coll_request *call)
     struct kn_executor exec;
     kn_exec_begin_recording(&exec, call->comm, KN_SEGMENT_SETUP, call->serial,
                             &setup->schedule.steps);
-    kn_segment_set_up(&exec, sequence);
+    kn_segment_set_up(&exec, sequence, &setup->schedule.lacks_data);
     setup->schedule.recording_error = kn_exec_end(&exec);
     setup->schedule.request = kn_request_create(&single, call->comm, setup);
     kn_request_then(setup->schedule.request, setup_done, sequence);
@@ -142,6 +147,9 @@ static bool admit(struct kn_coll_request *call)
 static void setup_done(struct kn_request *request, void *argument)
 {
     struct kn_call_sequence *sequence = argument;
+    const struct kn_coll_request *setup = request->state;
+    if (setup->schedule.lacks_data)
+        kn_coll_fail_from_now_on((struct kn_comm *)request->owner);
     sequence->is_setting_up = false;
     KN_LIST_FOR_EACH (link, &sequence->held_back) {
         struct kn_coll_request *call = KN_CONTAINER(link, struct kn_coll_request, link);

@@ -3,8 +3,9 @@
 #include "base/error.h"
 #include "base/memory.h"
 #include "coll/bulk.h"
+#include "coll/fault.h"
 #include "coll/sequence.h"
-#include "coll/shm/segment.h"
+#include "coll/shm/memory.h"
 #include "object/errhandler.h"
 #include "object/error_class.h"
 #include "op/float_modes.h"
@@ -91,6 +92,17 @@ static void note_error(struct kn_schedule *schedule, int error)
         schedule->error = kn_error_capture(error);
 }
 
+static struct kn_comm_base *comm_of(const struct kn_schedule *schedule)
+{
+    return (struct kn_comm_base *)schedule->request->owner;
+}
+
+static KN_COLD void note_fault(struct kn_schedule *schedule, const struct kn_comm_base *comm)
+{
+    schedule->lacks_data = true;
+    note_error(schedule, kn_fail_for_comm(comm));
+}
+
 static void message_done(struct kn_request *request, void *argument)
 {
     const struct kn_step *step = argument;
@@ -138,8 +150,14 @@ static bool run_task(struct kn_task *task)
     struct kn_schedule *schedule = KN_CONTAINER(task, struct kn_schedule, task);
     if (schedule->phase == KN_SCHEDULE_WAITS_FOR_MEMBER &&
         !kn_segment_can_resume(segment_of(schedule))) {
-        kn_task_enqueue(kn_held_endpoint(), task);
-        return false;
+        struct kn_segment *segment = segment_of(schedule);
+        if (!kn_segment_waits_in_vain(segment)) {
+            kn_task_enqueue(kn_held_endpoint(), task);
+            return false;
+        }
+        /* A member may have done its part just before it went. */
+        if (!kn_segment_can_resume(segment))
+            kn_segment_leave(segment);
     }
     advance(schedule);
     return true;
@@ -177,7 +195,10 @@ static bool run_segment_call(struct kn_schedule *schedule, const struct kn_segme
         schedule->phase = KN_SCHEDULE_WAITS_FOR_TURN;
         return false;
     }
-    if (kn_unlikely(schedule->recording_error) && !call->is_unconditional) {
+    if (kn_unlikely(segment->has_left)) {
+        note_fault(schedule, segment->comm);
+        schedule->phase = KN_SCHEDULE_RUNNABLE;
+    } else if (kn_unlikely(schedule->recording_error) && !call->is_unconditional) {
         kn_segment_skip_call(segment);
     } else {
         if (schedule->phase == KN_SCHEDULE_WAITS_FOR_MEMBER) {
@@ -228,6 +249,10 @@ static enum step_outcome run_step(struct kn_schedule *schedule, struct kn_step *
                                               &schedule->lacks_data));
         break;
     case KN_STEP_COMBINE:
+        if (kn_unlikely(schedule->lacks_data)) {
+            schedule->phase = KN_SCHEDULE_RUNNABLE;
+            break;
+        }
         if (kn_op_is_users(step->combine.op) && kn_is_progress_thread()) {
             schedule->phase = KN_SCHEDULE_WAITS_FOR_APPLICATION;
             add_task(schedule);
@@ -261,6 +286,19 @@ static bool run_steps(struct kn_schedule *schedule)
     return --schedule->unfinished == 0;
 }
 
+static bool complete_with_error(struct kn_task *task)
+{
+    struct kn_schedule *schedule = KN_CONTAINER(task, struct kn_schedule, task);
+    const struct kn_comm_base *comm = comm_of(schedule);
+    if (kn_coll_awaits_cause(comm, schedule->error, schedule->cause_deadline)) {
+        kn_task_add(kn_held_endpoint(), task);
+        return false;
+    }
+    schedule->request->status.error = kn_error_capture(kn_coll_with_cause(comm, schedule->error));
+    kn_request_complete(schedule->request);
+    return true;
+}
+
 static void advance(struct kn_schedule *schedule)
 {
     const uint32_t wanted_modes = schedule->float_modes;
@@ -270,10 +308,17 @@ static void advance(struct kn_schedule *schedule)
     const bool is_complete = run_steps(schedule);
     if (kn_unlikely(own_modes != wanted_modes))
         kn_set_float_modes(own_modes);
-    if (is_complete) {
-        schedule->request->status.error = schedule->error;
-        kn_request_complete(schedule->request);
+    if (!is_complete)
+        return;
+    if (kn_unlikely(schedule->error)) {
+        schedule->task.run = complete_with_error;
+        schedule->task.runs_user_code = schedule->task.follows_peers = false;
+        schedule->cause_deadline = kn_coll_cause_deadline();
+        complete_with_error(&schedule->task);
+        return;
     }
+    schedule->request->status.error = MPI_SUCCESS;
+    kn_request_complete(schedule->request);
 }
 
 static void rewind_steps(struct kn_schedule *schedule)
@@ -283,6 +328,8 @@ static void rewind_steps(struct kn_schedule *schedule)
     schedule->phase = KN_SCHEDULE_RUNNABLE;
     schedule->error = schedule->recording_error;
     schedule->lacks_data = false;
+    if (kn_unlikely(kn_comm_fault(comm_of(schedule))))
+        note_fault(schedule, comm_of(schedule));
     schedule->segment_calls_made = 0;
     const unsigned calls = schedule->steps.segment_calls;
     for (int stage = 0; calls && stage <= kn_sequence_stage(schedule->sequence, calls - 1);

@@ -79,6 +79,7 @@ void kn_steps_free(struct kn_steps *steps);
 struct kn_schedule {
     /* The owner sets these, before the schedule starts. */
     struct kn_steps steps;
+    /* Its owner is the communicator. */
     struct kn_request *request;
     /* Needed only if the steps make calls on a segment. */
     struct kn_call_sequence *sequence;
@@ -106,6 +107,8 @@ struct kn_schedule {
         KN_SCHEDULE_WAITS_FOR_APPLICATION,
     } phase;
     int error;
+    /* See kn_coll_await_cause(). */
+    int64_t cause_deadline;
     /* See executor.h. */
     bool lacks_data;
     /* In the sequence's queues, while it has calls to make on their segments. */

@@ -6,7 +6,8 @@
 
 struct kn_coll_state {
     struct kn_object object;
-    /* The blocking calls' subgroup, if that has a segment and is the whole communicator. */
+    /* The blocking calls' subgroup, if that has a segment and is the whole communicator; NULL after
+     * a fault. */
     const struct kn_subgroup *fast_path;
     /* The nonblocking and persistent calls. */
     uint64_t scheduled_calls;
@@ -48,7 +49,7 @@ KN_INLINE const struct kn_subgroup *kn_local_node_of(struct kn_comm *comm)
  * segment, so the ranks stay in step if only some make it. */
 KN_INLINE bool kn_coll_may_skip(const struct kn_comm *comm, struct kn_form form)
 {
-    return form.mode == KN_BLOCKING && !kn_comm_is_inter(comm);
+    return form.mode == KN_BLOCKING && !kn_comm_is_inter(comm) && !kn_comm_fault(&comm->base);
 }
 
 /* Every call begins with this, once, except a neighbourhood's. For a blocking call whose ranks all

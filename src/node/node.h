@@ -89,6 +89,8 @@ extern struct kn_node {
     /* What the ranks' limits on unexpected messages have been raised by, together. */
     _Atomic uint64_t extra_unexpected_bytes;
     _Atomic uint32_t arrived, failed;
+    /* The name of a region: see coll/shm/holders.c. */
+    _Atomic uint64_t segment_records;
     /* See tool/crash/report.c. */
     _Atomic uint32_t printing_ranks;
     _Atomic uint64_t stacks[KN_MOST_STACKS];

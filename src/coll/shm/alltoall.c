@@ -152,12 +152,13 @@ static KN_NOINLINE int run_pairwise(struct kn_executor *exec, const struct kn_su
 
 /* The pair buffers stay in step only if a call fails at every member. Declaring a length of 0,
  * which no other member can have, makes it fail there. */
-static KN_NOINLINE void fail_everywhere(struct kn_segment *segment, enum kn_collective kind)
+static KN_NOINLINE int fail_everywhere(struct kn_segment *segment, enum kn_collective kind)
 {
     kn_segment_begin(segment, kind, 0);
     while (!kn_segment_declare(segment, 0))
-        kn_segment_wait(segment);
+        KN_TRY(kn_segment_wait(segment));
     kn_segment_finish(segment);
+    return MPI_SUCCESS;
 }
 
 int kn_shm_alltoall(struct kn_executor *exec, enum kn_algorithm algorithm,
@@ -167,7 +168,7 @@ int kn_shm_alltoall(struct kn_executor *exec, enum kn_algorithm algorithm,
     /* A schedule with this mistake has failed the caller's check, and will skip its call. */
     if (kn_unlikely(outgoing->first.bytes != incoming->first.bytes) &&
         !kn_exec_is_recording(exec)) {
-        fail_everywhere(group->segment, kind);
+        KN_TRY(fail_everywhere(group->segment, kind));
         return kn_coll_mismatch(kn_subgroup_rank(group, group->me), outgoing->first.bytes,
                                 incoming->first.bytes);
     }

@@ -127,12 +127,12 @@ static KN_NOINLINE int allreduce_on_exchange_line(const struct kn_subgroup *grou
     kn_segment_begin(segment, KN_ALLREDUCE, 0);
     kn_exchange_line_write(segment, &exchange, reduction->input, bytes);
     while (kn_unlikely(!kn_exchange_line_publish(segment, &exchange, bytes)))
-        kn_segment_wait(segment);
+        KN_TRY(kn_segment_wait(segment));
     const char *own = reduction->input, *other = kn_exchange_line_read(segment, &exchange);
     int outcome = MPI_SUCCESS;
     if (kn_unlikely(!other)) {
         while ((outcome = kn_shm_poll(group, !group->me, bytes, 0)) == KN_AGAIN)
-            kn_segment_wait(segment);
+            KN_TRY(kn_segment_wait(segment));
         kn_exchange_line_undo_if_unmatched(segment, &exchange);
     }
     if (kn_likely(!outcome)) {

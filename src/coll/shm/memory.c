@@ -1,8 +1,10 @@
-/* One sparse region holds a part that is common to all members, then the segment of each group, and
- * then each member's reserve buffer. A segment has its members' headers, their small copy buffers,
- * and any pair and bounce buffers. A member maps only the segments of its own groups. */
+/* One sparse region holds the list of holders and a part that is common to all members, then the
+ * segment of each group, and then each member's reserve buffer. A segment has its members' headers,
+ * their small copy buffers, and any pair and bounce buffers. A member maps only the segments of its
+ * own groups. */
 #include "coll/shm/memory.h"
 
+#include <stdalign.h>
 #include <sys/resource.h>
 
 #include "base/caches.h"
@@ -26,15 +28,17 @@ enum { ADDRESS_SPACE_FRACTION = 32 };
 
 struct common {
     _Atomic uint64_t first_incomplete_call, first_unwanted_call;
-    KN_APART _Atomic int leavers;
     struct kn_exchange_line exchange_line;
-    /* By position: see kn_loan_abandon(). */
-    uint32_t abandoned_buffers[];
 };
+
+static size_t holders_bytes(const struct kn_grouping *grouping)
+{
+    return KN_ROUND_UP((size_t)grouping->size * sizeof(struct kn_holder), alignof(struct common));
+}
 
 static size_t common_bytes(const struct kn_grouping *grouping)
 {
-    return kn_whole_pages(sizeof(struct common) + (size_t)grouping->size * sizeof(uint32_t));
+    return kn_whole_pages(holders_bytes(grouping) + sizeof(struct common));
 }
 
 /* Of that member's small copy buffer in a segment; for the size, that of the pair buffers. */
@@ -158,14 +162,13 @@ struct kn_segment_parameters kn_segment_allocate(const struct kn_subgroup *node,
         .cpus = (uint32_t)KN_MAX(kn_node_cpus(), 1)};
     struct kn_grouping grouping;
     find_grouping(&grouping, node, parameters.oversubscribed);
-    parameters.region_bytes =
+    const size_t bytes =
         segment_offset(&parameters, &grouping, grouping.groups + grouping.group_count) +
         reserves_bytes(&grouping);
     /* Only an estimate, since other threads may reserve meanwhile. */
     if (are_within_limits(sequence_counts[is_blocking] + 1,
-                          reserved_bytes + most_mapped(&parameters, &grouping)) &&
-        kn_region_allocate(parameters.region_bytes, &parameters.name) != MPI_SUCCESS)
-        kn_forget_fault();
+                          reserved_bytes + most_mapped(&parameters, &grouping)))
+        parameters.ticket = kn_holders_create(bytes, grouping.size);
     kn_grouping_free(&grouping);
     return parameters;
 }
@@ -227,7 +230,7 @@ static void add_segment(struct kn_tiers *tiers, int tier,
 {
     const struct kn_tier_group *group = tiers->grouping.tiers[tier].group;
     const int size = group->size, me = tiers->grouping.tiers[tier].me;
-    struct common *common = tiers->common.base;
+    struct common *common = (void *)((char *)tiers->common.base + holders_bytes(&tiers->grouping));
     struct kn_segment *segment = tiers->segments[tier] =
         kn_allocate_aligned(sizeof *segment + (size_t)size * sizeof *segment->others);
     const bool has_line = tiers->grouping.size == 2 && !parameters->oversubscribed && is_blocking;
@@ -246,6 +249,7 @@ static void add_segment(struct kn_tiers *tiers, int tier,
                                    .first_unwanted_call = &common->first_unwanted_call,
                                    .exchange_line = has_line ? &common->exchange_line : NULL,
                                    .lowest = tiers->segments[0],
+                                   .comm = tiers->node->comm,
                                    .tiers = tiers,
                                    .copy_buffers = {.offset = (uint32_t)buffer_offset(size, me),
                                                     .largest = parameters->largest_copy_buffer,
@@ -258,6 +262,13 @@ static void add_segment(struct kn_tiers *tiers, int tier,
         add_pair_buffers(segment, parameters);
 }
 
+/* NULL unless the list is mapped. */
+static struct kn_holder *own_holder(const struct kn_tiers *tiers)
+{
+    struct kn_holder *list = tiers->common.base;
+    return list ? &list[tiers->grouping.position] : NULL;
+}
+
 /* A flat grouping's one segment is mapped along with the common part. */
 static int map_segments(struct kn_tiers *tiers, const struct kn_segment_parameters *parameters,
                         bool is_blocking)
@@ -265,11 +276,12 @@ static int map_segments(struct kn_tiers *tiers, const struct kn_segment_paramete
     const struct kn_grouping *grouping = &tiers->grouping;
     const size_t end =
         segment_offset(parameters, grouping, grouping->groups + grouping->group_count);
-    tiers->rounds.reserves =
-        (struct kn_region){.bytes = reserves_bytes(grouping), .name = parameters->name + end};
-    KN_TRY(kn_region_attach(parameters->name,
+    tiers->rounds.reserves = (struct kn_region){.bytes = reserves_bytes(grouping),
+                                                .name = parameters->ticket.name + end};
+    KN_TRY(kn_region_attach(parameters->ticket.name,
                             kn_grouping_is_flat(grouping) ? end : common_bytes(grouping),
                             &tiers->common));
+    kn_holders_enter(own_holder(tiers));
     if (kn_grouping_is_flat(grouping)) {
         add_segment(tiers, 0, parameters, is_blocking,
                     (void *)((char *)tiers->common.base + common_bytes(grouping)));
@@ -278,23 +290,31 @@ static int map_segments(struct kn_tiers *tiers, const struct kn_segment_paramete
     for (int tier = 0; tier < grouping->tier_count; tier++) {
         const struct kn_tier_group *group = grouping->tiers[tier].group;
         struct kn_region region;
-        KN_TRY(kn_region_attach(parameters->name + segment_offset(parameters, grouping, group),
-                                segment_bytes(parameters, grouping, group), &region));
+        KN_TRY(
+            kn_region_attach(parameters->ticket.name + segment_offset(parameters, grouping, group),
+                             segment_bytes(parameters, grouping, group), &region));
         add_segment(tiers, tier, parameters, is_blocking, region.base);
         tiers->segments[tier]->region = region;
     }
     return MPI_SUCCESS;
 }
 
-static void free_tiers(struct kn_tiers *tiers)
+static void let_go(struct kn_tiers *tiers)
 {
+    if (!kn_is_forked_child)
+        kn_holders_let_go(&tiers->ticket, tiers->common.base, own_holder(tiers));
     for (int tier = 0; tier < KN_MOST_TIERS && tiers->segments[tier]; tier++) {
         kn_segment_drop_pair_buffers(tiers->segments[tier]);
         kn_region_detach(&tiers->segments[tier]->region, false);
-        free(tiers->segments[tier]);
     }
     kn_region_detach(&tiers->common, false);
     kn_region_detach(&tiers->rounds.reserves, false);
+}
+
+static void free_tiers(struct kn_tiers *tiers)
+{
+    for (int tier = 0; tier < KN_MOST_TIERS; tier++)
+        free(tiers->segments[tier]);
     kn_reduction_plan_free(&tiers->plan);
     kn_grouping_free(&tiers->grouping);
     free(tiers->rounds.peers);
@@ -309,9 +329,10 @@ struct kn_segment *kn_segment_attach(const struct kn_segment_parameters *paramet
     struct kn_tiers *tiers = KN_NEW_APART(struct kn_tiers);
     const struct kn_grouping *grouping = &tiers->grouping;
     kn_pool_open();
+    kn_holders_remove_failed();
     find_grouping(&tiers->grouping, node, parameters->oversubscribed);
     tiers->node = node;
-    tiers->region_bytes = parameters->region_bytes;
+    tiers->ticket = parameters->ticket;
     tiers->reserved_bytes = most_mapped(parameters, grouping);
     tiers->rounds.round_bytes = parameters->round_bytes;
     tiers->local_ranks = kn_allocate((size_t)grouping->size, sizeof *tiers->local_ranks);
@@ -319,53 +340,45 @@ struct kn_segment *kn_segment_attach(const struct kn_segment_parameters *paramet
         tiers->local_ranks[position] = local_rank_of(node, grouping->member_at[position]);
     if (parameters->pool_buffers <= mappable_pool_buffers() &&
         reserve(tiers->reserved_bytes, is_blocking)) {
-        if (map_segments(tiers, parameters, is_blocking) == MPI_SUCCESS) {
-            kn_reduction_plan_make(&tiers->plan, grouping, node);
-            return tiers->segments[0];
+        if (kn_holders_join(&tiers->ticket)) {
+            if (map_segments(tiers, parameters, is_blocking) == MPI_SUCCESS) {
+                kn_reduction_plan_make(&tiers->plan, grouping, node);
+                return tiers->segments[0];
+            }
+            kn_forget_fault();
+            let_go(tiers);
         }
-        kn_forget_fault();
         unreserve(tiers->reserved_bytes, is_blocking);
     }
     free_tiers(tiers);
     return NULL;
 }
 
-static void detach(struct kn_segment *segment)
+void kn_segment_leave(struct kn_segment *segment)
 {
-    unreserve(segment->tiers->reserved_bytes, segment->is_blocking);
-    free_tiers(segment->tiers);
-}
-
-void kn_segment_abandon(struct kn_segment *segment, const struct kn_segment_parameters *parameters,
-                        const struct kn_subgroup *node)
-{
-    if (segment)
-        detach(segment);
-    if (node->me == 0 && parameters->name)
-        kn_region_free(parameters->name, parameters->region_bytes);
-}
-
-/* The last to leave frees the memory, after all the others' reading. */
-static void leave(struct kn_segment *segment)
-{
-    struct kn_tiers *tiers = segment->tiers;
-    struct common *common = tiers->common.base;
-    const int size = tiers->grouping.size;
-    common->abandoned_buffers[tiers->grouping.position] =
-        kn_loan_abandon(&segment->copy_buffers.loan) | kn_rounds_abandon_loan(tiers);
-    if (atomic_fetch_add_explicit(&common->leavers, 1, memory_order_acq_rel) != size - 1)
+    /* What the callers read after a call: it was incomplete, and the segment is not to be closed.
+     */
+    static _Atomic uint64_t first_call = 1, no_call;
+    if (!segment || segment->has_left)
         return;
-    for (int position = 0; position < size; position++)
-        if (common->abandoned_buffers[position])
-            kn_pool_give_back(tiers->local_ranks[position], common->abandoned_buffers[position]);
-    kn_region_free(tiers->common.name, tiers->region_bytes);
+    struct kn_tiers *tiers = segment->tiers;
+    if (!kn_is_forked_child) {
+        own_holder(tiers)->abandoned_buffers =
+            (uint16_t)(kn_loan_abandon(&segment->copy_buffers.loan) |
+                       kn_rounds_abandon_loan(tiers));
+        for (int tier = 0; tier < tiers->grouping.tier_count; tier++)
+            kn_segment_announce_leaving(tiers->segments[tier]);
+    }
+    segment->has_left = true;
+    segment->first_incomplete_call = &first_call;
+    segment->first_unwanted_call = &no_call;
+    let_go(tiers);
+    unreserve(tiers->reserved_bytes, segment->is_blocking);
 }
 
 void kn_segment_destroy(struct kn_segment *segment)
 {
-    if (!segment)
-        return;
-    if (!kn_is_forked_child)
-        leave(segment);
-    detach(segment);
+    kn_segment_leave(segment);
+    if (segment)
+        free_tiers(segment->tiers);
 }

@@ -5,13 +5,12 @@
 
 /* What member 0 decides for all. */
 struct kn_segment_parameters {
-    /* Of the region, or 0 if there is none. */
-    uint64_t name, region_bytes;
+    struct kn_region_ticket ticket;
     uint32_t largest_copy_buffer, round_bytes, pool_buffers;
     uint32_t oversubscribed, cpus;
 };
 
-/* For member 0: allocates the region, if it can. */
+/* For member 0: allocates the region, if it can, and holds it. */
 struct kn_segment_parameters kn_segment_allocate(const struct kn_subgroup *node, bool is_blocking);
 
 /* Maps this member's segments and returns the lowest, or NULL if that fails or is beyond this
@@ -23,9 +22,9 @@ struct kn_segment *kn_segment_attach(const struct kn_segment_parameters *paramet
  * where another member's has not. */
 void kn_segment_drop_pair_buffers(struct kn_segment *segment);
 
-/* For segments that not all members could attach. `segment` is NULL in those that could not. */
-void kn_segment_abandon(struct kn_segment *segment, const struct kn_segment_parameters *parameters,
-                        const struct kn_subgroup *node);
+/* Gives up the shared memory and the loans, of all tiers and for good. It waits for nobody, and
+ * accepts NULL or one that has left. A call that was under way must not go on. */
+void kn_segment_leave(struct kn_segment *segment);
 
-/* For those that all have attached. It waits for nobody, and accepts NULL. */
+/* The same, and frees it. */
 void kn_segment_destroy(struct kn_segment *segment);

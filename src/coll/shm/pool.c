@@ -17,7 +17,8 @@ static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static struct pool_buffer {
     /* NULL while the buffer is free, or its loan is in use. */
     struct kn_loan *_Atomic paused;
-    bool is_lent, was_used;
+    struct kn_loan *borrower;
+    bool was_used;
 } buffers[KN_POOL_BUFFERS];
 
 static void allocate_mappings(void)
@@ -57,7 +58,7 @@ static bool has_region(void)
 
 static bool is_free(int number)
 {
-    return !buffers[number].is_lent && !(kn_own_process_block->abandoned_buffers >> number & 1);
+    return !buffers[number].borrower && !(kn_own_process_block->abandoned_buffers >> number & 1);
 }
 
 static bool take_back(int number)
@@ -88,8 +89,10 @@ bool kn_loan_begin(struct kn_loan *loan, size_t bytes, int usable)
     const int end = is_small ? KN_MIN(usable, KN_SMALL_POOL_BUFFERS) : usable;
     pthread_mutex_lock(&mutex);
     const int number = first < end && has_region() ? choose(first, end) : -1;
-    if (number >= 0)
-        buffers[number].is_lent = buffers[number].was_used = true;
+    if (number >= 0) {
+        buffers[number].borrower = loan;
+        buffers[number].was_used = true;
+    }
     pthread_mutex_unlock(&mutex);
     if (number < 0)
         return false;
@@ -125,18 +128,25 @@ void kn_loan_pause(struct kn_loan *loan)
 void kn_loan_end(struct kn_loan *loan)
 {
     pthread_mutex_lock(&mutex);
-    buffers[loan->number].is_lent = false;
+    buffers[loan->number].borrower = NULL;
     pthread_mutex_unlock(&mutex);
     loan->base = NULL;
 }
 
 uint32_t kn_loan_abandon(struct kn_loan *loan)
 {
-    if (!kn_loan_resume(loan))
+    if (!loan->base)
         return 0;
-    const uint32_t bit = loan->is_read(loan) ? 0 : 1U << loan->number;
-    kn_own_process_block->abandoned_buffers |= bit;
-    kn_loan_end(loan);
+    struct pool_buffer *buffer = &buffers[loan->number];
+    uint32_t bit = 0;
+    pthread_mutex_lock(&mutex);
+    if (buffer->borrower == loan) {
+        bit = loan->is_read(loan) ? 0 : 1U << loan->number;
+        kn_own_process_block->abandoned_buffers |= bit;
+        buffer->paused = buffer->borrower = NULL;
+    }
+    pthread_mutex_unlock(&mutex);
+    loan->base = NULL;
     return bit;
 }
 

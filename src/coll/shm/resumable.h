@@ -11,7 +11,8 @@
  *
  * After KN_SHM_ALGORITHM(NAME), it is run with KN_SHM_RUN(). For a blocking call, that drives the
  * algorithm in a loop, inlined and with its state in a local variable. For the other forms it
- * records a step, which the schedule drives in the same way from a task. */
+ * records a step, which the schedule drives in the same way from a task. After a failure, either
+ * may drop the state at any wait, so that must own nothing. */
 #pragma once
 
 #include "coll/executor.h"
@@ -64,7 +65,7 @@ KN_INLINE const struct kn_subgroup *kn_shm_keep_group(struct kn_executor *exec,
         name##_start(&args, &state);                                                               \
         int outcome = name##_advance(&args, &state);                                               \
         while (kn_unlikely(outcome == KN_AGAIN)) {                                                 \
-            kn_segment_wait(args.group->segment);                                                  \
+            KN_TRY(kn_segment_wait(args.group->segment));                                          \
             outcome = name##_advance(&args, &state);                                               \
         }                                                                                          \
         return outcome;                                                                            \

@@ -19,13 +19,13 @@ struct description {
 static bool is_read(const struct kn_loan *loan)
 {
     const struct kn_tiers *tiers = KN_CONTAINER(loan, struct kn_tiers, rounds.loan);
-    return kn_grouping_is_flat(&tiers->grouping) &&
+    return kn_grouping_is_flat(&tiers->grouping) && !tiers->rounds.is_in_use &&
            kn_segment_is_read(tiers->segments[0], tiers->rounds.last_call);
 }
 
 uint32_t kn_rounds_abandon_loan(struct kn_tiers *tiers)
 {
-    kept_loans -= tiers->rounds.loan.base && !kn_grouping_is_flat(&tiers->grouping);
+    kept_loans -= tiers->rounds.is_kept;
     return kn_loan_abandon(&tiers->rounds.loan);
 }
 
@@ -37,13 +37,14 @@ static void take_buffer(struct kn_rounds *rounds)
     if (!kn_loan_resume(loan)) {
         loan->is_read = is_read;
         if (kn_loan_begin(loan, 0, tiers->segments[0]->copy_buffers.pool_buffers) &&
-            !kn_grouping_is_flat(&tiers->grouping) &&
-            atomic_fetch_add(&kept_loans, 1) >= MOST_KEPT_LOANS) {
-            kept_loans--;
-            rounds->keeps_loan = false;
-            rounds->ends_with_barrier = true;
+            !kn_grouping_is_flat(&tiers->grouping)) {
+            const bool is_kept = atomic_fetch_add(&kept_loans, 1) < MOST_KEPT_LOANS;
+            kept_loans -= !is_kept;
+            rounds->keeps_loan = tiers->rounds.is_kept = is_kept;
+            rounds->ends_with_barrier = !is_kept;
         }
     }
+    tiers->rounds.is_in_use = loan->base;
     rounds->buffer = loan->base ? (uint8_t)loan->number : RESERVE;
 }
 
@@ -143,6 +144,7 @@ static int end(struct kn_rounds *rounds, int outcome)
     struct kn_round_buffers *buffers = &tiers->rounds;
     buffers->half = (buffers->half + (unsigned)rounds->last_step) % 2;
     if (rounds->buffer < RESERVE) {
+        buffers->is_in_use = false;
         buffers->last_call = tiers->segments[0]->call;
         (rounds->keeps_loan ? kn_loan_pause : kn_loan_end)(&buffers->loan);
     }

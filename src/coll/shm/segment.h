@@ -15,7 +15,11 @@
  *   the copy buffer, and the bounce buffer then belongs to the reader.
  * - On a node with two, the reader may dirty the lines that it reads: see node/dirty_lines.h.
  *
- * A reader may leave a call at any point, so ranks that disagree on a length stay in step.
+ * A reader may end a call at any point, so ranks that disagree on a length stay in step.
+ *
+ * A member gives up a wait if the member that it waits for has failed or left, or the communicator
+ * has a fault. It then leaves the segment for good (memory.h), and publishes nothing more. So what
+ * it has published stays valid, and whoever needs more of it gives up in turn.
  *
  * No function here waits, except kn_segment_wait(). One that would have to notes which word it is
  * waiting for, changes nothing else, and returns false or NULL. The caller tries again once
@@ -87,6 +91,7 @@ struct kn_segment_member {
     _Atomic uint64_t wanted;
     /* See single_copy.c: the last call in which it has asked for an offer, and has refused one. */
     _Atomic uint64_t invited_call, refused_call;
+    atomic_bool has_left;
     KN_APART struct kn_stream_header headers[KN_SEGMENT_MAX_HEADERS];
 };
 
@@ -107,6 +112,8 @@ struct kn_segment {
     int size, me;
     /* Whether it serves blocking calls, or else nonblocking or persistent ones. */
     bool is_blocking;
+    /* Once it has, none of the shared memory is mapped, and no call may begin. */
+    bool has_left;
     /* Whether it has all the communicator's ranks on this node, as its members in their order. */
     bool is_flat;
     /* Whether the node has more ranks than CPUs, and how many CPUs. All members hold the values of
@@ -154,6 +161,7 @@ struct kn_segment {
     struct kn_segment_member *awaiting;
     struct kn_segment *lowest;
 
+    struct kn_comm_base *comm;
     struct kn_tiers *tiers;
     struct kn_region region;
     struct kn_copy_costs copy_costs;
@@ -166,8 +174,15 @@ struct kn_segment {
     int others[];
 };
 
-/* For a blocking call: makes other progress until kn_segment_can_resume(), and then resumes. */
-void kn_segment_wait(struct kn_segment *segment);
+/* For a blocking call: makes other progress until kn_segment_can_resume(), and then resumes. If it
+ * waits in vain, it leaves the segment and fails. */
+__attribute__((warn_unused_result)) int kn_segment_wait(struct kn_segment *segment);
+
+/* From any thread: whether that member has failed or left. */
+bool kn_segment_member_is_gone(const struct kn_segment *segment, int index);
+
+/* Tells the members of this one tier. */
+void kn_segment_announce_leaving(struct kn_segment *segment);
 
 /* Takes part in a call without reading or writing, so that the later ones stay in step. */
 void kn_segment_skip_call(struct kn_segment *segment);
@@ -204,8 +219,9 @@ bool kn_segment_spin(struct kn_segment *segment, int index, const _Atomic uint64
 bool kn_segment_poll_readers(struct kn_segment *segment, uint64_t call, uint64_t chunk);
 KN_COLD void kn_segment_stall(struct kn_segment *segment);
 KN_NOINLINE void kn_segment_wake(const struct kn_segment *segment, uint64_t value);
+KN_COLD bool kn_segment_awaited_is_gone(const struct kn_segment *segment);
 
-/* From any thread: whether the other members have finished with that call. */
+/* From any thread: whether the other members have finished with that call, or are gone. */
 bool kn_segment_is_read(const struct kn_segment *segment, uint64_t call);
 
 /* The next chunk that a member may still read. It wraps, but members are never far apart. */
@@ -237,6 +253,19 @@ KN_INLINE bool kn_segment_poll(struct kn_segment *segment, int index, const _Ato
 KN_INLINE bool kn_segment_can_resume(const struct kn_segment *segment)
 {
     return kn_segment_has_reached(segment->awaited_word, segment->awaited_value);
+}
+
+/* A member that has left because of a failure counts only once this one knows of that too, so that
+ * its error can name the cause. */
+KN_INLINE bool kn_segment_waits_in_vain(const struct kn_segment *segment)
+{
+    return kn_unlikely(kn_comm_fault(segment->comm)) ||
+           (kn_unlikely(segment->comm->has_failed_member) && kn_segment_awaited_is_gone(segment));
+}
+
+KN_INLINE bool kn_segment_wait_is_over(const struct kn_segment *segment)
+{
+    return kn_segment_can_resume(segment) || kn_segment_waits_in_vain(segment);
 }
 
 /* The others need no longer wake this member. */

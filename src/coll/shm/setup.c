@@ -15,6 +15,7 @@ enum vote { HAS_ATTACHED = 1, MAKES_EVERY_CALL = 2, HAS_PAIR_BUFFERS = 4, HAS_HO
 struct segment_setup {
     struct kn_call_sequence *sequence;
     struct kn_coll_state *state;
+    const bool *lacks_data;
     bool is_blocking;
     /* How many segments the sequence gets: 1 or 2. */
     int count;
@@ -39,9 +40,12 @@ static void attach(void *argument)
     setup->votes = HAS_ATTACHED | HAS_PAIR_BUFFERS | (may_skip_calls ? 0 : MAKES_EVERY_CALL) |
                    (setup->state->prefers_messages ? 0 : HAS_HOST_DATA);
     for (int i = 0; i < setup->count; i++) {
-        if (setup->parameters[i].name && is_wanted(setup))
+        const struct kn_region_ticket *ticket = &setup->parameters[i].ticket;
+        if (ticket->name && is_wanted(setup) && !*setup->lacks_data)
             setup->segments[i] = kn_segment_attach(&setup->parameters[i], &setup->sequence->node,
                                                    setup->is_blocking);
+        if (ticket->name && setup->sequence->node.me == 0)
+            kn_holders_let_go(ticket, NULL, NULL);
         if (!setup->segments[i])
             setup->votes &= ~HAS_ATTACHED;
         else if (!setup->segments[i]->pair_buffers)
@@ -53,12 +57,14 @@ static void conclude(void *argument)
 {
     struct segment_setup *setup = argument;
     struct kn_call_sequence *sequence = setup->sequence;
+    if (*setup->lacks_data)
+        setup->votes = HAS_HOST_DATA;
     /* Only a blocking call ends at the same place among all ranks' later calls. */
     if (setup->is_blocking && !(setup->votes & HAS_HOST_DATA))
         setup->state->may_have_segment = false;
     if (!(setup->votes & HAS_ATTACHED)) {
         for (int i = 0; i < setup->count; i++)
-            kn_segment_abandon(setup->segments[i], &setup->parameters[i], &sequence->node);
+            kn_segment_destroy(setup->segments[i]);
         return;
     }
     for (int i = 0; i < setup->count; i++) {
@@ -73,15 +79,16 @@ static void conclude(void *argument)
     sequence->second_segment = setup->segments[1];
 }
 
-void kn_segment_set_up(struct kn_executor *exec, struct kn_call_sequence *sequence)
+void kn_segment_set_up(struct kn_executor *exec, struct kn_call_sequence *sequence,
+                       const bool *lacks_data)
 {
     const struct kn_subgroup *node = &sequence->node;
     struct segment_setup *setup = kn_exec_scratch(exec, sizeof *setup);
     if (!setup)
         kn_fatal("%s", kn_fault());
-    *setup =
-        (struct segment_setup){sequence, kn_coll_state(exec->comm), .is_blocking = !exec->recording,
-                               .count = 1 + sequence->wants_second_segment};
+    *setup = (struct segment_setup){sequence, kn_coll_state(exec->comm), lacks_data,
+                                    .is_blocking = !exec->recording,
+                                    .count = 1 + sequence->wants_second_segment};
     for (int i = 0; i < setup->count; i++)
         if (node->me == 0 && is_wanted(setup))
             setup->parameters[i] = kn_segment_allocate(node, setup->is_blocking);
@@ -93,15 +100,21 @@ void kn_segment_set_up(struct kn_executor *exec, struct kn_call_sequence *sequen
     kn_exec_function(exec, conclude, setup);
 }
 
-static KN_NOINLINE void set_up_for_blocking_calls(struct kn_comm *comm, struct kn_coll_state *state)
+static KN_NOINLINE void set_up_for_blocking_calls(struct kn_executor *caller, struct kn_comm *comm,
+                                                  struct kn_coll_state *state)
 {
     struct kn_executor exec;
     kn_exec_begin(&exec, comm, KN_SEGMENT_SETUP, 0);
-    kn_segment_set_up(&exec, &state->blocking);
-    kn_exec_end(&exec);
+    kn_segment_set_up(&exec, &state->blocking, &exec.lacks_data);
+    const int error = kn_exec_end(&exec);
+    if (exec.lacks_data) {
+        caller->lacks_data = true;
+        kn_exec_note(caller, error);
+    }
     /* Only an executor counts algorithms, so a rank with a profile takes no fast paths. That leaves
      * them free of any test for it. */
-    if (state->blocking.node.segment && state->hierarchy.nodes == 1 && !kn_observer)
+    if (state->blocking.node.segment && state->hierarchy.nodes == 1 && !kn_observer &&
+        !kn_comm_fault(&comm->base))
         state->fast_path = &state->blocking.node;
 }
 
@@ -121,6 +134,6 @@ const struct kn_subgroup *kn_subgroup_node(struct kn_executor *exec, struct kn_c
         return exec->sequence ? &exec->sequence->node : &state->hierarchy.node;
     }
     if (kn_sequence_count_call(&state->blocking) && state->may_have_segment)
-        set_up_for_blocking_calls(comm, state);
+        set_up_for_blocking_calls(exec, comm, state);
     return &state->blocking.node;
 }

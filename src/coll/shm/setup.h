@@ -5,8 +5,10 @@
 #include "coll/shm/segment.h"
 
 /* Collective over the sequence's node, by messages, with an executor of its own. When its steps
- * have run, either all members have the segment, in `sequence->node`, or none has. */
-void kn_segment_set_up(struct kn_executor *exec, struct kn_call_sequence *sequence);
+ * have run, either all members have the segment, in `sequence->node`, or none has. The exception is
+ * a member that then `lacks_data`: it has none, and its later calls must fail. */
+void kn_segment_set_up(struct kn_executor *exec, struct kn_call_sequence *sequence,
+                       const bool *lacks_data);
 
 /* That of the blocking calls. All later calls on the communicator use messages on this node. */
 KN_COLD void kn_coll_close_segment(struct kn_coll_state *state);

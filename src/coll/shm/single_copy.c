@@ -7,7 +7,7 @@
 
 #define AWAIT(segment, condition)                                                                  \
     while (!(condition))                                                                           \
-    kn_segment_wait(segment)
+    KN_TRY(kn_segment_wait(segment))
 
 /* In a broadcast or gather the writer idles until its data has been read; two copies let it go on
  * sooner. A scatter's root has its own block to copy, and reductions were slower with this. */
@@ -25,11 +25,12 @@ static struct kn_segment_member *other_of(const struct kn_segment *segment)
     return &segment->members[!segment->me];
 }
 
-static void offer(struct kn_segment *segment, size_t bytes, uint64_t location)
+static int offer(struct kn_segment *segment, size_t bytes, uint64_t location)
 {
     AWAIT(segment, kn_segment_open(segment, KN_DECLARES_OFFER | bytes, sizeof location, 1));
     memcpy(kn_segment_header(segment, segment->own)->payload, &location, sizeof location);
     kn_segment_publish(segment, 0);
+    return MPI_SUCCESS;
 }
 
 static bool is_offer(const struct kn_stream_header *header)
@@ -82,7 +83,9 @@ static bool read_offer(const struct kn_pair_call *call, uint64_t location, size_
         return false;
     bool has_read;
     KN_UNLOCKED(has_read = kn_read_location(local_rank, location, &call->incoming, 0, bytes));
-    return has_read;
+    /* A writer that has given up may have changed its buffer meanwhile. */
+    atomic_thread_fence(memory_order_seq_cst);
+    return has_read && !kn_segment_member_is_gone(call->group->segment, !call->group->me);
 }
 
 /* Ends this member's reading, and says whether that has succeeded. */
@@ -105,12 +108,15 @@ static bool take_offer(const struct kn_pair_call *call, const struct kn_stream_h
     return has_read;
 }
 
-/* Says whether the other member has read this one's data, or has left the call with an error. */
-static bool await_reader(struct kn_segment *segment)
+/* KN_AGAIN unless the other member has read this one's data, or has ended the call with an error.
+ */
+static int await_reader(struct kn_segment *segment)
 {
     AWAIT(segment, kn_segment_poll_readers(segment, segment->call + 1, 0));
-    return atomic_load_explicit(&other_of(segment)->refused_call, memory_order_relaxed) !=
-           segment->call;
+    return atomic_load_explicit(&other_of(segment)->refused_call, memory_order_relaxed) ==
+                   segment->call
+               ? KN_AGAIN
+               : MPI_SUCCESS;
 }
 
 static void time_two_copies(struct kn_segment *segment, enum kn_pair_pattern pattern, size_t bytes)
@@ -168,10 +174,10 @@ static int write_only(const struct kn_pair_call *call)
     if (!location)
         return KN_AGAIN;
     kn_segment_begin(segment, call->kind, call->root);
-    offer(segment, call->outgoing.bytes, location);
+    KN_TRY(offer(segment, call->outgoing.bytes, location));
     kn_segment_finish(segment);
     do_own_part(call);
-    return await_reader(segment) ? MPI_SUCCESS : KN_AGAIN;
+    return await_reader(segment);
 }
 
 static int read_only(const struct kn_pair_call *call)
@@ -213,7 +219,7 @@ static int exchange(const struct kn_pair_call *call)
                                   ? kn_location_of(&call->outgoing)
                                   : 0;
     kn_segment_begin(segment, call->kind, call->root);
-    offer(segment, bytes, location);
+    KN_TRY(offer(segment, bytes, location));
     const struct kn_stream_header *header;
     AWAIT(segment, header = kn_segment_poll_header(segment, !segment->me));
     if (!is_offer(header) || length_in(header) != bytes)
@@ -226,7 +232,8 @@ static int exchange(const struct kn_pair_call *call)
     }
     const bool has_read = take_offer(call, header);
     do_own_part(call);
-    return await_reader(segment) && has_read ? MPI_SUCCESS : KN_AGAIN;
+    KN_TRY(await_reader(segment));
+    return has_read ? MPI_SUCCESS : KN_AGAIN;
 }
 
 int kn_shm_try_single_copy(const struct kn_pair_call *call)

@@ -2,6 +2,7 @@
  * the state of the algorithms that span them. It makes every call on all of them. */
 #pragma once
 
+#include "coll/shm/holders.h"
 #include "coll/shm/plan.h"
 #include "coll/shm/segment.h"
 
@@ -23,8 +24,12 @@ KN_INLINE bool kn_is_tree_block(size_t bytes, int size)
 /* What rounds.c keeps between calls. */
 struct kn_round_buffers {
     struct kn_loan loan;
-    /* The last call in which the loan's buffer may be read. */
+    /* Whether rounds with the loan's buffer are under way, and else the last call in which that may
+     * be read. */
+    bool is_in_use;
     uint64_t last_call;
+    /* Whether it counts among the loans that are kept. */
+    bool is_kept;
     /* The half of its buffer that this member writes next, and how much of it a round may use. */
     unsigned half;
     size_t round_bytes;
@@ -45,9 +50,10 @@ struct kn_tiers {
     char *scratch;
     struct kn_round_buffers rounds;
 
-    /* For memory.c: the start of the region, and its whole size. */
+    /* For memory.c: the whole region, and its start. */
+    struct kn_region_ticket ticket;
     struct kn_region common;
-    size_t region_bytes, reserved_bytes;
+    size_t reserved_bytes;
 };
 
 KN_INLINE void kn_tiers_begin(const struct kn_tiers *tiers, enum kn_collective kind, int root)
