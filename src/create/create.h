@@ -3,6 +3,21 @@
 #pragma once
 
 #include "comm/comm.h"
+#include "core_api.h"
+#include "wireup/wireup.h"
+
+/* Whether each member must hear from all others, so that none succeeds if one has died before the
+ * call. All must decide alike, and those of another job may have another setting. */
+KN_INLINE bool kn_constructor_synchronizes(const struct kn_group *group)
+{
+    return kn_job.tolerates_failures || group->spans_jobs;
+}
+
+/* With the lock of an intracommunicator: gives all the words of rank 0. The others' must be 0. */
+int kn_share_words(uint64_t *words, int count, struct kn_comm *comm, struct kn_form form);
+
+/* Adds the members to a hash, alike in every process. */
+uint64_t kn_group_hash(uint64_t hash, const struct kn_group *group);
 
 /* A duplicate for the library's own use: it has no attributes, hints, topology or error handler.
  * Unless it has its own endpoint, it is on endpoint 0. */

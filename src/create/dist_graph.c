@@ -3,13 +3,12 @@
 
 #include "base/error.h"
 #include "base/memory.h"
+#include "coll/state.h"
 #include "comm/topology.h"
 #include "core_api.h"
 #include "create/create.h"
+#include "object/error_class.h"
 #include "p2p/p2p.h"
-
-/* Users' tags are not negative, so MPI_Comm_create_group cannot have this one. */
-enum { EDGE_TAG = INT_MIN };
 
 /* One end of an edge, as its `owner` has to hear of it. */
 struct end {
@@ -105,52 +104,81 @@ static void sort_ends(struct ends *ends)
         qsort(ends->list, ends->count, sizeof *ends->list, compare_ends);
 }
 
-static void count_delivery(struct kn_request *send, void *undelivered)
+struct exchange {
+    struct kn_envelope envelope;
+    struct kn_request **sends;
+    size_t send_count;
+    int error;
+};
+
+static void keep_error(struct exchange *exchange, int error)
 {
-    --*(int *)undelivered;
-    kn_wake_threads();
+    exchange->error = exchange->error ?: kn_error_capture(error);
 }
 
 /* One synchronous message to each owner. */
-static void send_ends(struct kn_comm *comm, const struct ends *ends, int *undelivered)
+static void send_ends(struct exchange *exchange, const struct ends *ends)
 {
+    exchange->sends = kn_allocate(ends->count, sizeof(struct kn_request *));
     for (size_t first = 0, next = 0; first < ends->count; first = next) {
-        int owner = ends->list[first].owner;
-        while (next < ends->count && ends->list[next].owner == owner)
+        struct kn_envelope to = exchange->envelope;
+        to.rank = ends->list[first].owner;
+        while (next < ends->count && ends->list[next].owner == to.rank)
             next++;
-        struct kn_envelope to = {&comm->base, KN_SUBCONTEXT_SETUP, owner, EDGE_TAG};
         struct kn_data data =
             kn_data_bytes(ends->list + first, (next - first) * sizeof(struct end));
-        ++*undelivered;
-        kn_request_then(kn_post_send(&to, &data, KN_SEND_SYNCHRONOUS), count_delivery, undelivered);
+        exchange->sends[exchange->send_count++] = kn_post_send(&to, &data, KN_SEND_SYNCHRONOUS);
     }
 }
 
+static void receive_ends(struct exchange *exchange, const struct kn_status *status,
+                         struct ends *ends)
+{
+    struct kn_envelope from = exchange->envelope;
+    from.rank = status->source;
+    struct kn_data data =
+        kn_data_bytes(extend(ends, status->bytes / sizeof(struct end)), status->bytes);
+    keep_error(exchange, kn_receive(&from, &data, NULL));
+}
+
+/* Receives until the request is complete, and ends it. After a fault a send's receiver may have
+ * left, and the barrier fails by itself. */
+static void receive_until(struct exchange *exchange, struct kn_request *request, struct ends *mine)
+{
+    const struct kn_comm_base *comm = exchange->envelope.comm;
+    for (bool arrived = true; arrived;) {
+        struct kn_status status;
+        KN_WAIT_UNTIL((arrived = !kn_comm_fault(comm) && kn_peek(&exchange->envelope, &status)) ||
+                      request->phase == KN_REQUEST_COMPLETE || kn_comm_fault(comm));
+        if (arrived)
+            receive_ends(exchange, &status, mine);
+    }
+    if (kn_comm_fault(comm))
+        keep_error(exchange, kn_fail_for_comm(comm));
+    if (request->phase != KN_REQUEST_COMPLETE && kn_request_is_send(request))
+        kn_cancel(&request);
+    keep_error(exchange, kn_request_finish(request, NULL));
+}
+
 /* Nobody knows how many messages to expect. Each process enters a nonblocking barrier once its own
- * have been received, so when that completes, none is on its way. */
+ * have been received, so when that completes, none is on its way.
+ *
+ * This runs on the old communicator, since after a fault some may lack the new one. The tag has the
+ * barrier's number, and is negative, unlike those of MPI_Comm_create_group. */
 static int exchange_ends(struct kn_comm *comm, const struct ends *named, struct ends *mine)
 {
     KN_HOLD(kn_endpoint_of(&comm->base));
-    int undelivered = 0;
-    send_ends(comm, named, &undelivered);
-    struct kn_request *barrier = NULL;
-    for (;;) {
-        struct kn_envelope from = {&comm->base, KN_SUBCONTEXT_SETUP, MPI_ANY_SOURCE, EDGE_TAG};
-        struct kn_status status;
-        bool arrived;
-        KN_WAIT_UNTIL((arrived = kn_peek(&from, &status)) ||
-                      (barrier ? barrier->phase == KN_REQUEST_COMPLETE : !undelivered));
-        if (arrived) {
-            struct kn_data data =
-                kn_data_bytes(extend(mine, status.bytes / sizeof(struct end)), status.bytes);
-            from.rank = status.source;
-            kn_receive(&from, &data, NULL);
-        } else if (barrier) {
-            return kn_request_finish(barrier, NULL);
-        } else {
-            KN_TRY(kn_barrier(comm, (struct kn_form){KN_NONBLOCKING, .request = &barrier}));
-        }
-    }
+    const int tag = INT_MIN + (int)kn_serial_tag(kn_coll_state(comm)->scheduled_calls);
+    struct exchange exchange = {
+        .envelope = {&comm->base, KN_SUBCONTEXT_SETUP, MPI_ANY_SOURCE, tag}};
+    send_ends(&exchange, named);
+    for (size_t i = 0; i < exchange.send_count; i++)
+        receive_until(&exchange, exchange.sends[i], mine);
+    free(exchange.sends);
+    struct kn_request *barrier;
+    KN_TRY(kn_barrier(comm, (struct kn_form){KN_NONBLOCKING, .request = &barrier}));
+    receive_until(&exchange, barrier, mine);
+    return exchange.error;
 }
 
 static struct kn_topology *graph_of(struct ends *ends, bool weighted)
@@ -207,7 +235,7 @@ int kn_dist_graph_create(struct kn_comm *comm_old, int n, const int sources[], c
             pair[1] = (struct end){destinations[edge], sources[i], weight, false, me, edge};
         }
     sort_ends(&named);
-    int rc = exchange_ends(comm, &named, &mine);
+    int rc = exchange_ends(comm_old, &named, &mine);
     if (rc == MPI_SUCCESS) {
         kn_topology_attach(comm, graph_of(&mine, weighted));
         *comm_dist_graph = kn_retain(comm);

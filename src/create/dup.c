@@ -4,6 +4,7 @@
 #include "comm/topology.h"
 #include "core_api.h"
 #include "create/create.h"
+#include "fault/revoke.h"
 #include "object/attribute.h"
 #include "op/op.h"
 #include "p2p/request.h"
@@ -23,7 +24,8 @@ struct infos {
 };
 
 /* Both collectives start at once, so that the nonblocking form keeps its place among the
- * communicator's collectives. `requests` is NULL for the blocking form. */
+ * communicator's collectives. `requests` is NULL for the blocking form. The first fails in both
+ * groups if a member of either has died. */
 static int share_leader_infos(struct kn_comm *comm, uint64_t (*create_id)(void),
                               struct infos *infos, struct kn_request *requests[2])
 {
@@ -33,14 +35,14 @@ static int share_leader_infos(struct kn_comm *comm, uint64_t (*create_id)(void),
     }
     KN_HOLD(kn_endpoint_of(&comm->base));
     struct kn_type *type = kn_type_named(MPI_UINT64_T);
-    MPI_Count count = sizeof(struct leader_info) / sizeof(uint64_t);
+    const int count = sizeof(struct leader_info) / sizeof(uint64_t);
     struct kn_form form = {requests ? KN_NONBLOCKING : KN_BLOCKING, .request = requests};
-    KN_TRY(kn_bcast(&infos->ours, count, type, 0, comm->local ? comm->local : comm, form));
     if (!kn_comm_is_inter(comm))
-        return MPI_SUCCESS;
+        return kn_share_words((uint64_t *)&infos->ours, count, comm, form);
+    KN_TRY(kn_allreduce(&infos->contribution, &infos->theirs, count, type, kn_op_named(MPI_BOR),
+                        comm, form));
     form.request = requests ? requests + 1 : NULL;
-    return kn_allreduce(&infos->contribution, &infos->theirs, count, type, kn_op_named(MPI_BOR),
-                        comm, form);
+    return kn_bcast(&infos->ours, count, type, 0, comm->local, form);
 }
 
 static int open_like(struct kn_comm *comm, uint64_t (*create_id)(void), struct kn_comm *newcomm)
@@ -99,6 +101,15 @@ struct idup {
     int unfinished;
 };
 
+/* The user has its handle already. It can be freed, and any other use fails. */
+static void open_revoked(struct kn_comm *comm)
+{
+    kn_comm_open(comm, kn_context_id_create_on_first_endpoint(),
+                 kn_context_id_create_on_first_endpoint());
+    KN_HOLD(kn_endpoint_of(&comm->base));
+    kn_comm_revoke_locally(comm);
+}
+
 static void finish_idup_part(struct kn_request *part, void *argument)
 {
     struct idup *idup = argument;
@@ -106,7 +117,9 @@ static void finish_idup_part(struct kn_request *part, void *argument)
         idup->request->status.error = part->status.error;
     if (--idup->unfinished)
         return;
-    if (!idup->request->status.error)
+    if (idup->request->status.error)
+        open_revoked(idup->copy);
+    else
         kn_comm_open(idup->copy, idup->infos.ours.context_id, idup->infos.theirs.context_id);
     kn_request_complete(idup->request);
     kn_release(idup->copy);

@@ -7,23 +7,12 @@
 #include "create/create.h"
 #include "create/intercomm.h"
 #include "object/errhandler.h"
-#include "transport/foreign.h"
 #include "wireup/proof.h"
-
-static uint64_t bootstrap_context(const struct kn_group *group, const char *tag)
-{
-    uint64_t hash = kn_hash_text(0, tag);
-    for (int rank = 0; rank < group->procs.size; rank++) {
-        struct kn_identity member = kn_identity_of(kn_procs_at(&group->procs, rank));
-        hash = kn_hash_number(hash, member.job + (uint64_t)member.rank);
-    }
-    return kn_context_id_of_hash(hash);
-}
 
 static struct kn_comm *open_bootstrap_comm(struct kn_group *group, const char *tag)
 {
     struct kn_comm *comm = kn_comm_new(NULL, group, NULL);
-    kn_comm_open(comm, bootstrap_context(group, tag), 0);
+    kn_comm_open(comm, kn_context_id_of_hash(kn_group_hash(kn_hash_text(0, tag), group)), 0);
     return comm;
 }
 
@@ -92,10 +81,15 @@ int kn_intercomm_create_from_groups(struct kn_group *local_group, int local_lead
         return MPI_SUCCESS;
     KN_TRY(kn_check_rank_in("local_leader", -1, local_leader, local_group->procs.size));
     struct kn_comm *local, *bridge = NULL;
-    KN_TRY(create(local_group, stringtag, &local));
+    const int local_rc = kn_error_capture(create(local_group, stringtag, &local));
     int rc = MPI_SUCCESS;
     if (local_group->rank == local_leader)
         rc = open_bridge(local_group, remote_group, remote_leader, stringtag, &bridge);
+    if (local_rc) {
+        if (bridge)
+            kn_intercomm_fail_over_pair(local_rc, bridge);
+        return local_rc;
+    }
     rc = kn_intercomm_build_over_pair(local, local_leader, rc, bridge, newintercomm);
     kn_release(local);
     KN_TRY(rc);

@@ -1,14 +1,13 @@
 #include "create/intercomm.h"
 
-#include <assert.h>
-
 #include "base/error.h"
 #include "base/memory.h"
 #include "comm/serialized_group.h"
 #include "create/bytes.h"
+#include "create/create.h"
+#include "create/leaders.h"
 #include "create/outcome.h"
 #include "object/error_class.h"
-#include "p2p/p2p.h"
 
 struct group_summary {
     uint64_t context_id, size, serialized_bytes;
@@ -19,22 +18,14 @@ struct group_summary {
 struct handshake {
     struct group_summary ours, theirs;
     /* Significant at the leader alone. */
-    struct kn_envelope other_leader;
+    struct kn_leaders *leaders;
 };
 
-static int exchange_with(const struct kn_envelope *other, struct kn_data ours,
-                         struct kn_data theirs)
-{
-    assert(other->comm);
-    KN_HOLD(kn_endpoint_of(other->comm));
-    return kn_exchange(other, &ours, other, &theirs, NULL);
-}
-
 /* Collective: the leaders swap what they have, and each tells its group what it got. */
-static int swap(struct kn_comm *local, int leader, const struct kn_envelope *other_leader,
-                struct kn_data ours, struct kn_data theirs)
+static int swap(struct kn_comm *local, int leader, struct kn_leaders *leaders, struct kn_data ours,
+                struct kn_data theirs)
 {
-    int rc = local->base.rank == leader ? exchange_with(other_leader, ours, theirs) : MPI_SUCCESS;
+    int rc = local->base.rank == leader ? kn_leaders_exchange(leaders, ours, theirs) : MPI_SUCCESS;
     KN_TRY(kn_bcast_outcome(rc, leader, local));
     return kn_bcast_bytes(theirs.base, theirs.bytes, leader, local);
 }
@@ -45,7 +36,7 @@ static int swap_serialized_groups(struct kn_comm *local, int leader,
 {
     size_t bytes = handshake->theirs.serialized_bytes;
     void *theirs = kn_allocate(bytes, 1);
-    int rc = swap(local, leader, &handshake->other_leader,
+    int rc = swap(local, leader, handshake->leaders,
                   kn_data_bytes(serialized, handshake->ours.serialized_bytes),
                   kn_data_bytes(theirs, bytes));
     if (rc == MPI_SUCCESS)
@@ -73,8 +64,7 @@ static int swap_addresses(struct kn_comm *local, int leader, const struct handsh
     int own_rc = kn_error_capture(kn_proc_address_own(&mine));
     int rc = kn_allgather_bytes(&mine, sizeof mine, ours, local);
     rc = rc
-             ?: swap(local, leader, &handshake->other_leader,
-                     kn_data_bytes(ours, our_size * sizeof mine),
+             ?: swap(local, leader, handshake->leaders, kn_data_bytes(ours, our_size * sizeof mine),
                      kn_data_bytes(theirs, their_size * sizeof mine));
     rc = rc ?: own_rc ?: check_addresses(ours, our_size, "local") ?:
          check_addresses(theirs, their_size, "remote");
@@ -91,10 +81,10 @@ static int swap_summaries(struct kn_comm *local, int leader, int leader_rc,
     struct kn_data theirs = kn_data_bytes(&handshake->theirs, sizeof handshake->theirs);
     if (local->base.rank == leader && leader_rc == MPI_SUCCESS) {
         handshake->ours.context_id = kn_context_id_create();
-        leader_rc = exchange_with(&handshake->other_leader, ours, theirs);
+        leader_rc = kn_leaders_exchange(handshake->leaders, ours, theirs);
     }
     KN_TRY(kn_bcast_outcome(leader_rc, leader, local));
-    return kn_bcast_bytes(handshake, offsetof(struct handshake, other_leader), leader, local);
+    return kn_bcast_bytes(handshake, offsetof(struct handshake, leaders), leader, local);
 }
 
 static int find_remote_group(struct kn_comm *local, int leader, int leader_rc,
@@ -114,14 +104,17 @@ static int find_remote_group(struct kn_comm *local, int leader, int leader_rc,
     return rc;
 }
 
-/* The other leader is a rank of `peer`. */
-static int build(struct kn_comm *local, int leader, int leader_rc, struct kn_comm *peer,
-                 int remote_leader, int tag, struct kn_comm **intercomm)
+/* `local_rc` is an error that this process has met in the call already. */
+static int build(struct kn_comm *local, int local_rc, int leader, int leader_rc,
+                 struct kn_leaders leaders, struct kn_comm **intercomm)
 {
-    struct handshake handshake = {
-        .other_leader = {(struct kn_comm_base *)peer, KN_SUBCONTEXT_SETUP, remote_leader, tag}};
+    struct handshake handshake = {.leaders = &leaders};
     struct kn_group *remote = NULL;
-    KN_TRY(find_remote_group(local, leader, leader_rc, &handshake, &remote));
+    const int error = local_rc ?: find_remote_group(local, leader, leader_rc, &handshake, &remote);
+    if (error)
+        return local->base.rank == leader && leader_rc == MPI_SUCCESS
+                   ? kn_leaders_fail(&leaders, error)
+                   : error;
 
     int rc = MPI_SUCCESS, twice = kn_group_first_rank(local->group, true, remote);
     if (twice == MPI_UNDEFINED) {
@@ -134,12 +127,33 @@ static int build(struct kn_comm *local, int leader, int leader_rc, struct kn_com
     return rc;
 }
 
+/* A later pair may have the same context, so no message may outlast the call. */
+static struct kn_leaders leaders_of(struct kn_comm *pair)
+{
+    return (struct kn_leaders){
+        .other = {(struct kn_comm_base *)pair, KN_SUBCONTEXT_SETUP, pair && !pair->base.rank, 1}};
+}
+
 int kn_intercomm_build_over_pair(struct kn_comm *local, int leader, int leader_rc,
                                  struct kn_comm *pair, struct kn_comm **intercomm)
 {
-    int rc = build(local, leader, leader_rc, pair, pair && !pair->base.rank, 1, intercomm);
+    int rc = build(local, MPI_SUCCESS, leader, leader_rc, leaders_of(pair), intercomm);
     kn_release(pair);
     return rc;
+}
+
+void kn_intercomm_fail_over_pair(int rc, struct kn_comm *pair)
+{
+    struct kn_leaders leaders = leaders_of(pair);
+    kn_leaders_fail(&leaders, rc);
+    kn_release(pair);
+}
+
+static int synchronize(struct kn_comm *comm)
+{
+    KN_HOLD(kn_endpoint_of(&comm->base));
+    return kn_constructor_synchronizes(comm->group) ? kn_barrier(comm, KN_BLOCKING_FORM)
+                                                    : MPI_SUCCESS;
 }
 
 static int check_remote_leader(const struct kn_comm *local, const struct kn_comm *peer, int rank)
@@ -156,6 +170,10 @@ int kn_intercomm_create(struct kn_comm *local_comm, int local_leader, struct kn_
 {
     KN_TRY(kn_comm_check_inter("local_comm", local_comm, false));
     KN_TRY(kn_check_rank_in("local_leader", -1, local_leader, local_comm->group->procs.size));
+    const int local_rc = kn_error_capture(synchronize(local_comm));
     int rc = peer_comm ? check_remote_leader(local_comm, peer_comm, remote_leader) : MPI_SUCCESS;
-    return build(local_comm, local_leader, rc, peer_comm, remote_leader, tag, newintercomm);
+    const struct kn_leaders leaders = {
+        {(struct kn_comm_base *)peer_comm, KN_SUBCONTEXT_SETUP, remote_leader, tag},
+        .watched = local_comm};
+    return build(local_comm, local_rc, local_leader, rc, leaders, newintercomm);
 }

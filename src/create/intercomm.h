@@ -8,3 +8,7 @@
  * described, the whole group fails with it. */
 int kn_intercomm_build_over_pair(struct kn_comm *local, int leader, int leader_rc,
                                  struct kn_comm *pair, struct kn_comm **intercomm);
+
+/* For a leader whose group cannot make that call: has the other group fail with the class of `rc`.
+ * It releases `pair`. */
+void kn_intercomm_fail_over_pair(int rc, struct kn_comm *pair);

@@ -44,11 +44,12 @@ int kn_comm_split_wide(struct kn_comm *comm, uint64_t color, int key, struct kn_
 {
     int rank = comm->base.rank;
     struct color_and_key mine = {color, rank == 0 ? kn_context_id_create() : 0, key, rank};
-    struct kn_group *group, *remote = NULL;
-    uint64_t our_id, their_id = 0;
-    int rc = find_part(comm->local ? comm->local : comm, &mine, &group, &our_id);
-    if (rc == MPI_SUCCESS && kn_comm_is_inter(comm))
-        rc = find_part(comm, &mine, &remote, &their_id);
+    struct kn_group *group = NULL, *remote = NULL;
+    uint64_t our_id = 0, their_id = 0;
+    /* This comes first, since it fails in both groups if a member of either has died. */
+    int rc = kn_comm_is_inter(comm) ? find_part(comm, &mine, &remote, &their_id) : MPI_SUCCESS;
+    if (rc == MPI_SUCCESS)
+        rc = find_part(comm->local ? comm->local : comm, &mine, &group, &our_id);
     *newcomm = NULL;
     if (rc == MPI_SUCCESS && (remote ? remote : group)->procs.size) {
         *newcomm = kn_comm_new(comm, group, remote);

@@ -62,9 +62,9 @@ static int find_dividing_type(struct kn_comm *comm, bool is_asking, int *dividin
         mine.ones[type] = hardware_color(type);
         mine.zeros[type] = ~mine.ones[type];
     }
-    KN_TRY(merge_color_bits(&mine, &ours, comm->local ?: comm));
     if (kn_comm_is_inter(comm))
         KN_TRY(merge_color_bits(&mine, &theirs, comm));
+    KN_TRY(merge_color_bits(&mine, &ours, comm->local ?: comm));
     *dividing = -1;
     for (int type = KN_HARDWARE_TYPES - 1; type >= 0; type--)
         if ((ours.ones[type] | theirs.ones[type]) & (ours.zeros[type] | theirs.zeros[type]))
