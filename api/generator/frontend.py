@@ -133,6 +133,10 @@ def convert_handle(p: Parameter, kind: Handle, function: Function) -> Conversion
         step.checks.append(f"{local}is_counted = true;")
         step.locals.append(f"bool {local}is_counted = false;")
         step.always.append(f"if (rc && {local}is_counted) kn_expect_free({local});")
+        # After a member's death, these are freed and yet give an error.
+        if kind.kind in ("KN_WIN", "KN_FILE"):
+            step.always.append(f"if (rc && {local}is_counted && !{local}) "
+                               f"KN_STORE(*{p.name}, NULL, {kind.null});")
     if kind.check:
         step.check(kind.check, f'"{p.name}"', local,
                    *(with_objects(a, function) for a in p.arguments))

@@ -43,6 +43,8 @@ struct kn_comm_base {
     uint8_t faults[KN_SUBCONTEXTS];
     /* In either group, as far as its endpoint has caught up. */
     bool has_failed_member;
+    /* See fault/clone.h. */
+    bool setup_fails_with_collectives;
     /* Texts for errors: about the first such member; about a peer whose failure the user has not
      * acknowledged, or NULL. */
     const char *failure, *unacknowledged_failure;
