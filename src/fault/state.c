@@ -45,6 +45,7 @@ static void add_failed_members(struct kn_comm *comm, struct kn_fault_state *stat
         each->base.failure = kn_failed_at(state->failed[0].place)->text;
         kn_coll_note_fault(each);
     }
+    kn_rma_note_fault(comm);
     kn_wake_all_waiters();
 }
 
@@ -67,6 +68,7 @@ void kn_comm_set_fault(struct kn_comm *comm, int class)
         return;
     kn_comm_base_set_fault(&comm->base, class);
     kn_coll_note_fault(comm);
+    kn_rma_note_fault(comm);
     if (comm->local)
         kn_comm_set_fault(comm->local, class);
 }

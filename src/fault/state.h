@@ -27,6 +27,7 @@ struct kn_fault_state *kn_fault_state(struct kn_comm *comm);
 /* As kn_comm_base_set_fault(), also for an intercommunicator's local one. A revocation stays. */
 void kn_comm_set_fault(struct kn_comm *comm, int class);
 
-/* The layer above defines this. It follows a member's failure, and a fault. It may be called from a
- * packet handler. */
+/* The layers above define these. They follow a member's failure, and a fault. They may be called
+ * from a packet handler. */
 void kn_coll_note_fault(struct kn_comm *comm);
+void kn_rma_note_fault(struct kn_comm *comm);

@@ -72,6 +72,8 @@ struct kn_process_block {
     uint64_t proof_address, proof;
     struct kn_locality locality;
     bool is_under_memcheck;
+    /* Set before a survivor discards any region of a dead rank. */
+    atomic_bool has_lost_regions;
     /* See coll/shm/pool.h: its region, and a bit for each buffer that it has abandoned. */
     uint64_t pool;
     _Atomic uint32_t abandoned_buffers;

@@ -193,5 +193,7 @@ bool kn_read_location(int local_rank, uint64_t location, const struct kn_data *t
         else if (!read_through_kernel(local_rank, location, to, offset, length))
             return false;
     }
-    return true;
+    /* A region that was discarded meanwhile has read as zeros. */
+    atomic_thread_fence(memory_order_acquire);
+    return !kn_node->processes[local_rank].has_lost_regions;
 }

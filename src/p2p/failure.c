@@ -128,7 +128,6 @@ void kn_fail_operations(struct kn_peer *peer, struct kn_destination *unfinished)
         kn_eager_fail(peer, unfinished);
     kn_comms_note_failures(peer->endpoint);
     review_requests(peer->endpoint, peer);
-    kn_rma_note_failure(peer);
 }
 
 static void copy_faults_to_extension(struct kn_comm_base *other, void *comm)
@@ -142,8 +141,10 @@ static void copy_faults_to_extension(struct kn_comm_base *other, void *comm)
 void kn_comm_base_set_fault(struct kn_comm_base *comm, int class)
 {
     struct kn_endpoint *endpoint = kn_endpoint_of(comm);
-    const unsigned subcontexts =
+    unsigned subcontexts =
         class == MPIX_ERR_REVOKED ? KN_ALL_SUBCONTEXTS : 1U << KN_SUBCONTEXT_COLLECTIVE;
+    if (comm->setup_fails_with_collectives)
+        subcontexts |= 1U << KN_SUBCONTEXT_SETUP;
     for (int subcontext = 0; subcontext < KN_SUBCONTEXTS; subcontext++)
         if (subcontexts >> subcontext & 1)
             comm->faults[subcontext] = (uint8_t) class;

@@ -64,7 +64,6 @@ void kn_comm_base_set_fault(struct kn_comm_base *comm, int class);
 /* Sets its `unacknowledged_failure`, and interrupts or resumes its receives from any source. */
 void kn_comm_base_set_unacknowledged(struct kn_comm_base *comm, const char *failure);
 
-/* The layers above define these. The first is for a communicator that opens after a failure, or
- * after it has been revoked; the second follows the failure of a peer's operations. */
+/* The layer above defines this. It is for a communicator that opens after a failure, or after it
+ * has been revoked. */
 void kn_comm_note_earlier_faults(struct kn_comm_base *comm);
-void kn_rma_note_failure(struct kn_peer *peer);

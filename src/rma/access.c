@@ -205,6 +205,14 @@ static KN_NOINLINE int accumulate_by_route(struct local origin, struct local res
     return issue(win, remote, &access, request);
 }
 
+KN_INLINE int update_directly(const struct kn_target *target, const struct kn_data *there,
+                              const struct kn_update *update, struct kn_win *win)
+{
+    return kn_likely(kn_update(target->acc_lock, there, 0, update, win))
+               ? MPI_SUCCESS
+               : kn_win_report_failure(win);
+}
+
 KN_INLINE int accumulate(struct local origin, struct local result, struct remote remote,
                          const struct kn_op *op, struct kn_win *win, struct kn_request **request)
 {
@@ -218,8 +226,7 @@ KN_INLINE int accumulate(struct local origin, struct local result, struct remote
         return accumulate_by_route(origin, result, remote, op, win, request);
     struct kn_update update = {op,   remote.type,           there.bytes, origin.address,
                                NULL, (char *)result.address};
-    kn_update(target->acc_lock, &there, 0, &update, &win->has_unfenced_stores);
-    return MPI_SUCCESS;
+    return update_directly(target, &there, &update, win);
 }
 
 /* A program may spin on requests that are complete from the start. */
@@ -373,8 +380,7 @@ int kn_compare_and_swap(const void *origin_addr, const void *compare_addr, void 
                                    origin_addr,
                                    compare_addr,
                                    result_addr};
-        kn_update(target->acc_lock, &there, 0, &update, &win->has_unfenced_stores);
-        return MPI_SUCCESS;
+        return update_directly(target, &there, &update, win);
     }
     struct kn_rma_access access = {.there.bytes = bytes,
                                    .operand = kn_data_bytes(origin_addr, bytes),

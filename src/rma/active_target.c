@@ -1,22 +1,29 @@
 /* Active target synchronisation: fences, and post, start, complete and wait. */
 #include "core_api.h"
+#include "fault/clone.h"
 #include "object/error_class.h"
 #include "p2p/failure.h"
 #include "p2p/p2p.h"
 #include "rma/direct.h"
 #include "rma/epoch.h"
+#include "rma/fault.h"
 
 /* No assertion saves the barrier: an operation may not reach a rank before that rank's fence. */
 int kn_win_fence(int assertion, struct kn_win *win)
 {
     KN_TRY(kn_check_assertion(assertion));
     KN_TRY(kn_epoch_allow_collective(win));
-    /* An error waits until after the barrier, in which the other ranks expect this one. */
+    /* An error waits until after the barrier, in which the other ranks expect this one. But in a
+     * failed window they must not take this rank's operations for complete. */
     int error = kn_epoch_end(win, KN_SYNC_FLUSH);
-    if (kn_unlikely(error))
+    if (kn_unlikely(error)) {
+        KN_TRY(kn_win_check(win));
         error = kn_error_capture(error);
+    }
     kn_order_direct_accesses(win);
-    KN_TRY(kn_barrier(win->comm, KN_BLOCKING_FORM));
+    const int rc = kn_barrier(win->comm, KN_BLOCKING_FORM);
+    if (kn_unlikely(rc))
+        return kn_win_note_error(win, rc);
     win->epoch = assertion & MPI_MODE_NOSUCCEED ? KN_NO_EPOCH : KN_EPOCH_FENCE;
     kn_win_update_listening(win);
     return error ?: kn_epoch_report_refusal(win);
@@ -34,7 +41,7 @@ static int check_group(const struct kn_win *win, const struct kn_group *group)
 static struct kn_envelope notice_for(struct kn_win *win, const struct kn_group *group, int member)
 {
     int rank = kn_group_find(win->comm->group, kn_procs_at(&group->procs, member));
-    return (struct kn_envelope){&win->comm->base, KN_SUBCONTEXT_USER, rank, 0};
+    return (struct kn_envelope){&win->comm->base, KN_SUBCONTEXT_OF_CLONE, rank, 0};
 }
 
 static const struct kn_data nothing;
@@ -43,6 +50,7 @@ int kn_win_post(struct kn_group *group, int assertion, struct kn_win *win)
 {
     KN_TRY(kn_check_assertion(assertion));
     KN_TRY(check_group(win, group));
+    KN_TRY(kn_win_check(win));
     if (win->is_posted)
         return kn_fail(MPI_ERR_RMA_SYNC, "the window is already posted; call MPI_Win_wait first");
     win->is_posted = true;
@@ -71,11 +79,13 @@ int kn_win_start(struct kn_group *group, int assertion, struct kn_win *win)
     kn_win_update_listening(win);
     for (int member = 0; member < group->procs.size; member++) {
         struct kn_envelope target = notice_for(win, group, member);
-        if (!(assertion & MPI_MODE_NOCHECK))
-            KN_TRY(kn_receive(&target, &nothing, NULL));
+        const int rc =
+            assertion & MPI_MODE_NOCHECK ? MPI_SUCCESS : kn_receive(&target, &nothing, NULL);
+        if (kn_unlikely(rc))
+            return kn_win_note_error(win, rc);
         kn_epoch_add_target(kn_win_target(win, target.rank), KN_IN_EPOCH_UNLOCKED);
     }
-    return MPI_SUCCESS;
+    return kn_win_check(win);
 }
 
 int kn_win_complete(struct kn_win *win)
@@ -88,9 +98,12 @@ int kn_win_complete(struct kn_win *win)
     return kn_epoch_report_refusal(win);
 }
 
-static int check_posted(const struct kn_win *win)
+static int check_posted(struct kn_win *win)
 {
-    return win->is_posted ? MPI_SUCCESS : kn_fail(MPI_ERR_RMA_SYNC, "MPI_Win_post was not called");
+    if (win->is_posted)
+        return MPI_SUCCESS;
+    KN_TRY(kn_win_check(win));
+    return kn_fail(MPI_ERR_RMA_SYNC, "MPI_Win_post was not called");
 }
 
 static KN_COLD int check_origins(struct kn_win *win)
@@ -110,7 +123,10 @@ static KN_COLD int check_origins(struct kn_win *win)
 static bool end_exposure(struct kn_win *win, int *rc)
 {
     if (win->completions < win->completions_due) {
-        *rc = kn_unlikely(win->endpoint->has_failed_peers) ? check_origins(win) : MPI_SUCCESS;
+        if (kn_unlikely(win->has_failed))
+            *rc = kn_fail_for_clone(win->comm);
+        else if (kn_unlikely(win->endpoint->has_failed_peers))
+            *rc = check_origins(win);
         return *rc != MPI_SUCCESS;
     }
     win->completions -= win->completions_due;
@@ -130,7 +146,7 @@ int kn_win_wait(struct kn_win *win)
     KN_TRY(check_posted(win));
     int rc = MPI_SUCCESS;
     KN_WAIT_UNTIL(end_exposure(win, &rc));
-    return rc ?: report_own_failure(win);
+    return rc ? kn_win_note_error(win, rc) : report_own_failure(win);
 }
 
 int kn_win_test(struct kn_win *win, int *flag)
@@ -140,5 +156,7 @@ int kn_win_test(struct kn_win *win, int *flag)
         kn_progress_or_yield();
     int rc = MPI_SUCCESS;
     *flag = end_exposure(win, &rc) && rc == MPI_SUCCESS;
-    return *flag ? report_own_failure(win) : rc;
+    if (kn_unlikely(rc))
+        return kn_win_note_error(win, rc);
+    return *flag ? report_own_failure(win) : MPI_SUCCESS;
 }

@@ -1,6 +1,7 @@
 /* The memory of dynamic windows. */
 #include "base/memory.h"
 #include "core_api.h"
+#include "rma/fault.h"
 #include "rma/gpu.h"
 #include "rma/memory_tools.h"
 
@@ -35,6 +36,11 @@ int kn_win_attach(struct kn_win *win, void *base, MPI_Aint size)
 int kn_win_detach(struct kn_win *win, const void *base)
 {
     KN_TRY(check_dynamic(win));
+    /* No epoch has ended in a failed window, so data may still be on its way. */
+    if (kn_win_notice_failure(win)) {
+        kn_win_report_failure(win);
+        kn_forget_fault();
+    }
     struct kn_range *range = kn_ranges_find(&win->attached, (uintptr_t)base);
     if (range && range->start == (uintptr_t)base) {
         kn_win_check_addresses(win, base, 1);

@@ -1,18 +1,25 @@
 /* Making and freeing windows. A rank that fails still takes part, so that all fail together.
- * Making one holds endpoint 0, except for what packets or operations touch. */
+ * Making one holds endpoint 0, except for what packets or operations touch.
+ *
+ * After a death or a revocation, only some ranks may have the window, and only some may come to
+ * free it. So neither then waits for another rank's call; see fault.h. */
 #include <limits.h>
 
 #include "base/fork.h"
 #include "base/memory.h"
 #include "create/bytes.h"
 #include "create/create.h"
+#include "fault/clone.h"
 #include "object/attribute.h"
 #include "object/errhandler.h"
 #include "rma/dispatch.h"
 #include "rma/epoch.h"
 #include "rma/fabric/fabric.h"
+#include "rma/fault.h"
 #include "rma/gpu.h"
 #include "rma/heap.h"
+#include "rma/retired.h"
+#include "rma/users.h"
 #include "rma/wire.h"
 #include "wireup/wireup.h"
 
@@ -28,10 +35,11 @@ struct rank_info {
 static void stop_serving(struct kn_win *win)
 {
     KN_HOLD(win->endpoint);
-    kn_win_fabric_begin_closing(win);
+    win->is_closing = true;
+    kn_task_remove(win->endpoint, &win->drainer);
     kn_win_close_targets(win);
     kn_win_fabric_stop(win);
-    kn_map_remove(&win->rma->windows, kn_win_id(win));
+    kn_map_remove(win->has_failed ? &win->rma->failed_windows : &win->rma->windows, kn_win_id(win));
     win->rma->windows_taking_messages -= win->takes_messages;
     win->has_network_origins = false;
     kn_win_update_listening(win);
@@ -47,6 +55,7 @@ static void free_resources(struct kn_win *win)
     if (win->mapping)
         win->mapping->is_exposed = true;
     kn_mapping_close(win->mapping);
+    kn_win_withdraw_allocation(win);
     kn_heap_free(win->allocation);
     kn_heap_free(win->locks);
     kn_release(win->hints);
@@ -109,7 +118,9 @@ static int allocate(struct kn_win *win, size_t bytes, const struct kn_info *info
 /* Every rank gets the first error in `infos`; one that has its own keeps that. */
 static int exchange_infos(struct kn_win *win, struct rank_info own, struct rank_info *infos)
 {
-    KN_TRY(kn_allgather_bytes(&own, sizeof own, infos, win->comm));
+    if (kn_error_is_fault((int)own.error))
+        return (int)own.error;
+    KN_TRY(kn_allgather_bytes(&own, sizeof own, infos, win->making_comm));
     for (int rank = 0; rank < win->size && own.error == MPI_SUCCESS; rank++)
         if (infos[rank].error != MPI_SUCCESS)
             return kn_fail((int)infos[rank].error, "rank %d could not make its part of the window",
@@ -182,8 +193,9 @@ static int prepare_own_part(struct kn_win *win, enum kn_sharing sharing, struct 
         own->location =
             kn_location_of(&(struct kn_data){win->base, .bytes = (size_t)win->bounds.size});
     void *locks;
-    KN_TRY(kn_heap_allocate(sizeof *win->locks, _Alignof(struct kn_win_locks), sharing, &locks));
-    win->locks = memset(locks, 0, sizeof *win->locks);
+    KN_TRY(kn_heap_allocate(kn_win_locks_bytes(), _Alignof(struct kn_win_locks), sharing, &locks));
+    win->locks = memset(locks, 0, kn_win_locks_bytes());
+    kn_win_publish_allocation(win);
     own->locks = kn_shared_address_of(locks, sizeof *win->locks);
     win->locks->lock.is_in_shared_memory = own->locks.region != 0;
     if (win->has_gpu_memory && own->locks.region)
@@ -235,8 +247,10 @@ static struct kn_win_fabric_info merge_fabric_infos(const struct kn_win *win,
 static void start_serving(struct kn_win *win)
 {
     KN_HOLD(win->endpoint);
+    kn_clone_prepare(win->comm);
     win->rma = kn_rma_state_of(win->endpoint);
     kn_map_put(&win->rma->windows, kn_win_id(win), win);
+    kn_win_notice_failure(win);
 }
 
 /* A rank can serve messages before the last exchange, since others may leave that before it. */
@@ -259,16 +273,30 @@ static int set_up(struct kn_win *win, const struct kn_info *info)
     return rc;
 }
 
+/* Others may have the window, and be using this rank's part. */
+static int give_up(struct kn_win *win, int rc)
+{
+    if (!kn_error_is_fault(rc))
+        return rc;
+    const int code = kn_error_capture(rc);
+    KN_HOLD(win->endpoint);
+    kn_win_note_error(win, code);
+    kn_forget_fault();
+    return code;
+}
+
 static int create(int flavor, void *base, struct kn_win_bounds bounds, struct kn_info *info,
                   struct kn_comm *comm, void *baseptr, struct kn_win **out)
 {
     struct kn_comm *clone;
     KN_TRY(kn_comm_check_inter("comm", comm, false));
     KN_TRY(kn_comm_clone(comm, true, &clone));
+    kn_retired_collect();
     struct kn_win *win = KN_NEW_APART(struct kn_win);
     win->object = KN_OBJECT(KN_WIN, destroy);
     win->object.errhandler = kn_retain(kn_errhandler_named(MPI_ERRORS_ARE_FATAL));
     win->comm = clone;
+    win->making_comm = kn_job.tolerates_failures ? comm : clone;
     win->endpoint = kn_endpoint_of(&clone->base);
     win->object.lock = &win->endpoint->lock;
     win->size = clone->base.peers.size;
@@ -283,6 +311,7 @@ static int create(int flavor, void *base, struct kn_win_bounds bounds, struct kn
 
     int rc = set_up(win, info);
     if (rc != MPI_SUCCESS) {
+        rc = give_up(win, rc);
         free_resources(win);
         kn_release(win);
         return rc;
@@ -318,6 +347,33 @@ static int delete_attributes(struct kn_win *win)
     return kn_attr_delete_all(&win->object);
 }
 
+/* After a target's failure it is the barrier that fails, in which the others expect this rank. The
+ * window then stays, unless the job tolerates failures, since nothing says that they have finished
+ * with it. They expect it after a GPU's failure too, which the target has reported if the epoch has
+ * ended. */
+static int complete_operations(struct kn_win *win)
+{
+    KN_TRY(kn_epoch_allow_collective(win));
+    const int rc = kn_epoch_flush_all(win, KN_SYNC_FLUSH);
+    if (rc == MPI_ERR_RMA_RANGE ||
+        (rc != MPI_SUCCESS && rc != MPI_ERR_PROC_ABORTED && win->in_epoch.first))
+        return rc;
+    return MPI_SUCCESS;
+}
+
+static int await_others(struct kn_win *win)
+{
+    KN_TRY(kn_win_check(win));
+    kn_win_release_targets(win);
+    const int rc = kn_barrier(win->comm, KN_BLOCKING_FORM);
+    if (kn_unlikely(rc))
+        return kn_win_note_error(win, rc);
+    /* All have finished, so a death since then spoils nothing. */
+    if (kn_win_check(win) != MPI_SUCCESS)
+        kn_forget_fault();
+    return MPI_SUCCESS;
+}
+
 int kn_win_free(struct kn_win **handle)
 {
     struct kn_win *win = *handle;
@@ -325,19 +381,20 @@ int kn_win_free(struct kn_win **handle)
         *handle = NULL;
         return MPI_SUCCESS;
     }
-    KN_TRY(kn_epoch_allow_collective(win));
-    /* After a target's failure it is the barrier that fails, in which the others expect this rank.
-     * The window then stays, since nothing says that they have finished with it. They expect
-     * it after a GPU's failure too, which the target has reported if the epoch has ended. */
-    const int rc = kn_epoch_flush_all(win, KN_SYNC_FLUSH);
-    if (rc == MPI_ERR_RMA_RANGE ||
-        (rc != MPI_SUCCESS && rc != MPI_ERR_PROC_ABORTED && win->in_epoch.first))
+    int rc = kn_win_notice_failure(win) ? MPI_SUCCESS : complete_operations(win);
+    if (rc != MPI_SUCCESS && !win->has_failed)
         return rc;
     kn_forget_fault();
     KN_TRY(delete_attributes(win));
-    KN_TRY(kn_barrier(win->comm, KN_BLOCKING_FORM));
+    rc = await_others(win);
+    if (rc != MPI_SUCCESS) {
+        if (!win->has_failed)
+            return rc;
+        rc = kn_error_capture(rc);
+        kn_blame(&win->object);
+    }
     free_resources(win);
     kn_release(win);
     *handle = NULL;
-    return MPI_SUCCESS;
+    return rc;
 }

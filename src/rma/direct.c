@@ -1,15 +1,17 @@
 #include "rma/direct.h"
 
+#include "rma/fault.h"
 #include "rma/lock_cache.h"
 
 /* Another thread's flush may clear the flag during the copy, so it is set afterwards. */
 void kn_direct_copy_unlocked(struct kn_win *win, void *to, const void *from, size_t bytes)
 {
-    KN_UNLOCKED(memmove(to, from, bytes));
+    KN_WIN_ACCESS(win, KN_UNLOCKED(memmove(to, from, bytes)));
     win->has_unfenced_stores = true;
 }
 
-static void accumulate(const struct kn_target *target, const struct kn_data *there,
+/* False as for kn_update(). */
+static bool accumulate(const struct kn_target *target, const struct kn_data *there,
                        const struct kn_rma_access *access)
 {
     enum { PACKED_PIECE = 16 << 10 };
@@ -26,13 +28,13 @@ static void accumulate(const struct kn_target *target, const struct kn_data *the
         }
         if (result->bytes)
             update.result = result->type ? packed_result : result->base + done;
-        if (there->bytes < KN_BULK_BYTES)
-            kn_update(target->acc_lock, there, done, &update, &target->win->has_unfenced_stores);
-        else
-            kn_update_unlocked(target->acc_lock, there, done, &update);
+        if (!(there->bytes < KN_BULK_BYTES ? kn_update : kn_update_unlocked)(
+                target->acc_lock, there, done, &update, target->win))
+            return false;
         if (result->type)
             kn_data_scatter(result, done, packed_result, update.bytes);
     }
+    return true;
 }
 
 static int issue(struct kn_target *target, const struct kn_rma_access *access,
@@ -42,12 +44,16 @@ static int issue(struct kn_target *target, const struct kn_rma_access *access,
     there.base = (char *)((uintptr_t)target->base + (uintptr_t)there.base);
     const struct kn_data *to = access->operand.bytes ? &there : &access->result;
     const struct kn_data *from = access->operand.bytes ? &access->operand : &there;
-    if (access->op)
-        accumulate(target, &there, access);
-    else if (!to->type && !from->type)
+    if (access->op) {
+        bool is_done;
+        KN_WIN_ACCESS(target->win, is_done = accumulate(target, &there, access));
+        if (kn_unlikely(!is_done))
+            return kn_win_report_failure(target->win);
+    } else if (!to->type && !from->type) {
         kn_direct_copy(target->win, to->base, from->base, there.bytes);
-    else
-        KN_UNLOCKED_IF(there.bytes >= KN_BULK_BYTES, kn_data_copy(to, from));
+    } else {
+        KN_WIN_COPY(target->win, there.bytes, kn_data_copy(to, from));
+    }
     target->win->has_unfenced_stores = true;
     return MPI_SUCCESS;
 }
@@ -68,7 +74,7 @@ static void lock(struct kn_target *target, bool exclusive)
         return;
     if (exclusive)
         kn_lock_cache_ask_for_recall(target);
-    KN_WAIT_UNTIL(kn_rwlock_try(target->lock, &attempt));
+    KN_WAIT_UNTIL(target->has_failed || kn_rwlock_try(target->lock, &attempt));
 }
 
 static void start_sync(struct kn_target *target, unsigned flags)

@@ -19,7 +19,7 @@ KN_NOINLINE void kn_win_progress(struct kn_win *win)
 void kn_win_update_listening(struct kn_win *win)
 {
     const bool is_exposed = !win->has_no_locks_hint || win->is_posted ||
-                            win->epoch == KN_EPOCH_FENCE || win->cached_locks;
+                            win->epoch == KN_EPOCH_FENCE || win->cached_locks || win->has_failed;
     const bool listens = win->has_network_origins && is_exposed;
     if (listens == win->is_listening)
         return;
@@ -39,7 +39,7 @@ int kn_check_assertion(int assertion)
     return MPI_SUCCESS;
 }
 
-int kn_fail_in_epoch(const struct kn_win *win, const char *problem)
+int kn_fail_in_epoch(struct kn_win *win, const char *problem)
 {
     static const char *const states[] = {
         [KN_NO_EPOCH] = "no access epoch is open",
@@ -48,18 +48,21 @@ int kn_fail_in_epoch(const struct kn_win *win, const char *problem)
         [KN_EPOCH_LOCK] = "the window is in an epoch of MPI_Win_lock",
         [KN_EPOCH_LOCK_ALL] = "the window is in an epoch of MPI_Win_lock_all",
     };
+    KN_TRY(kn_win_check(win));
     return kn_fail(MPI_ERR_RMA_SYNC, "%s: %s", problem, states[win->epoch]);
 }
 
-int kn_epoch_allow_access(const struct kn_win *win)
+int kn_epoch_allow_access(struct kn_win *win)
 {
+    KN_TRY(kn_win_check(win));
     if (win->epoch == KN_NO_EPOCH || (win->epoch == KN_EPOCH_FENCE && !win->in_epoch.first))
         return MPI_SUCCESS;
     return kn_fail_in_epoch(win, "the last epoch has not ended");
 }
 
-int kn_epoch_allow_collective(const struct kn_win *win)
+int kn_epoch_allow_collective(struct kn_win *win)
 {
+    KN_TRY(kn_win_check(win));
     if (win->is_posted)
         return kn_fail(MPI_ERR_RMA_SYNC, "MPI_Win_post has not been followed by MPI_Win_wait");
     return win->epoch == KN_EPOCH_FENCE ? MPI_SUCCESS : kn_epoch_allow_access(win);
@@ -87,18 +90,22 @@ int kn_epoch_open_target(struct kn_win *win, int rank, struct kn_target **out)
 {
     KN_TRY(kn_win_check_rank(win, "target_rank", rank));
     if (win->epoch == KN_NO_EPOCH)
-        return kn_fail(MPI_ERR_RMA_SYNC, "no access epoch is open; call MPI_Win_fence, "
-                                         "MPI_Win_start, MPI_Win_lock or MPI_Win_lock_all first");
+        return kn_win_check(win)
+                   ?: kn_fail(MPI_ERR_RMA_SYNC,
+                              "no access epoch is open; call MPI_Win_fence, "
+                              "MPI_Win_start, MPI_Win_lock or MPI_Win_lock_all first");
     if (win->epoch == KN_EPOCH_START || win->epoch == KN_EPOCH_LOCK)
-        return kn_fail(MPI_ERR_RMA_SYNC, "target_rank is %d, which is not %s", rank,
-                       win->epoch == KN_EPOCH_LOCK ? "locked" : "in the group of MPI_Win_start");
+        return kn_win_check(win)
+                   ?: kn_fail(MPI_ERR_RMA_SYNC, "target_rank is %d, which is not %s", rank,
+                              win->epoch == KN_EPOCH_LOCK ? "locked"
+                                                          : "in the group of MPI_Win_start");
     struct kn_target *target = *out = kn_win_target(win, rank);
     if (target->lock_state == KN_NOT_IN_EPOCH) {
         bool locks = win->epoch == KN_EPOCH_LOCK_ALL && !win->skips_locks;
         kn_epoch_add_target(target, locks ? KN_LOCKED_SHARED : KN_IN_EPOCH_UNLOCKED);
     }
     /* Another thread may be waiting for the lock. */
-    KN_WAIT_UNTIL(target->is_open);
+    KN_WAIT_UNTIL(target->is_open || win->has_failed);
     return MPI_SUCCESS;
 }
 
@@ -157,9 +164,11 @@ int kn_epoch_flush_all(struct kn_win *win, unsigned flags)
         kn_flush_direct_operations(win);
     if (win->busy.first)
         flush_busy_targets(win, flags);
-    if (kn_unlikely(win->has_failed_targets))
+    if (kn_unlikely(win->has_failed_targets)) {
+        KN_TRY(kn_win_check(win));
         KN_LIST_FOR_EACH (link, &win->in_epoch)
             KN_TRY(kn_target_check(KN_CONTAINER(link, struct kn_target, in_epoch)));
+    }
     return kn_epoch_report_refusal(win);
 }
 
@@ -186,9 +195,9 @@ int kn_epoch_end(struct kn_win *win, unsigned flags)
     KN_LIST_FOR_EACH (link, &win->in_epoch) {
         struct kn_target *target = KN_CONTAINER(link, struct kn_target, in_epoch);
         wait_sync(target, flags);
-        failed = target->failure ? target : failed;
+        failed = target->has_failed ? target : failed;
         kn_epoch_remove_target(target);
     }
     win->epoch = KN_NO_EPOCH;
-    return failed ? kn_target_check(failed) : MPI_SUCCESS;
+    return failed ? kn_target_check(failed) : kn_win_check(win);
 }

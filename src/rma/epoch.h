@@ -6,13 +6,14 @@
 /* Fails with MPI_ERR_ASSERT if the argument has a bit that is no assertion about windows. */
 int kn_check_assertion(int assertion);
 
-/* Fails with MPI_ERR_RMA_SYNC, saying which epoch is open. */
-KN_COLD int kn_fail_in_epoch(const struct kn_win *win, const char *problem);
+/* Fails with MPI_ERR_RMA_SYNC, saying which epoch is open. Here and below a failed window gives its
+ * own error instead, whatever state that has left the epochs in. */
+KN_COLD int kn_fail_in_epoch(struct kn_win *win, const char *problem);
 
 /* Each fails with MPI_ERR_RMA_SYNC: unless a new access epoch may begin; or if any epoch but a
  * fence's is open. */
-int kn_epoch_allow_access(const struct kn_win *win);
-int kn_epoch_allow_collective(const struct kn_win *win);
+int kn_epoch_allow_access(struct kn_win *win);
+int kn_epoch_allow_collective(struct kn_win *win);
 
 /* Makes the target part of the access epoch, and opens it once it has its lock. */
 void kn_epoch_add_target(struct kn_target *target, enum kn_lock_state lock_state);

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "p2p/request.h"
+#include "rma/fault.h"
 #include "wireup/wireup.h"
 
 int kn_win_note_memory(struct kn_win *win, const void *base, size_t bytes)
@@ -67,7 +68,10 @@ static int issue_and_wait(struct kn_target *target, const struct kn_rma_access *
 {
     struct kn_request *request = &kn_request_done;
     KN_TRY(target->route->issue(target, access, &request));
-    return request == &kn_request_done ? MPI_SUCCESS : kn_request_finish(request, NULL);
+    if (request == &kn_request_done)
+        return MPI_SUCCESS;
+    const int rc = kn_request_finish(request, NULL);
+    return kn_win_check(target->win) ?: rc;
 }
 
 /* `own` is NULL, or the target buffer if that is this rank's device memory. */
@@ -108,20 +112,30 @@ static struct kn_gpu_import *import_window(const struct kn_target *target, struc
     return import;
 }
 
-static int put_or_get_from_gpu(struct kn_target *target, const struct kn_rma_access *access,
-                               struct kn_gpu *gpu)
+/* False if the GPU cannot reach the target's memory. */
+static bool try_put_or_get(struct kn_target *target, const struct kn_rma_access *access,
+                           struct kn_gpu *gpu, int *rc)
 {
     struct kn_data there = access->there;
     char *base = target->base;
     struct kn_gpu_import *import = target->is_mapped ? NULL : import_window(target, gpu, &base);
     if (!import && !target->is_mapped)
-        return issue_staged(target, access, &(struct kn_data){0}, NULL);
+        return false;
     there.base = (char *)((uintptr_t)base + (uintptr_t)there.base);
     KN_SCOPED_DATA here = import ? kn_data_on_gpu(there, gpu, true) : there;
-    const int rc = put_or_get(&here, access);
+    *rc = put_or_get(&here, access);
     kn_gpu_import_release(import);
     target->win->has_unfenced_stores = true;
-    return rc;
+    return true;
+}
+
+static int put_or_get_from_gpu(struct kn_target *target, const struct kn_rma_access *access,
+                               struct kn_gpu *gpu)
+{
+    int rc;
+    bool is_direct;
+    KN_WIN_ACCESS(target->win, is_direct = try_put_or_get(target, access, gpu, &rc));
+    return is_direct ? rc : issue_staged(target, access, &(struct kn_data){0}, NULL);
 }
 
 /* Sets `there` if the target buffer is device memory of this rank. */
@@ -152,6 +166,7 @@ int kn_rma_issue_any(struct kn_target *target, const struct kn_rma_access *given
     struct kn_gpu *gpu = kn_data_gpu(&operand) ?: kn_data_gpu(&result) ?: kn_data_gpu(&expected);
     if (!gpu && !kn_data_gpu(&own))
         return target->route->issue(target, given, request);
+    KN_TRY(kn_win_check(target->win));
     struct kn_rma_access access = *given;
     access.operand = operand;
     access.result = result;

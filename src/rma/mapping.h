@@ -22,6 +22,8 @@ struct kn_mapping {
     /* The heap's: whether it has handed the region out, and how that is cut up, if it is. */
     bool is_allocated;
     struct kn_slab *slab;
+    /* If it is a window's allocation, what the node is told of that; see retired.h. */
+    struct kn_win_allocation *published;
     /* NULL if a forked child would share the memory. */
     struct kn_fork_copy *fork_copy;
     struct kn_link idle;

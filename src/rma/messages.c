@@ -4,7 +4,6 @@
 #include "base/clock.h"
 #include "base/memory.h"
 #include "object/error_class.h"
-#include "p2p/failure.h"
 #include "rma/lock_cache.h"
 
 /* A result that is yet to come. */
@@ -215,6 +214,9 @@ static struct fetch *accumulate(struct kn_target_queue *queue, const struct kn_r
             memcpy(room + bytes, access->expected, bytes);
         if (fetches)
             fetch = expect(queue, &access->result, done, bytes, true);
+        /* Nothing limits the copies then. */
+        if (kn_unlikely(queue->target->has_failed))
+            break;
     }
     return fetch;
 }
@@ -265,7 +267,7 @@ static void limit_writer_preference(struct kn_target_queue *queue, uint64_t numb
     int64_t since = 0;
     unsigned checks = 0;
     KN_AWAIT_TARGET(queue, queue->answered >= number || is_past_writer_preference(&since, &checks));
-    if (queue->answered >= number)
+    if (queue->answered >= number || queue->target->has_failed)
         return;
     struct kn_header header = kn_wire_header(KN_WIRE_LOCK_OVERDUE, queue->target->win, 0, 0);
     kn_peer_send_copy(queue->peer, &header, NULL);
@@ -294,8 +296,11 @@ static void start_sync(struct kn_target *target, unsigned flags)
 {
     struct kn_target_queue *queue = kn_queue_of(target);
     /* The target must not give the memory to somebody else while a get still reads it. */
-    if (flags & ~KN_SYNC_FLUSH)
+    if (flags & ~KN_SYNC_FLUSH) {
         await_answer(queue, queue->last_zcopy_get);
+        if (kn_unlikely(target->win->has_failed))
+            return;
+    }
     /* From here on the caller waits for the target, or the target in MPI_Win_wait. */
     if (flags)
         kn_queue_deactivate(queue);
@@ -337,8 +342,6 @@ static void close_queue(struct kn_target *target)
     free(queue);
 }
 
-const struct kn_route kn_route_messages = {issue, lock, start_sync, wait_sync, close_queue};
-
 static void end_fetch(struct kn_target_queue *queue, struct fetch *fetch)
 {
     kn_list_remove(&queue->fetches, &fetch->link);
@@ -349,17 +352,36 @@ static void end_fetch(struct kn_target_queue *queue, struct fetch *fetch)
     free(fetch);
 }
 
-void kn_queue_fail(struct kn_target_queue *queue)
+static void fail_fetches(struct kn_target_queue *queue)
 {
-    kn_target_fail(queue->target, queue->peer->failure);
     KN_LIST_FOR_EACH (link, &queue->fetches) {
         struct fetch *fetch = (struct fetch *)link;
         if (fetch->request)
-            kn_request_set_peer_error(fetch->request, queue->peer);
+            fetch->request->status.error = kn_error_capture(kn_fail_for_target(queue->target));
         end_fetch(queue, fetch);
     }
     kn_target_set_busy(queue->target, KN_BUSY_WITH_MESSAGES, false);
 }
+
+void kn_queue_fail(struct kn_target_queue *queue)
+{
+    kn_target_fail(queue->target, queue->peer->failure);
+    fail_fetches(queue);
+}
+
+static bool drain(struct kn_target *target)
+{
+    struct kn_target_queue *queue = target->state;
+    if (!queue)
+        return true;
+    kn_queue_deactivate(queue);
+    kn_queue_remove_pending(queue, queue->batch.length);
+    kn_packet_buffer_discard(&queue->batch);
+    fail_fetches(queue);
+    return true;
+}
+
+const struct kn_route kn_route_messages = {issue, lock, start_sync, wait_sync, close_queue, drain};
 
 bool kn_answer_has_place(struct kn_target *target, size_t bytes, struct kn_data *place)
 {

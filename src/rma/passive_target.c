@@ -25,19 +25,21 @@ int kn_win_lock(int lock_type, int rank, int assertion, struct kn_win *win)
         KN_TRY(kn_epoch_allow_access(win));
     struct kn_target *target = kn_win_target(win, rank);
     if (target->lock_state != KN_NOT_IN_EPOCH)
-        return kn_fail(MPI_ERR_RMA_SYNC, "rank %d is already locked by this process", rank);
+        return kn_win_check(win)
+                   ?: kn_fail(MPI_ERR_RMA_SYNC, "rank %d is already locked by this process", rank);
     win->epoch = KN_EPOCH_LOCK;
     kn_epoch_add_target(target, assertion & MPI_MODE_NOCHECK   ? KN_IN_EPOCH_UNLOCKED
                                 : lock_type == MPI_LOCK_SHARED ? KN_LOCKED_SHARED
                                                                : KN_LOCKED_EXCLUSIVE);
-    if (kn_unlikely(target->failure))
+    if (kn_unlikely(target->has_failed))
         remove_locked_target(target);
     return kn_target_check(target);
 }
 
-static KN_COLD int fail_unlocked(const struct kn_win *win, int rank)
+static KN_COLD int fail_unlocked(struct kn_win *win, int rank)
 {
     KN_TRY(kn_win_check_rank(win, "rank", rank));
+    KN_TRY(kn_win_check(win));
     if (win->epoch == KN_EPOCH_LOCK)
         return kn_fail(MPI_ERR_RMA_SYNC, "rank %d is not locked by this process", rank);
     return kn_fail_in_epoch(win, "MPI_Win_lock was not called");
@@ -68,7 +70,7 @@ static KN_NOINLINE int lock_queried_targets(struct kn_win *win)
         if (win->targets[rank] && win->targets[rank]->is_queried)
             KN_TRY(kn_epoch_open_target(win, rank, &target));
     }
-    return kn_epoch_open_target(win, win->rank, &target);
+    return kn_epoch_open_target(win, win->rank, &target) ?: kn_win_check(win);
 }
 
 /* Memory that loads and stores can reach is locked now. Any other is locked by its first operation,
@@ -87,7 +89,7 @@ int kn_win_lock_all(int assertion, struct kn_win *win)
     for (int i = 0; i < win->mappable_count; i++)
         if (!win->mappable_ranks[i].is_private)
             KN_TRY(kn_epoch_open_target(win, win->mappable_ranks[i].rank, &target));
-    return kn_epoch_open_target(win, win->rank, &target);
+    return kn_epoch_open_target(win, win->rank, &target) ?: kn_win_check(win);
 }
 
 int kn_win_unlock_all(struct kn_win *win)
@@ -105,8 +107,7 @@ static KN_NOINLINE int flush_any_route(struct kn_win *win, int rank, unsigned fl
     bool is_unused = !target && win->epoch == KN_EPOCH_LOCK_ALL && rank >= 0 && rank < win->size;
     if (rank != MPI_PROC_NULL && !is_unused && (!target || win->epoch < KN_EPOCH_LOCK))
         return fail_unlocked(win, rank);
-    if (target)
-        KN_TRY(kn_epoch_flush(target, flags));
+    KN_TRY(target ? kn_epoch_flush(target, flags) : kn_win_check(win));
     kn_win_progress_sometimes(win);
     return MPI_SUCCESS;
 }
@@ -135,5 +136,5 @@ int kn_win_sync(struct kn_win *win)
 {
     kn_win_progress_sometimes(win);
     kn_order_direct_accesses(win);
-    return MPI_SUCCESS;
+    return kn_win_check(win);
 }

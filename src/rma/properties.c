@@ -124,10 +124,13 @@ int kn_win_shared_query(struct kn_win *win, int rank, MPI_Aint *size, MPI_Aint *
         rank = first_rank_with_memory(win);
     KN_TRY(kn_win_check_rank(win, "rank", rank));
     struct kn_target *target = kn_win_target(win, rank);
+    KN_TRY(kn_win_check(win));
     const bool is_mapped = target->is_queried = target->is_mapped;
+    if (is_mapped && target->locks && !target->locks->is_queried)
+        target->locks->is_queried = true;
     /* MPI_Win_lock_all may have left this lock for later. */
     if (is_mapped && win->lock_server && win->epoch == KN_EPOCH_LOCK_ALL)
-        KN_TRY(kn_epoch_open_target(win, rank, &target));
+        KN_TRY(kn_epoch_open_target(win, rank, &target) ?: kn_win_check(win));
     if (!is_mapped && win->flavor == MPI_WIN_FLAVOR_SHARED)
         return kn_fail(MPI_ERR_NO_MEM, "the memory of rank %d could not be mapped; see ulimit -v",
                        rank);

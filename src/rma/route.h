@@ -56,6 +56,9 @@ struct kn_route {
     void (*wait_sync)(struct kn_target *target, bool remotely);
     /* Optional. Frees target->state. */
     void (*close)(struct kn_target *target);
+    /* Optional. In a failed window, which receives nothing more: ends the operations that it can,
+     * and says whether none is left but in the backlog. It does not wait, and is called again. */
+    bool (*drain)(struct kn_target *target);
 };
 
 /* Loads and stores; the same into this process's own dynamic window, after checking that the memory

@@ -25,6 +25,9 @@ struct service {
     uint64_t number;
     struct kn_packet_buffer results;
     bool has_refused, has_answered;
+    /* Of a batch: the length of its records, and what follows them. */
+    size_t length;
+    unsigned flags;
 };
 
 static const struct kn_send_completion no_completion;
@@ -104,6 +107,13 @@ static const struct kn_op *op_of(const struct kn_record *record)
     return kn_op_named((MPI_Op)(uintptr_t)record->op);
 }
 
+/* The window has failed, so the rest of the packet is neither carried out nor answered. */
+static KN_COLD void abandon(struct service *service)
+{
+    service->length = service->flags = 0;
+    kn_packet_buffer_discard(&service->results);
+}
+
 KN_INLINE int update(struct service *service, const struct kn_record *record,
                      const struct kn_data *there, const char *operand)
 {
@@ -115,8 +125,8 @@ KN_INLINE int update(struct service *service, const struct kn_record *record,
         update.result = kn_packet_buffer_extend(&service->results, update.bytes);
     if (kn_data_gpu(there))
         return kn_update_on_gpu(there, record->position, &update);
-    kn_update(&service->win->locks->acc_lock, there, record->position, &update,
-              &service->win->has_unfenced_stores);
+    if (!kn_update(&service->win->locks->acc_lock, there, record->position, &update, service->win))
+        abandon(service);
     return MPI_SUCCESS;
 }
 
@@ -277,15 +287,16 @@ static void release_lock(struct kn_win *win, bool exclusive)
 static void serve_batch(struct kn_win *win, struct kn_peer *origin, const struct kn_header *header,
                         const char *records)
 {
-    struct service service = {win, origin, .number = kn_wire_word(header)};
-    for (size_t at = 0, length = kn_header_length(header); at < length;) {
+    struct service service = {win, origin, .number = kn_wire_word(header),
+                              .length = kn_header_length(header), .flags = header->token};
+    for (size_t at = 0; at < service.length;) {
         struct kn_record record;
         memcpy(&record, records + at, sizeof record);
         at += sizeof record;
         carry_out(&service, &record, records + at);
         at += bytes_after(&record);
     }
-    unsigned flags = header->token;
+    const unsigned flags = service.flags;
     if (flags & KN_SYNC_UNLOCKS)
         release_lock(win, flags & KN_SYNC_UNLOCK_EXCLUSIVE);
     if (flags & KN_SYNC_COMPLETE)
@@ -354,4 +365,8 @@ void kn_serve_stop(struct kn_win *win)
     }
     kn_map_clear(&win->origins);
     kn_map_clear(&win->caching_origins);
+    kn_task_remove(win->endpoint, &win->granter);
+    KN_LIST_FOR_EACH (link, &win->lock_requests)
+        free(link);
+    win->lock_requests = (struct kn_list){0};
 }

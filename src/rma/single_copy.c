@@ -6,6 +6,7 @@
  * for them if the target is polling, or if they are many. */
 #include "base/memory.h"
 #include "rma/direct.h"
+#include "rma/fault.h"
 #include "rma/target_queue.h"
 #include "wireup/wireup.h"
 
@@ -105,18 +106,21 @@ static bool read_with_gaps(int local_rank, const struct kn_data *there,
 
 static bool read_now(struct kn_target *target, const struct kn_rma_access *access)
 {
-    if (target->busy_for & KN_BUSY_WITH_SHORT_GETS)
+    if (target->busy_for & KN_BUSY_WITH_SHORT_GETS) {
         finish_short_gets(target);
+        if (kn_unlikely(target->win->has_failed))
+            return false;
+    }
     if (target->busy_for & KN_BUSY_WITH_MESSAGES)
         return false;
     const int local_rank = local_rank_of(target);
     struct kn_data there = access->there;
     there.base = (char *)(target->location + (uintptr_t)there.base);
     bool has_read;
-    KN_UNLOCKED_IF(there.bytes >= KN_BULK_BYTES,
-                   has_read = there.type ? read_with_gaps(local_rank, &there, &access->result)
-                                         : kn_read_location(local_rank, (uintptr_t)there.base,
-                                                            &access->result, 0, there.bytes));
+    KN_WIN_COPY(target->win, there.bytes,
+                has_read = there.type ? read_with_gaps(local_rank, &there, &access->result)
+                                      : kn_read_location(local_rank, (uintptr_t)there.base,
+                                                         &access->result, 0, there.bytes));
     return has_read;
 }
 
@@ -153,8 +157,11 @@ static void lock(struct kn_target *target, bool exclusive)
 
 static void start_sync(struct kn_target *target, unsigned flags)
 {
-    if (target->busy_for & KN_BUSY_WITH_SHORT_GETS)
+    if (target->busy_for & KN_BUSY_WITH_SHORT_GETS) {
         finish_short_gets(target);
+        if (kn_unlikely(target->win->has_failed))
+            return;
+    }
     if (target->busy_for & KN_BUSY_WITH_MESSAGES || flags & KN_SYNC_COMPLETE) {
         messages->start_sync(target, flags & ~KN_SYNC_UNLOCKS);
         target->unlock_after_sync |= flags & KN_SYNC_UNLOCKS;
@@ -169,7 +176,7 @@ static void wait_sync(struct kn_target *target, bool remotely)
     target->unlock_after_sync = 0;
     if (target->state)
         messages->wait_sync(target, remotely || unlock);
-    if (unlock)
+    if (unlock && !target->win->has_failed)
         kn_route_direct.start_sync(target, unlock);
 }
 
@@ -178,4 +185,12 @@ static void close_queue(struct kn_target *target)
     messages->close(target);
 }
 
-const struct kn_route kn_route_single_copy = {issue, lock, start_sync, wait_sync, close_queue};
+static bool drain(struct kn_target *target)
+{
+    if (target->short_gets)
+        clear(target->short_gets);
+    return messages->drain(target);
+}
+
+const struct kn_route kn_route_single_copy = {issue,     lock,        start_sync,
+                                              wait_sync, close_queue, drain};

@@ -8,7 +8,7 @@
 
 struct kn_rma_state {
     /* By context id. */
-    struct kn_map windows;
+    struct kn_map windows, failed_windows;
     /* How many of them some origin can only reach by messages. */
     int windows_taking_messages;
     unsigned progress_calls;
@@ -19,6 +19,8 @@ struct kn_rma_state {
     struct kn_task queue_task;
 
     struct kn_block_cache spare_packets;
+    /* See dispatch.c. */
+    struct kn_list inbounds;
 
     /* See fabric/atomic_queue.c. */
     size_t atomic_updates;

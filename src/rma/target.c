@@ -1,6 +1,9 @@
 /* Finding targets, and choosing their routes. */
 #include "base/memory.h"
 #include "rma/fabric/fabric.h"
+#include "rma/fault.h"
+#include "rma/users.h"
+#include "wireup/wireup.h"
 
 int kn_win_check_rank(const struct kn_win *win, const char *name, int rank)
 {
@@ -15,21 +18,28 @@ static int compare_ranks(const void *rank, const void *mappable)
     return *(const int *)rank - ((const struct kn_mappable_rank *)mappable)->rank;
 }
 
-/* Messages reach any target, also a rank of the node for whose memory this process has no room. */
+/* Messages reach any target, also a rank of the node for whose memory this process has no room.
+ * NULL if the target's window has failed. */
 static const struct kn_route *map_target(struct kn_target *target)
 {
     const struct kn_win *win = target->win;
     const struct kn_mappable_rank *mappable = bsearch(
         &target->rank, win->mappable_ranks, win->mappable_count, sizeof *mappable, compare_ranks);
-    if (!mappable || (mappable->is_private && win->lock_server))
+    if (!mappable || (mappable->is_private && win->lock_server) || win->has_failed)
+        return &kn_route_messages;
+    /* The target could not tell when this rank has freed the window; see retired.h. */
+    if (kn_job.tolerates_failures && !win->locks->lock.is_in_shared_memory)
         return &kn_route_messages;
     KN_HOLD(kn_endpoints);
     char *address;
-    if (kn_mapping_open(&mappable->locks, &target->mappings[0], &address) != MPI_SUCCESS ||
-        (mappable->memory.region &&
-         kn_mapping_open(&mappable->memory, &target->mappings[1], &target->base) != MPI_SUCCESS))
+    if (kn_mapping_open(&mappable->locks, &target->mappings[0], &address) != MPI_SUCCESS)
         return &kn_route_messages;
-    struct kn_win_locks *locks = (struct kn_win_locks *)address;
+    struct kn_win_locks *locks = target->locks = (struct kn_win_locks *)address;
+    if (!kn_win_locks_add_user(locks))
+        return NULL;
+    if (mappable->memory.region &&
+        kn_mapping_open(&mappable->memory, &target->mappings[1], &target->base) != MPI_SUCCESS)
+        return &kn_route_messages;
     target->lock = &locks->lock;
     target->acc_lock = &locks->acc_lock;
     target->location = mappable->location;
@@ -71,26 +81,33 @@ KN_NOINLINE struct kn_target *kn_win_make_target(struct kn_win *win, int rank)
     /* Only the target knows what it has attached. */
     if (win->flavor == MPI_WIN_FLAVOR_DYNAMIC)
         target->bounds.size = INTPTR_MAX;
-    target->route = choose_route(target);
+    KN_WIN_ACCESS(win, target->route = choose_route(target));
+    const bool is_refused = !target->route;
+    target->route = target->route ?: &kn_route_messages;
     target->is_mapped = target->route == &kn_route_direct;
     target->fast_paths = target->is_mapped ? KN_FAST_COPIES | KN_FAST_UPDATES : 0;
-    /* Mapping gave up the window's lock, so another thread may have made the target meanwhile. */
-    if (win->targets[rank]) {
+    /* Mapping gave up the window's lock, so another thread may have made the target meanwhile. In a
+     * failed window this one may yet have to be released. */
+    if (win->targets[rank] && !win->has_failed) {
         free_target(target);
-        return win->targets[rank];
+    } else {
+        win->targets[rank] = win->targets[rank] ?: target;
+        kn_target_add_fabric(target);
+        kn_list_append(&win->known, &target->known);
+        if (win->has_failed)
+            kn_target_halt(target);
     }
-    win->targets[rank] = target;
-    kn_target_add_fabric(target);
-    kn_list_append(&win->known, &target->known);
-    return target;
+    KN_WAIT_UNTIL(!is_refused || win->has_failed);
+    return win->targets[rank];
 }
 
 void kn_win_close_targets(struct kn_win *win)
 {
     KN_LIST_FOR_EACH (link, &win->known) {
         struct kn_target *target = KN_CONTAINER(link, struct kn_target, known);
-        if (target->route->close)
-            target->route->close(target);
+        const struct kn_route *route = target->former_route ?: target->route;
+        if (route->close)
+            route->close(target);
         free_target(target);
     }
     free(win->targets);

@@ -1,6 +1,7 @@
 #include "rma/target_queue.h"
 
 #include "base/memory.h"
+#include "rma/fault.h"
 #include "wireup/wireup.h"
 
 enum {
@@ -98,6 +99,12 @@ static bool serve_active_queues(struct kn_task *task)
     bool has_happened = false;
     KN_LIST_FOR_EACH (link, &rma->active_queues) {
         struct kn_target_queue *queue = KN_CONTAINER(link, struct kn_target_queue, among_active);
+        if (kn_unlikely(queue->target->win->has_failed)) {
+            kn_queue_deactivate(queue);
+            kn_win_drain_soon(queue->target->win);
+            has_happened = true;
+            continue;
+        }
         if (queue->batch.length) {
             kn_queue_send_batch(queue, 0);
             has_happened = true;

@@ -104,6 +104,12 @@ KN_INLINE bool kn_queue_notice_failure(struct kn_target_queue *queue)
     return true;
 }
 
+/* Whether no answer can come: that, or the window has failed. */
+KN_INLINE bool kn_queue_has_failed(struct kn_target_queue *queue)
+{
+    return kn_queue_notice_failure(queue) || kn_unlikely(queue->target->win->has_failed);
+}
+
 /* Whether a wait has outlasted a round trip, or its thread may sleep before it has polled so often.
  */
 KN_INLINE bool kn_wait_is_slow(unsigned *polls)
@@ -125,6 +131,6 @@ KN_INLINE bool kn_queue_activate_if_slow(struct kn_target_queue *queue, unsigned
 #define KN_AWAIT_TARGET(queue, condition)                                                          \
     do {                                                                                           \
         unsigned polls = 0;                                                                        \
-        KN_WAIT_UNTIL((condition) || kn_queue_notice_failure(queue) ||                             \
+        KN_WAIT_UNTIL((condition) || kn_queue_has_failed(queue) ||                                 \
                       kn_queue_activate_if_slow(queue, &polls));                                   \
     } while (0)

@@ -7,6 +7,8 @@
 #include <unistd.h>
 
 #include "base/log.h"
+#include "rma/fault.h"
+#include "wireup/failed.h"
 #include "wireup/wireup.h"
 
 /* Sequentially consistent, because programs build locks and queues of their own from these. */
@@ -68,17 +70,33 @@ static void update_word(char *address, const struct kn_update *update)
         update_8(address, update);
 }
 
-/* The word is set only during a short critical section, so spinning suits unless its thread has
- * lost its CPU. */
-static KN_NOINLINE void await_zero(_Atomic uint32_t *word)
+/* The critical sections are short, so spinning suits unless their thread has lost its CPU. Says
+ * whether it has come to that. */
+static bool back_off(unsigned tries)
 {
     enum { SPINS = 256 };
-    for (unsigned tries = 0; atomic_load_explicit(word, memory_order_seq_cst); tries++) {
-        if (tries < SPINS)
-            kn_relax();
-        else
-            sched_yield();
-    }
+    if (tries < SPINS)
+        kn_relax();
+    else
+        sched_yield();
+    return tries >= SPINS;
+}
+
+static KN_NOINLINE bool await_unlock(struct kn_acc_lock *acc_lock, struct kn_win *win)
+{
+    for (unsigned tries = 0; atomic_load_explicit(&acc_lock->locked, memory_order_seq_cst); tries++)
+        if (back_off(tries) && kn_win_notice_failure(win))
+            return false;
+    return true;
+}
+
+/* The rank may be of any window. */
+static void await_atomic_update(int local_rank, int endpoint)
+{
+    const _Atomic uint32_t *flag = &kn_control_block_of(local_rank, endpoint)->in_atomic_update;
+    for (unsigned tries = 0; atomic_load_explicit(flag, memory_order_seq_cst); tries++)
+        if (back_off(tries) && kn_proc_has_failed(kn_job_local_peer(local_rank)))
+            return;
 }
 
 uint32_t kn_lock_free_mode = UINT32_MAX;
@@ -102,7 +120,7 @@ static KN_COLD void forbid_atomics(struct kn_acc_lock *acc_lock)
     /* The window is on the same endpoint in every rank. */
     const int endpoint = kn_endpoint_index(kn_held_endpoint());
     for (int i = 0; i < kn_job.local_size; i++)
-        await_zero(&kn_control_block_of(i, endpoint)->in_atomic_update);
+        await_atomic_update(i, endpoint);
 }
 
 static bool try_without_lock(struct kn_acc_lock *acc_lock, char *address,
@@ -125,18 +143,21 @@ static bool try_without_lock(struct kn_acc_lock *acc_lock, char *address,
 }
 
 /* Each acquire pairs with the release in update_and_unlock(). */
-KN_INLINE void lock(struct kn_acc_lock *acc_lock)
+KN_INLINE bool lock(struct kn_acc_lock *acc_lock, struct kn_win *win)
 {
     if (atomic_load_explicit(&acc_lock->mode, memory_order_relaxed) == KN_ACC_PRIVATE) {
-        if (kn_unlikely(atomic_load_explicit(&acc_lock->locked, memory_order_acquire)))
-            await_zero(&acc_lock->locked);
+        if (kn_unlikely(atomic_load_explicit(&acc_lock->locked, memory_order_acquire)) &&
+            !await_unlock(acc_lock, win))
+            return false;
         atomic_store_explicit(&acc_lock->locked, 1, memory_order_relaxed);
-        return;
+        return true;
     }
     while (kn_unlikely(atomic_exchange_explicit(&acc_lock->locked, 1, memory_order_acquire)))
-        await_zero(&acc_lock->locked);
+        if (!await_unlock(acc_lock, win))
+            return false;
     if (kn_unlikely(atomic_load_explicit(&acc_lock->mode, memory_order_relaxed) != KN_ACC_LOCKED))
         forbid_atomics(acc_lock);
+    return true;
 }
 
 KN_INLINE void update_and_unlock(struct kn_acc_lock *acc_lock, const struct kn_data *target,
@@ -152,28 +173,31 @@ KN_INLINE void update_and_unlock(struct kn_acc_lock *acc_lock, const struct kn_d
     atomic_store_explicit(&acc_lock->locked, 0, memory_order_release);
 }
 
-static KN_NOINLINE void update_with_acc_lock(struct kn_acc_lock *acc_lock,
+static KN_NOINLINE bool update_with_acc_lock(struct kn_acc_lock *acc_lock,
                                              const struct kn_data *target, size_t position,
-                                             const struct kn_update *update,
-                                             bool *has_unfenced_stores)
+                                             const struct kn_update *update, struct kn_win *win)
 {
-    *has_unfenced_stores = true;
-    lock(acc_lock);
+    win->has_unfenced_stores = true;
+    if (!lock(acc_lock, win))
+        return false;
     update_and_unlock(acc_lock, target, position, update);
+    return true;
 }
 
-void kn_update(struct kn_acc_lock *acc_lock, const struct kn_data *target, size_t position,
-               const struct kn_update *update, bool *has_unfenced_stores)
+bool kn_update(struct kn_acc_lock *acc_lock, const struct kn_data *target, size_t position,
+               const struct kn_update *update, struct kn_win *win)
 {
-    if (target->type || !try_without_lock(acc_lock, target->base + position, update))
-        update_with_acc_lock(acc_lock, target, position, update, has_unfenced_stores);
+    return (!target->type && try_without_lock(acc_lock, target->base + position, update)) ||
+           update_with_acc_lock(acc_lock, target, position, update, win);
 }
 
 /* The accumulate lock is released before the endpoint's is taken again, because a thread may hold
  * that while it waits for this. */
-void kn_update_unlocked(struct kn_acc_lock *acc_lock, const struct kn_data *target, size_t position,
-                        const struct kn_update *update)
+bool kn_update_unlocked(struct kn_acc_lock *acc_lock, const struct kn_data *target, size_t position,
+                        const struct kn_update *update, struct kn_win *win)
 {
-    lock(acc_lock);
+    if (!lock(acc_lock, win))
+        return false;
     KN_UNLOCKED(update_and_unlock(acc_lock, target, position, update));
+    return true;
 }

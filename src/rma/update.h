@@ -34,14 +34,17 @@ struct kn_update {
     char *result;
 };
 
-/* Updates the piece of the target's stream at `position`, and sets the flag if it uses plain
- * stores. The window's endpoint must be held. */
-void kn_update(struct kn_acc_lock *acc_lock, const struct kn_data *target, size_t position,
-               const struct kn_update *update, bool *has_unfenced_stores);
+struct kn_win;
+
+/* Updates the piece of the target's stream at `position`, and notes any plain stores in the window,
+ * whose endpoint must be held. False, with nothing done, if that fails while the lock is taken. The
+ * lock of a dead holder stays so, since an element may be half written. */
+bool kn_update(struct kn_acc_lock *acc_lock, const struct kn_data *target, size_t position,
+               const struct kn_update *update, struct kn_win *win);
 
 /* The same for a piece of a long update. It uses plain stores, and gives up the endpoint's lock. */
-void kn_update_unlocked(struct kn_acc_lock *acc_lock, const struct kn_data *target, size_t position,
-                        const struct kn_update *update);
+bool kn_update_unlocked(struct kn_acc_lock *acc_lock, const struct kn_data *target, size_t position,
+                        const struct kn_update *update, struct kn_win *win);
 
 /* KN_ACC_ATOMICS; or, where the kernel cannot fence this process, no mode at all. */
 extern uint32_t kn_lock_free_mode;

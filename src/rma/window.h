@@ -15,6 +15,13 @@
 /* Who updates a part's elements, in a window that may use a NIC's atomics. See fabric/grants.c. */
 enum kn_atomics_mode { KN_ATOMICS_UNDECIDED, KN_ATOMICS_BY_NIC, KN_ATOMICS_BY_CPU };
 
+/* What a rank has allocated for a window, if that is a whole region. See retired.h. */
+struct kn_win_allocation {
+    /* 0 once the rank has freed the window. */
+    _Atomic uint64_t window_id;
+    uint64_t region, bytes;
+};
+
 /* The locks of one rank's part of a window: MPI_Win_lock's, and the accumulate lock. */
 struct kn_win_locks {
     KN_APART struct kn_rwlock lock;
@@ -22,6 +29,14 @@ struct kn_win_locks {
     _Atomic uint32_t atomics_mode;
     /* Zeroed, unless the part is device memory that other ranks of the node may map. */
     struct kn_gpu_export export;
+
+    /* The rest is for a job that tolerates failures. */
+    struct kn_win_allocation allocation;
+    /* Whether another rank's program has the part's address. */
+    atomic_bool is_queried;
+    /* See users.h. A bit for each local rank. */
+    atomic_bool refuses_users;
+    _Atomic uint64_t users[];
 };
 
 struct kn_win_bounds {
@@ -81,8 +96,13 @@ struct kn_target {
     /* Any of enum kn_busy. */
     unsigned busy_for;
     struct kn_link known, in_epoch, busy;
-    /* See kn_target_fail(); or NULL. */
+    /* Another rank's, if they are mapped. */
+    struct kn_win_locks *locks;
+    /* Set by kn_target_fail(), which gives the text, or as the whole window fails. */
+    bool has_failed;
     char *failure;
+    /* What `route` was until the window failed. */
+    const struct kn_route *former_route;
 };
 
 /* A fence's epoch only begins with its first operation; until then another kind may take over. */
@@ -95,6 +115,9 @@ struct kn_win {
     struct kn_target **targets;
     /* A private duplicate, whose context id also names the window in packets. */
     struct kn_comm *comm;
+    /* While it is made, where its ranks exchange their parts: the program's communicator, if
+     * revoking that must interrupt them. */
+    struct kn_comm *making_comm;
     /* The communicator's, which has the same index in every rank. */
     struct kn_endpoint *endpoint;
     struct kn_rma_state *rma;
@@ -156,6 +179,11 @@ struct kn_win {
     /* NULL unless every rank's lock is a word for the NIC; see fabric/lock_word.h. */
     struct kn_lock_server *lock_server;
 
+    /* See fault.h and users.h. */
+    bool has_failed, has_released_targets, is_closing;
+    int unlocked_accesses;
+    struct kn_task drainer;
+
     /* NULL unless the job is checked; see check/rma/window.h. */
     struct kn_checked_win *checked;
 };
@@ -199,10 +227,22 @@ void kn_target_set_busy(struct kn_target *target, enum kn_busy reason, bool busy
  * then ends its waits and requests, and every later synchronisation with the target fails. */
 KN_COLD void kn_target_fail(struct kn_target *target, const char *text);
 
+/* Like kn_fail(), for a target that has failed. The first is for a request, and does not wait. */
+KN_COLD int kn_fail_for_target(const struct kn_target *target);
+KN_COLD int kn_target_report_failure(const struct kn_target *target);
+
 KN_INLINE int kn_target_check(const struct kn_target *target)
 {
-    return kn_likely(!target->failure) ? MPI_SUCCESS
-                                       : kn_fail(MPI_ERR_PROC_ABORTED, "%s", target->failure);
+    return kn_likely(!target->has_failed) ? MPI_SUCCESS : kn_target_report_failure(target);
+}
+
+/* Like kn_fail(), for a window that has failed; see fault.h. It first waits until nothing touches
+ * this rank's part, or the buffers of its operations. */
+KN_COLD int kn_win_report_failure(struct kn_win *win);
+
+KN_INLINE int kn_win_check(struct kn_win *win)
+{
+    return kn_likely(!win->has_failed) ? MPI_SUCCESS : kn_win_report_failure(win);
 }
 
 /* The target, if the rank is valid and the target open; else NULL. */

@@ -1,6 +1,7 @@
 #include "rma/wire.h"
 
 #include "base/memory.h"
+#include "wireup/wireup.h"
 
 static struct kn_block_cache *spare_packets(void)
 {
@@ -86,4 +87,32 @@ size_t kn_wire_send_data(struct kn_peer *peer, struct kn_header header, const st
                          struct kn_send_completion completion)
 {
     return send(peer, header, data, &(struct kn_packet_buffer){0}, completion);
+}
+
+static bool has_packet_of(const struct kn_peer *peer, const struct kn_win *win)
+{
+    KN_LIST_FOR_EACH (link, &peer->backlog) {
+        const struct kn_header *header = &KN_CONTAINER(link, struct kn_pending_send, link)->header;
+        if (kn_header_kind(header) >= KN_PACKET_ONE_SIDED && header->context == kn_win_id(win))
+            return true;
+    }
+    return false;
+}
+
+bool kn_wire_is_sending(const struct kn_win *win)
+{
+    const int endpoint = kn_endpoint_index(win->endpoint);
+    bool is_sending = false;
+    KN_LIST_FOR_EACH (link, &win->endpoint->backlogged) {
+        const struct kn_peer *peer = KN_CONTAINER(link, struct kn_peer, among_backlogged);
+        if (!has_packet_of(peer, win))
+            continue;
+        is_sending = true;
+        if (peer->transport != &kn_transport_shm)
+            continue;
+        const int local_rank = kn_job_local_rank_of(peer->proc);
+        if (!kn_control_block_of(local_rank, endpoint)->has_waiter)
+            kn_wake_progress_thread(local_rank, endpoint);
+    }
+    return is_sending;
 }

@@ -40,6 +40,8 @@ enum kn_wire_kind {
      * struct kn_win_keys. */
     KN_WIRE_KEY_REQUEST,
     KN_WIRE_KEY,
+    /* See users.h. */
+    KN_WIRE_KEYS_RETURNED,
     /* See grants.c. Word of the first two: whether it is for the NIC, and not the processor. */
     KN_WIRE_PERMISSION_REQUEST,
     KN_WIRE_PERMISSION,
@@ -137,12 +139,16 @@ size_t kn_wire_send_buffer(struct kn_peer *peer, struct kn_header header,
 size_t kn_wire_send_data(struct kn_peer *peer, struct kn_header header, const struct kn_data *data,
                          struct kn_send_completion completion);
 
+/* Whether any of the window's packets waits in a backlog. It has its receiver make room. */
+bool kn_wire_is_sending(const struct kn_win *win);
+
 /* The target's side, in serve.c. The first takes the kinds before KN_WIRE_ANSWER. */
 void kn_serve_packet(struct kn_win *win, struct kn_peer *origin, const struct kn_header *header,
                      const void *payload);
 /* Where the payload of a KN_WIRE_PUT goes, in a window of host memory; nowhere if it is refused. */
 struct kn_data kn_serve_put(struct kn_win *win, struct kn_peer *origin,
                             const struct kn_header *header);
+/* It may be called again. */
 void kn_serve_stop(struct kn_win *win);
 
 /* The origin's side, in messages.c. */

@@ -102,7 +102,6 @@ int kn_foreign_win_flush_all(int at_target, struct kn_win *win)
 /* Freeing a window ends MPI_Win_lock_all. */
 int kn_foreign_win_free(struct kn_win **win)
 {
-    if ((*win)->epoch == KN_EPOCH_LOCK_ALL)
-        KN_TRY(kn_win_unlock_all(*win));
-    return kn_win_free(win);
+    const int rc = (*win)->epoch == KN_EPOCH_LOCK_ALL ? kn_win_unlock_all(*win) : MPI_SUCCESS;
+    return rc == MPI_SUCCESS || (*win)->has_failed ? kn_win_free(win) : rc;
 }

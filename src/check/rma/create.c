@@ -175,16 +175,19 @@ int kn_checked_win_free(struct kn_checked_call *call, __typeof__(kn_win_free) *c
     kn_window_memory_check(checked, call);
     if ((*win)->flavor == MPI_WIN_FLAVOR_ALLOCATE && (*win)->bounds.size)
         kn_heap_forget_window((*win)->base);
-    KN_TRY(core(win));
+    /* A failed window is freed with an error. */
+    const int rc = core(win);
+    if (*win)
+        return rc;
     kn_window_memory_forget(checked);
     delist(checked);
     checked->win = NULL;
-    if (checked->is_whole)
+    if (checked->is_whole && rc == MPI_SUCCESS)
         review_last_epochs(checked, call);
     kn_logs_clear(checked);
     kn_contents_forget(checked);
     kn_release(checked->comm);
     kn_release(checked->parent);
     free(checked);
-    return MPI_SUCCESS;
+    return rc;
 }

@@ -7,13 +7,13 @@
 enum { SHORT_RUN = 8, HINTED_RUN = 256 };
 
 #define AWAIT_OWNER(state, condition)                                                              \
-    KN_AWAIT_FABRIC(state, (condition) || kn_queue_notice_failure(kn_queue_of((state)->target)))
+    KN_AWAIT_FABRIC(state, (condition) || kn_queue_has_failed(kn_queue_of((state)->target)))
 
 static void set_permission(struct kn_target_fabric *state, enum kn_permission permission)
 {
     struct kn_target *target = state->target;
     state->permission = permission;
-    if (state->below != &kn_route_direct)
+    if (state->below != &kn_route_direct || target->has_failed)
         return;
     /* A flush must wait for the NIC's atomics, so it has no fast path while there may be any. */
     target->fast_paths = permission == KN_MAY_USE_CPU ? KN_FAST_COPIES | KN_FAST_UPDATES
@@ -122,7 +122,8 @@ static bool await_nic(struct kn_target_fabric *state)
         AWAIT_OWNER(state, state->permission != KN_ASKED_FOR_NIC);
     if (state->permission == KN_MAY_USE_NIC)
         KN_AWAIT_FABRIC(state, kn_atomic_queue_has_room(&state->atomics));
-    return state->permission == KN_MAY_USE_NIC && state->reaches_memory && !state->target->failure;
+    return state->permission == KN_MAY_USE_NIC && state->reaches_memory &&
+           !state->target->has_failed;
 }
 
 static void start(struct kn_target_fabric *state, const struct kn_rma_access *access,
@@ -153,6 +154,8 @@ static void await_cpu(struct kn_target_fabric *state)
     if (state->permission == KN_ASKED_FOR_NIC)
         AWAIT_OWNER(state, state->permission != KN_ASKED_FOR_NIC);
     const struct kn_target *target = state->target;
+    if (target->has_failed)
+        return;
     const bool is_direct = state->below == &kn_route_direct;
     if (state->permission == KN_UNASKED && is_direct &&
         kn_atomics_mode_propose(KN_CONTAINER(target->acc_lock, struct kn_win_locks, acc_lock),

@@ -266,7 +266,7 @@ void kn_atomic_queue_close(struct kn_atomic_queue *queue, const struct kn_target
         while (word->updates.first) {
             struct kn_request *request = first_of(word)->request;
             if (request && !request->status.error)
-                request->status.error = kn_error_capture(kn_target_check(target));
+                request->status.error = kn_error_capture(kn_fail_for_target(target));
             end_first_update(word);
         }
         kn_list_append(&rma()->spare_words, &word->link);

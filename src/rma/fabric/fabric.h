@@ -24,12 +24,18 @@ void kn_win_fabric_merge(struct kn_win_fabric_info *all, const struct kn_win_fab
                          int rank, const struct kn_win *win);
 /* Collective. */
 int kn_win_fabric_agree(struct kn_win *win, struct kn_win_fabric_info all);
-/* Before the targets are closed, and after. */
-void kn_win_fabric_begin_closing(struct kn_win *win);
+/* As a failed window is drained; and after any window's targets are closed. */
+void kn_win_fabric_stop_serving(struct kn_win *win);
 void kn_win_fabric_stop(struct kn_win *win);
 
 /* route.c: wraps the target's route, if the fabric may be of use. */
 void kn_target_add_fabric(struct kn_target *target);
+/* The window has failed, so no more operations start. */
+void kn_target_fabric_halt(struct kn_target_fabric *state);
+
+/* keys.c: the origin's and the target's side of users.h. */
+void kn_keys_return(struct kn_target_fabric *state);
+bool kn_keys_are_held(const struct kn_win *win);
 
 /* transfer.c: from now on, the puts that have begun count as unfinished until they are in the
  * target's memory. */

@@ -59,7 +59,8 @@ static bool finish_revoking(struct kn_task *task)
         kn_win_notify(win, waiter, KN_WIRE_PERMISSION, false);
     KN_LIST_FOR_EACH (link, &grants->held_packets) {
         const struct held_packet *packet = (struct held_packet *)link;
-        kn_serve_packet(win, packet->origin, &packet->header, packet->payload);
+        if (!win->has_failed)
+            kn_serve_packet(win, packet->origin, &packet->header, packet->payload);
     }
     kn_grants_close(win);
     return true;

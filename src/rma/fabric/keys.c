@@ -2,6 +2,7 @@
  * the ranks that it never touches. Messages carry the operations until the keys have come. */
 #include "base/memory.h"
 #include "rma/fabric/state.h"
+#include "wireup/wireup.h"
 
 bool kn_keys_may_reach(const struct kn_target_fabric *state)
 {
@@ -19,8 +20,26 @@ void kn_keys_request(struct kn_target_fabric *state)
         kn_win_notify(win, state->peer, KN_WIRE_KEY_REQUEST, 0);
 }
 
-void kn_keys_send(const struct kn_win_fabric *own, struct kn_peer *origin)
+void kn_keys_return(struct kn_target_fabric *state)
 {
+    if (state->peer)
+        kn_win_notify(state->target->win, state->peer, KN_WIRE_KEYS_RETURNED, 0);
+}
+
+bool kn_keys_are_held(const struct kn_win *win)
+{
+    for (size_t i = 0; win->fabric && i < win->fabric->key_holders.capacity; i++) {
+        const struct kn_peer *holder = win->fabric->key_holders.entries[i].value;
+        if (holder && !holder->failure)
+            return true;
+    }
+    return false;
+}
+
+void kn_keys_send(struct kn_win_fabric *own, struct kn_peer *origin)
+{
+    if (kn_job.tolerates_failures)
+        kn_map_put(&own->key_holders, origin->proc, origin);
     struct kn_win_keys keys = {.memory_bytes = (uint32_t)own->memory.key_bytes,
                                .lock_bytes = (uint32_t)own->lock.key_bytes};
     strncpy(keys.fabric, own->fabric->transport.name, sizeof keys.fabric - 1);
@@ -37,7 +56,7 @@ void kn_keys_send(const struct kn_win_fabric *own, struct kn_peer *origin)
 
 static void fail(struct kn_target_fabric *state, const char *text)
 {
-    state->has_failed = true;
+    state->is_lost = state->is_halted = true;
     kn_target_fail(state->target, text ?: "the target is of another job, which has ended");
     kn_transfers_fail(state);
     kn_atomic_queue_close(&state->atomics, state->target);

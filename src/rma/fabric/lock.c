@@ -21,7 +21,7 @@ void kn_nic_lock_open(struct kn_target_fabric *state)
 
 void kn_nic_unlock(struct kn_target_fabric *state, bool exclusive)
 {
-    if (state->has_failed)
+    if (state->is_halted)
         return;
     state->released = kn_lock_share(exclusive);
     kn_atomic_queue_add_word(&state->locking, -state->released, NULL, &state->lock_before);
@@ -45,8 +45,9 @@ static bool try_to_take(struct kn_target_fabric *state, bool exclusive)
 void kn_nic_lock(struct kn_target_fabric *state, bool exclusive)
 {
     struct kn_target *target = state->target;
-    const bool is_taken = state->reaches_lock && !target->failure && try_to_take(state, exclusive);
-    if (!is_taken && !target->failure)
+    const bool is_taken =
+        state->reaches_lock && !target->has_failed && try_to_take(state, exclusive);
+    if (!is_taken && !target->has_failed)
         kn_route_messages.lock(target, exclusive);
     kn_order_direct_accesses(target->win);
 }

@@ -64,6 +64,8 @@ static void start_sync(struct kn_target *target, unsigned flags)
     /* What ends an epoch could overtake its operations. */
     if (flags & ~KN_SYNC_FLUSH)
         KN_AWAIT_FABRIC(state, is_idle(state));
+    if (kn_unlikely(target->win->has_failed))
+        return;
     if (flags & KN_SYNC_UNLOCKS && target->win->lock_server)
         unlock_word(target, flags);
     else
@@ -79,7 +81,7 @@ static void wait_sync(struct kn_target *target, bool remotely)
     /* An unlock may have to tell the owner, which must not be left until this rank's next call. */
     KN_AWAIT_FABRIC(state, !state->released);
     kn_target_set_busy(target, KN_BUSY_ON_FABRIC,
-                       (state->has_unconfirmed_puts || !is_idle(state)) && !state->has_failed);
+                       (state->has_unconfirmed_puts || !is_idle(state)) && !state->is_halted);
     if (state->below->wait_sync && target->state)
         state->below->wait_sync(target, remotely);
 }
@@ -96,9 +98,23 @@ static void close_route(struct kn_target *target)
     free(state);
 }
 
+/* Operations on a live target go on to their end, since a library cannot cancel them. */
+static bool drain(struct kn_target *target)
+{
+    struct kn_target_fabric *state = target->fabric;
+    (state->below->drain ?: kn_route_messages.drain)(target);
+    return state->is_lost ||
+           (kn_transfers_try_to_confirm(state) && is_idle(state) && !state->locking.updates);
+}
+
+void kn_target_fabric_halt(struct kn_target_fabric *state)
+{
+    state->is_halted = true;
+}
+
 void kn_target_add_fabric(struct kn_target *target)
 {
-    static const struct kn_route route = {issue, lock, start_sync, wait_sync, close_route};
+    static const struct kn_route route = {issue, lock, start_sync, wait_sync, close_route, drain};
     const struct kn_win *win = target->win;
     if (!win->fabric)
         return;

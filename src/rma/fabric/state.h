@@ -29,7 +29,8 @@ struct kn_win_fabric {
     /* What the ranks have agreed on. */
     struct kn_win_fabric_info uses;
     struct kn_grants grants;
-    bool is_closing;
+    /* The peers that have been sent the keys, by process; see users.h. */
+    struct kn_map key_holders;
 };
 
 /* What an origin knows of how a target's elements are updated. */
@@ -51,8 +52,9 @@ struct kn_target_fabric {
     struct kn_win_keys *keys;
     struct kn_remote memory, lock;
     bool reaches_memory, reaches_lock;
-    /* Whether the fabric has lost the target. */
-    bool has_failed;
+    /* Whether the fabric has lost the target, and its operations with it; and whether either that
+     * or the window's failure lets no more start. */
+    bool is_lost, is_halted;
 
     /* Puts and gets, and how often none has been left. */
     struct kn_completion_counter transfers;
@@ -72,8 +74,8 @@ struct kn_target_fabric {
     uint64_t lock_before, released;
 };
 
-/* It also ends if the fabric has lost the target. */
-#define KN_AWAIT_FABRIC(state, condition) KN_WAIT_UNTIL((state)->has_failed || (condition))
+/* It also ends if the target is halted. */
+#define KN_AWAIT_FABRIC(state, condition) KN_WAIT_UNTIL((state)->is_halted || (condition))
 
 /* A packet with no payload, whose token is this rank. */
 KN_INLINE void kn_win_notify(const struct kn_win *win, struct kn_peer *peer, enum kn_wire_kind kind,
@@ -88,7 +90,7 @@ KN_INLINE void kn_win_notify(const struct kn_win *win, struct kn_peer *peer, enu
 void kn_keys_request(struct kn_target_fabric *state);
 /* False if the fabric is known not to reach the target. */
 bool kn_keys_may_reach(const struct kn_target_fabric *state);
-void kn_keys_send(const struct kn_win_fabric *own, struct kn_peer *origin);
+void kn_keys_send(struct kn_win_fabric *own, struct kn_peer *origin);
 void kn_keys_arrived(struct kn_target_fabric *state, const void *keys, size_t bytes);
 void kn_keys_close(struct kn_target_fabric *state);
 
@@ -96,6 +98,8 @@ void kn_keys_close(struct kn_target_fabric *state);
 void kn_transfers_open(struct kn_target_fabric *state);
 void kn_transfer(struct kn_target_fabric *state, const struct kn_rma_access *access,
                  struct kn_request **request);
+/* As kn_transfers_confirm(), but false if that would have to wait. */
+bool kn_transfers_try_to_confirm(struct kn_target_fabric *state);
 /* Waits for those that have begun. */
 void kn_transfers_await(struct kn_target_fabric *state);
 void kn_transfers_fail(struct kn_target_fabric *state);

@@ -10,6 +10,7 @@ struct requested {
     struct kn_target_fabric *state;
     struct kn_request *request;
     struct kn_link link;
+    bool is_cut_short;
 };
 
 static void drained(struct kn_completion_counter *counter)
@@ -36,8 +37,8 @@ static void request_finished(struct kn_completion_counter *counter)
     struct kn_target_fabric *state = requested->state;
     state->times_drained += !--state->transfers.pending;
     kn_list_remove(&state->requests, &requested->link);
-    if (kn_unlikely(counter->pending))
-        requested->request->status.error = kn_error_capture(kn_target_check(state->target));
+    if (kn_unlikely(counter->pending || requested->is_cut_short))
+        requested->request->status.error = kn_error_capture(kn_fail_for_target(state->target));
     kn_request_complete(requested->request);
     free(requested);
 }
@@ -60,6 +61,15 @@ static struct kn_completion_counter *begin_request(struct kn_target_fabric *stat
     return &requested->counter;
 }
 
+/* A put is noted at once, since the window may be drained before its next piece. */
+KN_INLINE size_t begin_piece(struct kn_target_fabric *state, bool is_put, size_t offset,
+                             char *local, size_t bytes, struct kn_completion_counter *counter)
+{
+    const size_t taken = kn_remote_transfer(&state->memory, is_put, offset, local, bytes, counter);
+    state->has_unconfirmed_puts |= is_put;
+    return taken;
+}
+
 void kn_transfer(struct kn_target_fabric *state, const struct kn_rma_access *access,
                  struct kn_request **request)
 {
@@ -68,20 +78,21 @@ void kn_transfer(struct kn_target_fabric *state, const struct kn_rma_access *acc
     bool is_put = access->operand.bytes;
     char *local = is_put ? access->operand.base : access->result.base;
     size_t offset = (uintptr_t)access->there.base, bytes = access->there.bytes;
-    for (size_t done = 0, taken = 0; done < bytes && !state->has_failed; done += taken)
-        KN_AWAIT_FABRIC(state, (taken = kn_remote_transfer(&state->memory, is_put, offset + done,
-                                                           local + done, bytes - done, counter)));
-    state->has_unconfirmed_puts |= is_put;
+    for (size_t done = 0, taken = 0; done < bytes && !state->is_halted; done += taken)
+        KN_AWAIT_FABRIC(state, (taken = begin_piece(state, is_put, offset + done, local + done,
+                                                    bytes - done, counter)));
     kn_expect_progress(state->target->win->endpoint);
     kn_target_set_busy(state->target, KN_BUSY_ON_FABRIC, true);
     if (!request)
         return;
-    kn_list_append(&state->requests, &KN_CONTAINER(counter, struct requested, counter)->link);
-    if (state->has_failed || !--counter->pending)
+    struct requested *requested = KN_CONTAINER(counter, struct requested, counter);
+    kn_list_append(&state->requests, &requested->link);
+    requested->is_cut_short = state->is_halted;
+    if (state->is_lost || !--counter->pending)
         request_finished(counter);
 }
 
-static bool begin_confirming(struct kn_target_fabric *state)
+bool kn_transfers_try_to_confirm(struct kn_target_fabric *state)
 {
     if (state->has_unconfirmed_puts && kn_remote_confirm(&state->memory, &state->transfers))
         state->has_unconfirmed_puts = false;
@@ -90,5 +101,5 @@ static bool begin_confirming(struct kn_target_fabric *state)
 
 void kn_transfers_confirm(struct kn_target_fabric *state)
 {
-    KN_AWAIT_FABRIC(state, begin_confirming(state));
+    KN_AWAIT_FABRIC(state, kn_transfers_try_to_confirm(state));
 }

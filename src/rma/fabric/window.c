@@ -42,7 +42,7 @@ static const struct kn_transport *await_transport(const struct kn_win *win, int 
 {
     KN_HOLD(win->endpoint);
     const struct kn_peer *peer = kn_peer_of(proc);
-    KN_WAIT_UNTIL(!peer->is_unsettled);
+    KN_WAIT_UNTIL(!peer->is_unsettled || peer->failure);
     return peer->transport;
 }
 
@@ -137,10 +137,10 @@ int kn_win_fabric_agree(struct kn_win *win, struct kn_win_fabric_info all)
     return kn_barrier(win->comm, KN_BLOCKING_FORM);
 }
 
-void kn_win_fabric_begin_closing(struct kn_win *win)
+void kn_win_fabric_stop_serving(struct kn_win *win)
 {
     if (win->fabric)
-        win->fabric->is_closing = true;
+        kn_grants_close(win);
 }
 
 void kn_win_fabric_stop(struct kn_win *win)
@@ -150,6 +150,7 @@ void kn_win_fabric_stop(struct kn_win *win)
         return;
     kn_lock_server_close(win);
     kn_grants_close(win);
+    kn_map_clear(&own->key_holders);
     kn_memory_region_deregister(&own->memory);
     kn_memory_region_deregister(&own->lock);
     free(own->lock_word);
