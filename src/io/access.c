@@ -83,6 +83,8 @@ static int find_memory(struct kn_file_access *access, struct kn_data *memory)
     const struct kn_datarep *datarep = call->file->view.datarep;
     KN_TRY(kn_file_view_check_usable(&call->file->view, call->file->name));
     KN_TRY(kn_file_check_direction(call->file, call->writing));
+    if (call->writing && call->file->may_lack_locks)
+        return kn_fail_for_clone(call->file->comm);
     if (call->where != KN_AT_SHARED_POINTER)
         KN_TRY(kn_file_check_seekable(call->file));
     struct kn_type *stored;

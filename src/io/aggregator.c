@@ -2,8 +2,6 @@
  * to and from their places in the chunk. */
 #include "io/aggregator.h"
 
-#include <errno.h>
-
 #include "base/memory.h"
 #include "io/coverage.h"
 
@@ -45,7 +43,7 @@ static void message_done(struct kn_request *request, void *argument)
     struct aggregator *aggregator = argument;
     /* The buffer may lack a requester's data, and so must not be written. */
     if (request && kn_two_phase_note(aggregator->two_phase, request) && !aggregator->error)
-        aggregator->error = ECANCELED;
+        aggregator->error = KN_LOST_MESSAGE;
     if (--aggregator->unfinished)
         return;
     aggregator->unfinished = 1;
@@ -180,6 +178,8 @@ static void runs_arrived(struct kn_request *request, void *argument)
 static void count_arrived(struct kn_request *request, void *argument)
 {
     struct source *source = argument;
+    if (request->status.error)
+        source->count = 0;
     if (source->count) {
         source->strided_runs = kn_allocate(source->count, sizeof *source->strided_runs);
         source->aggregator->unfinished++;

@@ -61,6 +61,9 @@ static int class_of(int error)
     case ETXTBSY:
     case KN_FOREIGN_LOCK:
         return MPI_ERR_FILE_IN_USE;
+    case KN_ORPHANED_LOCK:
+    case KN_LOST_MESSAGE:
+        return kn_job.tolerates_failures ? MPIX_ERR_PROC_FAILED : MPI_ERR_IO;
     case ENOMEM:
         return MPI_ERR_NO_MEM;
     default:
@@ -76,6 +79,10 @@ static const char *text_of(int error)
     if (error == KN_NO_DIRECT_IO)
         return "the file system refuses O_DIRECT, and its cache could undo other nodes' writes; if "
                "one node alone uses the file, open it with MPI_MODE_UNIQUE_OPEN";
+    if (error == KN_ORPHANED_LOCK)
+        return "the range stays locked, and a rank that may have held the lock has failed";
+    if (error == KN_LOST_MESSAGE)
+        return "a rank that takes part in the collective access has failed";
     return strerror(error);
 }
 

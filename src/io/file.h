@@ -2,6 +2,7 @@
 #pragma once
 
 #include "comm/comm.h"
+#include "fault/clone.h"
 #include "io/disk.h"
 #include "io/hints.h"
 #include "io/shared_pointer.h"
@@ -33,10 +34,14 @@ struct kn_file {
     /* Whether this process has changed the file since it was last flushed. */
     bool dirty;
     bool atomic;
+    /* Whether a fault has interrupted a change of hints, so that others may sieve their writes. */
+    bool may_lack_locks;
 
     /* The accesses that have begun and not ended; and of those the collective ones, in order. */
     size_t active_accesses;
     struct kn_list collectives;
+    /* The error code of a two-phase access that this rank has left unfinished; or 0. */
+    int exchange_error;
     /* The split collective that has begun, or NULL; and which it is. */
     struct kn_request *split;
     int split_kind;
@@ -55,11 +60,25 @@ enum kn_file_tag {
 };
 
 #define KN_FILE_ENVELOPE(file, rank, tag)                                                          \
-    (&(struct kn_envelope){&(file)->comm->base, KN_SUBCONTEXT_USER, rank, tag})
+    (&(struct kn_envelope){&(file)->comm->base, KN_SUBCONTEXT_OF_CLONE, rank, tag})
 
 KN_INLINE bool kn_file_is_rank_0(const struct kn_file *file)
 {
     return file->comm->base.rank == 0;
+}
+
+/* Fails once a member has; see fault/clone.h. */
+KN_INLINE int kn_file_check_members(const struct kn_file *file)
+{
+    return kn_clone_has_failed(file->comm) ? kn_fail_for_clone(file->comm) : MPI_SUCCESS;
+}
+
+/* Unmaps a region that rank 0 has made, and there frees it. Not after a fault, when nothing says
+ * that the others have finished with it. */
+KN_INLINE void kn_file_detach(const struct kn_file *file, struct kn_region *region)
+{
+    if (region->base)
+        kn_region_detach(region, kn_file_is_rank_0(file) && !kn_clone_has_failed(file->comm));
 }
 
 /* Fails with the class for that errno value, or error of disk_limits.h, saying "cannot <action>
@@ -67,7 +86,8 @@ KN_INLINE bool kn_file_is_rank_0(const struct kn_file *file)
  */
 int kn_file_check_errno(int error, const char *action, const char *name);
 
-/* Collective, and a barrier. Fails everywhere if `rc` is a failure anywhere. */
+/* Collective, and a barrier. Fails everywhere if `rc` is a failure anywhere. A fault may fail it in
+ * some ranks only, and hides no failure of the rank's own. */
 int kn_file_agree(struct kn_comm *comm, int rc);
 /* The same, and also fails unless all give the same value of the argument `name`. */
 int kn_file_agree_on(struct kn_comm *comm, int rc, const char *name, int64_t value);

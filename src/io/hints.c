@@ -144,7 +144,8 @@ static int choose_policies(struct kn_file *file)
 static int take_hints(struct kn_file *file, const struct kn_info *info, long long unit,
                       bool opening)
 {
-    struct kn_hints *hints = &file->hints;
+    /* A broadcast that fails leaves anything in it. */
+    struct kn_hints copy = file->hints, *hints = &copy;
     long long was_unique = hints->unique;
     for (const struct row *row = rows; row < rows + KN_LENGTH(rows); row++) {
         const char *text = kn_file_is_rank_0(file) ? kn_info_find(info, row->key) : NULL;
@@ -160,6 +161,7 @@ static int take_hints(struct kn_file *file, const struct kn_info *info, long lon
     hints->unique = opening ? hints->unique || file->amode & MPI_MODE_UNIQUE_OPEN : was_unique;
     hints->aggregators = KN_MIN(hints->aggregators, file->comm->base.peers.size);
     KN_TRY(kn_bcast_bytes(hints, sizeof *hints, 0, file->comm));
+    file->hints = copy;
     kn_memory_kinds_assert(file->assertions, info);
     return choose_policies(file);
 }
@@ -215,13 +217,17 @@ int kn_hints_start(struct kn_file *file, const struct kn_info *info, long long u
 int kn_hints_update(struct kn_file *file, const struct kn_info *info)
 {
     long long unit = kn_file_is_rank_0(file) ? striping_hint(info, "striping_unit", false) : 0;
-    return take_hints(file, info, unit, false);
+    return kn_clone_note_result(file->comm, take_hints(file, info, unit, false));
 }
 
 int kn_file_set_info(struct kn_file *fh, struct kn_info *info)
 {
-    KN_TRY(kn_file_agree(fh->comm, kn_file_wait_for_accesses(fh)));
-    return kn_hints_update(fh, info);
+    KN_TRY(kn_file_check_members(fh));
+    const int rc =
+        kn_file_agree(fh->comm, kn_file_wait_for_accesses(fh)) ?: kn_hints_update(fh, info);
+    if (kn_error_is_fault(rc))
+        fh->may_lack_locks = fh->hints.unique && fh->disk_info.storage != KN_LOCAL_STORAGE;
+    return rc;
 }
 
 int kn_file_get_info(struct kn_file *fh, struct kn_info **info_used)

@@ -24,11 +24,11 @@ int kn_file_probe_locks(struct kn_file *file, enum kn_lock_reach *reach)
     for (int tries = 0; tries < 5 && error == EAGAIN && !shared; tries++) {
         if (is_rank_0)
             KN_UNLOCKED(error = kn_probe_lock_take(fd, file->disk.readable));
-        KN_TRY(kn_bcast_bytes(&error, sizeof error, 0, file->comm));
+        int rc = kn_bcast_bytes(&error, sizeof error, 0, file->comm);
         bool seen = !error || error == EAGAIN;
         if (seen && !is_rank_0)
             KN_UNLOCKED(seen = kn_probe_lock_is_seen(fd));
-        int rc = holds_everywhere(file, seen, &shared);
+        rc = rc ?: holds_everywhere(file, seen, &shared);
         if (is_rank_0 && !error)
             KN_UNLOCKED(kn_probe_lock_drop(fd));
         KN_TRY(rc);
@@ -57,7 +57,6 @@ static int share_table(struct kn_file *file)
     if (rc != MPI_SUCCESS)
         kn_file_free_locks(file);
     file->disk.lock.table = region->base;
-    file->disk.lock.rank = file->comm->base.rank;
     return rc;
 }
 
@@ -81,6 +80,8 @@ static int choose_method(struct kn_file *file, enum kn_lock_method *method)
 int kn_file_prepare_locks(struct kn_file *file, bool *available)
 {
     enum kn_lock_method method = file->disk.lock.method;
+    file->disk.lock.procs = &file->comm->base.peers;
+    file->disk.lock.rank = file->comm->base.rank;
     if (method == KN_LOCKS_UNTRIED)
         KN_TRY(choose_method(file, &method));
     file->disk.lock.method = method;
@@ -90,5 +91,5 @@ int kn_file_prepare_locks(struct kn_file *file, bool *available)
 
 void kn_file_free_locks(struct kn_file *file)
 {
-    kn_region_detach(&file->lock_region, kn_file_is_rank_0(file));
+    kn_file_detach(file, &file->lock_region);
 }

@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <libgen.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/error.h"
@@ -15,7 +16,9 @@
 #include "io/errors.h"
 #include "io/file.h"
 #include "io/ignore_case.h"
+#include "object/errhandler.h"
 #include "op/op.h"
+#include "wireup/failed.h"
 
 enum {
     DIRECTIONS = MPI_MODE_RDONLY | MPI_MODE_WRONLY | MPI_MODE_RDWR,
@@ -100,6 +103,12 @@ static int open_first(struct kn_file *file, struct kn_new_file wanted)
     if (wanted.refusal)
         kn_warn("\"%.200s\" has the default striping, since Lustre refused the hints: %s",
                 file->name, strerror(wanted.refusal));
+    return MPI_SUCCESS;
+}
+
+/* For a rank that may have to delete the file. */
+static int keep_directory(struct kn_file *file)
+{
     if (!(file->amode & MPI_MODE_DELETE_ON_CLOSE) || *file->path == '/')
         return MPI_SUCCESS;
     /* The program may be in another directory when it closes the file. */
@@ -169,10 +178,16 @@ static int check_same_file(struct kn_file *file, bool same_inode)
 static int open_everywhere(struct kn_file *file, struct kn_comm *comm, const struct kn_info *info)
 {
     KN_TRY(kn_comm_clone(comm, false, &file->comm));
+    kn_clone_prepare(file->comm);
     bool is_rank_0 = kn_file_is_rank_0(file);
-    KN_TRY(kn_file_agree_on(file->comm, check_amode(file->amode), "amode", file->amode));
+    /* Until all are known to have come, revoking the program's communicator must end the wait. */
+    KN_TRY(kn_file_agree_on(kn_job.tolerates_failures ? comm : file->comm, check_amode(file->amode),
+                            "amode", file->amode));
     const struct kn_new_file wanted = kn_hints_for_new_file(is_rank_0 ? info : NULL);
-    KN_TRY(kn_file_agree(file->comm, is_rank_0 ? open_first(file, wanted) : MPI_SUCCESS));
+    int rc = is_rank_0 || kn_job.tolerates_failures ? keep_directory(file) : MPI_SUCCESS;
+    if (rc == MPI_SUCCESS && is_rank_0)
+        rc = open_first(file, wanted);
+    KN_TRY(kn_file_agree(file->comm, rc));
     KN_TRY(kn_file_agree(file->comm, is_rank_0 ? MPI_SUCCESS : open_after_first(file)));
     bool same_inode;
     KN_TRY(combine_disk_info(file, &same_inode));
@@ -189,6 +204,9 @@ int kn_file_open(struct kn_comm *comm, const char *filename, int amode, struct k
     struct kn_file *file = new_file(filename, amode);
     int rc = open_everywhere(file, comm, info);
     if (rc != MPI_SUCCESS) {
+        if (file->comm)
+            rc = kn_clone_note_result(file->comm, rc);
+        kn_shared_pointer_close(file);
         kn_file_free_locks(file);
         kn_release(file);
         return rc;
@@ -212,15 +230,58 @@ static int close_disk(struct kn_file *file)
 
 static int delete_closed(const struct kn_file *file)
 {
-    int error = 0;
-    if (kn_file_is_rank_0(file))
-        KN_UNLOCKED(error = unlinkat(file->directory, file->path, 0) == 0 ? 0 : errno);
-    return kn_file_agree(file->comm,
-                         kn_file_check_errno(error == ENOENT ? 0 : error, "delete", file->name));
+    int error;
+    KN_UNLOCKED(error = unlinkat(file->directory, file->path, 0) == 0 ? 0 : errno);
+    return kn_file_check_errno(error == ENOENT ? 0 : error, "delete", file->name);
 }
 
-/* After a failure, which all ranks hear of, the handle stays valid so that it can be closed again.
- */
+/* `is_to_delete` says whether this rank may yet have to delete the file, should this fail. */
+static int close_together(struct kn_file *file, bool *is_to_delete)
+{
+    *is_to_delete = file->amode & MPI_MODE_DELETE_ON_CLOSE && file->disk.fd >= 0;
+    KN_TRY(kn_file_check_members(file));
+    /* Rank 0 is about to free memory that the others use until they have come. */
+    if (file->disk.fd < 0)
+        return kn_file_agree(file->comm, MPI_SUCCESS);
+    KN_TRY(kn_file_agree(file->comm, kn_file_wait_for_accesses(file)));
+    KN_TRY(kn_file_agree(file->comm, close_disk(file)));
+    if (!*is_to_delete)
+        return MPI_SUCCESS;
+    *is_to_delete = !kn_file_is_rank_0(file);
+    return kn_file_agree(file->comm, *is_to_delete ? MPI_SUCCESS : delete_closed(file));
+}
+
+static bool is_first_survivor(const struct kn_file *file)
+{
+    for (int rank = 0; rank < file->comm->base.rank; rank++)
+        if (!kn_proc_has_failed(kn_procs_at(&file->comm->base.peers, rank)))
+            return false;
+    return true;
+}
+
+/* Its name may be a new file's by now. */
+static bool is_deleted(const struct kn_file *file)
+{
+    struct stat status;
+    int result;
+    KN_UNLOCKED(result = fstat(file->disk.fd, &status));
+    return result == 0 ? !status.st_nlink : errno == ESTALE;
+}
+
+/* After a fault the others may never come, or not have the file. */
+static int close_alone(struct kn_file *file, bool is_to_delete)
+{
+    struct kn_request *split = file->split;
+    file->split = NULL;
+    if (split)
+        kn_request_finish(split, NULL);
+    kn_file_wait_for_accesses(file);
+    is_to_delete = is_to_delete && is_first_survivor(file) && !is_deleted(file);
+    const int rc = file->disk.fd >= 0 ? kn_error_capture(close_disk(file)) : MPI_SUCCESS;
+    return (is_to_delete ? delete_closed(file) : MPI_SUCCESS) ?: rc;
+}
+
+/* After a failure that all ranks hear of, the handle stays valid so that it can be closed again. */
 int kn_file_close(struct kn_file **fh)
 {
     struct kn_file *file = *fh;
@@ -228,20 +289,20 @@ int kn_file_close(struct kn_file **fh)
         *fh = NULL;
         return MPI_SUCCESS;
     }
-    if (file->disk.fd >= 0) {
-        KN_TRY(kn_file_agree(file->comm, kn_file_wait_for_accesses(file)));
-        KN_TRY(kn_file_agree(file->comm, close_disk(file)));
-        if (file->amode & MPI_MODE_DELETE_ON_CLOSE)
-            KN_TRY(delete_closed(file));
-    } else {
-        /* Rank 0 is about to free memory that the others use until they have come. */
-        KN_TRY(kn_file_agree(file->comm, MPI_SUCCESS));
+    bool is_to_delete;
+    int rc = close_together(file, &is_to_delete);
+    if (rc != MPI_SUCCESS) {
+        rc = kn_error_capture(rc);
+        if (!kn_clone_has_failed(file->comm))
+            return rc;
+        rc = kn_error_capture(close_alone(file, is_to_delete) ?: rc);
+        kn_blame(&file->object);
     }
     kn_shared_pointer_close(file);
     kn_file_free_locks(file);
     kn_release(file);
     *fh = NULL;
-    return MPI_SUCCESS;
+    return rc;
 }
 
 int kn_file_delete(const char *filename, struct kn_info *info)

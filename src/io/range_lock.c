@@ -4,11 +4,16 @@
 #include <fcntl.h>
 
 #include "base/clock.h"
+#include "base/futex.h"
 #include "io/disk_limits.h"
+#include "wireup/failed.h"
+#include "wireup/wireup.h"
 
 struct kn_range_table {
     pthread_mutex_t mutex;
-    pthread_cond_t released;
+    /* Waiters sleep on this count. A process that died in a condition variable would block it. */
+    _Atomic uint32_t releases;
+    bool has_waiters;
     int ranks;
     /* Each rank's, which is empty while it holds none. */
     struct range {
@@ -27,32 +32,49 @@ void kn_range_table_start(struct kn_range_table *table, int ranks)
     pthread_mutexattr_t mutex;
     pthread_mutexattr_init(&mutex);
     pthread_mutexattr_setpshared(&mutex, PTHREAD_PROCESS_SHARED);
+    if (kn_job.tolerates_failures)
+        pthread_mutexattr_setrobust(&mutex, PTHREAD_MUTEX_ROBUST);
     pthread_mutex_init(&table->mutex, &mutex);
-    pthread_condattr_t condition;
-    pthread_condattr_init(&condition);
-    pthread_condattr_setpshared(&condition, PTHREAD_PROCESS_SHARED);
-    pthread_cond_init(&table->released, &condition);
     table->ranks = ranks;
 }
 
-static bool conflicts(const struct kn_range_table *table, struct range wanted)
+/* A dead owner can have spoilt only its own range. */
+static void lock_table(struct kn_range_table *table)
 {
+    if (pthread_mutex_lock(&table->mutex) == EOWNERDEAD)
+        pthread_mutex_consistent(&table->mutex);
+}
+
+static bool conflicts(const struct kn_range_lock *lock, struct range wanted)
+{
+    const struct kn_range_table *table = lock->table;
     for (const struct range *held = table->held; held < table->held + table->ranks; held++)
         if (held->first < wanted.end && wanted.first < held->end &&
-            (held->exclusive || wanted.exclusive))
+            (held->exclusive || wanted.exclusive) &&
+            !kn_proc_has_failed(kn_procs_at(lock->procs, (int)(held - table->held))))
             return true;
     return false;
 }
 
 /* An empty range conflicts with none, so it releases the rank's. */
-static void set_in_table(struct kn_range_table *table, int rank, struct range range)
+static void set_in_table(const struct kn_range_lock *lock, struct range range)
 {
-    pthread_mutex_lock(&table->mutex);
-    while (conflicts(table, range))
-        pthread_cond_wait(&table->released, &table->mutex);
-    table->held[rank] = range;
-    if (!range.end)
-        pthread_cond_broadcast(&table->released);
+    struct kn_range_table *table = lock->table;
+    lock_table(table);
+    while (conflicts(lock, range)) {
+        const uint32_t releases = table->releases;
+        table->has_waiters = true;
+        pthread_mutex_unlock(&table->mutex);
+        /* A death wakes nobody. */
+        kn_futex_wait(&table->releases, releases, 10 * KN_MILLISECOND);
+        lock_table(table);
+    }
+    table->held[lock->rank] = range;
+    if (!range.end && table->has_waiters) {
+        table->has_waiters = false;
+        table->releases++;
+        kn_futex_wake_all(&table->releases);
+    }
     pthread_mutex_unlock(&table->mutex);
 }
 
@@ -81,11 +103,19 @@ static bool find_conflict(int fd, struct flock *request)
     return fcntl(fd, F_OFD_GETLK, request) == 0 && request->l_type != F_UNLCK;
 }
 
+static bool any_has_failed(const struct kn_procs *procs)
+{
+    for (int rank = 0; kn_failed_count() && rank < procs->size; rank++)
+        if (kn_proc_has_failed(kn_procs_at(procs, rank)))
+            return true;
+    return false;
+}
+
 /* It polls, because F_OFD_SETLKW could wait for ever for a lock that the program takes meanwhile.
  */
-static int wait_for_lock(int fd, struct flock request)
+static int wait_for_lock(const struct kn_procs *procs, int fd, struct flock request)
 {
-    int64_t pause = 20 * KN_MICROSECOND, waited_for_foreign = 0;
+    int64_t pause = 20 * KN_MICROSECOND, waited_for_foreign = 0, waited_after_death = 0;
     int error;
     while ((error = try_lock(fd, request)) == EAGAIN) {
         struct flock conflict = request;
@@ -93,6 +123,10 @@ static int wait_for_lock(int fd, struct flock request)
         waited_for_foreign = foreign ? waited_for_foreign + pause : 0;
         if (waited_for_foreign > KN_FOREIGN_LOCK_SECONDS * KN_SECOND)
             return KN_FOREIGN_LOCK;
+        /* A server may keep the locks of a lost node for ever. */
+        waited_after_death += any_has_failed(procs) ? pause : 0;
+        if (waited_after_death > KN_FOREIGN_LOCK_SECONDS * KN_SECOND)
+            return KN_ORPHANED_LOCK;
         struct timespec left = kn_timespec(pause);
         while (nanosleep(&left, &left) != 0)
             continue;
@@ -107,9 +141,10 @@ int kn_range_lock(struct kn_range_lock *lock, int fd, bool exclusive, uintptr_t 
     int error = 0;
     pthread_mutex_lock(&lock->mutex);
     if (lock->method == KN_LOCKS_BY_TABLE)
-        set_in_table(lock->table, lock->rank, (struct range){first, end, exclusive});
+        set_in_table(lock, (struct range){first, end, exclusive});
     else if (lock->method == KN_LOCKS_BY_FCNTL)
-        error = wait_for_lock(fd, request_for(exclusive ? F_WRLCK : F_RDLCK, first, end));
+        error =
+            wait_for_lock(lock->procs, fd, request_for(exclusive ? F_WRLCK : F_RDLCK, first, end));
     if (error)
         pthread_mutex_unlock(&lock->mutex);
     return error;
@@ -118,7 +153,7 @@ int kn_range_lock(struct kn_range_lock *lock, int fd, bool exclusive, uintptr_t 
 void kn_range_unlock(struct kn_range_lock *lock, int fd)
 {
     if (lock->method == KN_LOCKS_BY_TABLE)
-        set_in_table(lock->table, lock->rank, (struct range){0});
+        set_in_table(lock, (struct range){0});
     else if (lock->method == KN_LOCKS_BY_FCNTL)
         try_lock(fd, request_for(F_UNLCK, 0, KN_DISK_END));
     pthread_mutex_unlock(&lock->mutex);

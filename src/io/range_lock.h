@@ -5,7 +5,7 @@
 
 #include <pthread.h>
 
-#include "base/compiler.h"
+#include "p2p/comm_base.h"
 
 /* In memory that all the ranks share. */
 struct kn_range_table;
@@ -22,6 +22,8 @@ struct kn_range_lock {
     /* Keeps out the process's other threads: a rank holds one range at a time. */
     pthread_mutex_t mutex;
     struct kn_range_table *table;
+    /* The file's processes, and this one's place among them. */
+    const struct kn_procs *procs;
     int rank;
 };
 
@@ -31,7 +33,7 @@ size_t kn_range_table_bytes(int ranks);
 /* The memory is zeroed. */
 void kn_range_table_start(struct kn_range_table *table, int ranks);
 
-/* Waits for the bytes from `first` to before `end`. */
+/* Waits for the bytes from `first` to before `end`. A process that has failed holds none. */
 int kn_range_lock(struct kn_range_lock *lock, int fd, bool exclusive, uintptr_t first,
                   uintptr_t end);
 void kn_range_unlock(struct kn_range_lock *lock, int fd);

@@ -24,6 +24,7 @@ void kn_shared_pointer_set(struct kn_file *file, MPI_Offset value)
 
 int kn_shared_pointer_advance(struct kn_file *file, MPI_Offset step, MPI_Offset *old)
 {
+    KN_TRY(kn_file_check_members(file));
     if (value_of(file)) {
         *old = atomic_fetch_add_explicit(value_of(file), step, memory_order_relaxed);
         return MPI_SUCCESS;
@@ -51,10 +52,11 @@ static void answer_step(struct kn_request *request, void *argument)
 {
     struct kn_file *file = argument;
     file->shared.listener = NULL;
-    if (request->status.cancelled)
+    if (request->status.cancelled || kn_clone_has_failed(file->comm))
         return;
     MPI_Offset *old = KN_NEW(MPI_Offset);
-    kn_shared_pointer_advance(file, request->status.error ? 0 : file->shared.step, old);
+    *old = atomic_fetch_add_explicit(value_of(file), request->status.error ? 0 : file->shared.step,
+                                     memory_order_relaxed);
     struct kn_data answer = kn_data_bytes(old, sizeof *old);
     kn_request_then(
         kn_post_send(KN_FILE_ENVELOPE(file, request->status.source, KN_TAG_POINTER_VALUE), &answer,
@@ -101,7 +103,7 @@ void kn_shared_pointer_close(struct kn_file *file)
     if (shared->listener)
         kn_cancel(&shared->listener);
     KN_WAIT_UNTIL(!shared->listener);
-    kn_region_detach(&shared->region, kn_file_is_rank_0(file));
+    kn_file_detach(file, &shared->region);
 }
 
 /* The last rank's sum shows that all have arrived, and so have made their earlier steps. */
@@ -109,11 +111,14 @@ int kn_shared_pointer_advance_in_order(struct kn_file *file, MPI_Offset step, MP
 {
     int last = file->comm->base.peers.size - 1;
     MPI_Offset sum;
+    KN_TRY(kn_file_check_members(file));
     KN_TRY(kn_scan(&step, &sum, 1, kn_type_named(MPI_OFFSET), kn_op_named(MPI_SUM), file->comm,
                    KN_BLOCKING_FORM));
     if (file->comm->base.rank == last && kn_shared_pointer_advance(file, sum, old) != MPI_SUCCESS)
         *old = -1;
     KN_TRY(kn_bcast_bytes(old, sizeof *old, last, file->comm));
+    if (*old < 0 && kn_job.tolerates_failures)
+        return kn_fail(MPIX_ERR_PROC_FAILED, "a rank has failed, and the shared pointer is lost");
     if (*old < 0)
         return kn_fail(MPI_ERR_PROC_ABORTED, "rank 0, which keeps the shared pointer, has failed");
     *old += sum - step;

@@ -24,7 +24,8 @@ int kn_shared_pointer_open(struct kn_file *file, MPI_Offset value);
 /* Once no process uses it any more. */
 void kn_shared_pointer_close(struct kn_file *file);
 
-/* Fails only if it must ask rank 0, and that has failed. */
+/* Fails if it must ask rank 0, and that has failed. It does after any fault too, since the ranks
+ * may then differ in the views in which it counts, and rank 0 may have closed the file. */
 int kn_shared_pointer_advance(struct kn_file *file, MPI_Offset step, MPI_Offset *old);
 /* Collective: each process advances it in the order of ranks. */
 int kn_shared_pointer_advance_in_order(struct kn_file *file, MPI_Offset step, MPI_Offset *old);

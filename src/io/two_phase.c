@@ -2,11 +2,11 @@
 #include "io/two_phase.h"
 
 #include "base/lock.h"
-#include "base/log.h"
 #include "base/memory.h"
 #include "core_api.h"
 #include "io/aggregator.h"
 #include "io/requester.h"
+#include "object/error_class.h"
 
 /* An entry of the file's `collectives`. */
 struct collective {
@@ -84,6 +84,7 @@ static void finish(struct kn_file *file, struct collective *collective)
     bool has_moved_data =
         collective->state == EXCHANGING && own_summary(&collective->two_phase)->bytes;
     kn_list_remove(&file->collectives, &collective->link);
+    file->exchange_error = file->exchange_error ?: collective->two_phase.error;
     collective->done(collective->two_phase.io, has_moved_data, collective->two_phase.error);
     free(collective);
 }
@@ -113,6 +114,8 @@ static void advance(struct kn_file *file, struct collective *finished)
     if (finished)
         finish(file, finished);
     for (struct collective *next; (next = next_due(file)); finish(file, next)) {
+        /* Others may still expect the messages of an earlier access, and would take these. */
+        next->two_phase.error = next->two_phase.error ?: file->exchange_error;
         if (next->two_phase.error || !choose_layout(&next->two_phase))
             continue;
         next->state = EXCHANGING;
@@ -171,9 +174,16 @@ void kn_two_phase_start(struct kn_file *file, struct kn_io *io, struct kn_io_cal
 
     struct kn_type *byte = kn_type_named(MPI_BYTE);
     struct kn_request *request;
-    if (kn_allgather(MPI_IN_PLACE, 0, byte, collective->summaries, (MPI_Count)summary_bytes, byte,
-                     file->comm,
-                     (struct kn_form){KN_NONBLOCKING, .request = &request}) != MPI_SUCCESS)
-        kn_fatal("%s: %s", kn_call, kn_fault());
-    kn_request_then(request, summaries_arrived, collective);
+    /* After a fault, the ranks may differ in their hints. */
+    const int rc = kn_file_check_members(file)
+                       ?: kn_allgather(MPI_IN_PLACE, 0, byte, collective->summaries,
+                                       (MPI_Count)summary_bytes, byte, file->comm,
+                                       (struct kn_form){KN_NONBLOCKING, .request = &request});
+    if (rc == MPI_SUCCESS) {
+        kn_request_then(request, summaries_arrived, collective);
+        return;
+    }
+    collective->two_phase.error = kn_error_capture(rc);
+    collective->state = AWAITING_TURN;
+    advance(file, NULL);
 }

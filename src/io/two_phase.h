@@ -12,8 +12,8 @@
 /* Whether the file's mode and hints allow it. All ranks get the same answer. */
 bool kn_two_phase_is_allowed(const struct kn_file *file, bool writing);
 
-/* Collective. Progress calls done() when this rank's part is over. Unless `has_moved_data`, `io` is
- * untouched and must still be done independently. `error` is the code of a message that failed.
- * `caller` is as for kn_io_job_start(). */
+/* Collective. Progress, or after a fault this call, calls done() when this rank's part is over.
+ * Unless `has_moved_data`, `io` is untouched and must still be done independently. `error` is the
+ * code of a message that failed. `caller` is as for kn_io_job_start(). */
 void kn_two_phase_start(struct kn_file *file, struct kn_io *io, struct kn_io_caller *caller,
                         void (*done)(struct kn_io *io, bool has_moved_data, int error));
