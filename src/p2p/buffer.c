@@ -162,7 +162,7 @@ int kn_bsend(const void *buf, MPI_Count count, struct kn_type *datatype, int des
              struct kn_comm_base *comm)
 {
     KN_USER_DATA(data, buf, count, datatype);
-    return dest == MPI_PROC_NULL ? MPI_SUCCESS
+    return dest == MPI_PROC_NULL ? kn_envelope_check(KN_USER_ENVELOPE(comm, dest, tag))
                                  : kn_send_buffered(KN_USER_ENVELOPE(comm, dest, tag), &data);
 }
 

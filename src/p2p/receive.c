@@ -121,6 +121,9 @@ KN_INLINE void start_receive(struct kn_request *request, const struct kn_envelop
 {
     if (kn_unlikely(from->rank == MPI_PROC_NULL)) {
         request->status = KN_STATUS_NOBODY;
+        /* MPI_MESSAGE_NO_PROC has no communicator. */
+        if (from->comm && kn_comm_base_is_revoked(from->comm))
+            request->status.error = kn_error_capture(kn_fail_for_comm(from->comm));
         kn_request_complete(request);
         return;
     }

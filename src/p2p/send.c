@@ -282,12 +282,26 @@ int kn_transmit(const struct kn_envelope *to, const struct kn_data *data)
                : kn_request_finish(kn_post_awaited_send(to, data, KN_SEND_STANDARD), NULL);
 }
 
-/* MPI_Send, or with `request` MPI_Isend, of a buffer of any kind. */
+/* MPI_Send, or with `request` MPI_Isend, to MPI_PROC_NULL. A revoked communicator fails that too.
+ */
+static KN_NOINLINE int send_to_nobody(struct kn_comm_base *comm, struct kn_request **request)
+{
+    const bool is_revoked = kn_comm_base_is_revoked(comm);
+    if (!request)
+        return is_revoked ? kn_fail_for_comm(comm) : MPI_SUCCESS;
+    const struct kn_data nothing = kn_data_bytes(NULL, 0);
+    *request = is_revoked ? kn_post_send(KN_USER_ENVELOPE(comm, MPI_PROC_NULL, 0), &nothing,
+                                         KN_SEND_STANDARD)
+                          : &kn_request_done;
+    return MPI_SUCCESS;
+}
+
+/* The same to a process, of a buffer of any kind. */
 static KN_NOINLINE int send_any(const void *buf, MPI_Count count, struct kn_type *datatype,
                                 int dest, int tag, struct kn_comm_base *comm,
                                 struct kn_request **request)
 {
-    KN_USER_DATA(data, buf, dest == MPI_PROC_NULL ? 0 : count, datatype);
+    KN_USER_DATA(data, buf, count, datatype);
     const struct kn_envelope *to = KN_USER_ENVELOPE(comm, dest, tag);
     const bool is_sent = try_quickly(to, &data);
     if (!request)
@@ -299,6 +313,8 @@ static KN_NOINLINE int send_any(const void *buf, MPI_Count count, struct kn_type
 KN_HOT int kn_send(const void *buf, MPI_Count count, struct kn_type *datatype, int dest, int tag,
                    struct kn_comm_base *comm)
 {
+    if (kn_unlikely(dest == MPI_PROC_NULL))
+        return send_to_nobody(comm, NULL);
     if (kn_gpu_may_be_loaded())
         return send_any(buf, count, datatype, dest, tag, comm, NULL);
     struct kn_data data = kn_data_of(buf, count, datatype);
@@ -309,6 +325,8 @@ KN_HOT int kn_send(const void *buf, MPI_Count count, struct kn_type *datatype, i
 KN_HOT int kn_isend(const void *buf, MPI_Count count, struct kn_type *datatype, int dest, int tag,
                     struct kn_comm_base *comm, struct kn_request **request)
 {
+    if (kn_unlikely(dest == MPI_PROC_NULL))
+        return send_to_nobody(comm, request);
     if (kn_gpu_may_be_loaded())
         return send_any(buf, count, datatype, dest, tag, comm, request);
     struct kn_data data = kn_data_of(buf, count, datatype);
