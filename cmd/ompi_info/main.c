@@ -21,7 +21,9 @@ int main(int argc, char **argv)
         {"Note", "note",
          "Koine is not Open MPI, but has its ABI and takes its flags; see koine info"},
         {"Prefix", "path:prefix", kn_self_prefix()},
-        {"MPI extensions", "options:mpi_ext", "cuda, rocm"},
+        {"MPI extensions", "options:mpi_ext", "cuda, ftmpi, rocm"},
+        {"Fault Tolerance support", "options:ft_support", "yes"},
+        {"FT MPI support", "options:ft_mpi_support", "yes"},
         {"mpi_built_with_cuda_support", "mca:mpi:base:param:mpi_built_with_cuda_support:value",
          gpus},
     };
