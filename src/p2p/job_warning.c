@@ -5,6 +5,7 @@
 #include "node/node.h"
 #include "transport/dead_paths.h"
 #include "transport/peer.h"
+#include "wireup/failed.h"
 #include "wireup/wireup.h"
 
 struct arriving {
@@ -38,9 +39,10 @@ struct kn_destination *kn_warning_arriving(struct kn_peer *peer, const struct kn
 
 void kn_warn_once_for_job(const char *text)
 {
-    /* Rank 0 hears from one rank of each node at most. */
-    if (kn_job.rank && atomic_exchange(&kn_node->has_warned, true))
+    const int printer = kn_first_survivor();
+    /* It hears from one rank of each node at most. */
+    if (kn_job.rank != printer && atomic_exchange(&kn_node->has_warned, true))
         return;
     struct kn_header header = kn_header_of(KN_PACKET_WARNING, 0, strlen(text));
-    kn_peer_send_copy(kn_peer_of(0), &header, text);
+    kn_peer_send_copy(kn_peer_of(printer), &header, text);
 }

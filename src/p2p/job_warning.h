@@ -1,5 +1,5 @@
-/* A warning that many ranks may have cause for, and that rank 0 prints once. It defines
- * kn_warn_once_for_job(). */
+/* A warning that many ranks may have cause for, and that the first survivor prints once. It
+ * defines kn_warn_once_for_job(). */
 #pragma once
 
 #include "p2p/packet.h"

@@ -42,6 +42,7 @@ enum kn_packet_kind {
     KN_PACKET_WARNING,
     /* For the report on a stuck job. */
     KN_PACKET_WAVE,
+    KN_PACKET_MARKER,
     /* See check/packets.h. */
     KN_PACKET_CHECK,
     /* See fault/. */

@@ -34,6 +34,14 @@ const struct kn_failed_proc *kn_failed_at(int place)
     return look_up(&by_place, place);
 }
 
+int kn_first_survivor(void)
+{
+    int rank = 0;
+    while (kn_proc_has_failed(rank))
+        rank++;
+    return rank;
+}
+
 bool kn_failed_add(int proc, const char *text)
 {
     pthread_mutex_lock(&mutex);

@@ -18,5 +18,8 @@ int kn_failed_count(void);
 /* In the order in which this process learnt of them. An entry never changes. */
 const struct kn_failed_proc *kn_failed_at(int place);
 
+/* The lowest rank of this job that is not in the list. */
+int kn_first_survivor(void);
+
 /* For kn_proc_declare_failed(). Says whether the failure is news. */
 bool kn_failed_add(int proc, const char *text);

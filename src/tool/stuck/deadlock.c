@@ -1,9 +1,12 @@
-/* Proving a deadlock. Every rank is part of one, so it is enough that rank 0 starts waves, once it
- * has been idle for a while.
+/* Proving a deadlock. Every rank is part of one, so it is enough that the first survivor starts
+ * waves, once it has been idle for a while.
  *
  * Three waves in a row must find every rank blocked, every packet received, and all counts the
  * same. Counts only grow, so between the first and the last no rank did anything. And each looked
- * at its condition after the second, when all that the others had stored before was visible. */
+ * at its condition after the second, when all that the others had stored before was visible.
+ *
+ * After a failure, every survivor must know of it and have done all that follows from it. A rank
+ * that has died unnoticed does not answer. Markers then show that every packet was received. */
 #include "tool/stuck/deadlock.h"
 
 #include <strings.h>
@@ -18,7 +21,9 @@
 #include "p2p/progress_thread.h"
 #include "p2p/sleepers.h"
 #include "tool/stuck/wave.h"
-#include "transport/choice.h"
+#include "transport/failure.h"
+#include "transport/peer.h"
+#include "wireup/failed.h"
 #include "wireup/wireup.h"
 
 /* A look stops the other threads for a moment. */
@@ -40,6 +45,10 @@ static bool asking;
 static int64_t next_wave;
 static struct kn_activity own_activity, jobs_activity;
 static int agreeing_waves;
+/* As the latest wave began. */
+static int failures;
+/* The round of markers that was begun after the counts last changed, or 0. */
+static uint64_t marker_round;
 
 int kn_deadlock_setup(int threads)
 {
@@ -56,8 +65,25 @@ void kn_deadlock_hurry(kn_deadlock_handler *proved)
 {
     handler = proved;
     pace = (struct pace){400 * KN_MILLISECOND, 500 * KN_MILLISECOND, 100 * KN_MILLISECOND};
-    if (kn_job.rank == 0)
+    if (kn_job.rank == 0 || kn_job.tolerates_failures)
         kn_longest_sleep = pace.between_waves;
+}
+
+/* Markers say nothing of what a transport reads or writes in another's memory. */
+static bool has_settled_failures(int count)
+{
+    if (kn_old_failure_count() < count)
+        return false;
+    KN_FOR_EACH_ENDPOINT (endpoint) {
+        for (int place = 0; place < count; place++) {
+            const struct kn_peer *peer = kn_peer_if_known(endpoint, kn_failed_at(place)->proc);
+            if (peer && !peer->failure)
+                return false;
+        }
+        if (!kn_transports_are_flushed(endpoint))
+            return false;
+    }
+    return true;
 }
 
 struct kn_wave_counters kn_own_counters(void)
@@ -71,8 +97,10 @@ struct kn_wave_counters kn_own_counters(void)
         if (handler)
             kn_waiter_wake(wait->waiter);
     }
-    struct kn_wave_counters counters = {.activity = kn_process_activity(), .threaded = kn_threaded};
-    if (!waiting || unmet < waiting || kn_meets_other_jobs || !kn_tasks_follow_peers())
+    struct kn_wave_counters counters = {
+        .activity = kn_process_activity(), .threaded = kn_threaded, .failures = kn_failed_count()};
+    if (!waiting || unmet < waiting || kn_meets_other_jobs || !kn_tasks_follow_peers() ||
+        (counters.failures && !has_settled_failures((int)counters.failures)))
         return counters;
     const bool all_wait =
         kn_thread_count() == waiting + library_threads + kn_progress_thread_runs();
@@ -87,15 +115,30 @@ static bool print_report(char *text, size_t room, const struct kn_lines *lines, 
     FILE *out = fmemopen(text, room - 1, "w");
     if (!out)
         return true;
-    fputs("deadlock: every rank waits, and no message is on its way\n", out);
+    fprintf(out, "deadlock: every %s waits, and no message is on its way\n",
+            failures ? "survivor" : "rank");
     kn_lines_print(out, lines, most);
     fclose(out);
     return strlen(text) < room - 2;
 }
 
+/* A failure since the proof may end the waits. */
+static bool may_have_new_failure(const struct kn_lines *lines)
+{
+    for (size_t i = 0; kn_job.tolerates_failures && i < lines->count; i++)
+        if (lines->items[i].state.doing == KN_RANK_SILENT)
+            return true;
+    return kn_failed_count() != failures;
+}
+
 static void report(const struct kn_wave_counters *counters, struct kn_lines *lines)
 {
     asking = false;
+    if (may_have_new_failure(lines)) {
+        agreeing_waves = 0;
+        next_wave = kn_now() + pace.between_attempts;
+        return;
+    }
     kn_lines_resolve(lines);
     char text[KN_MESSAGE_BYTES - 400] = "";
     for (size_t most = LINES_SHOWN; !print_report(text, sizeof text, lines, most);)
@@ -107,16 +150,32 @@ static void report(const struct kn_wave_counters *counters, struct kn_lines *lin
     kn_warn("%sThe job is left running.", text);
 }
 
+/* Higher than those of the ranks that came first before this one did. */
+static uint64_t new_marker_round(void)
+{
+    static uint32_t rounds;
+    return (uint64_t)kn_job.rank << 32 | ++rounds;
+}
+
 static void judge_wave(const struct kn_wave_counters *counters, struct kn_lines *lines)
 {
+    const uint64_t survivors = (uint64_t)(kn_job.size - failures);
     /* A rank may wait in a session for a thread of another that has yet to open its own. */
-    bool still = counters->blocked == (uint64_t)kn_job.size &&
-                 !(counters->threaded && counters->with_idle_threads) &&
-                 counters->activity.packets_sent == counters->activity.packets_received;
-    bool same = memcmp(&counters->activity, &jobs_activity, sizeof jobs_activity) == 0;
+    const bool all_wait = counters->blocked == survivors &&
+                          counters->failures == survivors * (uint64_t)failures &&
+                          !(counters->threaded && counters->with_idle_threads);
+    const bool same = memcmp(&counters->activity, &jobs_activity, sizeof jobs_activity) == 0;
+    const bool have_markers_come =
+        marker_round && same && counters->markers.sent == counters->markers.received;
+    const bool still = all_wait && (failures ? have_markers_come
+                                             : counters->activity.packets_sent ==
+                                                   counters->activity.packets_received);
     jobs_activity = counters->activity;
+    if (!marker_round || !same)
+        marker_round = all_wait && failures ? new_marker_round() : 0;
     agreeing_waves = !still ? 0 : same ? agreeing_waves + 1 : 1;
-    next_wave = kn_now() + (still ? pace.between_waves : pace.between_attempts);
+    next_wave = kn_now() +
+                (still || (all_wait && marker_round) ? pace.between_waves : pace.between_attempts);
     asking = agreeing_waves == WAVES_NEEDED;
     if (asking) {
         next_wave = INT64_MAX;
@@ -127,7 +186,7 @@ static void judge_wave(const struct kn_wave_counters *counters, struct kn_lines 
 void kn_deadlock_look(void)
 {
     static int64_t last_look;
-    if (kn_job.rank != 0 || asking || kn_meets_other_jobs)
+    if (asking || kn_meets_other_jobs || kn_job.rank != kn_first_survivor())
         return;
     int64_t now = kn_now();
     if (now - last_look < BETWEEN_LOOKS)
@@ -141,6 +200,9 @@ void kn_deadlock_look(void)
         next_wave = now + pace.idle_before_asking;
     } else if (now >= next_wave) {
         asking = true;
-        kn_wave_start(KN_ASK_COUNTERS, judge_wave);
+        if (failures != kn_failed_count())
+            marker_round = 0;
+        failures = kn_failed_count();
+        kn_wave_count(marker_round, judge_wave);
     }
 }

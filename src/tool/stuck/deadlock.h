@@ -5,8 +5,8 @@
 /* `library_threads` is how many threads other libraries started while MPI did. */
 int kn_deadlock_setup(int library_threads);
 
-/* Rank 0 calls it with the resolved lines and their text. It returns true if it has reported them
- * itself, and let the job go on. */
+/* The first survivor calls it with the resolved lines and their text. It returns true if it has
+ * reported them itself, and let the job go on. */
 typedef bool kn_deadlock_handler(const struct kn_lines *lines, const char *text);
 
 /* For the checker, in every rank, before the progress thread starts: a proof then takes about a

@@ -13,6 +13,7 @@ enum kn_rank_activity {
     KN_RANK_OUTSIDE_MPI,
     KN_RANK_SILENT,
     KN_RANK_UNASKED,
+    KN_RANK_FAILED,
     /* Beside its other lines: a rank that keeps short sends waiting. */
     KN_RANK_FLOW_CONTROL,
     /* Likewise: it made the call while another thread was in the other. The subject is its level.

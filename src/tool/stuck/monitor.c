@@ -67,6 +67,8 @@ int kn_monitor_start(int library_threads)
     kn_packets_register(
         KN_PACKET_WAVE, KN_PACKET_WAVE,
         (struct kn_packet_handlers){kn_wave_packet_arrived, kn_wave_packet_arriving});
+    kn_packets_register(KN_PACKET_MARKER, KN_PACKET_MARKER,
+                        (struct kn_packet_handlers){kn_marker_arrived, NULL});
     kn_monitor = &monitor;
     struct kn_query_mailbox *mailbox = &kn_node->mailbox;
     atomic_store_explicit(&mailbox->job, kn_job.id, memory_order_relaxed);

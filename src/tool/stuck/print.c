@@ -42,9 +42,9 @@ static struct group group_at(const struct kn_lines *all, const struct kn_line *f
 static int compare(const void *left, const void *right)
 {
     static const int order[] = {
-        [KN_RANK_SILENT] = 0,      [KN_RANK_UNASKED] = 1,  [KN_RANK_CONCURRENT_CALLS] = 2,
-        [KN_RANK_OUTSIDE_MPI] = 3, [KN_RANK_IN_CALL] = 4,  [KN_RANK_FLOW_CONTROL] = 5,
-        [KN_RANK_WAITS] = 6,       [KN_RANK_NEAR_MISS] = 6};
+        [KN_RANK_FAILED] = 0,           [KN_RANK_SILENT] = 1,      [KN_RANK_UNASKED] = 2,
+        [KN_RANK_CONCURRENT_CALLS] = 3, [KN_RANK_OUTSIDE_MPI] = 4, [KN_RANK_IN_CALL] = 5,
+        [KN_RANK_FLOW_CONTROL] = 6,     [KN_RANK_WAITS] = 7,       [KN_RANK_NEAR_MISS] = 7};
     const struct kn_line *a = ((const struct group *)left)->runs;
     const struct kn_line *b = ((const struct group *)right)->runs;
     int difference = order[a->state.doing] - order[b->state.doing];
@@ -217,6 +217,9 @@ static void print_group(FILE *out, const struct group *group)
         fputs(" could not be asked, for the way there leads through a rank that did not answer",
               out);
         break;
+    case KN_RANK_FAILED:
+        fprintf(out, " %s failed", one ? "has" : "have");
+        break;
     case KN_RANK_STACK:
         break;
     }
@@ -261,8 +264,9 @@ static void print_caller_members(FILE *out, const struct group *group, uint64_t 
 
 static void print_group_json(FILE *out, const struct group *group)
 {
-    static const char *const doings[] = {"waiting",   "near miss", "running",      "outside MPI",
-                                         "no answer", "not asked", "flow control", "two threads"};
+    static const char *const doings[] = {"waiting",     "near miss",    "running",
+                                         "outside MPI", "no answer",    "not asked",
+                                         "failed",      "flow control", "two threads"};
     const struct kn_line *line = group->runs;
     const struct kn_rank_state *state = &line->state;
     fprintf(out, "{\"state\": \"%s\", \"ranks\": [", doings[state->doing]);

@@ -1,5 +1,5 @@
 /* A rank is asked about a range of ranks that begins with its own, and hands parts of the range on.
- * All this happens on endpoint 0. */
+ * The first live rank of each part is asked about it. All this happens on endpoint 0. */
 #include "tool/stuck/wave.h"
 
 #include "base/clock.h"
@@ -8,6 +8,7 @@
 #include "endpoint/task.h"
 #include "tool/stuck/stacks.h"
 #include "transport/peer.h"
+#include "wireup/failed.h"
 #include "wireup/stream.h"
 #include "wireup/wireup.h"
 
@@ -18,11 +19,13 @@ enum { BRANCHES = 32 };
 #define TIME_FOR_SITES (KN_SECOND / 2)
 #define TIME_FOR_STACKS (3 * KN_SECOND)
 
-/* The tag of a packet. Its token is the asker's wave, and its source the branch. */
+/* The tag of a packet. Its token is the asker's wave, its source the branch, and its context how
+ * many of the branch's ranks were skipped. */
 enum { ASK, ANSWER };
 
 struct ask {
     int32_t question, ranks;
+    uint64_t marker_round;
 };
 
 struct wave {
@@ -36,6 +39,8 @@ struct wave {
     int64_t began, deadline;
     /* One bit for each branch. */
     uint64_t unanswered;
+    /* How many ranks at the start of each have failed. */
+    int skipped[BRANCHES];
     bool has_asked_for_sites, described;
     struct kn_stack_survey *survey;
     struct kn_wave_counters counters;
@@ -69,22 +74,26 @@ static int branch_size(int ranks)
 /* The branch's ranks are `*first` and those after it, round the end of the job. */
 static int branch_ranks(const struct wave *wave, int branch, int *first)
 {
-    int size = branch_size(wave->ask.ranks), skipped = 1 + branch * size;
-    *first = (int)(((int64_t)kn_job.rank + skipped) % kn_job.size);
-    return KN_MIN(size, wave->ask.ranks - skipped);
+    int size = branch_size(wave->ask.ranks), before = 1 + branch * size;
+    *first = (int)(((int64_t)kn_job.rank + before + wave->skipped[branch]) % kn_job.size);
+    return KN_MIN(size, wave->ask.ranks - before) - wave->skipped[branch];
 }
 
-static struct kn_header header_of(int tag, uint32_t token, int branch, size_t bytes)
+static struct kn_header header_of(int tag, uint32_t token, int branch, uint64_t skipped,
+                                  size_t bytes)
 {
     struct kn_header header = kn_header_of(KN_PACKET_WAVE, token, bytes);
     header.tag = tag;
     header.source = branch;
+    header.context = skipped;
     return header;
 }
 
 struct kn_activity kn_process_activity(void)
 {
-    struct kn_activity sum = {-own_packets.packets_sent, -own_packets.packets_received, 0};
+    const struct kn_marker_counts markers = kn_markers_in_all();
+    struct kn_activity sum = {-own_packets.packets_sent - markers.sent,
+                              -own_packets.packets_received - markers.received, 0};
     KN_FOR_EACH_ENDPOINT (endpoint)
         add_activity(&sum, &endpoint->activity);
     return sum;
@@ -99,6 +108,46 @@ static void ask_for_sites(struct wave *wave)
         kn_long_wait_ask_for_site(KN_CONTAINER(link, struct kn_long_wait, link));
 }
 
+static void add_missing(struct wave *wave, enum kn_rank_activity doing, int first, int ranks)
+{
+    for (int count; ranks > 0 && wave->ask.question != KN_ASK_COUNTERS;
+         first += count, ranks -= count) {
+        first %= kn_job.size;
+        count = KN_MIN(ranks, kn_job.size - first);
+        struct kn_line line;
+        memset(&line, 0, sizeof line);
+        line.state.doing = doing;
+        line.first = first;
+        line.last = first + count - 1;
+        kn_lines_add(&wave->lines, &line, 1);
+    }
+}
+
+static void ask_branch(struct wave *wave, int branch)
+{
+    struct ask ask = wave->ask;
+    int first;
+    while ((ask.ranks = branch_ranks(wave, branch, &first)) > 0 && kn_proc_has_failed(first)) {
+        add_missing(wave, KN_RANK_FAILED, first, 1);
+        wave->skipped[branch]++;
+    }
+    wave->unanswered &= ~(UINT64_C(1) << branch);
+    if (ask.ranks <= 0)
+        return;
+    struct kn_header header = header_of(ASK, wave->id, branch, wave->skipped[branch], sizeof ask);
+    kn_peer_send_copy(kn_peer_of(first), &header, &ask);
+    own_packets.packets_sent++;
+    wave->unanswered |= UINT64_C(1) << branch;
+}
+
+static void replace_failed_ranks(struct wave *wave)
+{
+    for (int branch = 0, first; branch < BRANCHES; branch++)
+        if (wave->unanswered >> branch & 1 && branch_ranks(wave, branch, &first) &&
+            kn_proc_has_failed(first))
+            ask_branch(wave, branch);
+}
+
 static struct wave *begin(struct ask ask)
 {
     static uint32_t last_id;
@@ -109,23 +158,21 @@ static struct wave *begin(struct ask ask)
         wave->deadline += TIME_PER_LEVEL;
     kn_list_append(&waves, &wave->link);
     atomic_fetch_add_explicit(&open_count, 1, memory_order_relaxed);
-    for (int branch = 0, first, ranks; branch < BRANCHES; branch++) {
-        if ((ranks = branch_ranks(wave, branch, &first)) <= 0)
-            break;
-        struct kn_header header = header_of(ASK, wave->id, branch, sizeof ask);
-        kn_peer_send_copy(kn_peer_of(first), &header, &(struct ask){ask.question, ranks});
-        own_packets.packets_sent++;
-        wave->unanswered |= UINT64_C(1) << branch;
-    }
+    for (int branch = 0; branch < BRANCHES; branch++)
+        ask_branch(wave, branch);
     return wave;
 }
 
 void kn_wave_start(enum kn_question question, kn_wave_done *done)
 {
-    struct wave *wave = begin((struct ask){question, kn_job.size});
+    struct wave *wave = begin((struct ask){question, kn_job.size, 0});
     wave->done = done;
-    if (question != KN_ASK_COUNTERS)
-        (void)KN_TRY_WITH_ALL_LOCKS(ask_for_sites(wave));
+    (void)KN_TRY_WITH_ALL_LOCKS(ask_for_sites(wave));
+}
+
+void kn_wave_count(uint64_t marker_round, kn_wave_done *done)
+{
+    begin((struct ask){KN_ASK_COUNTERS, kn_job.size, marker_round})->done = done;
 }
 
 static void add_counters(struct kn_wave_counters *sum, const struct kn_wave_counters *part)
@@ -134,6 +181,17 @@ static void add_counters(struct kn_wave_counters *sum, const struct kn_wave_coun
     sum->blocked += part->blocked;
     sum->threaded += part->threaded;
     sum->with_idle_threads += part->with_idle_threads;
+    sum->failures += part->failures;
+    sum->markers.sent += part->markers.sent;
+    sum->markers.received += part->markers.received;
+}
+
+static void add_own_counters(struct wave *wave)
+{
+    struct kn_wave_counters own = kn_own_counters();
+    if (wave->ask.marker_round)
+        own.markers = kn_markers_of_round(wave->ask.marker_round);
+    add_counters(&wave->counters, &own);
 }
 
 static bool has_sites(void)
@@ -148,7 +206,7 @@ static void answer_for_self(struct wave *wave, int64_t now)
 {
     ask_for_sites(wave);
     if (wave->ask.question == KN_ASK_COUNTERS)
-        add_counters(&wave->counters, (struct kn_wave_counters[]){kn_own_counters()});
+        add_own_counters(wave);
     else if (has_sites() || now - wave->began > TIME_FOR_SITES)
         kn_lines_describe_self(&wave->lines, kn_is_progress_thread() ? NULL : kn_call);
     else
@@ -156,20 +214,6 @@ static void answer_for_self(struct wave *wave, int64_t now)
     wave->described = true;
     if (wave->ask.question == KN_ASK_STACKS)
         wave->survey = kn_stack_survey_start(&wave->lines);
-}
-
-static void add_missing(struct wave *wave, enum kn_rank_activity doing, int first, int ranks)
-{
-    for (int count; ranks > 0; first += count, ranks -= count) {
-        first %= kn_job.size;
-        count = KN_MIN(ranks, kn_job.size - first);
-        struct kn_line line;
-        memset(&line, 0, sizeof line);
-        line.state.doing = doing;
-        line.first = first;
-        line.last = first + count - 1;
-        kn_lines_add(&wave->lines, &line, 1);
-    }
 }
 
 static void reply_left(struct kn_pending_send *pending)
@@ -183,8 +227,8 @@ static void send_answer(const struct wave *wave)
     struct reply *reply = kn_allocate(1, sizeof *reply + bytes);
     memcpy(reply->bytes, &wave->counters, sizeof wave->counters);
     kn_lines_pack(&wave->lines, reply->bytes + sizeof wave->counters);
-    reply->pending.header =
-        header_of(ANSWER, wave->request_header.token, wave->request_header.source, bytes);
+    const struct kn_header *asked = &wave->request_header;
+    reply->pending.header = header_of(ANSWER, asked->token, asked->source, asked->context, bytes);
     reply->pending.data = kn_data_bytes(reply->bytes, bytes);
     reply->pending.done = reply_left;
     kn_peer_send(wave->asker, &reply->pending);
@@ -218,6 +262,7 @@ void kn_waves_advance(void)
     int64_t now = waves.first ? kn_running_time() : 0;
     KN_LIST_FOR_EACH (link, &waves) {
         struct wave *wave = KN_CONTAINER(link, struct wave, link);
+        replace_failed_ranks(wave);
         if (!wave->described)
             (void)KN_TRY_WITH_ALL_LOCKS(answer_for_self(wave, now));
         if (wave->survey &&
@@ -235,12 +280,12 @@ bool kn_waves_are_open(void)
     return atomic_load_explicit(&open_count, memory_order_relaxed) > 0;
 }
 
-/* An answer that comes too late finds no wave. */
+/* An answer that comes too late finds no wave, or another rank asked in its sender's place. */
 static void take_answer(const struct kn_header *header, const char *payload)
 {
     KN_LIST_FOR_EACH (link, &waves) {
         struct wave *wave = KN_CONTAINER(link, struct wave, link);
-        if (wave->id != header->token)
+        if (wave->id != header->token || header->context != (uint64_t)wave->skipped[header->source])
             continue;
         struct kn_wave_counters counters;
         memcpy(&counters, payload, sizeof counters);
