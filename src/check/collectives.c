@@ -9,6 +9,7 @@
 #include "io/file.h"
 #include "op/op.h"
 #include "rma/window.h"
+#include "wireup/failed.h"
 
 enum { BRANCHES = 4, NOBODY = -1 };
 
@@ -33,6 +34,8 @@ struct collective {
     /* Until this rank makes the call, `side` is empty and packets wait. */
     struct kn_side side;
     struct kn_list early;
+    /* Retained while the call or its request owns this. */
+    struct kn_comm_base *comm;
     struct kn_common_arguments common;
     int parent, children[BRANCHES], child_count;
     /* The children that have not told yet, and 1 while this rank is beginning. */
@@ -40,7 +43,7 @@ struct collective {
     /* Those that have come have no process any more. */
     struct kn_checked_blocks expected;
     int blocks_due;
-    bool all_have_come, is_over, is_owned, is_released;
+    bool all_have_come, is_over, is_released;
 };
 
 static struct kn_map *held_collectives(void)
@@ -183,12 +186,17 @@ static void take(struct collective *collective, struct kn_side from, const struc
     }
 }
 
+static void end(struct collective *collective)
+{
+    collective->is_over = true;
+    kn_map_remove(held_collectives(), collective->key);
+    kn_endpoint_add_work(collective->endpoint, -1);
+}
+
 static void note_if_over(struct collective *collective)
 {
     if (!collective->is_over && collective->all_have_come && !collective->blocks_due) {
-        collective->is_over = true;
-        kn_map_remove(held_collectives(), collective->key);
-        kn_endpoint_add_work(collective->endpoint, -1);
+        end(collective);
         if (collective->is_released)
             kn_check_confirm_release();
     }
@@ -196,7 +204,7 @@ static void note_if_over(struct collective *collective)
 
 static void free_if_unused(struct collective *collective)
 {
-    if (collective->is_over && !collective->is_owned) {
+    if (collective->is_over && !collective->comm) {
         free(collective->expected.items);
         free(collective);
     }
@@ -244,7 +252,6 @@ static struct collective *begin(struct kn_side side, struct kn_comm *comm)
     struct collective *collective = collective_of(
         kn_hash_number(kn_hash_number(0, comm->base.context_id), (uint64_t)comm->checked_calls++));
     collective->side = side;
-    collective->is_owned = true;
     find_relatives(collective, comm);
     return collective;
 }
@@ -263,20 +270,27 @@ static void hold(struct kn_checked_operation *operation, bool may_hold)
     struct collective *collective = (struct collective *)operation;
     KN_HOLD(collective->endpoint);
     if (may_hold)
-        collective->is_released |= kn_check_hold(&collective->is_over, collective->side, NULL);
+        collective->is_released |=
+            kn_check_hold(&collective->is_over, collective->side, collective->comm, NULL);
 }
 
 static void disown(struct kn_checked_operation *operation)
 {
     struct collective *collective = (struct collective *)operation;
     KN_HOLD(collective->endpoint);
-    collective->is_owned = false;
+    if (!collective->is_over && kn_check_is_broken(collective->comm))
+        end(collective);
+    kn_release(collective->comm);
+    collective->comm = NULL;
     free_if_unused(collective);
 }
 
 static bool is_compared(const struct kn_comm *comm)
 {
-    return kn_checks(KN_FINDING_COLLECTIVE) && comm->base.context && kn_check_reaches_all(comm);
+    if (!kn_checks(KN_FINDING_COLLECTIVE) || !comm->base.context || !kn_check_reaches_all(comm))
+        return false;
+    KN_HOLD(kn_endpoint_of(&comm->base));
+    return !kn_check_is_broken(&comm->base);
 }
 
 void kn_check_collective(struct kn_checked_call *call, struct kn_comm *comm, bool is_blocking,
@@ -293,6 +307,7 @@ void kn_check_collective(struct kn_checked_call *call, struct kn_comm *comm, boo
     struct collective *collective = begin(call->side, comm);
     const int64_t calls = comm->checked_calls;
     collective->operation.class = &class;
+    collective->comm = kn_retain(&comm->base);
     collective->common = *common;
     collective->expected = expected;
     for (int i = 0; i < expected.count; i++)
@@ -331,7 +346,7 @@ void kn_check_collective_on(struct kn_checked_call *call, void *any_object, bool
 /* Nothing is passed on, since the others may have left by then. */
 void kn_check_last_collective(struct kn_side side, struct kn_comm *comm)
 {
-    if (!is_compared(comm))
+    if (!is_compared(comm) || kn_failed_count())
         return;
     KN_HOLD(kn_endpoint_of(&comm->base));
     struct collective *collective = begin(side, comm);

@@ -1,5 +1,5 @@
-/* A deadlock in which ranks are held may be one without the holds too. So rank 0 lets them go on,
- * and keeps the report until one of their operations has come about after all. */
+/* A deadlock in which ranks are held may be one without the holds too. So the first survivor lets
+ * them go on, and keeps the report until one of their operations has come about after all. */
 #include "check/deadlock.h"
 
 #include <string.h>

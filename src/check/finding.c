@@ -18,6 +18,7 @@
 #include "check/mutex.h"
 #include "debug/site.h"
 #include "node/node.h"
+#include "wireup/failed.h"
 #include "wireup/proof.h"
 #include "wireup/wireup.h"
 
@@ -135,7 +136,7 @@ static bool is_new_to_process(uint64_t key)
 }
 
 /* Says whether this rank is to print it. Any other waits for that, since it may go on to end the
- * job. `*entry` is left alone if the node has no room. */
+ * job, unless the first may have died. `*entry` is left alone if the node has no room. */
 static bool claim(uint64_t key, _Atomic uint64_t **entry)
 {
     for (size_t i = 0; kn_node && i < KN_LENGTH(kn_node->findings); i++) {
@@ -147,7 +148,7 @@ static bool claim(uint64_t key, _Atomic uint64_t **entry)
         if ((found & ~(uint64_t)IS_PRINTED) != key)
             continue;
         const int64_t deadline = kn_now() + LONGEST_PRINTING;
-        while (kn_node->findings[i] == key && kn_now() < deadline)
+        while (kn_node->findings[i] == key && kn_now() < deadline && !kn_failed_count())
             usleep(1000);
         return false;
     }

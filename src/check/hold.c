@@ -3,7 +3,9 @@
 #include "base/clock.h"
 #include "check/packets.h"
 #include "check/site_counts.h"
+#include "p2p/failure.h"
 #include "p2p/long_waits.h"
+#include "wireup/failed.h"
 
 #define LONGEST_HOLD (10 * KN_SECOND)
 
@@ -15,7 +17,13 @@ static atomic_uint releases;
 
 static struct kn_site_counts timeouts = {.mutex = PTHREAD_MUTEX_INITIALIZER};
 
-bool kn_check_hold(const bool *is_over, struct kn_side side, const struct kn_envelope *to)
+static bool is_in_vain(const struct kn_comm_base *comm, const struct kn_envelope *to)
+{
+    return to ? kn_envelope_has_fault(to) || kn_failed_peer_of(to) : kn_check_is_broken(comm);
+}
+
+bool kn_check_hold(const bool *is_over, struct kn_side side, const struct kn_comm_base *comm,
+                   const struct kn_envelope *to)
 {
     if (*is_over || !kn_checks(KN_FINDING_BUFFERING) ||
         kn_site_count(&timeouts, side.site, 0) >= MOST_TIMEOUTS)
@@ -25,7 +33,10 @@ bool kn_check_hold(const bool *is_over, struct kn_side side, const struct kn_env
     struct kn_hold hold = {.call = side.call, .site = side.site};
     if (to)
         hold.envelope = *to;
-    KN_HELD_BY_CHECKER(&hold, KN_WAIT_UNTIL(*is_over || releases != former || kn_now() > deadline));
+    KN_HELD_BY_CHECKER(&hold, KN_WAIT_UNTIL(*is_over || releases != former ||
+                                            is_in_vain(comm, to) || kn_now() > deadline));
+    if (is_in_vain(comm, to))
+        return false;
     const bool is_released = !*is_over && releases != former;
     if (!*is_over)
         kn_site_count(&timeouts, side.site, is_released ? MOST_TIMEOUTS : 1);
@@ -34,7 +45,7 @@ bool kn_check_hold(const bool *is_over, struct kn_side side, const struct kn_env
 
 void kn_check_confirm_release(void)
 {
-    kn_check_tell(0, KN_TOPIC_CONFIRMATION, KN_NO_SIDE, "", 0);
+    kn_check_tell(kn_first_survivor(), KN_TOPIC_CONFIRMATION, KN_NO_SIDE, "", 0);
 }
 
 void kn_check_end_holds(int rank)

@@ -10,6 +10,7 @@
 #include "check/rma/create.h"
 #include "check/threads.h"
 #include "p2p/endpoints.h"
+#include "wireup/failed.h"
 #include "wireup/wireup.h"
 
 void kn_check_start(void)
@@ -30,7 +31,9 @@ void kn_check_finalize(bool has_sessions)
     kn_check_last_collective(kn_side_here(), kn_import(MPI_COMM_WORLD, KN_COMM));
     if (has_sessions)
         return;
-    kn_check_open_epochs();
+    /* A failure may have left no way to end one. */
+    if (!kn_failed_count())
+        kn_check_open_epochs();
     kn_check_leaks(false);
 }
 

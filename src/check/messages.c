@@ -8,6 +8,7 @@
 #include "p2p/p2p.h"
 #include "p2p/packet.h"
 #include "transport/peer.h"
+#include "wireup/failed.h"
 
 /* It has no padding. */
 struct packet {
@@ -144,6 +145,12 @@ static struct kn_incoming *first_receive(uint64_t context, int source, int tag, 
     return first;
 }
 
+/* A failure or a revocation ends receives, and a program then leaves messages behind. */
+static bool may_lose_messages(void)
+{
+    return kn_held_endpoint()->has_faults || kn_failed_count();
+}
+
 static void take_in(struct channel *channel, struct kn_side from, const struct packet *packet)
 {
     struct kn_announcement *announcement = KN_NEW(struct kn_announcement);
@@ -153,7 +160,7 @@ static void take_in(struct channel *channel, struct kn_side from, const struct p
     kn_list_append(&channel->unacknowledged, &announcement->link);
     acknowledge(channel, first_receive(channel->context, channel->source, channel->tag, true));
     if (packet->mode == KN_OUTGOING_READY && channel->unacknowledged.first &&
-        !channel->is_unchecked)
+        !channel->is_unchecked && !may_lose_messages())
         kn_finding(KN_FINDING_READY, from, KN_NO_SIDE,
                    "the message of %s with tag %d came before its receive was posted", from.call,
                    packet->tag);
@@ -237,8 +244,9 @@ void kn_outgoing_retract(struct kn_outgoing *outgoing)
 
 void kn_outgoing_end(struct kn_outgoing *outgoing, bool may_hold)
 {
-    const bool is_released = outgoing->token && may_hold &&
-                             kn_check_hold(&outgoing->is_over, outgoing->side, &outgoing->to);
+    const bool is_released =
+        outgoing->token && may_hold &&
+        kn_check_hold(&outgoing->is_over, outgoing->side, outgoing->to.comm, &outgoing->to);
     const uint64_t token = outgoing->token;
     if (token)
         stop_awaiting(outgoing);
@@ -368,7 +376,7 @@ static void report_unreceived(const struct kn_list *announcements)
 void kn_check_unreceived_messages(void)
 {
     const struct kn_map *channels = &held_state()->channels;
-    for (size_t i = 0; i < channels->capacity; i++) {
+    for (size_t i = 0; i < channels->capacity && !may_lose_messages(); i++) {
         const struct channel *channel = channels->entries[i].value;
         /* A partitioned send is announced when it is made, and need never start. */
         if (!channel || channel->context % KN_SUBCONTEXTS != KN_SUBCONTEXT_USER)

@@ -173,7 +173,7 @@ static int after_waiting(const struct kn_checked_call *call, struct kn_win *win,
                          struct kn_moment called, int rc)
 {
     struct kn_checked_win *checked = win->checked;
-    if (win->is_posted || !checked->is_whole)
+    if (win->is_posted || !checked->is_whole || checked->comm->base.has_failed_member)
         return rc;
     if (rc != MPI_SUCCESS)
         rc = kn_error_capture(rc);

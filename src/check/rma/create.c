@@ -170,7 +170,8 @@ int kn_checked_win_free(struct kn_checked_call *call, __typeof__(kn_win_free) *c
     struct kn_checked_win *checked = (*win)->checked;
     kn_win_tell_tools(*win, false);
     /* Any other open epoch is an error. */
-    if ((*win)->epoch == KN_EPOCH_FENCE && !(*win)->is_posted)
+    if ((*win)->epoch == KN_EPOCH_FENCE && !(*win)->is_posted &&
+        !checked->comm->base.has_failed_member)
         check_epochs_ended(checked, call->side);
     kn_window_memory_check(checked, call);
     if ((*win)->flavor == MPI_WIN_FLAVOR_ALLOCATE && (*win)->bounds.size)
