@@ -6,6 +6,7 @@
 #include "p2p/p2p.h"
 #include "wireup/binomial_tree.h"
 #include "wireup/pmi/supervisor.h"
+#include "wireup/wireup.h"
 
 #define FIRST_CHECK (10 * KN_MILLISECOND)
 #define LONGEST_INTERVAL (10 * KN_SECOND)
@@ -69,15 +70,15 @@ bool kn_final_barrier(uint8_t *flags, bool may_be_missed)
     if (!may_be_missed)
         watch.next_check = INT64_MAX;
     struct kn_comm *everyone = kn_comm_over_range(0, kn_job.size, KN_CONTEXT_RUNTIME);
-    struct kn_binomial_node node = kn_job_binomial_node();
+    struct kn_binomial_node node = kn_binomial_node(kn_job.rank, kn_job.size);
     for (int i = 0; i < node.children; i++)
-        transfer(RECEIVE, everyone, kn_job_child(i), flags, &watch);
+        transfer(RECEIVE, everyone, kn_binomial_child(kn_job.rank, i), flags, &watch);
     if (kn_job.rank > 0) {
         transfer(SEND, everyone, node.parent, flags, &watch);
         transfer(RECEIVE, everyone, node.parent, flags, &watch);
     }
     for (int i = node.children; i-- > 0;)
-        transfer(SEND, everyone, kn_job_child(i), flags, &watch);
+        transfer(SEND, everyone, kn_binomial_child(kn_job.rank, i), flags, &watch);
     kn_release(everyone);
     return !watch.is_seen;
 }

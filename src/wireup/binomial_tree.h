@@ -3,23 +3,22 @@
  * them. */
 #pragma once
 
-#include "wireup/wireup.h"
+#include <stdint.h>
 
 struct kn_binomial_node {
     int parent, children;
 };
 
-static inline struct kn_binomial_node kn_job_binomial_node(void)
+static inline struct kn_binomial_node kn_binomial_node(int rank, int size)
 {
-    const int rank = kn_job.rank;
     struct kn_binomial_node node = {rank & (rank - 1), 0};
-    for (int64_t step = 1; !(rank & step) && rank + step < kn_job.size; step *= 2)
+    for (int64_t step = 1; !(rank & step) && rank + step < size; step *= 2)
         node.children++;
     return node;
 }
 
 /* Each child has twice as many descendants as the one before. */
-static inline int kn_job_child(int index)
+static inline int kn_binomial_child(int rank, int index)
 {
-    return kn_job.rank + (1 << index);
+    return rank + (1 << index);
 }

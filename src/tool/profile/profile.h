@@ -6,5 +6,5 @@
 /* If the settings ask for it. `start` is when the running call began. */
 int kn_profile_start(int64_t start);
 
-/* By all ranks, if any has a profile. Rank 0 prints it, and writes the timeline. */
+/* By all ranks, if any has a profile. The first survivor prints it, and writes the timeline. */
 void kn_profile_finish(void);

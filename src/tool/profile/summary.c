@@ -6,6 +6,9 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/memory.h"
+#include "base/rank_list.h"
+#include "wireup/failed.h"
+#include "wireup/wireup.h"
 
 enum { MOST_ROWS = 20, EXTREME_RANKS = 3 };
 
@@ -151,6 +154,20 @@ static void print_algorithms(FILE *out, struct kn_rank_profile *const *profiles,
     }
 }
 
+/* The profiles are in the order of their ranks. */
+static void print_failed_ranks(FILE *out, struct kn_rank_profile *const *profiles, int count)
+{
+    struct kn_rank_list failed = {0};
+    for (int rank = 0, at = 0; rank < kn_job.size; rank++) {
+        if (at < count && profiles[at]->rank == rank)
+            at++;
+        else if (kn_proc_has_failed(rank))
+            kn_rank_list_add(&failed, rank, rank);
+    }
+    if (failed.count)
+        fprintf(out, "  left out: %s, which failed\n", kn_rank_list_text(&failed));
+}
+
 void kn_summary_print(struct kn_rank_profile *const *profiles, int count)
 {
     /* One write keeps other ranks' lines out of it. */
@@ -164,6 +181,7 @@ void kn_summary_print(struct kn_rank_profile *const *profiles, int count)
         print_balance(out, profiles, count);
     print_traffic(out, profiles, count);
     print_algorithms(out, profiles, count);
+    print_failed_ranks(out, profiles, count);
     fclose(out);
     fflush(stdout);
     dprintf(STDERR_FILENO, "%s", text);
