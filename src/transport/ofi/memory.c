@@ -54,6 +54,12 @@ static bool register_locally(struct kn_work_request *wr, const void *base, size_
            kn_work_request_register(wr, base, bytes, access);
 }
 
+/* Device memory comes with its registration, and a read into it cannot turn to copying. */
+static bool must_copy(const struct kn_work_request *wr)
+{
+    return !kn_ofi_may_lend_memory() && !wr->registration;
+}
+
 /* Without FI_MR_VIRT_ADDR, addresses count from the start of the region. */
 static uint64_t remote_address_of(const struct kn_fabric_worker *worker, const void *region,
                                   const void *place)
@@ -85,6 +91,8 @@ static uint64_t tag_for(const struct kn_work_request *wr, size_t bytes)
 
 enum kn_post_status kn_ofi_expose(struct kn_work_request *wr, const void *from, size_t bytes)
 {
+    if (must_copy(wr))
+        return KN_UNREGISTERED;
     struct kn_remote_buffer *source = kn_exposed_buffer(wr);
     memset(source, 0, sizeof *source);
     source->bytes = bytes;
@@ -113,8 +121,7 @@ enum kn_post_status kn_ofi_expose(struct kn_work_request *wr, const void *from, 
 static enum kn_post_status post_rma(struct kn_work_request *wr, int rail, fi_addr_t peer,
                                     struct fi_rma_iov there, bool is_put, void *local)
 {
-    /* The caller then copies, which it cannot with device memory. */
-    if (local != wr->buffer && !wr->registration && !kn_ofi_may_lend_memory())
+    if (local != wr->buffer && must_copy(wr))
         return KN_UNREGISTERED;
     if (!register_locally(wr, local, there.len, is_put ? KN_ACCESS_READ : KN_ACCESS_WRITE))
         return KN_UNREGISTERED;

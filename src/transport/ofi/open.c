@@ -63,8 +63,9 @@ bool kn_ofi_open(const struct kn_fabric_hints *hints, struct kn_probe_result *pr
     kn_fabric_ofi.protocol =
         kn_hash_text((uint64_t)info->ep_attr->protocol << 32 | info->addr_format, protocol);
     kn_ofi.times_out = provider.times_out;
+    /* Over tcp, rxm 1.17 would free a read twice if it closed a connection in its midst. */
     kn_ofi.closes_connections = kn_ofi.fi_version() >= FI_VERSION(1, 17) &&
-                                strstr(layers, "ofi_rxm") &&
+                                strcmp(layers, "verbs;ofi_rxm") == 0 &&
                                 strcmp(kn_env("FI_AV_REMOVE_CLEANUP") ?: "", "1") == 0;
     kn_fabric_ofi.subtransports = 1;
     kn_fabric_ofi.offloads_atomics = kn_fabric_ofi.has_atomics && provider.offloads_atomics;

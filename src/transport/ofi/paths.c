@@ -42,7 +42,7 @@ bool kn_ofi_connect(struct kn_fabric_connection *conn, const void *address,
 /* libfabric has no call that ends the operations with one peer. */
 bool kn_ofi_may_lend_memory(void)
 {
-    return !kn_job.tolerates_failures || kn_ofi.times_out || kn_ofi.closes_connections;
+    return !kn_job.tolerates_failures || kn_ofi.times_out;
 }
 
 /* rxm 1.17 crashes if asked to close a connection that it has failed to make. One that has given an
