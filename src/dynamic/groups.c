@@ -85,9 +85,6 @@ int kn_groups_connect(struct kn_comm *local, int leader, enum kn_side side, int 
     if (!kn_is_ulfm_error(rc))
         rc = kn_intercomm_build_over_pair(local, leader, rc, kn_retain(pair), &built);
     rc = kn_error_capture(rc);
-    /* The other leader may be waiting for a step that this one has left out. */
-    if (pair && kn_is_ulfm_error(rc))
-        revoke_comm(pair);
     const bool has_succeeded = (side == KN_SIDE_SERVER ? decide_as_server : decide_as_client)(
         local, pair, rc == MPI_SUCCESS);
     kn_release(pair);

@@ -192,7 +192,7 @@ int kn_comm_spawn_multiple(int count, char **array_of_commands, char ***array_of
     struct programs programs = {count, array_of_commands, array_of_argv, array_of_maxprocs,
                                 array_of_info};
     bool is_root = comm->base.rank == root;
-    int total = 0, rc = is_root ? kn_error_capture(check_programs(&programs, &total)) : MPI_SUCCESS;
+    int total = 0, rc = is_root ? check_programs(&programs, &total) : MPI_SUCCESS;
     rc = kn_bcast_bytes(&total, sizeof total, root, comm) ?: rc;
     if (rc != MPI_SUCCESS && !is_root)
         total = 0;

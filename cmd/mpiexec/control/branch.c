@@ -160,27 +160,18 @@ static const char *as_one_line(const struct kn_bytes *bytes)
     return kn_words_join(kn_words_split(kn_pool_text(bytes->data, bytes->size), "\r\n"), "; ");
 }
 
-/* An srun that goes on without a task tells of that only in its errors, in a line such as
- * "srun: error: n2: task 1: Killed" or "srun: error: Node failure on n2". */
 static void find_ended_task(struct kn_branch *branch, const char *line)
 {
-    const char *error = strstr(line, "error: "), *host;
-    if (!error)
-        return;
-    error += strlen("error: ");
-    if (kn_word_matches(error, "*:?task?[0-9]*:*"))
-        host = kn_pool_text(error, strcspn(error, ":"));
-    else if (kn_word_matches(error, "Node?failure?on?*"))
-        host = strrchr(error, ' ') + 1;
-    else
-        return;
-    for (size_t i = 0; i < branch->login_count; i++)
-        if (strcmp(branch->setup.logins[i].host, host) == 0 && !branch->agents[i].is_lost) {
-            kn_reader_drain(&branch->reports);
-            kn_branch_lose_agent(branch, i, kn_pool_format("srun says \"%s\"", error));
-        }
+    const char *host = kn_srun_failed_host(line);
+    for (size_t i = 0; host && i < branch->login_count; i++) {
+        if (strcmp(branch->setup.logins[i].host, host) != 0 || branch->agents[i].is_lost)
+            continue;
+        kn_reader_drain(&branch->reports);
+        kn_branch_lose_agent(branch, i, line);
+    }
 }
 
+/* An srun that goes on without a task tells of that only in its errors. */
 static void find_ended_tasks(struct kn_branch *branch, const struct kn_bytes *errors)
 {
     const char *end = errors->size ? memrchr(errors->data, '\n', errors->size) : NULL;

@@ -32,8 +32,7 @@ struct kn_branch {
     /* Counted in checks, so that the time for which the job is suspended is left out. */
     int64_t waited, warn_at, give_up_at;
 
-    /* For the same agents. With fault tolerance, one task of srun may be lost without the others.
-     */
+    /* For the same agents. With fault tolerance, srun may lose one task and go on. */
     struct kn_branch_agent {
         unsigned missed_heartbeats;
         bool is_lost;

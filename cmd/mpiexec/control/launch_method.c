@@ -1,5 +1,7 @@
 #include "control/launch_method.h"
 
+#include <string.h>
+
 #include "common/pool.h"
 #include "control/callback.h"
 
@@ -24,6 +26,15 @@ struct kn_words kn_launch_method_srun(const struct kn_launch_method *method,
                                                   on_failure),
                                    " "));
     return command;
+}
+
+const char *kn_srun_failed_host(const char *line)
+{
+    const char *error = strstr(line, "error: ");
+    error = error ? error + strlen("error: ") : "";
+    if (kn_word_matches(error, "*:?task?[0-9]*:*"))
+        return kn_pool_text(error, strcspn(error, ":"));
+    return kn_word_matches(error, "Node?failure?on?*") ? strrchr(error, ' ') + 1 : NULL;
 }
 
 static void add_login(struct kn_words *command, const struct kn_login *login)

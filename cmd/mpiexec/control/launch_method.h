@@ -63,6 +63,10 @@ struct kn_login {
 struct kn_words kn_launch_method_srun(const struct kn_launch_method *method,
                                       const struct kn_login *logins, size_t count);
 
+/* The host in a line such as "srun: error: n2: task 1: Killed" or "srun: error: Node failure on
+ * n2"; or NULL. */
+const char *kn_srun_failed_host(const char *line);
+
 /* The command that runs mpiexec with those arguments on the host of logins[0], or with srun on all
  * `count` hosts. */
 struct kn_words kn_launch_method_command(const struct kn_launch_method *method,

@@ -2,7 +2,7 @@
 
 #include "launcher/state.h"
 
-#define TIME_TO_ANSWER KN_SECOND
+#define TIME_TO_ANSWER (3 * KN_SECOND)
 
 static void finish(struct kn_timer *timer)
 {
@@ -21,6 +21,7 @@ void kn_roll_call_start(struct kn_launcher *launcher, void (*then)(struct kn_lau
         call->awaited_agents += agent->is_awaited;
     }
     kn_agents_order(launcher, KN_ORDER_ROLL_CALL, 0, ++call->number, (struct kn_view){0});
+    kn_timer_stop(&call->timer);
     kn_timer_start(&call->timer, TIME_TO_ANSWER, finish);
 }
 

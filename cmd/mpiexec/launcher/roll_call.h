@@ -16,7 +16,7 @@ struct kn_roll_call {
 };
 
 /* Calls `then` from the event loop, once all have answered or a short time has passed. It replaces
- * a roll call that is under way, whose time still runs. */
+ * a roll call that is under way. */
 void kn_roll_call_start(struct kn_launcher *launcher, void (*then)(struct kn_launcher *));
 
 void kn_roll_call_on_present(struct kn_launcher *launcher, const struct kn_control_message *report);

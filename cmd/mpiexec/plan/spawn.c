@@ -99,16 +99,19 @@ static void place_on_next_slots(struct kn_spawn *spawn, struct kn_launch_plan *p
     size_t slots = KN_MIN(kn_placement_slots(plan->hosts, &policy), KN_MOST_RANKS);
     const struct kn_login **places = kn_place(
         plan->hosts, &policy, spawn->health_of ? slots : KN_MIN(slots, plan->slots_taken + count));
-    for (size_t passed_over = 0; count && passed_over < slots;) {
-        const struct kn_login *login = places[plan->slots_taken++ % slots];
-        passed_over = health_of(spawn, login) == KN_HOST_USABLE ? 0 : passed_over + 1;
-        if (!passed_over) {
-            KN_APPEND(spawn->host_of_rank, spawn->world.size) = login;
-            count--;
+    /* If no host has answered in time, they are more likely slow than down. */
+    for (enum kn_host_health worst = KN_HOST_USABLE; worst < KN_HOST_LOST; worst++) {
+        for (size_t passed_over = 0; count && passed_over < slots;) {
+            const struct kn_login *login = places[plan->slots_taken++ % slots];
+            passed_over = health_of(spawn, login) <= worst ? 0 : passed_over + 1;
+            if (!passed_over) {
+                KN_APPEND(spawn->host_of_rank, spawn->world.size) = login;
+                count--;
+            }
         }
     }
     if (count)
-        spawn->problem = "each of the job's hosts is lost, or does not answer";
+        spawn->problem = "the job has lost all the hosts of its list";
 }
 
 /* An mpiexec that has not started the job cannot tell which of its other hosts are lost. */
