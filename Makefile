@@ -8,8 +8,8 @@ CONFIGURE = cmake -G Ninja --log-level=WARNING $(OPTIONS)
 PYTEST = /usr/bin/python3 -m pytest -q -rfEs -n $$((2 * $$(nproc))) --dist loadgroup
 
 .PHONY: all configure product instrumented run test test-sanitized test-threads test-clang \
-	test-aarch64 test-rhel8 test-verbs gpu-kit test-gpu lint bench bench-cores bench-transfers install \
-	package package-rhel8 clean
+	test-aarch64 test-rhel8 test-verbs soak gpu-kit test-gpu lint bench bench-cores bench-transfers \
+	install package package-rhel8 clean
 .NOTPARALLEL:
 
 all: configure
@@ -84,6 +84,15 @@ test-rhel8: package-rhel8
 test-verbs: all
 	@tools/install-packages verbs
 	/usr/bin/python3 -m pytest -q -rfEs --build-dir=$(BUILD) tests/verbs $(ONLY)
+
+# Seeded jobs whose ranks, agents and nodes die. It needs root.
+JOBS ?= 1000
+FIRST ?= 0
+soak: configure
+	@tools/install-packages test
+	ninja -C $(BUILD) mpiexec fault.soak
+	PYTHONPATH=tests /usr/bin/python3 -B -m fault.soak --build-dir $(BUILD) --first $(FIRST) \
+		--jobs $(JOBS)
 
 # A folder that can be copied to a machine with a GPU, and needs nothing installed there.
 GPU_KIT ?= $(BUILD)/gpu-kit

@@ -86,10 +86,10 @@ __attribute__((noreturn)) static inline void die_now(void)
 
 /* The kernel sends the signal, so it finds the process at any instruction. Older C libraries have
  * these two calls only in librt. */
-static inline void set_kill_timer(long microseconds)
+static inline void signal_after(int signal, long microseconds)
 {
     int timer;
-    struct sigevent event = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGKILL};
+    struct sigevent event = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = signal};
     struct itimerspec delay = {
         .it_value = {microseconds / 1000000, microseconds % 1000000 * 1000 + 1}};
     CHECK_EQUAL(syscall(SYS_timer_create, CLOCK_MONOTONIC, &event, &timer), 0);
@@ -100,7 +100,7 @@ static inline void set_kill_timer(long microseconds)
 static inline void die_within(uint64_t *random_state, int microseconds)
 {
     announce_death();
-    set_kill_timer(random_below(random_state, microseconds));
+    signal_after(SIGKILL, random_below(random_state, microseconds));
 }
 
 static inline int size_of(MPI_Comm comm)
