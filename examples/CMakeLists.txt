@@ -1,6 +1,8 @@
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
-add_executable(heat heat.c)
-target_link_libraries(heat PRIVATE mpi_abi m)
+foreach(name heat heat_tolerant)
+    add_executable(${name} ${name}.c)
+    target_link_libraries(${name} PRIVATE mpi_abi m)
+endforeach()
 
 # With no toolkit, the stand-in driver supplies the header and the symbols. The program must not
 # record where that lies, or it would take it in place of a real driver.
