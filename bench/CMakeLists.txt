@@ -18,3 +18,5 @@ add_subdirectory(tracer)
 
 add_executable(delays progress/delays.c)
 target_link_libraries(delays PRIVATE mpi_abi)
+add_executable(bench.recovery recovery/recovery.c)
+target_link_libraries(bench.recovery PRIVATE mpi_abi)

@@ -16,6 +16,8 @@ BASELINE = "baseline"
 TITLES = {"ompi4": "Open MPI 4", "ompi5": "Open MPI 5", "ompi5-ucx": "Open MPI 5, UCX",
           "mpich4": "MPICH 4", "mpich5": "MPICH 5", "intel": "Intel MPI", KOINE: "Koine"}
 SOURCES = Path(__file__).resolve().parent
+# A group, its program's folder, and the key that only the settings of a tolerant MPI have.
+RECOVERY = "recovery"
 
 
 @dataclass(frozen=True)
@@ -81,13 +83,14 @@ class Entrant:
     environment: dict[str, str] = field(default_factory=dict)
     link_flags: list[str] = field(default_factory=list)
 
-    def compile(self, folder: Path) -> Path:
-        """Builds the benchmark, with the same compiler and flags for all, unless it is current."""
+    def compile(self, folder: Path, source: Path = SOURCES) -> Path:
+        """Builds a folder's program, with the same compiler and flags for all, if it is stale."""
         # The same name may stand for another installation next time.
-        program = folder / f"bench-{self.name}-{zlib.crc32(str(self.compiler).encode()):08x}"
-        changed = max(path.stat().st_mtime for path in SOURCES.glob("*.[ch]"))
+        installation = f"{zlib.crc32(str(self.compiler).encode()):08x}"
+        program = folder / f"{source.name}-{self.name}-{installation}"
+        changed = max(path.stat().st_mtime for path in source.glob("*.[ch]"))
         if not program.exists() or program.stat().st_mtime < changed:
-            sources = sorted(map(str, SOURCES.glob("*.c")))
+            sources = sorted(map(str, source.glob("*.c")))
             subprocess.run([*self.compiler, "-O2", "-pthread", "-o", str(program), *sources,
                             *self.link_flags],
                            env=os.environ | {"OMPI_CC": "cc", "MPICH_CC": "cc"}, check=True)
@@ -115,6 +118,7 @@ OMPI_OB1 = {
 }
 # Debian's settings leave out the only component that has windows over TCP.
 OMPI_4 = OMPI_OB1 | {"tcp": f"{OMPI_OB1['tcp']} --mca osc pt2pt"}
+OMPI_5 = OMPI_OB1 | {RECOVERY: f"--with-ft ulfm {OMPI_OB1['oversubscribed']}"}
 OMPI_UCX = {
     "all": f"{OMPI} --mca pml ucx --mca osc ucx --mca pml_ucx_tls any --mca pml_ucx_devices any"
            " --mca btl self",
@@ -155,19 +159,20 @@ def tools(prefix: Path) -> tuple[list[str], list[str]]:
     return [f"{prefix}/bin/mpicc"], [f"{prefix}/bin/mpiexec"]
 
 
-def koine(name: str, build: Path) -> Entrant:
-    return Entrant(name, (), *tools(build), {"tcp": "KOINE_TRANSPORTS=tcp"})
+def koine(name: str, build: Path, **settings: str) -> Entrant:
+    return Entrant(name, (), *tools(build), {"tcp": "KOINE_TRANSPORTS=tcp", **settings})
 
 
-def all_entrants(build: Path, rivals: Path) -> list[Entrant]:
+def all_entrants(build: Path, rivals: Path, tolerant: bool = False) -> list[Entrant]:
+    """`tolerant` gives Koine fault tolerance in every group."""
     ompi, mpich = open_mpi_5(rivals), mpich_5(rivals)
     intel = Conda(rivals / "impi", ("impi_rt",))
     intel_lib = f"{intel.prefix}/lib"
     return [
-        koine(KOINE, build),
+        koine(KOINE, build, recovery="--with-ft ulfm", all="KOINE_FAULT_TOLERANCE=on" * tolerant),
         Entrant("ompi4", (Debian(("openmpi-bin", "libopenmpi-dev")),),
                 ["mpicc.openmpi"], ["mpiexec.openmpi"], OMPI_4),
-        Entrant("ompi5", (ompi,), *tools(ompi.prefix), OMPI_OB1),
+        Entrant("ompi5", (ompi,), *tools(ompi.prefix), OMPI_5),
         Entrant("ompi5-ucx", (ompi,), *tools(ompi.prefix), OMPI_UCX),
         Entrant("mpich4", (Debian(("mpich", "libmpich-dev")),),
                 ["mpicc.mpich"], ["mpiexec.mpich"], MPICH),

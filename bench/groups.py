@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass, field, replace
 
-EMPTY_JOB = "empty"
+from entrants import RECOVERY
+
 # The one group that is not kept to two cores, and so runs only by itself.
 EVERY_CORE = "cores"
 PAIR_KINDS = {"pingpong", "exchange", "strided", "stream", "reverse", "fetch-add", "isend-compute",
@@ -31,8 +32,8 @@ class Group:
 
     def can_run(self, case: str) -> bool:
         """Whether the case makes sense here, at its usual size or at any other."""
-        if self.name == "startup":
-            return kind_of(case) == EMPTY_JOB and case.partition(":")[2].isdecimal()
+        if self.name in ("startup", RECOVERY):
+            return kind_of(case) == kind_of(self.cases[0]) and case.partition(":")[2].isdecimal()
         if self.name in ("threads", "waiting", "overlap-shm", "overlap-tcp"):
             return kind_of(case) == self.name.partition("-")[0]
         return kind_of(case) in ANY_SIZE_KINDS or (kind_of(case) in PAIR_KINDS and self.ranks == 2)
@@ -66,8 +67,10 @@ GROUPS = (
           ("overlap:512K", "overlap:4M"), rounds=9, mode="shm"),
     Group("overlap-tcp", "From a sender that computes, TCP", 2,
           ("overlap:512K", "overlap:4M"), rounds=9, mode="tcp"),
-    # The number in each of these cases is its count of ranks.
+    # The number in each case of these two is its count of ranks.
     Group("startup", "A whole job that does nothing", 0, ("empty:2", "empty:16"), rounds=5),
+    Group(RECOVERY, "From a death to the first allreduce after the repair", 0,
+          ("recovery:4", "recovery:8"), rounds=15),
     Group(EVERY_CORE, "A core for each rank", 0,
           ("barrier", "allreduce:8", "allreduce:1M", "broadcast:8", "broadcast:1M", "reduce:1M",
            "allgather:4K", "alltoall:256", "alltoall:16K"), rounds=9, mode="shm"),

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import report
-from entrants import Entrant
+from entrants import RECOVERY, Entrant
 from groups import Group
 
 # Ample for a rival that spins to start and end an oversubscribed job.
@@ -60,6 +60,9 @@ class Job:
     def take_turn(self, case: str, seconds: float) -> dict[str, float | None]:
         """As report.parse_results; empty if the job has failed."""
         self.request(f"{seconds:g} {case}")
+        return self.read_results(seconds)
+
+    def read_results(self, seconds: float) -> dict[str, float | None]:
         with self.deadline(seconds):
             for line in self.process.stdout or ():
                 if results := report.parse_results(line):
@@ -68,13 +71,13 @@ class Job:
         self.missed_turn = True
         return {}
 
-    def finish(self) -> bool:
+    def finish(self, status_counts: bool = True) -> bool:
         """Waits for its end. False, after saying why, if it failed."""
         self.request("")
         with self.deadline(0):
             self.output += "".join(self.process.stdout or ())
             status = self.process.wait()
-        failed = status != 0 or self.missed_turn
+        failed = (status_counts and status != 0) or self.missed_turn
         if failed:
             print(f"FAILED with status {status}: {' '.join(self.launcher)}\n{self.output}",
                   file=sys.stderr)
@@ -90,10 +93,11 @@ def in_turn(entrants: list[Entrant], round_number: int) -> list[Entrant]:
 class Runner:
     programs: dict[str, Path]
     seconds: float
+    recovery_programs: dict[str, Path] = field(default_factory=dict)
     failures: list[str] = field(default_factory=list)
 
-    def finish(self, job: Job) -> bool:
-        succeeded = job.finish()
+    def finish(self, job: Job, status_counts: bool = True) -> bool:
+        succeeded = job.finish(status_counts)
         self.failures += [] if succeeded else [job.title]
         return succeeded
 
@@ -105,6 +109,17 @@ class Runner:
             job.start(self.programs[entrant.name])
             if self.finish(job):
                 row.add(entrant.name, (time.perf_counter() - start) * 1e6)
+
+    def time_recovery(self, entrant: Entrant, row: report.Row) -> None:
+        if entrant.name not in self.recovery_programs:
+            return row.add(entrant.name, None)
+        with ExitStack() as stack:
+            job = Job(stack, entrant, RECOVERY, int(row.case.partition(":")[2]))
+            job.start(self.recovery_programs[entrant.name])
+            for microseconds in job.read_results(0).values():
+                row.add(entrant.name, microseconds)
+            # Ranks that hang in MPI_Finalize end by an alarm.
+            self.finish(job, status_counts=False)
 
     def start(self, stack: ExitStack, entrant: Entrant, group: Group) -> Job:
         """A job that has started, and sleeps until its turn."""
@@ -128,12 +143,13 @@ class Runner:
 
     def compare(self, group: Group, entrants: list[Entrant], rounds: int) -> list[report.Row]:
         rows = [report.Row(case) for case in group.cases]
-        if group.name == "startup":
+        time_job = {"startup": self.time_empty_job, RECOVERY: self.time_recovery}.get(group.name)
+        if time_job:
             for number in range(rounds):
                 for row in rows:
                     for entrant in in_turn(entrants, number):
                         if not row.is_hopeless(entrant.name):
-                            self.time_empty_job(entrant, row)
+                            time_job(entrant, row)
             return rows
         with ExitStack() as stack:
             jobs = {entrant.name: self.start(stack, entrant, group) for entrant in entrants}

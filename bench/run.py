@@ -16,7 +16,7 @@ from pathlib import Path
 import report
 import sweep
 import tables
-from entrants import BASELINE, KOINE, all_entrants, koine, rivals_folder
+from entrants import BASELINE, KOINE, RECOVERY, SOURCES, all_entrants, koine, rivals_folder
 from groups import EVERY_CORE, GROUPS, Group, rank_counts, select, with_ranks
 from jobs import Runner, keep_to_two_cores, usable_cores
 
@@ -28,6 +28,8 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--build-dir", type=Path, default="build", help="Koine's build tree")
     parser.add_argument("--baseline", type=Path, metavar="BUILD_DIR",
                         help="a second build of Koine; the column `gain` compares the two")
+    parser.add_argument("--tolerant", action="store_true",
+                        help="run Koine, but not the baseline, with fault tolerance")
     parser.add_argument("--rivals-dir", type=Path,
                         help="where conda-forge's MPIs are or will be "
                         "(default: $RIVALS_DIR, or BUILD_DIR/rivals)")
@@ -47,8 +49,8 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--steps", type=int, default=2,
                         help="sizes of a sweep in each doubling (default: %(default)s)")
     parser.add_argument("--rounds", type=int,
-                        help="(default: 25; 15 for patterns; 9 for waiting, overlap and cores; 5 "
-                        "for whole jobs and in a sweep)")
+                        help="(default: 25; 15 for patterns and recovery; 9 for waiting, overlap "
+                        "and cores; 5 for empty jobs and in a sweep)")
     parser.add_argument("--seconds", type=float,
                         help="for one case in one round (default: 0.02; 0.003 in a sweep)")
     parser.add_argument("--json", type=Path, metavar="FILE", help="save every round's time")
@@ -92,7 +94,7 @@ def benchmark(options: argparse.Namespace) -> None:
     rivals = (options.rivals_dir or rivals_folder(build)).resolve()
     chosen = [koine(BASELINE, options.baseline.resolve())] if options.baseline else []
     chosen += [entrant
-               for entrant in all_entrants(build, rivals)
+               for entrant in all_entrants(build, rivals, options.tolerant)
                if entrant.name in options.entrants]
     entrants = [entrant for entrant in chosen if all(need.provide() for need in entrant.needs)]
     names = [entrant.name for entrant in entrants]
@@ -101,13 +103,15 @@ def benchmark(options: argparse.Namespace) -> None:
         raise ValueError("none of the entrants could be installed")
     (build / "bench").mkdir(parents=True, exist_ok=True)
     programs = {entrant.name: entrant.compile(build / "bench") for entrant in entrants}
+    recovery_programs = {entrant.name: entrant.compile(build / "bench", SOURCES / RECOVERY)
+                         for entrant in entrants if RECOVERY in entrant.settings}
     if options.prepare:
         return
 
     if EVERY_CORE not in options.groups:
         keep_to_two_cores()
     results: list[dict[str, object]] = []
-    runner = Runner(programs, options.seconds)
+    runner = Runner(programs, options.seconds, recovery_programs)
     for group in groups:
         rows = runner.compare(group, entrants, options.rounds or group.rounds)
         print(report.table(group.title, names, rows))

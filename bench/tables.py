@@ -44,6 +44,7 @@ DESCRIPTIONS = {
     "waiting": "round trip of 8 B, {count} threads waiting",
     "overlap": "{size}, from `MPI_Isend` until it is received",
     "empty": "{count} ranks",
+    "recovery": "{count} ranks",
 }
 
 # The rows of one group in one run, by case.

@@ -23,7 +23,8 @@ def test_driver_runs_every_case_and_sweeps(koine, tmp_path):
     """One test, since two at once would compile the same program."""
     groups = {group["name"]: group["cases"] for group in drive(koine, tmp_path)[1]}
     assert list(groups) == ["shm", "tcp", "patterns-shm", "patterns-tcp", "oversubscribed",
-                            "threads", "waiting", "overlap-shm", "overlap-tcp", "startup"]
+                            "threads", "waiting", "overlap-shm", "overlap-tcp", "startup",
+                            "recovery"]
     assert all(case["rounds"]["koine"] for cases in groups.values() for case in cases.values())
     assert set(groups["tcp"]["pingpong:8"]["microseconds"]) == {"koine", "floor"}
     tables = koine.run(sys.executable, "-B", SOURCE / "bench/run.py", "--tables",
