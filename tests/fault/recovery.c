@@ -93,15 +93,17 @@ static void revoke_before_creation_ends(void)
     }
 }
 
-/* Rank 1 never comes to have the communicator, nor by itself the endpoint. */
+/* As if the constructor had failed on rank 1, which then has no use for the endpoint either. */
 static void revoke_of_what_one_lacks(void)
 {
     MPI_Comm comm;
+    MPI_Group all;
     MPI_Request request;
-    if (rank == 1)
+    MPI_Comm_group(WORLD, &all);
+    CHECK_OK(MPI_Comm_create(WORLD, rank ? MPI_GROUP_EMPTY : all, &comm));
+    MPI_Group_free(&all);
+    if (rank)
         return;
-    CHECK_OK(MPI_Comm_idup(WORLD, &comm, &request));
-    CHECK_OK(MPI_Wait(&request, MPI_STATUS_IGNORE));
     CHECK_OK(MPI_Isend(big, LONG, MPI_CHAR, 1, 0, comm, &request));
     CHECK_OK(MPIX_Comm_revoke(comm));
     CHECK_CLASS(MPI_Wait(&request, MPI_STATUS_IGNORE), MPIX_ERR_REVOKED);
