@@ -20,6 +20,8 @@ endforeach()
 target_link_libraries(fabric.caching koine_base)
 target_sources(p2p.copy_choice PRIVATE ${PROJECT_SOURCE_DIR}/src/node/copy_choice.c)
 target_link_libraries(p2p.copy_choice koine_base)
+target_sources(fault.extents PRIVATE ${PROJECT_SOURCE_DIR}/src/node/extents.c)
+target_link_libraries(fault.extents koine_base)
 target_sources(fault.protocol PRIVATE ${PROJECT_SOURCE_DIR}/src/fault/consensus.c)
 target_link_libraries(fault.protocol koine_base)
 

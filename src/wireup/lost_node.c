@@ -2,7 +2,6 @@
 
 #include <stdio.h>
 
-#include "base/descriptors.h"
 #include "base/settings.h"
 #include "wireup/pmi/supervisor.h"
 #include "wireup/stream.h"
@@ -22,7 +21,8 @@ enum kn_launcher_answer kn_wireup_report_lost_node(int rank, int64_t timeout)
         return kn_supervisor_gives_up_node_of(rank) ? KN_LAUNCHER_AGREES : KN_LAUNCHER_DISAGREES;
     if (!*srun_host || !*srun_port)
         return KN_LAUNCHER_CANNOT_BE_ASKED;
-    const int fd = kn_stream_connect(srun_host, srun_port, timeout, &(struct kn_reason){0});
-    kn_discard_socket(fd);
-    return fd >= 0 ? KN_LAUNCHER_AGREES : KN_LAUNCHER_DISAGREES;
+    /* srun complains of an empty connection, so its port is tried only behind a firewall. */
+    const bool answers = kn_stream_host_answers(srun_host, "0", timeout / 4) ||
+                         kn_stream_host_answers(srun_host, srun_port, timeout / 2);
+    return answers ? KN_LAUNCHER_IS_REACHED : KN_LAUNCHER_DISAGREES;
 }

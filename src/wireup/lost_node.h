@@ -5,7 +5,10 @@
 #include "base/compiler.h"
 
 enum kn_launcher_answer {
+    /* mpiexec, which agrees with only one side. */
     KN_LAUNCHER_AGREES,
+    /* srun, which the other side may reach as well. */
+    KN_LAUNCHER_IS_REACHED,
     /* It has given up this node, or cannot be reached from here. */
     KN_LAUNCHER_DISAGREES,
     KN_LAUNCHER_CANNOT_BE_ASKED,
@@ -15,6 +18,5 @@ enum kn_launcher_answer {
 void kn_lost_node_prepare(void);
 
 /* Asks whether the job may go on without the node of that rank, or with -1 without one of another
- * job. mpiexec agrees with the first side that asks, and is waited for without a limit. srun cannot
- * choose: it agrees if its host answers within `timeout`. */
+ * job. mpiexec is waited for without a limit, and srun's host for `timeout`. */
 enum kn_launcher_answer kn_wireup_report_lost_node(int rank, int64_t timeout);

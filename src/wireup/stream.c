@@ -146,3 +146,10 @@ int kn_stream_connect(const char *host, const char *port, int64_t timeout, struc
     errno = error;
     return fd;
 }
+
+bool kn_stream_host_answers(const char *host, const char *port, int64_t timeout)
+{
+    int fd = kn_stream_connect(host, port, timeout, &(struct kn_reason){0});
+    kn_discard_socket(fd);
+    return fd >= 0 || errno == ECONNREFUSED;
+}

@@ -25,6 +25,8 @@ bool kn_stream_has_ended(int fd);
 /* Connects by TCP, giving each of the host's addresses that long; or declines and returns -1,
  * with ECONNREFUSED if any of them refused. */
 int kn_stream_connect(const char *host, const char *port, int64_t timeout, struct kn_reason *why);
+/* Whether its kernel accepts or refuses such a connection. Port 0 always refuses. */
+bool kn_stream_host_answers(const char *host, const char *port, int64_t timeout);
 
 /* Waits briefly until standard output and error are read. Launchers drop what they have not read
  * when they end a job, and that may say why it ends. */

@@ -1,6 +1,7 @@
 /* Ranks learn of deaths without talking to the dead. Usage: detector CASE [VICTIMS [STOPPED]],
  * where the last two are lists of ranks such as 0,2-5. */
 #include <pthread.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 
 #include "fault/fault.h"
@@ -113,6 +114,24 @@ static void dies_beside_stopped_ranks(void)
     meet_survivors();
 }
 
+/* Of two ranks that both live, one must go. */
+static void breaks_connections(void)
+{
+    CHECK_OK(MPI_Barrier(WORLD));
+    if (rank == 0)
+        CHECK_OK(MPI_Send(NULL, 0, MPI_INT, 1, 0, WORLD));
+    else
+        CHECK_OK(MPI_Recv(NULL, 0, MPI_INT, 0, 0, WORLD, MPI_STATUS_IGNORE));
+    for (int fd = 3; fd < 256 && rank == 1; fd++) {
+        struct sockaddr_storage peer;
+        if (getpeername(fd, (struct sockaddr *)&peer, &(socklen_t){sizeof peer}) == 0 &&
+            peer.ss_family != AF_UNIX)
+            shutdown(fd, SHUT_RDWR);
+    }
+    CHECK_CLASS(MPI_Recv(NULL, 0, MPI_INT, !rank, 0, WORLD, MPI_STATUS_IGNORE),
+                MPIX_ERR_PROC_FAILED);
+}
+
 static MPI_Comm spawn(char *name, int count)
 {
     MPI_Comm children;
@@ -217,11 +236,6 @@ static void *start(void *unused)
     return NULL;
 }
 
-static void dies_after_starting_thread(void)
-{
-    dies();
-}
-
 int main(int argc, char **argv)
 {
     pthread_t thread;
@@ -235,9 +249,9 @@ int main(int argc, char **argv)
     victims = read_list(argv[2], is_victim);
     read_list(argc > 3 ? argv[3] : NULL, is_stopped);
     RUN_NAMED(argv[1], CASE(dies), CASE(execs), CASE(leaves_a_child),
-              CASE(dies_after_starting_thread), CASE(dies_beside_stopped_ranks),
+              {"dies_after_starting_thread", dies}, CASE(dies_beside_stopped_ranks),
               CASE(dies_as_child), CASE(loses_children), CASE(outlives_parents),
               CASE(leaves_children), CASE(finalizes_as_child), CASE(sees_child_finalize),
-              CASE(sums_until_told), CASE(aborts_after_death));
+              CASE(breaks_connections), CASE(sums_until_told), CASE(aborts_after_death));
     return end_tolerant();
 }

@@ -17,6 +17,7 @@
 static const char *const causes[] = {
     [KN_CAUSE_DIED] = "has died",
     [KN_CAUSE_SILENT] = "is on a node that has answered nothing within KOINE_SILENCE_TIME",
+    [KN_CAUSE_CUT_OFF] = "is on a node that is cut off",
     [KN_CAUSE_UNREACHABLE] = "could not be reached by another rank",
     [KN_CAUSE_UNKNOWN] = "has failed",
 };

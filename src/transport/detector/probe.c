@@ -2,13 +2,9 @@
 
 #include <errno.h>
 #include <poll.h>
-#include <stdio.h>
 
-#include "base/clock.h"
 #include "base/descriptors.h"
 #include "wireup/stream.h"
-
-#define ANSWER_TIME (200 * KN_MILLISECOND)
 
 enum { MOST_SOCKETS = 256 };
 
@@ -45,7 +41,7 @@ static void connect_to(struct batch *batch, struct kn_probed *node, const struct
 
 static void await_answers(struct batch *batch, int enough)
 {
-    const int64_t deadline = kn_now() + ANSWER_TIME;
+    const int64_t deadline = kn_now() + KN_PROBE_TIME;
     for (int64_t left; batch->answers < enough && (left = deadline - kn_now()) > 0;) {
         const struct timespec limit = kn_timespec(left);
         ppoll(batch->sockets, batch->count, &limit, NULL);
@@ -78,13 +74,4 @@ int kn_probe_nodes(struct kn_probed *nodes, int count, int enough, int64_t durat
         await_answers(&batch, enough);
     } while (batch.answers < enough && kn_running_time() < deadline);
     return batch.answers;
-}
-
-bool kn_probe_host_name(const char *name, uint16_t port)
-{
-    char service[8];
-    snprintf(service, sizeof service, "%d", port);
-    const int fd = kn_stream_connect(name, service, ANSWER_TIME, &(struct kn_reason){0});
-    kn_discard_socket(fd);
-    return fd >= 0 || errno == ECONNREFUSED;
 }

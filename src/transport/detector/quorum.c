@@ -15,6 +15,7 @@
 #include "transport/tcp/connection.h"
 #include "transport/tcp/silence.h"
 #include "wireup/lost_node.h"
+#include "wireup/mutex.h"
 #include "wireup/stream.h"
 
 enum verdict { PENDING, ANSWERS, LOST, CUT_OFF };
@@ -120,28 +121,36 @@ static void let_larger_side_ask_first(void)
         usleep(100 * 1000);
 }
 
+/* Another thread may be waiting for mpiexec, as in a spawn. That time does not count. */
+static void await_turn_with_launcher(void)
+{
+    KN_HOLD_WIREUP();
+}
+
 static enum verdict decide(struct inquiry *inquiry)
 {
     settle_nodes(inquiry);
     const int all = inquiry->count + 1;
     const int side = 1 + kn_probe_nodes(inquiry->nodes, inquiry->count, all / 2,
                                         KN_MIN(kn_tcp_silence_limit() / 20, 3 * KN_SECOND));
-    if (2 * side < all)
+    if (2 * side < all && kn_job.is_supervised)
         let_larger_side_ask_first();
     if (silent_node_answers(inquiry))
         return ANSWERS;
     const bool is_larger = 2 * side > all || (2 * side == all && has_lowest(inquiry));
     if (!is_larger && *inquiry->host_name &&
-        kn_probe_host_name(inquiry->host_name, inquiry->silent.address.port))
+        kn_stream_host_answers(inquiry->host_name, "0", KN_PROBE_TIME))
         return CUT_OFF;
     const int64_t patience = KN_MAX(
         KN_MIN(kn_tcp_silence_limit(), kn_setting_duration(KOINE_CONNECT_TIME)), 2 * KN_SECOND);
+    await_turn_with_launcher();
     inquiry->deadline = kn_running_time() + patience;
     const enum kn_launcher_answer answer =
         kn_wireup_report_lost_node(inquiry->proc < kn_job.size ? inquiry->proc : -1, patience);
-    return answer == KN_LAUNCHER_AGREES || (answer == KN_LAUNCHER_CANNOT_BE_ASKED && is_larger)
-               ? LOST
-               : CUT_OFF;
+    const bool goes_on = answer == KN_LAUNCHER_AGREES ||
+                         (answer == KN_LAUNCHER_IS_REACHED && 2 * side >= all) ||
+                         (answer == KN_LAUNCHER_CANNOT_BE_ASKED && is_larger);
+    return goes_on ? LOST : CUT_OFF;
 }
 
 static void *run(void *argument)
@@ -183,6 +192,16 @@ static void declare_node(const struct inquiry *inquiry)
     }
 }
 
+static _Noreturn void end_own_node(const struct inquiry *inquiry)
+{
+    for (int i = 0; i < kn_job.local_size; i++)
+        if (i != kn_job.local_rank)
+            kn_notice_add(kn_identity_of(kn_job_local_peer(i)), KN_CAUSE_CUT_OFF);
+    kn_end_as_failed("this node is cut off: rank %d%s has answered nothing within "
+                     "KOINE_SILENCE_TIME, and the job may go on there",
+                     inquiry->identity.rank, inquiry->proc < kn_job.size ? "" : " of another job");
+}
+
 int64_t kn_quorum_advance(int64_t now)
 {
     if (!current)
@@ -190,10 +209,7 @@ int64_t kn_quorum_advance(int64_t now)
     const enum verdict verdict = current->verdict;
     if ((verdict == CUT_OFF || (verdict == PENDING && now >= current->deadline)) &&
         !kn_notices_is_over(current->identity) && !kn_notices_job_has_finished(kn_job.id))
-        kn_end_as_failed("this node is cut off: rank %d%s has answered nothing within "
-                         "KOINE_SILENCE_TIME, and the job may go on there",
-                         current->identity.rank,
-                         current->proc < kn_job.size ? "" : " of another job");
+        end_own_node(current);
     if (verdict == PENDING)
         return now + 250 * KN_MILLISECOND;
     if (verdict == LOST)

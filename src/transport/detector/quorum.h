@@ -2,10 +2,10 @@
  * declared them, two jobs would run.
  *
  * So a process first asks the kernel of every node that has not failed, with a TCP connection that
- * may be accepted or refused. Its side is the larger if most answer, or half of them with the
- * lowest. The larger side goes on if the launcher agrees (wireup/lost_node.h), or cannot be asked.
- * The smaller goes on only if the launcher agrees and the silent node does not answer to its host
- * name either: that is how the last nodes outlive the loss of most. Otherwise the process ends.
+ * may be accepted or refused. Its side is the larger if most answer, or half with the lowest. The
+ * larger side goes on, unless it has lost the launcher (wireup/lost_node.h). The smaller ends if
+ * the silent node still answers to its host name, as on a second network. Otherwise the rest may
+ * really be gone: it goes on if mpiexec agrees, or if it is one half and reaches srun.
  *
  * An inquiry waits for the network, so it has a thread of its own. */
 #pragma once

@@ -9,6 +9,8 @@
 enum kn_cause {
     KN_CAUSE_DIED,
     KN_CAUSE_SILENT,
+    /* Its node has found itself on the side that must end. */
+    KN_CAUSE_CUT_OFF,
     /* It lives, but a transport has no path to it. */
     KN_CAUSE_UNREACHABLE,
     /* It was declared outside the detector. */

@@ -93,6 +93,9 @@ static bool probe(struct kn_reason *why)
 {
     if (!kn_env("PMIX_NAMESPACE") || !kn_env("PMIX_RANK"))
         return kn_decline(why, "PMIX_NAMESPACE and PMIX_RANK are not set");
+    if (kn_job.tolerates_failures && kn_step_offers_pmi() && kn_step_has_other_tasks() &&
+        !*kn_setting_text(KOINE_WIREUP))
+        return kn_decline(why, "Slurm's PMIx server would end the step when a rank dies");
     return kn_is_inherited_from_rank(identity) ? kn_decline(why, "PMIX_RANK is an ancestor's")
                                                : kn_pmix_connect(why);
 }

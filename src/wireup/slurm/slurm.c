@@ -49,7 +49,7 @@ static bool probe(struct kn_reason *why)
     for (size_t i = 0; i < KN_LENGTH(inner) && !kn_step_offers_pmi(); i++)
         if (kn_env(inner[i]))
             return kn_decline(why, "%s is set, so the tasks may be another launcher's", inner[i]);
-    if (kn_env("PMIX_RANK") && *kn_setting_text(KOINE_PMIX_LIBRARY))
+    if (kn_env("PMIX_RANK") && *kn_setting_text(KOINE_PMIX_LIBRARY) && !kn_job.tolerates_failures)
         return kn_decline(why, "PMIx was asked for");
     return true;
 }

@@ -14,6 +14,7 @@
 #include "wireup/number.h"
 #include "wireup/slurm/bootstrap.h"
 #include "wireup/stream.h"
+#include "wireup/wireup.h"
 
 static int parent = -1, *children, child_count;
 
@@ -139,7 +140,7 @@ static bool gather(struct kn_gather_buffer *bytes)
     }
     /* Other nodes come last in the list, and have the further way to go. */
     for (int i = child_count - 1; i >= 0; i--)
-        if (!send_bytes(children[i], bytes))
+        if (!send_bytes(children[i], bytes) && !kn_job.tolerates_failures)
             return false;
     return true;
 }
