@@ -203,7 +203,7 @@ static void act_before_init(const char *name, int child)
     if (strcmp(name, "parent_dies_meanwhile") == 0 && child == 0)
         kill(atoi(arguments[3]), SIGKILL);
     if (strcmp(name, "deaths_at_random") == 0 && atoi(arguments[3]) % 4 == child)
-        set_kill_timer(atoi(arguments[3]));
+        signal_after(SIGKILL, atoi(arguments[3]));
 }
 
 int main(int argc, char **argv)
