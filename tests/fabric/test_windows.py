@@ -7,6 +7,7 @@ import pytest
 
 from fabric.jobs import MISSING, WORKING_NICS, assert_one_warning, needs_locked_memory
 from fabric.nics import CONNECTX5, OMNI_PATH, Slingshot, write_sysfs
+from fault.jobs import assert_survived
 from harness import LOOPBACK, assert_healthy
 
 pytestmark = needs_locked_memory
@@ -50,6 +51,11 @@ def test_accumulations(run, case):
 @pytest.mark.parametrize("case", ["exclusion", "loads", "unopposed", "waiting", "behind"])
 def test_locks(run, case):
     assert_healthy(run("fabric/nic_locks", case))
+
+
+@pytest.mark.parametrize("case", ["dead_holder", "departed_survivor"])
+def test_dead_holders_of_lock_words_and_grants(run, case):
+    assert assert_survived(run("fault/windows", case, KOINE_FAULT_TOLERANCE="on"), 4).victims
 
 
 def test_puts_are_the_fabric_s_own_once_the_key_has_come(run):

@@ -1,0 +1,45 @@
+"""Windows and files give errors after a member's death, and can be freed."""
+
+import os
+
+import pytest
+
+
+@pytest.mark.parametrize("case", ["dead_holder", "departed_survivor", "computing_survivor",
+                                  "threads"])
+@pytest.mark.parametrize("layout", ["shm", "shm,tcp"])
+def test_no_rank_waits_for_a_failed_window(survive, case, layout):
+    assert survive("windows", case, layout=layout).victims == {0}
+
+
+@pytest.mark.parametrize("case", ["dead_in_accumulation", "reclaimed_memory"])
+def test_shared_memory_of_a_dead_rank(survive, case):
+    assert survive("windows", case, ranks=3).victims == {0}
+
+
+def test_window_of_device_memory(koine, survive):
+    folders = filter(None, [str(koine.cuda_standin), os.environ.get("LD_LIBRARY_PATH")])
+    assert survive("windows", "device_memory", ranks=3, layout="shm,tcp",
+                   env={"LD_LIBRARY_PATH": ":".join(folders)}).victims == {0}
+
+
+@pytest.mark.parametrize("layout", ["shm", "shm,tcp"])
+def test_file_with_a_dead_holder_of_its_lock(survive, layout):
+    assert survive("files", "dead_holder", ranks=3, layout=layout).victims == {0}
+
+
+@pytest.mark.parametrize("seed, layout", [(0, "shm"), (3, "shm"), (1, "shm,tcp"), (4, "shm,tcp"),
+                                          (0, "shm,ofi")])
+def test_random_deaths_in_windows(survive, seed, layout):
+    assert len(survive("windows", "random_deaths", seed, ranks=5, layout=layout).victims) == 3
+
+
+@pytest.mark.parametrize("seed, layout", [(0, "shm"), (1, "shm,tcp")])
+def test_random_deaths_in_files(survive, seed, layout):
+    assert len(survive("files", "random_deaths", seed, ranks=5, layout=layout).victims) == 3
+
+
+@pytest.mark.parametrize("program", ["windows", "files"])
+@pytest.mark.parametrize("layout", ["shm", "shm,tcp"])
+def test_revoking_ends_only_a_creation(survive, program, layout):
+    assert not survive(program, "revoked_parent", layout=layout).victims
