@@ -124,12 +124,7 @@ KN_INLINE void conclude_among(struct kn_request *request, KN_Request *handle, KN
 
 static int in_status(int first_error)
 {
-    if (kn_likely(first_error == MPI_SUCCESS))
-        return MPI_SUCCESS;
-    char text[MPI_MAX_ERROR_STRING];
-    int length;
-    kn_error_string(first_error, text, &length);
-    return kn_fail(MPI_ERR_IN_STATUS, "a request failed: %s", text);
+    return kn_likely(first_error == MPI_SUCCESS) ? MPI_SUCCESS : kn_fail_in_status(first_error);
 }
 
 /* Returns the request, once it is not active, or is interrupted. */

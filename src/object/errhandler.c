@@ -24,6 +24,9 @@ static struct kn_errhandler errors_are_fatal = {.object.kind = KN_ERRHANDLER},
 /* Either an error handler, or an object that has one. */
 static _Thread_local struct kn_object *blamed;
 
+/* From kn_fail_in_status() until the next kn_raise(). */
+static _Thread_local int code_in_status;
+
 KN_AT_LOAD void predefine_errhandlers(void)
 {
     kn_object_predefine(&errors_are_fatal.object, MPI_ERRORS_ARE_FATAL);
@@ -144,6 +147,15 @@ void kn_blame(struct kn_object *object)
     blamed = object;
 }
 
+int kn_fail_in_status(int code)
+{
+    char text[MPI_MAX_ERROR_STRING];
+    int length;
+    kn_error_string(code, text, &length);
+    code_in_status = code;
+    return kn_fail(MPI_ERR_IN_STATUS, "a request failed: %s", text);
+}
+
 /* Before MPI 4.0 such errors went to MPI_COMM_WORLD, and programs still set only its handler. */
 static struct kn_object *owner_of_stray_errors(void)
 {
@@ -158,10 +170,13 @@ int kn_raise(const char *name, struct kn_object *object, int class_or_code)
     int code = kn_error_capture(class_or_code);
     object = blamed ? blamed : kn_retain(object ? object : owner_of_stray_errors());
     blamed = NULL;
+    int first_code = code_in_status;
+    code_in_status = 0;
     if (object && object->kind == KN_ERRHANDLER)
         invoke((struct kn_errhandler *)object, NULL, &code);
     else
-        invoke(errhandler_of(object), object, &code);
+        invoke(errhandler_of(object), object,
+               first_code && errhandler_of(object)->kind ? &first_code : &code);
     kn_forget_fault();
     kn_release(object);
     return code;

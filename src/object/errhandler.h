@@ -23,6 +23,9 @@ int kn_errhandler_check_name(const char *what, const char *name);
  * handle, such as one that holds the handler of MPI_FILE_NULL. */
 void kn_blame(struct kn_object *object);
 
+/* Like kn_fail(), with MPI_ERR_IN_STATUS. A user's handler gets `code`, the first request's. */
+KN_COLD int kn_fail_in_status(int code);
+
 /* Reports a failure of the MPI function `name` to the error handler of `object`; for NULL, to
  * MPI_COMM_SELF's, or outside MPI to the initial one. Returns the code for the user. */
 KN_COLD int kn_raise(const char *name, struct kn_object *object, int class_or_code);

@@ -45,7 +45,9 @@ static void revoke_and_shrink_at_leisure(int size)
     CHECK_EQUAL(MPI_Recv(NULL, 0, MPI_INT, MPI_PROC_NULL, 0, WORLD, MPI_STATUS_IGNORE),
                 MPIX_ERR_REVOKED);
     CHECK_OK(MPI_Isend(NULL, 0, MPI_INT, MPI_PROC_NULL, 0, WORLD, &request));
-    CHECK_EQUAL(MPI_Wait(&request, MPI_STATUS_IGNORE), MPIX_ERR_REVOKED);
+    handled_code = MPI_SUCCESS;
+    CHECK_CLASS(MPI_Waitall(1, &request, MPI_STATUSES_IGNORE), MPI_ERR_IN_STATUS);
+    CHECK_EQUAL(handled_code, MPIX_ERR_REVOKED);
     CHECK_OK(MPIX_Comm_ishrink(WORLD, &shrunk, &request));
     CHECK_OK(MPI_Wait(&request, MPI_STATUS_IGNORE));
     CHECK_EQUAL(size_of(shrunk), size);

@@ -186,6 +186,7 @@ static void handler_of_the_request(struct ring ring)
     complete_receives(ring_of(comm), requests);
     CHECK_ERROR(MPI_Waitall(RECEIVES, requests, MPI_STATUSES_IGNORE), MPI_ERR_IN_STATUS, "");
     CHECK(handled == 2 && handled_comm == comm);
+    CHECK_ERROR(handled_code, MPI_ERR_TRUNCATE, "");
     MPI_Waitall(RECEIVES, requests, MPI_STATUSES_IGNORE);
     MPI_Comm_free(&comm);
 }
