@@ -79,3 +79,11 @@ def test_both_sides_give_up_a_silent_connection(pbs):
             pbs.hosts.ip("head", "link set to-n2 master eth0")
     assert process.returncode == 1
     assert "lost the ranks on n2: it has answered nothing within KOINE_SILENCE_TIME" in errors
+
+
+def test_job_with_fault_tolerance_outlives_an_agent_that_has_connected(pbs, koine):
+    job = pbs.without_ssh()
+    result = job.run(job.mpiexec, "--with-ft", "ulfm", koine.program("fault/respawn"),
+                     "replace_host")
+    assert_refused(result, "ranks 4-5 on n3 died", "the connection to its agent", status=0)
+    assert (result.stdout.count("a child is on"), result.stdout.count("on n3")) == (6, 0)

@@ -4,6 +4,13 @@
 static char **arguments;
 static MPI_Comm parent;
 
+static const char *variable(const char *name)
+{
+    const char *value = getenv(name);
+    CHECK_THAT(value, "%s is not set", name);
+    return value;
+}
+
 static int spawn(MPI_Comm comm, int root, int count, const char *host, MPI_Comm *children)
 {
     MPI_Info info;
@@ -43,7 +50,7 @@ static void replace_in_turn(void)
         CHECK_OK(MPI_Bcast(&round, 1, MPI_INT, 0, parent));
         MPI_Comm_remote_size(parent, &size);
         size++;
-        printf("rank %d is now on %s\n", round % size, getenv("PMI_HOSTNAME"));
+        printf("rank %d is now on %s\n", round % size, variable("PMI_HOSTNAME"));
         comm = merge_in_order(parent, true, round++ % size);
     }
     for (;; round++) {
@@ -69,14 +76,14 @@ static void replace_host(void)
 {
     MPI_Comm comm = WORLD, children;
     if (parent != MPI_COMM_NULL) {
-        printf("a child is on %s\n", getenv("PMI_HOSTNAME"));
+        printf("a child is on %s\n", variable("PMI_HOSTNAME"));
         CHECK_OK(MPI_Comm_disconnect(&parent));
         return;
     }
     char lost[64];
-    snprintf(lost, sizeof lost, "%s", getenv("PMI_HOSTNAME"));
+    snprintf(lost, sizeof lost, "%s", variable("PMI_HOSTNAME"));
     CHECK_OK(MPI_Bcast(lost, sizeof lost, MPI_CHAR, world_size() - 1, WORLD));
-    const bool is_victim = strcmp(lost, getenv("PMI_HOSTNAME")) == 0;
+    const bool is_victim = strcmp(lost, variable("PMI_HOSTNAME")) == 0;
     if (is_victim)
         announce_death();
     /* The agent passes output on in one turn of its loop, and answers requests in a later one. */
@@ -84,9 +91,10 @@ static void replace_host(void)
     CHECK(all_say(WORLD, true));
     if (world_rank() == world_size() - 1 && !arguments[2])
         kill(getppid(), SIGKILL);
-    while (is_victim)
-        pause();
-    await_failures(WORLD, atoi(getenv("MPI_LOCALNRANKS")));
+    if (is_victim)
+        for (;;)
+            pause();
+    await_failures(WORLD, atoi(variable("MPI_LOCALNRANKS")));
     revoke_and_shrink(&comm);
     CHECK_CLASS(spawn(comm, 0, 1, lost, &children), MPI_ERR_SPAWN);
     CHECK_OK(spawn(comm, 0, world_size(), NULL, &children));
@@ -112,6 +120,7 @@ static void parent_dies_meanwhile(void)
     CHECK_OK(MPI_Bcast(pid, sizeof pid, MPI_CHAR, victim, WORLD));
     if (world_rank() == victim)
         announce_death();
+    CHECK(all_say(WORLD, true));
     MPI_Comm children;
     CHECK_CLASS(MPI_Comm_spawn(arguments[0], (char *[]){arguments[1], "kill", pid, NULL}, 2,
                                MPI_INFO_NULL, 0, WORLD, &children, MPI_ERRCODES_IGNORE),
@@ -210,7 +219,7 @@ int main(int argc, char **argv)
 {
     arguments = argv;
     if (getenv("PMI_SPAWNED"))
-        act_before_init(argv[1], atoi(getenv("PMI_RANK")));
+        act_before_init(argv[1], atoi(variable("PMI_RANK")));
     start_tolerant(MPI_THREAD_SINGLE);
     MPI_Comm_get_parent(&parent);
     RUN_NAMED(argv[1], CASE(replace_in_turn), CASE(replace_host), CASE(child_dies_early),
