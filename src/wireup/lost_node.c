@@ -24,5 +24,5 @@ enum kn_launcher_answer kn_wireup_report_lost_node(int rank, int64_t timeout)
     /* srun complains of an empty connection, so its port is tried only behind a firewall. */
     const bool answers = kn_stream_host_answers(srun_host, "0", timeout / 4) ||
                          kn_stream_host_answers(srun_host, srun_port, timeout / 2);
-    return answers ? KN_LAUNCHER_IS_REACHED : KN_LAUNCHER_DISAGREES;
+    return answers ? KN_LAUNCHER_AGREES : KN_LAUNCHER_DISAGREES;
 }

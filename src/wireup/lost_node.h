@@ -5,10 +5,8 @@
 #include "base/compiler.h"
 
 enum kn_launcher_answer {
-    /* mpiexec, which agrees with only one side. */
+    /* mpiexec agrees with only one side; srun with any that reaches it. */
     KN_LAUNCHER_AGREES,
-    /* srun, which the other side may reach as well. */
-    KN_LAUNCHER_IS_REACHED,
     /* It has given up this node, or cannot be reached from here. */
     KN_LAUNCHER_DISAGREES,
     KN_LAUNCHER_CANNOT_BE_ASKED,

@@ -26,6 +26,8 @@ struct kn_job kn_job = {.mpiexec_fd = -1, .shared_fd = -1};
 static const struct kn_launch_protocol *_Atomic protocol;
 static bool has_exchanged;
 
+void (*_Atomic kn_wireup_on_abort)(void);
+
 int64_t kn_start_deadline(void)
 {
     return kn_job.is_supervised ? KN_NEVER
@@ -208,6 +210,8 @@ int kn_wireup_finish(void)
 void kn_wireup_abort(int status, const char *message)
 {
     const struct kn_launch_protocol *current = protocol;
+    if (kn_wireup_on_abort)
+        kn_wireup_on_abort();
     if (current && current->abort) {
         kn_let_launcher_read();
         if (kn_job.mpiexec_fd >= 0)

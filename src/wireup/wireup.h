@@ -73,6 +73,9 @@ void kn_wireup_check(void);
 /* Called once every rank has stopped communicating. */
 int kn_wireup_finish(void);
 
+/* Unless it is NULL, kn_wireup_abort() calls this first. */
+extern void (*_Atomic kn_wireup_on_abort)(void);
+
 /* Ends the whole job with that exit status. It takes no lock of Koine's, so it may be called at any
  * time, also from a signal handler. */
 _Noreturn void kn_wireup_abort(int status, const char *message);

@@ -30,9 +30,9 @@ def test_srun_job_outlives_its_first_node(cluster, program, plugin):
 
 
 @pytest.mark.parametrize("plugin", ["none", "pmi2"])
-def test_abort_still_ends_an_srun_job(cluster, program, plugin):
-    result = cluster.run("srun", f"--mpi={plugin}", "-N2", "-n4", program, "aborts_after_death", 0,
-                         env=ON)
+def test_abort_still_ends_an_srun_job_that_has_no_scancel(cluster, program, plugin):
+    result = cluster.run("srun", f"--mpi={plugin}", "-N2", "-n4", "env", "PATH=/nowhere", program,
+                         "aborts_after_death", 0, env=ON)
     assert result.returncode and "MPI_Abort" in result.stderr, result
 
 

@@ -67,7 +67,7 @@ static void watch_for(struct kn_channel *channel, uint32_t events)
 
 static bool is_anonymous(const struct kn_channel *channel)
 {
-    return channel->fd >= 0 && !channel->is_initiator && !channel->has_opened;
+    return channel->fd >= 0 && !channel->is_initiator && channel->step == HELLO;
 }
 
 static void end(struct kn_channel *channel, int error)
@@ -136,6 +136,7 @@ static void take_hello(struct kn_channel *channel)
         end(channel, EKEYREJECTED);
         return;
     }
+    anonymous -= is_anonymous(channel);
     channel->last = channel->received.hello;
     memcpy(channel->host, channel->last.body.host, sizeof channel->host - 1);
     if (step == HELLO)
@@ -143,7 +144,6 @@ static void take_hello(struct kn_channel *channel)
     if (step != CONFIRM && !send_hello(channel, step + 1)) {
         end(channel, ECONNRESET);
     } else if (step != HELLO) {
-        anonymous -= is_anonymous(channel);
         channel->has_opened = true;
         if (channel->peer.job == kn_job.id)
             kn_detector_shared->has_met_other_node = true;
@@ -294,8 +294,8 @@ void kn_channel_release(struct kn_channel *channel)
 /* The end of a job matters only to the jobs that were connected to it, and it tells each itself. */
 static bool concerns_peer(const struct kn_channel *channel, struct kn_notice notice)
 {
-    return notice.cause != KN_CAUSE_FINISHED || notice.subject.job == kn_job.id ||
-           channel->peer.job == kn_job.id;
+    return channel->peer.job == kn_job.id || notice.cause < KN_CAUSE_FINISHED ||
+           (notice.cause == KN_CAUSE_FINISHED && notice.subject.job == kn_job.id);
 }
 
 static bool has_unsent(struct kn_channel *channel)

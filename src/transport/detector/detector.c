@@ -10,6 +10,7 @@
 #include "base/futex.h"
 #include "base/memory.h"
 #include "base/thread.h"
+#include "base/thread_sanitizer.h"
 #include "transport/detector/channel.h"
 #include "transport/detector/directory.h"
 #include "transport/detector/neighbours.h"
@@ -24,6 +25,8 @@
 
 /* How long MPI_Init and MPI_Finalize wait for a neighbour's handshake. It may be stopped. */
 #define HANDSHAKE_TIME KN_SECOND
+/* How long the launcher has to end an aborted job, before the ranks end by themselves. */
+#define ABORT_TIME (2 * KN_SECOND)
 
 /* What another thread asks of the detector's: a suspicion, or else a change of need. */
 struct request {
@@ -147,17 +150,35 @@ static void await_events(int64_t timeout)
     }
 }
 
+/* It may run in a signal handler. The pause lets this process's detector pass the notice on. */
+static void announce_abort(void)
+{
+    if (!runs || kn_is_forked_child)
+        return;
+    kn_detector_shared->has_aborted = true;
+    kn_detector_shared_signal();
+    usleep(50 * 1000);
+}
+
+static void work_for(int64_t duration, bool (*goes_on)(void))
+{
+    const int64_t deadline = kn_now() + duration;
+    for (int64_t timeout = work(); goes_on() && kn_now() < deadline; timeout = work())
+        await_events(KN_MIN(timeout, deadline - kn_now()));
+}
+
 static void *run(void *unused)
 {
     is_own_thread = true;
-    for (int64_t timeout = work(); runs; timeout = work())
+    for (int64_t timeout = work(); runs && !kn_notices_job_has_aborted(); timeout = work())
         await_events(timeout);
+    if (kn_notices_job_has_aborted()) {
+        work_for(ABORT_TIME, kn_notices_job_has_aborted);
+        kn_exit_at_once(1);
+    }
 
     kn_notice_add(kn_identity_of(kn_job.rank), KN_CAUSE_FINISHED);
-    const int64_t deadline = kn_now() + HANDSHAKE_TIME;
-    for (int64_t timeout = work(); kn_watches_are_connecting() && kn_now() < deadline;
-         timeout = work())
-        await_events(KN_MIN(timeout, deadline - kn_now()));
+    work_for(HANDSHAKE_TIME, kn_watches_are_connecting);
     kn_watches_stop();
     kn_channels_close();
     return NULL;
@@ -216,6 +237,9 @@ int kn_detector_start(void)
     if (!kn_job.tolerates_failures)
         return MPI_SUCCESS;
     kn_node_watch_start();
+    /* Other launchers may take an abort for one more failure, and plain srun may lack scancel. */
+    if (!kn_job.is_supervised)
+        kn_wireup_on_abort = announce_abort;
     runs = true;
     if (!kn_thread_start(&thread, run))
         return kn_fail(MPI_ERR_OTHER, "the failure detector's thread cannot be started");

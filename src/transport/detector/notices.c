@@ -25,6 +25,7 @@ static const char *const causes[] = {
 static struct kn_map by_place, failures, finished_jobs;
 /* How many have been dealt with: of this list, of the node's, and of the failed processes. */
 static int declared, shared_seen, failed_seen;
+static bool has_aborted;
 
 void kn_end_as_failed(const char *format, ...)
 {
@@ -66,6 +67,14 @@ bool kn_notices_is_over(struct kn_identity subject)
     return kn_notice_of_failure(subject) || kn_notices_job_has_finished(subject.job);
 }
 
+static struct kn_notice *append(struct kn_identity subject, enum kn_cause cause)
+{
+    struct kn_notice *notice = KN_NEW(struct kn_notice);
+    *notice = (struct kn_notice){subject, cause};
+    kn_map_put(&by_place, by_place.count, notice);
+    return notice;
+}
+
 static bool keep(struct kn_identity subject, enum kn_cause cause)
 {
     struct kn_map *map = cause == KN_CAUSE_FINISHED ? &finished_jobs : &failures;
@@ -74,10 +83,7 @@ static bool keep(struct kn_identity subject, enum kn_cause cause)
         return false;
     if (map == &failures && subject.job == kn_job.id && subject.rank == kn_job.rank)
         kn_end_as_failed("the others go on without this rank, which %s", causes[cause]);
-    struct kn_notice *notice = KN_NEW(struct kn_notice);
-    *notice = (struct kn_notice){subject, cause};
-    kn_map_put(map, key, notice);
-    kn_map_put(&by_place, by_place.count, notice);
+    kn_map_put(map, key, append(subject, cause));
     return true;
 }
 
@@ -91,8 +97,27 @@ static void share_finish(uint64_t job)
     kn_detector_shared_signal();
 }
 
+static void note_abort(void)
+{
+    if (has_aborted)
+        return;
+    has_aborted = true;
+    append(kn_identity_of(kn_job.rank), KN_CAUSE_ABORTED);
+}
+
+bool kn_notices_job_has_aborted(void)
+{
+    return has_aborted;
+}
+
 void kn_notice_add(struct kn_identity subject, enum kn_cause cause)
 {
+    if (cause == KN_CAUSE_ABORTED) {
+        if (!atomic_exchange(&kn_detector_shared->has_aborted, true))
+            kn_detector_shared_signal();
+        note_abort();
+        return;
+    }
     if (!keep(subject, cause))
         return;
     if (cause == KN_CAUSE_FINISHED)
@@ -107,6 +132,8 @@ void kn_notices_collect(void)
     enum kn_cause cause;
     for (int rank; kn_shared_failure_at(shared_seen, &rank, &cause); shared_seen++)
         keep(kn_identity_of(rank), cause);
+    if (shared->has_aborted)
+        note_abort();
     if (shared->has_finished)
         keep(kn_identity_of(0), KN_CAUSE_FINISHED);
     for (size_t i = 0; i < KN_LENGTH(shared->finished_jobs); i++)
@@ -130,7 +157,8 @@ static bool try_to_declare(int proc, const struct kn_notice *notice)
     char text[160];
     snprintf(text, sizeof text, "rank %d%s %s", notice->subject.rank,
              proc < kn_job.size ? "" : " of another job", causes[notice->cause]);
-    kn_node->has_deaths |= is_local;
+    if (is_local)
+        kn_node->has_deaths = true;
     kn_proc_declare_failed(proc, text);
     if (is_local)
         kn_wake_own_sleepers();
@@ -139,7 +167,7 @@ static bool try_to_declare(int proc, const struct kn_notice *notice)
 
 void kn_notices_declare(void)
 {
-    for (int place = declared; place < kn_notice_count(); place++) {
+    for (int place = declared; place < kn_notice_count() && !has_aborted; place++) {
         const struct kn_notice notice = kn_notice_at(place);
         const int proc =
             notice.cause == KN_CAUSE_FINISHED ? -1 : kn_directory_needed_proc(notice.subject);

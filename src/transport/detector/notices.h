@@ -22,6 +22,9 @@ bool kn_notices_job_has_finished(uint64_t job);
 /* Whether either holds. */
 bool kn_notices_is_over(struct kn_identity subject);
 
+/* From then on nothing is declared, so that no rank recovers from the end of the others. */
+bool kn_notices_job_has_aborted(void);
+
 /* Takes what the node's other ranks have added, and what was declared outside the detector. */
 void kn_notices_collect(void);
 

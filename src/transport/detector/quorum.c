@@ -138,6 +138,8 @@ static enum verdict decide(struct inquiry *inquiry)
     if (silent_node_answers(inquiry))
         return ANSWERS;
     const bool is_larger = 2 * side > all || (2 * side == all && has_lowest(inquiry));
+    if (2 * side < all && !kn_job.is_supervised)
+        return CUT_OFF;
     if (!is_larger && *inquiry->host_name &&
         kn_stream_host_answers(inquiry->host_name, "0", KN_PROBE_TIME))
         return CUT_OFF;
@@ -147,10 +149,9 @@ static enum verdict decide(struct inquiry *inquiry)
     inquiry->deadline = kn_running_time() + patience;
     const enum kn_launcher_answer answer =
         kn_wireup_report_lost_node(inquiry->proc < kn_job.size ? inquiry->proc : -1, patience);
-    const bool goes_on = answer == KN_LAUNCHER_AGREES ||
-                         (answer == KN_LAUNCHER_IS_REACHED && 2 * side >= all) ||
-                         (answer == KN_LAUNCHER_CANNOT_BE_ASKED && is_larger);
-    return goes_on ? LOST : CUT_OFF;
+    return answer == KN_LAUNCHER_AGREES || (answer == KN_LAUNCHER_CANNOT_BE_ASKED && is_larger)
+               ? LOST
+               : CUT_OFF;
 }
 
 static void *run(void *argument)

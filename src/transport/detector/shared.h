@@ -17,12 +17,14 @@ enum kn_cause {
     KN_CAUSE_UNKNOWN,
     /* The rest are no failures. The subject's job has finalized. */
     KN_CAUSE_FINISHED,
+    /* The subject's job has aborted. Only its own ranks are told. */
+    KN_CAUSE_ABORTED,
     /* The sender closes this channel on purpose. */
     KN_CAUSE_CLOSING,
 };
 
 extern struct kn_detector_shared {
-    atomic_bool has_finished;
+    atomic_bool has_finished, has_aborted;
     /* Whether a handshake with another node has worked, so that no firewall rejects these ports. */
     atomic_bool has_met_other_node;
     /* Counts the looks at all of the node's ranks. */

@@ -32,9 +32,8 @@ struct watch {
     /* `host` is NULL for a rank of this node. */
     struct kn_detector_address address;
     bool is_wanted, is_doubted, has_opened;
-    /* What a transport has reported, and when. */
+    /* What a transport has reported. */
     char *suspicion;
-    int64_t suspected_at;
     /* NULL unless it is open. */
     struct kn_channel *channel;
     char host_name[KN_TCP_HOST_BYTES];
@@ -145,7 +144,12 @@ void kn_watch_suspect(int proc, const char *text)
     if (watch->suspicion)
         return;
     watch->suspicion = kn_copy_string(text);
-    watch->suspected_at = kn_running_time();
+    if (!watch->channel)
+        return;
+    /* Only a new answer shows that the process can be reached. A silence goes on counting. */
+    const int64_t now = kn_running_time(), quiet = kn_tcp_quiet_time(watch->channel->fd);
+    begin_connecting(watch, now);
+    watch->heard_at = now - quiet;
 }
 
 /* Both processes live, and one must go. Where both see that, the lower acts first. A node that has
@@ -153,8 +157,8 @@ void kn_watch_suspect(int proc, const char *text)
 static int64_t accuse_when_due(struct watch *watch, int64_t now)
 {
     const bool is_lower = kn_identity_precedes(kn_identity_of(kn_job.rank), watch->identity);
-    const int64_t due = KN_MAX(watch->suspected_at, watch->heard_at) +
-                        (is_lower ? 1 : 3) * (kn_transports_closing ? 5 : 1) * KN_SECOND;
+    const int64_t due =
+        watch->heard_at + (is_lower ? 1 : 3) * (kn_transports_closing ? 5 : 1) * KN_SECOND;
     if (now < due)
         return due;
     const int node = watch->proc < kn_job.size ? kn_job_node_of(watch->proc) : 0;

@@ -31,16 +31,27 @@ void kn_tcp_enable_keepalive(int fd)
     setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &(int){true}, sizeof(int));
 }
 
+static struct tcp_info info_of(int fd)
+{
+    struct tcp_info info = {0};
+    getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &(socklen_t){sizeof info});
+    return info;
+}
+
+int64_t kn_tcp_quiet_time(int fd)
+{
+    struct tcp_info info = info_of(fd);
+    return KN_MIN(info.tcpi_last_ack_recv, info.tcpi_last_data_recv) * KN_MILLISECOND;
+}
+
 bool kn_tcp_is_silent(int fd)
 {
-    struct tcp_info info;
-    if (!kn_tcp_silence_limit() ||
-        getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &(socklen_t){sizeof info}) != 0)
+    if (!kn_tcp_silence_limit())
         return false;
+    struct tcp_info info = info_of(fd);
     /* A full window is probed ever more rarely, so a long gap alone proves nothing. */
     bool has_probed = info.tcpi_probes > 1 || info.tcpi_retransmits > 1;
-    int64_t milliseconds = KN_MIN(info.tcpi_last_ack_recv, info.tcpi_last_data_recv);
-    return has_probed && milliseconds * KN_MILLISECOND >= kn_tcp_silence_limit();
+    return has_probed && kn_tcp_quiet_time(fd) >= kn_tcp_silence_limit();
 }
 
 void kn_tcp_reset_on_close(int fd)

@@ -10,6 +10,9 @@ int64_t kn_tcp_silence_limit(void);
 /* Has the kernel probe the connection while it is idle. */
 void kn_tcp_enable_keepalive(int fd);
 
+/* How long ago the other kernel was last heard. */
+int64_t kn_tcp_quiet_time(int fd);
+
 /* Whether probes or retransmissions have gone unanswered, and KOINE_SILENCE_TIME has passed. */
 bool kn_tcp_is_silent(int fd);
 
