@@ -57,7 +57,7 @@ class Job(ExitStack):
 
         settings = {**plan.settings, **(ON_LAN if self.lan else LOOPBACK),
                     "KOINE_TRANSPORTS": plan.layout, "KOINE_SILENCE_TIME": f"{SILENCE_TIME}s",
-                    "TMPDIR": str(folder / "tmp")}
+                    "KOINE_CONNECT_TIME": f"{SILENCE_TIME + 1}s", "TMPDIR": str(folder / "tmp")}
         command = [*map(str, [koine.command("mpiexec"), *TOLERANT, *self.placement(),
                               koine.program("fault/soak"), *plan.arguments()])]
         (folder / "command").write_text(
@@ -147,8 +147,7 @@ def tally(plan, log):
                    ("seen", "agreements"): sum(kind == "decision" for kind, _ in log.decisions),
                    ("seen", "repairs"): max(len(log.teams) - 1, 0),
                    ("seen", "replacements"): len({pid for team in log.teams.values() for pid in team
-                                                  if log.processes[pid].name[0] == "+"}),
-                   ("seen", "jobs ended at their start"): int(log.ended_at_start())})
+                                                  if log.processes[pid].name[0] == "+"})})
     return counts
 
 
@@ -165,7 +164,11 @@ def run_job(koine, plan, folder, seconds):
         status = job.await_end(seconds)
     log = judge(plan, folder, status)
     shutil.rmtree(folder)
-    return tally(plan, log)
+    if not log.ended_at_start():
+        return tally(plan, log)
+    # So every job has a result, and some deaths come just after the start-up exchange.
+    plan.faults[0].microseconds = 2 * plan.faults[0].microseconds + 1000
+    return run_job(koine, plan, folder, seconds) + Counter({("seen", "starts that failed"): 1})
 
 
 def parse_arguments():

@@ -40,6 +40,15 @@ __attribute__((format(printf, 1, 2))) static void note(const char *format, ...)
     CHECK_EQUAL(write(log_file, line, length), length);
 }
 
+/* One store, so that a death cannot leave half a name. */
+static void show_phase(const char *phase)
+{
+    uint64_t word = 0;
+    memcpy(&word, phase, strnlen(phase, sizeof word));
+    if (current_phase)
+        *current_phase = word;
+}
+
 /* Each word is VICTIM,PHASE,NTH,MICROSECONDS,ACTION. */
 static void prepare_faults(char **words)
 {
@@ -57,6 +66,7 @@ static void prepare_faults(char **words)
     current_phase = mmap(NULL, sizeof *current_phase, PROT_WRITE, MAP_SHARED, file, 0);
     CHECK(current_phase != MAP_FAILED);
     close(file);
+    show_phase("init");
     log_file = open("log", O_WRONLY | O_APPEND | O_CLOEXEC);
     CHECK(log_file >= 0);
 
@@ -110,15 +120,6 @@ static void bring_on(int number)
         signal_after(is_kill ? SIGKILL : SIGSTOP, fault->microseconds);
     else if (strcmp(fault->phase, "finalize") == 0)
         await_doom();
-}
-
-/* One store, so that a death cannot leave half a name. */
-static void show_phase(const char *phase)
-{
-    uint64_t word = 0;
-    memcpy(&word, phase, strnlen(phase, sizeof word));
-    if (current_phase)
-        *current_phase = word;
 }
 
 /* Once the rounds are over, the only faults are those in MPI_Finalize. */

@@ -92,7 +92,7 @@ class Plan:
                      dice.choice([MOVES, ["init", "merge", "shrink", "finalize"]]), "kill")
         if dice.random() < 0.2:
             self.add(dice.choice([self.spared, dice.randrange(len(self.hosts))]), MOVES + repair,
-                     "stop", seconds=dice.choice([0.02, 0.1, 0.3, SILENCE_TIME + 1.5]))
+                     "stop", seconds=dice.choice([0.02, 0.1, 0.3, SILENCE_TIME + 2]))
 
     def arguments(self):
         return [self.seed, self.rounds, self.threads, int(self.replaces), self.status,

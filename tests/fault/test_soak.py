@@ -12,7 +12,7 @@ from hard.skipping import skip_loudly
 
 
 def first_plan(condition):
-    """Of those that are quick, and certain to get past MPI_Init."""
+    """Of those that are quick, and start at the first attempt."""
     return next(plan for plan in map(Plan, count()) if condition(plan)
                 and all(fault.seconds < 1 and fault.phase != "init" for fault in plan.faults))
 
