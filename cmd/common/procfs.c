@@ -64,8 +64,11 @@ bool kn_procfs_inspect(pid_t pid, struct kn_procfs_state *state)
     state->group = (pid_t)strtol(rest, &rest, 10);
     state->session = (pid_t)strtol(rest, &rest, 10);
     long times[4] = {0};
-    sscanf(rest, "%*s %*s %*s %*s %*s %*s %*s %ld %ld %ld %ld", times, times + 1, times + 2,
+    enum { PF_EXITING = 4 };
+    unsigned flags = 0;
+    sscanf(rest, "%*s %*s %u %*s %*s %*s %*s %ld %ld %ld %ld", &flags, times, times + 1, times + 2,
            times + 3);
+    state->is_exiting = flags & PF_EXITING;
     state->cpu_ticks = times[0] + times[1] + times[2] + times[3];
     return true;
 }

@@ -14,7 +14,8 @@ pid_t *kn_procfs_list(void);
 struct kn_procfs_state {
     pid_t parent, group, session;
     char name[16];
-    long cpu_ticks; /* with those of the children that it has reaped */
+    long cpu_ticks;  /* with those of the children that it has reaped */
+    bool is_exiting; /* its first thread is, or has exited */
 };
 
 /* False for a process that is gone. These three take nothing from the pool. */

@@ -53,13 +53,6 @@ static void send_heartbeat(struct kn_timer *timer)
         kn_timer_start(&agent->heartbeat, KN_MIN(interval ?: HEARTBEAT, HEARTBEAT), send_heartbeat);
 }
 
-/* The launcher then knows of every rank that had ended here when it asked. */
-static void answer_roll_call(struct kn_agent *agent, uint32_t number)
-{
-    kn_agent_reap(agent);
-    kn_agent_report(agent, (struct kn_control_message){.type = KN_REPORT_PRESENT, .value = number});
-}
-
 static void resume(struct kn_local_world *local)
 {
     if (local->world.stop == KN_STOP_ON_EXEC)
@@ -146,7 +139,7 @@ static void handle_order(struct kn_agent *agent, const struct kn_control_message
         kn_agent_start_reporting_blocked(agent);
         break;
     case KN_ORDER_ROLL_CALL:
-        answer_roll_call(agent, order->value);
+        kn_agent_answer_roll_call(agent, order->value);
         break;
     case KN_ORDER_LEAVE:
         kn_agent_begin_ending(agent, KN_END_STOP, SIGKILL, 0);

@@ -5,6 +5,7 @@
 #include "agent/background.h"
 #include "agent/ending.h"
 #include "agent/rank_io.h"
+#include "agent/roll_call.h"
 #include "agent/signalling.h"
 #include "common/pool.h"
 #include "common/table.h"
@@ -88,5 +89,6 @@ struct kn_agent {
     struct kn_background background;
     struct kn_agent_ending ending;
     struct kn_rank_io rank_io;
+    struct kn_agent_roll_call roll_call;
     struct kn_signalling signalling;
 };
