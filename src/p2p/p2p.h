@@ -28,3 +28,5 @@ bool kn_request_is_receive(const struct kn_request *request);
 
 /* Whether a message that matches is waiting. Makes no progress. */
 bool kn_peek(const struct kn_envelope *from, struct kn_status *status);
+/* Until there is one, as MPI_Probe does. */
+int kn_await_message(const struct kn_envelope *from, struct kn_status *status);

@@ -58,15 +58,25 @@ bool kn_peek(const struct kn_envelope *from, struct kn_status *status)
     return peek(from, status);
 }
 
-int kn_probe(int source, int tag, struct kn_comm_base *comm, struct kn_status *status)
+KN_INLINE int probe(const struct kn_envelope *from, struct kn_status *status)
 {
-    const struct kn_envelope *from = KN_USER_ENVELOPE(comm, source, tag);
+    struct kn_comm_base *comm = from->comm;
     kn_retain_locked(comm);
     int rc = MPI_SUCCESS;
     KN_WAIT_FOR_AND_THEN(.probe = from, peek(from, status),
                          peek(from, status) || (rc = kn_envelope_check(from)));
     kn_release_locked(comm);
     return rc;
+}
+
+int kn_await_message(const struct kn_envelope *from, struct kn_status *status)
+{
+    return probe(from, status);
+}
+
+int kn_probe(int source, int tag, struct kn_comm_base *comm, struct kn_status *status)
+{
+    return probe(KN_USER_ENVELOPE(comm, source, tag), status);
 }
 
 KN_HOT int kn_iprobe(int source, int tag, struct kn_comm_base *comm, int *flag,

@@ -79,6 +79,11 @@ def test_checker_accepts_a_recovery(survive):
     assert "check (" not in survive("tools", "recovers", flags=["--check"]).stderr
 
 
+@pytest.mark.parametrize("case", ["dead_holder", "departed_survivor"])
+def test_checker_waits_for_nobody_on_a_failed_window(survive, case):
+    assert "check (" not in survive("windows", case, flags=["--check"]).stderr
+
+
 def test_checker_goes_on_after_a_failure(tolerant):
     result = tolerant("tools", "has_faults_of_its_own", ranks=3, flags=["--check"])
     assert result.returncode == 1 and result.stdout.count("survivor") == 2, result.stderr

@@ -5,6 +5,7 @@
 #include "checked_api.h"
 #include "object/error_class.h"
 #include "rma/epoch.h"
+#include "rma/fault.h"
 #include "rma/memory_tools.h"
 
 static bool succeeds(int rc)
@@ -128,8 +129,10 @@ int kn_checked_win_start(struct kn_checked_call *call, __typeof__(kn_win_start) 
     kn_contents_forget(checked);
     for (int member = 0; checked->is_whole && member < group->procs.size; member++) {
         struct kn_opening post;
-        KN_TRY(kn_window_hear(checked, rank_of(win, group, member), KN_TAG_POSTED, &post,
-                              &(struct kn_heard){0}));
+        const int rc = kn_window_hear(checked, rank_of(win, group, member), KN_TAG_POSTED, &post,
+                                      &(struct kn_heard){0});
+        if (rc != MPI_SUCCESS)
+            return kn_win_note_error(win, rc);
         check_match(&start, &post);
     }
     return MPI_SUCCESS;
@@ -173,7 +176,7 @@ static int after_waiting(const struct kn_checked_call *call, struct kn_win *win,
                          struct kn_moment called, int rc)
 {
     struct kn_checked_win *checked = win->checked;
-    if (win->is_posted || !checked->is_whole || checked->comm->base.has_failed_member)
+    if (win->is_posted || !checked->is_whole)
         return rc;
     if (rc != MPI_SUCCESS)
         rc = kn_error_capture(rc);

@@ -3,6 +3,7 @@
 #include "base/memory.h"
 #include "core_api.h"
 #include "debug/site.h"
+#include "fault/clone.h"
 #include "p2p/p2p.h"
 
 /* A target drops the accesses after so many. */
@@ -75,7 +76,7 @@ void kn_window_tell(struct kn_checked_win *checked, int rank, enum kn_window_tag
                                .has_unlisted_updates = log && log->has_unlisted_updates},
                &accesses);
     kn_accesses_clear(&accesses);
-    const struct kn_envelope to = {&checked->comm->base, KN_SUBCONTEXT_USER, rank, tag};
+    const struct kn_envelope to = {&checked->comm->base, KN_SUBCONTEXT_OF_CLONE, rank, tag};
     if (kn_try_transmit(&to, &message))
         free(message.base);
     else
@@ -110,9 +111,10 @@ int kn_window_hear(struct kn_checked_win *checked, int rank, enum kn_window_tag 
                    struct kn_opening *opening, struct kn_heard *heard)
 {
     struct kn_status status;
-    KN_TRY(kn_probe(rank, tag, &checked->comm->base, &status));
+    struct kn_envelope from = {&checked->comm->base, KN_SUBCONTEXT_OF_CLONE, rank, tag};
+    KN_TRY(kn_await_message(&from, &status));
     void *message = kn_reallocate(NULL, (size_t)status.bytes, 1);
-    const struct kn_envelope from = {&checked->comm->base, KN_SUBCONTEXT_USER, status.source, tag};
+    from.rank = status.source;
     const struct kn_data data = kn_data_bytes(message, (size_t)status.bytes);
     const int rc = kn_receive(&from, &data, NULL);
     if (rc == MPI_SUCCESS)

@@ -178,7 +178,7 @@ static bool has_result(struct kn_win *win, int rank)
     target->route->start_sync(target, 0);
     if (target->route->wait_sync)
         target->route->wait_sync(target, false);
-    return true;
+    return !target->has_failed;
 }
 
 static int record(struct kn_checked_call *call, const struct operation *operation, bool is_new,
