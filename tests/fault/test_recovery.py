@@ -28,7 +28,8 @@ def test_a_rank_that_lacks_the_communicator_lets_a_send_end(survive):
     survive("recovery", "revoke_of_what_one_lacks", ranks=2)
 
 
-@pytest.mark.parametrize("case, ranks", [("deaths_during_recovery", 11), ("deaths_with_threads", 4)])
+@pytest.mark.parametrize("case, ranks",
+                         [("deaths_during_recovery", 11), ("deaths_with_threads", 4)])
 @BOTH
 def test_survivors_see_the_same_history(survive, case, ranks, layout):
     outcome = survive("recovery", case, ranks, ranks=ranks, layout=layout, per_node=3)
