@@ -80,13 +80,12 @@ bool kn_exec_may_use_segment(struct kn_executor *exec, const struct kn_subgroup 
 {
     if (exec->recording)
         return true;
-    if (group->segment->has_left) {
-        exec->lacks_data = true;
-        kn_exec_note(exec, kn_fail_for_comm(group->comm));
-        return false;
-    }
     kn_segment_mark_incomplete(group->segment);
-    return true;
+    if (!group->segment->has_left)
+        return true;
+    exec->lacks_data = true;
+    kn_exec_note(exec, kn_fail_for_comm(group->comm));
+    return false;
 }
 
 void kn_exec_end_segment_call(struct kn_executor *exec, const struct kn_subgroup *group, int error)

@@ -195,6 +195,8 @@ static bool run_segment_call(struct kn_schedule *schedule, const struct kn_segme
         schedule->phase = KN_SCHEDULE_WAITS_FOR_TURN;
         return false;
     }
+    if (kn_unlikely(schedule->lacks_data) && schedule->phase != KN_SCHEDULE_WAITS_FOR_MEMBER)
+        kn_segment_mark_incomplete(segment);
     if (kn_unlikely(segment->has_left)) {
         note_fault(schedule, segment->comm);
         schedule->phase = KN_SCHEDULE_RUNNABLE;
@@ -205,8 +207,6 @@ static bool run_segment_call(struct kn_schedule *schedule, const struct kn_segme
             kn_segment_resume(segment);
         } else {
             sequence->number = schedule->number;
-            if (kn_unlikely(schedule->lacks_data))
-                kn_segment_mark_incomplete(segment);
             call->start(call->args, call->state);
         }
         const int outcome = call->advance(call->args, call->state);

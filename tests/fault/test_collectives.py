@@ -32,6 +32,11 @@ def test_random_collectives(survive, tmp_path, machine, ranks, layout, per_node,
     assert any(line != "checked 0" for line in outcome.lines)
 
 
+def test_random_collectives_on_device_memory(survive, koine):
+    env = {"LD_LIBRARY_PATH": str(koine.cuda_standin), "TEST_MEMORY": "any", "TEST_SCALE": "3"}
+    assert len(survive("random_collectives", 1, 4, 2, env=env).victims) == 2
+
+
 @pytest.mark.parametrize("case, number, ranks, layout", [
     ("never_entered", 0, 5, "shm"), ("never_entered", 3, 5, "shm"),
     ("never_entered", 1, 4, "shm,tcp"), ("revoked", 0, 4, "shm"), ("revoked", 3, 4, "shm"),

@@ -124,7 +124,10 @@ static void mark_next_call(const struct kn_segment *segment, _Atomic uint64_t *f
 
 void kn_segment_mark_incomplete(struct kn_segment *segment)
 {
-    mark_next_call(segment, segment->first_incomplete_call);
+    if (kn_comm_fault(segment->comm))
+        kn_segment_leave(segment);
+    if (!segment->has_left)
+        mark_next_call(segment, segment->first_incomplete_call);
 }
 
 void kn_segment_ask_to_close(struct kn_segment *segment)

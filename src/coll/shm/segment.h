@@ -188,7 +188,8 @@ void kn_segment_announce_leaving(struct kn_segment *segment);
 void kn_segment_skip_call(struct kn_segment *segment);
 
 /* Says that this member lacks data for its next call, because a process has failed. That holds for
- * every later call too, since the process stays a member of the communicator. */
+ * every later call too, since the process stays a member of the communicator. If that has a fault,
+ * the member leaves instead, and the others fail with the class of the fault. */
 KN_COLD void kn_segment_mark_incomplete(struct kn_segment *segment);
 
 KN_INLINE bool kn_segment_has_made_call(const struct kn_segment *segment,
