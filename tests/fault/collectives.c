@@ -1,5 +1,7 @@
 /* Collectives after a death or a revocation. Usage: collectives CASE */
 #include <pthread.h>
+#include <stdatomic.h>
+#include <sys/uio.h>
 
 #include "coll/random_calls.h"
 #include "fault/fault.h"
@@ -234,32 +236,64 @@ static void segments_of_victim(void)
     CHECK_OK(MPI_Comm_free(&survivors));
 }
 
-static void *revoke_soon(void *comm)
+/* In memory that both ranks share. */
+static struct {
+    atomic_bool is_reading, has_changed;
+} * progress;
+
+/* It takes the place of the C library's, and holds up a long read. */
+ssize_t process_vm_readv(pid_t pid, const struct iovec *to, unsigned long to_count,
+                         const struct iovec *from, unsigned long from_count, unsigned long flags)
 {
-    usleep((unsigned)random_below(&own, 3000));
+    if (progress && to->iov_len > 4096)
+        for (progress->is_reading = true; !progress->has_changed;)
+            usleep(100);
+    return syscall(SYS_process_vm_readv, pid, to, to_count, from, from_count, flags);
+}
+
+static void *revoke_during_read(void *comm)
+{
+    while (!progress->is_reading)
+        usleep(100);
     CHECK_OK(MPIX_Comm_revoke(*(MPI_Comm *)comm));
     return NULL;
 }
 
-/* Of two ranks, one may read the other's buffer while that one's call fails. */
+/* Of two ranks, one reads the other's buffer after that one's call has failed. */
 static void changed_after_failure(void)
 {
-    static char data[4 << 20];
+    enum { MOST_CALLS = 3000 };
+    static char data[64 << 10];
     const bool is_root = world_rank() == 0;
-    for (int round = 0; round < 40; round++) {
-        MPI_Comm comm = warm_duplicate(WORLD, 17);
-        pthread_t thread;
-        memset(data, is_root, sizeof data);
-        CHECK_OK(MPIX_Comm_agree(WORLD, &(int){0}));
+    MPI_Comm comm = warm_duplicate(WORLD, 17);
+    MPI_Win window;
+    void *shared;
+    CHECK_OK(MPI_Win_allocate_shared(sizeof *progress, 1, MPI_INFO_NULL, WORLD, &shared, &window));
+    memset(shared, 0, sizeof *progress);
+    CHECK_OK(MPI_Barrier(WORLD));
+    CHECK_OK(MPI_Win_shared_query(window, 0, &(MPI_Aint){0}, &(int){0}, &progress));
+    memset(data, is_root, sizeof data);
+    pthread_t thread;
+    if (is_root)
+        pthread_create(&thread, NULL, revoke_during_read, &comm);
+    int calls = 0;
+    for (; calls < MOST_CALLS; calls++) {
+        /* So the reader comes first, and invites a single copy. */
         if (is_root)
-            pthread_create(&thread, NULL, revoke_soon, &comm);
-        while (SUCCEEDS(MPI_Bcast(data, sizeof data, MPI_BYTE, 0, comm)))
-            CHECK_EQUAL(data[sizeof data - 1], 1);
-        data[sizeof data - 1] = 2;
-        if (is_root)
-            pthread_join(thread, NULL);
-        CHECK_OK(MPI_Comm_free(&comm));
+            usleep(50);
+        if (!SUCCEEDS(MPI_Bcast(data, sizeof data, MPI_BYTE, 0, comm)))
+            break;
+        CHECK_EQUAL(data[0], 1);
     }
+    if (is_root) {
+        data[0] = 2;
+        progress->is_reading = progress->has_changed = true;
+        pthread_join(thread, NULL);
+        printf("%s\n", calls < MOST_CALLS ? "interrupted" : "no single copy");
+    }
+    CHECK_OK(MPI_Comm_free(&comm));
+    progress = NULL;
+    CHECK_OK(MPI_Win_free(&window));
 }
 
 int main(int argc, char **argv)
