@@ -80,12 +80,25 @@ static struct kn_comm *new_duplicate(struct kn_comm *comm, struct kn_info *info)
     return copy;
 }
 
+/* Programs take it that all have the duplicate once one has, though that one may die at once and
+ * another then revoke the parent. A fault that ends this barrier is too late to fail the call. */
+static void await_other_members(struct kn_comm *comm)
+{
+    if (kn_comm_is_inter(comm) || !kn_constructor_synchronizes(comm->group))
+        return;
+    KN_HOLD(kn_endpoint_of(&comm->base));
+    if (kn_barrier(comm, KN_BLOCKING_FORM) != MPI_SUCCESS)
+        kn_forget_fault();
+}
+
 int kn_comm_dup_with_info(struct kn_comm *comm, struct kn_info *info, struct kn_comm **newcomm)
 {
     struct kn_comm *copy = new_duplicate(comm, info);
     int rc = open_like(comm, kn_context_id_create, copy);
-    if (rc == MPI_SUCCESS)
+    if (rc == MPI_SUCCESS) {
+        await_other_members(comm);
         rc = kn_attr_copy_all(&comm->base.object, &copy->base.object);
+    }
     return keep_unless_failed(rc, copy, newcomm);
 }
 

@@ -250,11 +250,26 @@ static void at_random(void)
     CHECK_OK(MPI_Comm_free(&comm));
 }
 
+/* One rank revokes the parent as soon as it has its duplicate. */
+static void duplicate_outlives_parent(void)
+{
+    for (int round = 0; round < 100; round++) {
+        MPI_Comm parent, copy;
+        CHECK_OK(MPI_Comm_dup(WORLD, &parent));
+        CHECK_OK(MPI_Comm_dup(parent, &copy));
+        if (world_rank() == round % size_of(WORLD))
+            CHECK_OK(MPIX_Comm_revoke(parent));
+        CHECK_OK(MPI_Barrier(copy));
+        MPI_Comm_free(&copy);
+        MPI_Comm_free(&parent);
+    }
+}
+
 int main(int argc, char **argv)
 {
     start_tolerant(MPI_THREAD_SINGLE);
     number = argc > 2 ? (int)strtol(argv[2], NULL, 10) : 0;
     RUN_NAMED(argv[1], CASE(never_entered), CASE(revoked), CASE(leader_is_interrupted),
-              CASE(among_survivors), CASE(at_random));
+              CASE(among_survivors), CASE(at_random), CASE(duplicate_outlives_parent));
     return end_tolerant();
 }

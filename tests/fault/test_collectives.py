@@ -43,6 +43,7 @@ def test_random_collectives_on_device_memory(survive, koine):
     ("never_entered", 0, 5, "shm"), ("never_entered", 3, 5, "shm"),
     ("never_entered", 1, 4, "shm,tcp"), ("revoked", 0, 4, "shm"), ("revoked", 3, 4, "shm"),
     ("leader_is_interrupted", 0, 4, "shm"), ("among_survivors", 0, 5, "shm"),
+    ("duplicate_outlives_parent", 0, 5, "shm"),
     ("at_random", 1, 7, "shm"), ("at_random", 2, 6, "shm,tcp")])
 def test_constructors(survive, case, number, ranks, layout):
     survive("constructors", case, number, ranks=ranks, layout=layout)
