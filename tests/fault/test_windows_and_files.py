@@ -12,9 +12,10 @@ def test_no_rank_waits_for_a_failed_window(survive, case, layout):
     assert survive("windows", case, layout=layout).victims == {0}
 
 
-@pytest.mark.parametrize("case", ["dead_in_accumulation", "reclaimed_memory"])
+@pytest.mark.parametrize("case", ["dead_in_accumulation", "dead_in_other_window",
+                                  "reclaimed_memory"])
 def test_shared_memory_of_a_dead_rank(survive, case):
-    assert survive("windows", case, ranks=3).victims == {0}
+    assert survive("windows", case, ranks=3, env={"KOINE_ENDPOINTS": "1"}).victims == {0}
 
 
 def test_window_of_device_memory(koine, survive):

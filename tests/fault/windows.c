@@ -302,6 +302,34 @@ static void dead_in_accumulation(void)
     free_failed(&window);
 }
 
+/* On one node and one endpoint. Rank 0 dies as it stores the result of an atomic update. The first
+ * long accumulation of any window waits for the node's atomic updates. */
+static void dead_in_other_window(void)
+{
+    MPI_Comm half;
+    CHECK_OK(MPI_Comm_split(WORLD, rank == 0, 0, &half));
+    struct window window = make(ALLOCATED, half), other = make(ALLOCATED, WORLD);
+    fill(outgoing, LONG, 1);
+    CHECK_OK(MPI_Win_fence(0, window.win));
+    CHECK_OK(add(&window, 0, outgoing, 1));
+    meet();
+    if (rank == 0) {
+        void *result = mmap(NULL, 1, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        announce_death();
+        signal(SIGSEGV, die_of_signal);
+        CHECK_OK(MPI_Win_lock_all(0, other.win));
+        MPI_Fetch_and_op(outgoing, result, MPI_LONG, 0, 0, MPI_MAX, other.win);
+        CHECK(false);
+    }
+    await_failures(WORLD, 1);
+    CHECK_OK(add(&window, 0, outgoing, LONG));
+    CHECK_OK(MPI_Win_fence(0, window.win));
+    CHECK_EQUAL(window.base[RECORD], rank_in(half) ? 0 : 2 * size_of(half));
+    CHECK_OK(MPI_Win_free(&window.win));
+    free_failed(&other);
+    MPI_Comm_free(&half);
+}
+
 /* A record is written in two halves, and is whole for whoever has the lock. */
 static bool use_lock(const struct window *window, uint64_t *random, long round)
 {
@@ -625,7 +653,8 @@ int main(int argc, char **argv)
     CHECK(world_size() <= MOST_RANKS);
     seed = argc > 2 ? strtoull(argv[2], NULL, 10) : 0;
     RUN_NAMED(argv[1], CASE(dead_holder), CASE(departed_survivor), CASE(dead_in_accumulation),
-              CASE(computing_survivor), CASE(threads), CASE(device_memory), CASE(random_deaths),
-              CASE(revoked_parent), CASE(reclaimed_memory));
+              CASE(dead_in_other_window), CASE(computing_survivor), CASE(threads),
+              CASE(device_memory), CASE(random_deaths), CASE(revoked_parent),
+              CASE(reclaimed_memory));
     return end_tolerant();
 }
