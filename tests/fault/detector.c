@@ -96,7 +96,13 @@ static void dies_beside_stopped_ranks(void)
     MPI_Comm running;
     CHECK_OK(MPI_Allgather(&(int){getpid()}, 1, MPI_INT, pids, 1, MPI_INT, WORLD));
     CHECK_OK(MPI_Comm_split(WORLD, is_victim[rank] || is_stopped[rank], 0, &running));
-    CHECK_OK(MPIX_Comm_agree(WORLD, &(int){0}));
+    /* Nobody dies while a rank may still need a stopped one. */
+    for (int other = 0; other < size; other++)
+        if (is_victim[other] && !is_victim[rank])
+            SUCCEEDS(MPI_Ssend(NULL, 0, MPI_INT, other, 0, WORLD));
+    for (int other = 0; other < size; other++)
+        if (is_victim[rank] && !is_victim[other])
+            CHECK_OK(MPI_Recv(NULL, 0, MPI_INT, other, 0, WORLD, MPI_STATUS_IGNORE));
     if (is_stopped[rank])
         raise(SIGSTOP);
     for (int other = 0; other < size && is_victim[rank]; other++)
@@ -123,7 +129,7 @@ static void breaks_connections(void)
     else
         CHECK_OK(MPI_Recv(NULL, 0, MPI_INT, 0, 0, WORLD, MPI_STATUS_IGNORE));
     for (int fd = 3; fd < 256 && rank == 1; fd++) {
-        struct sockaddr_storage peer;
+        struct sockaddr_storage peer = {0};
         if (getpeername(fd, (struct sockaddr *)&peer, &(socklen_t){sizeof peer}) == 0 &&
             peer.ss_family != AF_UNIX)
             shutdown(fd, SHUT_RDWR);

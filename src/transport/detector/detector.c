@@ -202,8 +202,9 @@ int kn_detector_listen(uint16_t *port)
     if (epoll >= 0 && !own_port) {
         struct kn_reason why;
         /* A node's ranks take the first ports of a range for their messages. */
-        if (!kn_tcp_find_own_addresses(&why) ||
-            (listener = kn_tcp_open_listener(kn_job.local_size, &own_port, &why)) < 0)
+        if (kn_tcp_find_own_addresses(&why))
+            listener = kn_tcp_open_listener(kn_job.local_size, &own_port, &why);
+        if (listener < 0)
             return kn_fail(MPI_ERR_OTHER, "fault tolerance needs a TCP port of its own, but %s",
                            why.text);
         pthread_atfork(NULL, NULL, close_listener);

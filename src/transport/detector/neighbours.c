@@ -48,12 +48,16 @@ static void search_node(struct search *search, int node)
 
 static void choose_in_own_job(int64_t now)
 {
-    int living = 0, own_place = 0;
+    int living = 1, own_place = 0, distances = 1;
     for (int i = 0; i < kn_job.local_size; i++) {
-        own_place = i == kn_job.local_rank ? living : own_place;
-        living += !has_failed(kn_job_local_peer(i));
+        if (i != kn_job.local_rank && !has_failed(kn_job_local_peer(i))) {
+            living++;
+            own_place += i < kn_job.local_rank;
+        }
     }
-    const int distances = 32 - __builtin_clz(kn_job.nodes - 1), shares = KN_MIN(living, distances);
+    while (1 << distances < kn_job.nodes)
+        distances++;
+    const int shares = KN_MIN(living, distances);
     for (int power = own_place % shares; power < distances; power += shares) {
         struct search search = {now, .missing = 1};
         for (int ahead = 1 << power; ahead < kn_job.nodes && !is_over(&search); ahead++)

@@ -63,7 +63,8 @@ static void *run(void *unused)
     uint32_t scans_seen = 0;
     int64_t next_scan = kn_now() + SCAN_INTERVAL;
     for (int step = 1; step < kn_job.local_size && !stops;) {
-        const int next = watched = (kn_job.local_rank + step) % kn_job.local_size;
+        const int next = (kn_job.local_rank + step) % kn_job.local_size;
+        watched = next;
         kn_life_await(next, SCAN_INTERVAL, &stops);
         report_if_dead(next);
         step += !needs_watching(next);
