@@ -14,9 +14,9 @@ static struct kn_life *life_of(int local_rank)
 
 /* Waiters use the futex directly. One that died in pthread_mutex_lock() with the holder's thread
  * id, in another namespace, would be taken for the holder. */
-static _Atomic uint32_t *word_of(int local_rank, enum kn_life_holder holder)
+static _Atomic uint32_t *word_of(struct kn_life *life, enum kn_life_holder holder)
 {
-    return (_Atomic uint32_t *)&life_of(local_rank)->mutexes[holder].__data.__lock;
+    return (_Atomic uint32_t *)&life->mutexes[holder].__data.__lock;
 }
 
 int kn_life_hold(enum kn_life_holder holder)
@@ -35,7 +35,7 @@ int kn_life_hold(enum kn_life_holder holder)
 
 static bool has_exited(int local_rank, enum kn_life_holder holder)
 {
-    return *word_of(local_rank, holder) & FUTEX_OWNER_DIED;
+    return *word_of(life_of(local_rank), holder) & FUTEX_OWNER_DIED;
 }
 
 bool kn_life_is_ending(int local_rank)
@@ -65,17 +65,34 @@ bool kn_any_life_is_ending(void)
     return false;
 }
 
+/* False, at once, if that thread has exited. The kernel wakes one waiter, which wakes the rest. */
+static bool sleep_on(struct kn_life *life, enum kn_life_holder holder, int64_t timeout,
+                     const atomic_bool *stops)
+{
+    _Atomic uint32_t *word = word_of(life, holder);
+    const uint32_t value = atomic_fetch_or(word, FUTEX_WAITERS) | FUTEX_WAITERS;
+    if (value & FUTEX_OWNER_DIED)
+        return false;
+    if (!*stops && !life->has_left)
+        kn_futex_wait(word, value, timeout);
+    if (*word & FUTEX_OWNER_DIED)
+        kn_futex_wake_all(word);
+    return true;
+}
+
+bool kn_life_await_end(struct kn_life *life, const atomic_bool *stops)
+{
+    while (sleep_on(life, KN_DETECTOR_THREAD, KN_SECOND, stops))
+        if (*stops || life->has_left)
+            return false;
+    return !life->has_left;
+}
+
 void kn_life_await(int local_rank, int64_t timeout, const atomic_bool *stops)
 {
-    for (enum kn_life_holder holder = 0; holder < KN_LIFE_HOLDERS; holder++) {
-        _Atomic uint32_t *word = word_of(local_rank, holder);
-        const uint32_t value = atomic_fetch_or(word, FUTEX_WAITERS) | FUTEX_WAITERS;
-        if (value & FUTEX_OWNER_DIED)
-            continue;
-        if (!*stops && !life_of(local_rank)->has_left)
-            kn_futex_wait(word, value, timeout);
-        return;
-    }
+    for (enum kn_life_holder holder = 0; holder < KN_LIFE_HOLDERS; holder++)
+        if (sleep_on(life_of(local_rank), holder, timeout, stops))
+            return;
     /* Nothing tells when the last thread has exited. */
     if (!life_of(local_rank)->has_left && !kn_life_has_ended(local_rank))
         usleep(500);
@@ -84,7 +101,7 @@ void kn_life_await(int local_rank, int64_t timeout, const atomic_bool *stops)
 void kn_life_interrupt(int local_rank)
 {
     for (enum kn_life_holder holder = 0; holder < KN_LIFE_HOLDERS; holder++) {
-        *word_of(local_rank, holder) &= ~FUTEX_WAITERS;
-        kn_futex_wake_all(word_of(local_rank, holder));
+        *word_of(life_of(local_rank), holder) &= ~FUTEX_WAITERS;
+        kn_futex_wake_all(word_of(life_of(local_rank), holder));
     }
 }

@@ -37,6 +37,10 @@ bool kn_life_has_ended(int local_rank);
 bool kn_any_life_is_ending(void);
 
 /* Sleeps until the rank may have ended, for at most that time, or until `stops` is set and
- * kn_life_interrupt() is called. The kernel wakes only one of those that wait for a rank. */
+ * kn_life_interrupt() is called. */
 void kn_life_await(int local_rank, int64_t timeout, const atomic_bool *stops);
 void kn_life_interrupt(int local_rank);
+
+/* For a process of another job: true once it is ending; false once it has left, or within a second
+ * after `stops` is set. */
+bool kn_life_await_end(struct kn_life *life, const atomic_bool *stops);

@@ -13,6 +13,7 @@
 #include "base/thread_sanitizer.h"
 #include "transport/detector/channel.h"
 #include "transport/detector/directory.h"
+#include "transport/detector/local_jobs.h"
 #include "transport/detector/neighbours.h"
 #include "transport/detector/node_watch.h"
 #include "transport/detector/quorum.h"
@@ -46,7 +47,7 @@ static atomic_bool runs, has_finished;
 static _Atomic uint32_t has_greeted;
 
 static int epoll = -1, own_event = -1;
-static atomic_int listener = -1;
+static atomic_int listener = -1, local_listener = -1;
 static uint16_t own_port;
 
 static bool post(struct request request)
@@ -116,6 +117,7 @@ static int64_t work(void)
 {
     take_requests();
     kn_notices_collect();
+    kn_local_jobs_collect();
     kn_channels_flush();
     kn_notices_declare();
     const bool had_finished = has_finished;
@@ -145,6 +147,8 @@ static void await_events(int64_t timeout)
     for (int i = 0; i < count; i++) {
         if (events[i].data.ptr == &listener)
             kn_channels_accept(listener);
+        else if (events[i].data.ptr == &local_listener)
+            kn_local_jobs_serve(local_listener);
         else if (events[i].data.ptr)
             kn_channel_advance(events[i].data.ptr);
     }
@@ -192,25 +196,33 @@ static int watch_descriptor(int fd, uint32_t events, void *data)
     return MPI_SUCCESS;
 }
 
-static void close_listener(void)
+static void close_listeners(void)
 {
     listener = kn_discard_socket(listener);
+    local_listener = kn_discard_socket(local_listener);
+}
+
+static int listen_on_tcp(void)
+{
+    struct kn_reason why;
+    /* A node's ranks take the first ports of a range for their messages. */
+    if (kn_tcp_find_own_addresses(&why))
+        listener = kn_tcp_open_listener(kn_job.local_size, &own_port, &why);
+    if (listener < 0)
+        return kn_fail(MPI_ERR_OTHER, "fault tolerance needs a TCP port of its own, but %s",
+                       why.text);
+    return watch_descriptor(listener, EPOLLIN, &listener);
 }
 
 int kn_detector_listen(uint16_t *port)
 {
-    if (epoll >= 0 && !own_port) {
-        struct kn_reason why;
-        /* A node's ranks take the first ports of a range for their messages. */
-        if (kn_tcp_find_own_addresses(&why))
-            listener = kn_tcp_open_listener(kn_job.local_size, &own_port, &why);
-        if (listener < 0)
-            return kn_fail(MPI_ERR_OTHER, "fault tolerance needs a TCP port of its own, but %s",
-                           why.text);
-        pthread_atfork(NULL, NULL, close_listener);
-        KN_TRY(watch_descriptor(listener, EPOLLIN, &listener));
+    if (runs && listener < 0)
+        KN_TRY(listen_on_tcp());
+    if (runs && local_listener < 0) {
+        local_listener = kn_local_jobs_listen();
+        KN_TRY(watch_descriptor(local_listener, EPOLLIN, &local_listener));
     }
-    *port = own_port;
+    *port = runs ? own_port : 0;
     return MPI_SUCCESS;
 }
 
@@ -223,12 +235,12 @@ int kn_detector_prepare(void)
     own_event = epoll < 0 ? -1 : eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     KN_TRY(watch_descriptor(own_event, EPOLLIN | EPOLLET, NULL));
     KN_TRY(watch_descriptor(kn_node_event(), EPOLLIN | EPOLLET, NULL));
+    pthread_atfork(NULL, NULL, close_listeners);
     kn_lost_node_prepare();
     kn_channels_start(epoll, kn_watch_doubt);
     if (kn_job.nodes > 1) {
-        uint16_t port;
-        KN_TRY(kn_detector_listen(&port));
-        KN_TRY(kn_directory_publish(port));
+        KN_TRY(listen_on_tcp());
+        KN_TRY(kn_directory_publish(own_port));
     }
     return kn_node_watch_prepare();
 }
@@ -266,7 +278,8 @@ void kn_detector_stop(void)
     kn_detector_wake();
     pthread_join(thread, NULL);
     kn_node_watch_stop();
-    close_listener();
+    kn_local_jobs_stop();
+    close_listeners();
     /* An inquiry that is still under way may write to the eventfd, so that stays open. */
     epoll = kn_discard_socket(epoll);
 }

@@ -16,7 +16,7 @@ KN_INLINE uint64_t kn_identity_hash(struct kn_identity identity)
 struct kn_other {
     int proc;
     struct kn_proc_address address;
-    bool is_needed;
+    bool is_needed, has_answered;
     struct kn_other_job *job;
     struct kn_tcp_host *host;
 };

@@ -11,6 +11,7 @@
 #include "transport/choice.h"
 #include "transport/detector/channel.h"
 #include "transport/detector/directory.h"
+#include "transport/detector/local_jobs.h"
 #include "transport/detector/quorum.h"
 #include "transport/failure.h"
 #include "transport/tcp/silence.h"
@@ -241,6 +242,16 @@ static void judge_round(struct watch *watch, int64_t now)
     }
 }
 
+static void note_answer(int proc, const struct in6_addr *address)
+{
+    struct kn_other *other = kn_directory_other(proc);
+    if (!other || other->has_answered)
+        return;
+    other->has_answered = true;
+    if (kn_tcp_is_own(address))
+        kn_local_jobs_watch(other->address.identity);
+}
+
 static bool take_opened_attempt(struct watch *watch, int64_t now)
 {
     for (int i = 0; i < watch->started; i++) {
@@ -254,6 +265,7 @@ static bool take_opened_attempt(struct watch *watch, int64_t now)
         watch->channel = attempt;
         watch->has_opened = true;
         watch->is_doubted = false;
+        note_answer(watch->proc, address_at(watch, i));
         return true;
     }
     return false;
