@@ -72,10 +72,14 @@ int kn_proc_address_own(struct kn_proc_address *address)
 int kn_proc_address_learn(const struct kn_proc_address *address)
 {
     struct known *known = find(address->identity);
+    const bool was_learnt = known->is_learnt;
     known->address = *address;
     known->is_learnt = true;
     if (known->proc >= kn_job.size && kn_transport_open_late(kn_foreign_transport) != MPI_SUCCESS)
         kn_fatal("%s", kn_fault());
+    /* It may have joined a communicator while only its identity was known. */
+    if (known->needs && !was_learnt)
+        kn_detector_note_need(known->proc, address, true);
     return known->proc;
 }
 
