@@ -1,4 +1,5 @@
-/* Peers that die in the midst of what a network is doing. The arguments are a case and a seed. */
+/* Peers that die in the midst of what a network is doing. The arguments are a case, a seed, and
+ * microseconds: as a rule those within which the victims die. */
 #include <pthread.h>
 #include <sys/mman.h>
 
@@ -6,7 +7,7 @@
 
 enum { MOST_RANKS = 8, LONGEST = 3 << 20, VICTIMS = 2 };
 
-static int rank;
+static int rank, microseconds;
 static uint64_t seed;
 static char **arguments;
 
@@ -84,7 +85,7 @@ static void doom_victims(MPI_Comm comm)
 {
     uint64_t random = seed * MOST_RANKS + rank_in(comm);
     if (is_victim(comm, rank_in(comm)))
-        die_within(&random, 300 << seed % 10);
+        die_within(&random, microseconds);
 }
 
 /* Every pair exchanges messages, until a round has begun after all have known of the deaths. */
@@ -142,12 +143,10 @@ static void spawned(void)
 
 static void finalizing(void)
 {
-    uint64_t random = seed;
     int all[MOST_RANKS];
     CHECK_OK(MPI_Alltoall(MPI_IN_PLACE, 0, MPI_INT, all, 1, MPI_INT, WORLD));
     CHECK_OK(MPIX_Comm_agree(WORLD, &(int){0}));
-    if (is_victim(WORLD, rank))
-        die_within(&random, 100 << seed % 8);
+    doom_victims(WORLD);
 }
 
 static void await_stop(pid_t pid)
@@ -199,28 +198,57 @@ static void stopped(void)
     if (rank == 0) {
         CHECK_EQUAL(failed_count(WORLD), 0);
         kill(pids[victim], SIGKILL);
-        /* Neither library can have moved a long one without the victim. */
+        /* A NIC reads the victim's memory without it, but it has taken no long one itself. */
         for (int i = 0; i < ALL; i++)
-            CHECK(!finish(&messages[i]) || i >= 2 * LONG_ONES);
+            CHECK(!finish(&messages[i]) || messages[i].is_receive || i >= 2 * LONG_ONES);
     }
     await_failures(WORLD, 1);
     /* Rank 0 waits with nothing to do, and the dead peer must not keep it awake. */
     const double before = processor_seconds();
     if (rank == 1)
-        usleep(200000);
+        usleep(microseconds);
     if (rank < 2)
         CHECK_OK(
             MPI_Sendrecv_replace(pids, 1, MPI_INT, !rank, 1, !rank, 1, WORLD, MPI_STATUS_IGNORE));
-    CHECK_THAT(processor_seconds() - before < 0.1, "it used %f s", processor_seconds() - before);
+    CHECK_THAT(processor_seconds() - before < microseconds * 0.5e-6, "it used %f s",
+               processor_seconds() - before);
+}
+
+/* Rank 0 is stopped while all others connect to it. Rank 1 lets it go on later. */
+static void queueing(void)
+{
+    int pid = getpid();
+    FILE *file;
+    if (rank == 0) {
+        CHECK((file = fopen("pid.new", "w")) && fprintf(file, "%d", pid) > 0 && !fclose(file));
+        CHECK_EQUAL(rename("pid.new", "pid"), 0);
+        raise(SIGSTOP);
+        for (int i = 1; i < size_of(WORLD); i++)
+            CHECK_OK(MPI_Recv(&pid, 1, MPI_INT, i, 0, WORLD, MPI_STATUS_IGNORE));
+        CHECK_EQUAL(failed_count(WORLD), 0);
+        return;
+    }
+    while (!(file = fopen("pid", "r")))
+        usleep(200);
+    CHECK(fscanf(file, "%d", &pid) == 1 && !fclose(file));
+    await_stop(pid);
+    MPI_Request send;
+    CHECK_OK(MPI_Isend(&rank, 1, MPI_INT, 0, 0, WORLD, &send));
+    if (rank == 1) {
+        usleep(microseconds);
+        kill(pid, SIGCONT);
+    }
+    CHECK_OK(MPI_Wait(&send, MPI_STATUS_IGNORE));
 }
 
 int main(int argc, char **argv)
 {
-    CHECK_EQUAL(argc, 3);
+    CHECK_EQUAL(argc, 4);
     arguments = argv;
     seed = strtoull(argv[2], NULL, 10);
+    microseconds = atoi(argv[3]);
     rank = start_tolerant(strcmp(argv[1], "threads") ? MPI_THREAD_SINGLE : MPI_THREAD_MULTIPLE);
-    RUN_NAMED(argv[1], CASE(traffic), CASE(threads), CASE(spawned), CASE(finalizing),
-              CASE(stopped));
+    RUN_NAMED(argv[1], CASE(traffic), CASE(threads), CASE(spawned), CASE(finalizing), CASE(stopped),
+              CASE(queueing));
     return end_tolerant();
 }

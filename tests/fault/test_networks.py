@@ -4,41 +4,64 @@ import sys
 
 import pytest
 
-from fault.jobs import SEVERAL_NODES
+from fabric.conftest import build_standin
+from fabric.jobs import WORKING_NICS, needs_locked_memory
+from fabric.nics import EFA, write_sysfs
+from fault.jobs import SEVERAL_NODES, TOLERANT, assert_survived, placement
 from harness import SOURCE
+from tcp.network import PATH, PREAMBLE, PRIVATE
 
 sys.path.insert(0, str(SOURCE / "bench"))
 from entrants import open_mpi_5, rivals_folder  # noqa: E402
 
 NETWORKS = ["tcp", "ucx", "ofi"]
-# Seeds whose victims die within 5 ms, as they make their first contacts, and within 150 ms.
-EARLY, LATE = 4, 9
+# The microseconds within which victims die: as they make their first contacts, or mostly after.
+EARLY, LATE = 5000, 150000
+# For so many, survivors that wait must use little of a processor.
+IDLE = 200000
 
 
-@pytest.mark.parametrize("layout, seed", [*((layout, LATE) for layout in NETWORKS),
-                                          *((layout, EARLY) for layout in SEVERAL_NODES)])
-def test_messages_are_right_or_fail_with_their_peer(survive, layout, seed):
-    assert len(survive("network", "traffic", seed, layout=layout).survivors) == 2
+@pytest.mark.parametrize("layout, lifetime", [*((layout, LATE) for layout in NETWORKS),
+                                              *((layout, EARLY) for layout in SEVERAL_NODES)])
+def test_messages_are_right_or_fail_with_their_peer(survive, layout, lifetime):
+    assert len(survive("network", "traffic", 1, lifetime, layout=layout).survivors) == 2
+
+
+@needs_locked_memory
+def test_a_provider_that_reads_the_program_s_memory(survive, tmp_path):
+    settings = {"KOINE_OFI_LIBRARY": build_standin(tmp_path, "-lfabric", "ofi"), **WORKING_NICS,
+                "KOINE_SYSFS": write_sysfs(tmp_path / "sys", EFA)}
+    outcome = survive("network", "traffic", 1, LATE, layout="ofi", env=settings)
+    assert len(outcome.survivors) == 2
 
 
 @pytest.mark.parametrize("layout", NETWORKS)
 def test_a_stopped_peer_holds_up_nobody_and_its_death_frees_all_buffers(survive, layout):
-    assert survive("network", "stopped", 0, ranks=3, layout=layout).survivors == {0, 1}
+    assert survive("network", "stopped", 0, IDLE, ranks=3, layout=layout).survivors == {0, 1}
+
+
+def test_a_stopped_rank_with_a_full_queue_of_connections_is_waited_for(koine, namespaces, tmp_path):
+    flags, settings = placement("tcp", 5)
+    result = koine.run(*PRIVATE, PREAMBLE + 'echo 1 >/proc/sys/net/core/somaxconn; "$@"', "-",
+                       koine.command("mpiexec"), *TOLERANT, *flags, koine.program("fault/network"),
+                       "queueing", 0, 600000, cwd=tmp_path,
+                       env={**settings, "PATH": PATH, "KOINE_CONNECT_TIME": "200ms"})
+    assert len(assert_survived(result, 5).survivors) == 5
 
 
 @pytest.mark.parametrize("layout", ["tcp", "ucx"])
 def test_each_endpoint_goes_on(survive, layout):
-    assert len(survive("network", "threads", EARLY, layout=layout).survivors) == 2
+    assert len(survive("network", "threads", 2, EARLY, layout=layout).survivors) == 2
 
 
 @pytest.mark.parametrize("layout", ["tcp", "ucx"])
 def test_peers_die_during_finalize(survive, layout):
-    assert len(survive("network", "finalizing", 3, layout=layout).survivors) >= 2
+    assert len(survive("network", "finalizing", 3, 1000, layout=layout).survivors) >= 2
 
 
 @pytest.mark.parametrize("layout", ["shm,tcp", "shm,ucx,tcp"])
 def test_a_parent_and_a_child_die(survive, layout):
-    outcome = survive("network", "spawned", 7, ranks=2, layout=layout, per_node=1)
+    outcome = survive("network", "spawned", 3, LATE, ranks=2, layout=layout, per_node=1)
     assert outcome.survivors == {0}
 
 
@@ -49,7 +72,7 @@ def test_a_newer_library(survive, koine, layout):
         pytest.skip("NEWER LIBRARIES ARE NOT TESTED: that needs micromamba")
     libraries = {"KOINE_UCX_LIBRARY": f"{package.prefix}/lib/libucp.so.0",
                  "KOINE_OFI_LIBRARY": f"{package.prefix}/lib/libfabric.so.1"}
-    outcome = survive("network", "stopped", 0, ranks=3, layout=layout, env=libraries)
+    outcome = survive("network", "stopped", 0, IDLE, ranks=3, layout=layout, env=libraries)
     assert outcome.survivors == {0, 1}
 
 

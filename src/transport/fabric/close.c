@@ -14,7 +14,7 @@
 
 /* In a job that tolerates failures, a rank may die after the last agreement, and no library need
  * notice. One that is only slow loses nothing, since the detector tells it that the job is over. */
-#define TIME_FOR_MORTAL_RANKS KN_SECOND
+#define TIME_WITH_TOLERANCE KN_SECOND
 
 bool kn_fabrics_are_closing;
 static int64_t closing_began;
@@ -75,7 +75,7 @@ static bool is_worth_awaiting(const struct kn_fabric_connection *conn)
 {
     if (conn->proc >= kn_job.size)
         return !kn_tcp_peer_has_hung_up(conn->proc);
-    return !kn_job.tolerates_failures || kn_running_time() - closing_began < TIME_FOR_MORTAL_RANKS;
+    return !kn_job.tolerates_failures || kn_running_time() - closing_began < TIME_WITH_TOLERANCE;
 }
 
 static bool exchange_close(struct kn_fabric_connection *conn)

@@ -78,8 +78,10 @@ struct kn_fabric_connection {
     /* Set once it has failed. */
     enum kn_failure_kind failure_kind;
     char *failure;
-    /* See failure.c. The first says that a work request has failed. */
-    bool has_library_error, is_severed, is_released;
+    /* Whether a work request has failed, or it was given up before any had completed. */
+    bool may_be_unconnected;
+    /* See failure.c. */
+    bool is_severed, is_released;
     int64_t severed_at;
     struct kn_link known, silent, unfinished, among_failed;
 };

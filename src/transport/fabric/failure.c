@@ -78,6 +78,7 @@ static void disown(struct kn_fabric_connection *conn)
 
 static void drop_traffic(struct kn_fabric_connection *conn)
 {
+    conn->may_be_unconnected |= !conn->has_answered;
     if (conn->connected_at && !conn->has_answered)
         kn_fabric_connection_answered(conn);
     kn_fabric_drop_unsent(conn);

@@ -13,7 +13,7 @@ static struct kn_fabric_connection *connection_to(const struct kn_transport *tra
 }
 
 /* Says whether it is still held back. The hello that follows is the first work request. */
-static bool knock(struct kn_fabric_connection *conn)
+static bool inject_hello(struct kn_fabric_connection *conn)
 {
     if (!conn->sent_hello)
         conn->sent_hello = kn_fabric_inject_control(conn, KN_FRAME_HELLO, conn->has_heard);
@@ -23,7 +23,7 @@ static bool knock(struct kn_fabric_connection *conn)
 
 bool kn_fabric_send_hello(struct kn_fabric_connection *conn)
 {
-    if (conn->is_held_back && knock(conn))
+    if (conn->is_held_back && inject_hello(conn))
         return conn->sent_hello || conn->failure;
     if (conn->owes_hello &&
         kn_fabric_send_control(conn, KN_FRAME_HELLO, conn->has_heard, (struct kn_data){0})) {

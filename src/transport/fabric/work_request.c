@@ -239,7 +239,7 @@ void kn_work_request_fail(struct kn_work_request *wr, const char *problem)
     if (is_handed_over(wr, problem))
         return;
     kn_fabric_connection_fail(wr->conn, KN_FAILURE_MAY_HAVE_EXITED, problem);
-    wr->has_failed = wr->conn->has_library_error = true;
+    wr->has_failed = wr->conn->may_be_unconnected = true;
     kn_work_request_complete(wr);
 }
 
@@ -250,8 +250,7 @@ static void disown(struct kn_work_request *wr, void *conn)
         return;
     wr->has_failed = true;
     wr->worker->pool.out[wr->is_short]--;
-    /* Its key must not outlast it, or a peer that is alive could read what the buffer holds later.
-     */
+    /* A peer that is still alive must not read what the buffer holds later. */
     if (wr->is_exposing && wr->registration && !wr->registration->gpu)
         kn_registration_invalidate(wr->registration);
 }

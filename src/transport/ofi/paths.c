@@ -49,7 +49,7 @@ bool kn_ofi_may_lend_memory(void)
  * error has been closed already. */
 void kn_ofi_sever(struct kn_fabric_connection *conn)
 {
-    if (!kn_ofi.closes_connections || !conn->has_answered || conn->has_library_error)
+    if (!kn_ofi.closes_connections || !conn->has_answered || conn->may_be_unconnected)
         return;
     const struct kn_ofi_resources *own = conn->state->worker->objects;
     struct paths *paths = conn->ep;
