@@ -114,6 +114,17 @@ static bool may_use_cuda(void)
            (setting == KN_SWITCH_ON || kn_ucx.minor >= KN_UCX_CONTEXT_CHECK_MINOR);
 }
 
+static void prepare_for_failures(ucp_config_t *config)
+{
+    /* These would take a rank that is stopped for a dead one, and the detector finds those. */
+    if (!kn_env("UCX_KEEPALIVE_INTERVAL"))
+        kn_ucx.ucp_config_modify(config, "KEEPALIVE_INTERVAL", "inf");
+    if (!kn_env("UCX_UD_TIMEOUT"))
+        kn_ucx.ucp_config_modify(config, "UD_TIMEOUT", "10000000s");
+    /* Its TCP fails an assertion if one socket's event has it close another of the same batch. */
+    kn_ucx.ucp_config_modify(config, "MAX_POLL", "1");
+}
+
 static void configure(ucp_config_t *config, const struct kn_fabric_hints *hints,
                       struct attempt *attempt)
 {
@@ -127,11 +138,8 @@ static void configure(ucp_config_t *config, const struct kn_fabric_hints *hints,
         kn_ucx.ucp_config_modify(config, "TLS", may_use_cuda() ? "all" : "^cuda");
     /* Else its TCP would block in connect() for minutes, on a path that is dead. */
     kn_ucx.ucp_config_modify(config, "CONN_NB", "y");
-    /* These would take a rank that is stopped for a dead one, and the detector finds those. */
-    if (kn_job.tolerates_failures && !kn_env("UCX_KEEPALIVE_INTERVAL"))
-        kn_ucx.ucp_config_modify(config, "KEEPALIVE_INTERVAL", "inf");
-    if (kn_job.tolerates_failures && !kn_env("UCX_UD_TIMEOUT"))
-        kn_ucx.ucp_config_modify(config, "UD_TIMEOUT", "10000000s");
+    if (kn_job.tolerates_failures)
+        prepare_for_failures(config);
     /* Its shared memory would take 8 MiB in each worker, and room in each address. */
     if (!hints->serves_own_node && hints->spans_nodes && is_default(config, "SHM_DEVICES", "all"))
         kn_ucx.ucp_config_modify(config, "SHM_DEVICES", "");
@@ -238,8 +246,9 @@ static void adopt(const struct kn_fabric_hints *hints, const struct kn_ucx_resou
     kn_fabric_ucx.subtransports = found->subtransports;
     kn_fabric_ucx.has_atomics =
         !is_hardware || all_origins_reach_all_ports(&hints->hardware, found->devices);
-    kn_fabric_ucx.has_windows = kn_fabric_ucx.has_descriptors = kn_fabric_ucx.gives_more_workers =
-        true;
+    /* Over its TCP, UCX aborts a target whose answer to a put or get finds the origin dead. */
+    kn_fabric_ucx.has_windows = is_hardware || !kn_job.tolerates_failures;
+    kn_fabric_ucx.has_descriptors = kn_fabric_ucx.gives_more_workers = true;
     kn_fabric_ucx.device_memory_problem = device_memory_problem(found);
     kn_ucx.has_long_segments = found->has_long_segments;
     kn_ucx.address_flags =
