@@ -1,7 +1,6 @@
 #include "transport/detector/detector.h"
 
 #include <errno.h>
-#include <limits.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 

@@ -20,8 +20,7 @@
 
 /* After this long the next address is tried too, and the watch counts as slow. */
 #define PROMPT_TIME (250 * KN_MILLISECOND)
-/* An attempt that has not connected is given up after this long, which allows for one lost packet.
- */
+/* How long an attempt may take to connect. It allows for one lost packet. */
 #define ATTEMPT_TIME (3 * KN_SECOND / 2)
 /* A listener that closes this many connections in a row, and for a second, is another process's. */
 enum { MOST_RESETS = 8 };
@@ -40,9 +39,9 @@ struct watch {
     char host_name[KN_TCP_HOST_BYTES];
     /* When it began to connect, when the node last accepted, and when it first refused, or 0. */
     int64_t began, heard_at, refused_at;
-    /* A round tries each address once. It began with, or waits for, the attempt at `attempted_at`.
-     */
+    /* A round tries each address once; `started` counts those of this one. */
     int rounds, resets, started;
+    /* When the latest attempt began; or before the first of a round, when that is due. */
     int64_t attempted_at;
     /* The only address of this round, if one is proven. */
     struct in6_addr *proven;
@@ -71,8 +70,8 @@ static void begin_connecting(struct watch *watch, int64_t now)
     end_round(watch);
     kn_channel_release(watch->channel);
     watch->channel = NULL;
-    watch->began = watch->heard_at = watch->attempted_at = now;
-    watch->refused_at = watch->rounds = watch->resets = 0;
+    watch->began = watch->heard_at = now;
+    watch->attempted_at = watch->refused_at = watch->rounds = watch->resets = 0;
 }
 
 static struct watch *find_or_create(int proc)
