@@ -212,8 +212,6 @@ struct kn_fabric {
     bool has_windows, has_atomics, has_descriptors;
     /* Whether the NIC does those atomics, and not the target's processor. */
     bool offloads_atomics;
-    /* Whether a job that tolerates failures must do without its put and get. */
-    bool windows_need_live_origins;
     /* The longest frame that the library sends in one piece, and the longest worth injecting. */
     unsigned frame_bytes, inject_bytes;
     /* Whether it has send_in_place(), and whether the memory of an operation must be registered. */

@@ -2,7 +2,6 @@
 
 #include "base/memory.h"
 #include "transport/fabric/connection.h"
-#include "wireup/wireup.h"
 
 bool kn_fabric_any_is_open(void)
 {
@@ -15,8 +14,7 @@ bool kn_fabric_any_is_open(void)
 struct kn_fabric *kn_fabric_for_windows(void)
 {
     for (int i = 0; i < KN_FABRICS; i++)
-        if (kn_fabrics[i]->is_open && kn_fabrics[i]->has_windows &&
-            !(kn_job.tolerates_failures && kn_fabrics[i]->windows_need_live_origins))
+        if (kn_fabrics[i]->is_open && kn_fabrics[i]->has_windows)
             return kn_fabrics[i];
     return NULL;
 }

@@ -249,8 +249,6 @@ static void adopt(const struct kn_fabric_hints *hints, const struct kn_ucx_resou
     /* Over its TCP, UCX aborts a target whose answer to a put or get finds the origin dead. */
     kn_fabric_ucx.has_windows = is_hardware || !kn_job.tolerates_failures;
     kn_fabric_ucx.has_descriptors = kn_fabric_ucx.gives_more_workers = true;
-    /* UCX 1.13 emulates a get over tcp, and aborts if the origin has died before the answer. */
-    kn_fabric_ucx.windows_need_live_origins = !is_hardware;
     kn_fabric_ucx.device_memory_problem = device_memory_problem(found);
     kn_ucx.has_long_segments = found->has_long_segments;
     kn_ucx.address_flags =
