@@ -30,7 +30,7 @@ def test_file_with_a_dead_holder_of_its_lock(survive, layout):
 
 
 @pytest.mark.parametrize("seed, layout", [(0, "shm"), (3, "shm"), (1, "shm,tcp"), (4, "shm,tcp"),
-                                          (0, "shm,ofi")])
+                                          (2, "shm,ucx"), (0, "shm,ofi")])
 def test_random_deaths_in_windows(survive, seed, layout):
     assert len(survive("windows", "random_deaths", seed, ranks=5, layout=layout).victims) == 3
 
