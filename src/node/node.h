@@ -19,6 +19,8 @@ struct kn_sleep_word {
     _Atomic uint32_t state;
     /* The abstract name of the socket that wakes a sleeper which also waits for descriptors. */
     char doorbell[6];
+    /* Set after that name, which is then whole. */
+    atomic_bool has_doorbell;
 };
 
 enum kn_alert {

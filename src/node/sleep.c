@@ -30,6 +30,7 @@ int kn_doorbell_open(struct kn_sleep_word *word)
         return -1;
     }
     memcpy(word->doorbell, address.sun_path, sizeof word->doorbell);
+    word->has_doorbell = true;
     return fd;
 }
 
@@ -106,8 +107,7 @@ void kn_count_dead_rank(int local_rank)
 static void repeat_wake(struct kn_sleep_word *word)
 {
     kn_futex_wake_all(&word->state);
-    /* An abstract name begins with a zero. */
-    if (word->doorbell[1])
+    if (word->has_doorbell)
         ring_doorbell(word);
 }
 
