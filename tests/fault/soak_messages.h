@@ -65,18 +65,23 @@ static bool exchange_messages(struct team *team)
         int from = choose(team, ring.size), to = choose(team, ring.size);
         int seed = choose(team, SEEDS), bytes = choose_bytes(team, MOST_BYTES);
         bool is_synchronous = !choose(team, 4), is_wild = !choose(team, 3);
+        bool is_swapped = !choose(team, 4);
+        MPI_Datatype type = is_swapped ? swapped_halves(bytes) : MPI_BYTE;
+        int items = is_swapped ? 1 : bytes;
         if (ring.rank == from) {
             transfers[count] = (struct transfer){new_message(seed, bytes), .bytes = bytes};
             CHECK_OK((is_synchronous ? MPI_Issend : MPI_Isend)(
-                transfers[count].buffer, bytes, MPI_BYTE, to, tag, ring.comm, &requests[count]));
+                transfers[count].buffer, items, type, to, tag, ring.comm, &requests[count]));
             count++;
         }
         if (ring.rank == to) {
             transfers[count] = (struct transfer){new_inbox(bytes), seed, bytes, from, tag, true};
-            CHECK_OK(MPI_Irecv(transfers[count].buffer, bytes, MPI_BYTE,
+            CHECK_OK(MPI_Irecv(transfers[count].buffer, items, type,
                                is_wild ? MPI_ANY_SOURCE : from, tag, ring.comm, &requests[count]));
             count++;
         }
+        if (is_swapped)
+            MPI_Type_free(&type);
     }
     return complete_all(team, count, requests, transfers);
 }

@@ -81,6 +81,16 @@ static inline void check_status(const char *file, int line, const MPI_Status *st
 /* Fills statuses with rubbish, so that a field which a call fails to set is noticed. */
 #define SPOIL(statuses) memset(&(statuses), 0x55, sizeof(statuses))
 
+/* The same bytes as a contiguous type has, but with its halves swapped. */
+static inline MPI_Datatype swapped_halves(int bytes)
+{
+    MPI_Datatype type;
+    int half = bytes / 2;
+    MPI_Type_indexed(2, (int[]){bytes - half, half}, (int[]){half, 0}, MPI_BYTE, &type);
+    MPI_Type_commit(&type);
+    return type;
+}
+
 struct ring {
     MPI_Comm comm;
     int rank, size, next, previous;

@@ -32,16 +32,6 @@ static int choose_bytes(struct worker *worker, int most)
     return choose(worker, 1 + (most >> choose(worker, 18)));
 }
 
-/* The same bytes as a contiguous type has, but with its halves swapped. */
-static MPI_Datatype swapped_halves(int bytes)
-{
-    MPI_Datatype type;
-    int half = bytes / 2;
-    MPI_Type_indexed(2, (int[]){bytes - half, half}, (int[]){half, 0}, MPI_BYTE, &type);
-    MPI_Type_commit(&type);
-    return type;
-}
-
 static void exchange_messages(struct worker *worker)
 {
     const struct ring ring = worker->ring;
