@@ -32,6 +32,10 @@ test: all
 	@tools/install-packages test
 	$(PYTEST) -n $$((3 * $$(nproc))) --build-dir=$(BUILD) tests
 
+# The sanitizers would report on UCX and libfabric, and spoil the measurement of freed memory.
+FAULT_TESTS = tests/fault/test_soak.py tests/fault/test_recovery.py \
+	-k 'not (ucx or ofi or silent or unreceived)'
+
 # The tests' MPI programs again, under AddressSanitizer and UBSan.
 test-sanitized:
 	@tools/install-packages build test
@@ -41,6 +45,7 @@ test-sanitized:
 	$(PYTEST) --build-dir=$(BUILD)/sanitized tests/test_programs.py -k '2-shm or 3-tcp or b:3'
 	$(PYTEST) --build-dir=$(BUILD)/sanitized tests/gpu/test_runs.py
 	$(PYTEST) --build-dir=$(BUILD)/sanitized tests/fabric/test_registration.py -k test_cache
+	$(PYTEST) --build-dir=$(BUILD)/sanitized $(FAULT_TESTS) tests/fault/test_p2p.py
 
 # The programs that have threads, or lean on the library's own, under ThreadSanitizer.
 THREADED = coll/test_situations comm/test_threads dynamic/threads io/threads p2p/busy_sender \
@@ -55,10 +60,11 @@ instrumented:
 
 test-threads: instrumented
 	@tools/install-packages test
-	ninja -C $(BUILD)/threads $(THREADED:%=tests/%) tests/fabric/caching
+	ninja -C $(BUILD)/threads $(THREADED:%=tests/%) tests/fabric/caching fault.soak fault.recovery
 	$(PYTEST) --build-dir=$(BUILD)/threads tests/chosen.py tests/coll/counted.py \
 		--programs "$(THREADED)"
 	$(PYTEST) --build-dir=$(BUILD)/threads tests/fabric/test_registration.py -k test_cache
+	$(PYTEST) --build-dir=$(BUILD)/threads $(FAULT_TESTS)
 
 # A short test of a build with another compiler, and of one for another processor.
 SAMPLE = coll/test_situations p2p/test_random_traffic p2p/test_threads rma/test_random_operations
