@@ -17,19 +17,27 @@ def first_plan(condition):
                 and all(fault.seconds < 1 and fault.phase != "init" for fault in plan.faults))
 
 
+@pytest.fixture
+def folder(tmp_path):
+    """pytest shows what this prints if the test fails."""
+    yield tmp_path / "job"
+    for path in [*tmp_path.glob("job/command"), *tmp_path.glob("job/output")]:
+        print(path.read_text(errors="replace"))
+
+
 @pytest.mark.parametrize("replaces", [False, True], ids=["shrinking", "replacing"])
 @pytest.mark.parametrize("layout", [layout for layout in LAYOUTS if layout not in ("ucx", "ofi")])
-def test_job(koine, tmp_path, layout, replaces):
+def test_job(koine, folder, layout, replaces):
     plan = first_plan(lambda plan: (plan.layout, plan.replaces) == (layout, replaces)
                       and len(plan.hosts) > 3 and len(plan.faults) > 2 and not plan.on_lan)
-    run_job(koine, plan, tmp_path / "job", 60)
+    run_job(koine, plan, folder, 60)
 
 
-def test_job_whose_node_falls_silent(koine, tmp_path):
+def test_job_whose_node_falls_silent(koine, folder):
     if reason := missing_requirement():
         skip_loudly(f"no namespaces: {reason}")
     plan = first_plan(lambda plan: plan.layout == "shm,tcp" and plan.faults[0].action in SILENT)
-    run_job(koine, plan, tmp_path / "job", 60)
+    run_job(koine, plan, folder, 60)
 
 
 def test_the_judge_notices(koine, tmp_path):
