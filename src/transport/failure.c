@@ -111,10 +111,11 @@ int kn_old_failure_count(void)
     return old_failures;
 }
 
-/* Such a process may end at any time, as a client does that has given up. */
+/* Such a process may end at any time, as a client does that has given up. A failed one is
+ * met on every endpoint, and only endpoint 0 may ask whether it is needed. */
 static bool is_unneeded(int proc)
 {
-    return proc >= kn_job.size && !kn_proc_is_needed(proc) && !kn_proc_has_failed(proc);
+    return proc >= kn_job.size && !kn_proc_has_failed(proc) && !kn_proc_is_needed(proc);
 }
 
 bool kn_failure_is_tolerated(int proc, enum kn_failure_kind kind)
