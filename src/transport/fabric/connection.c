@@ -85,6 +85,10 @@ bool kn_fabric_connection_open(struct kn_fabric_connection *conn)
     struct kn_fabric_state *state = conn->state;
     if (conn->is_connected || conn->failure || conn->is_held_back)
         return conn->is_connected;
+    /* It is about to be fenced off. UCX's TCP may abort if it connects to a process that is dead.
+     */
+    if (kn_proc_has_failed(conn->proc))
+        return false;
     if (!conn->connected_at) {
         conn->connected_at = kn_running_time();
         kn_list_append(&state->silent, &conn->silent);

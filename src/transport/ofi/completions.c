@@ -106,7 +106,7 @@ static KN_COLD void take_error(struct kn_ofi_resources *own, int rail, ssize_t r
             ? NULL
             : error.entry.op_context;
     /* Its sender may have died in the midst of a frame. */
-    if (is_receive(own, error.entry.op_context))
+    if (error.entry.op_context && is_receive(own, error.entry.op_context))
         release_receive(own, error.entry.op_context, error.entry.flags);
     if (wr && wr->conn)
         kn_work_request_fail(wr, problem);

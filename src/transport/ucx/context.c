@@ -123,6 +123,9 @@ static void prepare_for_failures(ucp_config_t *config)
         kn_ucx.ucp_config_modify(config, "UD_TIMEOUT", "10000000s");
     /* Its TCP fails an assertion if one socket's event has it close another of the same batch. */
     kn_ucx.ucp_config_modify(config, "MAX_POLL", "1");
+    /* It goes on reading a closed endpoint's socket, and would write a put into a buffer that the
+     * program has got back. */
+    kn_ucx.ucp_config_modify(config, "PUT_ENABLE", "n");
 }
 
 static void configure(ucp_config_t *config, const struct kn_fabric_hints *hints,
