@@ -57,10 +57,18 @@ static struct kn_comm *comm_of(const struct agreement *agreement)
     return (struct kn_comm *)agreement->request->owner;
 }
 
+/* A process of a job that has finalized answers no late message. It has decided or died, and the
+ * protocol allows for a death at either point. */
+static bool is_gone(int proc)
+{
+    return kn_proc_has_failed(proc) ||
+           (proc >= kn_job.size && kn_detector_other_job_has_finished(kn_identity_of(proc).job));
+}
+
 static bool is_dead(const struct kn_consensus *consensus, int member)
 {
     const struct agreement *agreement = (const struct agreement *)consensus;
-    return kn_proc_has_failed(kn_members_proc(&agreement->members, member));
+    return is_gone(kn_members_proc(&agreement->members, member));
 }
 
 static void send_packet(int proc, uint64_t context_id, uint32_t number,
@@ -114,7 +122,7 @@ static bool deliver(struct agreements *agreements, const struct packet *packet)
                                                  header->tag / STEPS,
                                                  (const struct kn_vote *)packet->payload};
     struct agreement *agreement = find(agreements, header);
-    if (kn_proc_has_failed(packet->peer->proc))
+    if (is_gone(packet->peer->proc))
         return false;
     if (agreement) {
         kn_consensus_receive(&agreement->consensus, &message);

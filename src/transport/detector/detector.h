@@ -29,3 +29,5 @@ void kn_detector_note_need(int proc, const struct kn_proc_address *address, bool
 void kn_detector_stop(void);
 /* Whether a rank of this job has called that. Waiters are woken when it changes. */
 bool kn_detector_job_has_finished(void);
+/* The same of a job that is or was needed. Endpoint 0 is notified as of a failure. */
+bool kn_detector_other_job_has_finished(uint64_t job);

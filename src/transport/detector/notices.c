@@ -1,6 +1,7 @@
 #include "transport/detector/notices.h"
 
 #include <poll.h>
+#include <pthread.h>
 #include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -10,6 +11,7 @@
 #include "base/memory.h"
 #include "base/thread_sanitizer.h"
 #include "node/sleep.h"
+#include "transport/detector/detector.h"
 #include "transport/detector/directory.h"
 #include "transport/failure.h"
 #include "wireup/failed.h"
@@ -23,6 +25,8 @@ static const char *const causes[] = {
 };
 
 static struct kn_map by_place, failures, finished_jobs;
+/* For other threads, which read the last of those. */
+static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 /* How many have been dealt with: of this list, of the node's, and of the failed processes. */
 static int declared, shared_seen, failed_seen;
 static bool has_aborted;
@@ -62,6 +66,14 @@ bool kn_notices_job_has_finished(uint64_t job)
     return kn_map_get(&finished_jobs, job);
 }
 
+bool kn_detector_other_job_has_finished(uint64_t job)
+{
+    pthread_mutex_lock(&mutex);
+    const bool has_finished = kn_notices_job_has_finished(job);
+    pthread_mutex_unlock(&mutex);
+    return has_finished;
+}
+
 bool kn_notices_is_over(struct kn_identity subject)
 {
     return kn_notice_of_failure(subject) || kn_notices_job_has_finished(subject.job);
@@ -83,7 +95,11 @@ static bool keep(struct kn_identity subject, enum kn_cause cause)
         return false;
     if (map == &failures && subject.job == kn_job.id && subject.rank == kn_job.rank)
         kn_end_as_failed("the others go on without this rank, which %s", causes[cause]);
+    pthread_mutex_lock(&mutex);
     kn_map_put(map, key, append(subject, cause));
+    pthread_mutex_unlock(&mutex);
+    if (map == &finished_jobs && subject.job != kn_job.id)
+        kn_failures_notify(kn_endpoints);
     return true;
 }
 
