@@ -1,6 +1,7 @@
 #include "create/intercomm.h"
 
 #include "base/error.h"
+#include "base/map.h"
 #include "base/memory.h"
 #include "comm/serialized_group.h"
 #include "create/bytes.h"
@@ -8,6 +9,8 @@
 #include "create/leaders.h"
 #include "create/outcome.h"
 #include "object/error_class.h"
+#include "p2p/wait.h"
+#include "wireup/failed.h"
 
 struct group_summary {
     uint64_t context_id, size, serialized_bytes;
@@ -104,6 +107,23 @@ static int find_remote_group(struct kn_comm *local, int leader, int leader_rc,
     return rc;
 }
 
+/* A job without fault tolerance has no detector. It ends as a whole, so a connection to any one of
+ * its processes tells of that. */
+static void connect_to_jobs_without_detector(const struct kn_procs *procs)
+{
+    struct kn_map jobs = {0};
+    for (int i = 0; i < procs->size; i++) {
+        const int proc = kn_procs_at(procs, (kn_job.rank % procs->size + i) % procs->size);
+        const struct kn_proc_address *address = kn_proc_address_of(proc);
+        if (proc < kn_job.size || address->detector_port ||
+            kn_map_get(&jobs, address->identity.job))
+            continue;
+        kn_map_put(&jobs, address->identity.job, &jobs);
+        KN_WAIT_UNTIL(kn_proc_has_failed(proc) || kn_proc_try_connect(proc, &(int){0}));
+    }
+    kn_map_clear(&jobs);
+}
+
 /* `local_rc` is an error that this process has met in the call already. */
 static int build(struct kn_comm *local, int local_rc, int leader, int leader_rc,
                  struct kn_leaders leaders, struct kn_comm **intercomm)
@@ -120,6 +140,8 @@ static int build(struct kn_comm *local, int local_rc, int leader, int leader_rc,
     if (twice == MPI_UNDEFINED) {
         *intercomm = kn_comm_new(local, local->group, remote);
         kn_comm_open(*intercomm, handshake.ours.context_id, handshake.theirs.context_id);
+        if (kn_job.tolerates_failures && remote->spans_jobs)
+            connect_to_jobs_without_detector(&remote->procs);
     } else {
         rc = kn_fail(MPI_ERR_COMM, "rank %d of the local group is in the remote group too", twice);
     }

@@ -205,6 +205,33 @@ static void ports(void)
     CHECK_CLASS(MPI_Comm_connect(names[0], MPI_INFO_NULL, 0, half, &other), MPIX_ERR_PROC_FAILED);
 }
 
+/* Rank 0 prints the port. The first client finalizes while it is connected. The second has no fault
+ * tolerance either, and dies; most of its ranks have exchanged no message with the servers. */
+static void serve_plain_clients(void)
+{
+    char port[MPI_MAX_PORT_NAME];
+    MPI_Comm finalized, dead;
+    CHECK_OK(MPI_Open_port(MPI_INFO_NULL, port));
+    if (world_rank() == 0)
+        dprintf(STDOUT_FILENO, "%s\n", port);
+    CHECK_OK(MPI_Comm_accept(port, MPI_INFO_NULL, 0, WORLD, &finalized));
+    CHECK_OK(MPI_Comm_accept(port, MPI_INFO_NULL, 0, WORLD, &dead));
+    CHECK_CLASS(MPI_Recv(NULL, 0, MPI_INT, 2, 0, dead, MPI_STATUS_IGNORE), MPIX_ERR_PROC_FAILED);
+    await_failures(dead, 3);
+    CHECK_OK(MPI_Comm_disconnect(&dead));
+    CHECK_EQUAL(failed_count(finalized), 0);
+}
+
+/* The arguments are the port, and one more for it to die. */
+static void plain_client(void)
+{
+    MPI_Comm server;
+    CHECK_OK(MPI_Comm_connect(arguments[2], MPI_INFO_NULL, 0, WORLD, &server));
+    CHECK_OK(MPI_Barrier(WORLD));
+    if (arguments[3])
+        die_now();
+}
+
 static void act_before_init(const char *name, int child)
 {
     if (strcmp(name, "child_dies_early") == 0 && child == 1)
@@ -224,6 +251,6 @@ int main(int argc, char **argv)
     MPI_Comm_get_parent(&parent);
     RUN_NAMED(argv[1], CASE(replace_in_turn), CASE(replace_host), CASE(child_dies_early),
               CASE(parent_dies_meanwhile), CASE(deaths_at_random), CASE(disconnect_from_dead),
-              CASE(ports));
+              CASE(ports), CASE(serve_plain_clients), CASE(plain_client));
     return end_tolerant();
 }

@@ -2,8 +2,9 @@
 
 import pytest
 
-from fault.jobs import CRASH
+from fault.jobs import CRASH, TOLERANT
 from harness import LOOPBACK
+from mpiexec.jobs import running
 
 
 def hosts_of_replacements(outcome):
@@ -50,6 +51,17 @@ def test_leaving_a_dead_child(survive, arguments):
 
 def test_ports_and_names_of_the_dead(survive):
     assert survive("respawn", "ports").survivors == {0, 2}
+
+
+def test_server_outlives_a_client_that_has_no_tolerance(koine):
+    program = koine.program("fault/respawn")
+    with running(koine.command("mpiexec"), *TOLERANT, "-n", 2, program, "serve_plain_clients",
+                 env=LOOPBACK) as server:
+        client = "-n", 3, program, "plain_client", server.stdout.readline().strip()
+        assert koine.mpiexec(*client, env=LOOPBACK).returncode == 0
+        assert koine.mpiexec(*client, "die", env=LOOPBACK).returncode == 137
+        output, errors = server.communicate(timeout=60)
+    assert (sorted(output.splitlines()), errors) == (["survivor 0", "survivor 1"], "")
 
 
 def test_children_of_a_lone_process_inherit_tolerance(koine):

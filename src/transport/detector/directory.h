@@ -25,6 +25,8 @@ struct kn_other_job {
     struct kn_link link;
     uint64_t id;
     int count, needed;
+    /* Set only for one without fault tolerance. */
+    bool has_failed;
     struct kn_other **members;
 };
 

@@ -142,6 +142,17 @@ void kn_notice_add(struct kn_identity subject, enum kn_cause cause)
         kn_shared_failure_add(shared_seen, subject.rank, cause);
 }
 
+/* A job without fault tolerance ends as a whole. */
+static void add_rest_of_job(int proc)
+{
+    const struct kn_other *other = kn_directory_other(proc);
+    if (!other || other->address.detector_port || other->job->has_failed)
+        return;
+    other->job->has_failed = true;
+    for (int i = 0; i < other->job->count; i++)
+        kn_notice_add(other->job->members[i]->address.identity, KN_CAUSE_UNKNOWN);
+}
+
 void kn_notices_collect(void)
 {
     const struct kn_detector_shared *shared = kn_detector_shared;
@@ -155,10 +166,12 @@ void kn_notices_collect(void)
     for (size_t i = 0; i < KN_LENGTH(shared->finished_jobs); i++)
         if (shared->finished_jobs[i])
             keep((struct kn_identity){.job = shared->finished_jobs[i]}, KN_CAUSE_FINISHED);
-    for (struct kn_identity subject; failed_seen < kn_failed_count(); failed_seen++)
-        if (kn_directory_identity(kn_failed_at(failed_seen)->proc, &subject) &&
-            !kn_notices_is_over(subject))
+    for (struct kn_identity subject; failed_seen < kn_failed_count(); failed_seen++) {
+        const int proc = kn_failed_at(failed_seen)->proc;
+        if (kn_directory_identity(proc, &subject) && !kn_notices_is_over(subject))
             kn_notice_add(subject, KN_CAUSE_UNKNOWN);
+        add_rest_of_job(proc);
+    }
 }
 
 /* A rank of this node that others have declared may still write to shared memory. It ends when it
