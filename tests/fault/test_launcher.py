@@ -140,6 +140,17 @@ def test_first_to_report_a_silent_node_goes_on(koine):
     assert result.stdout == "cmd=answer rc=0\n"
 
 
+@pytest.mark.parametrize("flags, answer", [([], "rc=0"), (["-nooversubscribe"], "has 2 slots")])
+def test_slots_of_a_lost_host_are_no_room(koine, flags, answer):
+    def spawn(count):
+        return f"ask 'cmd=spawn nprocs={count} execname=true';"
+
+    result = koine.mpiexec(*TOLERANT, *flags, *simulated("a:2,b:2"), "-n", 3, *joined(
+        f"is 2 && lose; is 1 && die; outlive 1; outlive 2; {spawn(2)} {spawn(1)} leave"))
+    first, second = result.stdout.replace("_", " ").splitlines()
+    assert answer in first and "rc=0" in second, result
+
+
 def test_term_for_one_agent_ends_only_its_ranks(koine):
     script = "is 0 && { kill $PPID; exec sleep 99; }; outlive 0; leave"
     assert_refused(koine.mpiexec(*TOLERANT, *simulated("a,b"), *joined(script)),

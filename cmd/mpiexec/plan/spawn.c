@@ -91,14 +91,22 @@ static uint32_t place_on_vacant_slots(struct kn_spawn *spawn, uint32_t count)
     return count;
 }
 
-/* Children take the slots after those that the job has taken so far, and wrap around at the end. */
-static void place_on_next_slots(struct kn_spawn *spawn, struct kn_launch_plan *plan, uint32_t count)
+/* Returns the hosts of the list's first `count` slots, or of all if it has fewer. */
+static const struct kn_login **list_slots(const struct kn_launch_plan *plan, size_t count,
+                                          size_t *all)
 {
     struct kn_policy policy = plan->options.policy;
     policy.no_oversubscription = false;
-    size_t slots = KN_MIN(kn_placement_slots(plan->hosts, &policy), KN_MOST_RANKS);
-    const struct kn_login **places = kn_place(
-        plan->hosts, &policy, spawn->health_of ? slots : KN_MIN(slots, plan->slots_taken + count));
+    *all = KN_MIN(kn_placement_slots(plan->hosts, &policy), KN_MOST_RANKS);
+    return kn_place(plan->hosts, &policy, KN_MIN(*all, count));
+}
+
+/* Children take the slots after those that the job has taken so far, and wrap around at the end. */
+static void place_on_next_slots(struct kn_spawn *spawn, struct kn_launch_plan *plan, uint32_t count)
+{
+    size_t slots;
+    const struct kn_login **places =
+        list_slots(plan, spawn->health_of ? SIZE_MAX : plan->slots_taken + count, &slots);
     /* If no host has answered in time, they are more likely slow than down. */
     for (enum kn_host_health worst = KN_HOST_USABLE; worst < KN_HOST_LOST; worst++) {
         for (size_t passed_over = 0; count && passed_over < slots;) {
@@ -122,13 +130,27 @@ static void place_with_adopted_parent(struct kn_spawn *spawn, const struct kn_la
         KN_APPEND(spawn->host_of_rank, spawn->world.size) = plan->host_of_rank[0];
 }
 
+/* The universe, less the share of the hosts that are lost. */
+static size_t count_slots_left(const struct kn_spawn *spawn, const struct kn_launch_plan *plan)
+{
+    const size_t universe = plan->world.universe_size;
+    if (!spawn->health_of)
+        return universe;
+    size_t slots, lost = 0;
+    const struct kn_login **places = list_slots(plan, SIZE_MAX, &slots);
+    for (size_t i = 0; i < slots; i++)
+        lost += health_of(spawn, places[i]) == KN_HOST_LOST;
+    return universe * (slots - lost) / slots;
+}
+
 /* Ranks may share slots, as they may at the start; but not so many that the hosts would stall. */
 static const char *find_lack_of_room(const struct kn_spawn *spawn,
                                      const struct kn_launch_plan *plan, uint32_t count)
 {
     enum { MOST_RANKS_PER_SLOT = 256 };
-    size_t slots = plan->world.universe_size, wanted = spawn->world.size + count;
     bool is_strict = plan->options.policy.no_oversubscription;
+    size_t slots = is_strict ? count_slots_left(spawn, plan) : plan->world.universe_size;
+    size_t wanted = spawn->world.size + count;
     if (spawn->running_ranks + wanted <= slots * (is_strict ? 1 : MOST_RANKS_PER_SLOT))
         return NULL;
     return kn_pool_format(
