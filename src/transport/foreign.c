@@ -62,9 +62,9 @@ int kn_proc_address_own(struct kn_proc_address *address)
 {
     KN_TRY(kn_transport_open_late(kn_foreign_transport));
     *address = (struct kn_proc_address){.identity = kn_identity_of(kn_job.rank)};
+    KN_TRY(kn_detector_listen(&address->detector_port));
     kn_foreign_key(address->key);
     kn_tcp_describe_self(address);
-    KN_TRY(kn_detector_listen(&address->detector_port));
     kn_proc_address_learn(address);
     return MPI_SUCCESS;
 }
