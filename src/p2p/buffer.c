@@ -169,8 +169,14 @@ int kn_bsend(const void *buf, MPI_Count count, struct kn_type *datatype, int des
 int kn_ibsend(const void *buf, MPI_Count count, struct kn_type *datatype, int dest, int tag,
               struct kn_comm_base *comm, struct kn_request **request)
 {
+    const struct kn_envelope *to = KN_USER_ENVELOPE(comm, dest, tag);
     *request = &kn_request_done;
-    return kn_bsend(buf, count, datatype, dest, tag, comm);
+    const int rc = kn_bsend(buf, count, datatype, dest, tag, comm);
+    if (kn_likely(rc == MPI_SUCCESS) || kn_envelope_check(to) == MPI_SUCCESS)
+        return rc;
+    /* A failure is reported at completion, as this send's is. */
+    *request = kn_post_send(to, &(struct kn_data){0}, KN_SEND_SYNCHRONOUS);
+    return MPI_SUCCESS;
 }
 
 int kn_buffer_attach(void *buffer, MPI_Count size)

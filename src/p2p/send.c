@@ -123,17 +123,23 @@ static enum kn_packet_kind first_packet_of(const struct kn_request *send, struct
     return bytes <= peer->transport->eager_limit ? KN_PACKET_THROTTLED_RTS : KN_PACKET_RTS;
 }
 
+/* Says whether a failure or a fault has completed it. */
+KN_INLINE bool fail_if_due(struct kn_request *request)
+{
+    const int rc = kn_envelope_check(&request->envelope);
+    if (kn_likely(rc == MPI_SUCCESS))
+        return false;
+    request->status.error = kn_error_capture(rc);
+    kn_request_complete(request);
+    return true;
+}
+
 /* Choosing the kind may have polled, and so have brought news of a fault. */
 static void send_rts(struct kn_request *request, struct kn_peer *peer, enum kn_packet_kind kind)
 {
     const struct kn_envelope *to = &request->envelope;
-    const int rc = kn_envelope_check(to);
-    if (kn_likely(rc == MPI_SUCCESS)) {
+    if (!fail_if_due(request))
         kn_rendezvous_send_rts(request, peer, header_to(to, kind, request->object.handle, 0));
-    } else {
-        request->status.error = kn_error_capture(rc);
-        kn_request_complete(request);
-    }
 }
 
 /* One that a host buffer would have sent eagerly may be fetched, so that it is still buffered. */
@@ -156,14 +162,13 @@ static KN_NOINLINE void begin_send_from_gpu(struct kn_request *request, struct k
 static int begin_send(struct kn_request *request, bool is_invited)
 {
     const struct kn_envelope *to = &request->envelope;
-    if (kn_envelope_has_fault(to)) {
-        request->status.error = kn_error_capture(kn_fail_for_comm(to->comm));
-        kn_request_complete(request);
+    if (kn_envelope_has_fault(to) && fail_if_due(request))
         return MPI_SUCCESS;
-    }
     if (to->rank == MPI_PROC_NULL || request->mode == KN_SEND_BUFFERED) {
-        if (to->rank != MPI_PROC_NULL)
-            KN_TRY(kn_send_buffered(to, &request->destination.data));
+        const int rc = to->rank == MPI_PROC_NULL ? MPI_SUCCESS
+                                                 : kn_send_buffered(to, &request->destination.data);
+        if (rc != MPI_SUCCESS)
+            return fail_if_due(request) ? MPI_SUCCESS : rc;
         kn_request_complete(request);
         return MPI_SUCCESS;
     }

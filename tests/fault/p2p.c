@@ -52,6 +52,12 @@ static void named_peer(void)
     CHECK_CLASS(MPI_Iprobe(victim, 0, WORLD, &value, statuses), MPIX_ERR_PROC_FAILED);
     CHECK_OK(MPI_Buffer_attach(MPI_BUFFER_AUTOMATIC, 0));
     CHECK_CLASS(MPI_Bsend(&rank, 1, MPI_INT, victim, 0, WORLD), MPIX_ERR_PROC_FAILED);
+    CHECK_OK(MPI_Ibsend(&rank, 1, MPI_INT, victim, 0, WORLD, requests));
+    CHECK_CLASS(MPI_Wait(requests, MPI_STATUS_IGNORE), MPIX_ERR_PROC_FAILED);
+    CHECK_OK(MPI_Bsend_init(&rank, 1, MPI_INT, victim, 0, WORLD, requests));
+    CHECK_OK(MPI_Start(requests));
+    CHECK_CLASS(MPI_Wait(requests, MPI_STATUS_IGNORE), MPIX_ERR_PROC_FAILED);
+    CHECK_OK(MPI_Request_free(requests));
     CHECK_OK(MPI_Precv_init(big, 2, 8, MPI_CHAR, victim, 0, WORLD, MPI_INFO_NULL, requests));
     CHECK_OK(MPI_Start(requests));
     CHECK_CLASS(MPI_Wait(requests, MPI_STATUS_IGNORE), MPIX_ERR_PROC_FAILED);
