@@ -13,6 +13,8 @@ struct kn_context {
     uint64_t id;
     /* The communicator, or what kn_comm_base_extend() made, while that is open. */
     struct kn_comm_base *comm;
+    /* The messages that matched probes have taken, and whose senders wait for an answer. */
+    struct kn_list probed;
     /* A bit for each subcontext whose messages nobody will receive. */
     uint8_t discarded;
 };

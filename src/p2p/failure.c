@@ -8,6 +8,7 @@
 #include "p2p/p2p.h"
 #include "p2p/receive.h"
 #include "p2p/rendezvous.h"
+#include "p2p/unexpected.h"
 #include "transport/failure.h"
 #include "transport/peer.h"
 #include "wireup/wireup.h"
@@ -138,6 +139,15 @@ static void copy_faults_to_extension(struct kn_comm_base *other, void *comm)
     memcpy(other->faults, other->extended->faults, sizeof other->faults);
 }
 
+/* Their senders cannot cancel them, and the program may never receive them. */
+static void give_up_probed(struct kn_list *probed)
+{
+    for (struct kn_link *link; (link = probed->first);) {
+        kn_list_remove(probed, link);
+        kn_unexpected_give_up(KN_CONTAINER(link, struct kn_unexpected, match.link));
+    }
+}
+
 void kn_comm_base_set_fault(struct kn_comm_base *comm, int class)
 {
     struct kn_endpoint *endpoint = kn_endpoint_of(comm);
@@ -152,6 +162,8 @@ void kn_comm_base_set_fault(struct kn_comm_base *comm, int class)
     kn_endpoint_note_fault(endpoint);
     kn_comm_bases_visit(endpoint, copy_faults_to_extension, comm);
     kn_context_discard(endpoint, comm->context_id, subcontexts);
+    if (class == MPIX_ERR_REVOKED)
+        give_up_probed(&comm->context->probed);
     review_requests(endpoint, NULL);
 }
 

@@ -100,6 +100,8 @@ static struct kn_message *take(const struct kn_envelope *from)
         return &no_proc;
     struct kn_unexpected *unexpected = kn_unexpected_take(queue_of(from), from->rank, from->tag);
     assert(unexpected);
+    if (unexpected->token)
+        kn_list_append(&from->comm->context->probed, &unexpected->match.link);
     struct kn_message *message = KN_NEW(struct kn_message);
     *message = (struct kn_message){KN_OBJECT(KN_MESSAGE, destroy_message), kn_retain(from->comm),
                                    unexpected};
@@ -127,7 +129,10 @@ int kn_imrecv(void *buf, MPI_Count count, struct kn_type *datatype, struct kn_me
               struct kn_request **request)
 {
     KN_USER_DATA(data, buf, count, datatype);
-    *request = kn_receive_unexpected((*message)->comm, (*message)->unexpected, &data);
+    struct kn_unexpected *unexpected = (*message)->unexpected;
+    if (unexpected && unexpected->token)
+        kn_list_remove(&(*message)->comm->context->probed, &unexpected->match.link);
+    *request = kn_receive_unexpected((*message)->comm, unexpected, &data);
     kn_takeover_review(kn_held_endpoint());
     kn_release(*message);
     *message = NULL;

@@ -65,11 +65,13 @@ KN_INLINE void deliver(struct kn_endpoint *endpoint, struct kn_request *request,
     kn_request_complete_on(endpoint, request);
 }
 
-/* With a peer that has not failed, its GPU has. */
+/* If nothing else has, the peer's GPU has failed. */
 static KN_COLD void fail_for_lost(struct kn_request *request, const struct kn_unexpected *message)
 {
     if (message->peer->failure)
         kn_request_set_peer_error(request, message->peer);
+    else if (kn_envelope_has_fault(&request->envelope))
+        request->status.error = kn_error_capture(kn_fail_for_comm(request->envelope.comm));
     else
         request->status.error = kn_error_capture(kn_fail_for_senders_gpu(message->peer));
     kn_request_complete(request);
@@ -330,7 +332,7 @@ void kn_cancel_arrived(struct kn_peer *peer, const struct kn_header *header, con
     }
     if (found) {
         kn_unexpected_destroy(found);
-        kn_rendezvous_refuse(peer, header->token);
+        kn_rendezvous_refuse(peer, header->token, MPI_SUCCESS);
     }
 }
 

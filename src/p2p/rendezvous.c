@@ -4,6 +4,7 @@
 
 #include "base/memory.h"
 #include "gpu/ipc.h"
+#include "object/errhandler.h"
 #include "p2p/failure.h"
 #include "p2p/gpu/gpu.h"
 #include "p2p/prompt_send.h"
@@ -156,6 +157,9 @@ void kn_rget_was_read(struct kn_peer *peer, uint32_t token)
 void kn_cancelled_arrived(struct kn_peer *peer, const struct kn_header *header, const void *payload)
 {
     struct kn_request *send = take_answered_send(peer, header->token);
+    if (header->tag != MPI_SUCCESS && send->status.error == MPI_SUCCESS)
+        send->status.error =
+            kn_error_capture(kn_fail(header->tag, "the receiver has given up the message"));
     send->status.cancelled = send->status.error == MPI_SUCCESS;
     kn_request_complete(send);
 }
@@ -175,22 +179,19 @@ struct kn_rts kn_rts_of(const struct kn_header *header, const void *payload)
     return rts;
 }
 
-static void send_token(struct kn_peer *peer, enum kn_packet_kind kind, uint32_t token)
+void kn_rendezvous_acknowledge(struct kn_peer *peer, uint32_t token)
 {
-    const struct kn_header header = kn_header_of(kind, token, 0);
+    const struct kn_header header = kn_header_of(KN_PACKET_FIN, token, 0);
     kn_peer_send_copy(peer, &header, NULL);
 }
 
-void kn_rendezvous_acknowledge(struct kn_peer *peer, uint32_t token)
-{
-    send_token(peer, KN_PACKET_FIN, token);
-}
-
-void kn_rendezvous_refuse(struct kn_peer *peer, uint32_t token)
+void kn_rendezvous_refuse(struct kn_peer *peer, uint32_t token, int class)
 {
     if (peer->transport->rget)
         peer->transport->rget->take(peer, token, NULL);
-    send_token(peer, KN_PACKET_CANCELLED, token);
+    struct kn_header header = kn_header_of(KN_PACKET_CANCELLED, token, 0);
+    header.tag = class;
+    kn_peer_send_copy(peer, &header, NULL);
 }
 
 static void end_receive(struct kn_destination *destination)
@@ -203,7 +204,7 @@ static void end_receive(struct kn_destination *destination)
 void kn_rendezvous_end_read(struct kn_destination *destination)
 {
     const struct kn_request *receive = KN_CONTAINER(destination, struct kn_request, destination);
-    send_token(receive->rendezvous.peer, KN_PACKET_FIN, receive->rendezvous.token);
+    kn_rendezvous_acknowledge(receive->rendezvous.peer, receive->rendezvous.token);
     end_receive(destination);
 }
 

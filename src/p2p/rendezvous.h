@@ -39,8 +39,9 @@ struct kn_gpu_export;
 void kn_rendezvous_send_cts(struct kn_request *receive, const struct kn_gpu_export *offer);
 void kn_rendezvous_end_read(struct kn_destination *destination);
 
-/* For an RTS that its sender has cancelled, and that no receive has matched. */
-void kn_rendezvous_refuse(struct kn_peer *peer, uint32_t token);
+/* For an RTS that no receive will match. Its send completes with that class, and without one as
+ * cancelled. */
+void kn_rendezvous_refuse(struct kn_peer *peer, uint32_t token, int class);
 
 kn_packet_handler kn_cts_arrived, kn_gpu_cts_arrived, kn_fin_arrived, kn_cancelled_arrived,
     kn_data_arrived;

@@ -4,6 +4,7 @@
 #include "base/memory.h"
 #include "p2p/flow_control.h"
 #include "p2p/overflow.h"
+#include "p2p/rendezvous.h"
 #include "transport/shm/ring.h"
 
 /* From here on, memory counts for more than the speed of matching. */
@@ -151,4 +152,14 @@ void kn_unexpected_discard(struct kn_queue *queue)
             kn_unexpected_destroy(message);
         }
     }
+}
+
+void kn_unexpected_give_up(struct kn_unexpected *message)
+{
+    if (!message->peer->failure)
+        kn_rendezvous_refuse(message->peer, message->token, MPIX_ERR_REVOKED);
+    kn_flow_of(message->peer->endpoint)->throttled_rts -= message->is_throttled;
+    message->token = 0;
+    message->is_throttled = message->is_synchronous = false;
+    message->is_lost = true;
 }

@@ -15,7 +15,7 @@ struct kn_unexpected {
      */
     bool is_throttled, is_synchronous;
     bool incomplete;
-    /* Whether its sender failed before all of it had come. */
+    /* Whether its sender failed, or it was given up, before all of it had come. */
     bool is_lost;
     /* The receive that matched it while it was incomplete. */
     struct kn_request *receive;
@@ -47,6 +47,9 @@ void kn_unexpected_destroy(struct kn_unexpected *message);
 /* Drops the queue's messages, but for those that a transport is filling, and those whose sender
  * waits for an answer: it cancels them itself. */
 void kn_unexpected_discard(struct kn_queue *queue);
+
+/* For one of a revoked communicator that is in no queue: fails its send. It is then lost. */
+void kn_unexpected_give_up(struct kn_unexpected *message);
 
 KN_INLINE struct kn_status kn_unexpected_status(const struct kn_unexpected *message)
 {

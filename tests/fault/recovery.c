@@ -63,6 +63,28 @@ static void revoke_ends_operations(void)
     CHECK_OK(MPI_Comm_free(&half));
 }
 
+/* Of 2 ranks. Rank 1 does not receive what it has probed until rank 0's sends have ended. */
+static void revoke_after_matched_probe(void)
+{
+    MPI_Comm comm = WORLD;
+    MPI_Request requests[2];
+    MPI_Message messages[2];
+    if (rank == 0) {
+        CHECK_OK(MPI_Isend(big, LONG, MPI_CHAR, 1, 0, comm, &requests[0]));
+        CHECK_OK(MPI_Issend(big, 1, MPI_CHAR, 1, 1, comm, &requests[1]));
+        for (int i = 0; i < 2; i++)
+            CHECK_CLASS(MPI_Wait(&requests[i], MPI_STATUS_IGNORE), MPIX_ERR_REVOKED);
+    } else {
+        for (int i = 0; i < 2; i++)
+            CHECK_OK(MPI_Mprobe(0, i, comm, &messages[i], MPI_STATUS_IGNORE));
+    }
+    revoke_and_shrink(&comm);
+    for (int i = 0; rank == 1 && i < 2; i++)
+        CHECK_CLASS(MPI_Mrecv(big, LONG, MPI_CHAR, &messages[i], MPI_STATUS_IGNORE),
+                    MPIX_ERR_REVOKED);
+    check_ring(comm);
+}
+
 /* Of 8 ranks, all that rank 0 tells are dead or have freed the communicator. */
 static void revoke_finds_a_way(void)
 {
@@ -294,11 +316,11 @@ int main(int argc, char **argv)
     rank = start_tolerant(MPI_THREAD_MULTIPLE);
     size = world_size();
     seed = argc > 2 ? strtoull(argv[2], NULL, 10) * 1000003 : 0;
-    RUN_NAMED(argv[1], CASE(revoke_ends_operations), CASE(revoke_finds_a_way),
-              CASE(revoke_of_what_one_lacks), CASE(revoke_before_creation_ends),
-              CASE(unreceived_messages_are_freed), CASE(agree_reports_failures),
-              CASE(several_at_once), CASE(intercommunicator), CASE(deaths_during_recovery),
-              CASE(deaths_with_threads), CASE(deaths_during_finalize), CASE(abort_of_half),
-              CASE(abort_of_all_survivors));
+    RUN_NAMED(argv[1], CASE(revoke_ends_operations), CASE(revoke_after_matched_probe),
+              CASE(revoke_finds_a_way), CASE(revoke_of_what_one_lacks),
+              CASE(revoke_before_creation_ends), CASE(unreceived_messages_are_freed),
+              CASE(agree_reports_failures), CASE(several_at_once), CASE(intercommunicator),
+              CASE(deaths_during_recovery), CASE(deaths_with_threads), CASE(deaths_during_finalize),
+              CASE(abort_of_half), CASE(abort_of_all_survivors));
     return end_tolerant();
 }

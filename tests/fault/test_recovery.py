@@ -20,6 +20,11 @@ def test_the_calls_work_in_any_job(koine, case):
     assert_survived(koine.mpiexec("-n", 4, koine.program("fault/recovery"), case), 4)
 
 
+@pytest.mark.parametrize("layout", ["shm", "ucx", "ofi"])
+def test_a_matched_probe_holds_up_no_revoked_send(survive, layout):
+    survive("recovery", "revoke_after_matched_probe", ranks=2, layout=layout)
+
+
 def test_revocation_passes_the_dead_and_those_that_have_freed(survive):
     assert survive("recovery", "revoke_finds_a_way", ranks=8).victims == {1, 4}
 
