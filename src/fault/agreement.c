@@ -264,11 +264,6 @@ static void cast_vote(struct agreement *agreement, const struct kn_fault_state *
 
 static const struct kn_request_class agreement_class;
 
-bool kn_request_is_agreement(const struct kn_request *request)
-{
-    return kn_request_own_class(request) == &agreement_class;
-}
-
 struct kn_request *kn_agreement_start(struct kn_comm *comm, int flag, const uint64_t ids[2],
                                       kn_decision_handler *decided, void *argument)
 {

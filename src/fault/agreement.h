@@ -19,8 +19,6 @@ typedef void kn_decision_handler(struct kn_comm *comm, const struct kn_vote *dec
 struct kn_request *kn_agreement_start(struct kn_comm *comm, int flag, const uint64_t ids[2],
                                       kn_decision_handler *decided, void *argument);
 
-bool kn_request_is_agreement(const struct kn_request *request);
-
 /* After a failure. */
 void kn_agreements_advance_soon(struct kn_endpoint *endpoint);
 
