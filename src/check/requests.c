@@ -103,11 +103,11 @@ void kn_check_follow_request(struct kn_checked_call *call, struct kn_request **m
     struct kn_request *request = *made;
     const struct kn_request_class *own = request->class;
     struct followed *followed = KN_NEW(struct followed);
-    *followed = (struct followed){
-        .class = {own->start ? start : NULL, own->cancel ? cancel : NULL, query, release, own},
-        .side = call->side,
-        .buffers = call->buffers,
-        .operation = call->operation};
+    *followed = (struct followed){.class = {own->start ? start : NULL, own->cancel ? cancel : NULL,
+                                            query, .release = release, own},
+                                  .side = call->side,
+                                  .buffers = call->buffers,
+                                  .operation = call->operation};
     request->class = &followed->class;
     if (followed->operation) {
         followed->operation->request = request;

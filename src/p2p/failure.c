@@ -114,6 +114,8 @@ static void review_requests(struct kn_endpoint *endpoint, struct kn_peer *failed
         } else if (failed && kn_request_is_receive(request)) {
             kn_gpu_fail_receive(request, failed);
             kn_rendezvous_fail_receive(request, failed);
+        } else if (kn_request_own_class(request)->review) {
+            kn_request_own_class(request)->review(request);
         }
     }
     kn_wake_all_waiters();

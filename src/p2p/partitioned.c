@@ -6,6 +6,7 @@
 #include "base/memory.h"
 #include "core_api.h"
 #include "object/errhandler.h"
+#include "p2p/failure.h"
 #include "p2p/transfer.h"
 
 struct handshake {
@@ -30,8 +31,9 @@ struct partitioned {
     size_t partition_bytes;
     struct handshake handshake;
     bool is_connected;
-    /* Of a message that failed. A failure or a fault stays, so every later round has the error too.
-     */
+    /* Of a send whose rounds no longer wait for their partitions. */
+    bool is_given_up;
+    /* A failure or a fault stays, so every later round has the error too. */
     int error;
     /* Of this round: partitions not yet ready or bytes not yet announced, and messages in flight.
      */
@@ -117,10 +119,31 @@ static void send_header_and_data(struct partitioned *transfer,
     send_message(transfer, data);
 }
 
+/* After a failure or a revocation, the program may never mark the other partitions ready. */
+static void give_up_if_due(struct partitioned *transfer)
+{
+    const int error = kn_error_capture(kn_envelope_check(&transfer->other));
+    if (error == MPI_SUCCESS)
+        return;
+    transfer->error = transfer->error ?: error;
+    transfer->is_given_up = true;
+    transfer->left = 0;
+}
+
+static void review_sending(struct kn_request *request)
+{
+    struct partitioned *transfer = request->state;
+    if (transfer->left) {
+        give_up_if_due(transfer);
+        complete_if_done(transfer);
+    }
+}
+
 static int start_sending(struct kn_request *request)
 {
     struct partitioned *transfer = request->state;
     begin_round(transfer, (size_t)transfer->partitions);
+    give_up_if_due(transfer);
     if (!transfer->partitions)
         send_header_and_data(transfer, &transfer->next, (struct kn_data){0});
     complete_if_done(transfer);
@@ -232,7 +255,8 @@ static int start_receiving(struct kn_request *request)
     return MPI_SUCCESS;
 }
 
-static const struct kn_request_class sending = {.start = start_sending, .release = release};
+static const struct kn_request_class sending = {
+    .start = start_sending, .review = review_sending, .release = release};
 static const struct kn_request_class receiving = {.start = start_receiving, .release = release};
 
 static void handshake_done(struct kn_request *message, void *argument)
@@ -311,9 +335,12 @@ static int send_range(struct kn_request *request, int low, int high)
     KN_TRY(check_partition(request, &sending, high));
     if (low > high)
         return kn_fail(MPI_ERR_ARG, "partition_low is %d, above partition_high, %d", low, high);
+    struct partitioned *transfer = request->state;
+    /* Another thread may have waited for it already. */
+    if (transfer->is_given_up)
+        return MPI_SUCCESS;
     if (request->phase == KN_REQUEST_INACTIVE)
         return kn_fail(MPI_ERR_REQUEST, "request has not been started");
-    struct partitioned *transfer = request->state;
     for (int i = low; i <= high; i++)
         if (transfer->parts[i].ready)
             return kn_fail(MPI_ERR_ARG, "partition %d is already marked ready", i);

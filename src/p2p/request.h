@@ -20,6 +20,8 @@ struct kn_request_class {
     int (*cancel)(struct kn_request *request);
     /* Brings request->status up to date, each time that the user sees the request complete. */
     void (*query)(struct kn_request *request);
+    /* Follows a failure or a fault on the endpoint, while the request is active. */
+    void (*review)(struct kn_request *request);
     /* Frees request->state, once the request is complete or inactive, and no longer wanted. */
     int (*release)(struct kn_request *request);
     /* For a class that only adds to a request's own: the one that it has replaced. */

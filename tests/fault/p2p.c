@@ -133,6 +133,27 @@ static void waitall_returns(void)
     CHECK_EQUAL(values[0], previous);
 }
 
+/* The second partition is never ready in time. */
+static void unready_partitions(void)
+{
+    MPI_Request request;
+    CHECK_OK(MPI_Psend_init(big, 2, 8, MPI_CHAR, rank + (rank != victim), 0, WORLD, MPI_INFO_NULL,
+                            &request));
+    CHECK_OK(MPI_Start(&request));
+    CHECK_OK(MPI_Pready(0, request));
+    kill_victim();
+    if (rank == victim - 1)
+        CHECK_CLASS(MPI_Wait(&request, MPI_STATUS_IGNORE), MPIX_ERR_PROC_FAILED);
+    await_survivors();
+    CHECK_OK(MPIX_Comm_revoke(WORLD));
+    if (rank < victim - 1)
+        CHECK_CLASS(MPI_Wait(&request, MPI_STATUS_IGNORE), MPIX_ERR_REVOKED);
+    CHECK_OK(MPI_Pready(1, request));
+    CHECK_OK(MPI_Start(&request));
+    CHECK(!SUCCEEDS(MPI_Wait(&request, MPI_STATUS_IGNORE)));
+    CHECK_OK(MPI_Request_free(&request));
+}
+
 /* Each message that is received is whole and in order, whenever the sender dies. */
 static void cut_short(void)
 {
@@ -165,7 +186,7 @@ int main(int argc, char **argv)
 {
     rank = start_tolerant(MPI_THREAD_SINGLE);
     victim = world_size() - 1;
-    RUN_NAMED(argv[1], CASE(named_peer), CASE(any_source), CASE(waitall_returns), CASE(cut_short),
-              CASE(default_handler));
+    RUN_NAMED(argv[1], CASE(named_peer), CASE(any_source), CASE(waitall_returns),
+              CASE(unready_partitions), CASE(cut_short), CASE(default_handler));
     return end_tolerant();
 }
