@@ -212,7 +212,8 @@ static bool has_failed(const struct kn_request *request)
 static KN_COLD bool is_left_pending(int count, const KN_Request requests[], int earlier_error)
 {
     const struct kn_request *request = request_at(requests[0]);
-    if (!kn_job.tolerates_failures || !request->unmatched || request->status.error)
+    if (!kn_job.tolerates_failures || !request->unmatched ||
+        kn_envelope_has_fault(&request->envelope))
         return false;
     bool has_error = earlier_error;
     for (int i = 1; i < count && !has_error; i++)

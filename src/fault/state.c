@@ -73,7 +73,7 @@ void kn_comm_set_fault(struct kn_comm *comm, int class)
         kn_comm_set_fault(comm->local, class);
 }
 
-static void note_failures(struct kn_comm_base *base, void *unused)
+static void note_failures(struct kn_comm_base *base)
 {
     if (base->extended)
         return;
@@ -86,7 +86,7 @@ static void note_failures(struct kn_comm_base *base, void *unused)
 void kn_comms_note_failures(struct kn_endpoint *endpoint)
 {
     if (kn_failed_count()) {
-        kn_comm_bases_visit(endpoint, note_failures, NULL);
+        kn_comm_bases_visit(endpoint, note_failures);
         kn_revocations_note_failures(endpoint);
     }
     kn_agreements_advance_soon(endpoint);
@@ -96,7 +96,7 @@ void kn_comm_note_earlier_faults(struct kn_comm_base *comm)
 {
     if (comm->context->discarded >> KN_SUBCONTEXT_USER & 1)
         kn_comm_revoke((struct kn_comm *)comm);
-    note_failures(comm, NULL);
+    note_failures(comm);
 }
 
 /* The first `count` that have failed. */

@@ -53,6 +53,8 @@ struct kn_comm_base {
     struct kn_send_buffer **session_buffer;
     /* Only in one from kn_comm_base_extend(): the communicator's, which outlives it. */
     struct kn_comm_base *extended;
+    /* The communicator and those that extend it form a list. */
+    struct kn_comm_base *next_extension, *previous_extension;
     uint64_t partitioned_sends;
 };
 

@@ -20,6 +20,8 @@ struct contexts {
     struct kn_map by_id;
     /* For the ids that have no struct kn_context: their `discarded`, in place of a pointer. */
     struct kn_map discarded;
+    /* The contexts that may hold messages to drop, or be unused. */
+    struct kn_list to_purge;
     struct kn_task purge;
 };
 
@@ -66,8 +68,10 @@ uint64_t kn_context_id_of_hash(uint64_t hash)
 static void free_if_unused(struct kn_endpoint *endpoint, struct kn_context *context)
 {
     struct contexts *contexts = contexts_of(endpoint);
+    if (context->comm || context->is_to_purge)
+        return;
     for (int subcontext = 0; subcontext < KN_SUBCONTEXTS; subcontext++)
-        if (context->comm || context->subcontexts[subcontext].unexpected.entries.first)
+        if (context->subcontexts[subcontext].unexpected.entries.first)
             return;
     for (int subcontext = 0; subcontext < KN_SUBCONTEXTS; subcontext++) {
         kn_queue_destroy(&context->subcontexts[subcontext].posted);
@@ -80,41 +84,43 @@ static void free_if_unused(struct kn_endpoint *endpoint, struct kn_context *cont
     free(context);
 }
 
-/* The caller frees them. Ids stay valid whatever becomes of the contexts. */
-static uint64_t *list_ids(struct kn_endpoint *endpoint, size_t *count)
+/* Says whether the messages are all gone. */
+static bool drop_messages(struct kn_context *context)
 {
-    const struct kn_map *map = &contexts_of(endpoint)->by_id;
-    uint64_t *ids = kn_allocate(map->count + 1, sizeof *ids);
-    *count = 0;
-    for (size_t i = 0; i < map->capacity; i++)
-        if (map->entries[i].value)
-            ids[(*count)++] = map->entries[i].key;
-    return ids;
+    bool is_empty = true;
+    for (int subcontext = 0; subcontext < KN_SUBCONTEXTS; subcontext++) {
+        struct kn_queue *queue = &context->subcontexts[subcontext].unexpected;
+        if (context->discarded >> subcontext & 1) {
+            kn_unexpected_discard(queue);
+            is_empty &= !kn_queue_first(queue);
+        }
+    }
+    return is_empty;
 }
 
 static bool purge(struct kn_task *task)
 {
     struct kn_endpoint *endpoint = kn_held_endpoint();
-    size_t count;
-    uint64_t *ids = list_ids(endpoint, &count);
-    for (size_t i = 0; i < count; i++) {
-        struct kn_context *context = kn_map_get(&contexts_of(endpoint)->by_id, ids[i]);
-        if (!context || !context->discarded)
-            continue;
-        for (int subcontext = 0; subcontext < KN_SUBCONTEXTS; subcontext++)
-            if (context->discarded >> subcontext & 1)
-                kn_unexpected_discard(&context->subcontexts[subcontext].unexpected);
-        free_if_unused(endpoint, context);
+    struct kn_list *to_purge = &contexts_of(endpoint)->to_purge;
+    KN_LIST_FOR_EACH (link, to_purge) {
+        struct kn_context *context = KN_CONTAINER(link, struct kn_context, among_to_purge);
+        if (drop_messages(context)) {
+            kn_list_remove(to_purge, link);
+            context->is_to_purge = false;
+            free_if_unused(endpoint, context);
+        }
     }
-    free(ids);
     return true;
 }
 
-static KN_COLD void purge_soon(struct kn_endpoint *endpoint)
+static KN_COLD void purge_soon(struct kn_endpoint *endpoint, struct kn_context *context)
 {
-    struct kn_task *task = &contexts_of(endpoint)->purge;
-    task->run = purge;
-    kn_task_add(endpoint, task);
+    struct contexts *contexts = contexts_of(endpoint);
+    if (!context->is_to_purge)
+        kn_list_append(&contexts->to_purge, &context->among_to_purge);
+    context->is_to_purge = true;
+    contexts->purge.run = purge;
+    kn_task_add(endpoint, &contexts->purge);
 }
 
 static KN_NOINLINE struct kn_context *find_slowly(struct kn_endpoint *endpoint, uint64_t id,
@@ -131,7 +137,7 @@ static KN_NOINLINE struct kn_context *find_slowly(struct kn_endpoint *endpoint, 
     if (!context->discarded || (context->comm && !kn_comm_base_is_revoked(context->comm)))
         return endpoint->recent_context = context;
     /* It never becomes the recent one, so each of its packets passes here. */
-    purge_soon(endpoint);
+    purge_soon(endpoint, context);
     return context;
 }
 
@@ -147,9 +153,10 @@ void kn_context_discard(struct kn_endpoint *endpoint, uint64_t id, unsigned subc
 {
     if (!(id & IS_CREATED) && id != KN_CONTEXT_WORLD)
         return;
-    kn_context_find(endpoint, id)->discarded |= subcontexts;
+    struct kn_context *context = kn_context_find(endpoint, id);
+    context->discarded |= subcontexts;
     endpoint->recent_context = &nobody;
-    purge_soon(endpoint);
+    purge_soon(endpoint, context);
 }
 
 struct kn_comm_base *kn_comm_base_named(struct kn_endpoint *endpoint, uint64_t id)
@@ -158,15 +165,19 @@ struct kn_comm_base *kn_comm_base_named(struct kn_endpoint *endpoint, uint64_t i
     return context ? context->comm : NULL;
 }
 
-void kn_comm_bases_visit(struct kn_endpoint *endpoint,
-                         void (*visit)(struct kn_comm_base *comm, void *state), void *state)
+/* Ids stay valid whatever becomes of the contexts. */
+void kn_comm_bases_visit(struct kn_endpoint *endpoint, void (*visit)(struct kn_comm_base *comm))
 {
-    size_t count;
-    uint64_t *ids = list_ids(endpoint, &count);
+    const struct kn_map *map = &contexts_of(endpoint)->by_id;
+    uint64_t *ids = kn_allocate(map->count + 1, sizeof *ids);
+    size_t count = 0;
+    for (size_t i = 0; i < map->capacity; i++)
+        if (map->entries[i].value)
+            ids[count++] = map->entries[i].key;
     for (size_t i = 0; i < count; i++) {
         struct kn_comm_base *comm = kn_comm_base_named(endpoint, ids[i]);
         if (comm)
-            visit(comm, state);
+            visit(comm);
     }
     free(ids);
 }
@@ -184,6 +195,14 @@ void kn_comm_base_open(struct kn_comm_base *comm, uint64_t context_id, int index
         kn_comm_note_earlier_faults(comm);
 }
 
+static void link_extensions(struct kn_comm_base *first, struct kn_comm_base *second)
+{
+    if (first)
+        first->next_extension = second;
+    if (second)
+        second->previous_extension = first;
+}
+
 void kn_comm_base_close(struct kn_comm_base *comm)
 {
     struct kn_endpoint *endpoint = kn_endpoint_of(comm);
@@ -193,6 +212,7 @@ void kn_comm_base_close(struct kn_comm_base *comm)
         return;
     comm->context = NULL;
     context->comm = NULL;
+    link_extensions(comm->previous_extension, comm->next_extension);
     if (!comm->extended)
         kn_endpoint_release(endpoint);
     if (kn_unlikely(comm->has_failed_member))
@@ -223,6 +243,8 @@ struct kn_comm_base *kn_comm_base_extend(struct kn_comm_base *comm, uint64_t ser
                                        context->id,
                                        context,
                                        .extended = comm};
+    link_extensions(extension, comm->next_extension);
+    link_extensions(comm, extension);
     extension->object.lock = comm->object.lock;
     memcpy(extension->faults, comm->faults, sizeof comm->faults);
     return extension;

@@ -17,6 +17,8 @@ struct kn_context {
     struct kn_list probed;
     /* A bit for each subcontext whose messages nobody will receive. */
     uint8_t discarded;
+    bool is_to_purge;
+    struct kn_link among_to_purge;
 };
 
 void kn_contexts_open(struct kn_endpoint *endpoint);
@@ -28,8 +30,7 @@ struct kn_context *kn_context_find(struct kn_endpoint *endpoint, uint64_t id);
 struct kn_comm_base *kn_comm_base_named(struct kn_endpoint *endpoint, uint64_t id);
 
 /* Over the endpoint's open communicators and extensions. `visit` may open and close any. */
-void kn_comm_bases_visit(struct kn_endpoint *endpoint,
-                         void (*visit)(struct kn_comm_base *comm, void *state), void *state);
+void kn_comm_bases_visit(struct kn_endpoint *endpoint, void (*visit)(struct kn_comm_base *comm));
 
 /* Drops the messages of those subcontexts, also those that come after the communicator has closed
  * or before it opens. It does nothing for an id that another communicator may have later. */

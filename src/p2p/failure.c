@@ -133,12 +133,25 @@ void kn_fail_operations(struct kn_peer *peer, struct kn_destination *unfinished)
     review_requests(peer->endpoint, peer);
 }
 
-static void copy_faults_to_extension(struct kn_comm_base *other, void *comm)
+static bool review_after_faults(struct kn_task *task)
 {
-    if (other->extended != comm)
-        return;
-    other->quick_first = other->extended->quick_first;
-    memcpy(other->faults, other->extended->faults, sizeof other->faults);
+    review_requests(kn_held_endpoint(), NULL);
+    return true;
+}
+
+/* One look at all requests then serves the many communicators that a failure hits at once. */
+static void review_requests_soon(struct kn_endpoint *endpoint)
+{
+    static struct kn_task tasks[KN_MOST_ENDPOINTS];
+    struct kn_task *task = &tasks[kn_endpoint_index(endpoint)];
+    task->run = review_after_faults;
+    kn_task_add(endpoint, task);
+}
+
+static void review_posted_receives(struct kn_comm_base *comm, enum kn_subcontext subcontext)
+{
+    KN_LIST_FOR_EACH (link, &comm->context->subcontexts[subcontext].posted.entries)
+        kn_review_posted_receive(KN_CONTAINER(link, struct kn_request, match.link));
 }
 
 /* Their senders cannot cancel them, and the program may never receive them. */
@@ -157,16 +170,21 @@ void kn_comm_base_set_fault(struct kn_comm_base *comm, int class)
         class == MPIX_ERR_REVOKED ? KN_ALL_SUBCONTEXTS : 1U << KN_SUBCONTEXT_COLLECTIVE;
     if (comm->setup_fails_with_collectives)
         subcontexts |= 1U << KN_SUBCONTEXT_SETUP;
-    for (int subcontext = 0; subcontext < KN_SUBCONTEXTS; subcontext++)
-        if (subcontexts >> subcontext & 1)
-            comm->faults[subcontext] = (uint8_t) class;
-    comm->quick_first = INT_MIN / 2;
     kn_endpoint_note_fault(endpoint);
-    kn_comm_bases_visit(endpoint, copy_faults_to_extension, comm);
+    for (struct kn_comm_base *each = comm; each; each = each->next_extension) {
+        each->quick_first = INT_MIN / 2;
+        for (int subcontext = 0; subcontext < KN_SUBCONTEXTS; subcontext++) {
+            if (subcontexts >> subcontext & 1) {
+                each->faults[subcontext] = (uint8_t) class;
+                review_posted_receives(each, subcontext);
+            }
+        }
+    }
     kn_context_discard(endpoint, comm->context_id, subcontexts);
     if (class == MPIX_ERR_REVOKED)
         give_up_probed(&comm->context->probed);
-    review_requests(endpoint, NULL);
+    review_requests_soon(endpoint);
+    kn_wake_all_waiters();
 }
 
 void kn_comm_base_set_unacknowledged(struct kn_comm_base *comm, const char *failure)
@@ -176,7 +194,6 @@ void kn_comm_base_set_unacknowledged(struct kn_comm_base *comm, const char *fail
     if (!changes)
         return;
     kn_endpoint_note_fault(kn_endpoint_of(comm));
-    KN_LIST_FOR_EACH (link, &comm->context->subcontexts[KN_SUBCONTEXT_USER].posted.entries)
-        kn_review_posted_receive(KN_CONTAINER(link, struct kn_request, match.link));
+    review_posted_receives(comm, KN_SUBCONTEXT_USER);
     kn_wake_all_waiters();
 }

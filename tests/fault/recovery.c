@@ -144,6 +144,33 @@ static void unreceived_messages_are_freed(void)
     CHECK(process_status("RssAnon") - before < ROUNDS * KIB / 4);
 }
 
+/* A partitioned send's number picks its context, and the last one here has another than the first.
+ */
+static void revoke_reaches_later_contexts(void)
+{
+    MPI_Comm comm;
+    MPI_Request send, receive;
+    CHECK_OK(MPI_Comm_dup(MPI_COMM_SELF, &comm));
+    for (int i = 0; i < 1 << 20; i++) {
+        MPI_Psend_init(big, 1, 1, MPI_CHAR, MPI_PROC_NULL, 0, comm, MPI_INFO_NULL, &send);
+        MPI_Request_free(&send);
+        MPI_Iprobe(0, 0, comm, &(int){0}, MPI_STATUS_IGNORE);
+    }
+    CHECK_OK(MPI_Psend_init(big, 2, 1, MPI_CHAR, 0, 0, comm, MPI_INFO_NULL, &send));
+    CHECK_OK(MPI_Precv_init(big + 2, 2, 1, MPI_CHAR, 0, 0, comm, MPI_INFO_NULL, &receive));
+    CHECK_OK(MPI_Start(&send));
+    CHECK_OK(MPI_Start(&receive));
+    CHECK_OK(MPI_Pready(0, send));
+    for (int has_arrived = 0; !has_arrived;)
+        CHECK_OK(MPI_Parrived(receive, 0, &has_arrived));
+    CHECK_OK(MPIX_Comm_revoke(comm));
+    CHECK_CLASS(MPI_Wait(&receive, MPI_STATUS_IGNORE), MPIX_ERR_REVOKED);
+    CHECK_CLASS(MPI_Wait(&send, MPI_STATUS_IGNORE), MPIX_ERR_REVOKED);
+    CHECK_OK(MPI_Comm_free(&comm));
+    CHECK_OK(MPI_Request_free(&send));
+    CHECK_OK(MPI_Request_free(&receive));
+}
+
 static void agree_reports_failures(void)
 {
     MPI_Group group;
@@ -319,8 +346,9 @@ int main(int argc, char **argv)
     RUN_NAMED(argv[1], CASE(revoke_ends_operations), CASE(revoke_after_matched_probe),
               CASE(revoke_finds_a_way), CASE(revoke_of_what_one_lacks),
               CASE(revoke_before_creation_ends), CASE(unreceived_messages_are_freed),
-              CASE(agree_reports_failures), CASE(several_at_once), CASE(intercommunicator),
-              CASE(deaths_during_recovery), CASE(deaths_with_threads), CASE(deaths_during_finalize),
-              CASE(abort_of_half), CASE(abort_of_all_survivors));
+              CASE(agree_reports_failures), CASE(revoke_reaches_later_contexts),
+              CASE(several_at_once), CASE(intercommunicator), CASE(deaths_during_recovery),
+              CASE(deaths_with_threads), CASE(deaths_during_finalize), CASE(abort_of_half),
+              CASE(abort_of_all_survivors));
     return end_tolerant();
 }

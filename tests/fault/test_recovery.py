@@ -25,6 +25,10 @@ def test_a_matched_probe_holds_up_no_revoked_send(survive, layout):
     survive("recovery", "revoke_after_matched_probe", ranks=2, layout=layout)
 
 
+def test_revocation_reaches_a_communicators_later_contexts(survive):
+    survive("recovery", "revoke_reaches_later_contexts", ranks=1)
+
+
 def test_revocation_passes_the_dead_and_those_that_have_freed(survive):
     assert survive("recovery", "revoke_finds_a_way", ranks=8).victims == {1, 4}
 
