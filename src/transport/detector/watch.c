@@ -98,6 +98,9 @@ static void destroy(struct watch *watch)
     /* The transport waits for this. It is no news for others. */
     if (watch->suspicion && !kn_notice_of_failure(watch->identity))
         kn_proc_declare_failed(watch->proc, watch->suspicion);
+    /* A notice declares only a process that is still needed. */
+    else if (watch->suspicion)
+        kn_notices_declare_proc(watch->proc);
     begin_connecting(watch, 0);
     kn_list_remove(&watches, &watch->link);
     kn_map_remove(&by_proc, watch->proc);
