@@ -8,16 +8,12 @@ struct barrier_args {
 
 struct barrier_state {
     bool has_published;
-    struct kn_line_exchange exchange;
 };
 
 KN_INLINE void barrier_start(const struct barrier_args *args, struct barrier_state *state)
 {
-    struct kn_segment *segment = args->group->segment;
-    kn_segment_begin(segment, KN_BARRIER, 0);
-    *state = (struct barrier_state){0};
-    if (segment->exchange_line)
-        kn_exchange_line_write(segment, &state->exchange, NULL, 0);
+    kn_segment_begin(args->group->segment, KN_BARRIER, 0);
+    state->has_published = false;
 }
 
 KN_INLINE int barrier_advance(const struct barrier_args *args, struct barrier_state *state)
@@ -25,10 +21,14 @@ KN_INLINE int barrier_advance(const struct barrier_args *args, struct barrier_st
     struct kn_segment *segment = args->group->segment;
     bool all_have_come = false;
     if (!state->has_published) {
-        if (!kn_segment_declare(segment, 0))
+        if (!kn_segment_open(segment, 0, 0, 1))
             return KN_AGAIN;
+        struct kn_line_exchange exchange = {0};
+        if (segment->exchange_line)
+            kn_exchange_line_write(segment, &exchange, NULL, 0);
+        kn_segment_publish(segment, 0);
         state->has_published = true;
-        all_have_come = state->exchange.entries && kn_exchange_line_read(segment, &state->exchange);
+        all_have_come = exchange.entries && kn_exchange_line_read(segment, &exchange);
     }
     if (!all_have_come && kn_shm_poll_all(args->group, 0, 0) == KN_AGAIN)
         return KN_AGAIN;
