@@ -328,8 +328,6 @@ static void rewind_steps(struct kn_schedule *schedule)
     schedule->phase = KN_SCHEDULE_RUNNABLE;
     schedule->error = schedule->recording_error;
     schedule->lacks_data = false;
-    if (kn_unlikely(kn_comm_fault(comm_of(schedule))))
-        note_fault(schedule, comm_of(schedule));
     schedule->segment_calls_made = 0;
     const unsigned calls = schedule->steps.segment_calls;
     for (int stage = 0; calls && stage <= kn_sequence_stage(schedule->sequence, calls - 1);
@@ -337,6 +335,8 @@ static void rewind_steps(struct kn_schedule *schedule)
         schedule->turns[stage].schedule = schedule;
         kn_list_append(&schedule->sequence->queues[stage], &schedule->turns[stage].link);
     }
+    if (kn_unlikely(kn_comm_fault(comm_of(schedule))))
+        note_fault(schedule, comm_of(schedule));
 }
 
 void kn_schedule_start(struct kn_schedule *schedule)
