@@ -19,8 +19,9 @@ int kn_share_words(uint64_t *words, int count, struct kn_comm *comm, struct kn_f
 /* Adds the members to a hash, alike in every process. */
 uint64_t kn_group_hash(uint64_t hash, const struct kn_group *group);
 
-/* A duplicate for the library's own use: it has no attributes, hints, topology or error handler.
- * Unless it has its own endpoint, it is on endpoint 0. */
+/* A duplicate of an intracommunicator for the library's own use: it has no attributes, hints,
+ * topology or error handler. Unless it has its own endpoint, it is on endpoint 0. It may succeed
+ * though a member never comes, so where that can be, the next collective must be on `comm`. */
 int kn_comm_clone(struct kn_comm *comm, bool has_own_endpoint, struct kn_comm **clone);
 
 /* Collective over an intracommunicator. Each process gives the group that it is to be in, whose

@@ -3,6 +3,7 @@
 #include "base/memory.h"
 #include "comm/topology.h"
 #include "core_api.h"
+#include "create/bytes.h"
 #include "create/create.h"
 #include "fault/revoke.h"
 #include "object/attribute.h"
@@ -26,11 +27,11 @@ struct infos {
 /* Both collectives start at once, so that the nonblocking form keeps its place among the
  * communicator's collectives. `requests` is NULL for the blocking form. The first fails in both
  * groups if a member of either has died. */
-static int share_leader_infos(struct kn_comm *comm, uint64_t (*create_id)(void),
-                              struct infos *infos, struct kn_request *requests[2])
+static int share_leader_infos(struct kn_comm *comm, struct infos *infos,
+                              struct kn_request *requests[2])
 {
     if (comm->base.rank == 0) {
-        infos->ours.context_id = create_id();
+        infos->ours.context_id = kn_context_id_create();
         infos->contribution = infos->ours;
     }
     KN_HOLD(kn_endpoint_of(&comm->base));
@@ -45,14 +46,6 @@ static int share_leader_infos(struct kn_comm *comm, uint64_t (*create_id)(void),
     return kn_bcast(&infos->ours, count, type, 0, comm->local, form);
 }
 
-static int open_like(struct kn_comm *comm, uint64_t (*create_id)(void), struct kn_comm *newcomm)
-{
-    struct infos infos = {0};
-    KN_TRY(share_leader_infos(comm, create_id, &infos, NULL));
-    kn_comm_open(newcomm, infos.ours.context_id, infos.theirs.context_id);
-    return MPI_SUCCESS;
-}
-
 static int keep_unless_failed(int rc, struct kn_comm *comm, struct kn_comm **out)
 {
     *out = rc == MPI_SUCCESS ? comm : NULL;
@@ -63,12 +56,15 @@ static int keep_unless_failed(int rc, struct kn_comm *comm, struct kn_comm **out
 
 int kn_comm_clone(struct kn_comm *comm, bool has_own_endpoint, struct kn_comm **clone)
 {
-    struct kn_comm *copy = kn_comm_new(NULL, comm->group, comm->remote_group);
-    return keep_unless_failed(
-        open_like(comm,
-                  has_own_endpoint ? kn_context_id_create : kn_context_id_create_on_first_endpoint,
-                  copy),
-        copy, clone);
+    uint64_t context_id = 0;
+    if (comm->base.rank == 0)
+        context_id =
+            has_own_endpoint ? kn_context_id_create() : kn_context_id_create_on_first_endpoint();
+    *clone = NULL;
+    KN_TRY(kn_bcast_bytes(&context_id, sizeof context_id, 0, comm));
+    *clone = kn_comm_new(NULL, comm->group, NULL);
+    kn_comm_open(*clone, context_id, 0);
+    return MPI_SUCCESS;
 }
 
 static struct kn_comm *new_duplicate(struct kn_comm *comm, struct kn_info *info)
@@ -94,8 +90,10 @@ static void await_other_members(struct kn_comm *comm)
 int kn_comm_dup_with_info(struct kn_comm *comm, struct kn_info *info, struct kn_comm **newcomm)
 {
     struct kn_comm *copy = new_duplicate(comm, info);
-    int rc = open_like(comm, kn_context_id_create, copy);
+    struct infos infos = {0};
+    int rc = share_leader_infos(comm, &infos, NULL);
     if (rc == MPI_SUCCESS) {
+        kn_comm_open(copy, infos.ours.context_id, infos.theirs.context_id);
         await_other_members(comm);
         rc = kn_attr_copy_all(&comm->base.object, &copy->base.object);
     }
@@ -146,7 +144,7 @@ static int start_idup(struct kn_comm *comm, struct kn_comm *copy, struct kn_requ
     KN_HOLD(kn_endpoint_of(&comm->base));
     struct idup *idup = KN_NEW(struct idup);
     struct kn_request *parts[2] = {NULL, NULL};
-    int rc = share_leader_infos(comm, kn_context_id_create, &idup->infos, parts);
+    int rc = share_leader_infos(comm, &idup->infos, parts);
     if (!parts[0]) {
         free(idup);
         return rc;
@@ -194,7 +192,7 @@ int kn_intercomm_merge(struct kn_comm *intercomm, int high, struct kn_comm **new
 {
     KN_TRY(kn_comm_check_inter("intercomm", intercomm, true));
     struct infos infos = {.ours = {.high = high != 0, kn_job.id, kn_job.rank}};
-    KN_TRY(share_leader_infos(intercomm, kn_context_id_create, &infos, NULL));
+    KN_TRY(share_leader_infos(intercomm, &infos, NULL));
 
     struct kn_group *ours = intercomm->group, *theirs = intercomm->remote_group, *both;
     bool first = goes_first(&infos.ours, &infos.theirs);
