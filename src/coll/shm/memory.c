@@ -356,8 +356,7 @@ struct kn_segment *kn_segment_attach(const struct kn_segment_parameters *paramet
 
 void kn_segment_leave(struct kn_segment *segment)
 {
-    /* What the callers read after a call: it was incomplete, and the segment is not to be closed.
-     */
+    /* Callers read these after a call: it was incomplete, and the segment is not to be closed. */
     static _Atomic uint64_t first_call = 1, no_call;
     if (!segment || segment->has_left)
         return;

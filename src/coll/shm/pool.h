@@ -52,8 +52,8 @@ void kn_loan_pause(struct kn_loan *loan);
 /* For a loan that is in use, and whose buffer no rank will read again. */
 void kn_loan_end(struct kn_loan *loan);
 
-/* For any loan. If its buffer may still be read, this returns the buffer's bit,
- * and whoever learns that it has been read passes that to kn_pool_give_back(). */
+/* For any loan. If its buffer may still be read, this returns the buffer's bit, and whoever learns
+ * that it has been read passes that to kn_pool_give_back(). */
 uint32_t kn_loan_abandon(struct kn_loan *loan);
 void kn_pool_give_back(int local_rank, uint32_t buffers);
 

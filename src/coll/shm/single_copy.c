@@ -108,8 +108,7 @@ static bool take_offer(const struct kn_pair_call *call, const struct kn_stream_h
     return has_read;
 }
 
-/* KN_AGAIN unless the other member has read this one's data, or has ended the call with an error.
- */
+/* KN_AGAIN if the other member has refused this one's offer. */
 static int await_reader(struct kn_segment *segment)
 {
     AWAIT(segment, kn_segment_poll_readers(segment, segment->call + 1, 0));
