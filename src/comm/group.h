@@ -2,6 +2,7 @@
 #pragma once
 
 #include "p2p/comm_base.h"
+#include "wireup/wireup.h"
 
 struct kn_group {
     struct kn_object object;
@@ -15,6 +16,13 @@ struct kn_group {
     /* For a group that has a table: its ranks in order of process number, made on first use. */
     int *_Atomic ranks_by_proc;
 };
+
+/* Whether any member may tolerate failures. All members get the same answer, though those of
+ * another job may have another setting. */
+KN_INLINE bool kn_group_may_be_tolerant(const struct kn_group *group)
+{
+    return kn_job.tolerates_failures || group->spans_jobs;
+}
 
 /* A group takes over the table, if there is one, and drops it if the list is evenly spaced. An
  * empty list gives MPI_GROUP_EMPTY. */

@@ -4,13 +4,12 @@
 
 #include "comm/comm.h"
 #include "core_api.h"
-#include "wireup/wireup.h"
 
 /* Whether each member must hear from all others, so that none succeeds if one has died before the
- * call. All must decide alike, and those of another job may have another setting. */
+ * call. */
 KN_INLINE bool kn_constructor_synchronizes(const struct kn_group *group)
 {
-    return kn_job.tolerates_failures || group->spans_jobs;
+    return kn_group_may_be_tolerant(group);
 }
 
 /* With the lock of an intracommunicator: gives all the words of rank 0. The others' must be 0. */

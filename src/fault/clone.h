@@ -4,11 +4,15 @@
 #pragma once
 
 #include "comm/comm.h"
-#include "wireup/wireup.h"
+#include "p2p/p2p.h"
 
 /* For its owner's own messages, which then fail along with its collectives. */
-#define KN_SUBCONTEXT_OF_CLONE                                                                     \
-    (kn_job.tolerates_failures ? KN_SUBCONTEXT_SETUP : KN_SUBCONTEXT_USER)
+KN_INLINE struct kn_envelope kn_clone_envelope(struct kn_comm *clone, int rank, int tag)
+{
+    const bool may_fail = kn_group_may_be_tolerant(clone->group);
+    return (struct kn_envelope){&clone->base, may_fail ? KN_SUBCONTEXT_SETUP : KN_SUBCONTEXT_USER,
+                                rank, tag};
+}
 
 /* Call it before any such message. */
 KN_INLINE void kn_clone_prepare(struct kn_comm *clone)

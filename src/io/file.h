@@ -60,7 +60,7 @@ enum kn_file_tag {
 };
 
 #define KN_FILE_ENVELOPE(file, rank, tag)                                                          \
-    (&(struct kn_envelope){&(file)->comm->base, KN_SUBCONTEXT_OF_CLONE, rank, tag})
+    ((struct kn_envelope[]){kn_clone_envelope((file)->comm, rank, tag)})
 
 KN_INLINE bool kn_file_is_rank_0(const struct kn_file *file)
 {

@@ -181,8 +181,8 @@ static int open_everywhere(struct kn_file *file, struct kn_comm *comm, const str
     kn_clone_prepare(file->comm);
     bool is_rank_0 = kn_file_is_rank_0(file);
     /* Until all are known to have come, revoking the program's communicator must end the wait. */
-    KN_TRY(kn_file_agree_on(kn_job.tolerates_failures ? comm : file->comm, check_amode(file->amode),
-                            "amode", file->amode));
+    KN_TRY(kn_file_agree_on(kn_group_may_be_tolerant(comm->group) ? comm : file->comm,
+                            check_amode(file->amode), "amode", file->amode));
     const struct kn_new_file wanted = kn_hints_for_new_file(is_rank_0 ? info : NULL);
     int rc = is_rank_0 || kn_job.tolerates_failures ? keep_directory(file) : MPI_SUCCESS;
     if (rc == MPI_SUCCESS && is_rank_0)

@@ -41,7 +41,7 @@ static int check_group(const struct kn_win *win, const struct kn_group *group)
 static struct kn_envelope notice_for(struct kn_win *win, const struct kn_group *group, int member)
 {
     int rank = kn_group_find(win->comm->group, kn_procs_at(&group->procs, member));
-    return (struct kn_envelope){&win->comm->base, KN_SUBCONTEXT_OF_CLONE, rank, 0};
+    return kn_clone_envelope(win->comm, rank, 0);
 }
 
 static const struct kn_data nothing;

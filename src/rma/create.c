@@ -192,9 +192,10 @@ static int prepare_own_part(struct kn_win *win, enum kn_sharing sharing, struct 
     else if (sharing != KN_PRIVATE && !win->has_gpu_memory)
         own->location =
             kn_location_of(&(struct kn_data){win->base, .bytes = (size_t)win->bounds.size});
+    const size_t bytes = kn_win_locks_bytes(win);
     void *locks;
-    KN_TRY(kn_heap_allocate(kn_win_locks_bytes(), _Alignof(struct kn_win_locks), sharing, &locks));
-    win->locks = memset(locks, 0, kn_win_locks_bytes());
+    KN_TRY(kn_heap_allocate(bytes, _Alignof(struct kn_win_locks), sharing, &locks));
+    win->locks = memset(locks, 0, bytes);
     kn_win_publish_allocation(win);
     own->locks = kn_shared_address_of(locks, sizeof *win->locks);
     win->locks->lock.is_in_shared_memory = own->locks.region != 0;
@@ -296,7 +297,8 @@ static int create(int flavor, void *base, struct kn_win_bounds bounds, struct kn
     win->object = KN_OBJECT(KN_WIN, destroy);
     win->object.errhandler = kn_retain(kn_errhandler_named(MPI_ERRORS_ARE_FATAL));
     win->comm = clone;
-    win->making_comm = kn_job.tolerates_failures ? comm : clone;
+    win->may_fail = kn_group_may_be_tolerant(comm->group);
+    win->making_comm = win->may_fail ? comm : clone;
     win->endpoint = kn_endpoint_of(&clone->base);
     win->object.lock = &win->endpoint->lock;
     win->size = clone->base.peers.size;

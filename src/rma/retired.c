@@ -33,7 +33,7 @@ static struct kn_mapping *region_of(const struct kn_win *win)
 
 void kn_win_publish_allocation(struct kn_win *win)
 {
-    if (!kn_job.tolerates_failures)
+    if (!win->may_fail)
         return;
     struct kn_win_allocation *own = &win->locks->allocation;
     struct kn_mapping *mapping = region_of(win);
@@ -71,7 +71,7 @@ static void retire(struct kn_win *win)
 
 void kn_win_withdraw_allocation(struct kn_win *win)
 {
-    if (!kn_job.tolerates_failures)
+    if (!win->may_fail)
         return;
     struct kn_mapping *mapping = region_of(win);
     if (mapping)

@@ -3,7 +3,6 @@
 #include "rma/fabric/fabric.h"
 #include "rma/fault.h"
 #include "rma/users.h"
-#include "wireup/wireup.h"
 
 int kn_win_check_rank(const struct kn_win *win, const char *name, int rank)
 {
@@ -28,14 +27,14 @@ static const struct kn_route *map_target(struct kn_target *target)
     if (!mappable || (mappable->is_private && win->lock_server) || win->has_failed)
         return &kn_route_messages;
     /* The target could not tell when this rank has freed the window; see retired.h. */
-    if (kn_job.tolerates_failures && !win->locks->lock.is_in_shared_memory)
+    if (win->may_fail && !win->locks->lock.is_in_shared_memory)
         return &kn_route_messages;
     KN_HOLD(kn_endpoints);
     char *address;
     if (kn_mapping_open(&mappable->locks, &target->mappings[0], &address) != MPI_SUCCESS)
         return &kn_route_messages;
     struct kn_win_locks *locks = target->locks = (struct kn_win_locks *)address;
-    if (!kn_win_locks_add_user(locks))
+    if (win->may_fail && !kn_win_locks_add_user(locks))
         return NULL;
     if (mappable->memory.region &&
         kn_mapping_open(&mappable->memory, &target->mappings[1], &target->base) != MPI_SUCCESS)

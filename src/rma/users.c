@@ -4,14 +4,14 @@
 #include "wireup/failed.h"
 #include "wireup/wireup.h"
 
-static int words_of_users(void)
+static int words_of_users(const struct kn_win *win)
 {
-    return kn_job.tolerates_failures ? (kn_job.local_size + 63) / 64 : 0;
+    return win->may_fail ? (kn_job.local_size + 63) / 64 : 0;
 }
 
-size_t kn_win_locks_bytes(void)
+size_t kn_win_locks_bytes(const struct kn_win *win)
 {
-    return sizeof(struct kn_win_locks) + (size_t)words_of_users() * sizeof(uint64_t);
+    return sizeof(struct kn_win_locks) + (size_t)words_of_users(win) * sizeof(uint64_t);
 }
 
 static uint64_t own_bit(void)
@@ -29,15 +29,13 @@ static void remove_user(struct kn_win_locks *locks, int owner)
 /* All is sequentially consistent: either the user sees the refusal, or the owner sees the user. */
 bool kn_win_locks_add_user(struct kn_win_locks *locks)
 {
-    if (!kn_job.tolerates_failures)
-        return true;
     locks->users[kn_job.local_rank / 64] |= own_bit();
     return !locks->refuses_users;
 }
 
 void kn_win_release_targets(struct kn_win *win)
 {
-    if (!kn_job.tolerates_failures || win->has_released_targets)
+    if (!win->may_fail || win->has_released_targets)
         return;
     win->has_released_targets = true;
     KN_LIST_FOR_EACH (link, &win->known) {
@@ -57,7 +55,7 @@ void kn_win_refuse_users(struct kn_win *win)
 
 bool kn_win_has_users(const struct kn_win *win)
 {
-    for (int word = 0; win->locks && word < words_of_users(); word++)
+    for (int word = 0; win->locks && word < words_of_users(win); word++)
         for (uint64_t bits = win->locks->users[word]; bits; bits &= bits - 1)
             if (!kn_proc_has_failed(kn_job_local_peer(word * 64 + __builtin_ctzll(bits))))
                 return true;

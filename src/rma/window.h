@@ -30,7 +30,7 @@ struct kn_win_locks {
     /* Zeroed, unless the part is device memory that other ranks of the node may map. */
     struct kn_gpu_export export;
 
-    /* The rest is for a job that tolerates failures. */
+    /* The rest is for a window that may fail. */
     struct kn_win_allocation allocation;
     /* Whether another rank's program has the part's address. */
     atomic_bool is_queried;
@@ -179,8 +179,8 @@ struct kn_win {
     /* NULL unless every rank's lock is a word for the NIC; see fabric/lock_word.h. */
     struct kn_lock_server *lock_server;
 
-    /* See fault.h and users.h. */
-    bool has_failed, has_released_targets, is_closing;
+    /* See fault.h and users.h. A window may fail if any of its ranks may tolerate failures. */
+    bool may_fail, has_failed, has_released_targets, is_closing;
     int unlocked_accesses;
     struct kn_task drainer;
 

@@ -1,8 +1,12 @@
 """Windows and files give errors after a member's death, and can be freed."""
 
 import os
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+
+from fault.jobs import assert_survived
+from harness import LOOPBACK
 
 
 @pytest.mark.parametrize("case", ["dead_holder", "departed_survivor", "computing_survivor",
@@ -44,3 +48,15 @@ def test_random_deaths_in_files(survive, seed, layout):
 @pytest.mark.parametrize("layout", ["shm", "shm,tcp"])
 def test_revoking_ends_only_a_creation(survive, program, layout):
     assert not survive(program, "revoked_parent", layout=layout).victims
+
+
+def test_replacements_share_windows_and_files(survive):
+    assert survive("other_jobs", "replaced", 3, ranks=3).victims == {2}
+
+
+def test_only_one_of_two_connected_jobs_is_tolerant(koine, survive, tmp_path):
+    with ThreadPoolExecutor() as pool:
+        intolerant = pool.submit(koine.mpiexec, "-n", 2, koine.program("fault/other_jobs"),
+                                 "connected", "connect", env=LOOPBACK, cwd=tmp_path, timeout=60)
+        assert not survive("other_jobs", "connected", "accept", ranks=2).victims
+    assert not assert_survived(intolerant.result(), 2).victims

@@ -76,7 +76,7 @@ void kn_window_tell(struct kn_checked_win *checked, int rank, enum kn_window_tag
                                .has_unlisted_updates = log && log->has_unlisted_updates},
                &accesses);
     kn_accesses_clear(&accesses);
-    const struct kn_envelope to = {&checked->comm->base, KN_SUBCONTEXT_OF_CLONE, rank, tag};
+    const struct kn_envelope to = kn_clone_envelope(checked->comm, rank, tag);
     if (kn_try_transmit(&to, &message))
         free(message.base);
     else
@@ -111,7 +111,7 @@ int kn_window_hear(struct kn_checked_win *checked, int rank, enum kn_window_tag 
                    struct kn_opening *opening, struct kn_heard *heard)
 {
     struct kn_status status;
-    struct kn_envelope from = {&checked->comm->base, KN_SUBCONTEXT_OF_CLONE, rank, tag};
+    struct kn_envelope from = kn_clone_envelope(checked->comm, rank, tag);
     KN_TRY(kn_await_message(&from, &status));
     void *message = kn_reallocate(NULL, (size_t)status.bytes, 1);
     from.rank = status.source;

@@ -2,7 +2,6 @@
  * the ranks that it never touches. Messages carry the operations until the keys have come. */
 #include "base/memory.h"
 #include "rma/fabric/state.h"
-#include "wireup/wireup.h"
 
 bool kn_keys_may_reach(const struct kn_target_fabric *state)
 {
@@ -36,9 +35,10 @@ bool kn_keys_are_held(const struct kn_win *win)
     return false;
 }
 
-void kn_keys_send(struct kn_win_fabric *own, struct kn_peer *origin)
+void kn_keys_send(const struct kn_win *win, struct kn_peer *origin)
 {
-    if (kn_job.tolerates_failures)
+    struct kn_win_fabric *own = win->fabric;
+    if (win->may_fail)
         kn_map_put(&own->key_holders, origin->proc, origin);
     struct kn_win_keys keys = {.memory_bytes = (uint32_t)own->memory.key_bytes,
                                .lock_bytes = (uint32_t)own->lock.key_bytes};

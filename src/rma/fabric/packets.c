@@ -10,7 +10,7 @@ void kn_win_fabric_packet_arrived(struct kn_win *win, struct kn_peer *peer,
         return;
     switch (kn_wire_kind_of(header)) {
     case KN_WIRE_KEY_REQUEST:
-        kn_keys_send(win->fabric, peer);
+        kn_keys_send(win, peer);
         break;
     case KN_WIRE_KEY:
         kn_keys_arrived(win->targets[header->token]->fabric, payload, kn_header_length(header));

@@ -90,7 +90,7 @@ KN_INLINE void kn_win_notify(const struct kn_win *win, struct kn_peer *peer, enu
 void kn_keys_request(struct kn_target_fabric *state);
 /* False if the fabric is known not to reach the target. */
 bool kn_keys_may_reach(const struct kn_target_fabric *state);
-void kn_keys_send(struct kn_win_fabric *own, struct kn_peer *origin);
+void kn_keys_send(const struct kn_win *win, struct kn_peer *origin);
 void kn_keys_arrived(struct kn_target_fabric *state, const void *keys, size_t bytes);
 void kn_keys_close(struct kn_target_fabric *state);
 
