@@ -43,6 +43,8 @@ static void stop_serving(struct kn_win *win)
     win->rma->windows_taking_messages -= win->takes_messages;
     win->has_network_origins = false;
     kn_win_update_listening(win);
+    if (win->has_failed)
+        kn_rma_keep_listening(win->endpoint);
     kn_serve_stop(win);
     kn_ranges_free_all(&win->attached);
 }

@@ -68,6 +68,16 @@ void kn_win_drain_soon(struct kn_win *win)
     kn_wake_all_waiters();
 }
 
+void kn_rma_keep_listening(struct kn_endpoint *endpoint)
+{
+    struct kn_rma_state *rma = kn_rma_state_of(endpoint);
+    if (!endpoint->has_network || rma->keeps_listening)
+        return;
+    rma->keeps_listening = true;
+    kn_endpoint_add_work(endpoint, 1);
+    kn_expect_progress(endpoint);
+}
+
 void kn_rma_note_fault(struct kn_comm *comm)
 {
     struct kn_rma_state *rma = kn_rma_state_of(kn_endpoint_of(&comm->base));

@@ -23,6 +23,10 @@ void kn_target_halt(struct kn_target *target);
 /* For a thread that was in a call as the window failed, and has left more to drain. */
 void kn_win_drain_soon(struct kn_win *win);
 
+/* As a failed window is freed. The others may be draining their packets for it, and nothing tells
+ * when they have finished. So from now on the network is read while this rank computes. */
+void kn_rma_keep_listening(struct kn_endpoint *endpoint);
+
 /* Surrounds a statement that touches a target's memory, and may give up the endpoint's lock. It
  * must not report a failure, which would wait for it. */
 #define KN_WIN_ACCESS(win, statement)                                                              \

@@ -12,6 +12,8 @@ struct kn_rma_state {
     /* How many of them some origin can only reach by messages. */
     int windows_taking_messages;
     unsigned progress_calls;
+    /* See fault.h. */
+    bool keeps_listening;
 
     /* See target_queue.h. */
     size_t pending_bytes;

@@ -16,6 +16,10 @@ def test_no_rank_waits_for_a_failed_window(survive, case, layout):
     assert survive("windows", case, layout=layout).victims == {0}
 
 
+def test_rank_that_has_freed_a_window_still_discards_its_packets(survive):
+    assert survive("windows", "computing_after_free", ranks=3, layout="tcp").victims == {0}
+
+
 @pytest.mark.parametrize("case", ["dead_in_accumulation", "dead_in_other_window",
                                   "reclaimed_memory"])
 def test_shared_memory_of_a_dead_rank(survive, case):

@@ -247,6 +247,12 @@ static void departed_survivor(void)
     MPI_Group_free(&one);
 }
 
+static void await_file(const char *name)
+{
+    while (access(name, F_OK) != 0)
+        usleep(1000);
+}
+
 /* Rank 3 has operations on rank 1 under way, and stays outside MPI until that has freed all. */
 static void computing_survivor(void)
 {
@@ -261,13 +267,33 @@ static void computing_survivor(void)
         die_now();
     for (int i = 0; rank == 3 && i < flavors; i++)
         SUCCEEDS(put(&windows[i], 1, 0, LONG) ?: get(&windows[i], 1, LONG));
-    while (rank == 3 && access("freed", F_OK) != 0)
-        usleep(1000);
+    if (rank == 3)
+        await_file("freed");
     await_failures(WORLD, 1);
     for (int i = 0; i < flavors; i++)
         free_failed(&windows[i]);
     if (rank == 1)
         CHECK_EQUAL(mkdir("freed", 0700), 0);
+}
+
+/* Rank 2 frees the window while most puts of rank 1 are unsent, and then stays outside MPI. */
+static void computing_after_free(void)
+{
+    struct window window = make(OVER_MALLOC, WORLD);
+    CHECK_OK(MPI_Win_lock_all(MPI_MODE_NOCHECK, window.win));
+    for (int i = 0; rank == 1 && i < 4000; i++)
+        CHECK_OK(put(&window, 2, 0, LONG));
+    if (rank == 1)
+        CHECK_EQUAL(mkdir("issued", 0700), 0);
+    if (rank == 0) {
+        await_file("issued");
+        die_now();
+    }
+    await_failures(WORLD, 1);
+    free_failed(&window);
+    if (rank == 1)
+        CHECK_EQUAL(mkdir("freed", 0700), 0);
+    await_file("freed");
 }
 
 static void die_of_signal(int number)
@@ -655,6 +681,6 @@ int main(int argc, char **argv)
     RUN_NAMED(argv[1], CASE(dead_holder), CASE(departed_survivor), CASE(dead_in_accumulation),
               CASE(dead_in_other_window), CASE(computing_survivor), CASE(threads),
               CASE(device_memory), CASE(random_deaths), CASE(revoked_parent),
-              CASE(reclaimed_memory));
+              CASE(reclaimed_memory), CASE(computing_after_free));
     return end_tolerant();
 }
