@@ -501,6 +501,7 @@ static void random_deaths(void)
 struct worker {
     pthread_t thread;
     const struct window *window;
+    int number;
     uint64_t random;
     long buffer[LONG];
 };
@@ -513,8 +514,10 @@ static void *operate_until_error(void *argument)
     do {
         const int target = random_below(&worker->random, world_size()),
                   kind = random_below(&worker->random, 3);
-        const int count = random_below(&worker->random, 2) ? LONG : 1;
-        const MPI_Aint place = at(window, target, RECORD);
+        const int count = random_below(&worker->random, 2) ? LONG / 4 : 1;
+        /* Within a process, no two threads touch the same quarter. */
+        const int quarter = 2 * (target == rank) + worker->number;
+        const MPI_Aint place = at(window, target, RECORD + quarter * LONG / 4);
         MPI_Win win = window->win;
         if (kind == 0)
             rc = MPI_Put(worker->buffer, count, MPI_LONG, target, place, count, MPI_LONG, win);
@@ -526,7 +529,7 @@ static void *operate_until_error(void *argument)
         rc = rc ?: MPI_Win_flush(target, win);
     } while (SUCCEEDS(rc));
     fill(worker->buffer, LONG, MARK);
-    fill(window->base, PART, MARK);
+    fill(window->base + RECORD + worker->number * LONG / 2, LONG / 2, MARK);
     return NULL;
 }
 
@@ -541,6 +544,7 @@ static void threads(void)
         die_within(&seed, 20000);
     for (int i = 0; i < 2; i++) {
         workers[i].window = &window;
+        workers[i].number = i;
         workers[i].random = seed * 100 + rank * 2 + i;
         CHECK_EQUAL(pthread_create(&workers[i].thread, NULL, operate_until_error, &workers[i]), 0);
     }
@@ -549,7 +553,7 @@ static void threads(void)
     meet();
     for (int i = 0; i < 2; i++)
         check_filled(workers[i].buffer, LONG, MARK);
-    check_filled(window.base, PART, MARK);
+    check_filled(window.base + RECORD, LONG, MARK);
     free_failed(&window);
 }
 
