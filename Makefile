@@ -60,11 +60,13 @@ instrumented:
 
 test-threads: instrumented
 	@tools/install-packages test
-	ninja -C $(BUILD)/threads $(THREADED:%=tests/%) tests/fabric/caching fault.soak fault.recovery
+	ninja -C $(BUILD)/threads $(THREADED:%=tests/%) tests/fabric/caching fault.soak fault.recovery \
+		fault.windows
 	$(PYTEST) --build-dir=$(BUILD)/threads tests/chosen.py tests/coll/counted.py \
 		--programs "$(THREADED)"
 	$(PYTEST) --build-dir=$(BUILD)/threads tests/fabric/test_registration.py -k test_cache
 	$(PYTEST) --build-dir=$(BUILD)/threads $(FAULT_TESTS)
+	$(PYTEST) --build-dir=$(BUILD)/threads tests/fault/test_windows_and_files.py -k no_rank_waits
 
 # A short test of a build with another compiler, and of one for another processor.
 SAMPLE = coll/test_situations p2p/test_random_traffic p2p/test_threads rma/test_random_operations
