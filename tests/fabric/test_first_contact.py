@@ -2,7 +2,8 @@
 
 import pytest
 
-from fabric.jobs import MISSING, WORKING_NICS, assert_one_warning, needs_locked_memory, routes
+from fabric.jobs import (MISSING, WORKING_NICS, assert_one_warning, needs_locked_memory,
+                         newer_libraries, routes)
 from fabric.nics import CONNECTX5, OMNI_PATH, write_sysfs
 from harness import LOOPBACK, assert_healthy
 from tcp.network import Network
@@ -41,15 +42,17 @@ def test_programs_get_right_data_past_a_dead_nic(job, standins, settings, progra
     assert_one_warning(result, "carries nothing")
 
 
-@pytest.mark.parametrize("transports", ["ucx,tcp", "ofi,tcp", "ucx,ofi,tcp"])
-def test_real_libraries_that_have_no_route(koine, namespaces, transports):
+@pytest.mark.parametrize("transports, are_newer", [("ucx,tcp", False), ("ofi,tcp", False),
+                                                   ("ucx,ofi,tcp", False), ("ucx,tcp", True)])
+def test_real_libraries_that_have_no_route(koine, namespaces, transports, are_newer):
     network = Network(koine)
     network.cable("eth0", a="10.0.0.1/24", b="10.0.0.2/24")
     network.cable("eth1", a="10.0.1.1/24", b="10.0.1.2/24")
     network.drop("a", "eth0", "10.0.0.2")
     result = network.run(koine.program("fabric/routes"), env={
         "KOINE_TRANSPORTS": transports, "KOINE_TCP_INTERFACES": "eth1", "UCX_TLS": "tcp",
-        "UCX_NET_DEVICES": "eth0", "FI_PROVIDER": "tcp", "FI_TCP_IFACE": "eth0"})
+        "UCX_NET_DEVICES": "eth0", "FI_PROVIDER": "tcp", "FI_TCP_IFACE": "eth0",
+        **(newer_libraries(koine) if are_newer else {})})
     assert routes(result) == ["self tcp", "tcp self"]
     assert_one_warning(result, f"{transports[:3]} on tcp", "carries nothing")
 

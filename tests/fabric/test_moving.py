@@ -1,13 +1,9 @@
 """The data paths, on the libraries' software providers. `--transports` runs far more."""
 
-import sys
-
 import pytest
 
-from harness import LOOPBACK, SOURCE, assert_healthy
-
-sys.path.insert(0, str(SOURCE / "bench"))
-from entrants import open_mpi_5, rivals_folder  # noqa: E402
+from fabric.jobs import newer_libraries
+from harness import LOOPBACK, assert_healthy
 
 FABRICS = pytest.mark.parametrize("fabric", ["ucx", "ofi"])
 SHARED_MEMORY = {"UCX_TLS": "self,sm", "FI_PROVIDER": "shm"}
@@ -65,11 +61,7 @@ def test_a_provider_that_wants_all_memory_registered(koine, standins):
 
 @FABRICS
 def test_a_newer_library(koine, fabric):
-    package = open_mpi_5(rivals_folder(koine.build))
-    if not package.provide():
-        pytest.skip("NEWER LIBRARIES ARE NOT TESTED: that needs micromamba")
-    libraries = {"KOINE_UCX_LIBRARY": f"{package.prefix}/lib/libucp.so.0",
-                 "KOINE_OFI_LIBRARY": f"{package.prefix}/lib/libfabric.so.1"}
+    libraries = newer_libraries(koine)
     assert f"self {fabric} {fabric}" in run(koine, fabric, "fabric/routes", **libraries)
     run(koine, fabric, "p2p/test_random_traffic", **libraries)
     run(koine, fabric, "rma/test_random_operations", **libraries)

@@ -1,18 +1,12 @@
 """TCP, UCX and libfabric go on after a peer has died in the midst of their work."""
 
-import sys
-
 import pytest
 
 from fabric.conftest import build_standin
-from fabric.jobs import WORKING_NICS, needs_locked_memory
+from fabric.jobs import WORKING_NICS, needs_locked_memory, newer_libraries
 from fabric.nics import EFA, write_sysfs
 from fault.jobs import SEVERAL_NODES, TOLERANT, assert_survived, placement
-from harness import SOURCE
 from tcp.network import PATH, PREAMBLE, PRIVATE
-
-sys.path.insert(0, str(SOURCE / "bench"))
-from entrants import open_mpi_5, rivals_folder  # noqa: E402
 
 NETWORKS = ["tcp", "ucx", "ofi"]
 # The microseconds within which victims die: as they make their first contacts, or mostly after.
@@ -67,11 +61,7 @@ def test_a_parent_and_a_child_die(survive, layout):
 
 @pytest.mark.parametrize("layout", ["ucx", "ofi"])
 def test_a_newer_library(survive, koine, layout):
-    package = open_mpi_5(rivals_folder(koine.build))
-    if not package.provide():
-        pytest.skip("NEWER LIBRARIES ARE NOT TESTED: that needs micromamba")
-    libraries = {"KOINE_UCX_LIBRARY": f"{package.prefix}/lib/libucp.so.0",
-                 "KOINE_OFI_LIBRARY": f"{package.prefix}/lib/libfabric.so.1"}
+    libraries = newer_libraries(koine)
     outcome = survive("network", "stopped", 0, IDLE, ranks=3, layout=layout, env=libraries)
     assert outcome.survivors == {0, 1}
 

@@ -114,6 +114,13 @@ static bool may_use_cuda(void)
            (setting == KN_SWITCH_ON || kn_ucx.minor >= KN_UCX_CONTEXT_CHECK_MINOR);
 }
 
+/* An older UCX knows these only without their prefix, and a newer one only with it. */
+static void set_for_tcp(ucp_config_t *config, const char *name, const char *value)
+{
+    kn_ucx.ucp_config_modify(config, name, value);
+    kn_ucx.ucp_config_modify(config, name + strlen("TCP_"), value);
+}
+
 static void prepare_for_failures(ucp_config_t *config)
 {
     /* These would take a rank that is stopped for a dead one, and the detector finds those. */
@@ -122,10 +129,10 @@ static void prepare_for_failures(ucp_config_t *config)
     if (!kn_env("UCX_UD_TIMEOUT"))
         kn_ucx.ucp_config_modify(config, "UD_TIMEOUT", "10000000s");
     /* Its TCP fails an assertion if one socket's event has it close another of the same batch. */
-    kn_ucx.ucp_config_modify(config, "MAX_POLL", "1");
+    set_for_tcp(config, "TCP_MAX_POLL", "1");
     /* It goes on reading a closed endpoint's socket, and would write a put into a buffer that the
      * program has got back. */
-    kn_ucx.ucp_config_modify(config, "PUT_ENABLE", "n");
+    set_for_tcp(config, "TCP_PUT_ENABLE", "n");
 }
 
 static void configure(ucp_config_t *config, const struct kn_fabric_hints *hints,
@@ -140,7 +147,7 @@ static void configure(ucp_config_t *config, const struct kn_fabric_hints *hints,
     if (attempt->ignored & TLS || is_default(config, "TLS", "all"))
         kn_ucx.ucp_config_modify(config, "TLS", may_use_cuda() ? "all" : "^cuda");
     /* Else its TCP would block in connect() for minutes, on a path that is dead. */
-    kn_ucx.ucp_config_modify(config, "CONN_NB", "y");
+    set_for_tcp(config, "TCP_CONN_NB", "y");
     if (kn_job.tolerates_failures)
         prepare_for_failures(config);
     /* Its shared memory would take 8 MiB in each worker, and room in each address. */
