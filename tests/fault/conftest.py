@@ -1,5 +1,6 @@
 import pytest
 
+from fabric.conftest import gpu_standins, job, standins  # noqa: F401
 from fault.jobs import LAYOUTS, TOLERANT, assert_survived, placement
 
 

@@ -214,6 +214,17 @@ static void stopped(void)
                processor_seconds() - before);
 }
 
+/* The same after long messages, which bring further rails into use. */
+static void stopped_later(void)
+{
+    const int victim = size_of(WORLD) - 1;
+    for (int round = 0; round < 48 && rank % victim == 0; round++) {
+        struct message message = start(WORLD, victim - rank, rank == 0, 100000, round);
+        CHECK(finish(&message));
+    }
+    stopped();
+}
+
 /* Rank 0 is stopped while all others connect to it. Rank 1 lets it go on later. */
 static void queueing(void)
 {
@@ -249,6 +260,6 @@ int main(int argc, char **argv)
     microseconds = atoi(argv[3]);
     rank = start_tolerant(strcmp(argv[1], "threads") ? MPI_THREAD_SINGLE : MPI_THREAD_MULTIPLE);
     RUN_NAMED(argv[1], CASE(traffic), CASE(threads), CASE(spawned), CASE(finalizing), CASE(stopped),
-              CASE(queueing));
+              CASE(stopped_later), CASE(queueing));
     return end_tolerant();
 }
