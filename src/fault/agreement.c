@@ -204,24 +204,24 @@ static bool advance_all(struct kn_task *task)
     return true;
 }
 
-static void queue_task(struct kn_endpoint *endpoint)
+static struct kn_task *task_of(struct kn_endpoint *endpoint)
 {
     struct kn_task *task = &agreements_of(endpoint)->task;
     task->run = advance_all;
-    kn_task_add(endpoint, task);
+    return task;
 }
 
 void kn_agreements_advance_soon(struct kn_endpoint *endpoint)
 {
     if (agreements_of(endpoint)->active.first)
-        queue_task(endpoint);
+        kn_task_add(endpoint, task_of(endpoint));
 }
 
 static void packet_filled(struct kn_destination *destination)
 {
     struct packet *packet = (struct packet *)destination;
     kn_list_append(&agreements_of(packet->peer->endpoint)->arrived, &packet->link);
-    queue_task(packet->peer->endpoint);
+    kn_task_enqueue(packet->peer->endpoint, task_of(packet->peer->endpoint));
 }
 
 struct kn_destination *kn_agreement_arriving(struct kn_peer *peer, const struct kn_header *header)
@@ -265,7 +265,7 @@ static void cast_vote(struct agreement *agreement, const struct kn_fault_state *
 static const struct kn_request_class agreement_class;
 
 struct kn_request *kn_agreement_start(struct kn_comm *comm, int flag, const uint64_t ids[2],
-                                      kn_decision_handler *decided, void *argument)
+                                      kn_decision_handler *decided, void *argument, bool is_awaited)
 {
     struct kn_endpoint *endpoint = kn_held_endpoint();
     struct agreements *agreements = agreements_of(endpoint);
@@ -286,7 +286,7 @@ struct kn_request *kn_agreement_start(struct kn_comm *comm, int flag, const uint
         kn_list_append(&agreements->arrived, link);
     }
     kn_endpoint_add_work(endpoint, 1);
-    queue_task(endpoint);
+    (is_awaited ? kn_task_enqueue : kn_task_add)(endpoint, task_of(endpoint));
     return agreement->request;
 }
 
@@ -315,13 +315,14 @@ static const uint64_t no_ids[2];
 
 int kn_comm_iagree(struct kn_comm *comm, int *flag, struct kn_request **request)
 {
-    *request = kn_agreement_start(comm, *flag, no_ids, report_to_user, flag);
+    *request = kn_agreement_start(comm, *flag, no_ids, report_to_user, flag, false);
     return MPI_SUCCESS;
 }
 
 int kn_comm_agree(struct kn_comm *comm, int *flag)
 {
-    return kn_request_finish(kn_agreement_start(comm, *flag, no_ids, report_to_user, flag), NULL);
+    return kn_request_finish(kn_agreement_start(comm, *flag, no_ids, report_to_user, flag, true),
+                             NULL);
 }
 
 struct outcome {
@@ -341,14 +342,15 @@ void kn_agree_among_survivors(struct kn_comm *comm, int *flag, bool *any_failed)
 {
     KN_HOLD(kn_endpoint_of(&comm->base));
     struct outcome outcome = {flag, any_failed};
-    kn_request_finish(kn_agreement_start(comm, *flag, no_ids, report_to_library, &outcome), NULL);
+    kn_request_finish(kn_agreement_start(comm, *flag, no_ids, report_to_library, &outcome, true),
+                      NULL);
 }
 
 void kn_agree_at_end(struct kn_comm *everyone, int *flag)
 {
     struct outcome outcome = {flag, &(bool){false}};
     struct kn_request *request =
-        kn_agreement_start(everyone, *flag, no_ids, report_to_library, &outcome);
+        kn_agreement_start(everyone, *flag, no_ids, report_to_library, &outcome, true);
     KN_WAIT_UNTIL(request->phase == KN_REQUEST_COMPLETE || kn_detector_job_has_finished());
     kn_agreements_advance_soon(kn_held_endpoint());
     kn_request_finish(request, NULL);

@@ -15,9 +15,11 @@ void kn_agree_at_end(struct kn_comm *everyone, int *flag);
 typedef void kn_decision_handler(struct kn_comm *comm, const struct kn_vote *decision,
                                  struct kn_request *request, void *argument);
 
-/* With the communicator's lock. The request completes after the handler. */
+/* With the communicator's lock. The request completes after the handler. `is_awaited` says
+ * that the caller waits for it next, which saves setting a timer for the progress thread. */
 struct kn_request *kn_agreement_start(struct kn_comm *comm, int flag, const uint64_t ids[2],
-                                      kn_decision_handler *decided, void *argument);
+                                      kn_decision_handler *decided, void *argument,
+                                      bool is_awaited);
 
 /* After a failure. */
 void kn_agreements_advance_soon(struct kn_endpoint *endpoint);

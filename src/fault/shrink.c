@@ -40,19 +40,22 @@ static void open_shrunk(struct kn_comm *comm, const struct kn_vote *decision,
 }
 
 /* The new communicator stays on the endpoint, where the survivors are connected already. */
-int kn_comm_ishrink(struct kn_comm *comm, struct kn_comm **newcomm, struct kn_request **request)
+static struct kn_request *start(struct kn_comm *comm, struct kn_comm **newcomm, bool is_awaited)
 {
     const int endpoint = kn_endpoint_index(kn_endpoint_of(&comm->base));
     const uint64_t ids[2] = {kn_context_id_create_on(endpoint), kn_context_id_create_on(endpoint)};
     *newcomm = kn_comm_new(comm, comm->group, comm->remote_group);
     (*newcomm)->base.object.lock = comm->base.object.lock;
-    *request = kn_agreement_start(comm, 0, ids, open_shrunk, kn_retain(*newcomm));
+    return kn_agreement_start(comm, 0, ids, open_shrunk, kn_retain(*newcomm), is_awaited);
+}
+
+int kn_comm_ishrink(struct kn_comm *comm, struct kn_comm **newcomm, struct kn_request **request)
+{
+    *request = start(comm, newcomm, false);
     return MPI_SUCCESS;
 }
 
 int kn_comm_shrink(struct kn_comm *comm, struct kn_comm **newcomm)
 {
-    struct kn_request *request;
-    kn_comm_ishrink(comm, newcomm, &request);
-    return kn_request_finish(request, NULL);
+    return kn_request_finish(start(comm, newcomm, true), NULL);
 }

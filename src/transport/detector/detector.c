@@ -107,8 +107,9 @@ static void note_finish(void)
     if (has_finished || !kn_notices_job_has_finished(kn_job.id))
         return;
     has_finished = true;
-    KN_FOR_EACH_ENDPOINT (endpoint)
-        kn_failures_notify(endpoint);
+    /* Only MPI_Finalize waits for this, on endpoint 0. */
+    kn_endpoint_wake_poller(kn_endpoints);
+    kn_control_block_note_store(kn_endpoints->control);
 }
 
 /* Returns how long the thread may sleep. */
