@@ -111,6 +111,9 @@ void kn_exec_note(struct kn_executor *exec, int error);
 /* Runs or records `call`, one of shm/shm.h on that subgroup's segment, and keeps its error. */
 #define KN_EXEC_ON_SEGMENT(exec, group, call)                                                      \
     do {                                                                                           \
+        /* For the analyser, which cannot follow the choice of an algorithm. */                    \
+        if (!(group)->segment)                                                                     \
+            __builtin_unreachable();                                                               \
         if (kn_likely(!(exec)->lacks_data && !(group)->segment->has_left) ||                       \
             kn_exec_may_use_segment(exec, group))                                                  \
             kn_exec_end_segment_call(exec, group, call);                                           \

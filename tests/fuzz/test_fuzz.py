@@ -20,6 +20,7 @@ PMI_CLIENT = (f"{PLACEMENT} {SETTINGS} src/wireup/pmi/*.c src/base/escape.c "
               "src/wireup/stream.c src/wireup/ancestors.c src/wireup/proof.c "
               "src/base/local_socket.c src/base/fork.c src/wireup/mutex.c")
 TCP_WIRE = (f"{BASE} {SETTINGS} src/base/files.c src/wireup/stream.c src/wireup/proof.c "
+            "src/wireup/failed.c "
             + " ".join(f"src/transport/tcp/{name}.c"
                        for name in "address handshake state receive silence".split()))
 COMMAND = f"{BASE} cmd/common/number.c cmd/common/pool.c cmd/common/words.c"
