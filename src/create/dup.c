@@ -58,8 +58,7 @@ int kn_comm_clone(struct kn_comm *comm, bool has_own_endpoint, struct kn_comm **
 {
     uint64_t context_id = 0;
     if (comm->base.rank == 0)
-        context_id =
-            has_own_endpoint ? kn_context_id_create() : kn_context_id_create_on_first_endpoint();
+        context_id = has_own_endpoint ? kn_context_id_create() : kn_context_id_create_on(0);
     *clone = NULL;
     KN_TRY(kn_bcast_bytes(&context_id, sizeof context_id, 0, comm));
     *clone = kn_comm_new(NULL, comm->group, NULL);
@@ -115,8 +114,7 @@ struct idup {
 /* The user has its handle already. It can be freed, and any other use fails. */
 static void open_revoked(struct kn_comm *comm)
 {
-    kn_comm_open(comm, kn_context_id_create_on_first_endpoint(),
-                 kn_context_id_create_on_first_endpoint());
+    kn_comm_open(comm, kn_context_id_create_on(0), kn_context_id_create_on(0));
     KN_HOLD(kn_endpoint_of(&comm->base));
     kn_comm_revoke_locally(comm);
 }

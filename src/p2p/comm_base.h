@@ -99,7 +99,6 @@ enum {
  * function chooses that. */
 uint64_t kn_context_id_create(void);
 uint64_t kn_context_id_create_on(int endpoint);
-uint64_t kn_context_id_create_on_first_endpoint(void);
 
 /* 0 for an id that was not created. */
 int kn_context_id_endpoint(uint64_t context_id);

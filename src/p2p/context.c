@@ -49,11 +49,6 @@ uint64_t kn_context_id_create(void)
     return kn_context_id_create_on(kn_endpoint_choose());
 }
 
-uint64_t kn_context_id_create_on_first_endpoint(void)
-{
-    return kn_context_id_create_on(0);
-}
-
 int kn_context_id_endpoint(uint64_t context_id)
 {
     return context_id & IS_CREATED ? (int)(context_id / KN_SUBCONTEXTS % KN_MOST_ENDPOINTS) : 0;

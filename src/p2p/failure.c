@@ -34,12 +34,6 @@ void kn_request_set_peer_error(struct kn_request *request, const struct kn_peer 
         request->status.error = kn_error_capture(kn_fail_for_peer(peer));
 }
 
-void kn_request_fail_for_peer(struct kn_request *request, const struct kn_peer *peer)
-{
-    kn_request_set_peer_error(request, peer);
-    kn_request_complete(request);
-}
-
 int kn_fail_for_comm(const struct kn_comm_base *comm)
 {
     if (kn_comm_base_is_revoked(comm))

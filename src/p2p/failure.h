@@ -24,9 +24,8 @@ KN_INLINE struct kn_peer *kn_failed_peer_of(const struct kn_envelope *envelope)
  * tolerates failures, and otherwise MPI_ERR_PROC_ABORTED. */
 KN_COLD int kn_fail_for_peer(const struct kn_peer *peer);
 
-/* Gives the request that error, unless it has one. The second also completes it. */
+/* Gives the request that error, unless it has one. */
 KN_COLD void kn_request_set_peer_error(struct kn_request *request, const struct kn_peer *peer);
-KN_COLD void kn_request_fail_for_peer(struct kn_request *request, const struct kn_peer *peer);
 
 KN_INLINE bool kn_envelope_has_fault(const struct kn_envelope *envelope)
 {

@@ -169,7 +169,8 @@ void kn_rendezvous_fail_send(struct kn_request *send, struct kn_peer *peer)
     peer->unanswered_rts--;
     kn_endpoint_add_work(peer->endpoint, -1);
     send->unmatched = false;
-    kn_request_fail_for_peer(send, peer);
+    kn_request_set_peer_error(send, peer);
+    kn_request_complete(send);
 }
 
 struct kn_rts kn_rts_of(const struct kn_header *header, const void *payload)
