@@ -117,6 +117,15 @@ static inline int rank_in(MPI_Comm comm)
     return rank;
 }
 
+static inline MPI_Group group_of_one(MPI_Comm comm, int rank)
+{
+    MPI_Group all, one;
+    MPI_Comm_group(comm, &all);
+    MPI_Group_incl(all, 1, &rank, &one);
+    MPI_Group_free(&all);
+    return one;
+}
+
 static inline int failed_count(MPI_Comm comm)
 {
     MPI_Group failed;

@@ -15,15 +15,6 @@ struct window {
 
 enum { MESSAGE_START = 8 };
 
-static MPI_Group group_of_one(MPI_Comm comm, int rank)
-{
-    MPI_Group all, one;
-    MPI_Comm_group(comm, &all);
-    MPI_Group_incl(all, 1, &rank, &one);
-    MPI_Group_free(&all);
-    return one;
-}
-
 static bool put_to_next(struct team *team, const struct window *w)
 {
     const struct ring ring = team->ring;

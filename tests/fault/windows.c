@@ -124,15 +124,6 @@ static int add(const struct window *window, int target, const long *operand, int
                           MPI_LONG, MPI_SUM, window->win);
 }
 
-static MPI_Group group_of(MPI_Comm comm, int member)
-{
-    MPI_Group all, one;
-    MPI_Comm_group(comm, &all);
-    MPI_Group_incl(all, 1, &member, &one);
-    MPI_Group_free(&all);
-    return one;
-}
-
 /* Unlike a barrier, it does not fail if a rank dies right after it. */
 static void meet(void)
 {
@@ -142,7 +133,7 @@ static void meet(void)
 static void check_all_calls_fail(const struct window *window)
 {
     MPI_Win win = window->win;
-    MPI_Group self = group_of(WORLD, rank);
+    MPI_Group self = group_of_one(WORLD, rank);
     MPI_Request request;
     CHECK_FAILS(MPI_Win_lock(MPI_LOCK_SHARED, rank, 0, win));
     CHECK_FAILS(put(window, rank, 0, 1));
@@ -225,7 +216,7 @@ static void departed_survivor(void)
     struct window windows[3];
     for (int i = 0; i < 3; i++)
         windows[i] = make(i, WORLD);
-    MPI_Group one = group_of(WORLD, 1);
+    MPI_Group one = group_of_one(WORLD, 1);
     if (rank == 1)
         CHECK_OK(MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 3, 0, windows[2].win));
     meet();
@@ -428,8 +419,8 @@ static bool use_pscw(const struct window *window, uint64_t *random, long round)
 {
     const int own = rank_in(window->comm), size = size_of(window->comm), next = (own + 1) % size;
     const int count = round % 2 ? SHORT : LONG;
-    MPI_Group origin = group_of(window->comm, (own + size - 1) % size),
-              target = group_of(window->comm, next);
+    MPI_Group origin = group_of_one(window->comm, (own + size - 1) % size),
+              target = group_of_one(window->comm, next);
     MPI_Win win = window->win;
     fill(outgoing, count, round);
     const bool works = SUCCEEDS(MPI_Win_post(origin, 0, win)) &&
